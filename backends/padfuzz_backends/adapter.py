@@ -1,0 +1,82 @@
+"""The interface between a worker and one library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Mapping, NamedTuple
+
+from .contract import Contract
+
+
+class Unavailable(Exception):
+    """The backend cannot run on this machine. The message says why."""
+
+
+class Unsupported(Exception):
+    """The library does not claim to handle this job."""
+
+
+class BadBackend(Exception):
+    """The user's own kernel or shader does not load. The message says why."""
+
+
+class Job(NamedTuple):
+    """A case as an adapter sees it. Scripts get the data as the NumPy array `x`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    pads: tuple[tuple[int, int], ...]
+    mode: str
+    value: Any
+    layout: str
+    route: str
+    window: tuple[int, ...]
+    options: Mapping[str, str]  # every option of the contract, defaults filled in
+
+
+@dataclass(frozen=True)
+class About:
+    version: str
+    device: str = "cpu"
+    library: str = ""  # as its users name it
+    tracker: str = "generic"  # whose bug template a report follows
+
+
+@dataclass
+class Script:
+    """Python source that runs one job. The worker runs it and repro.py prints it, so the two
+    cannot drift apart.
+
+    `load` and `call` are format strings over `args`, and `np` is always imported. `call` leaves
+    a NumPy array in `y`, and on the gradient route another in `grad`.
+    """
+
+    imports: str
+    call: str  # an exception here is the library's refusal
+    args: Mapping[str, Any] = field(default_factory=dict)
+    load: str = ""  # brings `x` into the library; an exception here is the adapter's error
+    setup: str = ""  # plain source, run once per distinct text; an exception is a refusal
+    note: str = ""  # what a reader cannot see in the source, such as a serialised graph
+    model: bytes = b""  # saved as model.onnx beside a finding
+    bits: bool = False  # `x` and `y` hold the dtype's bits as unsigned integers
+    expose: str = ""  # source that makes unwritten memory show in a repro
+
+
+class Adapter:
+    """Subclass this, set `contract`, and write `open` and `script`."""
+
+    contract: Contract
+    # Exception types by which the library says "not implemented" rather than "refused".
+    declines: tuple[type[BaseException], ...] = ()
+
+    def open(self) -> About:
+        """Import the library and prove the device. May narrow `self.contract` to the release."""
+        raise NotImplementedError
+
+    def script(self, job: Job) -> Script:
+        """Spell a job that is inside the contract, or raise Unsupported."""
+        raise NotImplementedError
+
+    def observe(self, job: Job) -> str:
+        """Name something worth counting about a job that ran, such as "fused"."""
+        return ""

@@ -1,0 +1,1 @@
+"""One adapter per library. Each imports its library only when it is opened."""

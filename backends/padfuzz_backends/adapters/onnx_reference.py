@@ -1,0 +1,47 @@
+"""The onnx package's reference evaluator and its shape inference."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script, Unsupported
+from ..contract import Contract
+from . import onnx_graph
+
+_INFER = """\
+inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string({model}), strict_mode=True)
+y = np.array([dim.dim_value for dim in inferred.graph.output[0].type.tensor_type.shape.dim])"""
+
+
+class Reference(Adapter):
+    contract = Contract(
+        onnx_graph.SPEC,
+        onnx_graph.MODES,
+        min_rank=1,
+        routes=("pad", "shape-inference"),
+        binding=onnx_graph.CROPS,
+        timeout=10,
+    )
+
+    def open(self) -> About:
+        import onnx.reference
+
+        opsets = onnx_graph.opsets(onnx.defs.onnx_opset_version())
+        self.contract = replace(self.contract, options={"opset": opsets, **onnx_graph.SPELLINGS})
+        return About(onnx.__version__, "cpu", "onnx", "onnx")
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_graph.build(job)
+        if job.route == "shape-inference":
+            if job.mode != "constant" and 0 in job.shape:
+                raise Unsupported("inference gives sizes, not whether there is a cell to copy")
+            args = {"model": graph.model}
+            return Script("import onnx", _INFER, args, note=graph.text, model=graph.model)
+        return Script(
+            "from onnx.reference import ReferenceEvaluator",
+            f"y = evaluator.run(None, {onnx_graph.feed_source(graph)})[0]",
+            graph.feeds,
+            setup=f"evaluator = ReferenceEvaluator({graph.model!r})",
+            note=graph.text,
+            model=graph.model,
+        )

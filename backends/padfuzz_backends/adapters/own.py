@@ -1,0 +1,30 @@
+"""The project's own kernels, which must accept every case that has a result."""
+
+from __future__ import annotations
+
+from ..adapter import About
+from ..contract import MODES, Binding, Contract
+from ..kernels import cpu, gpu
+from .function import Function, file_version
+
+_SOURCE = "padfuzz's own kernels (docs/api.md)"
+_EVERYTHING = (Binding("all", MODES, _SOURCE),)
+
+
+class Kernel(Function):
+    contract = Contract(_SOURCE, routes=("pad", "gradient"), binding=_EVERYTHING)
+    imports = "from padfuzz_backends.kernels.cpu import pad, pad_backward"
+    backward = "pad_backward"
+
+    def open(self) -> About:
+        return About(file_version(cpu.__file__), library="padfuzz")
+
+
+class Wgpu(Function):
+    contract = Contract(_SOURCE, binding=_EVERYTHING, timeout=10)
+    imports = "from padfuzz_backends.kernels.gpu import pad"
+
+    def open(self) -> About:
+        import wgpu
+
+        return About(wgpu.__version__, gpu.device_name(), "padfuzz on wgpu")

@@ -1,0 +1,75 @@
+"""What a library claims to support, and the vocabulary that claims are made in."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Mapping, Sequence
+
+# Each tuple runs from simplest to least simple: the minimiser shrinks towards the front.
+MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+DTYPES = (
+    "float32", "float64", "int32", "int64", "float16", "int16", "int8",
+    "uint8", "uint16", "uint32", "uint64", "bool", "complex64", "complex128",
+    "bfloat16", "float8_e4m3fn", "float8_e5m2",
+)  # fmt: skip
+ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+LAYOUTS = ("contiguous", "transposed", "strided", "channels-last")
+ROUTES = (
+    "pad", "module", "shape-inference", "gradient",
+    "conv", "pad-conv", "pad-maxpool", "pad-averagepool",
+)  # fmt: skip
+
+# Spellings of one pad. None changes the right answer, so a backend ignores those it lacks.
+OPTIONS: Mapping[str, Sequence[str]] = {
+    "api": ("numpy", "lax"),
+    "axes": ("absent", "positive", "negative"),
+    "exporter": ("dynamo", "legacy"),
+    "fill": ("given", "omitted"),
+    "format": ("nchw", "nhwc"),
+    "opset": tuple(str(opset) for opset in range(2, 40)),
+    "optimiser": ("on", "off"),
+    "padding": ("explicit", "same"),
+    "pads": ("input", "constant"),
+    "shapes": ("dynamic", "static"),
+    "span": ("least", "most"),
+}
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Open cases that the library's documentation obliges it to accept."""
+
+    cases: str  # "crop" (within the axis, no mixed signs on it), "oversize" or "all"
+    modes: Sequence[str]
+    source: str
+
+
+@dataclass(frozen=True)
+class Contract:
+    """A case outside the contract is unsupported. One inside it is never excused."""
+
+    source: str
+    modes: Sequence[str] = MODES
+    dtypes: Sequence[str] = DTYPES
+    gaps: Mapping[str, Sequence[str]] = field(default_factory=dict)  # dtypes that a mode lacks
+    min_rank: int = 0
+    max_rank: int = 32
+    # Modes that pad only the last k <= 3 axes of a tensor of rank k+1 or k+2.
+    batched: Sequence[str] = ()
+    layouts: Sequence[str] = LAYOUTS
+    routes: Sequence[str] = ("pad",)
+    # The first value of each option is its default.
+    options: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # A spelling that costs far less than the default one, and so gets most of the cases.
+    cheap: Mapping[str, str] = field(default_factory=dict)
+    binding: Sequence[Binding] = ()
+    # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
+    pace: str = "fast"
+    timeout: float = 5.0
+
+    def to_wire(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_wire(cls, data: Mapping[str, Any]) -> Contract:
+        return cls(**{**data, "binding": [Binding(**binding) for binding in data["binding"]]})

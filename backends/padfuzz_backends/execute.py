@@ -1,0 +1,125 @@
+"""Run an adapter's script for one job and say what came of it."""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from .adapter import Adapter, Job, Script, Unsupported
+from .poison import Poison
+from .source import LAYOUT_SOURCE, bits_dtype, dtype_of
+
+_FILENAME = "<adapter script>"
+_SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
+_ARITHMETIC_SLIPS = (IndexError, ValueError, ZeroDivisionError)
+
+
+class Executor:
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.poison = Poison()
+        self._imported = functools.lru_cache(maxsize=None)(self._import)
+        self._set_up = functools.lru_cache(maxsize=512)(self._setup)
+
+    def run(self, job: Job, data: bytes, out_bytes: int) -> tuple[list[Any], bytes]:
+        """Returns the header and the bytes of a reply. `out_bytes` is the size to expect."""
+        try:
+            script = self.adapter.script(job)
+            self._imported(script.imports)
+            x = _input(job, script, data)
+        except Unsupported as why:
+            return ["unsupported", str(why)], b""
+        except Exception:
+            return ["error", traceback.format_exc()], b""
+        names = tuple(script.args)
+        loading = False
+        try:
+            scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
+            loading = True
+            exec(_compiled(script.load, names), scope)
+            loading = False
+            self.poison.scribble(out_bytes)
+            exec(_compiled(script.call, names), scope)
+        except (Unsupported, *self.adapter.declines) as why:
+            return ["unsupported", _message(why)], b""
+        except BaseException as error:  # a Rust panic is not an Exception
+            return _failure(error, loading), b""
+        try:
+            return self._result(job, script, scope, x.tobytes() != data, out_bytes)
+        except Exception:
+            return ["error", traceback.format_exc()], b""
+
+    def _result(
+        self, job: Job, script: Script, scope: dict[str, Any], modified: bool, out_bytes: int
+    ) -> tuple[list[Any], bytes]:
+        outputs, blob = [], b""
+        for name in ("y", "grad") if job.route == "gradient" else ("y",):
+            array = _as_array(scope[name])
+            dtype = _name(array.dtype)
+            if script.bits and dtype == bits_dtype(job.dtype):
+                dtype = job.dtype
+            # A wildly wrong shape is evidence enough; its bytes could exhaust the harness.
+            send = dtype == job.dtype and (name == "grad" or array.nbytes <= 16 * out_bytes + 2**22)
+            data = array.tobytes() if send else b""
+            outputs.append([array.shape, dtype, len(data)])
+            blob += data
+        return ["ok", outputs, modified, self.adapter.observe(job)], blob
+
+    def _import(self, imports: str) -> dict[str, Any]:
+        scope: dict[str, Any] = {"np": np}
+        exec(compile(imports, _FILENAME, "exec"), scope)
+        return {name: value for name, value in scope.items() if name != "__builtins__"}
+
+    def _setup(self, imports: str, setup: str) -> dict[str, Any]:
+        scope = dict(self._imported(imports))
+        exec(compile(setup, _FILENAME, "exec"), scope)
+        return scope
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(template: str, names: tuple[str, ...]) -> CodeType:
+    return compile(template.format(**{name: name for name in names}), _FILENAME, "exec")
+
+
+@functools.lru_cache(maxsize=None)
+def _name(dtype: np.dtype[Any]) -> str:
+    return str(dtype)
+
+
+def _input(job: Job, script: Script, data: bytes) -> np.ndarray[Any, Any]:
+    try:
+        dtype = dtype_of(bits_dtype(job.dtype) if script.bits else job.dtype)
+    except ImportError:
+        raise Unsupported(f"{job.dtype} needs the ml_dtypes package") from None
+    x = np.ndarray(job.shape, dtype, data).copy() if data else np.zeros(job.shape, dtype)
+    if job.layout == "contiguous":
+        return x
+    scope: dict[str, Any] = {"np": np, "x": x}
+    exec(_compiled(LAYOUT_SOURCE[job.layout], ()), scope)
+    arranged: np.ndarray[Any, Any] = scope["x"]
+    return arranged
+
+
+def _as_array(result: Any) -> np.ndarray[Any, Any]:
+    return np.asarray(result if hasattr(result, "__array__") else None)
+
+
+def _message(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).strip()[:2000]
+
+
+def _failure(error: BaseException, loading: bool) -> list[Any]:
+    place, line = list(traceback.walk_tb(error.__traceback__))[-1]
+    ours = place.f_code.co_filename in (_FILENAME, __file__)
+    if loading or (ours and isinstance(error, _SCRIPT_MISTAKES)):
+        return ["error", traceback.format_exc()]
+    # An index that ran off the end is a side effect of some other mistake; a `raise` is a choice.
+    slip = isinstance(error, _ARITHMETIC_SLIPS) and not ours
+    if slip:
+        text = traceback.FrameSummary(place.f_code.co_filename, line, "").line or ""
+        slip = "raise " not in text
+    return ["refused", _message(error), slip]

@@ -1,0 +1,61 @@
+"""Values and the shared steps of a case, as Python source."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .contract import ML_DTYPES
+
+LAYOUT_SOURCE = {
+    "contiguous": "",
+    "transposed": "x = x.T.copy().T",
+    "strided": "x = np.repeat(x, 2, axis=-1)[..., 1::2]",
+    "channels-last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)",
+}
+# Small integers keep gradients and convolutions exact. The oracle states both again.
+UPSTREAM = "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(x.dtype)"
+
+
+def weights(channels: int, window: tuple[int, ...]) -> str:
+    """A convolution kernel that keeps channels apart and counts 1, 2, 3, ... over its window."""
+    taps = f"np.arange(1, {int(np.prod(window)) + 1}).reshape({window})"
+    return f"np.multiply.outer(np.eye({channels}), {taps}).astype(np.float32)"
+
+
+def dtype_of(name: str) -> np.dtype[Any]:
+    if name in ML_DTYPES:
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
+
+
+def dtype_source(name: str) -> str:
+    if name in ML_DTYPES:
+        return f"ml_dtypes.{name}"
+    return "bool" if name == "bool" else f"np.{name}"
+
+
+def bits_dtype(name: str) -> str:
+    """The unsigned type that carries one of ML_DTYPES where NumPy alone must do."""
+    return "uint16" if name == "bfloat16" else "uint8"
+
+
+def literal(value: Any) -> str:
+    """Source that evaluates to exactly `value`, NaN and signed zeros included."""
+    if isinstance(value, np.ndarray):
+        name = value.dtype.name
+        items = (value.astype(np.float32) if name in ML_DTYPES else value).tolist()
+        if value.size == 0:
+            return f"np.zeros({value.shape}, {dtype_source(name)})"
+        return f"np.array({literal(items)}, {dtype_source(name)})"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    if isinstance(value, complex):
+        return f"complex({literal(value.real)}, {literal(value.imag)})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+    return ascii(value)
