@@ -48,7 +48,8 @@ class Script:
     cannot drift apart.
 
     `load` and `call` are format strings over `args`, and `np` is always imported. `call` leaves
-    a NumPy array in `y`, and on the gradient route another in `grad`.
+    a NumPy array in `y`, and on the gradient route another in `grad`. Shape inference leaves
+    the inferred sizes in `y`.
     """
 
     imports: str

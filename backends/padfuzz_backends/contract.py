@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Mapping, Sequence
 
 # Each tuple runs from simplest to least simple: the minimiser shrinks towards the front.
-MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+MODES = ("constant", "edge", "wrap", "symmetric", "reflect")
 DTYPES = (
     "float32", "float64", "int32", "int64", "float16", "int16", "int8",
     "uint8", "uint16", "uint32", "uint64", "bool", "complex64", "complex128",

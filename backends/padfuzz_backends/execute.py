@@ -56,6 +56,8 @@ class Executor:
     def _result(
         self, job: Job, script: Script, scope: dict[str, Any], modified: bool, out_bytes: int
     ) -> tuple[list[Any], bytes]:
+        if job.route == "shape-inference":  # `y` lists the sizes, which may even be negative
+            return ["ok", [[scope["y"].tolist(), job.dtype, 0]], False, ""], b""
         outputs, blob = [], b""
         for name in ("y", "grad") if job.route == "gradient" else ("y",):
             array = _as_array(scope[name])
@@ -109,7 +111,7 @@ def _as_array(result: Any) -> np.ndarray[Any, Any]:
 
 
 def _message(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(type(error), error)).strip()[:2000]
+    return f"{type(error).__name__}: {error}".strip()[:2000]
 
 
 def _failure(error: BaseException, loading: bool) -> list[Any]:

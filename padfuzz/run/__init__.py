@@ -1,0 +1,1 @@
+"""Running cases: backend names, worker processes and the one runner that all commands share."""

@@ -48,7 +48,7 @@ class Cpu(Adapter):
         return About(jax.__version__, name, "jax", "jax")
 
     def script(self, job: Job) -> Script:
-        args: dict[str, Any] = {"pads": job.pads, "mode": job.mode, "value": job.value}
+        args: dict[str, Any] = {"pads": job.pads or 0, "mode": job.mode, "value": job.value}
         crops = any(min(pair) < 0 for pair in job.pads)
         if job.route == "conv":
             body = self._conv(job)

@@ -12,7 +12,7 @@ from ..contract import Binding
 from ..source import dtype_of, weights
 
 SPEC = "https://onnx.ai/onnx/operators/onnx__Pad.html"
-MODES = ("constant", "edge", "reflect", "wrap")
+MODES = ("constant", "edge", "wrap", "reflect")
 CROPS = (Binding("crop", MODES, SPEC),)
 OPERATORS = {"pad-conv": "Conv", "pad-maxpool": "MaxPool", "pad-averagepool": "AveragePool"}
 # Each opset that changed Pad, with the IR version of its day. The default comes first.

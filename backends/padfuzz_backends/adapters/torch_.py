@@ -106,10 +106,9 @@ class Mps(Cpu):
 class DirectMl(Cpu):
     imports = Cpu.imports + "\nimport torch_directml"
     device, device_type = "torch_directml.device()", "privateuseone"
-    # The device has no float64, complex, bfloat16, float8 or wide unsigned types.
-    contract = replace(
-        CONTRACT, dtypes=("float32", "int32", "int64", "float16", "int16", "int8", "uint8", "bool")
-    )
+    # The device has no complex, bfloat16, float8 or wide unsigned types.
+    _has = ("float32", "float64", "int32", "int64", "float16", "int16", "int8", "uint8", "bool")
+    contract = replace(CONTRACT, dtypes=_has)
     declines = (UserWarning,)
 
     def open(self) -> About:

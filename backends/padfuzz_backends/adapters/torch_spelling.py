@@ -8,7 +8,7 @@ from typing import Any
 from ..adapter import Job, Unsupported
 from ..contract import ML_DTYPES, Binding, Contract
 
-MODE_NAMES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+MODE_NAMES = {"constant": "constant", "edge": "replicate", "wrap": "circular", "reflect": "reflect"}
 MODULE_NAMES = {
     "constant": "Constant",
     "reflect": "Reflection",

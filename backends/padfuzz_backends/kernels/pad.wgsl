@@ -5,7 +5,7 @@ struct Axis { size: i32, out_size: i32, before: i32, after: i32 }
 
 struct Params {
     rank: u32,
-    mode: u32,  // 0 constant, 1 edge, 2 reflect, 3 symmetric, 4 wrap
+    mode: u32,  // 0 constant, 1 edge, 2 wrap, 3 symmetric, 4 reflect
     count: u32,  // output elements
     itemsize: u32,  // bytes
     fill: array<u32, 4>,
@@ -27,7 +27,8 @@ fn fold(i: i32, n: i32) -> i32 {
     if i >= 0 && i < n { return i; }
     switch params.mode {
         case 1u: { return clamp(i, 0, n - 1); }
-        case 2u: {
+        case 2u: { return modulo(i, n); }
+        case 4u: {
             let period = max(2 * n - 2, 1);
             let at = modulo(i, period);
             return min(at, period - at);
@@ -36,7 +37,6 @@ fn fold(i: i32, n: i32) -> i32 {
             let at = modulo(i, 2 * n);
             return min(at, 2 * n - 1 - at);
         }
-        case 4u: { return modulo(i, n); }
         default: { return -1; }
     }
 }

@@ -1,0 +1,135 @@
+"""What padding should give, by index arithmetic alone. It shares no code with the kernels."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from enum import StrEnum
+
+import numpy as np
+
+from .case import Case, Pads, flat_input
+from .values import Array
+
+FILL = -1  # the origin of a cell that holds the fill value
+
+
+class Class(StrEnum):
+    ORDINARY = "ordinary"  # has one right answer
+    OPEN = "open"  # may be refused, or given any sound reading
+    INVALID = "invalid"  # must be refused
+
+
+def largest_pad(mode: str, n: int) -> float:
+    """The largest ordinary pad for an axis of n cells."""
+    if mode == "constant" or (mode == "edge" and n > 0):
+        return math.inf
+    return max(n - 1, 0) if mode == "reflect" else n
+
+
+def classify(case: Case) -> Class:
+    padded = case.padded_shape
+    if any(n < 0 for n in padded):
+        return Class.INVALID
+    if case.mode != "constant" and 0 in case.shape and 0 not in padded:
+        return Class.INVALID
+    for n, (before, after) in zip(case.shape, case.pads):
+        if before < 0 or after < 0 or max(before, after) > largest_pad(case.mode, n):
+            return Class.OPEN
+    if any(taps > n for taps, n in zip(case.window, padded[2:])):
+        return Class.OPEN
+    return Class.ORDINARY
+
+
+def line(mode: str, n: int, before: int, after: int) -> Array:
+    """The cell that each position of one padded axis copies. Negative pads crop afterwards."""
+    position = np.arange(-before, n + after)
+    cells = np.arange(n)
+    if mode == "constant":
+        return np.where((position >= 0) & (position < n), position, FILL)
+    if mode == "edge":
+        return position.clip(0, n - 1)
+    period = {
+        "wrap": [cells],  # 0 1 2
+        "symmetric": [cells, cells[::-1]],  # 0 1 2 2 1 0
+        "reflect": [cells, cells[-2:0:-1]],  # 0 1 2 1
+    }[mode]
+    cycle = np.concatenate(period)
+    return cycle[position % len(cycle)]
+
+
+def _readings(mode: str, n: int, before: int, after: int) -> dict[str, Array]:
+    """The sound readings of one axis. There are two only if mixed signs make them differ."""
+    pad_first = line(mode, n, before, after)
+    head, tail = max(-before, 0), max(-after, 0)
+    if mode != "constant" and before * after < 0 and head + tail < n:
+        crop_first = head + line(mode, n - head - tail, max(before, 0), max(after, 0))
+        if not np.array_equal(pad_first, crop_first):
+            return {"pads first": pad_first, "crops first": crop_first}
+    return {"": pad_first}
+
+
+_short_readings = functools.lru_cache(maxsize=16384)(_readings)
+
+
+def origins(shape: tuple[int, ...], pads: Pads, mode: str) -> Iterator[tuple[str, Array]]:
+    """Each sound reading of a valid pad: its name, and the flat input index of each output cell."""
+    padded = [n + before + after for n, (before, after) in zip(shape, pads)]
+    if 0 in padded or 0 in shape:
+        yield "", np.full(padded, FILL)
+        return
+    axes = [
+        (_short_readings if size <= 64 else _readings)(mode, n, *pair).items()
+        for n, size, pair in zip(shape, padded, pads)
+    ]
+    for choice in itertools.product(*axes):
+        index, stride = np.zeros((), np.int64), 1
+        for n, (_, cells) in zip(shape[::-1], choice[::-1]):
+            step = cells * stride
+            if mode == "constant":
+                step[cells == FILL] = -(2**56)  # outweighs whatever the other axes add
+            index, stride = np.add.outer(step, index), stride * n
+        names = {name for name, _ in choice if name}
+        yield " and ".join(sorted(names)), np.maximum(index, FILL) if mode == "constant" else index
+
+
+def output(case: Case, origin: Array, cells: Array | None = None) -> Array:
+    """The result under one reading, after any operator that follows the pad."""
+    cells = flat_input(case) if cells is None else cells
+    if case.mode == "constant":  # FILL indexes the last element
+        cells = np.concatenate([cells, np.array([case.value], cells.dtype)])
+    padded = np.asarray(cells[origin])
+    return _slide(case, padded) if case.window else padded
+
+
+def gradient(case: Case, origin: Array) -> Array:
+    """The exact adjoint: each input cell collects the upstream gradient of all its copies."""
+    origin = origin.ravel()
+    upstream = np.arange(origin.size) % 7 + 1
+    copied = origin != FILL
+    sums = np.bincount(origin[copied], upstream[copied], math.prod(case.shape))
+    return sums.reshape(case.shape).astype(case.dtype)
+
+
+def expected(case: Case) -> list[Array]:
+    """Every sound result of a case: one as a rule, more for mixed signs, none if it is invalid."""
+    if classify(case) is Class.INVALID:
+        return []
+    return [output(case, origin) for _, origin in origins(case.shape, case.pads, case.mode)]
+
+
+def _slide(case: Case, padded: Array) -> Array:
+    """A stride-1 pool, or a per-channel convolution whose weights count 1, 2, 3, ..."""
+    sizes = [n - taps + 1 for n, taps in zip(padded.shape[2:], case.window)]
+    shifted = np.stack(
+        [
+            padded[(..., *(slice(at, at + size) for at, size in zip(offset, sizes)))]
+            for offset in np.ndindex(case.window)
+        ],
+        axis=-1,
+    )
+    if case.route == "pad-maxpool":
+        return np.asarray(shifted.max(-1))
+    if case.route == "pad-averagepool":
+        return np.asarray(shifted.mean(-1))
+    return np.asarray((shifted * np.arange(1, shifted.shape[-1] + 1)).sum(-1), np.float32)

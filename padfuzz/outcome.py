@@ -1,0 +1,46 @@
+"""What a backend did with a case, before anyone judges it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from padfuzz_backends.source import dtype_of
+
+from .values import Array
+
+
+class Ending(StrEnum):
+    OK = "ok"
+    REFUSED = "refused"
+    UNSUPPORTED = "unsupported"
+    CRASH = "crash"
+    HANG = "hang"
+    ERROR = "error"  # in padfuzz or an adapter, so never the library's fault
+
+
+class Tensor(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+    data: bytes  # left out if the dtype is wrong or the size absurd
+
+    def array(self) -> Array | None:
+        if not self.data and 0 not in self.shape:
+            return None
+        try:
+            return np.frombuffer(self.data, dtype_of(self.dtype)).reshape(self.shape)
+        except (TypeError, ValueError):
+            return None  # an empty tensor of a dtype that NumPy does not know
+
+
+@dataclass(slots=True)
+class Outcome:
+    ending: Ending
+    message: str = ""  # the library's or the system's words: outside text
+    y: Tensor | None = None
+    grad: Tensor | None = None
+    modified: bool = False  # the input changed
+    unwritten: bool = False  # the output follows the poison in memory
+    slip: bool = False  # refused by an indexing accident, not by a check
+    tag: str = ""

@@ -1,0 +1,143 @@
+"""A child process that speaks in frames, may die at any moment, and never outlives padfuzz."""
+
+import atexit
+import contextlib
+import functools
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+import psutil
+
+from padfuzz_backends import wire
+
+from . import reaper
+
+_PIPE = subprocess.PIPE
+_LOG_TAIL = 4000
+# Ctrl-C goes to padfuzz alone, which then ends its children in good order.
+_DETACHED: dict[str, Any] = (
+    {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
+)
+_reaper_lock = threading.Lock()
+
+
+class Child:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        _tell_reaper("")
+        self._popen = subprocess.Popen(
+            command, stdin=_PIPE, stdout=_PIPE, stderr=_PIPE, env=env, **_DETACHED
+        )
+        self._process = psutil.Process(self._popen.pid)
+        _tell_reaper(f"+{self._popen.pid}\n")
+        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._buffer = bytearray()
+        self._log = b""
+        self._ended = self._killed = False
+        self._send_lock = threading.Lock()
+        self._logger = threading.Thread(target=self._keep_log, daemon=True)
+        self._logger.start()
+        threading.Thread(target=self._pump, daemon=True).start()
+
+    def send(self, header: Any, blob: bytes = b"") -> None:
+        """A dead child shows at the next `receive`."""
+        assert self._popen.stdin is not None
+        with self._send_lock, contextlib.suppress(OSError, ValueError):
+            wire.write(self._popen.stdin, header, blob)
+
+    def receive(self, seconds: float) -> list[tuple[Any, bytes]]:
+        """The frames that have come, waiting a while if none has. EOFError: the child is dead."""
+        if not self._ended:
+            try:
+                chunks = [self._chunks.get(timeout=seconds)]
+            except queue.Empty:
+                # A grandchild can hold the pipe open after the child's death.
+                self._ended = self._popen.poll() is not None and self._chunks.empty()
+                return []
+            chunks += [self._chunks.get() for _ in range(self._chunks.qsize())]
+            self._ended = not chunks[-1]
+            self._buffer += b"".join(chunks)
+        frames = wire.take(self._buffer)
+        if self._ended and not frames:
+            raise EOFError
+        return frames
+
+    def exit_status(self, seconds: float) -> int | None:
+        try:
+            return self._popen.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def memory(self) -> int:
+        """Resident bytes of the whole tree."""
+        try:
+            tree = [self._process, *self._process.children(recursive=True)]
+            return sum(member.memory_info().rss for member in tree)
+        except psutil.Error:
+            return 0
+
+    def log(self) -> str:
+        """The end of what the child printed. Call it after `kill`."""
+        self._logger.join(0.5)
+        return self._log.decode(errors="replace").strip()
+
+    def kill(self) -> None:
+        if self._killed:
+            return
+        self._killed = True
+        reaper.kill_tree(self._process)
+        self._popen.wait()
+        _tell_reaper(f"-{self._popen.pid}\n")
+        assert self._popen.stdin is not None
+        with contextlib.suppress(OSError):
+            self._popen.stdin.close()
+
+    def _pump(self) -> None:
+        assert self._popen.stdout is not None
+        with self._popen.stdout as stream:
+            while chunk := _read(stream):
+                self._chunks.put(chunk)
+        self._chunks.put(b"")
+
+    def _keep_log(self) -> None:
+        assert self._popen.stderr is not None
+        with self._popen.stderr as stream:
+            while chunk := _read(stream):
+                self._log = (self._log + chunk)[-_LOG_TAIL:]
+
+
+def describe_exit(status: int | None) -> str:
+    if status is None:
+        return "closed its pipe"
+    if status < 0:
+        with contextlib.suppress(ValueError):
+            return f"killed by {signal.Signals(-status).name}"
+    return f"exited with status {status:#x}" if status > 255 else f"exited with status {status}"
+
+
+def _read(stream: IO[bytes]) -> bytes:
+    try:
+        return os.read(stream.fileno(), 1 << 16)
+    except OSError:
+        return b""
+
+
+def _tell_reaper(line: str) -> None:
+    with _reaper_lock, contextlib.suppress(OSError, ValueError):
+        pipe = _reaper().stdin
+        assert pipe is not None
+        pipe.write(line.encode())
+
+
+@functools.cache
+def _reaper() -> "subprocess.Popen[bytes]":
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-P", reaper.__file__]
+    process = subprocess.Popen(command, 0, stdin=_PIPE, stdout=quiet, stderr=quiet, **_DETACHED)
+    atexit.register(process.communicate)
+    return process

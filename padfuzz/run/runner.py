@@ -1,0 +1,135 @@
+"""Run and judge cases on one backend, whatever becomes of its workers."""
+
+import sys
+from collections.abc import Callable, Sequence
+from types import TracebackType
+
+from padfuzz_backends.poison import PATTERNS
+from padfuzz_backends.source import dtype_of
+
+from ..case import Case, extent
+from ..judge import FATAL, Kind, Trial, judge, outside
+from ..outcome import Ending, Outcome
+from .clock import Clock
+from .spec import Spec
+from .worker import Source, Worker
+
+_BATCH = {"fast": 256, "medium": 8, "slow": 1}
+_LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
+
+
+class Runner:
+    """Raises BackendUnavailable or BadInput if the backend does not open.
+
+    Waiting the whole timeout for every hanging case would leave no time to shrink it. So a
+    hasty runner gives up after a multiple of the slowest case so far, and only a fresh worker
+    that sits out the whole timeout confirms a hang.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        clock: Clock | None = None,
+        timeout: float | None = None,
+        progress: Callable[[str], None] = lambda message: None,
+        overtime: float = 0,
+    ) -> None:
+        self.spec, self.clock = spec, clock or Clock()
+        self.overtime = overtime  # how long past the deadline a wait may last
+        self.haste: float | None = None  # the least patience, in seconds; None for the timeout
+        self.python = spec.python or sys.executable
+        if spec.release:
+            from ..releases.environments import interpreter
+
+            self.python = str(interpreter(spec.name, spec.release, progress))
+        self._worker = Worker(spec, self.python, self._check)
+        self.environment, self.contract = self._worker.environment, self._worker.contract
+        self.timeout = timeout or self.contract.timeout
+        self._slowest = {False: 0.0, True: 0.0}  # by whether the case is large
+        self._cold: float | None = None  # the slowest first call, which may have had to compile
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def fresh(self) -> "Runner":
+        """A new runner for the same backend, which may work into the grace period."""
+        twin = Runner(self.spec, self.clock, self.timeout, overtime=Clock.GRACE)
+        twin._cold = self._cold
+        return twin
+
+    def trial(self, case: Case) -> Trial:
+        return self.some([case])[0]
+
+    def trials(self, cases: Sequence[Case]) -> list[Trial]:
+        done: list[Trial] = []
+        while len(done) < len(cases):
+            done += self.some(cases[len(done) :])
+        return done
+
+    def some(self, cases: Sequence[Case]) -> list[Trial]:
+        """Trials for the first of `cases`: one batch at most, ending at a crash or a hang."""
+        self._check()
+        cases = cases[: _BATCH[self.contract.pace]]
+        lacks = [outside(case, self.contract) for case in cases]
+        outcomes = iter(self._run([case for case, lack in zip(cases, lacks) if not lack]))
+        trials = []
+        for case, lack in zip(cases, lacks):
+            outcome = Outcome(Ending.UNSUPPORTED, lack) if lack else next(outcomes)
+            trials.append(judge(case, outcome, self.contract))
+            if trials[-1].kind in FATAL:
+                break
+        self._look_for_unwritten([trial for trial in trials if trial.kind is Kind.WRONG_VALUES])
+        return trials
+
+    def describe(self, case: Case) -> tuple[Source, bytes]:
+        return self._live_worker().describe(case)
+
+    def saw(self, case: Case, seconds: float) -> None:
+        """Learn how long an honest answer can take."""
+        if not self._worker.used:
+            self._cold = max(self._cold or 0, seconds)
+        elif seconds > self._slowest[False]:
+            large = extent(case) > _LARGE
+            self._slowest[large] = max(self._slowest[large], seconds)
+
+    def _look_for_unwritten(self, wrong: list[Trial]) -> None:
+        """One poisoned cell could be chance. A cell that changes with the poison is proof."""
+        for trial in wrong:
+            y = trial.outcome.y
+            if y and bytes(PATTERNS[:1]) * dtype_of(y.dtype).itemsize in y.data:
+                again = self._run([trial.case], PATTERNS[1])[0].y
+                if again and again.shape == y.shape and PATTERNS in zip(y.data, again.data):
+                    trial.outcome.unwritten, trial.kind = True, Kind.UNINITIALISED
+
+    def _run(self, cases: Sequence[Case], poison: int = PATTERNS[0]) -> list[Outcome]:
+        return self._live_worker().run(cases, self._patience, self.saw, poison) if cases else []
+
+    def _live_worker(self) -> Worker:
+        if not self._worker.alive or self._worker.bloated():
+            self._worker.close()
+            self._worker = Worker(self.spec, self.python, self._check)
+        return self._worker
+
+    def _patience(self, case: Case) -> float:
+        cells = extent(case)
+        seconds = self.timeout * max(1, cells / 100_000)
+        if self._cold is None:
+            return 2 * seconds
+        if self.haste is not None and self.contract.pace == "fast":
+            slowest = self._slowest[False]
+            usual = max(self.haste, 4 * slowest) if cells <= _LARGE else 3 + 4 * self._slowest[True]
+            seconds = min(seconds, usual)
+        elif self.haste is not None:
+            seconds = min(seconds, max(5, 4 * max(self._cold, *self._slowest.values())))
+        return seconds if self._worker.used else seconds + 2 * self._cold
+
+    def _check(self) -> None:
+        self.clock.check(self.overtime)

@@ -1,0 +1,185 @@
+"""padfuzz's end of one worker process."""
+
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import padfuzz_backends
+from padfuzz_backends.contract import Contract
+from padfuzz_backends.poison import PATTERNS
+
+from ..case import Case, flat_input
+from ..errors import BackendUnavailable, BadInput
+from ..outcome import Ending, Outcome, Tensor
+from .process import Child, describe_exit
+from .spec import Spec
+
+_MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
+_POLL = 0.05
+_START_SECONDS = 300  # libtorch compiles its driver on first use
+_MIB = 2**20
+# Growth past the size at start-up: the first recycles the worker, the second is a runaway.
+_RECYCLE_BYTES = 400 * _MIB
+_RUNAWAY_BYTES = {"fast": 1024 * _MIB, "medium": 2048 * _MIB, "slow": 6144 * _MIB}
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a backend really ran on."""
+
+    version: str = ""
+    device: str = ""
+    library: str = ""
+    tracker: str = "generic"
+    python: str = ""
+    numpy: str = ""
+    platform: str = ""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An adapter's script for one case, with the values written in."""
+
+    imports: str = ""
+    setup: str = ""
+    load: str = ""
+    call: str = ""
+    note: str = ""
+    bits: bool = False
+    expose: str = ""
+
+
+def child_environment() -> dict[str, str]:
+    return {
+        "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads would eat the other backends' time
+        "OPENBLAS_NUM_THREADS": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        **os.environ,
+        # glibc's per-thread cache hands memory out without poisoning it.
+        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+    }
+
+
+class Worker:
+    """Starts the process and waits until its library is loaded. `check` raises to abort a wait."""
+
+    def __init__(self, spec: Spec, python: str, check: Callable[[], None]) -> None:
+        self._check = check
+        self.alive = True
+        self.used = False
+        try:
+            self._child = Child([python, "-I", _MAIN], child_environment())
+        except OSError as error:
+            raise BackendUnavailable(f"cannot start {python}: {error.strerror}") from None
+        # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
+        own = python == sys.executable
+        self._child.send({"target": spec.target, "path": sys.path[1:] if own else []})
+        self._limit = math.inf
+        reply = self._wait(_START_SECONDS)
+        if isinstance(reply, Outcome):
+            raise BackendUnavailable(f"its worker {' '.join(reply.message.splitlines()[:2])}")
+        status, *details = reply[0][0]
+        if status != "ready":
+            self.close()
+            if status == "bad":
+                raise BadInput(f"backend {spec.label!r}: {details[0]}")
+            raise BackendUnavailable(details[0])
+        self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
+        self._baseline = self._child.memory()
+        self._limit = self._baseline + _RUNAWAY_BYTES[self.contract.pace]
+        self._weighed = time.monotonic()
+
+    def run(
+        self,
+        cases: Sequence[Case],
+        patience: Callable[[Case], float],
+        took: Callable[[Case, float], None],
+        poison: int = PATTERNS[0],
+    ) -> list[Outcome]:
+        """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
+        jobs, blobs = [], []
+        for case in cases:
+            cells = flat_input(case)
+            size = abs(math.prod(case.padded_shape)) * cells.itemsize
+            jobs.append((_fields(case), cells.nbytes, size))
+            blobs.append(cells.tobytes())
+        self._child.send({"op": "run", "poison": poison, "jobs": jobs}, b"".join(blobs))
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(cases):
+            running, start = cases[len(outcomes)], time.monotonic()
+            replies = self._wait(patience(running))
+            if isinstance(replies, Outcome):
+                return [*outcomes, replies]
+            took(running, time.monotonic() - start)
+            self.used = True
+            for header, blob in replies:
+                outcomes.append(_outcome(cases[len(outcomes)], header, blob))
+        return outcomes
+
+    def describe(self, case: Case) -> tuple[Source, bytes]:
+        """The script that `run` would execute, and its ONNX model if it has one."""
+        self._child.send({"op": "describe", "job": _fields(case)})
+        reply = self._wait(_START_SECONDS)
+        if isinstance(reply, Outcome) or reply[0][0][0] != "script":
+            return Source(), b""
+        return Source(**reply[0][0][1]), reply[0][1]
+
+    def bloated(self) -> bool:
+        """Libraries cache what they compile without bound. Weighing is slow, so it is rare."""
+        if time.monotonic() - self._weighed < 1:
+            return False
+        self._weighed = time.monotonic()
+        return self._child.memory() > self._baseline + _RECYCLE_BYTES
+
+    def close(self) -> None:
+        self.alive = False
+        self._child.kill()
+
+    def _wait(self, seconds: float) -> list[tuple[Any, bytes]] | Outcome:
+        """Some replies, or else how the worker ended."""
+        start = time.monotonic()
+        try:
+            while not (frames := self._child.receive(_POLL)):
+                self._check()
+                if time.monotonic() - start < _POLL:
+                    continue
+                if self._child.memory() > self._limit:
+                    allowed = _RUNAWAY_BYTES[self.contract.pace] // _MIB
+                    return self._end(Ending.CRASH, f"allocated more than {allowed} MiB")
+                if time.monotonic() - start > seconds:
+                    return self._end(Ending.HANG, f"gave no answer in {seconds:.3g} s")
+            return frames
+        except EOFError:
+            return self._end(Ending.CRASH, describe_exit(self._child.exit_status(2)))
+        except BaseException:
+            self.close()
+            raise
+
+    def _end(self, ending: Ending, why: str) -> Outcome:
+        self.close()
+        log = self._child.log().split("\nExtension modules:")[0]
+        # The worker's own frames in a fault handler's trace say nothing about the library.
+        lines = [line for line in log.splitlines() if "padfuzz_backends" not in line]
+        return Outcome(ending, "\n".join([why, *lines[-12:]]).strip() if ending != "hang" else why)
+
+
+def _fields(case: Case) -> tuple[Any, ...]:
+    value = [case.value.real, case.value.imag] if isinstance(case.value, complex) else case.value
+    spelling = (case.layout, case.route, case.window, case.options)
+    return (case.shape, case.dtype, case.pads, case.mode, value, *spelling)
+
+
+def _outcome(case: Case, header: list[Any], blob: bytes) -> Outcome:
+    if header[0] != "ok":
+        return Outcome(Ending(header[0]), header[1], slip=len(header) > 2 and header[2])
+    _, outputs, modified, tag = header
+    shape, dtype, size = outputs[0]
+    y = Tensor(tuple(shape), dtype, blob[:size])
+    grad = Tensor(tuple(outputs[1][0]), outputs[1][1], blob[size:]) if len(outputs) > 1 else None
+    return Outcome(Ending.OK, "", y, grad, modified, tag=tag)
