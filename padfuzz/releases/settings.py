@@ -1,0 +1,84 @@
+"""Where the user gets packages from. uv does not read pip's settings, nor pip uv's."""
+
+import ast
+import contextlib
+import os
+import sys
+from dataclasses import dataclass
+
+from .tools import ToolFailed, ask, pip, uv
+
+_PYPI = "https://pypi.org/simple"
+_SECTIONS = ("global", "install", ":env:")  # each overrides those before it
+
+
+@dataclass(frozen=True)
+class Settings:
+    pip: dict[str, str]  # both under pip's names
+    uv: dict[str, str]
+
+    @classmethod
+    def read(cls) -> "Settings":
+        return cls(_of_pip(), _of_uv())
+
+    @property
+    def no_index(self) -> bool:
+        return self.pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
+
+    @property
+    def customised(self) -> bool:
+        """Whether the user has chosen any source of packages but the default one."""
+        return self.no_index or any(map(self._both, ("index-url", "extra-index-url", "find-links")))
+
+    def uv_options(self) -> list[str]:
+        links = self._both("find-links").split()
+        return [f"--find-links={link}" for link in links] + ["--no-index"] * self.no_index
+
+    def uv_environment(self) -> dict[str, str]:
+        """pip's settings where uv has none. URLs may hold passwords, so they are not arguments."""
+        extra = "" if "extra-index-url" in self.uv else self.pip.get("extra-index-url", "")
+        borrowed = {
+            "UV_DEFAULT_INDEX": "" if "index-url" in self.uv else self.pip.get("index-url"),
+            "UV_EXTRA_INDEX_URL": extra,
+            "UV_INDEX_STRATEGY": extra and "unsafe-best-match",  # how pip treats those indexes
+            "UV_INSECURE_HOST": self.pip.get("trusted-host"),
+            "SSL_CERT_FILE": self.pip.get("cert"),
+            "SSL_CLIENT_CERT": self.pip.get("client-cert"),
+            "ALL_PROXY": self.pip.get("proxy"),
+        }
+        return {**{name: value for name, value in borrowed.items() if value}, **os.environ}
+
+    def pip_environment(self) -> dict[str, str]:
+        """Makes pip look where uv will."""
+        sources = {
+            "PIP_INDEX_URL": self.uv.get("index-url") or self.pip.get("index-url"),
+            "PIP_EXTRA_INDEX_URL": self.uv.get("extra-index-url")
+            or self.pip.get("extra-index-url"),
+            "PIP_FIND_LINKS": self._both("find-links"),
+        }
+        return {**os.environ, **{name: value for name, value in sources.items() if value}}
+
+    def _both(self, key: str) -> str:
+        return f"{self.uv.get(key, '')} {self.pip.get(key, '')}".strip()
+
+
+def _of_pip() -> dict[str, str]:
+    listed: dict[str, dict[str, str]] = {section: {} for section in _SECTIONS}
+    with contextlib.suppress(ToolFailed):
+        for line in ask([*pip(), "config", "list"]).splitlines():
+            name, _, value = line.partition("=")
+            section, _, key = name.partition(".")
+            if section in listed:
+                listed[section][key] = " ".join(ast.literal_eval(value).split())
+    return {key: value for section in listed.values() for key, value in section.items()}
+
+
+def _of_uv() -> dict[str, str]:
+    """Compiling no requirements makes uv print the sources that it would use."""
+    command = [*uv(), "pip", "compile", "-", "--python", sys.executable, "--no-cache", "--offline"]
+    found: dict[str, str] = {}
+    for line in ask([*command, "--emit-index-url", "--emit-find-links"]).splitlines():
+        key, _, value = line.removeprefix("--").partition(" ")
+        if line.startswith("--") and (key, value.rstrip("/")) != ("index-url", _PYPI):
+            found[key] = f"{found.get(key, '')} {value}".strip()
+    return found
