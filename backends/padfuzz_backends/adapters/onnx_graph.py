@@ -15,8 +15,9 @@ SPEC = "https://onnx.ai/onnx/operators/onnx__Pad.html"
 MODES = ("constant", "edge", "wrap", "reflect")
 CROPS = (Binding("crop", MODES, SPEC),)
 OPERATORS = {"pad-conv": "Conv", "pad-maxpool": "MaxPool", "pad-averagepool": "AveragePool"}
-# Each opset that changed Pad, with the IR version of its day. The default comes first.
-_IR_VERSIONS = {21: 10, 19: 9, 18: 8, 13: 7, 11: 6, 10: 5, 23: 11, 24: 12, 25: 13}
+# Each opset that changed Pad, with the IR version of its day. The default comes first: it has
+# every mode, and optimisers take years to learn a later one.
+_IR_VERSIONS = {19: 9, 21: 10, 18: 8, 13: 7, 11: 6, 10: 5, 23: 11, 24: 12, 25: 13}
 SPELLINGS = {
     "pads": ("input", "constant"),
     "axes": ("absent", "positive", "negative"),
@@ -108,7 +109,9 @@ def _model(
             sources.append("w")
             constants["w"] = eval(weights(shape[1], window), {"np": np})
             text.append(f"w = {weights(shape[1], window)}")
-        nodes.append(helper.make_node(OPERATORS[route], sources, ["y"], kernel_shape=window))
+        # Exporters write the zeros out, and some optimisers fuse only where they are.
+        attributes = {"kernel_shape": window, "pads": [0, 0] * len(window)}
+        nodes.append(helper.make_node(OPERATORS[route], sources, ["y"], **attributes))
     output = helper.make_tensor_value_info("y", element, [None] * len(shape))
     tensors = [numpy_helper.from_array(array, name) for name, array in constants.items()]
     graph = helper.make_graph(nodes, "pad", inputs, [output], tensors)
@@ -150,6 +153,9 @@ def type_name(dtype: str) -> str:
 def _element_type(opset: int, dtype: str) -> int:
     import onnx
 
-    if type_name(dtype) not in onnx.defs.get_schema("Pad", opset).type_constraints[0].allowed_type_strs:
+    if (
+        type_name(dtype)
+        not in onnx.defs.get_schema("Pad", opset).type_constraints[0].allowed_type_strs
+    ):
         raise Unsupported(f"Pad has no {dtype} at opset {opset}")
     return int(getattr(onnx.TensorProto, type_name(dtype)[7:-1].upper()))

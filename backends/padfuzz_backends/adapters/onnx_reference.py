@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import replace
 
-from ..adapter import About, Adapter, Job, Script, Unsupported
-from ..contract import Contract
+from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
+from ..contract import ML_DTYPES, Contract
 from . import onnx_graph
+from .history import release
 
 _INFER = """\
 inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string({model}), strict_mode=True)
@@ -24,8 +26,15 @@ class Reference(Adapter):
     )
 
     def open(self) -> About:
-        import onnx.reference
+        import onnx
 
+        version = release(onnx.__version__)
+        if version < (1, 13):
+            raise Unavailable("the reference evaluator came with onnx 1.13")
+        importlib.import_module("onnx.reference")
+        if version < (1, 19):  # until then it had stand-ins of its own for these
+            plain = tuple(dtype for dtype in self.contract.dtypes if dtype not in ML_DTYPES)
+            self.contract = replace(self.contract, dtypes=plain)
         opsets = onnx_graph.opsets(onnx.defs.onnx_opset_version())
         self.contract = replace(self.contract, options={"opset": opsets, **onnx_graph.SPELLINGS})
         return About(onnx.__version__, "cpu", "onnx", "onnx")

@@ -11,6 +11,7 @@ from typing import Any
 from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES, Contract
 from . import onnx_graph
+from .history import release
 
 _KERNELS = "https://onnxruntime.ai/docs/reference/operators/OperatorKernels.html"
 
@@ -85,7 +86,9 @@ class Cpu(Adapter):
             "options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False\n"
         )
         if not optimise:
-            source += "options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
+            source += (
+                "options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
+            )
         return source + extra + self.create_source(model)
 
     def create_source(self, model: bytes) -> str:
@@ -111,6 +114,13 @@ class Device(Cpu):
     """A provider other than the CPU's, which would otherwise take over in silence."""
 
     contract = replace(Cpu.contract, routes=("pad", "pad-maxpool"), pace="medium", timeout=30)
+
+    def open(self) -> About:
+        import onnxruntime as ort
+
+        if release(ort.__version__) < (1, 16):
+            raise Unavailable("before 1.16, onnxruntime cannot be kept from running on the CPU")
+        return super().open()
 
     def create_source(self, model: bytes) -> str:
         return (

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 import sys
 import warnings
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES
 from ..source import UPSTREAM, bits_dtype, weights
+from . import torch_history
 from .torch_spelling import CONTRACT, MODE_NAMES, MODULE_NAMES, conv_padding, fill_value, pad_tuple
 
 
@@ -19,31 +23,63 @@ class Cpu(Adapter):
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
+    _probes_kernels = False
 
     def open(self) -> About:
         import torch
 
+        self.contract = torch_history.narrow(self.contract)
+        self._probes_kernels = torch_history.installed() < torch_history.CONTRACT_RELEASE
+        self._runs = functools.lru_cache(maxsize=None)(self._runs_plain_pad)
         return About(str(torch.__version__), "cpu", "torch", "pytorch")
 
     def script(self, job: Job) -> Script:
+        torch_history.require(job)
+        if self._probes_kernels and job.dtype != "float32":
+            kernel = (job.mode, 1 if job.mode == "constant" else len(pad_tuple(job)) // 2)
+            if self._runs("float32", *kernel) and not self._runs(job.dtype, *kernel):
+                raise Unsupported(f"this release has no {job.mode} kernel for {job.dtype}")
+        return self._spell(job)
+
+    def _runs_plain_pad(self, dtype: str, mode: str, axes: int) -> bool:
+        """Kernels gained their dtypes one by one, and torch has no table of them to ask."""
+        shape, pads = (1, 1, *[2] * axes), ((0, 0), (0, 0), *[(1, 1)] * axes)
+        script = self._spell(Job(shape, dtype, pads, mode, 1, "contiguous", "pad", (), {}))
+        x = np.ones(shape, bits_dtype(dtype) if script.bits else dtype)
+        source = "\n".join([script.imports, script.load, script.call])
+        try:
+            exec(source.format(**{k: repr(v) for k, v in script.args.items()}), {"np": np, "x": x})
+        except Exception:
+            return False
+        return True
+
+    def _spell(self, job: Job) -> Script:
         to = f".to({self.device})" if self.device else ""
         bits = job.dtype in ML_DTYPES
         load, back = f"t = torch.from_numpy(x){to}", ".cpu()" if to else ""
-        if bits:
+        array = ".numpy()"
+        if job.dtype == "bfloat16" and torch_history.installed() < (2, 3):  # no uint16 yet
+            load = f"t = torch.from_numpy(x.view(np.int16)).view(torch.bfloat16){to}"
+            array = ".view(torch.int16).numpy().view(np.uint16)"
+        elif bits:
             load = f"t = torch.from_numpy(x).view(torch.{job.dtype}){to}"
-            back += f".view(torch.{bits_dtype(job.dtype)})"
+            array = f".view(torch.{bits_dtype(job.dtype)}).numpy()"
         if job.route == "gradient":
             load += ".requires_grad_()"
         if job.route in ("gradient", "conv"):
             back = ".detach()" + back
         call, args = _conv(job, to) if job.route == "conv" else _pad(job)
         if to:
-            call += f"\nassert out.device.type == {self.device_type!r}, 'the result left the device'"
-        call += f"\ny = out{back}.numpy()"
+            call += (
+                f"\nassert out.device.type == {self.device_type!r}, 'the result left the device'"
+            )
+        call += f"\ny = out{back}{array}"
         if job.route == "gradient":
             call += f"\nout.backward(torch.from_numpy(np.array({UPSTREAM})){to})"
             call += f"\ngrad = t.grad{back}.numpy()"
-        expose = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN"
+        expose = ""
+        if torch_history.installed() >= (2, 1):
+            expose = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN"
         return Script(self.imports, call, args, load, bits=bits, expose=expose)
 
 
@@ -56,10 +92,14 @@ def _pad(job: Job) -> tuple[str, dict[str, Any]]:
     axes = len(pad) // 2
     if not 1 <= axes <= 3 or len(job.shape) - axes not in (1, 2):
         raise Unsupported("a padding module takes (C, ...) or (N, C, ...) and up to 3 axes")
-    if constant and repr(args["value"]) in ("0", "0.0"):
+    import torch
+
+    if constant and repr(args["value"]) in ("0", "0.0") and hasattr(torch.nn, f"ZeroPad{axes}d"):
         return f"out = torch.nn.ZeroPad{axes}d({{pad}})(t)", args
-    module = f"torch.nn.{MODULE_NAMES[job.mode]}Pad{axes}d"
-    return f"out = {module}({{pad}}" + (", {value}" if constant else "") + ")(t)", args
+    module = f"{MODULE_NAMES[job.mode]}Pad{axes}d"
+    if not hasattr(torch.nn, module):
+        raise Unsupported(f"this release has no {module}")
+    return f"out = torch.nn.{module}({{pad}}" + (", {value}" if constant else "") + ")(t)", args
 
 
 def _conv(job: Job, to: str) -> tuple[str, dict[str, Any]]:
