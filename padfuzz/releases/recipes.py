@@ -20,7 +20,6 @@ class Recipe:
 
 
 _TORCH = Recipe("import torch; torch.zeros(1).numpy()", cpu_torch=True)
-_TORCH_BUILDS = replace(_TORCH, companions=("setuptools",))
 _ONNXRUNTIME = Recipe("import onnx, onnxruntime", ("onnx",))
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
 _RECIPES = {
@@ -30,8 +29,8 @@ _RECIPES = {
     "torch-mps": _TORCH,
     "torch-directml": _TORCH,
     "torch-cuda": replace(_TORCH, companions=("torch!={}+cpu",), cpu_torch=False),
-    "torch-compile": _TORCH_BUILDS,
-    "libtorch": _TORCH_BUILDS,
+    "torch-compile": replace(_TORCH, companions=("setuptools",)),
+    "libtorch": replace(_TORCH, companions=("setuptools", "ninja")),
     "torch-onnx-export": Recipe(
         f"{_TORCH.probe}; {_ONNXRUNTIME.probe}", ("onnx", "onnxruntime"), ("onnxscript",), True
     ),

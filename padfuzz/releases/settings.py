@@ -31,8 +31,10 @@ class Settings:
         return self.no_index or any(map(self._both, ("index-url", "extra-index-url", "find-links")))
 
     def uv_options(self) -> list[str]:
-        links = self._both("find-links").split()
-        return [f"--find-links={link}" for link in links] + ["--no-index"] * self.no_index
+        # The option would replace uv's own links, and uv stops at a folder that pip passes over.
+        links = self._both("find-links").split() if "find-links" in self.pip else []
+        usable = [link for link in links if "://" in link or os.path.exists(link)]
+        return [f"--find-links={link}" for link in usable] + ["--no-index"] * self.no_index
 
     def uv_environment(self) -> dict[str, str]:
         """pip's settings where uv has none. URLs may hold passwords, so they are not arguments."""

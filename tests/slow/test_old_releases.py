@@ -1,0 +1,81 @@
+"""Real old releases, installed into the user's cache. torch takes about 1.4 GB a release."""
+
+import pytest
+
+from padfuzz.case import Case
+from padfuzz.judge import Kind, Trial
+from padfuzz.outcome import Ending
+from padfuzz.releases.bisect import Conclusion, Verdict, bisect
+from padfuzz.releases.index import between
+from padfuzz.run import spec
+from padfuzz.run.runner import Runner
+
+pytestmark = pytest.mark.slow
+WIDTH = [[0, 0], [0, 0], [0, 0], [1, 1]]
+
+
+def trials(backend: str, *cases: Case) -> list[Trial]:
+    with Runner(spec.parse(backend)) as runner:
+        return runner.trials(cases)
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "case", "kind"),
+    [
+        (
+            "torch-cpu==1.4.0",
+            "torch-cpu",
+            Case([1, 1, 3, 3], WIDTH, "wrap", route="conv", window=[1, 1]),
+            Kind.WRONG_SHAPE,
+        ),
+        (
+            "onnxruntime==1.17.3",
+            "onnxruntime==1.16.3",
+            Case([1, 1, 1, 1], WIDTH, data="negative", route="pad-maxpool", window=[1, 2]),
+            Kind.WRONG_VALUES,
+        ),
+        (
+            "onnxruntime==1.19.2",
+            "onnxruntime==1.17.3",
+            Case([1, 1, 1, 1], WIDTH, route="pad-averagepool", window=[1, 2]),
+            Kind.WRONG_VALUES,
+        ),
+        ("numpy==1.17.5", "numpy==1.25.2", Case([3], [[1, 4]], "wrap"), Kind.WRONG_VALUES),
+    ],
+)
+def test_a_fault_shows_only_on_its_bad_release(bad: str, good: str, case: Case, kind: Kind) -> None:
+    assert trials(bad, case)[0].kind is kind
+    assert trials(good, case)[0].passed
+
+
+def test_what_torch_did_not_offer_yet_is_unsupported() -> None:
+    image = [1, 1, 3, 3]
+    later = trials(
+        "torch-cpu==1.4.0",
+        Case([2, 3], [[0, 0], [1, 1]], "reflect"),
+        Case([1, *image], [[0, 0], *WIDTH], "reflect"),
+        Case(image, WIDTH, "reflect", "int32"),
+        Case(image, WIDTH, dtype="complex64"),
+        Case(image, WIDTH, dtype="bfloat16"),
+        Case(image, WIDTH, "wrap", route="module"),
+        Case(image, WIDTH, "reflect", route="conv", window=[1, 1]),
+        Case(image, WIDTH, route="conv", window=[1, 3], options={"padding": "same"}),
+        Case([1, 1, 3], [[0, 0], [0, 0], [-1, 0]], "wrap"),
+    )
+    assert {trial.outcome.ending for trial in later} == {Ending.UNSUPPORTED}
+
+
+def test_an_old_onnxruntime_runs_the_opsets_that_it_has() -> None:
+    cases = [Case([3], [[1, 2]], mode) for mode in ("edge", "wrap")]
+    edge, wrap = trials("onnxruntime==1.7.0", *cases)
+    assert edge.passed
+    assert wrap.outcome.ending is Ending.UNSUPPORTED
+
+
+def test_bisect_finds_the_release_that_fixed_numpys_wrap() -> None:
+    def test(release: str) -> Verdict:
+        (trial,) = trials(f"numpy=={release}", Case([3], [[1, 4]], "wrap"))
+        return Verdict.BAD if trial.kind else Verdict.GOOD
+
+    result = bisect(between("numpy", "1.24.3", "1.25.2"), test)
+    assert (result.conclusion, result.release) == (Conclusion.FIRST_FIXED, "1.25.0")
