@@ -42,6 +42,27 @@ BUILTIN = {
     "onnx-reference": Entry("onnx_reference:Reference", _extra("onnx"), "onnx"),
     "jax": Entry("jax_:Cpu", _extra("jax"), "jax"),
     "jax-cuda": Entry("jax_:Cuda", "needs an NVIDIA GPU and jax[cuda12]", "jax"),
+    "torch-compile": Entry(
+        "torch_compile:Inductor", _extra("torch") + " and a C++ compiler", "torch", default=False
+    ),
+    "torch-onnx-export": Entry("torch_export:Exporter", _extra("export"), "torch", default=False),
+    "libtorch": Entry(
+        "libtorch:Libtorch", _extra("libtorch") + " and a C++ compiler", "torch", default=False
+    ),
+    "torch-mlir": Entry("mlir:TorchMlir", _extra("mlir"), "torch-mlir", default=False),
+    "iree": Entry("mlir:Iree", _extra("mlir"), "iree-base-compiler", default=False),
+    "wonnx": Entry(
+        "wonnx_:Wonnx",
+        _extra("wonnx") + " and a Vulkan, Metal or D3D12 driver",
+        "wonnx",
+        default=False,
+    ),
+    "onnxruntime-webgpu": Entry(
+        "onnxruntime_webgpu:WebGpu",
+        _extra("webgpu") + " and a Vulkan, Metal or D3D12 driver",
+        "onnxruntime-ep-webgpu",
+        default=False,
+    ),
 }
 
 

@@ -1,0 +1,54 @@
+"""ONNX Runtime's WebGPU provider, which comes as a plug-in library."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from dataclasses import replace
+
+from ..adapter import About, Unavailable
+from . import onnx_graph
+from .onnxruntime_ import Device
+
+_KERNEL = (
+    "https://github.com/microsoft/onnxruntime/blob/main/onnxruntime/core/providers/webgpu/"
+    "tensor/pad.cc"
+)
+# The switch matters only where there is no GPU. A plug-in may be registered only once.
+_IMPORTS = """\
+import os, onnxruntime as ort, onnxruntime_ep_webgpu as plugin
+os.environ.setdefault('ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER', '1')
+if plugin.get_ep_name() not in ort.get_available_providers(): \
+ort.register_execution_provider_library('webgpu', plugin.get_library_path())"""
+_DEVICES = "[d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name()][:1]"
+
+
+class WebGpu(Device):
+    provider = "WebGpuExecutionProvider"
+    imports = _IMPORTS
+    contract = replace(
+        Device.contract, source=f"{onnx_graph.SPEC} and {_KERNEL}", pace="medium", timeout=30
+    )
+
+    def open(self) -> About:
+        import onnxruntime as ort
+
+        exec(_IMPORTS, {})
+        devices = [d.device for d in ort.get_ep_devices() if d.ep_name == self.provider]
+        if not devices:
+            raise Unavailable("the WebGPU plug-in sees no device")
+        about = super().open()
+        software = devices[0].type == ort.OrtHardwareDeviceType.CPU
+        name = "software adapter" if software else f"{devices[0].vendor} GPU"
+        return replace(
+            about,
+            version=importlib.metadata.version("onnxruntime-ep-webgpu"),
+            device=f"webgpu ({name}, onnxruntime {about.version})",
+            library="onnxruntime-ep-webgpu",
+        )
+
+    def create_source(self, model: bytes) -> str:
+        return (
+            "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')\n"
+            f"options.add_provider_for_devices({_DEVICES}, dict())\n"
+            f"session = ort.InferenceSession({model!r}, options, enable_fallback=0)"
+        )

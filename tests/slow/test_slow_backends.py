@@ -1,0 +1,182 @@
+"""The backends outside the default set, against the real packages. A missing one is a failure."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from padfuzz_backends.source import literal
+
+from padfuzz.case import Case
+from padfuzz.errors import BackendUnavailable
+from padfuzz.judge import Kind
+from padfuzz.outcome import Ending
+from padfuzz.run import spec
+from padfuzz.run.runner import Runner
+
+pytestmark = pytest.mark.slow
+
+KEEP = (0, 0)
+LEGACY = {"exporter": "legacy"}
+
+
+def image(mode="constant", **fields):
+    """Unequal sizes and pads, so that an adapter that mixes up axes or sides is caught."""
+    return Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 0)), mode, **fields)
+
+
+def conv(mode, window, pads, **fields):
+    shape = (1, 2, 3, 4, 5)[: 2 + len(window)]
+    return Case(shape, (KEEP, KEEP, *pads), mode, route="conv", window=window, **fields)
+
+
+EVERY_MODE = [image(value=7), image("edge"), image("reflect"), image("wrap")]
+MLIR = [
+    *EVERY_MODE[:3],
+    *(image(dtype=dtype, value=1) for dtype in ("float16", "int64", "uint8", "bool")),
+    image(dtype="float64", value=0.1, data=(0.1, 1e300)),
+    image(value=7, options={"opset": "10"}),
+    image(value=7, options={"pads": "input"}),
+]
+SOUND = {
+    "torch-compile": [
+        *EVERY_MODE,
+        image("reflect", route="gradient"),
+        image("edge", dtype="bfloat16", layout="channels-last"),
+        image(value=float("nan"), options={"shapes": "dynamic"}),
+    ],
+    "torch-onnx-export": [
+        *EVERY_MODE,
+        image(dtype="int32", value=7, options=LEGACY),
+        *(image(mode, options=LEGACY) for mode in ("edge", "reflect", "wrap")),
+    ],
+    "libtorch": [
+        *EVERY_MODE,
+        image("reflect", dtype="bfloat16", layout="transposed"),
+        image(route="module", value=7),
+        *(image(mode, route="module") for mode in ("constant", "edge", "reflect")),
+        conv("constant", (2,), [(1, 1)]),
+        conv("wrap", (2, 3), [(1, 1), (2, 2)]),
+        conv("edge", (1, 2, 3), [(1, 1), KEEP, (2, 2)]),
+        conv("reflect", (2, 2), [(0, 1), (0, 1)], options={"padding": "same"}),
+    ],
+    "torch-mlir": MLIR,
+    "iree": MLIR,
+    "wonnx": [
+        Case((2, 3), [(1, 1), (2, 1)], options=options)
+        for options in ({}, {"opset": "10"}, {"opset": "11", "shapes": "dynamic"})
+    ],
+    "onnxruntime-webgpu": [*EVERY_MODE, image(dtype="int32", value=7)],
+}
+WRAP_HEIGHT = Case((1, 3, 3), [KEEP, (1, 1), KEEP], "wrap")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def software_vulkan():
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux" and "VK_DRIVER_FILES" not in os.environ:
+            script = Path(__file__).with_name("lavapipe.sh")
+            driver = subprocess.check_output(["sh", script], text=True)
+            patch.setenv("VK_DRIVER_FILES", driver.strip())
+        yield
+
+
+def trial(backend, case, timeout=None):
+    with Runner(spec.parse(backend), timeout=timeout) as runner:
+        return runner.trial(case)
+
+
+@pytest.mark.parametrize("backend", SOUND)
+def test_sound_cases_match_the_oracle(backend):
+    with Runner(spec.parse(backend)) as runner:
+        for done in runner.trials(SOUND[backend]):
+            assert (done.kind, done.outcome.ending) == (None, Ending.OK), done
+
+
+@pytest.mark.parametrize("backend", SOUND)
+def test_script_runs_without_padfuzz(backend, tmp_path):
+    case = SOUND[backend][0]
+    with Runner(spec.parse(backend)) as runner:
+        source, _ = runner.describe(case)
+    parts = (
+        "import numpy as np",
+        source.imports,
+        f"x = {literal(case.input())}",
+        source.setup,
+        source.load,
+        source.call,
+        "print(y.shape)",
+    )
+    script = "\n".join(filter(None, parts))
+    assert "padfuzz" not in script
+    assert len(script.splitlines()) <= 20
+    path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
+    env = {**os.environ, "PATH": path, "TORCH_EXTENSIONS_DIR": str(tmp_path)}
+    env["ORT_DISABLE_TELEMETRY"] = "1"
+    printed = subprocess.check_output([sys.executable, "-I", "-c", script], text=True, env=env)
+    assert printed.splitlines()[-1] == str(case.padded_shape)
+
+
+def test_legacy_exporter_turns_a_wrap_crop_into_an_empty_tensor():
+    case = Case((1, 1, 3), [KEEP, KEEP, (-1, 0)], "wrap", options=LEGACY)
+    done = trial("torch-onnx-export", case)
+    assert done.kind is Kind.WRONG_SHAPE
+    assert 0 in done.outcome.y.shape
+
+
+def test_exporter_is_not_blamed_for_what_the_runtime_refuses():
+    case = Case((0, 2, 3), [KEEP, KEEP, (1, 1)], "wrap")
+    assert trial("onnxruntime", case).kind is Kind.REFUSED
+    assert trial("torch-onnx-export", case).outcome.ending is Ending.UNSUPPORTED
+
+
+@pytest.mark.parametrize("backend", ["torch-mlir", "iree"])
+def test_wrap_never_compiles(backend):
+    assert trial(backend, WRAP_HEIGHT, timeout=5).kind is Kind.HANG
+
+
+def test_a_failed_check_in_torch_mlir_is_a_refusal():
+    case = Case((3, 4, 2), [KEEP, (2, 0), (3, 0)], "reflect")
+    done = trial("torch-mlir", case)
+    assert (done.kind, done.outcome.ending) == (None, Ending.REFUSED)
+
+
+def test_iree_of_2024_lowers_wrap_to_constant():
+    done = trial("iree==20240621.931", Case((1, 3, 4, 5), [(1, 1)] * 4, "wrap"))
+    assert done.kind is Kind.WRONG_VALUES
+    assert not done.outcome.y.array()[0].any()
+
+
+def test_wonnx_drops_data():
+    done = trial("wonnx", Case((5,), [(0, 2)]))
+    assert done.kind is Kind.WRONG_VALUES
+    assert done.outcome.y.array().tolist() == [1, 2, 3, 4, 0, 0, 0]
+
+
+def test_libtorch_swaps_the_axes_of_same_padding():
+    case = conv("wrap", (1, 3), [KEEP, (1, 1)], options={"padding": "same"})
+    assert trial("libtorch", case).kind is Kind.WRONG_SHAPE
+    assert trial("torch-cpu", case).passed
+
+
+def test_libtorch_without_a_compiler_is_unavailable_and_caches_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CXX", "false")
+    with pytest.raises(BackendUnavailable, match="does not build"):
+        Runner(spec.parse("libtorch"))
+    assert not list((tmp_path / "padfuzz" / "libtorch").iterdir())
+
+
+def test_torch_compile_never_runs_eagerly(monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    with pytest.raises(BackendUnavailable, match="eagerly"):
+        Runner(spec.parse("torch-compile"))
+
+
+@pytest.mark.parametrize("backend", ["wonnx", "onnxruntime-webgpu"])
+def test_no_driver_means_unavailable(backend, tmp_path, monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "absent.json"))
+    monkeypatch.setenv("WGPU_BACKEND", "vulkan")
+    with pytest.raises(BackendUnavailable):
+        Runner(spec.parse(backend))
