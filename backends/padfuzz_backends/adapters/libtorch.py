@@ -16,9 +16,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import ML_DTYPES
-from ..source import bits_dtype, weights
+from ..adapter import About, Job, Script, Unavailable, Unsupported
+from ..source import weights
+from .torch_derived import Derived, views
 from .torch_spelling import CONTRACT, MODE_NAMES, MODULE_NAMES, conv_padding, fill_value, pad_tuple
 
 _HEADERS = "https://github.com/pytorch/pytorch/tree/main/torch/csrc/api/include/torch/nn"
@@ -55,7 +55,7 @@ def _functions() -> dict[str, str]:
 FUNCTIONS = _functions()
 
 
-class Libtorch(Adapter):
+class Libtorch(Derived):
     contract = replace(
         CONTRACT,
         source=f"{_HEADERS} and {CONTRACT.source}",
@@ -65,27 +65,23 @@ class Libtorch(Adapter):
     )
 
     def open(self) -> About:
-        import torch
+        about = super().open()
         from torch.utils import cpp_extension
 
-        version = str(torch.__version__)
-        driver = _load_driver(version, cpp_extension.load_inline)
+        driver = _load_driver(about.version, cpp_extension.load_inline)
         cpp_extension.load_inline = lambda *args, **kwargs: driver
-        return About(version, "cpu", "libtorch", "pytorch")
+        return replace(about, library="libtorch")
 
-    def script(self, job: Job) -> Script:
+    def spell(self, job: Job) -> Script:
         name, operands, args = _conv(job) if job.route == "conv" else _pad(job)
-        bits = job.dtype in ML_DTYPES
-        into, back = (
-            f".view(torch.{d})" if bits else "" for d in (job.dtype, bits_dtype(job.dtype))
-        )
+        into, back = views(job)
         return Script(
             "import torch\nfrom torch.utils.cpp_extension import load_inline",
             f"y = cpp.{name}(t, {operands}){back}.numpy()",
             args,
             load=f"t = torch.from_numpy(x){into}",
             setup=f'cpp = load_inline("{name}", """{FUNCTIONS[name]}""", functions=["{name}"])',
-            bits=bits,
+            bits=bool(into),
             expose="torch.use_deterministic_algorithms(True)  # fills new tensors with NaN",
         )
 

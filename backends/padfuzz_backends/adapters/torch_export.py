@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
+from ..adapter import About, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES
-from . import onnx_graph
-from .torch_compile import functional_pad
+from . import onnx_graph, torch_history
+from .torch_derived import Derived, functional_pad
 from .torch_spelling import CONTRACT
 
 _IMPORTS = "import io\nimport onnxruntime as ort\nimport torch\nimport torch.nn.functional as F"
@@ -28,7 +28,8 @@ session = ort.InferenceSession(model, options, providers=['CPUExecutionProvider'
 y = session.run(None, dict(x=x) if session.get_inputs() else dict())[0]"""
 
 
-class Exporter(Adapter):
+class Exporter(Derived):
+    oldest = (2, 4)
     contract = replace(
         CONTRACT,
         source=f"{CONTRACT.source} and https://docs.pytorch.org/docs/stable/onnx",
@@ -44,19 +45,21 @@ class Exporter(Adapter):
 
     def open(self) -> About:
         import onnxruntime as ort
-        import torch
 
-        for package in ("onnx", "onnxscript"):  # torch imports them only in mid-export
-            if not importlib.util.find_spec(package):
-                raise Unavailable(f"the exporters need {package}")
+        about = super().open()
+        # torch imports these only in mid-export, where a missing one would look like a refusal.
+        importlib.import_module("onnx")
+        if torch_history.installed() < (2, 6):  # the manual offers dynamo=True from 2.6 on
+            options = {**self.contract.options, "exporter": ("legacy",)}
+            self.contract = replace(self.contract, options=options)
+        elif not importlib.util.find_spec("onnxscript"):
+            raise Unavailable("the default exporter needs onnxscript")
         ort.set_default_logger_severity(4)
         # A sound model for which ONNX Runtime has no kernel says nothing about the exporter.
         self.declines = (ort.capi.onnxruntime_pybind11_state.NotImplemented,)
-        return About(
-            str(torch.__version__), f"cpu (onnxruntime {ort.__version__})", "torch", "pytorch"
-        )
+        return replace(about, device=f"cpu (onnxruntime {ort.__version__})")
 
-    def script(self, job: Job) -> Script:
+    def spell(self, job: Job) -> Script:
         pad, args = functional_pad(job)
         legacy = job.options["exporter"] == "legacy"
         if legacy and job.dtype in ("uint16", "uint32", "uint64"):
