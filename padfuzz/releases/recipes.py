@@ -19,7 +19,8 @@ class Recipe:
     cpu_torch: bool = False  # torch is used, but none of its CUDA
 
 
-_TORCH = Recipe("import torch; torch.zeros(1).numpy()", cpu_torch=True)
+# Many releases of torch use setuptools without requiring it.
+_TORCH = Recipe("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
 _ONNXRUNTIME = Recipe("import onnx, onnxruntime", ("onnx",))
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
 _RECIPES = {
@@ -28,11 +29,14 @@ _RECIPES = {
     "torch-cpu": _TORCH,
     "torch-mps": _TORCH,
     "torch-directml": _TORCH,
-    "torch-cuda": replace(_TORCH, companions=("torch!={}+cpu",), cpu_torch=False),
-    "torch-compile": replace(_TORCH, companions=("setuptools",)),
+    "torch-cuda": replace(_TORCH, companions=("setuptools", "torch!={}+cpu"), cpu_torch=False),
+    "torch-compile": _TORCH,
     "libtorch": replace(_TORCH, companions=("setuptools", "ninja")),
     "torch-onnx-export": Recipe(
-        f"{_TORCH.probe}; {_ONNXRUNTIME.probe}", ("onnx", "onnxruntime"), ("onnxscript",), True
+        f"{_TORCH.probe}; {_ONNXRUNTIME.probe}",
+        ("setuptools", "onnx", "onnxruntime"),
+        ("onnxscript",),
+        cpu_torch=True,
     ),
     "onnxruntime": _ONNXRUNTIME,
     "onnxruntime-cuda": Recipe("import onnx", ("onnx",)),  # its own import may need the driver
@@ -42,7 +46,7 @@ _RECIPES = {
     "wonnx": Recipe("import onnx, wonnx", ("onnx",)),
     "jax": _JAX,
     "jax-cuda": replace(_JAX, companions=("jax[cuda12]",)),
-    "torch-mlir": Recipe("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), True),
+    "torch-mlir": Recipe("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), cpu_torch=True),
     "iree": Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}")),
 }
 _DATED_IREE = replace(_RECIPES["iree"], companions=("onnx==1.16.2", "numpy<2", "iree-runtime=={}"))

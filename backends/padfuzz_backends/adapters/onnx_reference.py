@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from dataclasses import replace
 
+import numpy as np
+
 from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import ML_DTYPES, Contract
 from . import onnx_graph
@@ -46,6 +48,8 @@ class Reference(Adapter):
                 raise Unsupported("inference gives sizes, not whether there is a cell to copy")
             args = {"model": graph.model}
             return Script("import onnx", _INFER, args, note=graph.text, model=graph.model)
+        if release(np.__version__) < (2, 0) and _repeats(job):
+            raise Unsupported("the evaluator leaves this to numpy.pad, which is wrong in NumPy 1")
         return Script(
             "from onnx.reference import ReferenceEvaluator",
             f"y = evaluator.run(None, {onnx_graph.feed_source(graph)})[0]",
@@ -54,3 +58,11 @@ class Reference(Adapter):
             note=graph.text,
             model=graph.model,
         )
+
+
+def _repeats(job: Job) -> bool:
+    """Whether a pad needs more than one copy of its axis."""
+    if job.mode not in ("wrap", "reflect"):
+        return False
+    spare = job.mode == "reflect"
+    return any(0 < n < max(pair) + spare for n, pair in zip(job.shape, job.pads))
