@@ -43,4 +43,5 @@ class Outcome:
     modified: bool = False  # the input changed
     unwritten: bool = False  # the output follows the poison in memory
     slip: bool = False  # refused by an indexing accident, not by a check
+    runaway: bool = False  # killed for its memory
     tag: str = ""

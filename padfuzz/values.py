@@ -99,13 +99,18 @@ def specials(dtype: str) -> tuple[Scalar, ...]:
     return held([0, -1, 1, *past, -past[-1], *limits], dtype)
 
 
+def ramp_period(dtype: str) -> int | None:
+    """After how many cells a ramp starts again, if the dtype is too narrow to go on."""
+    return _PERIODS.get(dtype)
+
+
 def ramp_source(size: int, dtype: str, data: str, period: int | None = None) -> str:
     """Source for `size` values that name their position. repro.py prints it for large inputs."""
     cells = f"np.arange({size})"
     if dtype == "bool":
         # Irregular, so that a shifted or mirrored copy differs.
         return f"{cells} ** 2 % 11 {'<' if data == 'ramp' else '>='} 4"
-    period = period or _PERIODS.get(dtype)
+    period = period or ramp_period(dtype)
     cells = f"({cells} % {period} + 1)" if period and size > period else f"({cells} + 1)"
     if family(dtype) == "complex":
         cells += " * (1 + 2j)"

@@ -1,0 +1,1 @@
+"""The jobs: fuzz, replay, check and bisect. They yield events and never print."""

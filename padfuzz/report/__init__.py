@@ -1,0 +1,1 @@
+"""What users read: prose, grids, repro scripts, and the terminal, Markdown, HTML and XML forms."""

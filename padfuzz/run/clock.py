@@ -11,7 +11,7 @@ class OutOfTime(Exception):
 class Clock:
     """Work ends at `deadline`. Confirming what was found may go on for `GRACE` seconds more."""
 
-    GRACE = 4.0
+    GRACE = 3.5
 
     def __init__(self, seconds: float = math.inf) -> None:
         self.deadline = time.monotonic() + seconds

@@ -59,6 +59,10 @@ class Runner:
     def close(self) -> None:
         self._worker.close()
 
+    @property
+    def memory_limit(self) -> float:
+        return self._worker.memory_limit
+
     def fresh(self) -> "Runner":
         """A new runner for the same backend, which may work into the grace period."""
         twin = Runner(self.spec, self.clock, self.timeout, overtime=Clock.GRACE)

@@ -80,7 +80,7 @@ class Worker:
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         own = python == sys.executable
         self._child.send({"target": spec.target, "path": sys.path[1:] if own else []})
-        self._limit = math.inf
+        self.memory_limit = math.inf
         reply = self._wait(_START_SECONDS)
         if isinstance(reply, Outcome):
             raise BackendUnavailable(f"its worker {' '.join(reply.message.splitlines()[:2])}")
@@ -92,7 +92,7 @@ class Worker:
             raise BackendUnavailable(details[0])
         self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
         self._baseline = self._child.memory()
-        self._limit = self._baseline + _RUNAWAY_BYTES[self.contract.pace]
+        self.memory_limit = self._baseline + _RUNAWAY_BYTES[self.contract.pace]
         self._weighed = time.monotonic()
 
     def run(
@@ -149,24 +149,27 @@ class Worker:
                 self._check()
                 if time.monotonic() - start < _POLL:
                     continue
-                if self._child.memory() > self._limit:
+                if self._child.memory() > self.memory_limit:
                     allowed = _RUNAWAY_BYTES[self.contract.pace] // _MIB
-                    return self._end(Ending.CRASH, f"allocated more than {allowed} MiB")
+                    self.close()
+                    return Outcome(Ending.CRASH, f"allocated over {allowed} MiB", runaway=True)
                 if time.monotonic() - start > seconds:
-                    return self._end(Ending.HANG, f"gave no answer in {seconds:.3g} s")
+                    self.close()
+                    return Outcome(Ending.HANG, f"gave no answer in {seconds:.3g} s")
             return frames
         except EOFError:
-            return self._end(Ending.CRASH, describe_exit(self._child.exit_status(2)))
+            return self._crashed()
         except BaseException:
             self.close()
             raise
 
-    def _end(self, ending: Ending, why: str) -> Outcome:
+    def _crashed(self) -> Outcome:
+        how = describe_exit(self._child.exit_status(2))
         self.close()
         log = self._child.log().split("\nExtension modules:")[0]
         # The worker's own frames in a fault handler's trace say nothing about the library.
-        lines = [line for line in log.splitlines() if "padfuzz_backends" not in line]
-        return Outcome(ending, "\n".join([why, *lines[-12:]]).strip() if ending != "hang" else why)
+        lines = [line for line in log.splitlines() if line and "padfuzz_backends" not in line]
+        return Outcome(Ending.CRASH, "\n".join([how, *lines[-12:]]))
 
 
 def _fields(case: Case) -> tuple[Any, ...]:

@@ -1,0 +1,148 @@
+"""The jobs, as functions. Each writes a run folder and returns the Run; none prints.
+
+They raise BadInput where the command line exits with 2, and PadfuzzError where it exits with 3
+before anything has run. All else is in `Run.exit_status`.
+"""
+
+import contextlib
+import math
+import os
+import random
+import threading
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+import psutil
+
+from .campaign import fuzz as fuzzing
+from .campaign import replay as replaying
+from .campaign.events import Event
+from .campaign.session import Listener, choose, drive, positive, silent
+from .case import Case
+from .errors import BadInput
+from .finding import Entry
+from .result import Problem, Run
+from .store import corpus as corpora
+from .store import runfolder, spelling
+from .store.casefile import MAX_CELLS
+from .store.runfolder import RunFolder
+
+PathLike = str | os.PathLike[str]
+Duration = str | float  # "90s", "10m", "8h", or seconds
+
+
+def fuzz(
+    backends: Sequence[str] = (),
+    *,
+    time: Duration | None = None,
+    cases: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    timeout: Duration | None = None,
+    out: PathLike | None = None,
+    corpus: PathLike | None = "corpus",
+    resume: bool = False,
+    scheduler: str | None = None,
+    max_cells: int = MAX_CELLS,
+    _listener: Listener = silent,
+) -> Run:
+    """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
+
+    With no `backends`, every available one of the default set runs.
+    """
+    positive("cases", cases)
+    positive("jobs", jobs)
+    seconds = _seconds("time", time) or (math.inf if cases else 60)
+    specs, named = choose(backends)
+    known = corpora.read([Path(corpus)] if corpus and Path(corpus).exists() else [], max_cells)
+    plan = fuzzing.Plan(specs, named, seconds, cases, _seconds("timeout", timeout), known.entries)
+    path = Path(out) if out else runfolder.latest() if resume else None
+    resumed = bool(resume and path and (path / "run.json").exists())
+    run = _reopened(path) if path and resumed else Run()
+    run.seed = next(s for s in (seed, run.seed, random.randrange(10**6)) if s is not None)
+    run.problems = [Problem(2, error) for error in known.errors]
+    if resume and not resumed:
+        run.notes.append("There was no run to resume, so this one started afresh.")
+
+    def job(stop: threading.Event) -> Generator[Event, None, None]:
+        with contextlib.ExitStack() as stack:
+            machines: fuzzing.Machines = fuzzing.ThisMachine(jobs or _cores())
+            if scheduler:
+                from .campaign.cluster import connect
+
+                machines = stack.enter_context(connect(scheduler, jobs))
+            yield from fuzzing.Campaign(run, plan, machines, stop).events()
+
+    return drive(RunFolder(run, path, keep=resumed), job, _listener, () if scheduler else specs)
+
+
+def replay(
+    paths: Sequence[PathLike] = (),
+    backends: Sequence[str] = (),
+    *,
+    builtin: bool = False,
+    strict: bool = False,
+    timeout: Duration | None = None,
+    out: PathLike | None = None,
+    max_cells: int = MAX_CELLS,
+    _listener: Listener = silent,
+) -> Run:
+    """Run corpus files and folders, by default ./corpus. `builtin` adds padfuzz's own corpus."""
+    corpus = corpora.gather(
+        [paths] if isinstance(paths, str | os.PathLike) else paths, builtin, max_cells
+    )
+    run = Run(command="replay", strict=strict, problems=[Problem(2, e) for e in corpus.errors])
+    return _run_entries(run, corpus.entries, backends, timeout, out, _listener)
+
+
+def check(
+    cases: Case | Sequence[Case],
+    backends: Sequence[str] = (),
+    *,
+    timeout: Duration | None = None,
+    out: PathLike | None = None,
+) -> Run:
+    """Run cases as they are on every backend. `Run.results` has a row for each pair."""
+    listed = [cases] if isinstance(cases, Case) else cases
+    entries = [Entry(f"case {number}", case) for number, case in enumerate(listed, 1)]
+    return _run_entries(Run(command="check"), entries, backends, timeout, out)
+
+
+def minimise(
+    case: Case, backend: str, *, timeout: Duration | None = None, out: PathLike | None = None
+) -> Run:
+    """Shrink a failing case. The run's first finding is its fault; a passing case gives none."""
+    return _run_entries(Run(command="minimise"), [Entry("case", case)], [backend], timeout, out)
+
+
+def _run_entries(
+    run: Run,
+    entries: Sequence[Entry],
+    backends: Sequence[str],
+    timeout: Duration | None,
+    out: PathLike | None,
+    listener: Listener = silent,
+) -> Run:
+    specs, named = choose(backends)
+    plan = replaying.Plan(
+        specs, named, entries, _seconds("timeout", timeout), run.command != "check"
+    )
+    folder = RunFolder(run, Path(out) if out else None)
+    return drive(folder, lambda stop: replaying.events(run, plan, stop), listener, specs)
+
+
+def _seconds(name: str, given: Duration | None) -> float | None:
+    return None if given is None else spelling.seconds(f"--{name}", given)
+
+
+def _reopened(folder: Path) -> Run:
+    run = runfolder.load_run(folder)
+    if run.command != "fuzz":
+        raise BadInput(f"{folder} holds a {run.command} run; only a fuzz run can be resumed")
+    run.state, run.suspects, run.unavailable = "running", [], {}
+    return run
+
+
+def _cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1

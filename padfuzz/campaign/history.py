@@ -1,0 +1,101 @@
+"""Bisect: run one case on the releases in a range, to find where its fault came or went."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Generator
+from dataclasses import asdict, dataclass
+
+from ..case import Case
+from ..errors import BackendUnavailable, BadInput
+from ..judge import Kind, Trial
+from ..releases import index
+from ..releases.bisect import Conclusion, Verdict, bisect
+from ..report.grids import brief
+from ..result import Backend, Problem, Run
+from ..run import spec
+from ..run.runner import Runner
+from ..triage.cause import symptom
+from ..triage.damage import digest
+from ..triage.triage import Triage
+from .events import Event, Found, Notice
+from .session import Listener
+
+# Stray memory may or may not hold the poison, so these are one symptom here.
+_STRAY = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+
+
+@dataclass
+class History:
+    run: Run
+    case: Case
+    backend: str
+    timeout: float | None
+    listener: Listener
+    fault: Trial | None = None  # as the first bad release that was tried shows it
+
+    def events(self, first: str, last: str, stop: threading.Event) -> Generator[Event, None, None]:
+        start, run = time.monotonic(), self.run
+        if spec.parse(self.backend).label != spec.parse(f"{self.backend}=={first}").name:
+            raise BadInput(f"bisect takes a library's backend name alone, not {self.backend!r}")
+        self._stop, self._tally = stop, Backend(name=self.backend)
+        answer = bisect(index.between(self.backend, first, last), self._judge)
+        run.releases = {release: str(verdict) for release, verdict in answer.verdicts.items()}
+        run.notes.append(str(answer))
+        run.backends[self.backend] = self._tally
+        if answer.conclusion is Conclusion.UNDECIDED:
+            run.problems.append(Problem(3, f"cannot bisect. {answer}"))
+        if bad := [release for release, verdict in run.releases.items() if verdict == Verdict.BAD]:
+            yield from self._report(bad[-1], str(answer))
+        run.seconds = round(time.monotonic() - start, 1)
+
+    def _judge(self, release: str) -> Verdict:
+        try:
+            with self._open(release) as runner:
+                trials = runner.trials([self.case] * (3 if runner.contract.pace == "fast" else 1))
+                vars(self._tally).update(asdict(runner.environment))
+        except BackendUnavailable as why:
+            return self._say(release, Verdict.SKIPPED, str(why))
+        trial = next((trial for trial in trials if trial.kind), trials[0])
+        self._tally.count(trial)
+        if trial.passed:
+            return self._say(release, Verdict.GOOD, brief(trial))
+        if trial.kind and _same(self.fault or trial, trial):
+            self.fault = self.fault or trial
+            return self._say(release, Verdict.BAD, f"{trial.kind}: {brief(trial)}")
+        other = "another fault, " if trial.kind else ""
+        return self._say(release, Verdict.SKIPPED, other + brief(trial))
+
+    def _say(self, release: str, verdict: Verdict, why: str) -> Verdict:
+        self.run.releases[release] = str(verdict)
+        self._tell(f"{self.backend} {release}: {verdict} ({why})")
+        return verdict
+
+    def _tell(self, text: str) -> None:
+        self.listener(self.run, Notice(text))
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+
+    def _open(self, release: str) -> Runner:
+        return Runner(spec.parse(f"{self.backend}=={release}"), None, self.timeout, self._tell)
+
+    def _report(self, release: str, answer: str) -> Generator[Event, None, None]:
+        with contextlib.suppress(BackendUnavailable), self._open(release) as runner:
+            vars(self._tally).update(asdict(runner.environment))
+            trial = runner.trial(self.case)
+            finding = Triage(runner).investigate(trial, shrink=False)[1] if trial.kind else None
+            if finding:
+                tried = ", ".join(
+                    f"{name} {verdict}" for name, verdict in self.run.releases.items()
+                )
+                finding.backend, finding.history = self.backend, f"{answer} Tried: {tried}."
+                self.run.findings.append(finding)
+                yield Found(finding)
+
+
+def _same(fault: Trial, other: Trial) -> bool:
+    if fault.kind in _STRAY and other.kind in _STRAY:
+        return len({digest(fault), digest(other)} - {""}) < 2
+    shapes = {trial.outcome.y.shape for trial in (fault, other) if trial.outcome.y}
+    refusals = fault.kind is other.kind is Kind.REFUSED  # exception types get renamed
+    return refusals or (symptom(fault) == symptom(other) and len(shapes) < 2)

@@ -1,0 +1,131 @@
+"""A lane searches one backend, a shard at a time, at that backend's own pace."""
+
+import contextlib
+import itertools
+import time
+from collections import Counter
+
+from ..case import Case
+from ..finding import Entry, Status
+from ..generate.stream import Stream
+from ..judge import FATAL, Kind, Trial
+from ..outcome import Ending
+from ..run.clock import Clock, OutOfTime
+from ..run.runner import Runner
+from ..triage.review import on_record, review
+from ..triage.triage import Triage
+from .agreement import opinion
+from .shard import Docket, Setup, Shard, Yield
+
+_BATCH = {"fast": 200, "medium": 4, "slow": 1}
+_HASTE = 0.7  # seconds before a case on a fast backend is suspected of hanging
+_OVERLAP_BATCHES = 5  # between looks at leads that a known fault may have spoilt
+
+
+class Lane:
+    """What it does depends on the seed and on counts, never on where a shard happens to end."""
+
+    def __init__(self, runner: Runner, setup: Setup) -> None:
+        self.runner, self._parents = runner, setup.parents
+        runner.haste = _HASTE
+        self._triage = Triage(runner, setup.salt)
+        self._stream = Stream(runner.contract, setup.seed, setup.position)
+        self._cases = iter(self._stream)
+        self._waiting: list[Case] = []
+        self._calm = 0  # batches since the last investigation
+        self._last_looks = 20
+
+    def work(self, shard: Shard) -> Yield:
+        done, triage = Yield(), self._triage
+        docket = shard.docket or Docket([])
+        triage.causes, triage.leads = shard.causes, docket.leads
+        triage.sightings, triage.unconfirmed = done.sightings, done.unconfirmed = Counter(), []
+        until = time.monotonic() + shard.seconds
+        with contextlib.suppress(OutOfTime):
+            self._answer(shard.questions, done)
+            while not done.findings:
+                if shard.docket and self._settle(docket, done, last=not shard.seconds):
+                    if shard.seconds and time.monotonic() >= until:
+                        break
+                    continue
+                left = _BATCH[self.runner.contract.pace]
+                if shard.cases is not None:
+                    left = min(left, shard.cases - done.tally.attempted)
+                if not left or time.monotonic() >= until:
+                    break
+                self._search(left, done)
+                if not shard.docket and any(lead.kind in FATAL for lead in triage.leads):
+                    break  # it would only hit the same fault again
+        done.causes, done.docket = triage.causes, Docket(docket.entries, triage.leads)
+        done.position = self._stream.position
+        return done
+
+    def _answer(self, questions: dict[str, Case], done: Yield) -> None:
+        self.runner.overtime = Clock.GRACE + 0.5
+        try:
+            for name, case in questions.items():
+                done.answers[name] = "not run"
+                if not any(cause.fatal and cause.covers(case) for cause in self._triage.causes):
+                    done.answers[name] = opinion(self._retried(self.runner.trial(case)))
+        finally:
+            self.runner.overtime = 0
+
+    def _settle(self, docket: Docket, done: Yield, last: bool) -> bool:
+        """Deal with one item of the docket, if one is due."""
+        triage = self._triage
+        if docket.entries:
+            self._review(*docket.entries[0], done)
+            del docket.entries[0]
+            return True
+        self._last_looks -= last
+        patient = self._last_looks > 0 and self.runner.clock.left() > 0
+        lead = triage.next_lead(overlapping=patient if last else self._calm >= _OVERLAP_BATCHES)
+        if lead is None:
+            return False
+        _, finding = triage.investigate(lead)
+        done.findings += [finding] if finding else []
+        self._calm = 0
+        return True
+
+    def _review(self, entry: Entry, resumed: Status | None, done: Yield) -> None:
+        assert entry.known is not None
+        if not on_record(entry, self.runner):
+            return
+        _, finding = review(self._triage, entry)
+        if finding and not resumed:
+            done.findings.append(finding)
+        if finding and finding.status is Status.KNOWN and not resumed:
+            for trial in self.runner.trials(entry.known.passes):
+                if self._retried(trial).kind:
+                    self._triage.note(trial)
+
+    def _search(self, count: int, done: Yield) -> None:
+        triage, steering = self._triage, self._stream.steering
+        self._stream.parents = [*self._parents, *(cause.case for cause in triage.causes)]
+        drawn = self._waiting + list(
+            itertools.islice(self._cases, max(count - len(self._waiting), 0))
+        )
+        costly = [cause for cause in triage.causes if cause.costly and not cause.flaky]
+        cases = [
+            case
+            for turn, case in enumerate(drawn[:count], self._calm)
+            # A wrong answer is cheap enough to sample, in case another fault lies under it.
+            if not any(c.covers(case) and (c.fatal or turn % 8) for c in costly)
+        ]
+        done.tally.skipped += len(drawn[:count]) - len(cases)
+        trials = self.runner.some(cases)
+        self._waiting = cases[len(trials) :] + drawn[count:]
+        self._calm += 1
+        for trial in map(self._retried, trials):
+            case, ending = trial.case, trial.outcome.ending
+            done.tally.count(trial)
+            steering.note(case, ending is not Ending.UNSUPPORTED)
+            if ending is Ending.OK:
+                done.case_keys.append(hash(case))
+                done.geometry_keys.append(hash((case.shape, case.pads)))
+            if trial.kind:
+                triage.note(trial)
+
+    def _retried(self, trial: Trial) -> Trial:
+        """A busy machine or a cold compiler can stall one run, so a hang must repeat."""
+        return self.runner.trial(trial.case) if trial.kind is Kind.HANG else trial

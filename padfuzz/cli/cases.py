@@ -1,0 +1,117 @@
+"""padfuzz check, minimise and bisect: the commands that start from one case."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import api
+from ..campaign.history import History
+from ..campaign.session import Listener, drive
+from ..case import Case
+from ..errors import BadInput
+from ..finding import Entry
+from ..report.text import describe
+from ..result import Problem, Run
+from ..store import casefile, onnxfile, spelling
+from ..store.runfolder import RunFolder
+from .common import Backends, MaxCells, Out, Timeout, settings, watched
+
+File = Annotated[Path | None, Argument(metavar="[CASE.json | MODEL.onnx]")]
+Shape = Annotated[str | None, Option(metavar="1,3,4,4")]
+Mode = Annotated[str | None, Option(metavar="M", help="constant, reflect, edge, wrap, symmetric.")]
+Dtype = Annotated[str | None, Option(metavar="D", help="Default: float32.")]
+Value = Annotated[str | None, Option(metavar="V", help="The fill. Default: 0.")]
+Pads = Annotated[str | None, Option(metavar="0:0,1:2", help="before:after, for every axis.")]
+TorchPad = Annotated[str | None, Option(metavar="1,2", help="In pairs, last axis first.")]
+OnnxPads = Annotated[str | None, Option(metavar="0,1,0,2", help="All befores, then all afters.")]
+
+
+def _command(name: str, doc: str) -> Callable[..., int]:
+    def command(
+        file: File = None,
+        shape: Shape = None,
+        mode: Mode = None,
+        dtype: Dtype = None,
+        value: Value = None,
+        pads: Pads = None,
+        torch_pad: TorchPad = None,
+        onnx_pads: OnnxPads = None,
+        backend: Backends = None,
+        timeout: Timeout = None,
+        out: Out = None,
+        max_cells: MaxCells = None,
+    ) -> int:
+        given = settings()
+        run, limit = Run(command=name), max_cells or given.max_cells
+        orders = {"--pads": pads, "--torch-pad": torch_pad, "--onnx-pads": onnx_pads}
+        if file is None:
+            case = casefile.check_size(_from_flags(shape, mode, dtype, value, orders), limit)
+            entries = [Entry(describe(case), case)]
+        elif any(flag is not None for flag in (shape, mode, dtype, value, *orders.values())):
+            raise BadInput(f"give either the file {str(file)!r} or a case in flags, not both")
+        else:
+            entries = _from_file(file, limit, run)
+        backends = backend or given.backends
+        if name == "minimise" and not backends:
+            raise BadInput("minimise needs the backend that fails: -b BACKEND")
+        seconds = given.timeout if timeout is None else timeout
+        return watched(functools.partial(api._run_entries, run, entries, backends, seconds, out))
+
+    command.__name__, command.__doc__ = name, doc
+    return command
+
+
+check = _command("check", "Run one case, or a model's Pad nodes, on all backends side by side.")
+minimise = _command("minimise", "Shrink a failing case, name its fault and write its repro.")
+
+
+def bisect(
+    file: Annotated[Path, Argument(metavar="CASE.json")],
+    backend: Annotated[str, Option("-b", "--backend", metavar="BACKEND")],
+    first: Annotated[str, Option("--from", metavar="VERSION")],
+    last: Annotated[str, Option("--to", metavar="VERSION")],
+    timeout: Timeout = None,
+    out: Out = None,
+    max_cells: MaxCells = None,
+) -> int:
+    """Find the first bad or the first fixed release."""
+    case = casefile.load_case(file, max_cells or settings().max_cells)
+    seconds = None if timeout is None else spelling.seconds("--timeout", timeout)
+
+    def job(listener: Listener) -> Run:
+        run = Run(command="bisect")
+        history = History(run, case, backend, seconds, listener)
+        return drive(RunFolder(run, out), functools.partial(history.events, first, last), listener)
+
+    return watched(job)
+
+
+def _from_file(file: Path, max_cells: int, run: Run) -> list[Entry]:
+    if file.suffix.lower() != ".onnx":
+        case = casefile.load_case(file / "case.json" if file.is_dir() else file, max_cells)
+        return [Entry(describe(case), case)]
+    model = onnxfile.read(file, max_cells)
+    run.notes += model.notes
+    run.problems += [Problem(2, error) for error in model.errors]
+    return [Entry(f"{entry.name}: {describe(entry.case)}", entry.case) for entry in model.entries]
+
+
+def _from_flags(
+    shape: str | None,
+    mode: str | None,
+    dtype: str | None,
+    value: str | None,
+    orders: dict[str, str | None],
+) -> Case:
+    given = {flag: text for flag, text in orders.items() if text is not None}
+    if shape is None or mode is None or len(given) != 1:
+        raise BadInput(
+            "give a case file, a model, or --shape and --mode with one of " + ", ".join(orders)
+        )
+    sizes, name = spelling.integers("--shape", shape), spelling.dtype(dtype or "float32")
+    Case((), (), dtype=name)  # names a bad dtype before the fill is read for it
+    fill = spelling.scalar("--value", value or "0", name)
+    return Case(sizes, spelling.pads(*given.popitem(), len(sizes)), spelling.mode(mode), name, fill)

@@ -1,0 +1,70 @@
+"""The options and the output that the commands share."""
+
+import contextlib
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from ..campaign.session import Listener
+from ..report import terminal
+from ..report.live import Watcher
+from ..report.text import printable
+from ..result import Run
+from ..store import settings as settings_file
+from ..store.settings import Settings
+
+Backends = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-b", "--backend", metavar="BACKEND",
+        help="A name, file.py:pad, pkg.module:pad, pad.wgsl, NAME@python or NAME==version. "
+        "Repeats, and takes commas. Default: all available.",
+    ),
+]  # fmt: skip
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder. Default: new, under reports/.")
+]
+Timeout = Annotated[
+    str | None,
+    typer.Option(metavar="10s", help="When one case counts as a hang. Default: per backend."),
+]
+MaxCells = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Refuse larger cases. Default: 16777216.")
+]
+CorpusFolder = Annotated[
+    Path | None, typer.Option("--corpus", metavar="DIR", help="Known faults. Default: ./corpus.")
+]
+
+
+def settings() -> Settings:
+    return settings_file.load(Path.cwd())
+
+
+def console() -> Console:
+    return Console(
+        width=None if sys.stdout.isatty() else shutil.get_terminal_size((120, 24)).columns
+    )
+
+
+def complain(message: str) -> None:
+    """One line, but for a shader compiler's message, which points at columns."""
+    head, compiler, rest = printable(message).partition("does not compile:\n")
+    print(f"padfuzz: {' '.join(head.splitlines())}{compiler}{rest}", file=sys.stderr)
+
+
+def watched(job: Callable[[Listener], Run]) -> int:
+    with contextlib.closing(Watcher(console())) as watcher:
+        run = job(watcher)
+    return shown(run)
+
+
+def shown(run: Run, every_card: bool = False) -> int:
+    terminal.show(console(), run, every_card)
+    for problem in run.problems:
+        complain(problem.text)
+    return run.exit_status

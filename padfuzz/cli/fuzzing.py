@@ -1,0 +1,75 @@
+"""padfuzz fuzz and padfuzz replay."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import api
+from .common import Backends, CorpusFolder, MaxCells, Out, Timeout, settings, watched
+
+
+def fuzz(
+    backend: Backends = None,
+    time: Annotated[str | None, Option(metavar="90s|10m|8h", help="Default: 60s.")] = None,
+    cases: Annotated[int | None, Option(metavar="N", help="Stop after N per backend.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="With --cases, repeats a run.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
+    timeout: Timeout = None,
+    out: Out = None,
+    corpus: CorpusFolder = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, or else the latest.")
+    ] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    max_cells: MaxCells = None,
+) -> int:
+    """Search for padding bugs, shrink them and save them."""
+    given = settings()
+    return watched(
+        lambda listener: api.fuzz(
+            backend or given.backends,
+            time=given.time if time is None and cases is None else time,
+            cases=cases,
+            seed=seed,
+            jobs=given.jobs if jobs is None else jobs,
+            timeout=given.timeout if timeout is None else timeout,
+            out=out,
+            corpus=corpus or given.corpus or "corpus",
+            resume=resume,
+            scheduler=scheduler,
+            max_cells=max_cells or given.max_cells,
+            _listener=listener,
+        )
+    )
+
+
+def replay(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PATH]...", help="Files or folders. Default: ./corpus."),
+    ] = None,
+    builtin: Annotated[
+        bool, Option("--builtin", help="Run the corpus that padfuzz ships.")
+    ] = False,
+    backend: Backends = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on fixed faults too.")] = False,
+    timeout: Timeout = None,
+    out: Out = None,
+    max_cells: MaxCells = None,
+) -> int:
+    """Run a corpus. Only a new or changed fault fails."""
+    given = settings()
+    chosen = bool(paths or builtin)
+    return watched(
+        lambda listener: api.replay(
+            (paths or []) if chosen else given.replay_paths(),
+            backend or given.backends,
+            builtin=builtin if chosen else given.builtin,
+            strict=strict or given.strict,
+            timeout=given.timeout if timeout is None else timeout,
+            out=out,
+            max_cells=max_cells or given.max_cells,
+            _listener=listener,
+        )
+    )

@@ -1,0 +1,53 @@
+"""padfuzz accept, report and merge: the commands that read saved runs."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..errors import BadInput
+from ..report import html, terminal
+from ..report.text import printable
+from ..store import corpus, files
+from ..store.merge import merged
+from ..store.runfolder import RunFolder, load_run
+from .common import CorpusFolder, Out, console, settings, shown
+
+Folder = Annotated[Path, Argument(metavar="RUN_DIR")]
+
+
+def accept(
+    folder: Folder,
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[FINDING_ID]...", help="Default: all.")
+    ] = None,
+    into: CorpusFolder = None,
+    link: Annotated[str, Option(metavar="URL", help="The upstream report.")] = "",
+) -> None:
+    """Record a run's findings in the corpus as known."""
+    if link.strip() and not re.fullmatch(r"https?://\S+", link.strip()):
+        raise BadInput(f"--link: {link!r} is not an http or https address")
+    target = into or settings().corpus or Path("corpus")
+    steps = corpus.accept(load_run(folder), ids or [], target, link.strip())
+    print(
+        printable(
+            "\n".join(f"{name}: {done}" for name, done in steps) or "The run has no findings."
+        )
+    )
+
+
+def report(folder: Folder) -> None:
+    """Show a saved run again."""
+    run = load_run(folder)
+    assert run.folder is not None
+    if not (run.folder / "report.html").exists():  # the run was killed before it wrote one
+        files.write(run.folder / "report.html", html.page(run))
+    terminal.show(console(), run, every_card=True)
+
+
+def merge(folders: Annotated[list[Path], Argument(metavar="RUN_DIR...")], out: Out = None) -> int:
+    """Merge run folders into one, with each finding once."""
+    run = merged([load_run(folder) for folder in dict.fromkeys(map(Path.resolve, folders))])
+    RunFolder(run, out).finish()
+    return shown(run)

@@ -1,0 +1,103 @@
+"""padfuzz backends and padfuzz cache: the commands about this machine."""
+
+import importlib.metadata
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from padfuzz_backends.registry import BUILTIN
+
+from ..campaign.opening import why_not
+from ..errors import BadInput, PadfuzzError
+from ..releases import cache as environments
+from ..report.terminal import table, text
+from ..report.text import one_line
+from ..run import spec
+from ..run.runner import Runner
+from .common import Backends, console
+
+cache = typer.Typer(help="List or clear the environments built for NAME==version.")
+
+
+def root(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        print(f"padfuzz {importlib.metadata.version('padfuzz')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+        raise typer.Exit(2)
+
+
+def backends(
+    backend: Backends = None,
+    as_json: Annotated[bool, Option("--json", help="As an object keyed by name.")] = False,
+) -> None:
+    """List each backend with its version and device, or why it is unavailable."""
+    specs = spec.parse_all(backend or [*BUILTIN, *spec.plugins()])
+    with ThreadPoolExecutor(4) as pool:
+        rows = dict(zip((one.label for one in specs), pool.map(_probe, specs)))
+    if as_json:
+        print(json.dumps(rows, indent=1))
+        return
+    grid = table("backend", "version", "device, or why it is unavailable")
+    for label, row in rows.items():
+        name = text(label + ("" if row["default"] else " *"), "bold" if row["available"] else "dim")
+        where = (
+            text(row["device"]) if row["available"] else text(one_line(str(row["reason"])), "dim")
+        )
+        grid.add_row(name, text(row["version"] or "unavailable"), where)
+    console().print(grid, text("* runs only when named with -b", "dim"))
+
+
+def _probe(one: spec.Spec) -> dict[str, object]:
+    row = {"name": one.label, "default": one.target in BUILTIN and BUILTIN[one.target].default}
+    try:
+        with Runner(one) as runner:
+            about, routes = runner.environment, runner.contract.routes
+    except PadfuzzError as why:
+        return {
+            **row,
+            "available": False,
+            "version": None,
+            "device": None,
+            "reason": why_not(one, str(why)),
+        }
+    return {
+        **row,
+        "available": True,
+        "version": about.version,
+        "device": about.device,
+        "routes": routes,
+    }
+
+
+@cache.command("list")
+def cache_list() -> None:
+    """Show the cached environments and their sizes."""
+    grid = table("backend", "MB", "", numbers=range(1, 2))
+    for slot in environments.entries():
+        state = "" if slot.ready else "unfinished"
+        grid.add_row(text(f"{slot.name}=={slot.release}"), f"{slot.size / 1e6:,.0f}", state)
+    console().print(grid if grid.rows else "The cache is empty.")
+    console().print(text(f"In {environments.root()}"), soft_wrap=True)
+
+
+@cache.command("clear")
+def cache_clear(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[BACKEND]...", help="Default: all.")
+    ] = None,
+) -> None:
+    """Remove cached environments: all, those of a backend, or one release."""
+    specs = spec.parse_all(names or [])
+    if odd := next((one for one in specs if one.target not in BUILTIN or one.python), None):
+        raise BadInput(f"{odd.label} has no cached environments")
+    chosen = [(one.name, one.release) for one in specs] or [("", "")]
+    removed = [size for name, release in chosen for _, size in environments.clear(name, release)]
+    print(f"Removed {len(removed)} environments, {sum(removed) / 1e6:,.0f} MB.")

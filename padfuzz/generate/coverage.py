@@ -1,0 +1,89 @@
+"""What a backend has been tried on, by route, mode, dtype and boundary class."""
+
+import functools
+import math
+from collections import Counter
+
+from .. import oracle
+from ..case import Case, Pads
+from ..oracle import Class
+
+# Each boundary class, with the class of the judging rules that it lies in.
+BOUNDARIES = {
+    "ordinary": Class.ORDINARY,
+    "empty": Class.ORDINARY,
+    "large": Class.ORDINARY,
+    "oversize": Class.OPEN,
+    "crop": Class.OPEN,
+    "mixed signs": Class.OPEN,
+    "crop past the axis": Class.OPEN,
+    "empty growth": Class.OPEN,
+    "invalid": Class.INVALID,
+}
+Cell = tuple[str, str, str, str]  # route, mode, dtype, boundary
+_SCALAR = Case((), ())
+
+
+def cell(case: Case) -> Cell:
+    return case.route, case.mode, case.dtype, boundary(case.shape, case.pads, case.mode)
+
+
+@functools.lru_cache(maxsize=8192)
+def boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
+    category = oracle.classify(_SCALAR._but(shape=shape, pads=pads, mode=mode))
+    if category is Class.INVALID:
+        return "invalid"
+    if category is Class.ORDINARY:
+        cells = math.prod([n + before + after for n, (before, after) in zip(shape, pads)])
+        return "empty" if 0 in shape else "large" if cells > 2**15 else "ordinary"
+    axes = list(zip(shape, pads))
+    if any(before * after < 0 and min(before, after) <= -n for n, (before, after) in axes):
+        return "crop past the axis"
+    if any(before * after < 0 for before, after in pads):
+        return "mixed signs"
+    if any(n and max(pair) > oracle.largest_pad(mode, n) for n, pair in axes):
+        return "oversize"
+    return "crop" if any(min(pair) < 0 for pair in pads) else "empty growth"
+
+
+class Steering:
+    """The counts that the generator steers by."""
+
+    _GIVE_UP = 30  # declined this often, and never taken
+
+    def __init__(self) -> None:
+        self.tried: Counter[tuple[object, ...]] = Counter()
+        self._declined: Counter[str] = Counter()
+        self._taken: set[str] = set()
+
+    def note(self, case: Case, supported: bool) -> None:
+        """A user's kernel has no contract, so what it supports is learnt from its answers."""
+        choices = (case.route, case.mode, case.dtype, case.layout)
+        if supported:
+            self._taken.update(choices)
+        else:
+            self._declined.update(choices)
+
+    def futile(self, choice: str) -> bool:
+        return choice not in self._taken and self._declined[choice] > self._GIVE_UP
+
+    def novelty(self, case: Case) -> float:
+        """Higher for a case that would try more that is untried."""
+        return sum(weight / (1 + self.tried[key]) for key, weight in _aspects(case))
+
+    def choose(self, case: Case) -> None:
+        self.tried.update(key for key, _ in _aspects(case))
+
+
+def _aspects(case: Case) -> list[tuple[tuple[object, ...], float]]:
+    route, mode, dtype, edge = cell(case)
+    weight = 6 if edge == "ordinary" else 2 if edge in ("crop", "mixed signs", "oversize") else 1
+    padded = tuple(any(pair) for pair in case.pads[-3:])
+    return [
+        ((route, mode, edge), 3 * weight),
+        ((mode, padded, len(case.shape)), sum(padded) / 2),
+        ((route, mode, dtype, edge), 0.2),
+        ((dtype,), 1),
+        ((case.layout, mode), 0.3),
+        *(((option, mode, edge), weight / len(case.options)) for option in case.options),
+    ]

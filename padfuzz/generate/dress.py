@@ -1,0 +1,147 @@
+"""Make a geometry into a case that a backend's contract covers."""
+
+import functools
+import math
+import random
+from collections.abc import Sequence
+
+from padfuzz_backends.contract import Contract
+
+from .. import values
+from ..case import LAYOUT_RANKS, OPERATOR_ROUTES, Case, same_padding
+from .coverage import Steering, boundary
+from .geometry import Geometry
+
+# Per thousand cases. On a fast backend the other routes cost ten to a hundred plain pads each.
+_ROUTE_SHARES = {"pad": 900, "gradient": 60, "module": 20, "shape-inference": 30, "conv": 15}
+_SLOW_SHARES = {"pad": 50, "gradient": 20, "conv": 25}
+_CONV_OPTIONS = ("padding", "format")
+_BLANK = Case((), ())
+
+
+@functools.cache
+def _fills(dtype: str) -> tuple[values.Scalar, ...]:
+    usual = values.held([-3, 100, 2.5, -3 + 2j], dtype)
+    return (*[values.plain_fill(dtype)] * 3, *usual)
+
+
+class Dresser:
+    def __init__(self, contract: Contract, steering: Steering, rng: random.Random) -> None:
+        self.contract, self._steering, self._rng = contract, steering, rng
+        self._fast = contract.pace == "fast"
+        shares = _ROUTE_SHARES if self._fast else _SLOW_SHARES
+        self._routes = [route for route in contract.routes for _ in range(shares.get(route, 5))]
+        self._dtypes = {
+            mode: [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(mode, ())]
+            for mode in contract.modes
+        }
+        # Each new combination of options defeats a library's caches, so more options get less.
+        self._respell = 0.25 / max(len(contract.options), 1) if self._fast else 0.5
+
+    def route(self) -> str:
+        return self._pick(self._routes)
+
+    def dress(self, geometry: Geometry, mode: str, route: str) -> Case | None:
+        rng = self._rng
+        if route in OPERATOR_ROUTES:
+            case = self._with_operator(geometry, mode, route)
+            return None if case.flaw() else case
+        shape, pads = self._fitted(geometry, mode)
+        dtype = self._dtype(route, mode, boundary(shape, pads, mode))
+        value, layout = values.zero(dtype), "contiguous"
+        roll = rng.random()
+        if route == "gradient":
+            roll = max(roll, 0.15)  # distinct data shows which reading the output took
+        content: values.Data = "ramp"
+        if roll < 0.15:
+            specials = values.specials(dtype)
+            content = tuple(rng.sample(specials, len(specials)))
+        elif roll < 0.27:
+            content = "negative"
+        if mode == "constant":
+            value = rng.choice(values.specials(dtype) if rng.random() < 0.4 else _fills(dtype))
+        if rng.random() < 0.3:
+            layout = self._pick(self.contract.layouts)
+            layout = layout if len(shape) >= LAYOUT_RANKS[layout] else "contiguous"
+        return _BLANK._but(
+            shape=shape, pads=pads, mode=mode, dtype=dtype, value=value, data=content,
+            layout=layout, route=route, options=self._options(route, self._respell),
+        )  # fmt: skip
+
+    def _pick(self, choices: Sequence[str]) -> str:
+        """What has always been declined still gets the odd try."""
+        for _ in range(12):
+            choice = choices[int(self._rng.random() * len(choices))]
+            if not self._steering.futile(choice):
+                break
+        return choice
+
+    def _dtype(self, route: str, mode: str, edge: str) -> str:
+        dtypes = self._dtypes[mode]
+        if route == "gradient":
+            dtypes = [dtype for dtype in dtypes if dtype in ("float32", "float64")]
+        usual = 0.3 if self._fast else 0.5
+        if self._rng.random() < usual and not self._steering.futile(dtypes[0]):
+            return dtypes[0]
+        first, second = self._pick(dtypes), self._pick(dtypes)
+        tried = self._steering.tried
+        return (
+            first if tried[route, mode, first, edge] <= tried[route, mode, second, edge] else second
+        )
+
+    def _fitted(self, geometry: Geometry, mode: str) -> Geometry:
+        shape, pads = geometry
+        low, high = self.contract.min_rank, self.contract.max_rank
+        batched = mode in self.contract.batched
+        if batched:
+            low, high = max(low, 2), min(high, 5)
+            if pads and len(shape) < 4 and pads[0] != (0, 0):
+                low = len(shape) + 1
+        if not low <= len(shape) <= high:
+            lead = tuple(self._rng.choice((1, 1, 2)) for _ in range(low - len(shape)))
+            shape, pads = (lead + shape)[-high:], (((0, 0),) * len(lead) + pads)[-high:]
+        if batched:
+            batch = max(1, len(shape) - 3)
+            pads = ((0, 0),) * batch + pads[batch:]
+        return shape, pads
+
+    def _options(self, route: str, share: float) -> tuple[tuple[str, str], ...]:
+        rng, chosen = self._rng, {}
+        if rng.random() < share:
+            for name, choices in self.contract.options.items():
+                choice = rng.choice(choices)
+                if choice != choices[0] and (route == "conv" or name not in _CONV_OPTIONS):
+                    chosen[name] = choice
+        if self.contract.cheap and rng.random() < 0.75:
+            chosen.update(self.contract.cheap)
+        return tuple(sorted(chosen.items())) if chosen else ()
+
+    def _with_operator(self, geometry: Geometry, mode: str, route: str) -> Case:
+        rng = self._rng
+        axes = [(n, *pair) for n, pair in zip(*geometry)][-rng.choice((1, 2, 2, 2, 3)) :]
+        axes = [(n % 20 or 3, int(math.fmod(b, 7)), int(math.fmod(a, 7))) for n, b, a in axes]
+        if route == "conv" and rng.random() < (0.7 if self.contract.batched else 0.15):
+            axes = [(n, abs(b or a), abs(b or a)) for n, b, a in axes]
+        # Optimisers fold only a pad of zeros, so that gets most of the cases.
+        zeros = rng.random() < (0.3 if route == "conv" and self.contract.batched else 0.7)
+        mode = "constant" if zeros and "constant" in self.contract.modes else mode
+        fill = (
+            rng.choice((0.0, 0.0, 0.0, 7.0, -3.0))
+            if mode == "constant" and route != "conv"
+            else 0.0
+        )
+        taps = (1, 2, 2, 4) if route == "pad-averagepool" else (1, 1, 2, 3, 3, 4)
+        window = tuple(
+            min(rng.choice(taps), n + b + a + route.endswith("pool")) for n, b, a in axes
+        )
+        options = self._options(route, 0.4)
+        pads = ((0, 0), (0, 0), *(axis[1:] for axis in axes))
+        if ("padding", "same") in options:
+            pads = same_padding(window)
+        elif route != "conv" and rng.random() < 0.1:  # which no optimiser may fold
+            pads = ((rng.randint(0, 1), 1), (0, int(route != "pad-conv")), *pads[2:])
+        lead = (rng.choice((1, 1, 2)), rng.choice((1, 2, 3, 4, 8, 8, 16, 16)))
+        return _BLANK._but(
+            shape=(*lead, *(axis[0] for axis in axes)), pads=pads, mode=mode, value=fill,
+            data=rng.choice(("ramp", "negative")), route=route, window=window, options=options,
+        )  # fmt: skip

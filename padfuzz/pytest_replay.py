@@ -1,0 +1,123 @@
+"""The pytest plugin's tests: one for each case and backend, judged as `padfuzz replay` does."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .campaign.opening import why_not
+from .campaign.replay import Plan, Replayer
+from .campaign.session import choose
+from .errors import BackendUnavailable, PadfuzzError
+from .finding import Finding
+from .report.text import describe, one_line, printable
+from .result import Result, Verdict
+from .run.runner import Runner
+from .run.spec import Spec
+from .store import corpus, settings, spelling
+
+
+class Replay:
+    def __init__(self, config: pytest.Config) -> None:
+        option = config.getoption
+        try:
+            given = settings.load(config.rootpath)
+            chosen = option("padfuzz_corpus") or option("padfuzz_builtin")
+            paths = option("padfuzz_corpus") if chosen else given.replay_paths()
+            builtin = option("padfuzz_builtin") if chosen else given.builtin
+            self.corpus = corpus.gather(paths, builtin, given.max_cells)
+            timeout = None if given.timeout is None else spelling.seconds("timeout", given.timeout)
+            self.plan = Plan(
+                *choose(option("padfuzz_backend") or given.backends), self.corpus.entries, timeout
+            )
+        except PadfuzzError as error:
+            raise pytest.UsageError(f"padfuzz: {one_line(str(error))}") from None
+        self.strict = option("padfuzz_strict") or given.strict
+        self._done: dict[str, Replayer | PadfuzzError] = {}
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        # Before the other plugins' hooks, so that -k and -m apply to these tests too.
+        parent = Corpus.from_parent(session, name="padfuzz", nodeid="padfuzz", replay=self)
+        items.extend(session.genitems(parent))
+        return (yield)
+
+    def replayed(self, spec: Spec) -> Replayer:
+        """A backend runs the whole corpus at its first test, since faults are told apart together."""
+        if spec.label not in self._done:
+            try:
+                with Runner(spec, timeout=self.plan.timeout) as runner:
+                    self._done[spec.label] = replayer = Replayer(runner, self.plan)
+                    replayer.run()
+            except PadfuzzError as error:
+                self._done[spec.label] = error
+        done = self._done[spec.label]
+        if isinstance(done, BackendUnavailable) and not self.plan.named:
+            pytest.skip(one_line(why_not(spec, str(done))))
+        if isinstance(done, PadfuzzError):
+            pytest.fail(
+                one_line(f"{spec.label} cannot run: {why_not(spec, str(done))}"), pytrace=False
+            )
+        if done.backend.errors or (self.plan.named and not done.backend.judged):
+            why = done.backend.first_error or "it supports none of the cases"
+            pytest.fail(printable(f"{spec.label} was not tested: {why}"), pytrace=False)
+        return done
+
+
+class Corpus(pytest.Collector):
+    def __init__(self, *, replay: Replay, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.replay = replay
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for number, error in enumerate(self.replay.corpus.errors, 1):
+            yield BadFile.from_parent(self, name=f"bad-file-{number}", error=error)
+        for spec in self.replay.plan.specs:
+            for index, entry in enumerate(self.replay.plan.entries):
+                name = f"{Path(entry.name).stem}[{spec.label}]"
+                yield Test.from_parent(self, name=name, replay=self.replay, spec=spec, index=index)
+
+
+class _Item(pytest.Item):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.add_marker("padfuzz")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class BadFile(_Item):
+    def __init__(self, *, error: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.error = error
+
+    def runtest(self) -> None:
+        pytest.fail(one_line(self.error), pytrace=False)
+
+
+class Test(_Item):
+    def __init__(self, *, replay: Replay, spec: Spec, index: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.replay, self.spec, self.index = replay, spec, index
+
+    def runtest(self) -> None:
+        replayer = self.replay.replayed(self.spec)
+        result = replayer.result(self.replay.plan.entries[self.index])
+        finding = replayer.findings.get(result.finding)
+        if result.verdict is Verdict.NOT_RUN:
+            pytest.skip(one_line(result.detail))
+        if result.verdict in (Verdict.KNOWN, Verdict.FLAKY):
+            pytest.xfail(
+                one_line(f"{result.verdict}: {finding.summary if finding else result.detail}")
+            )
+        if finding and (result.verdict is not Verdict.FIXED or self.replay.strict):
+            pytest.fail(_explain(result, finding), pytrace=False)
+
+
+def _explain(result: Result, finding: Finding) -> str:
+    lines = [f"{result.verdict}: {finding.summary}", f"{result.name} gave {result.detail}"]
+    return printable("\n".join([*lines, f"smallest case: {describe(finding.case)}", finding.repro]))

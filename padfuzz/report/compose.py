@@ -1,0 +1,159 @@
+"""Put a finding into words and pictures."""
+
+from collections.abc import Sequence
+
+from padfuzz_backends.contract import Contract
+
+from .. import oracle
+from ..case import Case
+from ..finding import Finding, Status
+from ..judge import Kind, Trial, obligation, wrong_cells
+from ..oracle import Class
+from ..outcome import Ending
+from ..run.runner import Runner
+from ..run.worker import Source
+from ..triage.cause import Cause
+from ..triage.damage import digest
+from ..triage.models import BY_TEXT
+from ..triage.order import order, traits
+from .grids import grids, sound_results
+from .repro import script
+from .text import count, one_line
+
+_OPERATORS = {
+    "conv": "the convolution",
+    "pad-conv": "Conv",
+    "pad-maxpool": "MaxPool",
+    "pad-averagepool": "AveragePool",
+}
+_KEPT_PASSES = 16
+
+
+def finding(
+    runner: Runner,
+    cause: Cause,
+    trial: Trial,
+    passing: Sequence[Trial],
+    source: Source,
+    model: bytes,
+) -> Finding:
+    case, contract = trial.case, runner.contract
+    diagnosis = BY_TEXT[cause.models[0]] if cause.models else None
+    answered = [other.case for other in passing if other.outcome.ending is Ending.OK]
+    near = sorted(answered, key=lambda other: (_distance(case, other), order(other)))
+    dtypes = [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(case.mode, ())]
+    return Finding(
+        cause.id, runner.spec.label, cause.kind, diagnosis and diagnosis.name, Status.NEW, case,
+        summary=summary(runner.spec.name, trial, diagnosis.text if diagnosis else ""),
+        why=_why(case, contract),
+        trigger=cause.outline.text(contract.modes, dtypes),
+        nearest_pass=near[0] if near else None,
+        passes=[] if cause.flaky else _varied(case, near),
+        output=digest(trial),
+        message=trial.outcome.message,
+        call="\n".join(filter(None, [source.note and f"# {source.note}", _call(source)])),
+        grids=grids(trial),
+        repro=repro(runner, trial, source),
+        model=model.hex(),
+    )  # fmt: skip
+
+
+def repro(runner: Runner, trial: Trial, source: Source) -> str:
+    category = oracle.classify(trial.case)
+    may_refuse = category is Class.INVALID or (
+        category is Class.OPEN and not obligation(trial.case, runner.contract)
+    )
+    about = runner.environment
+    title = summary(f"{about.library or runner.spec.name} {about.version}", trial, "")
+    return script(trial, source, title, may_refuse, runner.timeout)
+
+
+def summary(backend: str, trial: Trial, diagnosis: str) -> str:
+    """One sentence on the fault."""
+    case = trial.case
+    what = diagnosis or _symptom(trial)
+    if case.window and not any(map(any, case.pads)):
+        return f"{backend} {what} in {_OPERATORS[case.route]} itself, with no padding at all."
+    where = f"{case.mode} padding"
+    if case.route == "conv":
+        where = f"a convolution's {where}"
+    elif case.window:
+        where += f" followed by {_OPERATORS[case.route]}"
+    elif case.route == "shape-inference":
+        where = f"shape inference for {where}"
+    has = traits(case)
+    notable = {
+        "empty": "of an empty tensor",
+        "crop": "with a negative pad",
+        "oversize": "with an oversize pad",
+        "layout": f"of {case.layout} input",
+        "dtype": f"in {case.dtype}",
+    }
+    where = " ".join([where, *(words for trait, words in notable.items() if trait in has)])
+    return f"In {where}, {backend} {what}."
+
+
+def _symptom(trial: Trial) -> str:
+    y, results = trial.outcome.y, sound_results(trial)
+    if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED):
+        actual = y.array() if y else None
+        assert actual is not None
+        cells = f"{int(wrong_cells(actual, results[0][2]).sum()):,} of {count(actual.size, 'cell')}"
+        return f"gets {cells} wrong" if trial.kind is Kind.WRONG_VALUES else f"never writes {cells}"
+    if trial.kind is Kind.WRONG_SHAPE and y:
+        return f"gives shape {list(y.shape)} instead of {list(results[0][2].shape)}"
+    if trial.kind is Kind.WRONG_DTYPE and y:
+        return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
+    how = one_line(trial.outcome.message.partition("\n")[0], 60)
+    return {
+        Kind.WRONG_GRADIENT: "gives a gradient that does not match its own output",
+        Kind.INPUT_MODIFIED: "changes its input",
+        Kind.REFUSED: "refuses a valid call",
+        Kind.ACCEPTED_INVALID: "returns a result where none exists",
+        Kind.CRASH: f"crashes ({how})",
+        Kind.HANG: "hangs",
+    }[trial.kind or Kind.HANG]
+
+
+def _why(case: Case, contract: Contract) -> str:
+    category = oracle.classify(case)
+    if category is Class.INVALID:
+        negative = min(case.padded_shape, default=0) < 0
+        flaw = "The output size would be negative" if negative else "There is no cell to copy"
+        return f"{flaw}, so the only right answer is an error."
+    if category is Class.ORDINARY:
+        return f"This call has exactly one right result, and is within {contract.source}"
+    if source := obligation(case, contract):
+        return f"The library is bound to accept these pads by {source}"
+    return (
+        "A library may refuse this call, or repeat oversize pads and crop either before or after "
+        f"padding. This is none of those. The operation is defined by {contract.source}"
+    )
+
+
+def _call(source: Source) -> str:
+    """The call without the lines that only move data in and out."""
+    lines = source.call.splitlines()
+    return "\n".join(line for line in lines if not line.startswith(("y = out", "assert ")))
+
+
+def _distance(case: Case, other: Case) -> tuple[bool, int, int]:
+    """A call that pads nothing passes for a dull reason, so it comes last."""
+    fields = sum(repr(vars(case)[name]) != repr(vars(other)[name]) for name in Case.__annotations__)
+    numbers = [[*c.shape, *(side for pair in c.pads for side in pair)] for c in (case, other)]
+    steps = sum(abs(p - q) for p, q in zip(*numbers)) if len(case.shape) == len(other.shape) else 9
+    return not any(map(any, other.pads)), max(steps, 2), fields
+
+
+def _varied(case: Case, passing: Sequence[Case]) -> list[Case]:
+    """A few passing neighbours, one of each sort before a second of any."""
+    sorts: dict[tuple[str, str, frozenset[str]], list[Case]] = {}
+    for other in passing:
+        sort = (other.mode, other.dtype, traits(other) ^ traits(case))
+        sorts.setdefault(sort, []).append(other)
+    ranked = [
+        (place, sort[1] != case.dtype, other)
+        for sort, cases in sorts.items()
+        for place, other in enumerate(cases)
+    ]
+    return [other for _, _, other in sorted(ranked, key=lambda row: row[:2])][:_KEPT_PASSES]

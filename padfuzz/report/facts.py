@@ -1,0 +1,116 @@
+"""What every form of report says about a run, worked out once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from padfuzz_backends.contract import DTYPES, MODES
+
+from ..finding import Finding, Grid, Status
+from ..generate.coverage import BOUNDARIES
+from ..result import Backend, Run, Verdict
+from .text import count, describe, one_line
+
+_URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
+WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
+
+
+def ranked(run: Run) -> list[Finding]:
+    return sorted(run.findings, key=lambda finding: (_URGENCY.index(finding.status), finding.id))
+
+
+def headline(run: Run) -> str:
+    statuses = Counter(finding.status for finding in run.findings)
+    parts = [count(statuses[Status.NEW], "new finding") if statuses[Status.NEW] else "Nothing new"]
+    parts += [f"{statuses[status]} {status}" for status in _URGENCY[1:] if statuses[status]]
+    compared = sum(backend.compared for backend in run.backends.values())
+    work = f"{count(compared, 'case')} compared on {count(len(run.backends), 'backend')}"
+    seed = "" if run.seed is None else f", seed {run.seed}"
+    state = {"finished": "", "running": " The run did not finish."}.get(run.state, " Interrupted.")
+    state += " The job was not done in full." if run.problems else ""
+    return f"{', '.join(parts)}. {work} in {run.seconds:.0f} s{seed}.{state}"
+
+
+def found_by(run: Run, label: str) -> str:
+    statuses = Counter(finding.status for finding in run.findings if finding.backend == label)
+    return (
+        ", ".join(f"{statuses[status]} {status}" for status in _URGENCY if statuses[status]) or "0"
+    )
+
+
+def verdicts(run: Run, label: str) -> dict[Verdict, int]:
+    counts = Counter(result.verdict for result in run.results if result.backend == label)
+    return {verdict: counts[verdict] for verdict in Verdict}
+
+
+def warnings(run: Run) -> list[str]:
+    """What limits the run's meaning without failing it."""
+    lines = list(run.notes)
+    for label, backend in run.backends.items():
+        if backend.errors:
+            last = one_line(backend.first_error.strip().rpartition("\n")[2])
+            lines.append(
+                f"{label}: padfuzz or its adapter failed on {count(backend.errors, 'case')}: {last}"
+            )
+        if backend.tags:
+            tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
+            lines.append(f"{label}, Pad before an operator: {tags}.")
+    lines += [
+        f"{lead.backend}: no time was left to confirm a {lead.kind} on {describe(lead.case)}"
+        for lead in run.suspects
+    ]
+    return lines
+
+
+def caveats(finding: Finding, backend: Backend) -> list[str]:
+    lines = [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
+    lines += ["This case is not fully shrunk."] * (not finding.minimal)
+    return lines + [WINE] * ("Wine" in backend.platform)
+
+
+def opinions(finding: Finding) -> dict[str, list[str]]:
+    """The other backends, grouped by what they made of the case."""
+    groups = defaultdict(list)
+    for label, opinion in sorted(finding.agreement.items(), key=lambda item: item[::-1]):
+        groups[opinion].append(label)
+    return {opinion: labels for opinion, labels in groups.items() if opinion != "unsupported"}
+
+
+def grid_text(grid: Grid) -> str:
+    """Wrong cells are in brackets, so the marks survive without colour."""
+    rows = [[f"[{c.text}]" if c.wrong else f" {c.text} " for c in row] for row in grid.rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
+    """Cases run: for each way of slicing them, a row per mode. A zero is something never run."""
+    cells = [(key.split("/"), number) for key, number in backend.coverage.items()]
+    routes = sorted({place[0] for place, _ in cells})
+
+    def table(field: int, columns: Iterable[str]) -> dict[str, dict[str, int]]:
+        totals: Counter[tuple[str, str]] = Counter()
+        for place, number in cells:
+            totals[place[1], place[field]] += number
+        return {mode: {column: totals[mode, column] for column in columns} for mode in MODES}
+
+    return {"class": table(3, BOUNDARIES), "dtype": table(2, DTYPES), "route": table(0, routes)}
+
+
+def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:
+    """By mode and sort of open case, what each backend does, where they soundly differ."""
+    seen: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    for label, backend in run.backends.items():
+        for key, number in backend.behaviour.items():
+            mode, edge, did = key.split("/")
+            seen[mode, edge][label][did] += number
+    table = {
+        place: {label: _habit(did) for label, did in row.items()} for place, row in seen.items()
+    }
+    return {place: row for place, row in sorted(table.items()) if len(set(row.values())) > 1}
+
+
+def _habit(did: Counter[str]) -> str:
+    """Plain "accepts" means that the readings coincided, which adds nothing to a named one."""
+    accepted = sorted(set(did) - {"refuses", "accepts"}) or (["accepts"] if did["accepts"] else [])
+    refuses = ["refuses some" if accepted else "refuses"] * bool(did["refuses"])
+    return ", ".join(accepted + refuses)

@@ -1,0 +1,39 @@
+"""report.html: one page that needs no network and runs no script."""
+
+import re
+
+import jinja2
+
+from ..finding import Cell
+from ..result import Run
+from . import facts
+from .text import describe, printable
+
+# What the words in the divergence table mean, on an axis that holds 1 2 3 4.
+_GLOSSARY = {
+    "repeats": "an oversize pad goes round again: wrap by (0, 6) gives 1 2 3 4 1 2 3 4 1 2",
+    "pads first": "wrap by (-1, 2) gives 2 3 4 1 2",
+    "crops first": "wrap by (-1, 2) gives 2 3 4 2 3",
+    "refuses some": "it depends on the sizes, so do not rely on it",
+}
+
+
+def page(run: Run) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(describe=describe, colour=_colour, number="{:,}".format)
+    environment.tests["url"] = lambda text: bool(re.fullmatch(r"https?://\S+", text))
+    template = environment.get_template("report.html.jinja")
+    return printable(template.render(run=run, facts=facts, glossary=_GLOSSARY))
+
+
+def _colour(cell: Cell) -> str:
+    """Each input cell has a hue that its copies keep. The golden angle keeps neighbours apart."""
+    if cell.origin is None:
+        return "#fff"
+    return "#dcdfe4" if cell.origin < 0 else f"hsl({(200 + cell.origin * 137.5) % 360:.0f} 70% 84%)"

@@ -1,0 +1,58 @@
+"""junit.xml: a suite per backend. It has a failure or an error exactly when the run failed."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from ..finding import Finding, Status
+from ..result import Run, Verdict
+from .text import describe, one_line, printable
+
+
+def document(run: Run) -> bytes:
+    root = Element("testsuites", name="padfuzz", time=str(run.seconds))
+    for label, backend in run.backends.items():
+        suite = SubElement(root, "testsuite", name=printable(label))
+        findings = {finding.id: finding for finding in run.findings if finding.backend == label}
+        results = [result for result in run.results if result.backend == label]
+        if not results:
+            SubElement(_test(suite, "search"), "system-out").text = f"{backend.compared} compared"
+        for result in results:
+            test = _test(suite, result.name)
+            if result.finding in findings:
+                _mark(test, findings[result.finding], run)
+            elif result.verdict is not Verdict.PASSING:
+                SubElement(test, "skipped", message=one_line(f"{result.verdict}: {result.detail}"))
+        for name in sorted(findings.keys() - {result.finding for result in results}):
+            _mark(_test(suite, name), findings[name], run)
+    troubles = [problem.text for problem in run.problems] + ["interrupted"] * (
+        run.state == "interrupted"
+    )
+    if troubles:
+        suite = SubElement(root, "testsuite", name="padfuzz")
+        for number, text in enumerate(troubles, 1):
+            SubElement(_test(suite, f"problem {number}"), "error", message=one_line(text))
+    for element in (root, *root):
+        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(name, str(len(element.findall(f".//{tag}"))))
+    for suite in root:
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+
+
+def _test(suite: Element, name: str) -> Element:
+    return SubElement(
+        suite, "testcase", classname=f"padfuzz.{suite.get('name')}", name=printable(name)
+    )
+
+
+def _mark(test: Element, finding: Finding, run: Run) -> None:
+    message = one_line(f"{'flaky' if finding.flaky else finding.status}: {finding.summary}")
+    if run.fails(finding):
+        lines = [describe(finding.case), finding.trigger, finding.message, f"findings/{finding.id}"]
+        failure = SubElement(test, "failure", message=message, type=str(finding.kind))
+        failure.text = printable("\n".join(filter(None, lines)))
+    elif finding.status is Status.FIXED:
+        SubElement(test, "system-out").text = message
+    else:
+        SubElement(test, "skipped", message=message)

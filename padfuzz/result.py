@@ -1,0 +1,157 @@
+"""A run as run.json stores it."""
+
+import importlib.metadata
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from .case import Case
+from .finding import Finding, Status
+from .generate.coverage import BOUNDARIES, cell
+from .judge import Trial
+from .oracle import Class
+from .outcome import Ending
+
+_BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
+
+
+@dataclass
+class Tally:
+    """What was done on one backend."""
+
+    compared: int = 0  # distinct cases whose output was held against the oracle
+    refused: int = 0
+    unsupported: int = 0
+    fatal: int = 0  # crashed or hung
+    skipped: int = 0  # sure to hit a costly fault that was already found
+    errors: int = 0  # in padfuzz or the adapter
+    first_error: str = ""
+    geometries: int = 0  # distinct (shape, pads) among the compared
+    tags: Counter[str] = field(default_factory=Counter)
+    coverage: Counter[str] = field(default_factory=Counter)  # "route/mode/dtype/boundary"
+    behaviour: Counter[str] = field(default_factory=Counter)  # "mode/boundary/what it did"
+
+    @property
+    def judged(self) -> int:
+        return self.compared + self.refused + self.fatal
+
+    @property
+    def attempted(self) -> int:
+        return self.judged + self.unsupported + self.errors + self.skipped
+
+    def count(self, trial: Trial) -> None:
+        ending = trial.outcome.ending
+        if ending is Ending.UNSUPPORTED:
+            self.unsupported += 1
+            return
+        if ending is Ending.ERROR:
+            self.errors += 1
+            self.first_error = self.first_error or trial.outcome.message
+            return
+        self.compared += ending is Ending.OK
+        self.refused += ending is Ending.REFUSED
+        self.fatal += ending in (Ending.CRASH, Ending.HANG)
+        route, mode, _, edge = place = cell(trial.case)
+        self.coverage["/".join(place)] += 1
+        if trial.outcome.tag:
+            self.tags[trial.outcome.tag] += 1
+        if BOUNDARIES[edge] is Class.OPEN and route == "pad" and not trial.kind:
+            did = trial.reading or _BEHAVIOUR.get(edge, "accepts")
+            self.behaviour[f"{mode}/{edge}/{'refuses' if ending is Ending.REFUSED else did}"] += 1
+
+    def add(self, other: "Tally") -> None:
+        for name in Tally.__annotations__:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            setattr(self, name, (mine or theirs) if isinstance(mine, str) else mine + theirs)
+
+
+@dataclass
+class Backend(Tally):
+    """A backend's tally, and what it ran on."""
+
+    name: str = ""  # what corpus entries call it
+    version: str = ""
+    device: str = ""
+    library: str = ""
+    tracker: str = "generic"
+    python: str = ""
+    numpy: str = ""
+    platform: str = ""
+    rounds: int = 0  # how far its stream of cases has got
+
+
+class Verdict(StrEnum):
+    PASSING = "passing"
+    KNOWN = "known"
+    FIXED = "fixed"
+    CHANGED = "changed"
+    FLAKY = "flaky"
+    NEW = "new"
+    NOT_RUN = "not run"
+
+
+@dataclass
+class Result:
+    """One given case on one backend."""
+
+    name: str
+    backend: str
+    verdict: Verdict
+    detail: str = ""
+    finding: str = ""  # its id
+
+
+@dataclass
+class Problem:
+    """Something that kept the run from doing its whole job."""
+
+    status: int
+    text: str
+
+
+@dataclass
+class Suspect:
+    """A discrepancy that the run ended too soon to shrink and confirm."""
+
+    backend: str
+    kind: str
+    case: Case
+
+
+@dataclass
+class Run:
+    format: int = 1
+    command: str = "fuzz"
+    padfuzz: str = field(default_factory=lambda: importlib.metadata.version("padfuzz"))
+    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    state: str = "running"  # then "finished" or "interrupted"
+    seconds: float = 0
+    seed: int | None = None
+    strict: bool = False
+    backends: dict[str, Backend] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    releases: dict[str, str] = field(default_factory=dict)
+    folder: Path | None = None  # where it was saved or loaded; not stored
+
+    def fails(self, finding: Finding) -> bool:
+        if finding.status is Status.FIXED:
+            return self.strict
+        if self.command == "replay" and finding.flaky:
+            return False
+        return finding.status is not Status.KNOWN
+
+    @property
+    def exit_status(self) -> int:
+        """0 nothing new, 1 new findings, 2 bad input, 3 the job was not done, 130 interrupted."""
+        if self.state == "interrupted":
+            return 130
+        if self.problems:
+            return min(problem.status for problem in self.problems)
+        return int(any(map(self.fails, self.findings)))

@@ -1,0 +1,114 @@
+"""The corpus: one file per case, so that two branches or two runs never edit the same one."""
+
+import importlib.util
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..errors import BadInput, PadfuzzError
+from ..finding import Entry, Finding, Record, Status
+from ..result import Run
+from . import casefile, files
+
+_NOT_CASES = ("run.json",)
+
+
+@dataclass
+class Corpus:
+    entries: list[Entry] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # one line for each file that did not open
+
+
+def builtin() -> Path:
+    package = importlib.util.find_spec("padfuzz.builtin_corpus")
+    assert package is not None and package.submodule_search_locations
+    return Path(next(iter(package.submodule_search_locations)))
+
+
+def read(paths: Iterable[Path], max_cells: int = casefile.MAX_CELLS) -> Corpus:
+    """Files, and folders searched to any depth. A bad file does not stop the others."""
+    corpus = Corpus()
+    found = {file.resolve(): file for path in paths for file in _files(path)}
+    for file in found.values():
+        try:
+            corpus.entries.append(casefile.read_entry(file, max_cells))
+        except BadInput as error:
+            corpus.errors.append(str(error))
+    return corpus
+
+
+def gather(paths: Sequence[str | os.PathLike[str]], with_builtin: bool, max_cells: int) -> Corpus:
+    """What a replay runs. Having nothing to run is an error, so that no run is green by accident."""
+    places = [Path(path) for path in paths] or ([] if with_builtin else [Path("corpus")])
+    if missing := next((place for place in places if not place.exists()), None):
+        advice = "" if paths else "; name a corpus, or use --builtin"
+        raise BadInput(f"{missing}: no such file or folder{advice}")
+    corpus = read([*places, *([builtin()] if with_builtin else [])], max_cells)
+    if not corpus.entries and corpus.errors:
+        raise BadInput(corpus.errors[0])
+    if not corpus.entries:
+        raise PadfuzzError(f"nothing to replay: no case files in {', '.join(map(str, places))}")
+    return corpus
+
+
+def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[tuple[str, str]]:
+    """Record findings as known. Returns each one's id with what was done about it."""
+    chosen = [_named(run, name) for name in ids] or run.findings
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot use {folder} as a corpus: {error.strerror}") from None
+    held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
+    # Everything is checked before anything is written.
+    steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in chosen]
+    for _, path, text in steps:
+        if text:
+            files.write(path, text)
+    return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(chosen, steps)]
+
+
+def _step(
+    run: Run, finding: Finding, entry: Entry | None, folder: Path, link: str
+) -> tuple[str, Path, str]:
+    path = Path(entry.name) if entry else folder / f"{finding.id}.json"
+    if finding.status is Status.FIXED:
+        return "fixed, so left alone: delete the known section of", path, ""
+    if entry is None and path.exists():
+        raise BadInput(f"{path} exists and does not record this finding; move it away first")
+    old = entry.known if entry else None
+    backend = run.backends[finding.backend]
+    record = Record(
+        finding.id, backend.name, backend.version, finding.kind, finding.diagnosis,
+        finding.summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
+        link or (old.link if old else finding.link), flaky=finding.flaky, output=finding.output,
+        passes=tuple(finding.passes),
+    )  # fmt: skip
+    if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
+        if link in ("", old.link):
+            return "already in", path, ""
+        return "linked in", path, casefile.dumps(entry.case, replace(old, link=link))
+    if finding.status is Status.CHANGED:
+        record = replace(record, summary=record.summary.partition(" The corpus records")[0])
+    return "updated in" if entry else "added as", path, casefile.dumps(finding.case, record)
+
+
+def _named(run: Run, name: str) -> Finding:
+    exact = [finding for finding in run.findings if finding.id == name]
+    matches = exact or [f for f in run.findings if f.id.startswith(name) or f.id.endswith(name)]
+    if len({finding.id for finding in matches}) != 1:
+        has = ", ".join(finding.id for finding in matches or run.findings) or "none"
+        raise BadInput(f"{name!r} does not name one finding of this run, which has: {has}")
+    return matches[0]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() == ".json"
+        and not file.name.startswith(".")
+        and file.name not in _NOT_CASES
+    )

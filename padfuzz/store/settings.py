@@ -1,0 +1,56 @@
+"""`[tool.padfuzz]` in the user's pyproject.toml."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+
+import pydantic
+
+from ..errors import BadInput
+from .casefile import MAX_CELLS
+from .files import naming
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        extra="forbid", alias_generator=lambda name: name.replace("_", "-"), populate_by_name=True
+    )
+    backends: list[str] = []
+    corpus: Path | None = None
+    builtin: bool = False
+    strict: bool = False
+    time: str | float | None = None
+    timeout: str | float | None = None
+    jobs: pydantic.PositiveInt | None = None
+    max_cells: pydantic.PositiveInt = MAX_CELLS
+
+    def replay_paths(self) -> list[Path]:
+        return [self.corpus] if self.corpus else []
+
+    @pydantic.field_validator("backends", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        return given.split(",") if isinstance(given, str) else given
+
+
+def load(start: Path) -> Settings:
+    """From the nearest pyproject.toml at or above `start`. Its paths are relative to itself."""
+    candidates = (folder / "pyproject.toml" for folder in (start, *start.parents))
+    path = next((path for path in candidates if path.is_file()), None)
+    if path is None:
+        return Settings()
+    with naming(path):
+        try:
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise BadInput(str(error)) from None
+    with naming(f"{path}: [tool.padfuzz]"):
+        settings = Settings.model_validate(document.get("tool", {}).get("padfuzz", {}))
+    root = path.parent
+    if settings.corpus or (settings.model_fields_set and (root / "corpus").is_dir()):
+        settings.corpus = Path(os.path.relpath(root / (settings.corpus or "corpus")))
+    if root != Path.cwd():
+        files = re.compile(r"\.py:|\.wgsl(@|$)")
+        settings.backends = [str(root / b) if files.search(b) else b for b in settings.backends]
+    return settings

@@ -1,0 +1,38 @@
+"""Find the wrong models that survive an attempt to refute them."""
+
+from collections.abc import Callable, Sequence
+
+from ..case import Case
+from ..judge import Trial
+from .models import MODELS, Fit, Model
+from .order import order
+
+# A kernel may have other faults, which spoil the odd refuting case.
+_SHARE = 0.8
+
+
+def diagnose(
+    trial: Trial, refuters: Sequence[Case], run: Callable[[Case], Trial | None]
+) -> tuple[list[Model], Trial]:
+    """The models that predict best, and the simplest trial whose output they predict.
+
+    `run` gives None for a case that says nothing, such as one that another fault explains. A
+    passing case refutes nothing: a fault may strike only some sizes or dtypes.
+    """
+    scores = {model: [fit] for model in MODELS if (fit := model.fit(trial))}
+    if not scores:
+        return [], trial
+    further = [other for case in refuters if (other := run(case))]
+    failing = [other for other in further if other.kind]
+    for model, fits in scores.items():
+        fits += [model.fit(other) for other in failing]
+    survivors = {
+        model: (sum(fits), sum(bool(model.fit(other)) for other in further if other.passed))
+        for model, fits in scores.items()
+        if sum(map(bool, fits)) >= _SHARE * len(fits) and max(fits[1:], default=0) >= Fit.SHAPE
+    }
+    if not survivors:
+        return [], trial
+    best = [model for model, score in survivors.items() if score == max(survivors.values())]
+    shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
+    return best, min(shown, key=lambda other: order(other.case))

@@ -1,0 +1,147 @@
+"""The runs behind one discrepancy: repeat it, diagnose it, shrink it, and probe around it."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from .. import edit
+from ..case import Case, extent
+from ..judge import FATAL, Kind, Trial
+from ..run.clock import Clock, OutOfTime
+from ..run.runner import Runner
+from . import probes
+from .cause import Cause, symptom
+from .damage import damage
+from .diagnose import diagnose
+from .minimise import Minimiser, neighbours_below
+from .models import Fit, Model
+from .order import order, traits
+from .trigger import Trigger
+
+_SILENT = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.WRONG_GRADIENT)
+
+
+class Inquiry:
+    """`trial` is always the simplest sighting so far. Other faults met on the way go to `met`."""
+
+    def __init__(self, runner: Runner, lead: Trial, causes: Sequence[Cause]) -> None:
+        self.runner, self._causes = runner, causes
+        self.lead = self.trial = lead
+        self.cheap = runner.contract.pace == "fast" and lead.kind not in FATAL
+        self.models: list[Model] = []
+        self.repeats = (1, 1)  # failed k times of n
+        self.minimal = False
+        self.met: list[Trial] = []
+        self.blocked: dict[Case, Cause] = {}  # simpler cases that an earlier cause accounts for
+        self._symptom = symptom(lead)
+        self._seen = {lead.case: lead}
+        self._tries = 1
+
+    @property
+    def flaky(self) -> bool:
+        return self.repeats[0] < self.repeats[1]
+
+    def repeat(self) -> None:
+        """A fault that comes and goes needs several tries for each step from here on."""
+        case = self.trial.case
+        quick = self.cheap and extent(case) < 4096
+        runs = self.runner.trials([case] * (7 if quick else self.trial.kind is not Kind.HANG))
+        if any(not run.kind for run in runs):
+            runs += self.runner.trials([case] * (22 if quick else 3))
+        failed = 1 + sum(bool(run.kind) for run in runs)
+        self.repeats = (failed, len(runs) + 1)
+        if self.flaky and failed > 1:
+            self._tries = math.ceil(6 * self.repeats[1] / failed) if self.cheap else 3
+
+    def diagnose(self, move: bool = True) -> bool:
+        """Whether a diagnosis holds. With `move`, go on from a better sighting if one turns up."""
+        count = 14 if self.cheap and extent(self.trial.case) < 4096 else 5
+        cases = probes.refuters(self.trial.case, self.runner.contract, count)
+        models, shown = diagnose(self.trial, cases, self._unexplained)
+        if models:
+            self.models = models
+            if move:
+                self.trial, self._symptom = shown, symptom(shown)
+        return bool(models)
+
+    def shrink(self) -> None:
+        minimiser = Minimiser(
+            self.trial.case, self._adopt, thorough=self.runner.contract.pace == "fast"
+        )
+        minimiser.run()
+        self.minimal = minimiser.finished
+
+    def needs(self) -> frozenset[str]:
+        """The traits that the fault is shown to need: every step that drops one passes."""
+        has = traits(self.trial.case)
+        passed: set[str] = set()
+        failed: set[str] = set()
+        for case in neighbours_below(self.trial.case):
+            if case in self.blocked:
+                failed |= has - traits(case)
+            elif case in self._seen and self._seen[case].outcome.ending != "unsupported":
+                dropped = has - traits(case)
+                passed |= dropped if self._seen[case].passed or len(dropped) == 1 else set()
+        return frozenset(passed - failed)
+
+    def survey(self, barred: Sequence[Case] = ()) -> tuple[Trigger, list[Trial]]:
+        """The trigger, and the neighbours that pass. Out of time, it is what was seen so far."""
+        case = self.trial.case
+        trigger, passing = Trigger.of(case), []
+        thorough = self.cheap and extent(case) < 4096
+        # Every probe that hangs or crashes costs a worker, and the search is waiting.
+        allowance = max(2, min(self.runner.clock.left() / 6, 4 * self.runner.timeout))
+        budget = Clock(math.inf if self.cheap else allowance)
+        with contextlib.suppress(OutOfTime):
+            for other in probes.neighbours(case, self.runner.contract, thorough):
+                budget.check()
+                trial = self._unexplained(other)
+                if trial and trial.passed:
+                    passing.append(trial)
+                elif trial and other not in barred and self._same_fault(trial, Fit.ALLOWS):
+                    trigger = trigger.widened(other)
+        return trigger, passing
+
+    def _run(self, case: Case) -> Trial:
+        if case not in self._seen:
+            for _ in range(self._tries):
+                self._seen[case] = self.runner.trial(case)
+                if not self._seen[case].passed:
+                    break
+        return self._seen[case]
+
+    def _unexplained(self, case: Case) -> Trial | None:
+        """Run a case, unless an earlier cause accounts for what it does."""
+        cause = next((c for c in self._causes if c.fatal and c.covers(case)), None)
+        if case == self.trial.case or not cause:
+            trial = self._run(case)
+            cause = next((c for c in self._causes if trial.kind and c.explains(trial)), None)
+            if not cause:
+                if trial.kind and symptom(trial) != self._symptom:
+                    self.met.append(trial)
+                return trial
+        if order(case) < order(self.trial.case):
+            self.blocked[case] = cause
+        return None
+
+    def _adopt(self, case: Case) -> bool:
+        trial = self._unexplained(case)
+        if trial and self._same_fault(trial, Fit.SHAPE):
+            self.trial, self._symptom = trial, symptom(trial)
+            return True
+        return False
+
+    def _same_fault(self, trial: Trial, fit: Fit) -> bool:
+        if not trial.kind:
+            return False
+        if self.models:
+            return any(model.fit(trial) >= fit for model in self.models)
+        if symptom(trial) != self._symptom:
+            return False
+        if trial.case.mode == self.trial.case.mode or trial.kind not in _SILENT:
+            return True
+        # Wrong cells in two modes are one fault only if they are wrong in the same way.
+        rich = probes.enriched(self.trial.case)
+        if rich.flaw():
+            return True
+        return damage(self._run(rich)) == damage(self._run(edit.with_mode(rich, trial.case.mode)))

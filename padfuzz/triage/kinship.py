@@ -1,0 +1,51 @@
+"""Decide whether a shrunk discrepancy is a cause that is already known."""
+
+from collections.abc import Sequence
+
+from .cause import Cause, is_slip, symptom
+from .inquiry import Inquiry
+from .models import BY_TEXT
+from .order import OPEN_TRAITS, traits
+
+
+def kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
+    """The cause that the inquiry's fault belongs to, or None if it is a new one.
+
+    Shrinking steered clear of every known cause. So the case is new if it needs something that
+    those next to it do not, and theirs if it only marks a gap in a measured trigger.
+    """
+    needs = inquiry.needs()
+    adjacent = [cause for cause in causes if any(c is cause for c in inquiry.blocked.values())]
+    for cause in causes:
+        if _same(inquiry, needs, cause, any(c is cause for c in adjacent)):
+            return cause
+    # Two known faults at once give an output that neither predicts.
+    both = [cause for cause in causes if cause.outline.holds(inquiry.trial.case)]
+    if len(both) > 1 and not inquiry.models and is_slip(inquiry.trial):
+        if needs <= frozenset().union(*(traits(cause.case) for cause in both)):
+            return both[0]
+    return None
+
+
+def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool) -> bool:
+    trial, theirs = inquiry.trial, traits(cause.case)
+    same_mode = trial.case.mode in cause.modes
+    alike = symptom(trial) == cause.symptom
+    if inquiry.flaky or cause.flaky:
+        return inquiry.flaky and cause.flaky and (alike or (is_slip(trial) and cause.slip))
+    if inquiry.models:
+        if any(model.text in cause.models for model in inquiry.models):
+            return same_mode or adjacent
+        names = {BY_TEXT[text].name for text in cause.models} - {"wrong-mode"}
+        return inquiry.models[0].name in names and (same_mode or adjacent)
+    if alike and not cause.models:
+        if same_mode and traits(trial.case) == theirs:
+            return True
+        if adjacent and needs <= theirs:
+            return True
+    if not (same_mode and is_slip(trial) and cause.slip):
+        return False
+    if cause.outline.holds(trial.case):
+        # Code that is wrong on ordinary cases owes us no tidy behaviour on the open ones.
+        return needs <= theirs | OPEN_TRAITS | ({"empty"} if "invalid" in needs else set())
+    return adjacent and not cause.models and needs <= theirs

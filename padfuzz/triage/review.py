@@ -1,0 +1,68 @@
+"""Hold a recorded fault against what the backend does today."""
+
+from packaging.version import InvalidVersion, Version
+
+from ..finding import Entry, Finding, Record, Status
+from ..judge import FATAL, Kind, Trial
+from ..run.runner import Runner
+from .damage import digest
+from .models import MODELS
+from .triage import Triage
+
+# Which of each pair shows depends on the machine, not on the fault.
+_ALIKE = {Kind.UNINITIALISED: Kind.WRONG_VALUES}
+
+
+def on_record(entry: Entry, runner: Runner) -> bool:
+    """Whether the entry says that this backend, at this version, has the fault."""
+    record = entry.known
+    if record is None or record.backend != runner.spec.name:
+        return False
+    try:
+        return not record.fixed_in or Version(runner.environment.version) < Version(record.fixed_in)
+    except InvalidVersion:
+        return True
+
+
+def review(triage: Triage, entry: Entry) -> tuple[Trial, Finding | None]:
+    """A known, fixed or changed finding, or None if the case cannot be run here."""
+    runner, record = triage.runner, entry.known
+    assert record is not None
+    quick = runner.contract.pace == "fast" and record.kind not in FATAL
+    repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
+    trials = runner.trials([entry.case] * repeats)
+    failed = [trial for trial in trials if trial.kind]
+    if not failed:
+        return trials[0], _fixed(runner, entry, record, repeats) if trials[0].passed else None
+    same = _same_symptom(failed[0], record)
+    finding = triage.recall(failed[0], record, Status.KNOWN if same else Status.CHANGED)
+    finding.failed, finding.runs = len(failed), len(trials) + (record.flaky and failed == trials)
+    if same:
+        finding.passes = list(record.passes)
+    else:
+        finding.summary += f" The corpus records {record.diagnosis or record.kind} here."
+    return failed[0], finding
+
+
+def _same_symptom(trial: Trial, record: Record) -> bool:
+    if record.kind is Kind.HANG and trial.outcome.runaway:
+        return True
+    if _ALIKE.get(trial.kind or record.kind, trial.kind) != _ALIKE.get(record.kind, record.kind):
+        return False
+    if record.flaky:
+        return True
+    if record.diagnosis:
+        return any(model.fit(trial) for model in MODELS if model.name == record.diagnosis)
+    return not record.output or digest(trial) == record.output
+
+
+def _fixed(runner: Runner, entry: Entry, record: Record, runs: int) -> Finding:
+    finding = Finding(
+        record.id, runner.spec.label, record.kind, record.diagnosis, Status.FIXED, entry.case,
+        summary=f"No longer happens on {runner.environment.version}: {record.summary}",
+        link=record.link, sightings=0,
+    )  # fmt: skip
+    if record.flaky:  # its absence proves nothing
+        finding.status, finding.summary = Status.KNOWN, record.summary
+        finding.failed, finding.runs = 0, runs
+    return finding
