@@ -76,9 +76,11 @@ def obligation(case: Case, contract: Contract) -> str:
     crops = any(min(pair) < 0 for pair in case.pads)
     oversize = any(max(pair) > oracle.largest_pad(case.mode, n) for n, pair in axes)
     mixed = any(before * after < 0 for before, after in case.pads)
+    # With nothing left of an axis, a mode that copies has nothing to go by.
+    emptied = case.mode != "constant" and any(n and not n + b + a for n, (b, a) in axes)
     covered = {
         "all": True,
-        "crop": crops and not mixed and not oversize,
+        "crop": crops and not (mixed or oversize or emptied),
         "oversize": oversize and not crops and 0 not in case.shape,
     }
     sources = (b.source for b in contract.binding if case.mode in b.modes and covered[b.cases])

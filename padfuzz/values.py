@@ -4,9 +4,9 @@ import functools
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.source import dtype_of
 
 from .errors import BadInput
@@ -90,13 +90,21 @@ def specials(dtype: str) -> tuple[Scalar, ...]:
         parts = specials("float32" if dtype == "complex64" else "float64")
         return held([1 + 2j, *parts, *(complex(1, part) for part in parts)], dtype)
     if kind == "float":
-        info = ml_dtypes.finfo(dtype_of(dtype))
+        info = _finfo(dtype)
         top, tiny = float(info.max), float(info.smallest_subnormal)
         floats = [0, -1, 0.5, 0.1, -0.0, math.nan, math.inf, -math.inf, top, -top, tiny]
         return held([*floats, 1 + float(info.eps)], dtype)
     limits = [] if kind == "bool" else [int(np.iinfo(dtype).max), int(np.iinfo(dtype).min)]
     past = [2**bits + 1 for bits in (8, 16, 24, 32, 53)]
     return held([0, -1, 1, *past, -past[-1], *limits], dtype)
+
+
+def _finfo(dtype: str) -> Any:
+    if dtype in ML_DTYPES:
+        import ml_dtypes  # slow, so only when needed
+
+        return ml_dtypes.finfo(dtype_of(dtype))
+    return np.finfo(dtype)
 
 
 def ramp_period(dtype: str) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import platform
+import sys
 from typing import Any, Callable
 
 import numpy as np
@@ -19,9 +20,10 @@ class Poison:
     def __init__(self) -> None:
         self.pattern = PATTERNS[0]
         self._mallopt = ctypes.CDLL(None).mallopt if platform.libc_ver()[0] == "glibc" else None
-        # Where malloc cannot be told to, this still catches NumPy kernels.
-        for name in ("empty", "empty_like"):
-            setattr(np, name, self._filling(getattr(np, name)))
+        # NumPy reuses small blocks without asking malloc. Numba knows these two by identity.
+        if "numba" not in sys.modules:
+            for name in ("empty", "empty_like"):
+                setattr(np, name, self._filling(getattr(np, name)))
 
     def use(self, pattern: int) -> None:
         self.pattern = pattern
@@ -34,14 +36,11 @@ class Poison:
             np.ndarray(size, np.uint8).fill(self.pattern)
 
     def _filling(self, allocate: Callable[..., Any]) -> Callable[..., Any]:
-        if self._mallopt:
-            return allocate
-
         @functools.wraps(allocate)
         def filled(*args: Any, **kwargs: Any) -> Any:
             array = allocate(*args, **kwargs)
-            if not array.dtype.hasobject:
-                ctypes.memset(array.ctypes.data, self.pattern, array.nbytes)
+            if array.size and not array.dtype.hasobject:
+                array.ravel("K").view(np.uint8).fill(self.pattern)
             return array
 
         return filled

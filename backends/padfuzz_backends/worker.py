@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import os
 import platform
@@ -16,7 +17,7 @@ import numpy as np
 from . import registry, wire
 from .adapter import Adapter, BadBackend, Job, Unavailable
 from .execute import Executor
-from .source import literal
+from .source import dtype_of, literal
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -42,6 +43,11 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             os._exit(0)  # some libraries hang or crash in their exit handlers
         if request["op"] == "describe":
             wire.write(replies, *_describe(adapter, _job(request["job"], defaults)))
+            continue
+        if request["op"] == "widen":
+            with contextlib.suppress(ImportError):
+                dtype_of("bfloat16")
+            wire.write(replies, ["done"])
             continue
         executor.poison.use(request["poison"])
         at = 0

@@ -128,4 +128,8 @@ class Lane:
 
     def _retried(self, trial: Trial) -> Trial:
         """A busy machine or a cold compiler can stall one run, so a hang must repeat."""
-        return self.runner.trial(trial.case) if trial.kind is Kind.HANG else trial
+        if trial.kind is Kind.HANG:
+            trial = self.runner.trial(trial.case)
+            if trial.kind is not Kind.HANG:
+                self.runner.was_slow(_HASTE)
+        return trial

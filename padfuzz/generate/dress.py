@@ -120,6 +120,9 @@ class Dresser:
         rng = self._rng
         axes = [(n, *pair) for n, pair in zip(*geometry)][-rng.choice((1, 2, 2, 2, 3)) :]
         axes = [(n % 20 or 3, int(math.fmod(b, 7)), int(math.fmod(a, 7))) for n, b, a in axes]
+        if rng.random() < 0.4:  # an operator's own padding is a few cells, of either sign
+            low = -3 if route == "conv" else 0
+            axes = [(n + 3, rng.randint(low, 3), rng.randint(low, 3)) for n, _, _ in axes]
         if route == "conv" and rng.random() < (0.7 if self.contract.batched else 0.15):
             axes = [(n, abs(b or a), abs(b or a)) for n, b, a in axes]
         # Optimisers fold only a pad of zeros, so that gets most of the cases.

@@ -14,7 +14,8 @@ from .dress import Dresser
 from .geometry import COMMON, LARGE, Geometry, draw
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
-_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 60, 4
+_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 5
+_SPLICED = 600
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
 _MUTATION_ROOM = 20_000  # cells
@@ -51,7 +52,7 @@ class Stream:
         drawn = draw(COMMON, seed, _DRAWN)
         mixed = [*drawn, *self._grid[start : start + _GRID_PER_ROUND]]
         if self.position > 1 and self._contract.pace == "fast":
-            mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in drawn]
+            mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
         large = draw(LARGE, seed, 12)
         for geometry in self._rng.sample(large, min(len(large), _LARGE_PER_ROUND)):

@@ -1,5 +1,6 @@
 """Put a finding into words and pictures."""
 
+import re
 from collections.abc import Sequence
 
 from padfuzz_backends.contract import Contract
@@ -14,6 +15,7 @@ from ..run.runner import Runner
 from ..run.worker import Source
 from ..triage.cause import Cause
 from ..triage.damage import digest
+from ..triage.inquiry import Survey
 from ..triage.models import BY_TEXT
 from ..triage.order import order, traits
 from .grids import grids, sound_results
@@ -27,26 +29,30 @@ _OPERATORS = {
     "pad-averagepool": "AveragePool",
 }
 _KEPT_PASSES = 16
+_BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 
 
 def finding(
     runner: Runner,
     cause: Cause,
     trial: Trial,
-    passing: Sequence[Trial],
+    survey: Survey,
     source: Source,
     model: bytes,
 ) -> Finding:
     case, contract = trial.case, runner.contract
     diagnosis = BY_TEXT[cause.models[0]] if cause.models else None
-    answered = [other.case for other in passing if other.outcome.ending is Ending.OK]
+    answered = [c for c, other in survey.passing.items() if other.outcome.ending is Ending.OK]
     near = sorted(answered, key=lambda other: (_distance(case, other), order(other)))
     dtypes = [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(case.mode, ())]
+    # Only claim "any dtype" where another dtype was seen to fail.
+    probed = len(cause.trigger.facets["dtype"]) > 1 or "dtype" in cause.outline.facets
+    trigger = cause.outline.text(contract.modes, dtypes if probed else ())
     return Finding(
         cause.id, runner.spec.label, cause.kind, diagnosis and diagnosis.name, Status.NEW, case,
         summary=summary(runner.spec.name, trial, diagnosis.text if diagnosis else ""),
         why=_why(case, contract),
-        trigger=cause.outline.text(contract.modes, dtypes),
+        trigger=trigger + ("" if survey.complete else " (not every neighbour was tried)"),
         nearest_pass=near[0] if near else None,
         passes=[] if cause.flaky else _varied(case, near),
         output=digest(trial),
@@ -133,7 +139,7 @@ def _why(case: Case, contract: Contract) -> str:
 
 def _call(source: Source) -> str:
     """The call without the lines that only move data in and out."""
-    lines = source.call.splitlines()
+    lines = _BYTES.sub("model", source.call).splitlines()
     return "\n".join(line for line in lines if not line.startswith(("y = out", "assert ")))
 
 
@@ -142,7 +148,7 @@ def _distance(case: Case, other: Case) -> tuple[bool, int, int]:
     fields = sum(repr(vars(case)[name]) != repr(vars(other)[name]) for name in Case.__annotations__)
     numbers = [[*c.shape, *(side for pair in c.pads for side in pair)] for c in (case, other)]
     steps = sum(abs(p - q) for p, q in zip(*numbers)) if len(case.shape) == len(other.shape) else 9
-    return not any(map(any, other.pads)), max(steps, 2), fields
+    return any(map(any, case.pads)) > any(map(any, other.pads)), max(steps, 2), fields
 
 
 def _varied(case: Case, passing: Sequence[Case]) -> list[Case]:

@@ -98,7 +98,8 @@ def _grid(
     caption = f"{array.dtype} {list(array.shape)}"
     if array.size == 0:
         return Grid(title, caption + ", empty")
-    width = array.shape[-1] if array.ndim else 1
+    # Channels of single cells read better as a row.
+    width = array.size if array.shape[-2:] in ((), (1, 1)) else array.shape[-1]
     height = array.size // width
     rows, columns = _span(focus // width, height, _ROWS), _span(focus % width, width, _COLUMNS)
     if len(rows) < height:

@@ -1,6 +1,7 @@
 """Run and judge cases on one backend, whatever becomes of its workers."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from types import TracebackType
 
@@ -42,7 +43,9 @@ class Runner:
             from ..releases.environments import interpreter
 
             self.python = str(interpreter(spec.name, spec.release, progress))
+        start = time.monotonic()
         self._worker = Worker(spec, self.python, self._check)
+        self._restart = time.monotonic() - start
         self.environment, self.contract = self._worker.environment, self._worker.contract
         self.timeout = timeout or self.contract.timeout
         self._slowest = {False: 0.0, True: 0.0}  # by whether the case is large
@@ -96,7 +99,11 @@ class Runner:
     def describe(self, case: Case) -> tuple[Source, bytes]:
         return self._live_worker().describe(case)
 
-    def saw(self, case: Case, seconds: float) -> None:
+    def was_slow(self, seconds: float) -> None:
+        """A case that was taken for a hang has answered after all."""
+        self._slowest[False] = max(self._slowest[False], seconds)
+
+    def _saw(self, case: Case, seconds: float) -> None:
         """Learn how long an honest answer can take."""
         if not self._worker.used:
             self._cold = max(self._cold or 0, seconds)
@@ -114,7 +121,7 @@ class Runner:
                     trial.outcome.unwritten, trial.kind = True, Kind.UNINITIALISED
 
     def _run(self, cases: Sequence[Case], poison: int = PATTERNS[0]) -> list[Outcome]:
-        return self._live_worker().run(cases, self._patience, self.saw, poison) if cases else []
+        return self._live_worker().run(cases, self._patience, self._saw, poison) if cases else []
 
     def _live_worker(self) -> Worker:
         if not self._worker.alive or self._worker.bloated():
@@ -128,9 +135,9 @@ class Runner:
         if self._cold is None:
             return 2 * seconds
         if self.haste is not None and self.contract.pace == "fast":
-            slowest = self._slowest[False]
-            usual = max(self.haste, 4 * slowest) if cells <= _LARGE else 3 + 4 * self._slowest[True]
-            seconds = min(seconds, usual)
+            # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
+            usual = max(self.haste, self._restart, 4 * self._slowest[False])
+            seconds = min(seconds, usual + (cells > _LARGE) * (3 + 4 * self._slowest[True]))
         elif self.haste is not None:
             seconds = min(seconds, max(5, 4 * max(self._cold, *self._slowest.values())))
         return seconds if self._worker.used else seconds + 2 * self._cold

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import padfuzz_backends
-from padfuzz_backends.contract import Contract
+from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
 
 from ..case import Case, flat_input
@@ -72,7 +72,7 @@ class Worker:
     def __init__(self, spec: Spec, python: str, check: Callable[[], None]) -> None:
         self._check = check
         self.alive = True
-        self.used = False
+        self.used = self._widened = False
         try:
             self._child = Child([python, "-I", _MAIN], child_environment())
         except OSError as error:
@@ -103,6 +103,12 @@ class Worker:
         poison: int = PATTERNS[0],
     ) -> list[Outcome]:
         """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
+        if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
+            # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
+            self._widened = True
+            self._child.send({"op": "widen"})
+            if isinstance(ended := self._wait(_START_SECONDS), Outcome):
+                raise BackendUnavailable(f"its worker failed to load ml_dtypes: {ended.message}")
         jobs, blobs = [], []
         for case in cases:
             cells = flat_input(case)

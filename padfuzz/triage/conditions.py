@@ -61,10 +61,11 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "an output width that is not a multiple of 4": lambda axes: bool(axes) and sum(axes[-1]) % 4 > 0,
 }  # fmt: skip
 
+RANK_CAP = "rank {} or less"
 # Numbers that may have to reach a threshold.
 SIZES: dict[str, Callable[[Axes], int]] = {
     "rank {} or more": len,
-    "rank {} or less": lambda axes: -len(axes),
+    RANK_CAP: lambda axes: -len(axes),
     "a pad of {} or more": lambda axes: max((max(abs(b), abs(a)) for _, b, a in axes), default=0),
     "an input of {} cells or more": lambda axes: math.prod(n for n, _, _ in axes),
     "an output of {} cells or more": lambda axes: abs(math.prod(map(sum, axes))),
@@ -78,8 +79,8 @@ SIZES: dict[str, Callable[[Axes], int]] = {
 
 def _fill(case: Case) -> str:
     if has_plain_value(case):
-        return "ordinary"
-    return "special" if case.value else "zero"
+        return "not zero"
+    return "a special value" if case.value else "zero"
 
 
 def _window(case: Case) -> str:

@@ -31,7 +31,7 @@ def confirm(runner: Runner, trial: Trial) -> Confirmation:
                 start = time.monotonic()
                 trials.append(fresh.trial(trial.case))
                 if trial.kind is Kind.HANG and not trials[-1].kind:
-                    runner.saw(trial.case, time.monotonic() - start)
+                    runner.was_slow(time.monotonic() - start)
     except (OutOfTime, BackendUnavailable):
         pass
     failed = [other for other in trials if other.kind]

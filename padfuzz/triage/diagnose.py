@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from ..case import Case
-from ..judge import Trial
+from ..judge import Kind, Trial
 from .models import MODELS, Fit, Model
 from .order import order
 
-# A kernel may have other faults, which spoil the odd refuting case.
-_SHARE = 0.8
+_OUTPUTS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
 
 
 def diagnose(
@@ -17,19 +16,20 @@ def diagnose(
     """The models that predict best, and the simplest trial whose output they predict.
 
     `run` gives None for a case that says nothing, such as one that another fault explains. A
-    passing case refutes nothing: a fault may strike only some sizes or dtypes.
+    passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
+    output does.
     """
     scores = {model: [fit] for model in MODELS if (fit := model.fit(trial))}
     if not scores:
         return [], trial
     further = [other for case in refuters if (other := run(case))]
-    failing = [other for other in further if other.kind]
+    failing = [other for other in further if other.kind in _OUTPUTS]
     for model, fits in scores.items():
         fits += [model.fit(other) for other in failing]
     survivors = {
         model: (sum(fits), sum(bool(model.fit(other)) for other in further if other.passed))
         for model, fits in scores.items()
-        if sum(map(bool, fits)) >= _SHARE * len(fits) and max(fits[1:], default=0) >= Fit.SHAPE
+        if all(fits) and max(fits[1:], default=0) >= Fit.SHAPE
     }
     if not survivors:
         return [], trial

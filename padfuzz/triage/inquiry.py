@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from .. import edit
 from ..case import Case, extent
@@ -15,10 +16,17 @@ from .damage import damage
 from .diagnose import diagnose
 from .minimise import Minimiser, neighbours_below
 from .models import Fit, Model
-from .order import order, traits
+from .order import LADDERS, order, traits
 from .trigger import Trigger
 
 _SILENT = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.WRONG_GRADIENT)
+
+
+@dataclass
+class Survey:
+    trigger: Trigger
+    passing: dict[Case, Trial]
+    complete: bool = False
 
 
 class Inquiry:
@@ -70,6 +78,10 @@ class Inquiry:
         )
         minimiser.run()
         self.minimal = minimiser.finished
+        case = self.trial.case
+        if self.minimal and 0 in case.shape and case.mode in self.runner.contract.batched:
+            # Where leading axes have names, only an empty batch is a call that people make.
+            self._adopt(edit.with_axes(case, [(0, 0, 0), (1, 0, 0), (2, 0, 1)]))
 
     def needs(self) -> frozenset[str]:
         """The traits that the fault is shown to need: every step that drops one passes."""
@@ -82,25 +94,35 @@ class Inquiry:
             elif case in self._seen and self._seen[case].outcome.ending != "unsupported":
                 dropped = has - traits(case)
                 passed |= dropped if self._seen[case].passed or len(dropped) == 1 else set()
+        # Ranks and sizes are ladders: if the top rung is not needed, the rest prove nothing.
+        for ladder in LADDERS:
+            failed |= ladder if failed & ladder else set()
         return frozenset(passed - failed)
 
-    def survey(self, barred: Sequence[Case] = ()) -> tuple[Trigger, list[Trial]]:
-        """The trigger, and the neighbours that pass. Out of time, it is what was seen so far."""
+    def survey(self, barred: Sequence[Case] = ()) -> Survey:
+        """Probe the neighbours. Out of time, the survey holds what was seen so far."""
         case = self.trial.case
-        trigger, passing = Trigger.of(case), []
-        thorough = self.cheap and extent(case) < 4096
+        below = (self._seen.get(other) for other in dict.fromkeys(neighbours_below(case)))
+        survey = Survey(Trigger.of(case), {t.case: t for t in below if t and t.passed})
         # Every probe that hangs or crashes costs a worker, and the search is waiting.
-        allowance = max(2, min(self.runner.clock.left() / 6, 4 * self.runner.timeout))
+        allowance = max(3, min(self.runner.clock.left() / 6, 4 * self.runner.timeout))
         budget = Clock(math.inf if self.cheap else allowance)
         with contextlib.suppress(OutOfTime):
-            for other in probes.neighbours(case, self.runner.contract, thorough):
+            silent = self.trial.kind in _SILENT
+            for other in probes.neighbours(case, self.runner.contract, self.cheap, silent):
                 budget.check()
                 trial = self._unexplained(other)
                 if trial and trial.passed:
-                    passing.append(trial)
+                    survey.passing[other] = trial
                 elif trial and other not in barred and self._same_fault(trial, Fit.ALLOWS):
-                    trigger = trigger.widened(other)
-        return trigger, passing
+                    survey.trigger = survey.trigger.widened(other)
+            survey.complete = True
+        # With two values to choose from, a wrong cell is right half the time.
+        lucky = [other for other in survey.passing if other.dtype == "bool" != case.dtype]
+        for other in lucky if self.trial.kind in (*_SILENT, Kind.INPUT_MODIFIED) else ():
+            del survey.passing[other]
+        survey.trigger = survey.trigger.without_rank_cap(len(case.shape))
+        return survey
 
     def _run(self, case: Case) -> Trial:
         if case not in self._seen:

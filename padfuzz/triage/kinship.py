@@ -34,12 +34,13 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
     if inquiry.flaky or cause.flaky:
         return inquiry.flaky and cause.flaky and (alike or (is_slip(trial) and cause.slip))
     if inquiry.models:
-        if any(model.text in cause.models for model in inquiry.models):
-            return same_mode or adjacent
         names = {BY_TEXT[text].name for text in cause.models} - {"wrong-mode"}
-        return inquiry.models[0].name in names and (same_mode or adjacent)
+        shared = any(model.text in cause.models or model.name in names for model in inquiry.models)
+        if shared:
+            return same_mode or adjacent
+    # A narrow corner of a fault without a name may happen to fit a model, so these rules go on.
     if alike and not cause.models:
-        if same_mode and traits(trial.case) == theirs:
+        if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
         if adjacent and needs <= theirs:
             return True

@@ -113,10 +113,10 @@ def _leaps(case: Case) -> Iterator[Case]:
             for axis in ((1, 0, 0), (1, 0, 1), (2, 0, 1), *axes_of(case)[::-1]):
                 yield with_axes(base, [axis])
                 yield with_axes(base, [(1, 0, 0), axis])
-        yield _plain(case)
 
 
 def _plainer(case: Case) -> Iterator[Case]:
+    yield _plain(case)
     yield edit.with_route(case, "pad")
     if case.window:  # the operator alone, on what the pad would have given it
         alone = edit.with_option(case, "padding", None)._but(mode="constant")
@@ -158,6 +158,12 @@ def _tiny_axes(case: Case) -> Iterator[Case]:
         tiny += [(n, max(before, 0), max(after, 0)), (n, min(before, n - 1), min(after, n - 1))]
         yield from (with_axis(case, index, axis) for axis in tiny)
     yield edit.grown_to_fit(case)
+    axes = axes_of(case)
+    yield with_axes(case, [(n, 0, a or b) for n, b, a in axes] or [(1, 0, 0)])
+    yield with_axes(case, [(n or 1, max(b, 0), max(a, 0)) for n, b, a in axes])
+    if not edit.has_plain_value(case):  # the fill may be mangled as any value would be
+        as_data = case._but(data=(case.value,), value=edit.plain_value(case))
+        yield with_axes(as_data, [(1, 0, 0)])
 
 
 def _rearranged(case: Case) -> Iterator[Case]:

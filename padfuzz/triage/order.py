@@ -11,6 +11,7 @@ from ..edit import axes_of, has_plain_value
 from ..oracle import Class
 
 OPEN_TRAITS = frozenset({"crop", "oversize", "invalid"})
+LADDERS = ({"rank 2", "rank 3", "rank 4"}, {"wide", "huge"})
 
 
 def traits(case: Case) -> frozenset[str]:
@@ -53,7 +54,7 @@ def order(case: Case) -> tuple[Any, ...]:
         len(traits(case) & OPEN_TRAITS),
         ROUTES.index(case.route),
         bool(case.window) and any(sides),  # an operator that fails without the pad is to blame
-        0 in case.shape,
+        case.shape.count(0) + (not case.shape),
         math.prod(max(n, 1) for n in case.shape) + extent(case),
         len(case.shape),
         sum(map(abs, sides)),

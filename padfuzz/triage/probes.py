@@ -23,17 +23,19 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
     def side(pad: int, busy: bool) -> int:
         if pad:
             return pad + rng.choice((0, 1, 2, 3)) * (1 if pad > 0 else -1)
+        if "crop" in allowed and rng.random() < 0.3:
+            return rng.choice((-1, -2))
         return rng.choice((0, 1, 2, 3) if busy else (0, 0, 0, 1, 2))
 
     def variant(turn: int) -> Case:
         axes = [
-            (n and n + rng.choice((0, 1, 2, 4, 5)), side(b, bool(a)), side(a, bool(b)))
+            (n + rng.choice((0, 1, 2, 4, 5)), side(b, bool(a)), side(a, bool(b)))
             if n
-            else (0, b, a)
+            else (0, b and side(b, False), a and side(a, False))
             for n, b, a in axes_of(case)
         ]
         if turn % 3 == 2 and not case.window:
-            axes.insert(0, (2, 0, turn % 2))
+            axes.insert(len(axes) * (turn % 2), (3, rng.randint(0, 2), rng.randint(0, 2)))
         if "invalid" in allowed or (0 in case.shape and turn % 2):
             axes = [
                 (n or 3, b, a) if n + b + a > 0 or not n else (2 - b - a, b, a) for n, b, a in axes
@@ -65,12 +67,18 @@ def in_mode(case: Case, mode: str) -> Case:
     return other if "oversize" in traits(case) else edit.grown_to_fit(other)
 
 
-def neighbours(case: Case, contract: Contract, thorough: bool) -> list[Case]:
-    """Cases that differ from `case` in one respect, the most telling first."""
+def neighbours(case: Case, contract: Contract, thorough: bool, silent: bool) -> list[Case]:
+    """Cases that differ from `case` in one respect, the most telling first.
+
+    A `silent` fault gives wrong cells, which on a tiny case can be right by chance.
+    """
     dtypes = contract.dtypes if thorough else ("float32", "float64", "int64", "int8")
+    geometries = list(_geometries(case))
     near = [
+        *geometries[:3],
         *(in_mode(case, mode) for mode in contract.modes),
-        *_geometries(case),
+        *geometries[3:],
+        *(in_mode(enriched(case), mode) for mode in contract.modes if silent and thorough),
         edit.with_route(case, "pad"),
         *(edit.with_option(case, name, None) for name, _ in case.options),
         case._but(value=edit.plain_value(case)),

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from padfuzz_backends.contract import MODES
@@ -18,7 +18,7 @@ from ..run.runner import Runner
 from ..run.worker import Source
 from .cause import Cause, is_slip, symptom
 from .confirm import confirm, verify
-from .inquiry import Inquiry
+from .inquiry import Inquiry, Survey
 from .kinship import kin
 from .order import order, traits
 from .trigger import Trigger
@@ -102,10 +102,10 @@ class Triage:
             if record.diagnosis:
                 inquiry.diagnose(move=False)
         with self._hasty():
-            trigger, passing = inquiry.survey(record.passes)
-        cause = self._cause(record.id, inquiry, trigger, passing)
+            survey = inquiry.survey(record.passes)
+        cause = self._cause(record.id, inquiry, survey)
         cause.barred, cause.flaky = list(record.passes), record.flaky
-        finding = compose.finding(self.runner, cause, trial, passing, *self._source(trial.case))
+        finding = compose.finding(self.runner, cause, trial, survey, *self._source(trial.case))
         finding.failed, finding.runs = inquiry.repeats
         finding.status, finding.link = status, record.link
         finding.repro_status = "not verified in this run: the fault was already on record"
@@ -119,7 +119,7 @@ class Triage:
         with ThreadPoolExecutor() as pool, self._hasty():
             confirming = pool.submit(confirm, self.runner, trial)
             verifying = pool.submit(verify, self.runner, repro, trial)
-            trigger, passing = inquiry.survey()
+            survey = inquiry.survey()
         fresh = confirming.result()
         if not fresh.runs:
             self.unconfirmed.append(trial)
@@ -131,8 +131,8 @@ class Triage:
         inquiry.repeats = (inquiry.repeats[0] + fresh.failed, inquiry.repeats[1] + fresh.runs)
         if inquiry.flaky and (cause := kin(inquiry, self.causes)):
             return self._absorb(cause, inquiry), None
-        cause = self._cause(self._name(inquiry, trigger, salt), inquiry, trigger, passing)
-        finding = compose.finding(self.runner, cause, trial, passing, source, model)
+        cause = self._cause(self._name(inquiry, survey.trigger, salt), inquiry, survey)
+        finding = compose.finding(self.runner, cause, trial, survey, source, model)
         finding.failed, finding.runs = inquiry.repeats
         finding.minimal, finding.repro, finding.repro_status = (
             inquiry.minimal,
@@ -147,12 +147,12 @@ class Triage:
         self.sightings[cause.id] += 1
         return cause.id
 
-    def _cause(self, name: str, inquiry: Inquiry, trigger: Trigger, ok: Sequence[Trial]) -> Cause:
+    def _cause(self, name: str, inquiry: Inquiry, survey: Survey) -> Cause:
         trial = inquiry.trial
         assert trial.kind is not None
         cause = Cause(
             name, trial.case, trial.kind, symptom(trial), is_slip(trial),
-            [model.text for model in inquiry.models[:1]], trigger, [other.case for other in ok],
+            [model.text for model in inquiry.models[:1]], survey.trigger, list(survey.passing),
             costly=not inquiry.cheap, flaky=inquiry.flaky,
         )  # fmt: skip
         self.causes.append(cause)

@@ -1,11 +1,11 @@
 """What must hold for a fault to show, measured from cases that fail and cases that pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..case import Case
 from ..edit import axes_of
-from .conditions import FACETS, FLAGS, SIZES
+from .conditions import FACETS, FLAGS, RANK_CAP, SIZES
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class Trigger:
         )
 
     def holds(self, case: Case) -> bool:
-        if not all(FACETS[name][1](case) in allowed for name, allowed in self.facets.items()):
-            return False
+        for name, allowed in self.facets.items():
+            # Every other route contains a plain pad, and so inherits its faults.
+            if FACETS[name][1](case) not in allowed and not (name == "route" and "pad" in allowed):
+                return False
         axes = axes_of(case)
         return (
             all(FLAGS[text](axes) for text in self.flags)
@@ -48,10 +50,18 @@ class Trigger:
             self.options.intersection(case.options),
         )
 
+    def without_rank_cap(self, rank: int) -> "Trigger":
+        """If a higher rank fails too, the cap only marks where the probing stopped."""
+        sizes = {t: least for t, least in self.sizes.items() if t != RANK_CAP or -least == rank}
+        return replace(self, sizes=sizes)
+
     def evidenced(self, passing: Sequence[Case]) -> "Trigger":
         """Only the few conditions that it takes to rule the passing cases out."""
         parts = self._parts()
-        kept = [part for part in parts if "mode" in part.facets]
+        always = {"mode", "route"}
+        if any(case.dtype not in self.facets["dtype"] for case in passing):
+            always.add("dtype")
+        kept = [part for part in parts if always & part.facets.keys()]
         left = [case for case in passing if all(part.holds(case) for part in kept)]
         while left:
             best = max(parts, key=_excluded_from(left))
@@ -79,8 +89,8 @@ class Trigger:
                 words.append(
                     f"any {name} but {', '.join(v for v in everything if v not in allowed)}"
                 )
-            elif allowed:
-                words.append(wording.format(" or ".join(sorted(allowed))))
+            elif allowed and not (name == "route" and "pad" in allowed):
+                words.append(wording.format(_either(sorted(allowed))))
         words += [f"{name} {value}" for name, value in sorted(self.options)]
         words += [*self.flags, *(text.format(abs(least)) for text, least in self.sizes.items())]
         return "; ".join(words)
@@ -97,3 +107,7 @@ class Trigger:
 
 def _excluded_from(cases: Sequence[Case]) -> Callable[[Trigger], int]:
     return lambda part: sum(not part.holds(case) for case in cases)
+
+
+def _either(words: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-
 import numpy as np
 
 from ..adapter import About, Adapter, Job, Script
@@ -15,9 +12,6 @@ class Numpy(Adapter):
     contract = Contract("https://numpy.org/doc/stable/reference/generated/numpy.pad.html")
 
     def open(self) -> About:
-        # Loaded now, so that no case pays for it and is taken for a hang.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("ml_dtypes")
         return About(np.__version__, library="numpy")
 
     def script(self, job: Job) -> Script:

@@ -112,4 +112,5 @@ def _border(start: int, stop: int, n: int, mode: str, offset: int) -> Any:
     if mode == "wrap":
         return slice(offset + start % n, offset + start % n + stop - start)
     mirror = (0 if start < 0 else 2 * n - 2) + (mode == "symmetric") * (-1 if start < 0 else 1)
-    return slice(offset + mirror - start, offset + mirror - stop, -1)
+    end = offset + mirror - stop
+    return slice(offset + mirror - start, end if end >= 0 else None, -1)
