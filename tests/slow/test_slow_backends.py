@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from padfuzz_backends.source import literal
 
 from padfuzz.case import Case
 from padfuzz.errors import BackendUnavailable
@@ -14,6 +13,7 @@ from padfuzz.judge import Kind
 from padfuzz.outcome import Ending
 from padfuzz.run import spec
 from padfuzz.run.runner import Runner
+from padfuzz_backends.source import literal
 
 pytestmark = pytest.mark.slow
 
@@ -65,7 +65,7 @@ SOUND = {
     "iree": MLIR,
     "wonnx": [
         Case((2, 3), [(1, 1), (2, 1)], options=options)
-        for options in ({}, {"opset": "10"}, {"opset": "11", "shapes": "dynamic"})
+        for options in ({}, {"opset": "11"}, {"shapes": "dynamic"})
     ],
     "onnxruntime-webgpu": [*EVERY_MODE, image(dtype="int32", value=7)],
 }
@@ -112,7 +112,7 @@ def test_script_runs_without_padfuzz(backend, tmp_path):
     assert "padfuzz" not in script
     assert len(script.splitlines()) <= 20
     path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
-    env = {**os.environ, "PATH": path, "TORCH_EXTENSIONS_DIR": str(tmp_path)}
+    env = {**os.environ, "PATH": path, "TMPDIR": str(tmp_path)}
     env["ORT_DISABLE_TELEMETRY"] = "1"
     printed = subprocess.check_output([sys.executable, "-I", "-c", script], text=True, env=env)
     assert printed.splitlines()[-1] == str(case.padded_shape)

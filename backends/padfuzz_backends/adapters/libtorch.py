@@ -69,18 +69,25 @@ class Libtorch(Derived):
         from torch.utils import cpp_extension
 
         driver = _load_driver(about.version, cpp_extension.load_inline)
-        cpp_extension.load_inline = lambda *args, **kwargs: driver
+
+        def prebuilt(*args: Any, build_directory: str, **kwargs: Any) -> Any:
+            os.rmdir(build_directory)
+            return driver
+
+        cpp_extension.load_inline = prebuilt
         return replace(about, library="libtorch")
 
     def spell(self, job: Job) -> Script:
         name, operands, args = _conv(job) if job.route == "conv" else _pad(job)
         into, back = views(job)
         return Script(
-            "import torch\nfrom torch.utils.cpp_extension import load_inline",
+            "import tempfile, torch\nfrom torch.utils.cpp_extension import load_inline",
             f"y = cpp.{name}(t, {operands}){back}.numpy()",
             args,
             load=f"t = torch.from_numpy(x){into}",
-            setup=f'cpp = load_inline("{name}", """{FUNCTIONS[name]}""", functions=["{name}"])',
+            # In torch's own folder, a killed build leaves a lock that later ones wait on for ever.
+            setup=f'cpp = load_inline("{name}", """{FUNCTIONS[name]}""",\n'
+            f'  functions=["{name}"], build_directory=tempfile.mkdtemp())',
             bits=bool(into),
             expose="torch.use_deterministic_algorithms(True)  # fills new tensors with NaN",
         )

@@ -17,7 +17,7 @@ class Wonnx(Adapter):
         ("float32",),  # the Python binding reads every input as a list of float32
         min_rank=1,
         layouts=("contiguous",),
-        options={"opset": ("13", "11", "10"), "fill": ("omitted", "given")},
+        options={"opset": ("13", "11"), "fill": ("omitted", "given")},
         pace="medium",
         timeout=20,
     )
