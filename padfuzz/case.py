@@ -152,6 +152,11 @@ def extent(case: Case) -> int:
     return math.prod(sizes)
 
 
+def operator_alone(case: Case) -> bool:
+    """A convolution or pool with nothing to pad, so that a fault can only be its own."""
+    return bool(case.window) and not any(map(any, case.pads))
+
+
 def same_padding(window: Sequence[int]) -> Pads:
     """The pads that a convolution's "same" stands for."""
     return ((0, 0), (0, 0), *(((taps - 1) // 2, taps // 2) for taps in window))

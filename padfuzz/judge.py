@@ -60,7 +60,7 @@ def outside(case: Case, contract: Contract) -> str:
         return f"no rank {rank}"
     if case.mode in contract.batched:
         batch = max(1, rank - 3)
-        if not 2 <= rank <= 5 or any(pair != (0, 0) for pair in case.pads[:batch]):
+        if not 2 <= rank <= 5 or case.pads[:batch] != ((0, 0),) * batch:
             return f"{case.mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
     for name, value in case.options:
         if value not in contract.options.get(name, (value,)):

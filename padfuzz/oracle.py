@@ -28,16 +28,22 @@ def largest_pad(mode: str, n: int) -> float:
 
 
 def classify(case: Case) -> Class:
-    padded = case.padded_shape
-    if any(n < 0 for n in padded):
+    category = classify_pad(case.shape, case.pads, case.mode)
+    if case.window and any(taps > n for taps, n in zip(case.window, case.padded_shape[2:])):
+        return Class.OPEN if category is Class.ORDINARY else category
+    return category
+
+
+@functools.lru_cache(maxsize=1024)
+def classify_pad(shape: tuple[int, ...], pads: Pads, mode: str) -> Class:
+    padded = [n + before + after for n, (before, after) in zip(shape, pads)]
+    if min(padded, default=0) < 0:
         return Class.INVALID
-    if case.mode != "constant" and 0 in case.shape and 0 not in padded:
+    if mode != "constant" and 0 in shape and 0 not in padded:
         return Class.INVALID
-    for n, (before, after) in zip(case.shape, case.pads):
-        if before < 0 or after < 0 or max(before, after) > largest_pad(case.mode, n):
+    for n, (before, after) in zip(shape, pads):
+        if before < 0 or after < 0 or max(before, after) > largest_pad(mode, n):
             return Class.OPEN
-    if any(taps > n for taps, n in zip(case.window, padded[2:])):
-        return Class.OPEN
     return Class.ORDINARY
 
 
@@ -74,6 +80,17 @@ _short_readings = functools.lru_cache(maxsize=16384)(_readings)
 
 def origins(shape: tuple[int, ...], pads: Pads, mode: str) -> Iterator[tuple[str, Array]]:
     """Each sound reading of a valid pad: its name, and the flat input index of each output cell."""
+    return iter(_few_origins(shape, pads, mode) or _origins(shape, pads, mode))
+
+
+@functools.lru_cache(maxsize=16)
+def _few_origins(shape: tuple[int, ...], pads: Pads, mode: str) -> list[tuple[str, Array]]:
+    """A geometry comes in several dtypes running, so small answers are kept."""
+    small = math.prod([n + before + after for n, (before, after) in zip(shape, pads)]) <= 8192
+    return list(_origins(shape, pads, mode)) if small else []
+
+
+def _origins(shape: tuple[int, ...], pads: Pads, mode: str) -> Iterator[tuple[str, Array]]:
     padded = [n + before + after for n, (before, after) in zip(shape, pads)]
     if 0 in padded or 0 in shape:
         yield "", np.full(padded, FILL)
@@ -121,13 +138,11 @@ def expected(case: Case) -> list[Array]:
 def _slide(case: Case, padded: Array) -> Array:
     """A stride-1 pool, or a per-channel convolution whose weights count 1, 2, 3, ..."""
     sizes = [n - taps + 1 for n, taps in zip(padded.shape[2:], case.window)]
-    shifted = np.stack(
-        [
-            padded[(..., *(slice(at, at + size) for at, size in zip(offset, sizes)))]
-            for offset in np.ndindex(case.window)
-        ],
-        axis=-1,
-    )
+    views = []
+    for offset in np.ndindex(case.window):
+        spatial = [slice(at, at + size) for at, size in zip(offset, sizes)]
+        views.append(padded[tuple([slice(None)] * 2 + spatial)])
+    shifted = np.stack(views, axis=-1)
     if case.route == "pad-maxpool":
         return np.asarray(shifted.max(-1))
     if case.route == "pad-averagepool":

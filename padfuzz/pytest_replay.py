@@ -46,7 +46,7 @@ class Replay:
         return (yield)
 
     def replayed(self, spec: Spec) -> Replayer:
-        """A backend runs the whole corpus at its first test, since faults are told apart together."""
+        """A backend's first test runs the whole corpus, since faults are told apart together."""
         if spec.label not in self._done:
             try:
                 with Runner(spec, timeout=self.plan.timeout) as runner:

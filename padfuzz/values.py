@@ -103,7 +103,8 @@ def _finfo(dtype: str) -> Any:
     if dtype in ML_DTYPES:
         import ml_dtypes  # slow, so only when needed
 
-        return ml_dtypes.finfo(dtype_of(dtype))
+        finfo: Any = ml_dtypes.finfo
+        return finfo(dtype_of(dtype))
     return np.finfo(dtype)
 
 

@@ -17,7 +17,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from padfuzz_backends.registry import BUILTIN
 
 from padfuzz.case import Case
 from padfuzz.errors import BackendUnavailable, BadInput
@@ -28,6 +27,7 @@ from padfuzz.releases.environments import interpreter
 from padfuzz.releases.index import between, published
 from padfuzz.run import spec
 from padfuzz.run.runner import Runner
+from padfuzz_backends.registry import BUILTIN
 
 
 @pytest.fixture(autouse=True)

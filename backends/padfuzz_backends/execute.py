@@ -21,9 +21,10 @@ _ARITHMETIC_SLIPS = (IndexError, ValueError, ZeroDivisionError)
 class Executor:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
+        self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self.poison = Poison()
         self._imported = functools.lru_cache(maxsize=None)(self._import)
-        self._set_up = functools.lru_cache(maxsize=512)(self._setup)
+        self._set_up = functools.lru_cache(maxsize=1024)(self._setup)
 
     def run(self, job: Job, data: bytes, out_bytes: int) -> tuple[list[Any], bytes]:
         """Returns the header and the bytes of a reply. `out_bytes` is the size to expect."""
@@ -39,12 +40,13 @@ class Executor:
         loading = False
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
-            loading = True
-            exec(_compiled(script.load, names), scope)
-            loading = False
+            if script.load:
+                loading = True
+                exec(_compiled(script.load, names), scope)
+                loading = False
             self.poison.scribble(out_bytes)
             exec(_compiled(script.call, names), scope)
-        except (Unsupported, *self.adapter.declines) as why:
+        except self._declines as why:
             return ["unsupported", _message(why)], b""
         except BaseException as error:  # a Rust panic is not an Exception
             return _failure(error, loading), b""

@@ -16,7 +16,9 @@ LAYOUT_SOURCE = {
     "channels-last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)",
 }
 # Small integers keep gradients and convolutions exact. The oracle states both again.
-UPSTREAM = "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(x.dtype)"
+UPSTREAM = (
+    "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(x.dtype)"
+)
 
 
 def weights(channels: int, window: tuple[int, ...]) -> str:
@@ -29,7 +31,8 @@ def dtype_of(name: str) -> np.dtype[Any]:
     if name in ML_DTYPES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name))
+        scalar: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(scalar)
     return np.dtype(name)
 
 

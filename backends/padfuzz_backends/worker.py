@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 import platform
 import sys
@@ -24,6 +25,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     faulthandler.enable()
     warnings.simplefilter("ignore")
     _quiet_crashes()
+    gc.disable()  # importing a large library spends a fifth of its time collecting
     try:
         adapter = registry.load(greeting["target"])
         about = adapter.open()
@@ -33,6 +35,8 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         return wire.write(replies, ["unavailable", str(why)])
     except Exception as why:
         return wire.write(replies, ["unavailable", f"{type(why).__name__}: {why}"])
+    gc.freeze()
+    gc.enable()
     executor = Executor(adapter)
     wire.write(replies, ["ready", {**asdict(about), **_host()}, adapter.contract.to_wire()])
     defaults = {name: values[0] for name, values in adapter.contract.options.items()}

@@ -119,10 +119,10 @@ class Lane:
         for trial in map(self._retried, trials):
             case, ending = trial.case, trial.outcome.ending
             done.tally.count(trial)
-            steering.note(case, ending is not Ending.UNSUPPORTED)
+            steering.note(trial)
             if ending is Ending.OK:
                 done.case_keys.append(hash(case))
-                done.geometry_keys.append(hash((case.shape, case.pads)))
+                done.geometry_keys.append(hash(repr((case.shape, case.pads))))
             if trial.kind:
                 triage.note(trial)
 

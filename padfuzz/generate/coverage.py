@@ -6,7 +6,9 @@ from collections import Counter
 
 from .. import oracle
 from ..case import Case, Pads
+from ..judge import Trial
 from ..oracle import Class
+from ..outcome import Ending
 
 # Each boundary class, with the class of the judging rules that it lies in.
 BOUNDARIES = {
@@ -21,7 +23,6 @@ BOUNDARIES = {
     "invalid": Class.INVALID,
 }
 Cell = tuple[str, str, str, str]  # route, mode, dtype, boundary
-_SCALAR = Case((), ())
 
 
 def cell(case: Case) -> Cell:
@@ -30,7 +31,7 @@ def cell(case: Case) -> Cell:
 
 @functools.lru_cache(maxsize=8192)
 def boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
-    category = oracle.classify(_SCALAR._but(shape=shape, pads=pads, mode=mode))
+    category = oracle.classify_pad(shape, pads, mode)
     if category is Class.INVALID:
         return "invalid"
     if category is Class.ORDINARY:
@@ -55,14 +56,25 @@ class Steering:
         self.tried: Counter[tuple[object, ...]] = Counter()
         self._declined: Counter[str] = Counter()
         self._taken: set[str] = set()
+        self._answers: Counter[tuple[str, str]] = Counter()
+        self._refusals: Counter[tuple[str, str]] = Counter()
 
-    def note(self, case: Case, supported: bool) -> None:
+    def note(self, trial: Trial) -> None:
         """A user's kernel has no contract, so what it supports is learnt from its answers."""
+        case, ending = trial.case, trial.outcome.ending
         choices = (case.route, case.mode, case.dtype, case.layout)
-        if supported:
-            self._taken.update(choices)
-        else:
+        if ending is Ending.UNSUPPORTED:
             self._declined.update(choices)
+            return
+        self._taken.update(choices)
+        sort = case.mode, boundary(case.shape, case.pads, case.mode)
+        self._answers[sort] += 1
+        self._refusals[sort] += ending is Ending.REFUSED
+
+    def worth(self, mode: str, edge: str) -> float:
+        """The share of such cases to run: a sort that is nearly always refused shows little."""
+        answers = self._answers[mode, edge]
+        return max(0.2, 1 - self._refusals[mode, edge] / answers) if answers > 200 else 1
 
     def futile(self, choice: str) -> bool:
         return choice not in self._taken and self._declined[choice] > self._GIVE_UP

@@ -46,7 +46,7 @@ class Dresser:
         if route in OPERATOR_ROUTES:
             case = self._with_operator(geometry, mode, route)
             return None if case.flaw() else case
-        shape, pads = self._fitted(geometry, mode)
+        shape, pads = self.fitted(geometry, mode)
         dtype = self._dtype(route, mode, boundary(shape, pads, mode))
         value, layout = values.zero(dtype), "contiguous"
         roll = rng.random()
@@ -89,7 +89,7 @@ class Dresser:
             first if tried[route, mode, first, edge] <= tried[route, mode, second, edge] else second
         )
 
-    def _fitted(self, geometry: Geometry, mode: str) -> Geometry:
+    def fitted(self, geometry: Geometry, mode: str) -> Geometry:
         shape, pads = geometry
         low, high = self.contract.min_rank, self.contract.max_rank
         batched = mode in self.contract.batched

@@ -122,7 +122,7 @@ COMMON = _weighted(
 )
 LARGE = st.one_of(
     _around(_axis(_HUGE, _FEW), counts=(0, 1, 1, 2), room=300_000),
-    _around(_axis(_HUGE, [(0, 0)]), _axis((2, 3), _FEW[:3], fit=True), (1, 1, 2), 600_000),
+    _around(_axis(_HUGE, [(0, 0)]), _axis((2, 3), _FEW[:3], fit=True), (1, 1, 2), 400_000),
     _around(_axis((1, 2, 3, 300), [*_FEW[:2], (0, 65537)]), counts=(0, 1), room=300_000),
     _images((130, 224, 257, 260, 300), 250_000),
 )

@@ -1,6 +1,7 @@
 """An endless, seeded stream of distinct cases for one backend."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +10,14 @@ from padfuzz_backends.contract import Contract
 from ..case import Case, extent
 from ..edit import axes_of, with_axis
 from ..judge import outside
-from .coverage import Steering, cell
+from .coverage import Steering, boundary
 from .dress import Dresser
 from .geometry import COMMON, LARGE, Geometry, draw
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
-_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 5
-_SPLICED = 600
+_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 6
+_SPLICED = 450
+_COPIES = 3
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
 _MUTATION_ROOM = 20_000  # cells
@@ -60,22 +62,26 @@ class Stream:
         return mixed
 
     def _spliced(self, first: Geometry, second: Geometry) -> Geometry:
-        """The head of one drawn geometry and the tail of another: splicing is cheaper than drawing."""
+        """The head of one drawn geometry on the tail of another, which is cheaper than a draw."""
         head, tail = self._rng.randint(0, 2), -self._rng.randint(1, 2)
         shape, pads = first[0][:head] + second[0][tail:], first[1][:head] + second[1][tail:]
         return (shape, pads) if extent(Case((), ())._but(shape=shape, pads=pads)) < 5000 else second
 
     def _crossed(self) -> Iterator[Case]:
-        """Each geometry in every mode."""
+        """Each geometry in every mode and, once the opening is over, in several dtypes."""
         rng, dresser, steering = self._rng, self._dresser, self.steering
         for geometry in self._geometries():
             for mode in self._contract.modes:
                 if steering.futile(mode) and rng.random() < 0.95:
                     continue
+                fitted = dresser.fitted(geometry, mode)
+                edge = boundary(*fitted, mode)
                 # Only constant mode has a fill to vary.
-                for _ in range(2 if mode == "constant" else 1):
-                    if case := dresser.dress(geometry, mode, dresser.route()):
-                        steering.tried[cell(case)] += 1
+                copies = (mode == "constant") + (1 if self.position == 1 else _COPIES)
+                copies = 1 if math.prod(geometry[0]) > 4096 or edge == "large" else copies
+                for _ in range(int(copies * steering.worth(mode, edge) + rng.random())):
+                    if case := dresser.dress(fitted, mode, dresser.route()):
+                        steering.tried[case.route, case.mode, case.dtype, edge] += 1
                         yield case
             if self.parents and rng.random() < 0.3:
                 yield from self._offspring()

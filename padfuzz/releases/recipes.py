@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
+
 from padfuzz_backends.registry import BUILTIN
 
 from ..errors import BadInput

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from padfuzz_backends.contract import Contract
 
 from .. import oracle
-from ..case import Case
+from ..case import Case, operator_alone
 from ..finding import Finding, Status
 from ..judge import Kind, Trial, obligation, wrong_cells
 from ..oracle import Class
@@ -42,6 +42,7 @@ def finding(
 ) -> Finding:
     case, contract = trial.case, runner.contract
     diagnosis = BY_TEXT[cause.models[0]] if cause.models else None
+    name = diagnosis.name if diagnosis else None
     answered = [c for c, other in survey.passing.items() if other.outcome.ending is Ending.OK]
     near = sorted(answered, key=lambda other: (_distance(case, other), order(other)))
     dtypes = [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(case.mode, ())]
@@ -49,7 +50,7 @@ def finding(
     probed = len(cause.trigger.facets["dtype"]) > 1 or "dtype" in cause.outline.facets
     trigger = cause.outline.text(contract.modes, dtypes if probed else ())
     return Finding(
-        cause.id, runner.spec.label, cause.kind, diagnosis and diagnosis.name, Status.NEW, case,
+        cause.id, runner.spec.label, cause.kind, name, Status.NEW, case,
         summary=summary(runner.spec.name, trial, diagnosis.text if diagnosis else ""),
         why=_why(case, contract),
         trigger=trigger + ("" if survey.complete else " (not every neighbour was tried)"),
@@ -78,7 +79,7 @@ def summary(backend: str, trial: Trial, diagnosis: str) -> str:
     """One sentence on the fault."""
     case = trial.case
     what = diagnosis or _symptom(trial)
-    if case.window and not any(map(any, case.pads)):
+    if operator_alone(case):
         return f"{backend} {what} in {_OPERATORS[case.route]} itself, with no padding at all."
     where = f"{case.mode} padding"
     if case.route == "conv":

@@ -71,7 +71,7 @@ def _pair(
         wrong[shared] = wrong_cells(actual[shared], expected[shared])
     focus = int(wrong.argmax()) if comparable and wrong.size else 0
     traced = _traced(actual, case) if case and origin is not None else None
-    if traced is not None and comparable:
+    if traced is not None and origin is not None and comparable:
         traced = np.where(wrong, traced, origin)
     return [
         _grid(expected_title, expected, origin, focus=focus),

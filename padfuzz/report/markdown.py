@@ -25,20 +25,27 @@ def fenced(text: str, language: str = "text") -> str:
 
 
 def issue(finding: Finding, backend: Backend) -> str:
-    what = "\n\n".join(filter(None, [
-        plain(finding.summary),
-        f"**Trigger**, measured on neighbouring cases: {plain(finding.trigger)}.",
-        finding.nearest_pass and f"**Nearest case that passes:** {plain(describe(finding.nearest_pass))}",
-        finding.history and f"**Releases:** {plain(finding.history)}",
-        *map(plain, facts.caveats(finding, backend)),
-    ]))  # fmt: skip
+    near = describe(finding.nearest_pass) if finding.nearest_pass else ""
+    notes = {
+        "Trigger": finding.trigger,
+        "Nearest case that passes": near,
+        "Releases": finding.history,
+    }
+    what = "\n\n".join(
+        [
+            plain(finding.summary),
+            *(f"**{name}:** {plain(text)}" for name, text in notes.items() if text),
+            *map(plain, facts.caveats(finding, backend)),
+        ]
+    )
     repro = fenced(finding.repro, "python") + (
         f"\n\nThe script exits non-zero while the fault exists ({plain(finding.repro_status)})."
         + (" The model is also attached as `model.onnx`." if finding.model else "")
     )
     sections = _sections(backend, what, repro, _expected(finding))
     body = "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections)
-    return f"# {plain(finding.summary.rstrip('.'))}\n\n{body}\n\nFound with padfuzz as `{finding.id}`.\n"
+    title = plain(finding.summary.rstrip("."))
+    return f"# {title}\n\n{body}\n\nFound with padfuzz as `{finding.id}`.\n"
 
 
 def _expected(finding: Finding) -> str:
@@ -116,8 +123,8 @@ def summary(run: Run) -> str:
         "|---" * 6 + "|",
     ]
     lines += [
-        f"| {plain(label)} | {plain(b.version)} | {b.compared:,} | {b.refused:,} | {b.unsupported:,} "
-        f"| {facts.found_by(run, label)} |"
+        f"| {plain(label)} | {plain(b.version)} | {b.compared:,} | {b.refused:,} "
+        f"| {b.unsupported:,} | {facts.found_by(run, label)} |"
         for label, b in run.backends.items()
     ]
     return "\n".join([*lines, "", *(f"- {plain(line)}" for line in facts.warnings(run))]) + "\n"

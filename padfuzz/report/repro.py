@@ -83,9 +83,8 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
                     "assert [y.tolist(), grad.tolist()] in sound, (y, grad)"]  # fmt: skip
         name, sound, first, actual = "grad", gradients, gradients[0], trial.outcome.grad
     dtype = dtype_source(first.dtype.name)
-    lines = [
-        f"assert ({name}.shape, {name}.dtype) == ({first.shape}, {dtype}), ({name}.shape, {name}.dtype)"
-    ]
+    form = f"({name}.shape, {name}.dtype)"
+    lines = [f"assert {form} == ({first.shape}, {dtype}), {form}"]
     if first.size == 0:
         return lines
     # Text tells -0.0 from 0.0 and finds all NaNs equal. After arithmetic, + 0 drops a zero's sign.

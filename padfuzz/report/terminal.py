@@ -102,7 +102,11 @@ def card(finding: Finding, run: Run) -> Panel:
 def _grid(grid: Grid) -> Text:
     cells = text(facts.grid_text(grid))
     cells.highlight_regex(r"\[[^\]]*\]", "bold white on red")
-    return text(f"{grid.title}\n", "bold") + text(grid.caption + "\n" * bool(grid.rows), "dim not bold") + cells
+    return (
+        text(f"{grid.title}\n", "bold")
+        + text(grid.caption + "\n" * bool(grid.rows), "dim not bold")
+        + cells
+    )
 
 
 def _verdicts_table(run: Run) -> Table:

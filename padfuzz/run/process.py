@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -19,6 +20,7 @@ from padfuzz_backends import wire
 from . import reaper
 
 _PIPE = subprocess.PIPE
+_PIPE_BYTES = 1 << 18
 _LOG_TAIL = 4000
 # Ctrl-C goes to padfuzz alone, which then ends its children in good order.
 _DETACHED: dict[str, Any] = (
@@ -31,12 +33,19 @@ class Child:
     def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         _tell_reaper("")
         self._popen = subprocess.Popen(
-            command, stdin=_PIPE, stdout=_PIPE, stderr=_PIPE, env=env, **_DETACHED
+            command,
+            stdin=_PIPE,
+            stdout=_PIPE,
+            stderr=_PIPE,
+            env=env,
+            pipesize=_PIPE_BYTES,
+            **_DETACHED,
         )
         self._process = psutil.Process(self._popen.pid)
         _tell_reaper(f"+{self._popen.pid}\n")
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._buffer = bytearray()
+        self.expecting = 0  # replies that are sure to follow
         self._log = b""
         self._ended = self._killed = False
         self._send_lock = threading.Lock()
@@ -102,6 +111,8 @@ class Child:
         with self._popen.stdout as stream:
             while chunk := _read(stream):
                 self._chunks.put(chunk)
+                if self.expecting > 20 and len(chunk) < _PIPE_BYTES // 8:
+                    time.sleep(0.002)  # waking for every reply costs more than the case itself
         self._chunks.put(b"")
 
     def _keep_log(self) -> None:
@@ -122,7 +133,7 @@ def describe_exit(status: int | None) -> str:
 
 def _read(stream: IO[bytes]) -> bytes:
     try:
-        return os.read(stream.fileno(), 1 << 16)
+        return os.read(stream.fileno(), _PIPE_BYTES)
     except OSError:
         return b""
 

@@ -25,7 +25,7 @@ def kill_tree(process: psutil.Process) -> None:
 
 
 def _watch() -> None:
-    watched = {}
+    watched: dict[int, psutil.Process] = {}
     for line in sys.stdin:
         pid = int(line[1:])
         if line[0] == "-":

@@ -62,9 +62,8 @@ class Runner:
     def close(self) -> None:
         self._worker.close()
 
-    @property
-    def memory_limit(self) -> float:
-        return self._worker.memory_limit
+    def memory_limit(self, case: Case) -> int:
+        return self._worker.memory_limit(case)
 
     def fresh(self) -> "Runner":
         """A new runner for the same backend, which may work into the grace period."""

@@ -13,7 +13,7 @@ import padfuzz_backends
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
 
-from ..case import Case, flat_input
+from ..case import Case, extent, flat_input
 from ..errors import BackendUnavailable, BadInput
 from ..outcome import Ending, Outcome, Tensor
 from .process import Child, describe_exit
@@ -23,9 +23,9 @@ _MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05
 _START_SECONDS = 300  # libtorch compiles its driver on first use
 _MIB = 2**20
-# Growth past the size at start-up: the first recycles the worker, the second is a runaway.
-_RECYCLE_BYTES = 400 * _MIB
-_RUNAWAY_BYTES = {"fast": 1024 * _MIB, "medium": 2048 * _MIB, "slow": 6144 * _MIB}
+_RECYCLE_BYTES = 400 * _MIB  # of growth since start-up
+_RUNAWAY_BYTES = {"fast": 512 * _MIB, "medium": 1024 * _MIB, "slow": 6144 * _MIB}  # in one case
+_BYTES_PER_CELL = 128
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Source:
 
 def child_environment() -> dict[str, str]:
     return {
-        "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads would eat the other backends' time
+        "OMP_NUM_THREADS": "1",  # a thread pool makes a small pad twenty times slower
         "OPENBLAS_NUM_THREADS": "1",
         "ORT_DISABLE_TELEMETRY": "1",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -80,7 +80,6 @@ class Worker:
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         own = python == sys.executable
         self._child.send({"target": spec.target, "path": sys.path[1:] if own else []})
-        self.memory_limit = math.inf
         reply = self._wait(_START_SECONDS)
         if isinstance(reply, Outcome):
             raise BackendUnavailable(f"its worker {' '.join(reply.message.splitlines()[:2])}")
@@ -92,7 +91,6 @@ class Worker:
             raise BackendUnavailable(details[0])
         self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
         self._baseline = self._child.memory()
-        self.memory_limit = self._baseline + _RUNAWAY_BYTES[self.contract.pace]
         self._weighed = time.monotonic()
 
     def run(
@@ -119,7 +117,8 @@ class Worker:
         outcomes: list[Outcome] = []
         while len(outcomes) < len(cases):
             running, start = cases[len(outcomes)], time.monotonic()
-            replies = self._wait(patience(running))
+            self._child.expecting = len(cases) - len(outcomes)
+            replies = self._wait(patience(running), self._allowance(running))
             if isinstance(replies, Outcome):
                 return [*outcomes, replies]
             took(running, time.monotonic() - start)
@@ -136,6 +135,13 @@ class Worker:
             return Source(), b""
         return Source(**reply[0][0][1]), reply[0][1]
 
+    def memory_limit(self, case: Case) -> int:
+        """What a fresh process may hold in all while it runs `case`."""
+        return self._baseline + _RECYCLE_BYTES + self._allowance(case)
+
+    def _allowance(self, case: Case) -> int:
+        return _RUNAWAY_BYTES[self.contract.pace] + _BYTES_PER_CELL * extent(case)
+
     def bloated(self) -> bool:
         """Libraries cache what they compile without bound. Weighing is slow, so it is rare."""
         if time.monotonic() - self._weighed < 1:
@@ -147,18 +153,20 @@ class Worker:
         self.alive = False
         self._child.kill()
 
-    def _wait(self, seconds: float) -> list[tuple[Any, bytes]] | Outcome:
+    def _wait(self, seconds: float, growth: float = math.inf) -> list[tuple[Any, bytes]] | Outcome:
         """Some replies, or else how the worker ended."""
-        start = time.monotonic()
+        start, limit = time.monotonic(), math.inf
         try:
             while not (frames := self._child.receive(_POLL)):
                 self._check()
                 if time.monotonic() - start < _POLL:
                     continue
-                if self._child.memory() > self.memory_limit:
-                    allowed = _RUNAWAY_BYTES[self.contract.pace] // _MIB
+                memory = self._child.memory()
+                limit = min(limit, memory + growth)
+                if memory > limit:
                     self.close()
-                    return Outcome(Ending.CRASH, f"allocated over {allowed} MiB", runaway=True)
+                    why = f"allocated over {growth / _MIB:.0f} MiB"
+                    return Outcome(Ending.CRASH, why, runaway=True)
                 if time.monotonic() - start > seconds:
                     self.close()
                     return Outcome(Ending.HANG, f"gave no answer in {seconds:.3g} s")

@@ -39,7 +39,7 @@ def read(paths: Iterable[Path], max_cells: int = casefile.MAX_CELLS) -> Corpus:
 
 
 def gather(paths: Sequence[str | os.PathLike[str]], with_builtin: bool, max_cells: int) -> Corpus:
-    """What a replay runs. Having nothing to run is an error, so that no run is green by accident."""
+    """What a replay runs. Having nothing to run is an error, or the run would be green."""
     places = [Path(path) for path in paths] or ([] if with_builtin else [Path("corpus")])
     if missing := next((place for place in places if not place.exists()), None):
         advice = "" if paths else "; name a corpus, or use --builtin"

@@ -36,7 +36,7 @@ def merged(runs: Sequence[Run]) -> Run:
 
 
 def _add_backend(whole: Run, run: Run, label: str) -> str:
-    """One name on another version or device is another row, so no report misstates what it ran on."""
+    """One name on another version or device is another row, so that no report misstates it."""
     backend = run.backends[label]
     for name in (label, f"{label} ({backend.version}, {backend.device})"):
         held = whole.backends.setdefault(name, backend)

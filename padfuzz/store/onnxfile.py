@@ -16,10 +16,10 @@ from .casefile import check_size
 from .files import naming
 
 # Exporters compute pads with little chains of these. No other operator of a model is evaluated.
-_FOLDABLE = frozenset(
-    "Add Cast CastLike Concat Constant ConstantOfShape Div Gather Identity Mod Mul Neg Reshape "
-    "Slice Squeeze Sub Transpose Unsqueeze".split()
-)
+_FOLDABLE = (
+    "Add", "Cast", "CastLike", "Concat", "Constant", "ConstantOfShape", "Div", "Gather", "Identity",
+    "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze",
+)  # fmt: skip
 _SMALL = 256  # values in an operand that could be a list of pads
 _STAND_IN = 2  # for a size that the model leaves open
 

@@ -24,7 +24,9 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "an empty first axis": lambda axes: bool(axes) and axes[0][0] == 0,
     "an empty axis other than the first": lambda axes: any(n == 0 for n, _, _ in axes[1:]),
     "an axis cropped to nothing": _some(lambda n, b, a: n and n + b + a == 0),
-    "a pad longer than what the crop leaves": _some(lambda n, b, a: b * a < 0 and max(b, a) > n + min(b, a)),
+    "a pad longer than what the crop leaves": _some(
+        lambda n, b, a: b * a < 0 and max(b, a) > n + min(b, a)
+    ),
     "an axis cropped on one side and padded on the other": _some(lambda n, b, a: b * a < 0),
     "a negative pad": _some(lambda n, b, a: b < 0 or a < 0),
     "a negative before pad": _some(lambda n, b, a: b < 0),
@@ -32,7 +34,9 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "a crop of the whole axis": _some(lambda n, b, a: n and min(b, a) <= -n),
     "some padding": lambda axes: _padded(axes) > 0,
     "no padding": lambda axes: _padded(axes) == 0,
-    "the last two axes padded unequally": lambda axes: len(axes) > 1 and axes[-1][1:] != axes[-2][1:],
+    "the last two axes padded unequally": lambda axes: (
+        len(axes) > 1 and axes[-1][1:] != axes[-2][1:]
+    ),
     "an axis padded unequally on its two sides": _some(lambda n, b, a: b != a),
     "two or more axes padded": lambda axes: _padded(axes) >= 2,
     "three or more axes padded": lambda axes: _padded(axes) >= 3,
@@ -46,7 +50,6 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "a pad exactly as long as its axis": _some(lambda n, b, a: n and n in (b, a)),
     "a pad of exactly n-1 on an axis of n": _some(lambda n, b, a: n > 1 and n - 1 in (b, a)),
     "a padded axis of length 1": _some(lambda n, b, a: n == 1 and (b or a)),
-    "an axis padded on one side only": _some(lambda n, b, a: bool(b) != bool(a)),
     "a before pad larger than the after pad": _some(lambda n, b, a: b > a),
     "an after pad larger than the before pad": _some(lambda n, b, a: a > b),
     "the last axis padded": lambda axes: _padded(axes[-1:]) > 0,
@@ -54,12 +57,17 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "an axis before the last two padded": lambda axes: _padded(axes[:-2]) > 0,
     "the first axis padded": lambda axes: _padded(axes[:1]) > 0,
     "the last axis unpadded": lambda axes: _padded(axes[-1:]) == 0,
-    "the last two axes of unequal length": lambda axes: len(axes) > 1 and axes[-1][0] != axes[-2][0],
+    "the last two axes of unequal length": lambda axes: (
+        len(axes) > 1 and axes[-1][0] != axes[-2][0]
+    ),
+    "an axis padded on one side only": _some(lambda n, b, a: min(b, a) == 0 < max(b, a)),
     "an odd pad": _some(lambda n, b, a: b % 2 or a % 2),
     "a last axis that is a multiple of 4": lambda axes: bool(axes) and axes[-1][0] % 4 == 0,
     "a last axis that is not a multiple of 4": lambda axes: bool(axes) and axes[-1][0] % 4 > 0,
-    "an output width that is not a multiple of 4": lambda axes: bool(axes) and sum(axes[-1]) % 4 > 0,
-}  # fmt: skip
+    "an output width that is not a multiple of 4": lambda axes: (
+        bool(axes) and sum(axes[-1]) % 4 > 0
+    ),
+}
 
 RANK_CAP = "rank {} or less"
 # Numbers that may have to reach a threshold.

@@ -50,7 +50,7 @@ def verify(runner: Runner, repro: str, trial: Trial) -> str:
             del env["GLIBC_TUNABLES"]
         child = Child([runner.python, str(script)], env)
         try:
-            status = _wait(child, runner)
+            status = _wait(child, runner, runner.memory_limit(trial.case))
         finally:
             child.kill()
     if status is None:
@@ -68,10 +68,10 @@ def verify(runner: Runner, repro: str, trial: Trial) -> str:
     return "verified" if right else f"not verified: it failed in another way ({last[0][:120]})"
 
 
-def _wait(child: Child, runner: Runner) -> int | None:
+def _wait(child: Child, runner: Runner, memory: int) -> int | None:
     limit = time.monotonic() + 300 + runner.timeout
     while (status := child.exit_status(0.05)) is None:
-        if child.memory() > runner.memory_limit:
+        if child.memory() > memory:
             return -1
         if time.monotonic() > limit or runner.clock.left() < -Clock.GRACE:
             break

@@ -12,8 +12,8 @@ _OUTPUTS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEP
 
 def diagnose(
     trial: Trial, refuters: Sequence[Case], run: Callable[[Case], Trial | None]
-) -> tuple[list[Model], Trial]:
-    """The models that predict best, and the simplest trial whose output they predict.
+) -> tuple[list[Model], Trial, bool]:
+    """The best models, the simplest trial that they predict, and whether every model is refuted.
 
     `run` gives None for a case that says nothing, such as one that another fault explains. A
     passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
@@ -21,7 +21,7 @@ def diagnose(
     """
     scores = {model: [fit] for model in MODELS if (fit := model.fit(trial))}
     if not scores:
-        return [], trial
+        return [], trial, True
     further = [other for case in refuters if (other := run(case))]
     failing = [other for other in further if other.kind in _OUTPUTS]
     for model, fits in scores.items():
@@ -32,7 +32,7 @@ def diagnose(
         if all(fits) and max(fits[1:], default=0) >= Fit.SHAPE
     }
     if not survivors:
-        return [], trial
+        return [], trial, not any(map(all, scores.values()))
     best = [model for model, score in survivors.items() if score == max(survivors.values())]
     shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
-    return best, min(shown, key=lambda other: order(other.case))
+    return best, min(shown, key=lambda other: order(other.case)), False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import edit
-from ..case import Case, extent
+from ..case import Case, extent, operator_alone
 from ..judge import FATAL, Kind, Trial
 from ..run.clock import Clock, OutOfTime
 from ..run.runner import Runner
@@ -61,16 +61,28 @@ class Inquiry:
         if self.flaky and failed > 1:
             self._tries = math.ceil(6 * self.repeats[1] / failed) if self.cheap else 3
 
-    def diagnose(self, move: bool = True) -> bool:
-        """Whether a diagnosis holds. With `move`, go on from a better sighting if one turns up."""
-        count = 14 if self.cheap and extent(self.trial.case) < 4096 else 5
-        cases = probes.refuters(self.trial.case, self.runner.contract, count)
-        models, shown = diagnose(self.trial, cases, self._unexplained)
-        if models:
+    def diagnose(self, move: bool = True) -> None:
+        """With `move`, go on from a better sighting if one turns up."""
+        case = self.trial.case
+        count = 16 if self.cheap and extent(case) < 4096 else 5
+        tried = [c for c in neighbours_below(case) if c in self._seen and c.mode == case.mode]
+        cases = [*probes.refuters(case, self.runner.contract, count), *tried]
+        models, shown, refuted = diagnose(self.trial, cases, self._unexplained)
+        if models or refuted:
             self.models = models
-            if move:
-                self.trial, self._symptom = shown, symptom(shown)
-        return bool(models)
+        if models and move:
+            self.trial, self._symptom = shown, symptom(shown)
+
+    def settle(self) -> None:
+        """A diagnosis says which cases are the same fault, and a smaller case may overturn it."""
+        self.diagnose()
+        for _ in range(3):
+            before = self.models[:1]
+            self.shrink()
+            self.diagnose()
+            if self.models[:1] == before:
+                break
+            self.minimal = False
 
     def shrink(self) -> None:
         minimiser = Minimiser(
@@ -104,8 +116,12 @@ class Inquiry:
         case = self.trial.case
         below = (self._seen.get(other) for other in dict.fromkeys(neighbours_below(case)))
         survey = Survey(Trigger.of(case), {t.case: t for t in below if t and t.passed})
+        for mode in self.runner.contract.modes if operator_alone(case) else ():
+            survey.trigger = survey.trigger.widened(
+                case._but(mode=mode, value=7.0, data="negative")
+            )
         # Every probe that hangs or crashes costs a worker, and the search is waiting.
-        allowance = max(3, min(self.runner.clock.left() / 6, 4 * self.runner.timeout))
+        allowance = max(3, min(self.runner.clock.left() / 20, 4 * self.runner.timeout))
         budget = Clock(math.inf if self.cheap else allowance)
         with contextlib.suppress(OutOfTime):
             silent = self.trial.kind in _SILENT

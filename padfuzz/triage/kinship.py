@@ -21,10 +21,9 @@ def kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
             return cause
     # Two known faults at once give an output that neither predicts.
     both = [cause for cause in causes if cause.outline.holds(inquiry.trial.case)]
-    if len(both) > 1 and not inquiry.models and is_slip(inquiry.trial):
-        if needs <= frozenset().union(*(traits(cause.case) for cause in both)):
-            return both[0]
-    return None
+    theirs = frozenset().union(*(traits(cause.case) for cause in both))
+    compound = len(both) > 1 and not inquiry.models and is_slip(inquiry.trial) and needs <= theirs
+    return both[0] if compound else None
 
 
 def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from padfuzz_backends.contract import Contract
 
 from .. import edit, oracle, values
-from ..case import LAYOUT_RANKS, Case, extent
+from ..case import LAYOUT_RANKS, Case, extent, operator_alone
 from ..edit import Axis, axes_of, with_axes, with_axis
 from ..judge import outside
 from ..oracle import Class
@@ -25,7 +25,7 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
             return pad + rng.choice((0, 1, 2, 3)) * (1 if pad > 0 else -1)
         if "crop" in allowed and rng.random() < 0.3:
             return rng.choice((-1, -2))
-        return rng.choice((0, 1, 2, 3) if busy else (0, 0, 0, 1, 2))
+        return rng.choice((0, 1, 2, 3) if busy else (0, 0, 1, 2))
 
     def variant(turn: int) -> Case:
         axes = [
@@ -76,7 +76,7 @@ def neighbours(case: Case, contract: Contract, thorough: bool, silent: bool) -> 
     geometries = list(_geometries(case))
     near = [
         *geometries[:3],
-        *(in_mode(case, mode) for mode in contract.modes),
+        *(in_mode(case, mode) for mode in contract.modes if not operator_alone(case)),
         *geometries[3:],
         *(in_mode(enriched(case), mode) for mode in contract.modes if silent and thorough),
         edit.with_route(case, "pad"),

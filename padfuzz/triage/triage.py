@@ -71,20 +71,19 @@ class Triage:
         with self._hasty(reserve=lead.kind is Kind.HANG), contextlib.suppress(OutOfTime):
             inquiry.repeat()
             if inquiry.repeats[0] > 1 or not inquiry.flaky:
-                diagnosed = inquiry.diagnose(move=shrink)
                 if shrink:
-                    inquiry.shrink()
-                    if inquiry.diagnose() and not diagnosed:
-                        inquiry.shrink()
+                    inquiry.settle()
+                else:
+                    inquiry.diagnose(move=False)
         trial = inquiry.trial
         if shrink:
             self.leads += inquiry.met[:20]
         cause = kin(inquiry, eligible)
-        if not cause and shrink and not inquiry.minimal and not inquiry.flaky:
-            # Half shrunk, it cannot be told from a fault that is already reported.
-            if any(trial.case.mode in c.modes or c.symptom == symptom(trial) for c in eligible):
-                self.unconfirmed.append(trial)
-                return "", None
+        # Half shrunk, it cannot be told from a similar fault that is already reported.
+        similar = any(trial.case.mode in c.modes or c.symptom == symptom(trial) for c in eligible)
+        if not cause and similar and shrink and not inquiry.minimal and not inquiry.flaky:
+            self.unconfirmed.append(trial)
+            return "", None
         if cause:
             return self._absorb(cause, inquiry), None
         salt = repr(lead.case) if len(eligible) < len(self.causes) else ""

@@ -93,7 +93,7 @@ class Trigger:
                 words.append(wording.format(_either(sorted(allowed))))
         words += [f"{name} {value}" for name, value in sorted(self.options)]
         words += [*self.flags, *(text.format(abs(least)) for text, least in self.sizes.items())]
-        return "; ".join(words)
+        return "; ".join(words).replace("rank 0 or less", "rank 0")
 
     def _parts(self) -> list["Trigger"]:
         none: frozenset[tuple[str, str]] = frozenset()
@@ -105,8 +105,13 @@ class Trigger:
         ]
 
 
-def _excluded_from(cases: Sequence[Case]) -> Callable[[Trigger], int]:
-    return lambda part: sum(not part.holds(case) for case in cases)
+def _excluded_from(cases: Sequence[Case]) -> Callable[[Trigger], float]:
+    def worth(part: Trigger) -> float:
+        # A small total is a side effect of some plainer condition.
+        vague = any("cells" in text and least < 16 for text, least in part.sizes.items())
+        return sum(not part.holds(case) for case in cases) * (0.01 if vague else 1)
+
+    return worth
 
 
 def _either(words: Sequence[str]) -> str:

@@ -51,7 +51,9 @@ def load_user_code(target: str) -> Adapter:
         folder, fetch = os.path.dirname(place), f"runpy.run_path({place!a})[{name!a}]"
         imports = f"import runpy, sys\nsys.path.insert(0, {folder!a})\npad = {fetch}"
     else:
-        imports = f"import sys\nsys.path.insert(0, {os.getcwd()!a})\nfrom {place} import {name} as pad"
+        imports = (
+            f"import sys\nsys.path.insert(0, {os.getcwd()!a})\nfrom {place} import {name} as pad"
+        )
     scope: dict[str, Any] = {}
     try:
         exec(imports, scope)

@@ -7,9 +7,7 @@ from typing import Sequence
 from ..contract import MODES
 
 
-def output_shape(
-    shape: Sequence[int], pads: Sequence[Sequence[int]], mode: str
-) -> tuple[int, ...]:
+def output_shape(shape: Sequence[int], pads: Sequence[Sequence[int]], mode: str) -> tuple[int, ...]:
     """Raises ValueError where no padding exists."""
     if mode not in MODES:
         raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")

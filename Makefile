@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: fuzz test test-full lint replay directml
+
+fuzz: $(VENV)/.ready
+	$(BIN)/padfuzz fuzz --time 60s $(ARGS)
+
+test: $(VENV)/.ready
+	$(BIN)/pytest $(ARGS)
+
+test-full: $(VENV)/.full
+	$(BIN)/pytest -m "slow or not slow" $(ARGS)
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+replay: $(VENV)/.ready
+	$(BIN)/padfuzz replay $(ARGS)
+
+# Needs root: the rig is a chroot.
+directml:
+	tests/directml/run.sh
+
+$(VENV)/.ready: requirements.txt pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+$(VENV)/.full: $(VENV)/.ready requirements-full.txt
+	$(BIN)/python -m pip install --quiet -r requirements-full.txt
+	touch $@

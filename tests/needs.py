@@ -1,0 +1,24 @@
+"""Real backends for tests. A missing one skips the test, and fails it in CI."""
+
+import functools
+
+import pytest
+
+from padfuzz.errors import BackendUnavailable
+from padfuzz.run import spec
+from padfuzz.run.runner import Runner
+
+
+@functools.cache
+def _why_not(name):
+    try:
+        Runner(spec.parse(name)).close()
+    except BackendUnavailable as why:
+        return str(why)
+    return ""
+
+
+def needs(*names):
+    for name in names:
+        if why := _why_not(name):
+            pytest.skip(f"backend unavailable: {name}: {why}")
