@@ -151,6 +151,13 @@ class DirectMl(Cpu):
     contract = replace(CONTRACT, dtypes=_has)
     declines = (UserWarning,)
 
+    def script(self, job: Job) -> Script:
+        # The fallback warns only once in a process, so the operator known to take it is kept out.
+        axes = len(job.window) or len(pad_tuple(job)) // 2
+        if job.mode == "reflect" and axes == 3:
+            raise Unsupported("reflection over three axes falls back to the CPU")
+        return super().script(job)
+
     def open(self) -> About:
         import torch_directml
 
