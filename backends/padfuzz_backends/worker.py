@@ -66,7 +66,7 @@ def _job(fields: list[Any], defaults: dict[str, str]) -> Job:
     shape, dtype, pads, mode, value, layout, route, window, options = fields
     if isinstance(value, list):
         value = complex(*value)
-    chosen = {**defaults, **dict(options)} if options else defaults
+    chosen = {**defaults, **{k: v for k, v in options if k in defaults}} if options else defaults
     pairs = tuple(map(tuple, pads))
     return Job(tuple(shape), dtype, pairs, mode, value, layout, route, tuple(window), chosen)
 

@@ -19,6 +19,7 @@ from .shard import Docket, Setup, Shard, Yield
 
 _BATCH = {"fast": 200, "medium": 4, "slow": 1}
 _HASTE = 0.7  # seconds before a case on a fast backend is suspected of hanging
+_SEARCH_BATCHES = {"fast": 0, "medium": 10, "slow": 15}  # at least, between investigations
 _OVERLAP_BATCHES = 5  # between looks at leads that a known fault may have spoilt
 
 
@@ -34,6 +35,7 @@ class Lane:
         self._waiting: list[Case] = []
         self._calm = 0  # batches since the last investigation
         self._last_looks = 20
+        self._dearest = 0.0  # seconds of the longest investigation
 
     def work(self, shard: Shard) -> Yield:
         done, triage = Yield(), self._triage
@@ -77,12 +79,23 @@ class Lane:
             self._review(*docket.entries[0], done)
             del docket.entries[0]
             return True
+        # On a slow backend, leads could take all the time. They wait unless they cannot afford to.
+        pressing = last or any(lead.kind in FATAL for lead in triage.leads)
+        pressing |= self.runner.clock.left() < 4 * self._dearest
+        if (
+            self._calm < _SEARCH_BATCHES[self.runner.contract.pace]
+            and self._dearest
+            and not pressing
+        ):
+            return False
         self._last_looks -= last
         patient = self._last_looks > 0 and self.runner.clock.left() > 0
         lead = triage.next_lead(overlapping=patient if last else self._calm >= _OVERLAP_BATCHES)
         if lead is None:
             return False
+        start = time.monotonic()
         _, finding = triage.investigate(lead)
+        self._dearest = max(self._dearest, time.monotonic() - start)
         done.findings += [finding] if finding else []
         self._calm = 0
         return True
@@ -110,7 +123,9 @@ class Lane:
             case
             for turn, case in enumerate(drawn[:count], self._calm)
             # A wrong answer is cheap enough to sample, in case another fault lies under it.
-            if not any(c.covers(case) and (c.fatal or turn % 8) for c in costly)
+            if not any(
+                c.covers(case) if c.fatal else turn % 6 and c.trigger.holds(case) for c in costly
+            )
         ]
         done.tally.skipped += len(drawn[:count]) - len(cases)
         trials = self.runner.some(cases)

@@ -89,7 +89,10 @@ def _around(
 
 def _images(sizes: Sequence[int], room: int) -> st.SearchStrategy[Geometry]:
     side = _axis(sizes, _FEW, fit=True)
-    lead = [[(n, 0, 0), (c, 0, 0)] for n in (1, 2) for c in (1, 3, 2, 4, 8, 16)] + [[(3, 0, 0)], []]
+    lead = [[(n, 0, 0), (c, 0, 0)] for n in (1, 2) for c in (1, 3, 2, 3, 4, 8, 16)] + [
+        [(3, 0, 0)],
+        [],
+    ]
     parts = st.tuples(st.sampled_from(lead), side, side, st.sampled_from((0, 0, 0, 1, 2)))
 
     def arrange(drawn: tuple[list[Axis], Axis, Axis, int]) -> Geometry:
@@ -106,7 +109,7 @@ def _images(sizes: Sequence[int], room: int) -> st.SearchStrategy[Geometry]:
 _FEWER = (0, 1, 1, 2, 3)
 COMMON = _weighted(
     (7, _around(_PLAIN)),
-    (3, _images((*_SMALL, 8, 9, 14, 16), 3000)),
+    (3, _images((4, 2, 3, 5, 6, 7, 8, 9, 12, 14, 16), 3000)),
     (3, _around(_axis(_WIDTHS, _WITHIN, fit=True), counts=_FEWER)),
     (1, _around(_axis(range(8, 72), [(0, p) for p in range(20)], fit=True), counts=_FEWER)),
     (4, _around(_axis(_SMALL, _BEYOND))),

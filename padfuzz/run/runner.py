@@ -138,7 +138,9 @@ class Runner:
             usual = max(self.haste, self._restart, 4 * self._slowest[False])
             seconds = min(seconds, usual + (cells > _LARGE) * (3 + 4 * self._slowest[True]))
         elif self.haste is not None:
-            seconds = min(seconds, max(5, 4 * max(self._cold, *self._slowest.values())))
+            seconds = min(
+                seconds, max(2, self._restart, 4 * max(self._slowest.values())) + self._cold / 4
+            )
         return seconds if self._worker.used else seconds + 2 * self._cold
 
     def _check(self) -> None:

@@ -50,7 +50,9 @@ def verify(runner: Runner, repro: str, trial: Trial) -> str:
             del env["GLIBC_TUNABLES"]
         child = Child([runner.python, str(script)], env)
         try:
-            status = _wait(child, runner, runner.memory_limit(trial.case))
+            # A repro may first have to run a compiler, which the worker's library was spared.
+            limit = runner.memory_limit(trial.case) + (0 if trial.outcome.runaway else 6 * 2**30)
+            status = _wait(child, runner, limit)
         finally:
             child.kill()
     if status is None:

@@ -24,8 +24,12 @@ def diagnose(
         return [], trial, True
     further = [other for case in refuters if (other := run(case))]
     failing = [other for other in further if other.kind in _OUTPUTS]
+    # Rounding cannot depend on anything but the value, so here a passing value does refute.
+    twins = [t for t in further if t.passed and t.case._but(value=0) == trial.case._but(value=0)]
     for model, fits in scores.items():
         fits += [model.fit(other) for other in failing]
+        if model.name == "precision-lost" and not all(map(model.fit, twins)):
+            fits.append(Fit.NONE)
     survivors = {
         model: (sum(fits), sum(bool(model.fit(other)) for other in further if other.passed))
         for model, fits in scores.items()

@@ -39,6 +39,8 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
             return same_mode or adjacent
     # A narrow corner of a fault without a name may happen to fit a model, so these rules go on.
     if alike and not cause.models:
+        if trial.case._but(options=()) == cause.case._but(options=()):
+            return True
         if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
         if adjacent and needs <= theirs:

@@ -146,6 +146,11 @@ MODELS = (
     Model("axes-swapped", "applies the pads to the axes in reverse", _all_pads(lambda p: p[::-1])),
     Model(
         "axes-swapped",
+        "applies the pads to the spatial axes in reverse",
+        _all_pads(lambda pads: pads[:2] + pads[2:][::-1]),
+    ),
+    Model(
+        "axes-swapped",
         "swaps the pads of the first two axes",
         _all_pads(lambda pads: pads[:2][::-1] + pads[2:]),
     ),

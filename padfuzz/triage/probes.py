@@ -52,7 +52,9 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
 
     variants = (variant(turn) for turn in range(20 * count))
     same_sort = (v for v in variants if not v.flaw() and traits(v) & OPEN_TRAITS <= allowed)
-    return _runnable(case, same_sort, contract, count)
+    fills = values.specials(case.dtype) if case.mode == "constant" and not case.window else ()
+    sweep = [case._but(value=fill) for fill in fills if "values" in traits(case)]
+    return _runnable(case, same_sort, contract, count) + _runnable(case, sweep, contract, count)
 
 
 def enriched(case: Case) -> Case:

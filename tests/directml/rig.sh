@@ -141,6 +141,10 @@ C:\checkout
 C:\checkout\backends
 import sys; sys.pycache_prefix = r"C:\pycache"
 END
+    # padfuzz reads its own version from the installed metadata.
+    mkdir -p "$site/padfuzz-0.dist-info"
+    printf 'Metadata-Version: 2.1\nName: padfuzz\nVersion: 0+checkout\n' \
+        >"$site/padfuzz-0.dist-info/METADATA"
 }
 
 stage_check() {

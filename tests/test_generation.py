@@ -1,0 +1,107 @@
+"""The generator reaches every row of its table, early, and repeats under a seed."""
+
+import itertools
+import math
+
+import pytest
+from hypothesis import find, given, settings
+
+from padfuzz import BadInput, oracle
+from padfuzz.campaign.seen import Seen
+from padfuzz.edit import axes_of
+from padfuzz.generate.coverage import BOUNDARIES, cell
+from padfuzz.generate.stream import Stream
+from padfuzz.judge import outside
+from padfuzz.strategies import cases
+from padfuzz_backends import Contract
+from padfuzz_backends.adapters.torch_spelling import CONTRACT as TORCH
+from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, ROUTES
+
+
+def first(count, contract=None, seed="0"):
+    return list(itertools.islice(Stream(contract or Contract("a test"), seed), count))
+
+
+@pytest.fixture(scope="module", params=["1", "2"])
+def opening(request):
+    return first(8000, seed=request.param)
+
+
+def some_axis(test):
+    return lambda case: any(test(*axis) for axis in axes_of(case))
+
+
+def values_of(case):
+    return () if isinstance(case.data, str) else case.data
+
+
+ROWS = {
+    **{f"rank {rank}": lambda case, rank=rank: len(case.shape) == rank for rank in range(7)},
+    "zero batch": lambda c: c.shape[:1] == (0,) and c.pads[0] == (0, 0) and any(map(any, c.pads)),
+    "image": lambda c: len(c.shape) == 4 and c.shape[1] == 3 and min(c.shape[2:]) > 4,
+    "width past a vector": lambda c: c.shape[-1:] in ((17,), (33,), (65,)),
+    "axis past 2^8": some_axis(lambda n, b, a: 256 < n < 5000),
+    "total past 2^16": lambda c: math.prod(c.padded_shape) > 2**16,
+    **{f"n{d:+}": some_axis(lambda n, b, a, d=d: n > 4 and a == n + d) for d in (-1, 0, 1)},
+    "many periods": some_axis(lambda n, b, a: n > 1 and b > 4 * n),
+    "a few hundred": some_axis(lambda n, b, a: n < 9 and 200 < max(b, a) < 1000),
+    "crop to nothing": some_axis(lambda n, b, a: n and n + b + a == 0),
+    "negative data": lambda c: c.data == "negative",
+    "past 2^53": lambda c: 2**53 + 1 in values_of(c),
+    "NaN fill": lambda c: c.value != c.value,
+    "-0.0": lambda c: "-0.0" in map(repr, values_of(c)),
+    "subnormal": lambda c: 5e-324 in values_of(c),
+    **{layout: lambda case, layout=layout: case.layout == layout for layout in LAYOUTS},
+}
+
+
+def test_the_opening_reaches_every_row(opening):
+    assert [row for row, holds in ROWS.items() if not any(map(holds, opening))] == []
+    assert {(case.mode, case.dtype) for case in opening} == set(itertools.product(MODES, DTYPES))
+    assert {cell(case)[3] for case in opening} == set(BOUNDARIES)
+
+
+def test_cases_are_distinct_and_well_formed():
+    stream = first(6000, Contract("a test", routes=ROUTES))
+    assert len(set(stream)) == len(stream)
+    assert not any(case.flaw() for case in stream)
+    assert {case.route for case in stream} == set(ROUTES)
+
+
+def test_cases_fit_the_contract():
+    assert sum(bool(outside(case, TORCH)) for case in first(3000, TORCH)) < 30
+
+
+def test_a_seed_repeats_and_another_differs():
+    assert first(1500) == first(1500) != first(1500, seed="other")
+
+
+def test_a_slow_backend_gets_variety_from_its_first_cases():
+    chosen = first(40, Contract("a test", pace="slow"))
+    assert {case.mode for case in chosen if oracle.classify(case) == "ordinary"} == set(MODES)
+    assert len({cell(case)[1::2] for case in chosen}) >= 18
+
+
+@pytest.mark.parametrize("category", ["ordinary", "open", "invalid"])
+def test_the_public_strategy_keeps_to_its_arguments(category):
+    @settings(max_examples=80)
+    @given(cases(modes=["reflect"], dtypes=["int8"], layouts=["transposed"], classes=[category]))
+    def check(case):
+        assert (case.mode, case.dtype, case.layout) == ("reflect", "int8", "transposed")
+        assert oracle.classify(case) == category
+        assert not case.flaw()
+
+    check()
+
+
+def test_the_public_strategy_reaches_a_zero_batch_and_names_a_bad_argument():
+    assert find(cases(), ROWS["zero batch"], settings=settings(max_examples=3000)).shape[0] == 0
+    with pytest.raises(BadInput, match="modes"):
+        cases(modes=["mirror"])
+
+
+def test_the_record_of_cases_counts_each_once_in_fixed_memory():
+    seen = Seen(2**14)
+    keys = [hash(str(number)) for number in range(1000)]
+    assert (seen.add(keys + keys), seen.add(keys)) == (1000, 0)
+    assert seen.add([hash(f"more {number}") for number in range(100_000)]) == 100_000

@@ -1,0 +1,59 @@
+"""The minimiser alone, against predicates whose smallest case is known."""
+
+import math
+
+import pytest
+from hypothesis import given, settings
+
+from padfuzz import Case, oracle
+from padfuzz.edit import axes_of
+from padfuzz.run.clock import OutOfTime
+from padfuzz.strategies import cases
+from padfuzz.triage.minimise import Minimiser
+from padfuzz.triage.order import order
+
+BIG = Case([3, 40, 9], [(1, 2), (7, 39), (0, 3)], "reflect", "int16", 0, "negative", "transposed")
+
+
+@pytest.mark.parametrize(
+    ("fails", "shape", "pads"),
+    [
+        (lambda c: True, (1,), ((0, 0),)),
+        (lambda c: any(n > 2 and a == n - 1 for n, _, a in axes_of(c)), (3,), ((0, 2),)),
+        (lambda c: math.prod(c.shape) > 700, (701,), ((0, 0),)),
+        (lambda c: any(b >= 5 for b, _ in c.pads), (1,), ((5, 0),)),
+        (lambda c: c.mode == "reflect" and any(a > 20 for _, a in c.pads), (22,), ((0, 21),)),
+        (lambda c: sum(map(any, c.pads)) > 1, (1, 1), ((0, 1), (0, 1))),
+    ],
+)
+def test_it_reaches_the_minimum(fails, shape, pads):
+    smallest = Minimiser(BIG, fails).run()
+    assert (smallest.shape, smallest.pads) == (shape, pads)
+    assert (smallest.dtype, smallest.data, smallest.layout) == ("float32", "ramp", "contiguous")
+
+
+@settings(max_examples=40)
+@given(cases())
+def test_it_only_descends_and_never_makes_an_ordinary_case_open(case):
+    def fails(other):
+        assert not other.flaw()
+        assert order(other) < order(case)
+        if oracle.classify(case) == "ordinary":
+            assert oracle.classify(other) == "ordinary"
+        return sum(other.padded_shape) % 3 == sum(case.padded_shape) % 3
+
+    smallest = Minimiser(case, fails, thorough=False).run()
+    assert smallest == case or fails(smallest)
+
+
+def test_out_of_time_it_keeps_the_best_so_far():
+    answers = iter([False, False, True])
+
+    def fails(case):
+        if (answer := next(answers, None)) is None:
+            raise OutOfTime
+        return answer
+
+    minimiser = Minimiser(BIG, fails)
+    assert order(minimiser.run()) < order(BIG)
+    assert not minimiser.finished

@@ -1,0 +1,89 @@
+"""What gets found, how small it ends and what it is called, on kernels with known faults."""
+
+import pytest
+
+from padfuzz import Case
+from tests.planted import kernels, routes
+from tests.planted.search import backend, search
+
+PLANTED = {
+    **{name: (backend(name), truth) for name, truth in kernels.FAULTS.items()},
+    **{name: (backend(name, routes.__file__), truth) for name, truth in routes.FAULTS.items()},
+}
+# Faults that only a rare sort of case shows get a longer search.
+RARE = {"batch_past_the_launch_limit": 15_000, "one_row_of_workgroups": 6000}
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_fault_is_one_minimal_finding(name):
+    label, truth = PLANTED[name]
+    cases = RARE.get(name, 8000 if name in routes.FAULTS else 3000)
+    findings = search(label, cases, timeout=2 if truth["kind"] == "hang" else 30).findings
+    assert [(f.kind, f.diagnosis) for f in findings] == [(truth["kind"], truth["diagnosis"])]
+    (finding,) = findings
+    minimum = dict(truth["minimum"])
+    smallest = Case(minimum.pop("shape"), minimum.pop("pads"))
+    assert (finding.case.shape, finding.case.pads) == (smallest.shape, smallest.pads)
+    assert repr({field: getattr(finding.case, field) for field in minimum}) == repr(minimum)
+    assert finding.repro_status == "verified"
+    assert not finding.flaky
+
+
+@pytest.mark.parametrize(
+    "label", [*map(backend, kernels.CORRECT), backend("Sound", routes.__file__)]
+)
+def test_a_correct_kernel_has_no_findings(label):
+    run = search(label, 3000)
+    assert run.findings == []
+    assert run.backends[label].compared > 1000
+    assert run.backends[label].errors == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "three_faults",
+            {("constant", "fill-ignored"), ("wrap", "pads-halved"), ("reflect", "refused")},
+        ),
+        (
+            "three_faults_in_one_mode",
+            {("reflect", "axes-swapped"), ("reflect", "wrong-values"), ("reflect", "refused")},
+        ),
+        (
+            "three_faults_without_a_name",
+            {("edge", "wrong-values"), ("wrap", "wrong-values"), ("reflect", "wrong-values")},
+        ),
+    ],
+)
+def test_three_faults_are_three_findings(name, expected):
+    findings = search(backend(name), 4000).findings
+    assert sorted((f.case.mode, f.diagnosis or f.kind) for f in findings) == sorted(expected)
+
+
+def test_a_race_is_one_flaky_finding():
+    (finding,) = search(backend("races"), 3000).findings
+    assert 0 < finding.failed < finding.runs
+    assert finding.case.mode == "edge"
+
+
+@pytest.mark.parametrize(
+    "name", ["sides_swapped", "oversize_reflect_underflows", "corners_left_zero"]
+)
+def test_a_fault_has_the_same_id_and_case_under_any_seed(name):
+    runs = [search(backend(name), 1500, seed) for seed in (1, 2, 3)]
+    assert len({(finding.id, finding.case) for run in runs for finding in run.findings}) == 1
+
+
+def test_the_trigger_and_the_nearest_pass_are_measured():
+    (finding,) = search(backend("reflect_swaps_height_and_width"), 1000).findings
+    assert finding.trigger == "reflect only; any dtype; the last two axes padded unequally"
+    near = finding.nearest_pass
+    assert near.mode != "reflect" or near.pads[-1] == near.pads[-2]
+
+
+def test_the_search_steers_clear_of_a_crash_once_it_is_found():
+    label = backend("aborts_on_a_crop")
+    tally = search(label, 4000).backends[label]
+    assert tally.fatal < 5
+    assert tally.skipped > 50

@@ -1,0 +1,38 @@
+"""The whole job where platforms differ: paths, consoles, crashes. Also run under Windows Python."""
+
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.planted.search import KERNELS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])
+def test_a_narrow_console_and_a_wide_path(cli, tmp_path, encoding):
+    folder = tmp_path / "résultats 雪"
+    folder.mkdir()
+    (folder / "k.py").write_text(
+        "def pad(x, pads, mode, value):\n    raise RuntimeError('n\\u00f8 \\u96ea \\U0001f41b')\n"
+    )
+    done = cli(
+        "check", "--shape", "2", "--pads", "0:1", "--mode", "edge", "-b", f"{folder / 'k.py'}:pad",
+        "--out", folder / "run", env={**os.environ, "PYTHONIOENCODING": encoding},
+    )  # fmt: skip
+    assert (done.returncode, done.stderr) == (1, "")
+    (issue,) = folder.glob("run/findings/*/issue.md")
+    assert "nø 雪 🐛" in issue.read_text(encoding="utf-8")
+
+
+def test_a_crash_is_found_shrunk_and_verified_under_a_named_interpreter(cli, tmp_path):
+    shutil.copy(KERNELS, tmp_path)
+    backend = f"kernels.py:aborts_on_a_crop@{sys.executable}"
+    done = cli("fuzz", "-b", backend, "--cases", 600, "--seed", 1, "--out", "run")
+    assert done.returncode == 1, done.stderr
+    run = json.loads((tmp_path / "run/run.json").read_text())
+    (finding,) = run["findings"]
+    assert (finding["kind"], finding["repro_status"]) == ("crash", "verified")
+    assert finding["case"]["pads"] == [[0, -1]]
+    assert run["backends"][backend]["compared"] > 200
