@@ -49,8 +49,8 @@ def classify_pad(shape: tuple[int, ...], pads: Pads, mode: str) -> Class:
 
 def line(mode: str, n: int, before: int, after: int) -> Array:
     """The cell that each position of one padded axis copies. Negative pads crop afterwards."""
-    position = np.arange(-before, n + after)
-    cells = np.arange(n)
+    position = np.arange(-before, n + after, dtype=np.int64)
+    cells = np.arange(n, dtype=np.int64)
     if mode == "constant":
         return np.where((position >= 0) & (position < n), position, FILL)
     if mode == "edge":

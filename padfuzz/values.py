@@ -118,7 +118,7 @@ def ramp_source(size: int, dtype: str, data: str, period: int | None = None) -> 
     cells = f"np.arange({size})"
     if dtype == "bool":
         # Irregular, so that a shifted or mirrored copy differs.
-        return f"{cells} ** 2 % 11 {'<' if data == 'ramp' else '>='} 4"
+        return f"({cells} % 11) ** 2 % 11 {'<' if data == 'ramp' else '>='} 4"
     period = period or ramp_period(dtype)
     cells = f"({cells} % {period} + 1)" if period and size > period else f"({cells} + 1)"
     if family(dtype) == "complex":

@@ -25,7 +25,7 @@ def diagnose(
     further = [other for case in refuters if (other := run(case))]
     failing = [other for other in further if other.kind in _OUTPUTS]
     # Rounding cannot depend on anything but the value, so here a passing value does refute.
-    twins = [t for t in further if t.passed and t.case._but(value=0) == trial.case._but(value=0)]
+    twins = [t for t in further if t.passed and _blank(t.case) == _blank(trial.case)]
     for model, fits in scores.items():
         fits += [model.fit(other) for other in failing]
         if model.name == "precision-lost" and not all(map(model.fit, twins)):
@@ -40,3 +40,7 @@ def diagnose(
     best = [model for model, score in survivors.items() if score == max(survivors.values())]
     shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
     return best, min(shown, key=lambda other: order(other.case)), False
+
+
+def _blank(case: Case) -> Case:
+    return case._but(value=0, data="ramp")

@@ -56,9 +56,13 @@ class Model:
         kind, _ = compare(case, replace(outcome, grad=None), cells)
         if kind is None:
             return Fit.EXACT
-        # DirectML allocates by the swapped pads and then fills by the right ones.
-        shaped = trial.kind is Kind.WRONG_SHAPE and kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED)
-        return Fit.SHAPE if shaped else Fit.NONE
+        if kind not in (Kind.WRONG_VALUES, Kind.UNINITIALISED):
+            return Fit.NONE
+        if trial.kind is Kind.WRONG_SHAPE:
+            return Fit.SHAPE  # DirectML allocates by the swapped pads and fills by the right ones
+        # The mistake led the kernel into an open case, which it need not be ready for.
+        strayed = category is Class.OPEN and oracle.classify(trial.case) is Class.ORDINARY
+        return Fit.ALLOWS if strayed and case.mode == trial.case.mode else Fit.NONE
 
 
 def _origins(case: Case) -> list[tuple[str, Array]]:

@@ -44,16 +44,19 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
         other = other if "oversize" in allowed else edit.grown_to_fit(other)
         if "values" in traits(case) and not case.window:
             specials = values.specials(case.dtype)
+            shuffled = tuple(rng.sample(specials, len(specials)))
             fill = (
                 rng.choice((case.value, *specials[-6:])) if case.mode == "constant" else case.value
             )
-            other = other._but(value=fill, data=specials if turn % 2 else case.data)
+            other = other._but(value=fill, data=shuffled if turn % 2 else case.data)
         return other
 
     variants = (variant(turn) for turn in range(20 * count))
     same_sort = (v for v in variants if not v.flaw() and traits(v) & OPEN_TRAITS <= allowed)
     fills = values.specials(case.dtype) if case.mode == "constant" and not case.window else ()
     sweep = [case._but(value=fill) for fill in fills if "values" in traits(case)]
+    if not isinstance(case.data, str):
+        sweep = [case._but(data=(value,)) for value in values.specials(case.dtype)]
     return _runnable(case, same_sort, contract, count) + _runnable(case, sweep, contract, count)
 
 

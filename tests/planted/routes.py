@@ -31,7 +31,8 @@ class Sound(Adapter):
         "the tests",
         dtypes=("float32", "int64"),
         routes=(
-            "pad", "module", "shape-inference", "conv", "pad-conv", "pad-maxpool", "pad-averagepool",
+            "pad", "module", "shape-inference",
+            "conv", "pad-conv", "pad-maxpool", "pad-averagepool",
         ),
         options={"optimiser": ("on", "off"), "axes": ("absent", "positive", "negative"),
                  "padding": ("explicit", "same")},

@@ -71,7 +71,7 @@ class TorchMlir(Adapter):
         return About(importlib.metadata.version("torch-mlir"), "cpu", "torch-mlir")
 
     def script(self, job: Job) -> Script:
-        graph = _graph(job, self.contract)
+        graph = onnx_graph.build(job)
         context = "context = ir.Context(); torch.register_dialect(context)\n"
         setup = _IMPORT.format(model=graph.model, context=context) + _LOWER
         return Script(self.imports, _INVOKE, setup=setup, note=graph.text, model=graph.model)
@@ -104,17 +104,12 @@ class Iree(Adapter):
         return About(version, "cpu (llvm-cpu)", "iree")
 
     def script(self, job: Job) -> Script:
-        graph = _graph(job, self.contract)
+        graph = onnx_graph.build(job)
         setup = _IMPORT.format(model=graph.model, context="context = ir.Context()\n") + _COMPILE
         call = "y = iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(x).to_host()"
         if job.dtype.startswith("uint"):
             call += ".view(x.dtype)  # IREE's integers have no sign"
         return Script(self.imports, call, setup=setup, note=graph.text, model=graph.model)
-
-
-def _graph(job: Job, contract: Contract) -> onnx_graph.Graph:
-    """A case from another backend may carry spellings that these scripts cannot run."""
-    return onnx_graph.build(job._replace(options={k: job.options[k] for k in contract.options}))
 
 
 def _prove(adapter: Adapter) -> None:

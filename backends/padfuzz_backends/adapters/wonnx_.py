@@ -17,7 +17,7 @@ class Wonnx(Adapter):
         ("float32",),  # the Python binding reads every input as a list of float32
         min_rank=1,
         layouts=("contiguous",),
-        options={"opset": ("13", "11"), "fill": ("omitted", "given")},
+        options={"opset": ("13", "11", "10"), "fill": ("omitted", "given")},
         pace="medium",
         timeout=20,
     )
@@ -53,7 +53,7 @@ def _with_shapes(job: Job) -> tuple[bytes, str, tuple[int, ...]]:
     """The model, its text and its output shape. wonnx needs that shape declared."""
     import onnx
 
-    graph = onnx_graph.build(job._replace(options={k: job.options[k] for k in ("opset", "fill")}))
+    graph = onnx_graph.build(job)
     model = onnx.load_from_string(graph.model)
     shape = tuple(n + before + after for n, (before, after) in zip(job.shape, job.pads))
     for dim, size in zip(model.graph.output[0].type.tensor_type.shape.dim, shape):
