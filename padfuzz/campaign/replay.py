@@ -73,6 +73,9 @@ class Replayer:
         if cause := self._triage.owner(trial):
             return self.findings[cause.id]
         name, finding = self._triage.investigate(trial, self._plan.shrink)
+        if not name and self._plan.shrink and trial.kind is not Kind.HANG:
+            # Shrinking gave up, but a case that fails must never read as "not run".
+            name, finding = self._triage.investigate(trial, shrink=False)
         if finding:
             self.findings[name] = finding
         return self.findings.get(name)

@@ -19,8 +19,8 @@ from ..store import casefile, onnxfile, spelling
 from ..store.runfolder import RunFolder
 from .common import Backends, MaxCells, Out, Timeout, settings, watched
 
-File = Annotated[Path | None, Argument(metavar="[CASE.json | MODEL.onnx]")]
-Shape = Annotated[str | None, Option(metavar="1,3,4,4")]
+File = Annotated[Path | None, Argument(metavar="CASE.json|MODEL.onnx", help="Or use --shape.")]
+Shape = Annotated[str | None, Option(metavar="1,3,4,4", help="The input's sizes.")]
 Mode = Annotated[str | None, Option(metavar="M", help="constant, reflect, edge, wrap, symmetric.")]
 Dtype = Annotated[str | None, Option(metavar="D", help="Default: float32.")]
 Value = Annotated[str | None, Option(metavar="V", help="The fill. Default: 0.")]
@@ -64,7 +64,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
     return command
 
 
-check = _command("check", "Run one case, or a model's Pad nodes, on all backends side by side.")
+check = _command("check", "Run a case, or a model's Pad nodes, on all backends.")
 minimise = _command("minimise", "Shrink a failing case, name its fault and write its repro.")
 
 

@@ -58,7 +58,7 @@ def replay(
     out: Out = None,
     max_cells: MaxCells = None,
 ) -> int:
-    """Run a corpus. Only a new or changed fault fails."""
+    """Run a corpus; only a new or changed fault fails."""
     given = settings()
     chosen = bool(paths or builtin)
     return watched(

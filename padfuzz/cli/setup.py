@@ -38,7 +38,7 @@ def backends(
     backend: Backends = None,
     as_json: Annotated[bool, Option("--json", help="As an object keyed by name.")] = False,
 ) -> None:
-    """List each backend with its version and device, or why it is unavailable."""
+    """List the backends, and why any is unavailable."""
     specs = spec.parse_all(backend or [*BUILTIN, *spec.plugins()])
     with ThreadPoolExecutor(4) as pool:
         rows = dict(zip((one.label for one in specs), pool.map(_probe, specs)))

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from padfuzz_backends.contract import Contract
+from padfuzz_backends.source import UPSTREAM
 
 from .. import oracle
 from ..case import Case, operator_alone
 from ..finding import Finding, Status
-from ..judge import Kind, Trial, obligation, wrong_cells
+from ..judge import FATAL, Kind, Trial, obligation, wrong_cells
 from ..oracle import Class
 from ..outcome import Ending
 from ..run.runner import Runner
@@ -20,7 +21,7 @@ from ..triage.models import BY_TEXT
 from ..triage.order import order, traits
 from .grids import grids, sound_results
 from .repro import script
-from .text import count, one_line
+from .text import count, gist, one_line
 
 _OPERATORS = {
     "conv": "the convolution",
@@ -29,6 +30,7 @@ _OPERATORS = {
     "pad-averagepool": "AveragePool",
 }
 _KEPT_PASSES = 16
+_PLUMBING = ("y = out", "grad = t.grad", "assert ")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 
 
@@ -52,27 +54,35 @@ def finding(
     return Finding(
         cause.id, runner.spec.label, cause.kind, name, Status.NEW, case,
         summary=summary(runner.spec.name, trial, diagnosis.text if diagnosis else ""),
-        why=_why(case, contract),
+        why=_why(trial, contract),
         trigger=trigger + ("" if survey.complete else " (not every neighbour was tried)"),
         nearest_pass=near[0] if near else None,
         passes=[] if cause.flaky else _varied(case, near),
-        output=digest(trial),
-        message=trial.outcome.message,
+        output=fingerprint(trial),
+        message=gist(trial.outcome.message) if trial.kind in FATAL else trial.outcome.message,
         call="\n".join(filter(None, [source.note and f"# {source.note}", _call(source)])),
         grids=grids(trial),
-        repro=repro(runner, trial, source),
+        repro=repro(runner, trial, source, cause.flaky),
         model=model.hex(),
     )  # fmt: skip
 
 
-def repro(runner: Runner, trial: Trial, source: Source) -> str:
+def fingerprint(trial: Trial) -> str:
+    """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
+    y = trial.outcome.y
+    if y and trial.kind is Kind.WRONG_SHAPE:
+        return str(list(y.shape))
+    return one_line(y.dtype, 30) if y and trial.kind is Kind.WRONG_DTYPE else digest(trial)
+
+
+def repro(runner: Runner, trial: Trial, source: Source, flaky: bool = False) -> str:
     category = oracle.classify(trial.case)
     may_refuse = category is Class.INVALID or (
         category is Class.OPEN and not obligation(trial.case, runner.contract)
     )
     about = runner.environment
     title = summary(f"{about.library or runner.spec.name} {about.version}", trial, "")
-    return script(trial, source, title, may_refuse, runner.timeout)
+    return script(trial, source, title, may_refuse, runner.timeout, flaky)
 
 
 def summary(backend: str, trial: Trial, diagnosis: str) -> str:
@@ -122,16 +132,28 @@ def _symptom(trial: Trial) -> str:
     }[trial.kind or Kind.HANG]
 
 
-def _why(case: Case, contract: Contract) -> str:
-    category = oracle.classify(case)
+def _why(trial: Trial, contract: Contract) -> str:
+    case, category = trial.case, oracle.classify(trial.case)
+    if trial.kind is Kind.INPUT_MODIFIED:
+        return f"Padding returns a new tensor and only reads its input. See {contract.source}"
+    if trial.kind is Kind.WRONG_GRADIENT:
+        return (
+            "Each input cell's gradient is the sum of the upstream gradient over the output cells "
+            f"that copy it. The operation is defined by {contract.source}"
+        )
     if category is Class.INVALID:
         negative = min(case.padded_shape, default=0) < 0
         flaw = "The output size would be negative" if negative else "There is no cell to copy"
         return f"{flaw}, so the only right answer is an error."
     if category is Class.ORDINARY:
-        return f"This call has exactly one right result, and is within {contract.source}"
+        return f"This call has exactly one right result, and is supported according to {contract.source}"
     if source := obligation(case, contract):
         return f"The library is bound to accept these pads by {source}"
+    if trial.kind in FATAL:
+        return (
+            "A library may refuse this call with an error, but never crash or hang on it. "
+            f"The operation is defined by {contract.source}"
+        )
     return (
         "A library may refuse this call, or repeat oversize pads and crop either before or after "
         f"padding. This is none of those. The operation is defined by {contract.source}"
@@ -140,8 +162,9 @@ def _why(case: Case, contract: Contract) -> str:
 
 def _call(source: Source) -> str:
     """The call without the lines that only move data in and out."""
-    lines = _BYTES.sub("model", source.call).splitlines()
-    return "\n".join(line for line in lines if not line.startswith(("y = out", "assert ")))
+    call = source.call.replace(f"np.array({UPSTREAM})", "upstream").replace(UPSTREAM, "upstream")
+    lines = _BYTES.sub("model", call).splitlines()
+    return "\n".join(line for line in lines if not line.startswith(_PLUMBING))
 
 
 def _distance(case: Case, other: Case) -> tuple[bool, int, int]:
@@ -149,6 +172,8 @@ def _distance(case: Case, other: Case) -> tuple[bool, int, int]:
     fields = sum(repr(vars(case)[name]) != repr(vars(other)[name]) for name in Case.__annotations__)
     numbers = [[*c.shape, *(side for pair in c.pads for side in pair)] for c in (case, other)]
     steps = sum(abs(p - q) for p, q in zip(*numbers)) if len(case.shape) == len(other.shape) else 9
+    # That another mode or route passes says less than where this one starts to.
+    steps += 3 * (case.mode != other.mode) + 3 * (case.route != other.route)
     return any(map(any, case.pads)) > any(map(any, other.pads)), max(steps, 2), fields
 
 

@@ -7,15 +7,20 @@ from padfuzz_backends.contract import DTYPES, MODES
 
 from ..finding import Finding, Grid, Status
 from ..generate.coverage import BOUNDARIES
+from ..judge import Kind
 from ..result import Backend, Run, Verdict
 from .text import count, describe, one_line
 
 _URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
+# Modes and boundaries that no case has together.
+IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
 WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
 
 
 def ranked(run: Run) -> list[Finding]:
-    return sorted(run.findings, key=lambda finding: (_URGENCY.index(finding.status), finding.id))
+    """News first, and within it silent wrong answers before the faults that announce themselves."""
+    kinds = list(Kind)
+    return sorted(run.findings, key=lambda f: (_URGENCY.index(f.status), kinds.index(f.kind), f.id))
 
 
 def headline(run: Run) -> str:
@@ -27,7 +32,7 @@ def headline(run: Run) -> str:
     seed = "" if run.seed is None else f", seed {run.seed}"
     state = {"finished": "", "running": " The run did not finish."}.get(run.state, " Interrupted.")
     state += " The job was not done in full." if run.problems else ""
-    return f"{', '.join(parts)}. {work} in {run.seconds:.0f} s{seed}.{state}"
+    return f"{', '.join(parts)}. {work} in {run.seconds:.{int(run.seconds < 10)}f} s{seed}.{state}"
 
 
 def found_by(run: Run, label: str) -> str:
@@ -63,7 +68,7 @@ def warnings(run: Run) -> list[str]:
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
-    lines += ["This case is not fully shrunk."] * (not finding.minimal)
+    lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
     return lines + [WINE] * ("Wine" in backend.platform)
 
 

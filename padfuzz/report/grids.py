@@ -6,10 +6,13 @@ from .. import oracle
 from ..case import Case, flat_input
 from ..finding import Cell, Grid
 from ..judge import Kind, Trial, wrong_cells
+from ..outcome import Tensor
 from ..values import Array, family
-from .text import one_line
+from .text import gist, one_line
 
 _ROWS, _COLUMNS = 8, 12
+_CHARACTERS = 72  # in a row, which then fits a card on a terminal of 80 columns
+_FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 
 
 def sound_results(trial: Trial) -> list[tuple[str, Array, Array]]:
@@ -49,8 +52,12 @@ def grids(trial: Trial) -> list[Grid]:
         shown.append(_grid("actual", actual, wrong=np.ones(actual.shape, bool)))
     if actual is None:
         y = outcome.y
-        shown.append(Grid("actual", f"{y.dtype} {list(y.shape)}" if y else str(outcome.ending)))
+        shown.append(Grid("actual", _form(y) if y else str(outcome.ending)))
     return shown
+
+
+def _form(y: Tensor) -> str:
+    return "not an array" if y.dtype == "object" else one_line(f"{y.dtype} {list(y.shape)}", 80)
 
 
 def _pair(
@@ -80,11 +87,16 @@ def _pair(
 
 
 def _traced(actual: Array, case: Case) -> Array:
-    """Which input cell each value must have come from; -2 where none has it."""
-    places = {cell.tobytes(): at for at, cell in reversed(list(enumerate(flat_input(case))))}
-    if case.mode == "constant":
-        places.setdefault(np.array(case.value, flat_input(case).dtype).tobytes(), oracle.FILL)
-    return np.array([places.get(cell.tobytes(), -2) for cell in actual.flat]).reshape(actual.shape)
+    """Which input cell each value must have come from, going by its bits."""
+    x = flat_input(case)
+    if actual.dtype != x.dtype:
+        return np.full(actual.shape, _FOREIGN)
+    raw = f"u{x.itemsize}" if x.itemsize <= 8 else f"V{x.itemsize}"
+    held, first = np.unique(np.append(x, np.array(case.value, x.dtype)).view(raw), True)
+    first[first == x.size] = oracle.FILL if case.mode == "constant" else _FOREIGN
+    cells = actual.ravel().view(raw)
+    at = np.searchsorted(held, cells).clip(max=len(held) - 1)
+    return np.where(held[at] == cells, first[at], _FOREIGN).reshape(actual.shape)
 
 
 def _grid(
@@ -102,6 +114,8 @@ def _grid(
     width = array.size if array.shape[-2:] in ((), (1, 1)) else array.shape[-1]
     height = array.size // width
     rows, columns = _span(focus // width, height, _ROWS), _span(focus % width, width, _COLUMNS)
+    widest = max(len(_number(array.flat[r * width + c])) for r in rows for c in columns) + 2
+    columns = _span(focus % width, width, min(_COLUMNS, max(2, _CHARACTERS // widest)))
     if len(rows) < height:
         caption += f", rows {rows[0]}-{rows[-1]}"
     if len(columns) < width:
@@ -109,7 +123,7 @@ def _grid(
 
     def cell(at: int) -> Cell:
         bad = wrong is not None and bool(wrong.flat[at])
-        source = None if origin is None or origin.flat[at] < oracle.FILL else int(origin.flat[at])
+        source = None if origin is None or origin.flat[at] == _FOREIGN else int(origin.flat[at])
         garbage = unwritten and bad and source is None
         return Cell("?" if garbage else _number(array.flat[at]), source, bad)
 
@@ -133,8 +147,10 @@ def brief(trial: Trial) -> str:
     outcome = trial.outcome
     y = outcome.y
     if y is None:
-        return one_line(f"{outcome.ending}: {outcome.message}", 160)
+        return one_line(f"{outcome.ending}: {gist(outcome.message)}", 160)
     array = y.array() if trial.case.route != "shape-inference" else None
+    if y.dtype != trial.case.dtype:
+        return _form(y)
     cells = [] if array is None else [_number(cell) for cell in array.flat[:_COLUMNS]]
     if outcome.unwritten:
         cells = [cell.text for row in grids(trial)[-1].rows for cell in row][:_COLUMNS]

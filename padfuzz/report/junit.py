@@ -35,15 +35,16 @@ def document(run: Run) -> bytes:
         for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(name, str(len(element.findall(f".//{tag}"))))
     for suite in root:
+        suite.set("time", "0")
         suite.set("skipped", str(len(suite.findall(".//skipped"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
 def _test(suite: Element, name: str) -> Element:
-    return SubElement(
-        suite, "testcase", classname=f"padfuzz.{suite.get('name')}", name=printable(name)
-    )
+    # Cases run in batches and are not timed, but some CI systems need the attribute.
+    group = f"padfuzz.{suite.get('name')}"
+    return SubElement(suite, "testcase", classname=group, name=printable(name), time="0")
 
 
 def _mark(test: Element, finding: Finding, run: Run) -> None:

@@ -33,7 +33,7 @@ class Watcher:
                 self._line(elapsed, f"{event.finding.status}: {event.finding.summary}")
         elif elapsed >= self._due and self._console.is_terminal:
             self._due = elapsed + 0.25
-            grid = backends_table(run)
+            grid = backends_table(run, self._console.width >= 100)
             grid.caption = f"{elapsed:.0f} s; Ctrl-C stops and reports"
             self._live.start()
             self._live.update(grid, refresh=True)

@@ -8,15 +8,15 @@ from . import facts
 from .text import describe, one_line, printable
 
 _ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
+# An underscore inside a word is never emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]<>|#@&~$!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 
 def plain(text: str) -> str:
     """One line that Markdown will not act on. Links to the web are left as they are."""
     words = one_line(text, 2000).split(" ")
     url = re.compile(r"https://[\w./#%?=-]+")
-    return " ".join(
-        w if url.fullmatch(w) else re.sub(r"([\\`*_\[\]<>|#@&~$!])", r"\\\1", w) for w in words
-    )
+    return " ".join(w if url.fullmatch(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
 
 
 def fenced(text: str, language: str = "text") -> str:
@@ -62,9 +62,8 @@ def _expected(finding: Finding) -> str:
     parts.append(f"**Why the expected result is right.** {plain(finding.why)}")
     opinions = facts.opinions(finding).items()
     if opinions:
-        parts.append(
-            "\n".join(f"- {plain(said)}: {plain(', '.join(who))}" for said, who in opinions)
-        )
+        rows = [f"- {plain(said)}: {plain(', '.join(who))}" for said, who in opinions]
+        parts += ["Other implementations, held against that result:", "\n".join(rows)]
     return "\n\n".join(parts)
 
 
@@ -104,7 +103,7 @@ def _sections(backend: Backend, what: str, repro: str, expected: str) -> list[tu
         ]
     if backend.tracker == "directml":  # its tracker has no template, and its faults are per driver
         system += "\n\nAdd the GPU driver's version here."
-    return [("Description", what), ("To reproduce", repro), ("Expected and actual", expected),
+    return [("Description", what), ("To reproduce", repro), ("Results", expected),
             ("Environment", system)]  # fmt: skip
 
 

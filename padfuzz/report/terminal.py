@@ -13,6 +13,7 @@ from . import facts
 from .text import describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
+_LISTED = 20
 
 
 def text(content: object, style: str = "") -> Text:
@@ -29,13 +30,15 @@ def table(*headings: str, numbers: range = range(0)) -> Table:
     return grid
 
 
-def backends_table(run: Run) -> Table:
-    headings = ("backend", "version", "device", "compared", "refused", "unsupported", "findings")
-    grid = table(*headings, numbers=range(3, 6))
+def backends_table(run: Run, wide: bool) -> Table:
+    """A narrow table does without the device, so that names are not broken."""
+    about = ("backend", "version", "device")[: 2 + wide]
+    counted = ("compared", "refused", "unsupported")
+    grid = table(*about, *counted, "findings", numbers=range(len(about), len(about) + 3))
     for label, b in run.backends.items():
         found = facts.found_by(run, label)
         counts = (f"{number:,}" for number in (b.compared, b.refused, b.unsupported))
-        names = (label, b.version, one_line(b.device, 30))
+        names = (label, b.version, one_line(b.device, 30))[: len(about)]
         grid.add_row(*map(text, (*names, *counts)), text(found, "red" if "new" in found else ""))
     return grid
 
@@ -43,18 +46,20 @@ def backends_table(run: Run) -> Table:
 def show(console: Console, run: Run, every_card: bool = False) -> None:
     """Known faults get a line each, so that what is new stands out."""
     if run.results and run.command != "replay":
-        console.print(_side_by_side(run), "")
+        console.print(_side_by_side(run))
     for finding in facts.ranked(run)[::-1]:
         if finding.status is Status.FIXED or (finding.status is Status.KNOWN and not every_card):
             label = "flaky" if finding.flaky else finding.status
-            line = text(f"{label} ", _STYLES.get(label, "dim")) + text(finding.id, "bold")
-            console.print(line + text(f": {finding.summary}", "dim"), soft_wrap=True)
+            parts = [text(label, _STYLES.get(label, "dim")), text(f"{finding.id}:", "bold")]
+            console.print(*parts, text(finding.summary, "dim"), soft_wrap=True)
         else:
             console.print(card(finding, run))
     if run.command == "replay":
-        console.print("", _verdicts_table(run))
+        console.print("", _verdicts_table(run, console.width >= 100))
+        for line in _notable(run):
+            console.print(line, soft_wrap=True)
     elif run.command == "fuzz":
-        console.print("", backends_table(run))
+        console.print("", backends_table(run, console.width >= 100))
     console.print()
     if run.unavailable:
         absent = f"Not available: {', '.join(run.unavailable)}. `padfuzz backends` says why."
@@ -88,9 +93,11 @@ def card(finding: Finding, run: Run) -> Panel:
             details.add_row(text(name), text(value))
     call = "\n".join(one_line(line, 240) for line in finding.call.splitlines())
     parts: list[RenderableType] = [text(finding.summary, "bold"), text(call, "cyan"), ""]
-    parts += [Columns(map(_grid, finding.grids), padding=(0, 4)), "", details]
+    parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), "", details]
     kinds = ", ".join(filter(None, (finding.kind, finding.diagnosis)))
-    title = text(f"{finding.status}: {backend.name or finding.backend} {backend.version}, {kinds}")
+    title = text(
+        f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
+    )
     return Panel(
         Group(*parts),
         title=title,
@@ -102,26 +109,33 @@ def card(finding: Finding, run: Run) -> Panel:
 def _grid(grid: Grid) -> Text:
     cells = text(facts.grid_text(grid))
     cells.highlight_regex(r"\[[^\]]*\]", "bold white on red")
-    return (
-        text(f"{grid.title}\n", "bold")
-        + text(grid.caption + "\n" * bool(grid.rows), "dim not bold")
-        + cells
-    )
+    parts = [text(grid.title, "bold"), text(grid.caption, "dim"), cells]
+    return Text("\n").join(part for part in parts if part)
 
 
-def _verdicts_table(run: Run) -> Table:
-    grid = table("backend", "version", *Verdict, numbers=range(2, 2 + len(Verdict)))
+def _verdicts_table(run: Run, wide: bool) -> Table:
+    about = ("backend", "version")[: 1 + wide]
+    grid = table(*about, *Verdict, numbers=range(len(about), len(about) + len(Verdict)))
     for label, backend in run.backends.items():
         counts = facts.verdicts(run, label).items()
         cells = (
             text(number, _STYLES.get(verdict, "") if number else "dim")
             for verdict, number in counts
         )
-        grid.add_row(text(label), text(backend.version), *cells)
-    failing = [r for r in run.results if r.verdict in (Verdict.NEW, Verdict.CHANGED)]
-    grid.caption = text("\n".join(f"{r.verdict}: {r.name} on {r.backend}" for r in failing[:20]))
-    grid.caption_justify, grid.caption_style = "left", "red"
+        grid.add_row(*map(text, (label, backend.version)[: len(about)]), *cells)
     return grid
+
+
+def _notable(run: Run) -> list[Text]:
+    """The corpus files that someone has to look at."""
+    calm = (Verdict.PASSING, Verdict.KNOWN, Verdict.NOT_RUN)
+    results = [result for result in run.results if result.verdict not in calm]
+    results.sort(key=lambda result: result.verdict not in (Verdict.NEW, Verdict.CHANGED))
+    lines = [
+        text(f"{r.verdict}: {r.name} on {r.backend}", _STYLES[r.verdict]) for r in results[:_LISTED]
+    ]
+    more = len(results) - _LISTED
+    return lines + [text(f"and {more:,} more in the report", "dim")] * (more > 0)
 
 
 def _side_by_side(run: Run) -> Group:
@@ -135,5 +149,5 @@ def _side_by_side(run: Run) -> Group:
                     kinds.get(result.finding, result.verdict), _STYLES.get(result.verdict, "dim")
                 )
                 grid.add_row(text(result.backend), verdict, text(result.detail))
-        blocks += [text(name, "bold"), grid]
+        blocks += [text(name, "bold"), grid, ""]
     return Group(*blocks)

@@ -20,6 +20,11 @@ def one_line(text: str, most: int = 300) -> str:
     return line if len(line) <= most else line[: most - 3] + "..."
 
 
+def gist(message: str) -> str:
+    """A crash's message without the stack of the worker that met it."""
+    return re.split(r"\s*Fatal Python error", message)[0] or message
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -21,6 +21,7 @@ _FOLDABLE = (
     "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze",
 )  # fmt: skip
 _SMALL = 256  # values in an operand that could be a list of pads
+_STEPS = 100  # operators behind one operand
 _STAND_IN = 2  # for a size that the model leaves open
 
 
@@ -64,6 +65,9 @@ def read(path: Path, max_cells: int) -> Pads:
             pads.entries.append(Entry(name, case))
         except BadInput as error:
             pads.errors.append(str(error))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Protobuf lets any field hold any type, and the checker would reject usable models.
+            pads.errors.append(f"{name}: not a valid Pad node ({error})")
     if not pads.entries:
         raise BadInput(pads.errors[0] if pads.errors else f"{path}: the model has no Pad node")
     return pads
@@ -91,7 +95,7 @@ def _case(node: Any, scope: _Scope, name: str, notes: list[str]) -> Case:
     for operand, source in zip(("pads", "value", "axes"), node.input[1:]):
         if source:
             with naming(operand):
-                given[operand] = _constant(source, scope)
+                given[operand] = _constant(source, scope, {})
     flat = np.ravel(given.get("pads", given.get("paddings", []))).tolist()
     shape, dtype = _tensor(node.input[0] if node.input else "", scope)
     if shape is None and "axes" in given:
@@ -100,6 +104,8 @@ def _case(node: Any, scope: _Scope, name: str, notes: list[str]) -> Case:
     axes = np.ravel(given["axes"]).tolist() if "axes" in given else list(range(len(shape)))
     if len(flat) != 2 * len(axes) or not all(-len(shape) <= axis < len(shape) for axis in axes):
         raise BadInput(f"pads: {len(flat)} numbers do not fit axes {axes} at rank {len(shape)}")
+    if len({axis % len(shape) for axis in axes}) < len(axes):
+        raise BadInput(f"axes: {axes} names an axis twice")
     pads = [(0, 0)] * len(shape)
     for axis, before, after in zip(axes, flat, flat[len(axes) :]):
         pads[axis] = (before, after)
@@ -133,7 +139,17 @@ def _tensor(name: str, scope: _Scope) -> tuple[list[int | None] | None, str]:
     return shape, str(np.dtype(helper.tensor_dtype_to_np_dtype(element)))
 
 
-def _constant(name: str, scope: _Scope, depth: int = 0) -> Any:
+def _constant(name: str, scope: _Scope, folded: dict[str, Any]) -> Any:
+    """`folded` keeps shared operands from being worked out again, and bounds the work."""
+    if name not in folded:
+        if len(folded) > _STEPS:
+            raise BadInput("not known until the model runs")
+        folded[name] = None
+        folded[name] = _fold(name, scope, folded)
+    return folded[name]
+
+
+def _fold(name: str, scope: _Scope, folded: dict[str, Any]) -> Any:
     import onnx
     from onnx.reference import ReferenceEvaluator
 
@@ -141,21 +157,18 @@ def _constant(name: str, scope: _Scope, depth: int = 0) -> Any:
     tensors = (
         [a.t for a in maker.attribute if a.HasField("t")] if hasattr(maker, "op_type") else [maker]
     )
-    if (
-        maker is None
-        or depth > 30
-        or any(t.data_location or math.prod(t.dims) > _SMALL for t in tensors)
-    ):
+    if maker is None or any(t.data_location or math.prod(t.dims) > _SMALL for t in tensors):
         raise BadInput("not known until the model runs")
     if not hasattr(maker, "op_type"):
         return onnx.numpy_helper.to_array(maker)
-    if maker.op_type == "Shape" and not maker.attribute:
+    if maker.op_type == "Shape":
         shape, _ = _tensor(maker.input[0], scope)
-        if shape is not None and None not in shape:
-            return np.array(shape, np.int64)
+        ends = {attribute.name: attribute.i for attribute in maker.attribute}
+        if shape is not None and None not in (sizes := shape[ends.get("start") : ends.get("end")]):
+            return np.array(sizes, np.int64)
     if maker.op_type not in _FOLDABLE or maker.domain:
         raise BadInput("not known until the model runs")
-    operands = {source: _constant(source, scope, depth + 1) for source in maker.input if source}
+    operands = {source: _constant(source, scope, folded) for source in maker.input if source}
     if maker.op_type == "ConstantOfShape" and math.prod(operands[maker.input[0]].tolist()) > _SMALL:
         raise BadInput("too large to be pads")
     try:

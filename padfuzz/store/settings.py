@@ -43,10 +43,12 @@ def load(start: Path) -> Settings:
     with naming(path):
         try:
             document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise BadInput(str(error)) from None
     with naming(f"{path}: [tool.padfuzz]"):
-        settings = Settings.model_validate(document.get("tool", {}).get("padfuzz", {}))
+        tools = document.get("tool")
+        given = tools.get("padfuzz", {}) if isinstance(tools, dict) else {}
+        settings = Settings.model_validate(given)
     root = path.parent
     if settings.corpus or (settings.model_fields_set and (root / "corpus").is_dir()):
         settings.corpus = Path(os.path.relpath(root / (settings.corpus or "corpus")))

@@ -26,6 +26,7 @@ _UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hr": 36
 def _plain(text: str) -> str:
     """Documents and chat programs swap in their own minus signs, spaces and quotes."""
     text = unicodedata.normalize("NFKC", text).translate({0x2212: "-", 0x2013: "-", 0xD7: "x"})
+    text = re.sub(r"^\s*[A-Za-z_]+\s*=", "", text)  # as in pad=(1, 2) or mode='reflect'
     return text.strip().strip("'\"\u2018\u2019\u201c\u201d").strip().lower()
 
 
@@ -34,9 +35,10 @@ def mode(text: str) -> str:
 
 
 def dtype(text: str) -> str:
-    name = re.sub(
-        r"^(torch|np|numpy|jnp|jax\.numpy|ml_dtypes|(onnx\.)?tensorproto)\.", "", _plain(text)
-    )
+    """A bare `int` is left to be refused, since torch and NumPy give it different widths."""
+    name = re.sub(r"^(?:tensor|dtype)\((.*)\)$", r"\1", _plain(text))
+    name = "int32" if name == "torch.int" else _plain(name)
+    name = re.sub(r"^(torch|np|numpy|jnp|jax\.numpy|ml_dtypes|(onnx\.)?tensorproto)\.", "", name)
     if short := re.fullmatch(r"(fp?|i|ui?|c)(\d+)", name):
         return _PREFIXES[short[1]] + short[2]
     return _DTYPES.get(name, name)
@@ -44,7 +46,8 @@ def dtype(text: str) -> str:
 
 def scalar(field: str, text: str, for_dtype: str) -> Scalar:
     """Integers are read from their digits, never through a float, which would round them."""
-    word = _plain(text)
+    word = re.sub(r"(np|numpy|math|torch|jnp)\.(?=inf|nan)", "", _plain(text))
+    word = re.sub(r"""float\(['"]?([^'"]*)['"]?\)$""", r"\1", word)
     if word in ("true", "false"):
         return word == "true"
     try:
@@ -76,6 +79,7 @@ def integers(field: str, text: str) -> list[int]:
 
 def pads(field: str, text: str, rank: int) -> Pads:
     """`field` is the flag, which says in whose order the numbers come."""
+    text = _plain(text)
     flat = integers(field, text)
     if len(flat) % 2:
         raise BadInput(f"{field}: an odd count of numbers ({len(flat)}); each axis takes two")

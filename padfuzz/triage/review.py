@@ -4,8 +4,9 @@ from packaging.version import InvalidVersion, Version
 
 from ..finding import Entry, Finding, Record, Status
 from ..judge import FATAL, Kind, Trial
+from ..report.compose import fingerprint
 from ..run.runner import Runner
-from .damage import digest
+from .confirm import verify
 from .models import MODELS
 from .triage import Triage
 
@@ -40,20 +41,27 @@ def review(triage: Triage, entry: Entry) -> tuple[Trial, Finding | None]:
     if same:
         finding.passes = list(record.passes)
     else:
-        finding.summary += f" The corpus records {record.diagnosis or record.kind} here."
+        recorded = "another output" if _alike(failed[0], record) else record.kind
+        finding.summary += f" The corpus records {recorded} here."
+        finding.repro_status = verify(runner, finding.repro, failed[0])
     return failed[0], finding
+
+
+def _alike(trial: Trial, record: Record) -> bool:
+    return _ALIKE.get(trial.kind or record.kind, trial.kind) == _ALIKE.get(record.kind, record.kind)
 
 
 def _same_symptom(trial: Trial, record: Record) -> bool:
     if record.kind is Kind.HANG and trial.outcome.runaway:
         return True
-    if _ALIKE.get(trial.kind or record.kind, trial.kind) != _ALIKE.get(record.kind, record.kind):
+    if not _alike(trial, record):
         return False
     if record.flaky:
         return True
-    if record.diagnosis:
-        return any(model.fit(trial) for model in MODELS if model.name == record.diagnosis)
-    return not record.output or digest(trial) == record.output
+    if record.output:
+        return fingerprint(trial) == record.output
+    named = [model for model in MODELS if model.name == record.diagnosis]
+    return not named or any(model.fit(trial) for model in named)
 
 
 def _fixed(runner: Runner, entry: Entry, record: Record, runs: int) -> Finding:

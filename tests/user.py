@@ -1,0 +1,56 @@
+"""What a user brings and does: a small kernel of their own, and commands typed at a prompt."""
+
+import contextlib
+import io
+import sys
+import textwrap
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from padfuzz import cli
+
+_KERNEL = """\
+import os, sys, time
+import numpy as np
+
+calls = 0
+
+
+def pad(x, pads, mode, value):
+    global calls
+    calls += 1
+    sizes = [n + before + after for n, (before, after) in zip(x.shape, pads)]
+    if min(sizes, default=0) < 0 or (mode != "constant" and not x.size and 0 not in sizes):
+        raise ValueError("no such padding")
+    y = np.full(sizes, value, x.dtype)
+    if x.size and y.size:
+        grown = [(max(before, 0), max(after, 0)) for before, after in pads] or 0
+        at = np.pad(np.arange(1, x.size + 1).reshape(x.shape), grown, mode)
+        at = at[tuple(slice(max(-b, 0), max(-b, 0) + n) for n, (b, _) in zip(sizes, pads))]
+        y[at > 0] = x.ravel()[at[at > 0] - 1]
+{mistake}
+    return y
+"""
+
+
+def write_kernel(folder, mistake="pass"):
+    """A right kernel, then `mistake`, which may spoil its result `y`. Returns the backend."""
+    path = folder / "kernel.py"
+    path.write_text(_KERNEL.format(mistake=textwrap.indent(mistake, "    ")), encoding="utf-8")
+    return f"{path}:pad"
+
+
+def command(folder, *args):
+    """The command line, run in this process from `folder`."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        mock.patch.object(sys, "argv", ["padfuzz", *map(str, args)]),
+        pytest.raises(SystemExit) as end,
+    ):
+        cli.main()
+    return SimpleNamespace(status=end.value.code, out=out.getvalue(), err=err.getvalue())
