@@ -42,7 +42,16 @@ def run_ort(x: np.ndarray, pads: list[tuple[int, int]], mode: str) -> np.ndarray
     return ort.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]
 
 
-def main(seconds: float) -> None:
+def run_jax(x: np.ndarray, pads: list[tuple[int, int]], mode: str) -> np.ndarray:
+    import jax.numpy as jnp
+
+    return np.asarray(jnp.pad(x, pads, mode))
+
+
+def main(seconds: float, library: str) -> None:
+    runs = (run_jax,) if library == "jax" else (run_torch, run_ort)
+    for run in runs:
+        run(np.ones((1, 1, 2), np.float32), [(0, 0), (0, 0), (1, 1)], "edge")
     cases, geometries, wrong = set(), set(), []
     start = time.monotonic()
 
@@ -57,7 +66,7 @@ def main(seconds: float) -> None:
         pairs = (st.tuples(*[st.integers(0, n - 1)] * 2) for n in x.shape[2:])
         pads = [(0, 0), (0, 0), *map(data.draw, pairs)]
         expected = np.pad(x, pads, mode)
-        for run in (run_torch, run_ort):
+        for run in runs:
             if not np.array_equal(run(x, pads, mode), expected, equal_nan=True):
                 wrong.append(time.monotonic() - start)
             cases.add(hash((run.__name__, x.shape, x.tobytes(), tuple(pads), mode)))
@@ -72,8 +81,8 @@ def main(seconds: float) -> None:
         "geometries": len(geometries),
         "first": min(wrong, default=None),
     }
-    print(json.dumps({**counts, "seconds": time.monotonic() - start, "cpu": time.process_time()}))
+    print(json.dumps({**counts, "seconds": time.monotonic() - start}))
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]))
+    main(float(sys.argv[1]), sys.argv[2])

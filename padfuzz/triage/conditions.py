@@ -13,6 +13,10 @@ def _some(test: Callable[[int, int, int], object]) -> Callable[[Axes], bool]:
     return lambda axes: any(test(*axis) for axis in axes)
 
 
+def _width(axes: Axes) -> int:
+    return axes[-1][0] if axes else 0
+
+
 def _padded(axes: Axes) -> int:
     return sum(1 for _, before, after in axes if before or after)
 
@@ -61,11 +65,14 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
         len(axes) > 1 and axes[-1][0] != axes[-2][0]
     ),
     "an axis padded on one side only": _some(lambda n, b, a: min(b, a) == 0 < max(b, a)),
+    "an output axis of length 1": _some(lambda n, b, a: n + b + a == 1),
     "an odd pad": _some(lambda n, b, a: b % 2 or a % 2),
-    "a last axis that is a multiple of 4": lambda axes: bool(axes) and axes[-1][0] % 4 == 0,
-    "a last axis that is not a multiple of 4": lambda axes: bool(axes) and axes[-1][0] % 4 > 0,
+    "a last axis that is a multiple of 4": lambda axes: _width(axes) >= 4 and _width(axes) % 4 == 0,
+    "a last axis that is not a multiple of 4": lambda axes: (
+        _width(axes) > 4 and _width(axes) % 4 > 0
+    ),
     "an output width that is not a multiple of 4": lambda axes: (
-        bool(axes) and sum(axes[-1]) % 4 > 0
+        bool(axes) and sum(axes[-1]) > 4 and sum(axes[-1]) % 4 > 0
     ),
 }
 
@@ -79,7 +86,7 @@ SIZES: dict[str, Callable[[Axes], int]] = {
     "an output of {} cells or more": lambda axes: abs(math.prod(map(sum, axes))),
     "an axis of {} or more": lambda axes: max((n for n, _, _ in axes), default=0),
     "an output axis of {} or more": lambda axes: max(map(sum, axes), default=0),
-    "a last axis of {} or more": lambda axes: axes[-1][0] if axes else 0,
+    "a last axis of {} or more": _width,
     "a first axis of {} or more": lambda axes: axes[0][0] if axes else 0,
     "a second axis of {} or more": lambda axes: axes[1][0] if len(axes) > 1 else 0,
 }

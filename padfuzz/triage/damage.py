@@ -20,8 +20,13 @@ def digest(trial: Trial) -> str:
     return hashlib.sha256(y.data).hexdigest()[:8]
 
 
-def damage(trial: Trial) -> tuple[object, ...]:
-    """Equal for one geometry in two modes if the same mistake is at work in both."""
+def same_damage(first: Trial, second: Trial) -> bool:
+    """For one geometry in two modes: whether the same mistake is at work in both."""
+    identical = first.kind and second.kind and first.outcome.y == second.outcome.y
+    return bool(identical) or _damage(first) == _damage(second)
+
+
+def _damage(trial: Trial) -> tuple[object, ...]:
     case, y = trial.case, trial.outcome.y
     actual = y.array() if y else None
     if trial.kind not in (Kind.WRONG_VALUES, Kind.UNINITIALISED) or actual is None or case.window:

@@ -30,10 +30,12 @@ def diagnose(
         fits += [model.fit(other) for other in failing]
         if model.name == "precision-lost" and not all(map(model.fit, twins)):
             fits.append(Fit.NONE)
+    # An empty output fits too many models to confirm any.
+    telling = [other for other in failing if other.outcome.y and 0 not in other.outcome.y.shape]
     survivors = {
         model: (sum(fits), sum(bool(model.fit(other)) for other in further if other.passed))
         for model, fits in scores.items()
-        if all(fits) and max(fits[1:], default=0) >= Fit.SHAPE
+        if all(fits) and any(model.fit(other) >= Fit.SHAPE for other in telling)
     }
     if not survivors:
         return [], trial, not any(map(all, scores.values()))

@@ -12,7 +12,7 @@ from ..run.clock import Clock, OutOfTime
 from ..run.runner import Runner
 from . import probes
 from .cause import Cause, symptom
-from .damage import damage
+from .damage import same_damage
 from .diagnose import diagnose
 from .minimise import Minimiser, neighbours_below
 from .models import Fit, Model
@@ -182,4 +182,4 @@ class Inquiry:
         rich = probes.enriched(self.trial.case)
         if rich.flaw():
             return True
-        return damage(self._run(rich)) == damage(self._run(edit.with_mode(rich, trial.case.mode)))
+        return same_damage(self._run(rich), self._run(edit.with_mode(rich, trial.case.mode)))

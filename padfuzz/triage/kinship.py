@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from ..case import Case
 from .cause import Cause, is_slip, symptom
 from .inquiry import Inquiry
 from .models import BY_TEXT
 from .order import OPEN_TRAITS, traits
+
+_CONTENT = {"dtype", "values", "layout"}
 
 
 def kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
@@ -31,7 +34,7 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
     same_mode = trial.case.mode in cause.modes
     alike = symptom(trial) == cause.symptom
     if inquiry.flaky or cause.flaky:
-        return inquiry.flaky and cause.flaky and (alike or (is_slip(trial) and cause.slip))
+        return inquiry.flaky and cause.flaky and (alike or same_mode)
     if inquiry.models:
         names = {BY_TEXT[text].name for text in cause.models} - {"wrong-mode"}
         shared = any(model.text in cause.models or model.name in names for model in inquiry.models)
@@ -39,7 +42,9 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
             return same_mode or adjacent
     # A narrow corner of a fault without a name may happen to fit a model, so these rules go on.
     if alike and not cause.models:
-        if trial.case._but(options=()) == cause.case._but(options=()):
+        # The same call in a plainer dtype or spelling is theirs.
+        twins = [cause.case, *(case for case, owner in inquiry.blocked.items() if owner is cause)]
+        if _call(trial.case) in map(_call, twins) and not (needs - theirs) & _CONTENT:
             return True
         if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
@@ -51,3 +56,7 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
         # Code that is wrong on ordinary cases owes us no tidy behaviour on the open ones.
         return needs <= theirs | OPEN_TRAITS | ({"empty"} if "invalid" in needs else set())
     return adjacent and not cause.models and needs <= theirs
+
+
+def _call(case: Case) -> tuple[object, ...]:
+    return case.shape, case.pads, case.mode, case.route, case.window

@@ -160,6 +160,7 @@ def _tiny_axes(case: Case) -> Iterator[Case]:
     yield edit.grown_to_fit(case)
     axes = axes_of(case)
     yield with_axes(case, [(n, 0, a or b) for n, b, a in axes] or [(1, 0, 0)])
+    yield with_axes(case, [(n, b or a, 0) for n, b, a in axes])
     yield with_axes(case, [(n or 1, max(b, 0), max(a, 0)) for n, b, a in axes])
     if not edit.has_plain_value(case):  # the fill may be mangled as any value would be
         as_data = case._but(data=(case.value,), value=edit.plain_value(case))

@@ -36,7 +36,7 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
         ]
         if turn % 3 == 2 and not case.window:
             axes.insert(len(axes) * (turn % 2), (3, rng.randint(0, 2), rng.randint(0, 2)))
-        if "invalid" in allowed or (0 in case.shape and turn % 2):
+        if ("invalid" in allowed or 0 in case.shape) and turn % 2:
             axes = [
                 (n or 3, b, a) if n + b + a > 0 or not n else (2 - b - a, b, a) for n, b, a in axes
             ]
@@ -126,7 +126,10 @@ def _further(case: Case, contract: Contract) -> Iterator[Case]:
             (n + 3, 2 * b, 2 * a), (n + 4, b + 2, a + 2), (n, b + 1, a), (n, b, a + 1),
         ):  # fmt: skip
             yield with_axis(case, index, axis)
-    for extra in ((1, 0, 0), (3, 1, 2)):
+    for n, b, a in axes[-1:]:  # the other classes of case, where a second fault may come to lie
+        for axis in ((n + 1, b, 3 * n + 4), (n + 1, 3 * n + 4, a), (n + 2, -1, a), (n + 2, b, -1)):
+            yield with_axis(case, len(axes) - 1, axis)
+    for extra in ((0, 0, 0), (1, 0, 0), (3, 1, 2)):
         yield with_axes(case, [extra, *axes])
         yield with_axes(case, [*axes, extra])
     yield with_axes(case, [(2, 0, 0), (3, 0, 0), *axes])

@@ -1,5 +1,6 @@
 """What must hold for a fault to show, measured from cases that fail and cases that pass."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -92,8 +93,12 @@ class Trigger:
             elif allowed and not (name == "route" and "pad" in allowed):
                 words.append(wording.format(_either(sorted(allowed))))
         words += [f"{name} {value}" for name, value in sorted(self.options)]
-        words += [*self.flags, *(text.format(abs(least)) for text, least in self.sizes.items())]
-        return "; ".join(words).replace("rank 0 or less", "rank 0")
+        words += [
+            *self.flags,
+            *(text.format(abs(least)) for text, least in sorted(self.sizes.items())),
+        ]
+        exact = r"rank (\d+) or \w+; rank \1 or \w+|rank (0) or less"
+        return re.sub(exact, r"rank \1\2", "; ".join(words))
 
     def _parts(self) -> list["Trigger"]:
         none: frozenset[tuple[str, str]] = frozenset()
