@@ -1,4 +1,4 @@
-"""How soon `padfuzz fuzz` reports each planted fault, start-up, shrinking and confirming included."""
+"""How soon `padfuzz fuzz` reports each planted fault, from start-up to the saved finding."""
 
 import os
 import statistics
@@ -26,5 +26,6 @@ for module in (kernels, routes):
 slowest = max(seconds, key=seconds.__getitem__)
 print(
     f"{sum(value <= LIMIT for value in seconds.values())} of {len(seconds)} within {LIMIT} s; "
-    f"median {statistics.median(seconds.values()):.1f} s; slowest {slowest}, {seconds[slowest]:.1f} s"
+    f"median {statistics.median(seconds.values()):.1f} s; "
+    f"slowest {slowest}, {seconds[slowest]:.1f} s"
 )

@@ -1,4 +1,4 @@
-"""padfuzz beside a plain Hypothesis loop: `python benchmarks/speed.py [SECONDS]`. Linux or Windows."""
+"""padfuzz beside a plain Hypothesis loop: `python benchmarks/speed.py [SECONDS]`."""
 
 import json
 import subprocess
@@ -42,7 +42,7 @@ loop = plain("torch+onnxruntime")
 one, two = padfuzz("torch+onnxruntime", FAST, 1), padfuzz("torch+onnxruntime", FAST, 2)
 jax_loop, jax = plain("jax"), padfuzz("jax", ["-b", "jax", f"--time={SECONDS / 2}"], 1)
 print(
-    f"\nOne core, over the plain loop: {one[0] / loop[0]:.1f}x cases, {one[1] / loop[1]:.1f}x geometries"
+    f"\nOne core over the loop: {one[0] / loop[0]:.1f}x cases, {one[1] / loop[1]:.1f}x geometries"
 )
 print(f"Two cores over one: {two[0] / one[0]:.2f}x")
 print(f"JAX, over the plain loop: {jax[1] / jax_loop[1]:.1f}x geometries")

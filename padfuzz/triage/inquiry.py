@@ -133,10 +133,8 @@ class Inquiry:
                 elif trial and other not in barred and self._same_fault(trial, Fit.ALLOWS):
                     survey.trigger = survey.trigger.widened(other)
             survey.complete = True
-        # With two values to choose from, a wrong cell is right half the time.
-        lucky = [other for other in survey.passing if other.dtype == "bool" != case.dtype]
-        for other in lucky if self.trial.kind in (*_SILENT, Kind.INPUT_MODIFIED) else ():
-            del survey.passing[other]
+        if self.trial.kind in (*_SILENT, Kind.INPUT_MODIFIED):
+            survey.passing = {c: t for c, t in survey.passing.items() if not _lucky(c, case)}
         survey.trigger = survey.trigger.without_rank_cap(len(case.shape))
         return survey
 
@@ -183,3 +181,9 @@ class Inquiry:
         if rich.flaw():
             return True
         return same_damage(self._run(rich), self._run(edit.with_mode(rich, trial.case.mode)))
+
+
+def _lucky(passing: Case, failing: Case) -> bool:
+    """With two values to choose from, or no cells at all, passing says little."""
+    emptied = 0 in passing.shape and 0 not in failing.shape
+    return emptied or passing.dtype == "bool" != failing.dtype

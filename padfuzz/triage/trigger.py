@@ -113,7 +113,9 @@ class Trigger:
 def _excluded_from(cases: Sequence[Case]) -> Callable[[Trigger], float]:
     def worth(part: Trigger) -> float:
         # A small total is a side effect of some plainer condition.
-        vague = any("cells" in text and least < 16 for text, least in part.sizes.items())
+        vague = any(
+            least == 1 or ("cells" in text and least < 16) for text, least in part.sizes.items()
+        )
         return sum(not part.holds(case) for case in cases) * (0.01 if vague else 1)
 
     return worth
