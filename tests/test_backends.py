@@ -73,7 +73,8 @@ def test_a_blind_search_finds_the_live_faults(name, cases, faults):
 def test_fusion_is_counted_only_where_it_happens():
     needs("onnxruntime")
     conv = {**IMAGE, "route": "pad-conv", "window": [3, 3]}
-    cases = [Case(**conv), Case(**conv, mode="edge"), Case(**conv, options={"optimiser": "off"})]
+    on_the_batch = {**conv, "pads": [(1, 0), *conv["pads"][1:]]}
+    cases = [Case(**conv), Case(**on_the_batch), Case(**conv, options={"optimiser": "off"})]
     with Runner(spec.parse("onnxruntime"), timeout=60) as runner:
         assert [t.outcome.tag for t in runner.trials(cases)] == ["fused", "not fused", ""]
 

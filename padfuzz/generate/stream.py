@@ -15,9 +15,9 @@ from .dress import Dresser
 from .geometry import COMMON, LARGE, Geometry, draw
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
-_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 6
-_SPLICED = 450
-_COPIES = 3
+_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 8
+_SPLICED = 600
+_COPIES = 4
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
 _MUTATION_ROOM = 20_000  # cells

@@ -46,6 +46,11 @@ class Child:
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._buffer = bytearray()
         self.expecting = 0  # replies that are sure to follow
+        # A virtual environment's python.exe is only a launcher, so there the tree matters at once.
+        self._tree, self._listed = (
+            [self._process],
+            0 if sys.platform == "win32" else time.monotonic(),
+        )
         self._log = b""
         self._ended = self._killed = False
         self._send_lock = threading.Lock()
@@ -83,12 +88,16 @@ class Child:
             return None
 
     def memory(self) -> int:
-        """Resident bytes of the whole tree."""
-        try:
-            tree = [self._process, *self._process.children(recursive=True)]
-            return sum(member.memory_info().rss for member in tree)
-        except psutil.Error:
-            return 0
+        """Resident bytes of the whole tree. Listing children reads every process, so it is rare."""
+        if time.monotonic() - self._listed > 2:
+            self._listed = time.monotonic()
+            with contextlib.suppress(psutil.Error):
+                self._tree = [self._process, *self._process.children(recursive=True)]
+        total = 0
+        for member in self._tree:
+            with contextlib.suppress(psutil.Error):
+                total += member.memory_info().rss
+        return total
 
     def log(self) -> str:
         """The end of what the child printed. Call it after `kill`."""

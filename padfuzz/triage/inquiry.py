@@ -76,6 +76,13 @@ class Inquiry:
     def settle(self) -> None:
         """A diagnosis says which cases are the same fault, and a smaller case may overturn it."""
         self.diagnose()
+        # Each step of a crash costs a worker, and another operator's minimal case may spare most.
+        for cause in self._causes:
+            case = self.trial.case
+            sibling = cause.case._but(route=case.route)
+            pooled = cause.fatal and cause.case.window and cause.case.route != case.route
+            if pooled and not sibling.flaw() and order(sibling) < order(case):
+                self._adopt(sibling)
         for _ in range(3):
             before = self.models[:1]
             self.shrink()
@@ -121,7 +128,7 @@ class Inquiry:
                 case._but(mode=mode, value=7.0, data="negative")
             )
         # Every probe that hangs or crashes costs a worker, and the search is waiting.
-        allowance = max(3, min(self.runner.clock.left() / 20, 4 * self.runner.timeout))
+        allowance = max(2.5, min(self.runner.clock.left() / 50, 4 * self.runner.timeout))
         budget = Clock(math.inf if self.cheap else allowance)
         with contextlib.suppress(OutOfTime):
             silent = self.trial.kind in _SILENT

@@ -70,6 +70,8 @@ class Cpu(Adapter):
         """Whether the optimiser really folded the Pad into the operator after it."""
         if job.route == "pad" or job.options["optimiser"] == "off" or not any(map(any, job.pads)):
             return ""
+        if job.mode != "constant" or job.value:
+            return ""  # looking costs a second session, and only a pad of zeros can be folded
         import onnx
 
         with tempfile.TemporaryDirectory() as folder:
