@@ -1,6 +1,12 @@
-"""Lanes on the workers of a Dask cluster. A task is one shard, passed to a lane's process there."""
+"""Lanes on the workers of a Dask cluster. A task is one shard, passed to a lane's process there.
+
+Dask waits for ever for a worker that is gone, and for minutes for one that is frozen. So every
+wait on it happens in a thread, and padfuzz decides for itself which workers are alive.
+"""
 
 import contextlib
+import importlib.metadata
+import pickle
 import threading
 import time
 import uuid
@@ -8,111 +14,166 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import BadInput, PadfuzzError
-from .host import LaneLost, LaneProcess
+from . import remote
+from .host import LaneLost
 from .shard import Setup, Shard
 
 _CONNECT_SECONDS = 10
-_LANES: dict[str, LaneProcess] = {}  # on a worker: the lanes that live there
+_BEAT = 1.0
+_FAREWELL = 2.0  # lanes that are not closed by then end when their lease does
 
 
-def _call(name: str, message: Setup | Shard) -> Any:
-    import distributed
+class Link:
+    """Keeps in touch with one worker, and passes on which lanes to keep, stop and close."""
 
-    distributed.secede()  # padfuzz shares the cores out itself, and a hang must block nothing
-    if isinstance(message, Setup):
-        _LANES[name] = LaneProcess()
-    if name not in _LANES:
-        raise LaneLost("its Dask worker was restarted")
-    return _LANES[name].call(message)
+    def __init__(self, client: Any, place: str) -> None:
+        self.client, self.place = client, place
+        self.lanes: list[RemoteLane] = []
+        self.release: str | None = None  # of padfuzz there; "" if it has none
+        self.nudge = threading.Event()
+        self._heard, self._ending = time.monotonic(), False
+        self.thread = threading.Thread(target=self._keep, daemon=True)
+        self.thread.start()
 
+    @property
+    def alive(self) -> bool:
+        return not self._ending and time.monotonic() - self._heard < remote.LEASE
 
-def _signal(name: str, close: bool) -> None:
-    if close and name in _LANES:
-        _LANES.pop(name).close()
-    elif name in _LANES:
-        _LANES[name].stop()
+    def end(self) -> None:
+        self._ending = True
+        self.nudge.set()
 
+    def _keep(self) -> None:
+        last = False
+        while not last:
+            self.nudge.clear()
+            last = self._ending
+            self._beat()
+            self.nudge.wait(0 if last else _BEAT if self.release else 10 * _BEAT)
 
-def _version() -> str:
-    import importlib.metadata
-
-    return importlib.metadata.version("padfuzz")
+    def _beat(self) -> None:
+        lanes = list(self.lanes)
+        closed = [lane for lane in lanes if lane.closed]
+        groups = (lanes, [lane for lane in lanes if lane.stopped], closed)
+        names = [[lane.name for lane in group] for group in groups]
+        try:
+            self.release = self.client.run(
+                remote.beat, *names, workers=[self.place], callback_timeout=remote.LEASE
+            )[self.place]
+        except Exception:
+            self.release = self.release or ""
+            return
+        self._heard = time.monotonic()
+        for lane in closed:
+            self.lanes.remove(lane)
 
 
 class RemoteLane:
-    def __init__(self, cluster: "Cluster", place: str) -> None:
-        self._cluster, self.place = cluster, place
-        self._name = uuid.uuid4().hex
-        self._closed = threading.Event()
+    def __init__(self, link: Link) -> None:
+        self.name = uuid.uuid4().hex
+        self.stopped = self.closed = False
+        self._link = link
+        link.lanes.append(self)
 
     def call(self, message: Setup | Shard) -> Any:
-        client = self._cluster.client
-        future = client.submit(_call, self._name, message, workers=[self.place], pure=False)
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        # Dask would wait for ever for a worker that is gone; closing the lane ends the wait.
-        while not (done.wait(0.2) or future.done()):
-            if self._closed.is_set():
-                raise LaneLost(f"the Dask worker {self.place} is gone")
         try:
-            return future.result(timeout=_CONNECT_SECONDS)
-        except PadfuzzError:
+            reply = pickle.loads(self._task(pickle.dumps(message)))
+        except LaneLost:
             raise
         except Exception as error:
-            raise LaneLost(f"the Dask worker {self.place} failed ({error})") from None
+            raise LaneLost(f"the Dask worker {self._link.place} failed ({error!r:.200})") from None
+        if isinstance(reply, PadfuzzError):
+            raise reply
+        return reply
 
     def stop(self) -> None:
-        self._tell(close=False)
+        self.stopped = True
+        self._link.nudge.set()
 
     def close(self) -> None:
-        if not self._closed.is_set():
-            self._closed.set()
-            self._tell(close=True)
+        self.closed = True
+        self._link.nudge.set()
 
-    def _tell(self, close: bool) -> None:
-        if self.place in self._cluster.cores():
-            with contextlib.suppress(Exception):  # an unreachable lane ends itself when idle
-                self._cluster.client.run(
-                    _signal, self._name, close, workers=[self.place], callback_timeout=2
-                )
+    def _task(self, message: bytes) -> Any:
+        link, done = self._link, threading.Event()
+        future = link.client.submit(
+            remote.call, self.name, message, workers=[link.place], key=f"padfuzz-{uuid.uuid4().hex}"
+        )
+        future.add_done_callback(lambda _: done.set())
+        try:
+            while not done.wait(0.2):
+                if self.closed or not link.alive:
+                    raise LaneLost(f"the Dask worker {link.place} is gone")
+            # The worker can still die before the result is fetched.
+            return link.client.sync(_fetch, link.client, future, callback_timeout=remote.LEASE)
+        finally:
+            future.release()
+
+
+async def _fetch(client: Any, future: Any) -> Any:
+    return await client.gather(future, asynchronous=True)
 
 
 class Cluster:
     """Workers may come and go. One without this release of padfuzz gets no work."""
 
-    idle_seconds: float | None = 900
+    patience = 60.0
 
     def __init__(self, client: Any, jobs: int | None) -> None:
-        self.client, self._jobs = client, jobs
-        self._cores: dict[str, int] = {}
-        self._fit: dict[str, bool] = {}
-        self._asked = 0.0
+        self.release = importlib.metadata.version("padfuzz")
+        self._client, self._jobs = client, jobs
+        self._workers: dict[str, tuple[Link, int]] = {}  # replaced whole, so it needs no lock
+        self._heard = time.monotonic()
+        self._ending = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def cores(self) -> dict[str, int]:
-        if time.monotonic() - self._asked > 0.5:
-            try:
-                threads = self.client.nthreads(callback_timeout=_CONNECT_SECONDS)
-            except Exception as error:
-                raise PadfuzzError(f"lost the Dask scheduler: {error}") from None
-            self._cores = {
-                place: min(count, self._jobs or count)
-                for place, count in threads.items()
-                if self._has_padfuzz(place)
-            }
-            self._asked = time.monotonic()
-        return self._cores
+        if time.monotonic() - self._heard > remote.LEASE:
+            raise PadfuzzError(f"the Dask scheduler has not answered for {remote.LEASE:.0f} s")
+        return {
+            place: min(threads, self._jobs or threads)
+            for place, (link, threads) in self._workers.items()
+            if link.alive and link.release == self.release
+        }
 
     def lane(self, place: str) -> RemoteLane:
-        return RemoteLane(self, place)
+        if known := self._workers.get(place):
+            return RemoteLane(known[0])
+        gone = Link(self._client, place)  # it left a moment ago, and the first call will say so
+        gone.end()
+        return RemoteLane(gone)
 
-    def _has_padfuzz(self, place: str) -> bool:
-        if place not in self._fit:
-            try:
-                theirs = self.client.run(_version, workers=[place], callback_timeout=30)[place]
-            except Exception:
-                theirs = None
-            self._fit[place] = theirs == _version()
-        return self._fit[place]
+    def survey(self) -> None:
+        """Wait to hear from every worker, since any one may be the only one with some backend."""
+        until = time.monotonic() + _CONNECT_SECONDS
+        while time.monotonic() < until:
+            links = [link for link, _ in self._workers.values()]
+            if links and all(link.release is not None for link in links):
+                return
+            time.sleep(0.05)
+
+    def close(self) -> None:
+        self._ending.set()
+        links = [link for link, _ in self._workers.values()]
+        for link in links:
+            link.end()
+        until = time.monotonic() + _FAREWELL
+        for link in links:
+            link.thread.join(max(until - time.monotonic(), 0))
+
+    def _watch(self) -> None:
+        while not self._ending.is_set():
+            with contextlib.suppress(Exception):  # `cores` reports a silence that lasts
+                threads = self._client.nthreads(callback_timeout=_CONNECT_SECONDS)
+                before = self._workers
+                self._workers = {
+                    place: (before[place][0] if place in before else Link(self._client, place), n)
+                    for place, n in threads.items()
+                }
+                for gone in before.keys() - threads.keys():
+                    before[gone][0].end()
+                self._heard = time.monotonic()
+            self._ending.wait(_BEAT / 2)
 
 
 @contextlib.contextmanager
@@ -123,14 +184,17 @@ def connect(address: str, jobs: int | None) -> Iterator[Cluster]:
         raise PadfuzzError("--scheduler needs Dask: install padfuzz's [dask] extra") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except ValueError as error:
-        raise BadInput(f"--scheduler: {address!r} is not an address: {error}") from None
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"--scheduler: cannot use {address!r}: {error}") from None
     except OSError:
         raise PadfuzzError(f"no Dask scheduler answers at {address}") from None
-    with client:
-        with contextlib.suppress(TimeoutError):
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        cluster = Cluster(client, jobs)
+    cluster = Cluster(client, jobs)
+    try:
+        cluster.survey()
         if not cluster.cores():
-            raise PadfuzzError(f"no worker at {address} has padfuzz {_version()} installed")
+            raise PadfuzzError(f"no worker at {address} has padfuzz {cluster.release} installed")
         yield cluster
+    finally:
+        cluster.close()
+        with contextlib.suppress(Exception):
+            client.close(timeout=_FAREWELL)

@@ -8,7 +8,6 @@ import pickle
 import queue
 import sys
 import threading
-import time
 from typing import IO, Any
 
 import platformdirs
@@ -30,10 +29,12 @@ class LaneLost(PadfuzzError):
     """The lane's process or machine is gone."""
 
 
+class TooLate(PadfuzzError):
+    """The time ran out before the backend had started."""
+
+
 class LaneProcess:
     """The scheduler's handle on a lane."""
-
-    place = ""
 
     def __init__(self) -> None:
         env = {
@@ -44,7 +45,12 @@ class LaneProcess:
                 platformdirs.user_cache_path("padfuzz") / "hypothesis"
             ),
         }
-        self._child = Child([sys.executable, "-P", "-c", f"import {__name__} as h; h.serve()"], env)
+        # Imports are slow on a busy machine, and the lane's time runs from before them.
+        code = f"import time; born = time.monotonic(); import {__name__} as h; h.serve(born)"
+        try:
+            self._child = Child([sys.executable, "-P", "-c", code], env)
+        except OSError as error:
+            raise PadfuzzError(f"cannot start a process: {error.strerror}") from None
 
     def call(self, message: Setup | Shard) -> Any:
         """Opened for a Setup and Yield for a Shard. Raises what the lane raised."""
@@ -69,13 +75,13 @@ class LaneProcess:
         self._child.kill()
 
 
-def serve() -> None:
+def serve(born: float) -> None:
     requests, replies = wire.take_stdio()
     clock = Clock()
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, calls, clock), daemon=True).start()
     setup: Setup = calls.get()
-    clock.deadline = min(clock.deadline, time.monotonic() + setup.seconds + SHRINK_SECONDS)
+    clock.deadline = min(clock.deadline, born + setup.seconds + SHRINK_SECONDS)
     try:
         runner = Runner(spec.parse(setup.label), clock, setup.timeout)
         from .lane import Lane  # Hypothesis is slow to import, and an absent backend needs none
@@ -84,15 +90,14 @@ def serve() -> None:
         reply: object = Opened(runner.environment, runner.contract)
         while True:
             wire.write(replies, "reply", pickle.dumps(reply))
-            reply = lane.work(calls.get(timeout=setup.idle_seconds))
+            reply = lane.work(calls.get())
     except PadfuzzError as error:
-        wire.write(replies, "reply", pickle.dumps(error))
+        reply = error
     except OutOfTime:
-        wire.write(
-            replies, "reply", pickle.dumps(PadfuzzError("it did not start in the time given"))
-        )
-    except queue.Empty:
-        pass
+        reply = TooLate()
+    except OSError as error:  # such as a full disk under the temporary folder
+        reply = PadfuzzError(str(error))
+    wire.write(replies, "reply", pickle.dumps(reply))
     os._exit(0)  # the reaper ends the workers
 
 

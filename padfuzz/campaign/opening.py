@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from ..errors import BackendUnavailable
+from ..finding import Entry, Record, Status
 from ..result import Run
 from ..run.spec import Spec
+from .shard import Docket
 
 
 def why_not(spec: Spec, reason: str) -> str:
@@ -24,3 +26,15 @@ def salt(spec: Spec, specs: Sequence[Spec]) -> str:
         other for other in specs if (other.name, other.release) == (spec.name, spec.release)
     )
     return "" if first is spec else spec.label
+
+
+def docket(run: Run, spec: Spec, corpus: Sequence[Entry]) -> Docket:
+    """A resumed run's findings are recalled as the corpus's are, so none is found twice."""
+    recorded = [entry for entry in corpus if entry.known and entry.known.backend == spec.name]
+    ids = {entry.known.id for entry in recorded if entry.known}
+    entries: list[tuple[Entry, Status | None]] = [(entry, None) for entry in recorded]
+    for f in run.findings:
+        if f.backend == spec.label and f.id not in ids:
+            record = Record(f.id, spec.name, "", f.kind, f.diagnosis, flaky=f.flaky)
+            entries.append((Entry(f.id, f.case, record), f.status))
+    return Docket(entries)

@@ -1,18 +1,18 @@
 """Drive one job: pass its events to the run folder and a listener, and end it in good order."""
 
 import contextlib
-import signal
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
-from ..errors import BadInput
+from ..errors import BadInput, PadfuzzError
 from ..releases.environments import interpreter
-from ..result import Run
+from ..result import Problem, Run
 from ..run import spec
 from ..run.spec import Spec
 from ..store.runfolder import RunFolder
 from .agreement import call_witnesses
 from .events import Event, Found, Notice
+from .signals import Interrupts
 
 Listener = Callable[[Run, Event], None]
 Job = Callable[[threading.Event], Generator[Event, None, None]]
@@ -34,55 +34,55 @@ def positive(name: str, number: int | None) -> None:
 
 
 def drive(folder: RunFolder, job: Job, listener: Listener, install: Sequence[Spec] = ()) -> Run:
-    """Installing comes first, so that it is not charged to the time allowed."""
+    """The first Ctrl-C or SIGTERM asks the job to wind up, and a second one does not wait.
+
+    Neither cuts the reports short. Installing comes first, so it is not charged to the time.
+    """
     run = folder.run
-    try:
-        for backend in install:
-            if backend.release:
-                interpreter(backend.name, backend.release, lambda text: listener(run, Notice(text)))
-        with _interruptible() as stop, contextlib.closing(job(stop)) as events:
-            try:
+    with Interrupts().caught() as interrupts, contextlib.closing(folder):
+        try:
+            with interrupts.raising(at_signal=1):
+                _install(install, lambda text: listener(run, Notice(text)))
+            with contextlib.closing(job(interrupts.stop)) as events, interrupts.raising(2):
                 for event in events:
-                    if isinstance(event, Found):
-                        folder.save(event.finding)
-                    elif run.command == "fuzz" and _started(run):
-                        folder.checkpoint()
-                    listener(run, event)
-            except KeyboardInterrupt:
-                run.state = "interrupted"
-    except BaseException:
-        if run.findings:
-            with contextlib.suppress(Exception):
-                folder.finish()
-        folder.abandon()
-        raise
-    if run.state == "running":
-        run.state = "finished"
-    call_witnesses(run.findings)
-    folder.finish()
+                    _pass_on(event, folder, listener)
+                call_witnesses(run.findings)
+        except KeyboardInterrupt:
+            run.state = "interrupted"
+        except BaseException as error:
+            _salvage(folder, error)
+            raise
+        if run.state == "running":
+            run.state = "interrupted" if interrupts.stop.is_set() else "finished"
+        folder.finish()
     return run
+
+
+def _install(backends: Sequence[Spec], progress: Callable[[str], None]) -> None:
+    for backend in backends:
+        if backend.release:
+            interpreter(backend.name, backend.release, progress)
+
+
+def _pass_on(event: Event, folder: RunFolder, listener: Listener) -> None:
+    try:
+        if isinstance(event, Found):
+            folder.save(event.finding)
+        elif folder.run.command == "fuzz" and _started(folder.run):
+            folder.checkpoint()
+    finally:  # a finding that cannot be saved is at least shown
+        listener(folder.run, event)
+
+
+def _salvage(folder: RunFolder, error: BaseException) -> None:
+    """Hours of work get their reports, whatever ended them."""
+    run = folder.run
+    if run.findings or folder.begun:
+        why = str(error) if isinstance(error, PadfuzzError) else repr(error)
+        run.problems.insert(0, Problem(3, f"the run ended early: {why}"))
+        with contextlib.suppress(Exception):
+            folder.finish()
 
 
 def _started(run: Run) -> bool:
     return any(backend.attempted for backend in run.backends.values())
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM asks the job to wind up, and a second one does not wait."""
-    stop = threading.Event()
-
-    def on_signal(number: int, frame: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    names = ("SIGINT", "SIGTERM", "SIGBREAK")
-    main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in names if main and hasattr(signal, name)]
-    before = {number: signal.signal(number, on_signal) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -22,7 +22,6 @@ class Setup:
     timeout: float | None
     parents: list[Case]
     salt: str  # keeps ids apart when two backends of a run have one name
-    idle_seconds: float | None = None  # a remote lane ends itself if its scheduler goes quiet
 
 
 @dataclass(frozen=True)

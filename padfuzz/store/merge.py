@@ -9,29 +9,43 @@ from ..triage.order import order
 
 # A fault that shows anywhere is not fixed.
 _WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)
+_TWICE = "A case that two runs both ran counts twice."
 
 
 def merged(runs: Sequence[Run]) -> Run:
     """Counts add up. A finding appears once, with the smallest case that any run reached."""
-    whole = Run(command=runs[0].command, state="finished", strict=any(run.strict for run in runs))
-    findings: dict[str, Finding] = {}
+    commands = {run.command for run in runs}
+    whole = Run(
+        command=runs[0].command if len(commands) == 1 else "fuzz",
+        started=min(run.started for run in runs),
+        state="finished",
+        strict=any(run.strict for run in runs),
+    )
     for run in deepcopy(runs):
         whole.seconds += run.seconds
         labels = {label: _add_backend(whole, run, label) for label in run.backends}
         rows: list[Finding | Result | Suspect] = [*run.findings, *run.results, *run.suspects]
         for row in rows:
             row.backend = labels.get(row.backend, row.backend)
+        ids = {}
         for finding in run.findings:
-            findings[finding.id] = _best(findings.get(finding.id), finding)
+            finding.agreement = {labels.get(k, k): v for k, v in finding.agreement.items()}
+            name = finding.id
+            ids[name] = _add_finding(whole.findings, finding)
+        for result in run.results:
+            result.finding = ids.get(result.finding, result.finding)
         whole.results += run.results
-        whole.suspects += run.suspects
-        whole.problems += run.problems
+        whole.suspects += [lead for lead in run.suspects if lead not in whole.suspects]
+        whole.problems += [problem for problem in run.problems if problem not in whole.problems]
+        whole.notes += [
+            note for note in run.notes if note not in whole.notes and _TWICE not in note
+        ]
         whole.unavailable.update(run.unavailable)
+        whole.releases.update(run.releases)
         if run.state != "finished":
             whole.notes.append(f"The run in {run.folder} did not finish.")
-    whole.findings = list(findings.values())
     whole.unavailable = {k: v for k, v in whole.unavailable.items() if k not in whole.backends}
-    whole.notes.append(f"Merged from {len(runs)} runs. A case that two of them ran counts twice.")
+    whole.notes.append(f"Merged from {len(runs)} run{'s' * (len(runs) > 1)}. {_TWICE}")
     return whole
 
 
@@ -44,16 +58,29 @@ def _add_backend(whole: Run, run: Run, label: str) -> str:
             break
     if held is not backend:
         held.add(backend)
+        held.rounds = max(held.rounds, backend.rounds)
     return name
 
 
-def _best(held: Finding | None, other: Finding) -> Finding:
-    if held is None:
-        return other
-    best = min(
-        held, other, key=lambda finding: (_WEIGHT.index(finding.status), order(finding.case))
-    )
-    best.sightings = held.sightings + other.sightings
+def _add_finding(findings: list[Finding], other: Finding) -> str:
+    """Returns the id that it has in the merged run."""
+    at = next((at for at, held in enumerate(findings) if _same(held, other)), None)
+    if at is None:
+        findings.append(other)
+        return other.id
+    held = findings[at]
+    best = findings[at] = min(held, other, key=_rank)
+    best.id, best.sightings = held.id, held.sightings + other.sightings
     if held.case == other.case:
-        best.agreement = {**held.agreement, **other.agreement}
-    return best
+        opinions = [*held.agreement.items(), *other.agreement.items()]
+        best.agreement = {k: v for k, v in opinions if k != best.backend and v != "not run"}
+    return best.id
+
+
+def _same(one: Finding, other: Finding) -> bool:
+    alike = (one.backend, one.kind, one.case) == (other.backend, other.kind, other.case)
+    return one.id == other.id or (alike and one.status is other.status)
+
+
+def _rank(finding: Finding) -> tuple[object, ...]:
+    return _WEIGHT.index(finding.status), not finding.minimal, order(finding.case)

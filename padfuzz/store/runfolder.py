@@ -1,7 +1,9 @@
 """A run folder. Whenever the process dies, every file in it is whole."""
 
 import contextlib
+import errno
 import json
+import math
 import os
 import re
 import shutil
@@ -9,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import filelock
 import pydantic
 
 from ..errors import BadInput, PadfuzzError
@@ -18,7 +21,9 @@ from ..result import Run
 from . import casefile, files
 
 REPORTS = Path("reports")
-_OURS = ("run.json", "report.html", "junit.xml", "summary.md", "findings")
+_REPORTS = ("report.html", "junit.xml", "summary.md")
+_OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
+_SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
 _RUN = pydantic.TypeAdapter(Run)
 _MAX_BYTES = 256 * 2**20
 
@@ -50,47 +55,66 @@ def latest() -> Path | None:
 
 
 class RunFolder:
-    """Checks at once that it can write, but leaves no trace until there is something to save."""
+    """Checks at once that it can write, but leaves no trace until there is something to save.
+
+    It is locked until `finish` or `close`. The lock ends with the process, however that ends.
+    """
 
     def __init__(self, run: Run, out: Path | None, keep: bool = False) -> None:
         self.run, self._keep = run, keep
-        self._saved = 0.0
+        self.begun = False
+        self._saved = -math.inf
+        self._written: set[str] = set()
         try:
             self._made = out is None or not out.exists()
             self.path = out or _new_folder(run.command)
             self.path.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
-            where = out or REPORTS
-            raise BadInput(f"cannot write to the folder {where}: {error.strerror}") from None
+            kind = PadfuzzError if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
+            raise kind(f"cannot write to the folder {out or REPORTS}: {error.strerror}") from None
+        self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise BadInput(f"another padfuzz is writing to {self.path}") from None
+        except (OSError, NotImplementedError):
+            pass  # some network file systems have no locks
         run.folder = self.path
 
-    def abandon(self) -> None:
+    def close(self) -> None:
+        if self._lock.is_locked:
+            self._lock.release()
+            with contextlib.suppress(OSError):
+                Path(self._lock.lock_file).unlink()
         if self._made:
             with contextlib.suppress(OSError):
                 self.path.rmdir()  # only if nothing was saved
 
     def checkpoint(self, every: float = 2) -> None:
-        if time.monotonic() - self._saved >= every:
-            self._make_room()
-            data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
-            files.write(self.path / "run.json", json.dumps(data, indent=1) + "\n")
-            self._saved = time.monotonic()
+        """A finding's folder appears complete, and only then does run.json name it."""
+        if time.monotonic() - self._saved < every:
+            return
+        self._begin()
+        for finding in self.run.findings:
+            if finding.id not in self._written:
+                self._write(finding)
+                self._written.add(finding.id)
+        data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
+        files.write(self.path / "run.json", json.dumps(data, indent=1) + "\n")
+        self._saved = time.monotonic()
 
     def save(self, finding: Finding) -> None:
-        """The folder appears complete, and only then does run.json name it."""
-        self._make_room()
-        self._write(finding)
+        self._written.discard(finding.id)
         self.checkpoint(0)
 
     def finish(self) -> None:
-        self._make_room()
-        for finding in self.run.findings:
-            self._write(finding)
-        self.checkpoint(0)
-        files.write(self.path / "report.html", html.page(self.run))
-        files.write(self.path / "junit.xml", junit.document(self.run))
-        files.write(self.path / "summary.md", markdown.summary(self.run))
+        with contextlib.closing(self):
+            self._written.clear()  # other backends have given their opinions since
+            self.checkpoint(0)
+            files.write(self.path / "report.html", html.page(self.run))
+            files.write(self.path / "junit.xml", junit.document(self.run))
+            files.write(self.path / "summary.md", markdown.summary(self.run))
 
     def _write(self, finding: Finding) -> None:
         contents: dict[str, str | bytes] = {"case.json": casefile.dumps(finding.case)}
@@ -100,7 +124,7 @@ class RunFolder:
         if finding.model:
             contents["model.onnx"] = bytes.fromhex(finding.model)
         final = self.path / "findings" / finding.id
-        staged = final if final.exists() else self.path / f".{finding.id}.tmp"
+        staged = final if final.exists() else self.path / f".finding-{finding.id}.tmp"
         try:
             final.parent.mkdir(exist_ok=True)
             staged.mkdir(exist_ok=True)
@@ -114,30 +138,40 @@ class RunFolder:
             if staged != final:
                 shutil.rmtree(staged, ignore_errors=True)
 
-    def _make_room(self) -> None:
-        """An earlier run in the same folder is moved aside, never mixed in or lost."""
-        if self._keep:
+    def _begin(self) -> None:
+        if self.begun:
             return
-        self._keep = True
-        if (self.path / "run.json").exists():
-            try:
-                aside = Path(
-                    tempfile.mkdtemp(prefix=time.strftime("earlier-%Y%m%d-"), dir=self.path)
-                )
-                for name in _OURS:
-                    if (self.path / name).exists():
-                        (self.path / name).rename(aside / name)
-            except OSError as error:
-                raise PadfuzzError(f"cannot write {self.path}: {error.strerror}") from None
+        try:
+            for path in self.path.iterdir():
+                if _SCRATCH.fullmatch(path.name):  # of a run that was killed
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if self._keep:
+                for name in _REPORTS:  # they would be out of date if this run were killed
+                    (self.path / name).unlink(missing_ok=True)
+            elif (self.path / "run.json").exists():
+                self._move_aside()
+        except OSError as error:
+            raise PadfuzzError(f"cannot write {self.path}: {error.strerror}") from None
+        self.begun = True
+
+    def _move_aside(self) -> None:
+        """An earlier run in the same folder is never mixed in or lost."""
+        aside = _numbered(self.path, time.strftime("earlier-%Y%m%d-%H%M%S"))
+        for name in _OURS:
+            if (self.path / name).exists():
+                (self.path / name).rename(aside / name)
 
 
 def _new_folder(command: str) -> Path:
     REPORTS.mkdir(exist_ok=True)
-    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{command}"
+    return _numbered(REPORTS, f"{time.strftime('%Y%m%d-%H%M%S')}-{command}")
+
+
+def _numbered(parent: Path, stem: str) -> Path:
     number = 1
     while True:
         with contextlib.suppress(FileExistsError):
-            folder = REPORTS / (stem if number == 1 else f"{stem}-{number}")
+            folder = parent / (stem if number == 1 else f"{stem}-{number}")
             folder.mkdir()
             return folder
         number += 1

@@ -1,0 +1,68 @@
+"""What runs inside a Dask worker: it keeps lanes for as long as their campaign asks after them."""
+
+import importlib.metadata
+import pickle
+import threading
+import time
+from collections.abc import Sequence
+
+from ..errors import PadfuzzError
+from .host import LaneLost, LaneProcess
+from .shard import Setup
+
+LEASE = 20.0  # seconds of silence after which each end gives the other up
+
+_lock = threading.Lock()
+_lanes: dict[str, LaneProcess] = {}
+_renewed: dict[str, float] = {}
+
+
+def call(name: str, message: bytes) -> bytes:
+    """The task. Messages travel as bytes, so that Dask does not take them apart."""
+    import distributed
+
+    distributed.secede()  # padfuzz shares the cores out itself, and a hang must block nothing
+    task = pickle.loads(message)
+    if isinstance(task, Setup):
+        _start(name)
+    try:
+        if not (lane := _lanes.get(name)):
+            raise LaneLost("its Dask worker had given it up")
+        return pickle.dumps(lane.call(task))
+    except PadfuzzError as error:  # raised, it would fill the worker's log with tracebacks
+        return pickle.dumps(error)
+
+
+def beat(renew: Sequence[str], stop: Sequence[str], close: Sequence[str]) -> str:
+    """Returns the release of padfuzz that this worker has."""
+    with _lock:
+        _renewed.update((name, time.monotonic()) for name in renew if name in _lanes)
+        stopped = [_lanes[name] for name in stop if name in _lanes]
+    for lane in stopped:
+        lane.stop()
+    for name in close:
+        _close(name)
+    return importlib.metadata.version("padfuzz")
+
+
+def _start(name: str) -> None:
+    _close(name)  # Dask may run a task twice
+    lane = LaneProcess()
+    with _lock:
+        _lanes[name], _renewed[name] = lane, time.monotonic()
+    threading.Thread(target=_expire, args=(name,), daemon=True).start()
+
+
+def _expire(name: str) -> None:
+    """A campaign that was killed cannot close its lanes."""
+    while (renewed := _renewed.get(name)) and time.monotonic() - renewed < LEASE:
+        time.sleep(1)
+    _close(name)
+
+
+def _close(name: str) -> None:
+    with _lock:
+        lane = _lanes.pop(name, None)
+        _renewed.pop(name, None)
+    if lane:
+        lane.close()

@@ -1,0 +1,138 @@
+import math
+import os
+import shutil
+
+import pytest
+
+from padfuzz import load_run
+from padfuzz.campaign.pool import Pool, lanes_wanted
+from padfuzz.campaign.seen import Seen
+from padfuzz.campaign.shard import Docket, Shard
+from padfuzz.campaign.track import Track
+from padfuzz.run import spec
+from padfuzz_backends.contract import Contract
+
+from .live import REPORTS, Fuzz, eventually, processes_in
+
+
+def test_a_seed_and_a_count_repeat_a_run_whatever_the_jobs(cli, tmp_path):
+    def fuzz(jobs):
+        backends = "k.py:two_faults,k.py:logged"
+        done = cli(
+            "fuzz", "-b", backends, "--seed", 7, "--cases", 1200, "--jobs", jobs, "--out", jobs
+        )
+        assert done.returncode == 1, done.stderr
+        run, calls = load_run(tmp_path / str(jobs)), (tmp_path / "calls.log").read_text()
+        (tmp_path / "calls.log").unlink()
+        findings = [(f.id, f.case, f.sightings, f.trigger, f.agreement) for f in run.findings]
+        # The other backend's findings are put to this one whenever they arrive.
+        return list(run.backends.items()), findings, sorted(calls.splitlines())
+
+    first = fuzz(1)
+    assert len(first[1]) == 2
+    assert fuzz(4) == first
+
+
+def test_time_ends_a_run_whose_kernel_or_import_never_returns(cli, tmp_path):
+    (tmp_path / "stuck.py").write_text("import time\ntime.sleep(3600)\n")
+    done = cli(
+        "fuzz", "-b", "k.py:hangs,stuck.py:pad", "--time", 2, "--timeout", "1h", "--out", "o"
+    )
+    assert done.returncode == 3
+    assert "k.py:hangs compared nothing" in done.stderr
+    assert "stuck.py:pad compared nothing: it did not start in the time given" in done.stderr
+    assert all((tmp_path / "o" / name).exists() for name in REPORTS)
+    eventually(lambda: not processes_in(tmp_path))
+
+
+def test_slow_and_hanging_backends_do_not_starve_a_fast_one(tmp_path):
+    backends = "k.py:hangs,k.py:slow,numpy"
+    fuzz = Fuzz(tmp_path, "-b", backends, "--jobs", 1, "--time", "1h", "--timeout", "1h")
+    fuzz.until((tmp_path / "hanging").exists)
+    before = fuzz.compared("numpy")
+    fuzz.until(lambda: fuzz.compared("numpy") > before + 2000)
+
+
+def test_a_backend_that_compares_nothing_is_status_3(cli):
+    done = cli("fuzz", "-b", "k.py:unsupported,k.py:good", "--cases", 200)
+    assert done.returncode == 3
+    assert done.stderr.splitlines() == [
+        "padfuzz: k.py:unsupported compared nothing: every case was refused, unsupported or skipped"
+    ]
+
+
+def test_an_unavailable_backend_ends_the_run_at_once(cli):
+    absent = "torch-mps" if os.name == "nt" else "onnxruntime-directml"
+    done = cli("fuzz", "-b", f"k.py:good,{absent}", "--time", "1h")
+    assert done.returncode == 3
+    assert done.stderr.startswith(f"padfuzz: {absent} is unavailable")
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_the_default_set_skips_what_is_absent(tmp_path, monkeypatch):
+    import padfuzz
+
+    absent = "torch-mps" if os.name == "nt" else "onnxruntime-directml"
+    monkeypatch.setattr(spec, "defaults", lambda: spec.parse_all([absent, "numpy"]))
+    run = padfuzz.fuzz(cases=100, out=tmp_path / "out", corpus=None)
+    assert (run.exit_status, list(run.backends), list(run.unavailable)) == (0, ["numpy"], [absent])
+
+
+def test_two_runs_share_a_corpus(cli, tmp_path):
+    args = ("-b", "k.py:no_fill", "--cases", 600)
+    assert cli("fuzz", *args, "--out", "first").returncode == 1
+    assert cli("accept", "first").returncode == 0
+    shutil.copytree(tmp_path / "corpus", tmp_path / "before")
+    runs = [Fuzz(tmp_path, *args, "--seed", seed, out=f"out{seed}") for seed in (1, 2)]
+    assert cli("accept", "first").returncode == 0
+    assert [fuzz.wait() for fuzz in runs] == [0, 0]
+    assert [[f["status"] for f in fuzz.saved()["findings"]] for fuzz in runs] == [["known"]] * 2
+    after, before = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        for name in ("corpus", "before")
+    )
+    assert after == before
+
+
+@pytest.mark.parametrize(
+    ("limits", "cores", "lanes"),
+    [
+        ([math.inf], 4, [4]),
+        ([math.inf] * 3, 2, [1, 1, 1]),
+        ([math.inf, 3, 1], 16, [12, 3, 1]),
+        ([3], 16, [3]),
+    ],
+)
+def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, lanes):
+    assert lanes_wanted(limits, cores) == lanes
+
+
+def tracks(*served):
+    return [
+        Track(spec.parse("numpy"), Docket([]), None, Contract.__new__(Contract), served=seconds)
+        for seconds in served
+    ]
+
+
+def test_the_least_served_backend_gets_the_core():
+    pool = Pool(all_tracks := tracks(5, 1, 3))
+    for track in all_tracks:
+        pool.add(None, track, "")
+    chosen = []
+    for seat in pool.due({"": 2}):
+        seat.task, seat.since = Shard(1, None, [], None, {}), math.inf
+        chosen.append(seat.track.served)
+    assert chosen == [1, 3]
+
+
+def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
+    late, *others = tracks(0, 100, 500)
+    Pool([late, *others]).join(late)
+    assert 95 < late.served <= 100
+
+
+def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
+    seen = Seen(2**12)
+    assert [seen.add(range(1, 501)), seen.add(range(250, 751)), seen.add([])] == [500, 250, 0]
+    assert seen.add(range(1000, 101_000)) == 100_000
+    assert seen._table.size == 2**12
