@@ -1,0 +1,1 @@
+"""The parts of benchmarks/rediscover.py. docs/rediscovery.md gives the method."""

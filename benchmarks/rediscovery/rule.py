@@ -1,0 +1,77 @@
+"""When a failure counts as a known fault. No fault has a rule of its own."""
+
+from dataclasses import dataclass
+
+from padfuzz.case import Case
+from padfuzz.finding import Finding
+from padfuzz.judge import Kind, Trial
+from padfuzz.run.runner import Runner
+from padfuzz.triage import cause, order
+from padfuzz.values import family
+
+from .faults import Fault
+
+
+class NotReproduced(Exception):
+    """The fault's own case does not tell its bad release from its good one."""
+
+
+def traits(case: Case) -> frozenset[str]:
+    """What sets a case apart from an everyday pad of float32."""
+    special = order.traits(case) & (order.OPEN_TRAITS | {"empty"})
+    return special if case.dtype == "float32" else special | {family(case.dtype).lstrip("u")}
+
+
+def symptom(trial: Trial) -> str:
+    # Whether a stray read lands on poisoned memory is chance.
+    return Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else cause.symptom(trial)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A fault as its own case shows it on the bad release."""
+
+    fault: Fault
+    seen: Trial
+    bad: Runner
+    good: Runner | None
+
+    @classmethod
+    def of(cls, fault: Fault, bad: Runner, good: Runner | None) -> "Target":
+        target = cls(fault, bad.trial(fault.case), bad, good)
+        if not target.seen.kind:
+            raise NotReproduced("its case does not fail on the bad release")
+        if not target._absent_from_good(fault.case):
+            raise NotReproduced("its case does not pass on the good release")
+        return target
+
+    def is_reported_by(self, finding: Finding) -> bool:
+        """The strict rule, for padfuzz: a minimal case has only the traits its fault needs."""
+        own, case = self.fault.case, finding.case
+        if case.mode != own.mode:
+            # One finding covers all the modes that its trigger names.
+            modes = finding.trigger.partition(";")[0]
+            if not (modes == "any mode" or (own.mode in modes) != modes.startswith("any mode but")):
+                return False
+            case = case._but(mode=own.mode)
+        if case.route != own.route or traits(case) != traits(own):
+            return False
+        if (finding.kind is Kind.HANG) != (symptom(self.seen) == Kind.HANG):
+            return False  # spares a timeout
+        # A confirmed hang has already sat out its timeout in a fresh worker.
+        confirmed = finding.kind is Kind.HANG and case == finding.case
+        alike = confirmed or symptom(self.bad.trial(case)) == symptom(self.seen)
+        return alike and self._absent_from_good(case)
+
+    def could_show_in(self, case: Case) -> bool:
+        own = self.fault.case
+        return (case.mode, case.route) == (own.mode, own.route) and traits(case) >= traits(own)
+
+    def is_exposed_by(self, case: Case) -> bool:
+        """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
+        trial = self.bad.trial(case._but(options=self.fault.case.options))
+        alike = symptom(trial) == symptom(self.seen) or all(map(cause.is_slip, (trial, self.seen)))
+        return alike and self._absent_from_good(trial.case)
+
+    def _absent_from_good(self, case: Case) -> bool:
+        return self.good is None or self.good.trial(case).passed
