@@ -61,6 +61,8 @@ def fuzz(
     run = _reopened(path) if path and resumed else Run()
     run.seed = next(s for s in (seed, run.seed, random.randrange(10**6)) if s is not None)
     run.problems = [Problem(2, error) for error in known.errors]
+    if corpus and Path(corpus) != Path("corpus") and not Path(corpus).exists():
+        run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
     if resume and not resumed:
         run.notes.append("There was no run to resume, so this one started afresh.")
 
@@ -123,6 +125,8 @@ def _run_entries(
     out: PathLike | None,
     listener: Listener = silent,
 ) -> Run:
+    if not entries or not all(isinstance(entry.case, Case) for entry in entries):
+        raise BadInput("expected one Case or more; load_case reads one from a file")
     specs, named = choose(backends)
     plan = replaying.Plan(
         specs, named, entries, _seconds("timeout", timeout), run.command != "check"

@@ -119,5 +119,9 @@ class Test(_Item):
 
 
 def _explain(result: Result, finding: Finding) -> str:
-    lines = [f"{result.verdict}: {finding.summary}", f"{result.name} gave {result.detail}"]
-    return printable("\n".join([*lines, f"smallest case: {describe(finding.case)}", finding.repro]))
+    lines = [f"{result.verdict}: {finding.summary}"]
+    if result.verdict is Verdict.FIXED:
+        lines.append(f'In {result.name}, delete "known" or set its "fixed_in".')
+    else:
+        lines += [f"{result.name}: {result.detail}", f"case: {describe(finding.case)}"]
+    return printable("\n".join([*lines, finding.repro]))

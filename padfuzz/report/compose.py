@@ -146,7 +146,7 @@ def _why(trial: Trial, contract: Contract) -> str:
         flaw = "The output size would be negative" if negative else "There is no cell to copy"
         return f"{flaw}, so the only right answer is an error."
     if category is Class.ORDINARY:
-        return f"This call has exactly one right result, and is supported according to {contract.source}"
+        return f"This call has exactly one right result, and is supported by {contract.source}"
     if source := obligation(case, contract):
         return f"The library is bound to accept these pads by {source}"
     if trial.kind in FATAL:

@@ -33,6 +33,8 @@ def read_json(path: Path, most_bytes: int) -> dict[str, Any]:
             raise BadInput(f"not valid JSON: {error}{cut}") from None
         except UnicodeError:
             raise BadInput("not UTF-8 or UTF-16 text") from None
+        except ArithmeticError:
+            raise BadInput("a number's exponent is out of range") from None
         except ValueError as error:
             raise BadInput(str(error).partition(";")[0]) from None
         if not isinstance(data, dict):
@@ -57,7 +59,7 @@ def naming(source: object) -> Iterator[None]:
         unknown = ("extra_forbidden", "unexpected_keyword_argument")
         first = min(error.errors(), key=lambda problem: problem["type"] not in unknown)
         cause = "unknown field" if first["type"] in unknown else first["msg"]
-        where = ".".join(map(str, first["loc"]))
+        where = ".".join(map(str, first["loc"]))[:80]
         raise BadInput(
             f"{source}: {where}{': ' * bool(where)}{cause.removeprefix('Value error, ')}"
         ) from None
@@ -83,7 +85,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:
         if key in data:
-            raise ValueError(f"{key}: given twice")
+            raise ValueError(f"{key:.80}: given twice")
         data[key] = value
     return data
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pydantic
 
 from ..errors import BadInput
+from . import spelling
 from .casefile import MAX_CELLS
 from .files import naming
 
@@ -31,7 +32,7 @@ class Settings(pydantic.BaseModel):
     @pydantic.field_validator("backends", mode="before")
     @classmethod
     def _listed(cls, given: object) -> object:
-        return given.split(",") if isinstance(given, str) else given
+        return [given] if isinstance(given, str) else given
 
 
 def load(start: Path) -> Settings:
@@ -49,6 +50,10 @@ def load(start: Path) -> Settings:
         tools = document.get("tool")
         given = tools.get("padfuzz", {}) if isinstance(tools, dict) else {}
         settings = Settings.model_validate(given)
+        for name in ("time", "timeout"):
+            if (duration := getattr(settings, name)) is not None:
+                spelling.seconds(name, duration)
+    settings.backends = [part.strip() for listed in settings.backends for part in listed.split(",")]
     root = path.parent
     if settings.corpus or (settings.model_fields_set and (root / "corpus").is_dir()):
         settings.corpus = Path(os.path.relpath(root / (settings.corpus or "corpus")))

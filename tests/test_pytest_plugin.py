@@ -1,0 +1,82 @@
+"""The corpus as tests in a user's own project."""
+
+import subprocess
+import sys
+
+import pytest
+
+from padfuzz import Case
+from padfuzz.finding import Record
+from padfuzz.judge import Kind
+from padfuzz.store import casefile
+from tests.user import write_kernel
+
+REFUSES_WRAP = "if mode == 'wrap': raise ValueError('no')"
+
+
+@pytest.fixture
+def project(pytester):
+    write_kernel(pytester.path, REFUSES_WRAP)
+    pytester.makepyprojecttoml("[tool.padfuzz]\nbackends = ['kernel.py:pad', 'numpy']")
+    pytester.makepyfile(test_own="def test_own(): pass")
+    corpus = pytester.mkdir("corpus")
+    known = Record("no-wrap", "kernel.py:pad", "1", Kind.REFUSED, summary="Wrap is refused.")
+    (corpus / "wrap.json").write_text(casefile.dumps(Case([2], [(0, 1)], "wrap"), known))
+    (corpus / "edge.json").write_text(casefile.dumps(Case([2], [(0, 1)], "edge")))
+    return pytester
+
+
+def test_inert_unless_asked(project):
+    (project.path / "pyproject.toml").write_text("[tool.padfuzz]\nnonsense = 1")
+    project.runpytest().assert_outcomes(passed=1)
+
+
+def test_loading_it_costs_other_projects_nothing():
+    check = "import sys, padfuzz.pytest_plugin; assert not {'numpy', 'pydantic'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_one_test_per_case_and_backend(project):
+    result = project.runpytest("--padfuzz", "-v", "-rx")
+    result.assert_outcomes(passed=4, xfailed=1)
+    result.stdout.fnmatch_lines(["*edge[[]kernel.py:pad[]] PASSED*", "XFAIL*known: *refuses*"])
+
+
+def test_tests_can_be_selected(project):
+    result = project.runpytest("--padfuzz", "-m", "padfuzz", "-k", "numpy", "--strict-markers")
+    result.assert_outcomes(passed=2, deselected=3)
+
+
+def test_a_new_fault_fails_with_its_repro(project):
+    write_kernel(project.path, REFUSES_WRAP + "\nif mode == 'edge': y = y.astype('f8')")
+    result = project.runpytest("--padfuzz-backend", "kernel.py:pad")
+    result.assert_outcomes(passed=1, xfailed=1, failed=1)
+    result.stdout.fnmatch_lines(["new: *float64*", "y = pad(x, *"])
+
+
+def test_a_fixed_fault_fails_only_when_strict(project):
+    write_kernel(project.path)
+    project.runpytest("--padfuzz", "-k", "kernel").assert_outcomes(passed=2, deselected=3)
+    with (project.path / "pyproject.toml").open("a") as file:
+        file.write("\nstrict = true")
+    result = project.runpytest("--padfuzz", "-k", "kernel")
+    result.assert_outcomes(passed=1, failed=1, deselected=3)
+    result.stdout.fnmatch_lines(["fixed: *", "*wrap.json*known*"])
+
+
+def test_a_bad_file_is_one_failure(project):
+    (project.path / "corpus/cut.json").write_text("{")
+    result = project.runpytest("--padfuzz-backend", "numpy")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*cut.json: not valid JSON*"])
+
+
+def test_a_backend_that_does_not_load_fails(project):
+    (project.path / "kernel.py").write_text("import no_such_module")
+    project.runpytest("--padfuzz-backend", "kernel.py:pad").assert_outcomes(passed=1, failed=2)
+
+
+def test_bad_settings_are_a_usage_error(project):
+    result = project.runpytest("--padfuzz-backend", "nunpy")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*did you mean numpy*"])
