@@ -69,6 +69,7 @@ class Adapter:
     contract: Contract
     # Exception types by which the library says "not implemented" rather than "refused".
     declines: tuple[type[BaseException], ...] = ()
+    kept_setups = 1024  # how many distinct results of `Script.setup` stay alive
 
     def open(self) -> About:
         """Import the library and prove the device. May narrow `self.contract` to the release."""

@@ -24,7 +24,7 @@ class Executor:
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self.poison = Poison()
         self._imported = functools.lru_cache(maxsize=None)(self._import)
-        self._set_up = functools.lru_cache(maxsize=1024)(self._setup)
+        self._set_up = functools.lru_cache(maxsize=adapter.kept_setups)(self._setup)
 
     def run(self, job: Job, data: bytes, out_bytes: int) -> tuple[list[Any], bytes]:
         """Returns the header and the bytes of a reply. `out_bytes` is the size to expect."""

@@ -92,7 +92,9 @@ class Runner:
             trials.append(judge(case, outcome, self.contract))
             if trials[-1].kind in FATAL:
                 break
-        self._look_for_unwritten([trial for trial in trials if trial.kind is Kind.WRONG_VALUES])
+        for trial in trials:
+            if trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
+                self._look_for_unwritten(trial)
         return trials
 
     def describe(self, case: Case) -> tuple[Source, bytes]:
@@ -110,14 +112,17 @@ class Runner:
             large = extent(case) > _LARGE
             self._slowest[large] = max(self._slowest[large], seconds)
 
-    def _look_for_unwritten(self, wrong: list[Trial]) -> None:
+    def _look_for_unwritten(self, trial: Trial) -> None:
         """One poisoned cell could be chance. A cell that changes with the poison is proof."""
-        for trial in wrong:
-            y = trial.outcome.y
-            if y and bytes(PATTERNS[:1]) * dtype_of(y.dtype).itemsize in y.data:
-                again = self._run([trial.case], PATTERNS[1])[0].y
-                if again and again.shape == y.shape and PATTERNS in zip(y.data, again.data):
-                    trial.outcome.unwritten, trial.kind = True, Kind.UNINITIALISED
+        forward = trial.kind is Kind.WRONG_VALUES
+        first = trial.outcome.y if forward else trial.outcome.grad
+        if not first or bytes(PATTERNS[:1]) * dtype_of(trial.case.dtype).itemsize not in first.data:
+            return
+        again = self._run([trial.case], PATTERNS[1])[0]
+        second = again.y if forward else again.grad
+        if second and second.shape == first.shape and PATTERNS in zip(first.data, second.data):
+            trial.outcome.unwritten = True
+            trial.kind = Kind.UNINITIALISED if forward else trial.kind
 
     def _run(self, cases: Sequence[Case], poison: int = PATTERNS[0]) -> list[Outcome]:
         return self._live_worker().run(cases, self._patience, self._saw, poison) if cases else []

@@ -79,7 +79,8 @@ class Worker:
             raise BackendUnavailable(f"cannot start {python}: {error.strerror}") from None
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         own = python == sys.executable
-        self._child.send({"target": spec.target, "path": sys.path[1:] if own else []})
+        path = sys.path if sys.flags.safe_path else sys.path[1:]  # but not the script's folder
+        self._child.send({"target": spec.target, "path": path if own else []})
         reply = self._wait(_START_SECONDS)
         if isinstance(reply, Outcome):
             raise BackendUnavailable(f"its worker {' '.join(reply.message.splitlines()[:2])}")

@@ -41,15 +41,16 @@ class Cpu(Adapter):
             raise Unavailable(f"this onnxruntime has no {self.provider}")
         ort.set_default_logger_severity(4)
         offered = onnx_graph.opsets(onnx.defs.onnx_opset_version())
-        opsets = tuple(opset for opset in offered if self._loads(opset, "float32"))
-        if not opsets:
-            raise Unavailable(f"{self.provider} cannot create a session on this machine")
         self._has_kernel = functools.lru_cache(maxsize=None)(self._loads)
-        self.contract = replace(
-            self.contract,
-            dtypes=tuple(d for d in self.contract.dtypes if self._has_kernel(opsets[0], d)),
-            options={"opset": opsets, **onnx_graph.SPELLINGS, "optimiser": ("on", "off")},
-        )
+        first = next((opset for opset in offered if self._has_kernel(opset, "float32")), None)
+        if first is None:
+            raise Unavailable(f"{self.provider} cannot create a session on this machine")
+        opsets, dtypes = offered[offered.index(first) :], self.contract.dtypes
+        if self.provider == Cpu.provider:  # a device's sessions are too slow to ask up front
+            opsets = tuple(opset for opset in opsets if self._has_kernel(opset, "float32"))
+            dtypes = tuple(dtype for dtype in dtypes if self._has_kernel(first, dtype))
+        options = {"opset": opsets, **onnx_graph.SPELLINGS, "optimiser": ("on", "off")}
+        self.contract = replace(self.contract, dtypes=dtypes, options=options)
         device = self.provider.replace("ExecutionProvider", "").lower()
         return About(ort.__version__, device, "onnxruntime", "onnxruntime")
 
@@ -153,6 +154,7 @@ class Cuda(Device):
 
 class DirectMl(Device):
     provider = "DmlExecutionProvider"
+    kept_setups = 1  # each session holds a device and its heaps
 
     def create_source(self, model: bytes) -> str:
         return "options.enable_mem_pattern = False\n" + super().create_source(model)

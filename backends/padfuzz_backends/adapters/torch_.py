@@ -151,19 +151,14 @@ class DirectMl(Cpu):
     contract = replace(CONTRACT, dtypes=_has)
     declines = (UserWarning,)
 
-    def script(self, job: Job) -> Script:
-        # The fallback warns only once in a process, so the operator known to take it is kept out.
-        axes = len(job.window) or len(pad_tuple(job)) // 2
-        if job.mode == "reflect" and axes == 3:
-            raise Unsupported("reflection over three axes falls back to the CPU")
-        return super().script(job)
-
     def open(self) -> About:
+        import torch
         import torch_directml
 
         if not torch_directml.is_available():
             raise Unavailable("torch-directml sees no device")
         # The plug-in only warns when it falls back; as an error, that case counts as unsupported.
+        torch.set_warn_always(True)
         warnings.filterwarnings("error", ".*fall back to run on the CPU", UserWarning)
         name = torch_directml.device_name(0).strip("\0 ")
         version = importlib.metadata.version("torch-directml")
