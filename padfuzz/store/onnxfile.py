@@ -1,5 +1,6 @@
 """The Pad nodes of an ONNX model, as cases."""
 
+import contextlib
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,8 @@ _FOLDABLE = (
     "Add", "Cast", "CastLike", "Concat", "Constant", "ConstantOfShape", "Div", "Gather", "Identity",
     "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze",
 )  # fmt: skip
+# Any field of a damaged model may hold any type, and ONNX's checker rejects usable models.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _SMALL = 256  # values in an operand that could be a list of pads
 _STEPS = 100  # operators behind one operand
 _STAND_IN = 2  # for a size that the model leaves open
@@ -49,12 +52,12 @@ def read(path: Path, max_cells: int) -> Pads:
         # Weights in other files are never needed, so a model cannot make us open any.
         model = onnx.load_model_from_string(path.read_bytes())
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
+        model = _inferred(model, opset)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     except Exception as error:
         raise BadInput(f"{path}: not a whole ONNX model ({error})") from None
-    opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
     pads = Pads()
     nodes = _pad_nodes(model.graph, _Scope(opset, {}, {}))
     for number, (node, scope) in enumerate(nodes, 1):
@@ -65,12 +68,25 @@ def read(path: Path, max_cells: int) -> Pads:
             pads.entries.append(Entry(name, case))
         except BadInput as error:
             pads.errors.append(str(error))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # Protobuf lets any field hold any type, and the checker would reject usable models.
+        except _MALFORMED as error:
             pads.errors.append(f"{name}: not a valid Pad node ({error})")
     if not pads.entries:
         raise BadInput(pads.errors[0] if pads.errors else f"{path}: the model has no Pad node")
     return pads
+
+
+def _inferred(model: Any, opset: int) -> Any:
+    """Inference loses track of sizes at a Pad whose pads are computed, so work those out for it."""
+    import onnx
+
+    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    for number, (node, scope) in enumerate(_pad_nodes(model.graph, _Scope(opset, {}, {}))):
+        with contextlib.suppress(BadInput, *_MALFORMED):  # `read` says what is wrong with it
+            name = f"padfuzz pads {number}"
+            pads = onnx.numpy_helper.from_array(_constant(node.input[1], scope, {}), name)
+            model.graph.initializer.append(pads)
+            node.input[1] = name
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
 def _pad_nodes(graph: Any, outer: _Scope) -> Iterator[tuple[Any, _Scope]]:
