@@ -7,8 +7,10 @@ from collections import Counter
 
 from ..case import Case
 from ..finding import Entry, Status
+from ..generate.coverage import BOUNDARIES, boundary
 from ..generate.stream import Stream
 from ..judge import FATAL, Kind, Trial
+from ..oracle import Class
 from ..outcome import Ending
 from ..run.clock import Clock, OutOfTime
 from ..run.runner import Runner
@@ -20,6 +22,9 @@ from .shard import Docket, Setup, Shard, Yield
 _BATCH = {"fast": 200, "medium": 4, "slow": 1}
 _HASTE = 0.7  # seconds before a case on a fast backend is suspected of hanging
 _SEARCH_BATCHES = {"fast": 0, "medium": 10, "slow": 15}  # at least, between investigations
+# Where a worker takes this many seconds to start, shrinking a crash takes minutes. Such a lead
+# waits for some calm batches, and cases of its sort are skipped meanwhile.
+_DEAR_RESTART, _FATAL_BATCHES = 8, 10
 _OVERLAP_BATCHES = 5  # between looks at leads that a known fault may have spoilt
 
 
@@ -80,17 +85,15 @@ class Lane:
             del docket.entries[0]
             return True
         # On a slow backend, leads could take all the time. They wait unless they cannot afford to.
-        pressing = last or any(lead.kind in FATAL for lead in triage.leads)
-        pressing |= self.runner.clock.left() < 4 * self._dearest
-        if (
-            self._calm < _SEARCH_BATCHES[self.runner.contract.pace]
-            and self._dearest
-            and not pressing
-        ):
+        pressing = last or self.runner.clock.left() < 4 * self._dearest
+        fatal = pressing or self.runner.restart < _DEAR_RESTART or self._calm >= _FATAL_BATCHES
+        pressing |= fatal and any(lead.kind in FATAL for lead in triage.leads)
+        rested = self._calm >= _SEARCH_BATCHES[self.runner.contract.pace]
+        if self._dearest and not rested and not pressing:
             return False
         self._last_looks -= last
         patient = self._last_looks > 0 and self.runner.clock.left() > 0
-        lead = triage.next_lead(overlapping=patient if last else self._calm >= _OVERLAP_BATCHES)
+        lead = triage.next_lead(patient if last else self._calm >= _OVERLAP_BATCHES, fatal)
         if lead is None:
             return False
         start = time.monotonic()
@@ -119,6 +122,7 @@ class Lane:
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )
         costly = [cause for cause in triage.causes if cause.costly and not cause.flaky]
+        shunned = {_sort(lead.case) for lead in triage.leads if lead.kind in FATAL}
         cases = [
             case
             for turn, case in enumerate(drawn[:count], self._calm)
@@ -126,6 +130,7 @@ class Lane:
             if not any(
                 c.covers(case) if c.fatal else turn % 6 and c.trigger.holds(case) for c in costly
             )
+            and not (shunned and _sort(case) in shunned)
         ]
         done.tally.skipped += len(drawn[:count]) - len(cases)
         trials = self.runner.some(cases)
@@ -148,3 +153,8 @@ class Lane:
             if trial.kind is not Kind.HANG:
                 self.runner.was_slow(_HASTE)
         return trial
+
+
+def _sort(case: Case) -> tuple[str, object]:
+    edge = boundary(case.shape, case.pads, case.mode)
+    return case.mode, BOUNDARIES[edge] is Class.ORDINARY and len(case.shape)

@@ -45,7 +45,7 @@ class Runner:
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
         self._worker = Worker(spec, self.python, self._check)
-        self._restart = time.monotonic() - start
+        self.restart = time.monotonic() - start
         self.environment, self.contract = self._worker.environment, self._worker.contract
         self.timeout = timeout or self.contract.timeout
         self._slowest = {False: 0.0, True: 0.0}  # by whether the case is large
@@ -140,11 +140,11 @@ class Runner:
             return 2 * seconds
         if self.haste is not None and self.contract.pace == "fast":
             # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
-            usual = max(self.haste, self._restart, 4 * self._slowest[False])
+            usual = max(self.haste, self.restart, 4 * self._slowest[False])
             seconds = min(seconds, usual + (cells > _LARGE) * (3 + 4 * self._slowest[True]))
         elif self.haste is not None:
             seconds = min(
-                seconds, max(2, self._restart, 4 * max(self._slowest.values())) + self._cold / 4
+                seconds, max(2, self.restart, 4 * max(self._slowest.values())) + self._cold / 4
             )
         return seconds if self._worker.used else seconds + 2 * self._cold
 

@@ -48,17 +48,20 @@ class Triage:
             return
         self.leads.append(trial)
         if len(self.leads) > 2 * _WAITING:
-            self.leads = sorted(self.leads, key=self._urgency)[:_WAITING]
+            # Dropping a crash would mean paying for it again.
+            self.leads.sort(key=lambda lead: (lead.kind not in FATAL, self._urgency(lead)))
+            del self.leads[_WAITING:]
 
     def overlaps(self, trial: Trial) -> bool:
         """A known fault strikes this case too, so a cleaner sighting is worth waiting for."""
         return is_slip(trial) and any(c.slip and c.outline.holds(trial.case) for c in self.causes)
 
-    def next_lead(self, overlapping: bool = True) -> Trial | None:
+    def next_lead(self, overlapping: bool = True, fatal: bool = True) -> Trial | None:
         waiting, self.leads = self.leads, []
         for trial in waiting:
             self.note(trial)
-        lead = min(self.leads, key=self._urgency, default=None)
+        due = (trial for trial in self.leads if fatal or trial.kind not in FATAL)
+        lead = min(due, key=self._urgency, default=None)
         if lead is None or (self.overlaps(lead) and not overlapping):
             return None
         self.leads = [trial for trial in self.leads if trial is not lead]

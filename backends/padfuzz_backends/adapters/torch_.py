@@ -151,6 +151,13 @@ class DirectMl(Cpu):
     contract = replace(CONTRACT, dtypes=_has)
     declines = (UserWarning,)
 
+    def script(self, job: Job) -> Script:
+        # Here the CPU's kernel can refuse a dtype before the fallback's warning is raised.
+        axes = len(job.window) or len(pad_tuple(job)) // 2
+        if job.mode in ("reflect", "edge") and axes == 3:
+            raise Unsupported(f"{job.mode} over three axes falls back to the CPU")
+        return super().script(job)
+
     def open(self) -> About:
         import torch
         import torch_directml
