@@ -3,26 +3,33 @@
 Both ends are this same padfuzz under the same interpreter, so they exchange pickles.
 """
 
+import collections
+import contextlib
 import os
 import pickle
 import queue
+import subprocess
 import sys
 import threading
 from typing import IO, Any
 
 import platformdirs
+import psutil
 
 from padfuzz_backends import wire
 
 from ..errors import PadfuzzError
-from ..run import spec
+from ..run import reaper, spec
 from ..run.clock import Clock, OutOfTime
-from ..run.process import Child
 from ..run.runner import Runner
 from .shard import Opened, Setup, Shard
 
 # Shrinking may run this long past the end of the search, so a last-moment lead is not lost.
 SHRINK_SECONDS = 1.0
+# Ctrl-C goes to padfuzz alone, which then stops its lanes in good order.
+_DETACHED: dict[str, Any] = (
+    {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
+)
 
 
 class LaneLost(PadfuzzError):
@@ -34,7 +41,11 @@ class TooLate(PadfuzzError):
 
 
 class LaneProcess:
-    """The scheduler's handle on a lane."""
+    """The scheduler's handle on a lane.
+
+    A lane runs no library, so it can always end itself when its input closes. It has a reaper for
+    its workers and needs none of its own, which would stay behind in a Dask worker.
+    """
 
     def __init__(self) -> None:
         env = {
@@ -47,32 +58,63 @@ class LaneProcess:
         }
         # Imports are slow on a busy machine, and the lane's time runs from before them.
         code = f"import time; born = time.monotonic(); import {__name__} as h; h.serve(born)"
+        pipe = subprocess.PIPE
         try:
-            self._child = Child([sys.executable, "-P", "-c", code], env)
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],
+                stdin=pipe, stdout=pipe, stderr=pipe, env=env, **_DETACHED,
+            )  # fmt: skip
         except OSError as error:
             raise PadfuzzError(f"cannot start a process: {error.strerror}") from None
+        self._process = psutil.Process(self._popen.pid)
+        self._sending = threading.Lock()
+        self._last_line: collections.deque[bytes] = collections.deque(maxlen=1)
+        self._logger = threading.Thread(target=self._keep_log, daemon=True)
+        self._logger.start()
 
     def call(self, message: Setup | Shard) -> Any:
         """Opened for a Setup and Yield for a Shard. Raises what the lane raised."""
-        self._child.send("call", pickle.dumps(message))
+        assert self._popen.stdout is not None
+        self._send("call", pickle.dumps(message))
         try:
-            while not (frames := self._child.receive(1)):
-                pass
-        except EOFError:
-            self._child.kill()
-            last = self._child.log().splitlines()[-1:]
-            raise LaneLost(f"a padfuzz process died: {''.join(last) or 'it was killed'}") from None
-        reply = pickle.loads(frames[0][1])
+            _, blob = wire.read(self._popen.stdout)
+        except (EOFError, OSError, ValueError):
+            self._logger.join(1)
+            last = b"".join(self._last_line).decode(errors="replace").strip()
+            raise LaneLost(f"a padfuzz process died: {last or 'it was killed'}") from None
+        reply = pickle.loads(blob)
         if isinstance(reply, PadfuzzError):
             raise reply
         return reply
 
     def stop(self) -> None:
         """End the search now, and leave only the grace period."""
-        self._child.send("stop")
+        threading.Thread(target=self._send, args=("stop",), daemon=True).start()
 
     def close(self) -> None:
-        self._child.kill()
+        """The lane's reaper is spared: it knows of workers that start while the lane is dying."""
+        family = []  # on Windows the lane itself may be the child of a launcher
+        with contextlib.suppress(psutil.Error):
+            family = self._process.children(recursive=sys.platform == "win32")
+        self._popen.kill()
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                if reaper.__file__ not in member.cmdline():
+                    reaper.kill_tree(member)
+        self._popen.wait()
+        for stream in filter(None, (self._popen.stdin, self._popen.stdout)):
+            with contextlib.suppress(OSError):
+                stream.close()
+
+    def _send(self, header: str, blob: bytes = b"") -> None:
+        assert self._popen.stdin is not None
+        with self._sending, contextlib.suppress(OSError, ValueError):  # the reply will tell
+            wire.write(self._popen.stdin, header, blob)
+
+    def _keep_log(self) -> None:
+        assert self._popen.stderr is not None
+        with self._popen.stderr as stream:
+            self._last_line.extend(stream)
 
 
 def serve(born: float) -> None:

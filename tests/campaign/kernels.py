@@ -41,7 +41,10 @@ def hangs(x, pads, mode, value):
 
 
 def hangs_with_a_child(x, pads, mode, value):
-    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(3600)"])
+    sleeper = [sys.executable, "-c", "import time; time.sleep(3600)"]
+    subprocess.Popen(sleeper)
+    if os.name == "posix":  # and an orphan, which only its process group gives away
+        subprocess.run([sys.executable, "-c", f"import subprocess; subprocess.Popen({sleeper})"])
     hangs(x, pads, mode, value)
 
 
