@@ -14,7 +14,6 @@ from tests.needs import needs
 from tests.user import command, write_kernel
 
 onnx = pytest.importorskip("onnx", reason="backend unavailable: onnx")
-import onnx.parser  # noqa: E402
 
 TWO_PADS = """(float[1, 3, 4, 4] x) => (float[?, ?, ?, ?] z)
 <int64[8] p = {0, 0, 1, 2, 0, 0, 3, 0}, int64[2] q = {1, -1}, int64[1] a = {-1}, float v = {2.5}>

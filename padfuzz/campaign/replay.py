@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from ..errors import BackendUnavailable
 from ..finding import Entry, Finding, Status
 from ..judge import Kind, Trial
+from ..outcome import Ending
 from ..report.grids import brief
 from ..result import Backend, Problem, Result, Run, Verdict
 from ..run.clock import Clock, OutOfTime
@@ -66,6 +67,8 @@ class Replayer:
                 self._attribute(lead)
         for trial in trials.values():
             self.backend.count(trial)
+        compared = [case for case, trial in trials.items() if trial.outcome.ending is Ending.OK]
+        self.backend.geometries = len({(case.shape, case.pads) for case in compared})
 
     def _attribute(self, trial: Trial) -> Finding | None:
         if not trial.kind:

@@ -167,14 +167,15 @@ def _call(source: Source) -> str:
     return "\n".join(line for line in lines if not line.startswith(_PLUMBING))
 
 
-def _distance(case: Case, other: Case) -> tuple[bool, int, int]:
-    """A call that pads nothing passes for a dull reason, so it comes last."""
+def _distance(case: Case, other: Case) -> tuple[bool, bool, int, int]:
+    """A call on another route, or one that pads nothing, passes for a dull reason."""
     fields = sum(repr(vars(case)[name]) != repr(vars(other)[name]) for name in Case.__annotations__)
     numbers = [[*c.shape, *(side for pair in c.pads for side in pair)] for c in (case, other)]
     steps = sum(abs(p - q) for p, q in zip(*numbers)) if len(case.shape) == len(other.shape) else 9
-    # That another mode or route passes says less than where this one starts to.
-    steps += 3 * (case.mode != other.mode) + 3 * (case.route != other.route)
-    return any(map(any, case.pads)) > any(map(any, other.pads)), max(steps, 2), fields
+    # That another mode passes says less than where this one starts to.
+    steps += 3 * (case.mode != other.mode)
+    dull = any(map(any, case.pads)) > any(map(any, other.pads))
+    return case.route != other.route, dull, max(steps, 2), fields
 
 
 def _varied(case: Case, passing: Sequence[Case]) -> list[Case]:

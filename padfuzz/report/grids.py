@@ -114,12 +114,6 @@ def _grid(
     width = array.size if array.shape[-2:] in ((), (1, 1)) else array.shape[-1]
     height = array.size // width
     rows, columns = _span(focus // width, height, _ROWS), _span(focus % width, width, _COLUMNS)
-    widest = max(len(_number(array.flat[r * width + c])) for r in rows for c in columns) + 2
-    columns = _span(focus % width, width, min(_COLUMNS, max(2, _CHARACTERS // widest)))
-    if len(rows) < height:
-        caption += f", rows {rows[0]}-{rows[-1]}"
-    if len(columns) < width:
-        caption += f", columns {columns[0]}-{columns[-1]}"
 
     def cell(at: int) -> Cell:
         bad = wrong is not None and bool(wrong.flat[at])
@@ -127,6 +121,12 @@ def _grid(
         garbage = unwritten and bad and source is None
         return Cell("?" if garbage else _number(array.flat[at]), source, bad)
 
+    widest = max(len(cell(r * width + c).text) for r in rows for c in columns) + 2
+    columns = _span(focus % width, width, min(_COLUMNS, max(2, _CHARACTERS // widest)))
+    if len(rows) < height:
+        caption += f", rows {rows[0]}-{rows[-1]}"
+    if len(columns) < width:
+        caption += f", columns {columns[0]}-{columns[-1]}"
     return Grid(title, caption, [[cell(r * width + c) for c in columns] for r in rows])
 
 

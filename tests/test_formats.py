@@ -1,0 +1,55 @@
+"""Files that an earlier padfuzz wrote still open whole. Never regenerate the stored ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pydantic
+import pytest
+
+import padfuzz
+from padfuzz.store import casefile
+from tests.user import command
+
+STORED = Path(__file__).parent / "formats" / "1"
+
+
+def holds(whole, part):
+    """A later release may add fields, but it may not lose or change one."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize("name", ["case.json", "corpus.json"])
+def test_a_stored_case_opens_whole(name):
+    entry = casefile.read_entry(STORED / name)
+    written = json.loads(casefile.dumps(entry.case, entry.known))
+    assert holds(written, json.loads((STORED / name).read_text()))
+
+
+def test_a_stored_run_opens_whole():
+    run = padfuzz.load_run(STORED / "run")
+    written = pydantic.TypeAdapter(padfuzz.Run).dump_python(run, mode="json")
+    assert holds(written, json.loads((STORED / "run/run.json").read_text()))
+
+
+def test_a_stored_run_can_be_shown_and_accepted(tmp_path):
+    shutil.copytree(STORED / "run", tmp_path / "run")
+    assert "never writes 2 of 10 cells" in command(tmp_path, "report", "run").out
+    assert "never writes" in (tmp_path / "run/report.html").read_text("utf-8")
+    assert command(tmp_path, "accept", "run").status == 0
+    assert len(list(tmp_path.glob("corpus/*.json"))) == 2
+
+
+def test_a_run_with_only_the_required_fields_opens(tmp_path):
+    case = json.loads((STORED / "case.json").read_text())
+    finding = {"id": "a", "backend": "b", "kind": "hang", "diagnosis": None, "status": "new"}
+    backend = {"version": "1", "device": "cpu", "compared": 0, "refused": 0, "unsupported": 0}
+    run = {"format": 1, "backends": {"b": backend}, "findings": [{**finding, "case": case}]}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    assert command(tmp_path, "report", ".").status == 0
+    (tmp_path / "run.json").write_text(json.dumps({**run, "format": 2}))
+    assert "newer" in command(tmp_path, "report", ".").err
