@@ -19,6 +19,8 @@ class NotReproduced(Exception):
 def traits(case: Case) -> frozenset[str]:
     """What sets a case apart from an everyday pad of float32."""
     special = order.traits(case) & (order.OPEN_TRAITS | {"empty"})
+    if 0 in case.padded_shape:  # an empty output is one trait, whether or not a crop made it so
+        special = special - {"crop"} | {"empty"}
     return special if case.dtype == "float32" else special | {family(case.dtype).lstrip("u")}
 
 
