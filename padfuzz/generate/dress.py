@@ -16,6 +16,10 @@ from .geometry import Geometry
 _ROUTE_SHARES = {"pad": 900, "gradient": 60, "module": 20, "shape-inference": 30, "conv": 15}
 _SLOW_SHARES = {"pad": 50, "gradient": 20, "conv": 25}
 _CONV_OPTIONS = ("padding", "format")
+# Vector kernels and blocked layouts start at 4, 8 or 16 channels, and have tails and second blocks.
+_CHANNELS = (1, 1, 2, 2, 3, 3, 4, 5, 8, 8, 8, 16, 16, 16, 17, 32)
+_TAPS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 5, 7)
+_CHEAP_OPENING = 60  # cases in the cheap spelling, so that a short run reaches every class
 _BLANK = Case((), ())
 
 
@@ -23,6 +27,12 @@ _BLANK = Case((), ())
 def _fills(dtype: str) -> tuple[values.Scalar, ...]:
     usual = values.held([-3, 100, 2.5, -3 + 2j], dtype)
     return (*[values.plain_fill(dtype)] * 3, *usual)
+
+
+def _uniform(geometry: Geometry, pad: int) -> Geometry:
+    """One pad on every side, so that a fault in the order of pads cannot hide another."""
+    shape = tuple(max(n % 20, pad + 1) for n in geometry[0][-4:])
+    return shape, ((pad, pad),) * len(shape)
 
 
 class Dresser:
@@ -37,8 +47,13 @@ class Dresser:
         }
         # Each new combination of options defeats a library's caches, so more options get less.
         self._respell = 0.25 / max(len(contract.options), 1) if self._fast else 0.5
+        self._begun, self._thrifty = 0, False
 
     def route(self) -> str:
+        """Begin a case. Its rivals share a route and a price, or novelty would favour the dear."""
+        if self.contract.cheap:
+            self._begun += 1
+            self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < 0.75
         return self._pick(self._routes)
 
     def dress(self, geometry: Geometry, mode: str, route: str) -> Case | None:
@@ -46,6 +61,8 @@ class Dresser:
         if route in OPERATOR_ROUTES:
             case = self._with_operator(geometry, mode, route)
             return None if case.flaw() else case
+        if not self._fast and rng.random() < 0.15:  # a fast backend meets these by chance
+            geometry = _uniform(geometry, rng.randint(1, 2))
         shape, pads = self.fitted(geometry, mode)
         dtype = self._dtype(route, mode, boundary(shape, pads, mode))
         value, layout = values.zero(dtype), "contiguous"
@@ -112,7 +129,7 @@ class Dresser:
                 choice = rng.choice(choices)
                 if choice != choices[0] and (route == "conv" or name not in _CONV_OPTIONS):
                     chosen[name] = choice
-        if self.contract.cheap and rng.random() < 0.75:
+        if self._thrifty:
             chosen.update(self.contract.cheap)
         return tuple(sorted(chosen.items())) if chosen else ()
 
@@ -121,7 +138,7 @@ class Dresser:
         axes = [(n, *pair) for n, pair in zip(*geometry)][-rng.choice((1, 2, 2, 2, 3)) :]
         axes = [(n % 20 or 3, int(math.fmod(b, 7)), int(math.fmod(a, 7))) for n, b, a in axes]
         if rng.random() < 0.4:  # an operator's own padding is a few cells, of either sign
-            low = -3 if route == "conv" else 0
+            low = -3 if route == "conv" or rng.random() < 0.2 else 0
             axes = [(n + 3, rng.randint(low, 3), rng.randint(low, 3)) for n, _, _ in axes]
         if route == "conv" and rng.random() < (0.7 if self.contract.batched else 0.15):
             axes = [(n, abs(b or a), abs(b or a)) for n, b, a in axes]
@@ -133,7 +150,7 @@ class Dresser:
             if mode == "constant" and route != "conv"
             else 0.0
         )
-        taps = (1, 2, 2, 4) if route == "pad-averagepool" else (1, 1, 2, 3, 3, 4)
+        taps = (1, 2, 2, 4) if route == "pad-averagepool" else _TAPS
         window = tuple(
             min(rng.choice(taps), n + b + a + route.endswith("pool")) for n, b, a in axes
         )
@@ -143,7 +160,7 @@ class Dresser:
             pads = same_padding(window)
         elif route != "conv" and rng.random() < 0.1:  # which no optimiser may fold
             pads = ((rng.randint(0, 1), 1), (0, int(route != "pad-conv")), *pads[2:])
-        lead = (rng.choice((1, 1, 2)), rng.choice((1, 2, 3, 4, 8, 8, 16, 16)))
+        lead = (rng.choice((1, 1, 2)), rng.choice(_CHANNELS))
         return _BLANK._but(
             shape=(*lead, *(axis[0] for axis in axes)), pads=pads, mode=mode, value=fill,
             data=rng.choice(("ramp", "negative")), route=route, window=window, options=options,
