@@ -24,7 +24,7 @@ _POLL = 0.05
 _START_SECONDS = 300  # libtorch compiles its driver on first use
 _MIB = 2**20
 _RECYCLE_BYTES = 400 * _MIB  # of growth since start-up
-_RUNAWAY_BYTES = {"fast": 512 * _MIB, "medium": 1024 * _MIB, "slow": 6144 * _MIB}  # in one case
+_RUNAWAY_BYTES = {"fast": 512 * _MIB, "medium": 2048 * _MIB, "slow": 6144 * _MIB}  # in one case
 _BYTES_PER_CELL = 128
 
 
@@ -72,7 +72,7 @@ class Worker:
     def __init__(self, spec: Spec, python: str, check: Callable[[], None]) -> None:
         self._check = check
         self.alive = True
-        self.used = self._widened = False
+        self.used = self._warm = self._widened = False
         try:
             self._child = Child([python, "-I", _MAIN], child_environment())
         except OSError as error:
@@ -148,7 +148,10 @@ class Worker:
         if time.monotonic() - self._weighed < 1:
             return False
         self._weighed = time.monotonic()
-        return self._child.memory() > self._baseline + _RECYCLE_BYTES
+        memory = self._child.memory()
+        if self.used and not self._warm:  # a first call may set up a device, which is no leak
+            self._warm, self._baseline = True, max(self._baseline, memory)
+        return memory > self._baseline + _RECYCLE_BYTES
 
     def close(self) -> None:
         self.alive = False

@@ -1,5 +1,6 @@
 """A cause: what padfuzz has learnt about one fault, to know it again without shrinking."""
 
+import re
 from dataclasses import dataclass, field
 
 from ..case import Case
@@ -12,12 +13,17 @@ _SLIPS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.ACCEPTED
 
 
 def symptom(trial: Trial) -> str:
-    """How a trial failed. A refusal's type counts, its wording never does."""
+    """How a trial failed. For a refusal, that is the type of its exception."""
     if trial.outcome.runaway:
         return Kind.HANG  # which limit a runaway loop meets first is chance
     if trial.kind is Kind.REFUSED:
         return f"refused {trial.outcome.message.partition(':')[0]}"
     return trial.kind or ""
+
+
+def wording(trial: Trial) -> str:
+    """A refusal's message without its numbers: a hint that two cases met the same check."""
+    return re.sub(r"[\W\d]+", " ", trial.outcome.message) if trial.kind is Kind.REFUSED else ""
 
 
 def is_slip(trial: Trial) -> bool:
@@ -36,6 +42,7 @@ class Cause:
     passing: list[Case]  # neighbours that pass
     costly: bool  # each sighting costs so much that the wider, evidenced trigger is used
     flaky: bool = False
+    wording: str = ""
     # Neighbours that passed when the fault was accepted: failing there is another fault.
     barred: list[Case] = field(default_factory=list)
     # Where it shows by a symptom that no model predicts.

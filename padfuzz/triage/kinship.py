@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..case import Case
-from .cause import Cause, is_slip, symptom
+from .cause import Cause, is_slip, symptom, wording
 from .inquiry import Inquiry
 from .models import BY_TEXT
 from .order import OPEN_TRAITS, traits
@@ -49,6 +49,10 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
         if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
         if adjacent and needs <= theirs:
+            return True
+        # The same check, met for the same reason through another spelling.
+        same_check = cause.wording and wording(trial) == cause.wording
+        if same_mode and same_check and theirs and theirs <= traits(trial.case):
             return True
     if not (same_mode and is_slip(trial) and cause.slip):
         return False

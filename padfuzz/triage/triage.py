@@ -16,7 +16,7 @@ from ..report import compose
 from ..run.clock import Clock, OutOfTime
 from ..run.runner import Runner
 from ..run.worker import Source
-from .cause import Cause, is_slip, symptom
+from .cause import Cause, is_slip, symptom, wording
 from .confirm import confirm, verify
 from .inquiry import Inquiry, Survey
 from .kinship import kin
@@ -155,7 +155,7 @@ class Triage:
         cause = Cause(
             name, trial.case, trial.kind, symptom(trial), is_slip(trial),
             [model.text for model in inquiry.models[:1]], survey.trigger, list(survey.passing),
-            costly=not inquiry.cheap, flaky=inquiry.flaky,
+            costly=not inquiry.cheap, flaky=inquiry.flaky, wording=wording(trial),
         )  # fmt: skip
         self.causes.append(cause)
         self.sightings[name] += 1
