@@ -45,6 +45,7 @@ class Record:
     flaky: bool = False
     output: str = ""  # a digest of the wrong output, where that is repeatable
     passes: tuple[Case, ...] = ()  # neighbours that passed: a failure there is another fault
+    fits: tuple[Case, ...] = ()  # failures that the diagnosis predicted, and must still predict
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Finding:
     trigger: str = ""
     nearest_pass: Case | None = None
     passes: list[Case] = field(default_factory=list)
-    output: str = ""  # as in Record
+    fits: list[Case] = field(default_factory=list)
+    output: str = ""  # these three as in Record
     message: str = ""  # the library's own words: outside text
     call: str = ""  # in the library's own spelling
     grids: list[Grid] = field(default_factory=list)

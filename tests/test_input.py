@@ -3,6 +3,7 @@
 import json
 import math
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -125,6 +126,7 @@ def file(tmp_path_factory):
 @given(any_bits() | strategies.cases(), any_bits())
 def test_cases_and_records_round_trip_exactly(file, case, neighbour):
     record = Record("an-id", "numpy", "2.0", Kind.REFUSED, summary="é\n", passes=(neighbour,))
+    record = replace(record, fits=(neighbour, case))
     text = casefile.dumps(case, record)
     json.loads(text, parse_constant=pytest.fail)  # strict JSON has no NaN
     file.write_text(text)

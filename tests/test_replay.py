@@ -72,7 +72,7 @@ def test_accept_records_the_fault_once(accepted):
     known = json.loads(before)["known"]
     assert (known["backend"], known["kind"]) == ("kernel.py:pad", "wrong-values")
     assert known["version"] and accepted.stem == known["id"]
-    assert len(before.splitlines()) < 40 and str(home) not in before
+    assert len(before.splitlines()) < 45 and str(home) not in before
     assert "already in" in command(home, "accept", "run").out
     assert [file.read_text() for file in accepted.parent.iterdir()] == [before]
 
@@ -191,9 +191,15 @@ def test_known_faults_do_not_fail_fuzz(two_known, seed):
     assert run.exit_status == 0
 
 
-@pytest.mark.parametrize("mode", ["wrap", "edge"])
-def test_a_known_fault_hides_no_others_in_its_mode(two_known, mode):
-    write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode=mode))
+def test_a_known_fault_hides_no_others_in_its_mode(two_known):
+    write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode="wrap"))
     run = fuzz(two_known, 1)
     new = {(f.case.mode, f.kind) for f in run.findings if f.status == "new"}
-    assert new == {(mode, "refused"), (mode, "wrong-values")} and run.exit_status == 1
+    assert new == {("wrap", "refused"), ("wrap", "wrong-values")} and run.exit_status == 1
+
+
+def test_a_second_fault_wholly_inside_a_known_one_shows_as_a_change(two_known):
+    write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode="edge"))
+    news = {(f.status, f.kind) for f in fuzz(two_known, 1).findings if f.case.mode == "edge"}
+    assert news >= {("new", "refused"), ("changed", "wrong-values")}
+    assert replay(two_known) == (1, ["changed", "known"])

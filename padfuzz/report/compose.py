@@ -1,5 +1,6 @@
 """Put a finding into words and pictures."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -12,12 +13,14 @@ from ..finding import Finding, Status
 from ..judge import FATAL, Kind, Trial, obligation, wrong_cells
 from ..oracle import Class
 from ..outcome import Ending
+from ..run.clock import OutOfTime
 from ..run.runner import Runner
 from ..run.worker import Source
+from ..triage import probes
 from ..triage.cause import Cause
 from ..triage.damage import digest
 from ..triage.inquiry import Survey
-from ..triage.models import BY_TEXT
+from ..triage.models import BY_TEXT, Model
 from ..triage.order import order, traits
 from .grids import grids, sound_results
 from .repro import script
@@ -29,7 +32,7 @@ _OPERATORS = {
     "pad-maxpool": "MaxPool",
     "pad-averagepool": "AveragePool",
 }
-_KEPT_PASSES = 16
+_KEPT_PASSES, _KEPT_FITS = 16, 6
 _PLUMBING = ("y = out", "grad = t.grad", "assert ")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 
@@ -58,6 +61,7 @@ def finding(
         trigger=trigger + ("" if survey.complete else " (not every neighbour was tried)"),
         nearest_pass=near[0] if near else None,
         passes=[] if cause.flaky else _varied(case, near),
+        fits=_fitting(runner, case, diagnosis) if diagnosis and not cause.flaky else [],
         output=fingerprint(trial),
         message=gist(trial.outcome.message) if trial.kind in FATAL else trial.outcome.message,
         call="\n".join(filter(None, [source.note and f"# {source.note}", _call(source)])),
@@ -176,6 +180,15 @@ def _distance(case: Case, other: Case) -> tuple[bool, bool, int, int]:
     steps += 3 * (case.mode != other.mode)
     dull = any(map(any, case.pads)) > any(map(any, other.pads))
     return case.route != other.route, dull, max(steps, 2), fields
+
+
+def _fitting(runner: Runner, case: Case, model: Model) -> list[Case]:
+    """Richer cases that the diagnosis predicts. A later fault on top of this one spoils them."""
+    with contextlib.suppress(OutOfTime):
+        if runner.contract.pace == "fast":
+            trials = runner.some(probes.refuters(case, runner.contract, 2 * _KEPT_FITS))
+            return [trial.case for trial in trials if trial.kind and model.fit(trial)][:_KEPT_FITS]
+    return []
 
 
 def _varied(case: Case, passing: Sequence[Case]) -> list[Case]:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +20,7 @@ from .files import FORMAT, Exact, naming, read_json
 
 MAX_CELLS = 2**24
 _MAX_BYTES = 2**20
+_OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
 _ALWAYS = ("shape", "dtype", "pads", "mode", "value")
 
 
@@ -60,7 +60,8 @@ class _Known(pydantic.BaseModel):
     fixed_in: str = ""
     flaky: StrictBool = False
     output: str = ""
-    passes: list[dict[str, Any]] = []  # each lists only where it differs from the case
+    passes: list[dict[str, Any]] = []
+    fits: list[dict[str, Any]] = []
 
 
 class _Extras(pydantic.BaseModel):
@@ -129,9 +130,12 @@ def read_entry(path: Path, max_cells: int = MAX_CELLS) -> Entry:
         case = check_size(from_json(fields), max_cells)
     if known is None:
         return Entry(str(path), case)
-    with naming(f"{path}: known.passes"):
-        passes = tuple(check_size(from_json({**fields, **d}), max_cells) for d in known.passes)
-    return Entry(str(path), case, Record(**{**dict(known), "passes": passes}))
+    record = dict(known)
+    for name in _OTHERS:
+        with naming(f"{path}: known.{name}"):
+            others = (from_json({**fields, **difference}) for difference in record[name])
+            record[name] = tuple(check_size(other, max_cells) for other in others)
+    return Entry(str(path), case, Record(**record))
 
 
 def load_case(path: str | os.PathLike[str], max_cells: int = MAX_CELLS) -> Case:
@@ -143,21 +147,19 @@ def dumps(case: Case, record: Record | None = None) -> str:
     """One field to a line, so that a diff shows what changed."""
     lines = _lines(to_json(case), "  ")
     if record:
-        base = to_json(case, whole=True)
-        fields = {
-            k: v for k, v in asdict(record).items() if k != "passes" and (v or k == "diagnosis")
-        }
-        known = _lines({**fields, "version": record.version}, "    ")
-        differences = [
-            json.dumps(
-                {k: v for k, v in to_json(other, whole=True).items() if repr(v) != repr(base[k])}
-            )
-            for other in record.passes
-        ]
-        if differences:
-            known.append('    "passes": [\n      ' + ",\n      ".join(differences) + "\n    ]")
+        kept = ("version", "diagnosis")
+        fields = {k: v for k, v in vars(record).items() if k not in _OTHERS and (v or k in kept)}
+        known = _lines(fields, "    ")
+        for name in _OTHERS:
+            if rows := [json.dumps(_difference(other, case)) for other in getattr(record, name)]:
+                known.append(f'    "{name}": [\n      ' + ",\n      ".join(rows) + "\n    ]")
         lines.append('  "known": {\n' + ",\n".join(known) + "\n  }")
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _difference(case: Case, base: Case) -> dict[str, Any]:
+    usual = to_json(base, whole=True)
+    return {k: v for k, v in to_json(case, whole=True).items() if repr(v) != repr(usual[k])}
 
 
 def _lines(data: dict[str, Any], indent: str) -> list[str]:

@@ -82,7 +82,7 @@ def _step(
         finding.id, backend.name, backend.version, finding.kind, finding.diagnosis,
         finding.summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
         link or (old.link if old else finding.link), flaky=finding.flaky, output=finding.output,
-        passes=tuple(finding.passes),
+        passes=tuple(finding.passes), fits=tuple(finding.fits),
     )  # fmt: skip
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
         if link in ("", old.link):

@@ -5,6 +5,7 @@ from packaging.version import InvalidVersion, Version
 from ..finding import Entry, Finding, Record, Status
 from ..judge import FATAL, Kind, Trial
 from ..report.compose import fingerprint
+from ..report.text import describe
 from ..run.runner import Runner
 from .confirm import verify
 from .models import MODELS
@@ -35,33 +36,35 @@ def review(triage: Triage, entry: Entry) -> tuple[Trial, Finding | None]:
     failed = [trial for trial in trials if trial.kind]
     if not failed:
         return trials[0], _fixed(runner, entry, record, repeats) if trials[0].passed else None
-    same = _same_symptom(failed[0], record)
-    finding = triage.recall(failed[0], record, Status.KNOWN if same else Status.CHANGED)
+    change = _change(runner, failed[0], record)
+    finding = triage.recall(failed[0], record, Status.CHANGED if change else Status.KNOWN)
     finding.failed, finding.runs = len(failed), len(trials) + (record.flaky and failed == trials)
-    if same:
-        finding.passes = list(record.passes)
-    else:
-        recorded = "another output" if _alike(failed[0], record) else record.kind
-        finding.summary += f" The corpus records {recorded} here."
+    if change:
+        finding.summary += f" The corpus records {change}."
         finding.repro_status = verify(runner, finding.repro, failed[0])
+    else:
+        finding.passes, finding.fits = list(record.passes), list(record.fits)
     return failed[0], finding
 
 
-def _alike(trial: Trial, record: Record) -> bool:
-    return _ALIKE.get(trial.kind or record.kind, trial.kind) == _ALIKE.get(record.kind, record.kind)
-
-
-def _same_symptom(trial: Trial, record: Record) -> bool:
+def _change(runner: Runner, trial: Trial, record: Record) -> str:
+    """What the record says that no longer holds, or "" if the symptom is the same."""
     if record.kind is Kind.HANG and trial.outcome.runaway:
-        return True
-    if not _alike(trial, record):
-        return False
+        return ""
+    if _ALIKE.get(trial.kind or record.kind, trial.kind) != _ALIKE.get(record.kind, record.kind):
+        return f"{record.kind} here"
     if record.flaky:
-        return True
-    if record.output:
-        return fingerprint(trial) == record.output
+        return ""
     named = [model for model in MODELS if model.name == record.diagnosis]
-    return not named or any(model.fit(trial) for model in named)
+
+    def defies(other: Trial) -> bool:
+        return bool(named and other.kind) and not any(model.fit(other) for model in named)
+
+    if fingerprint(trial) != record.output if record.output else defies(trial):
+        return "another output here"
+    # A second fault that lies wholly inside this one shows only in outputs that were wrong already.
+    spoilt = next(filter(defies, runner.trials(record.fits)), None)
+    return f"another output for {describe(spoilt.case)}" if spoilt else ""
 
 
 def _fixed(runner: Runner, entry: Entry, record: Record, runs: int) -> Finding:
