@@ -20,6 +20,8 @@ _SPLICED = 600
 _COPIES = 4
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
+# Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
+_MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 _MUTATION_ROOM = 20_000  # cells
 
 
@@ -42,6 +44,8 @@ class Stream:
             self.position += 1
             fast = self._contract.pace == "fast"
             for case in self._crossed() if fast else self._chosen():
+                if _periods(case) > _MOST_PERIODS[self._contract.pace]:
+                    continue
                 # A repeat means that small cases are running out, so it grows until it is new.
                 for _ in range(4):
                     if self._is_new(case):
@@ -144,3 +148,9 @@ class Stream:
             self._older, self._recent = self._recent, set()
         self._recent.add(key)
         return True
+
+
+def _periods(case: Case) -> int:
+    if case.mode in ("constant", "edge") or not case.shape:
+        return 0
+    return max([max(pair) // (n or 1) for n, pair in zip(case.shape, case.pads)])

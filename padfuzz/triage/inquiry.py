@@ -44,6 +44,8 @@ class Inquiry:
         self._symptom = symptom(lead)
         self._seen = {lead.case: lead}
         self._tries = 1
+        # Mere slowness would be bisected at the edge of the timeout, at that cost for each step.
+        self._shrinking = Clock(max(90, 3 * runner.timeout) if lead.kind is Kind.HANG else math.inf)
 
     @property
     def flaky(self) -> bool:
@@ -168,6 +170,7 @@ class Inquiry:
         return None
 
     def _adopt(self, case: Case) -> bool:
+        self._shrinking.check()
         trial = self._unexplained(case)
         if trial and self._same_fault(trial, Fit.SHAPE):
             self.trial, self._symptom = trial, symptom(trial)
