@@ -40,6 +40,13 @@ def test_jobs_return_what_they_saved_and_print_nothing(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_check_shrinks_only_a_large_case(tmp_path):
+    kernel = write_kernel(tmp_path, "if mode == 'wrap' and y.ndim: y = y[:-1]")
+    large = Case([3, 300, 300], [(0, 0), (1, 1), (1, 1)], "wrap")
+    small, shrunk = (padfuzz.check(c, kernel, out=tmp_path).findings[0] for c in (CASE, large))
+    assert (small.case, shrunk.case.shape) == (CASE, (1,))
+
+
 def test_a_passing_case_has_nothing_to_shrink(tmp_path):
     run = padfuzz.minimise(CASE, "numpy", out=tmp_path)
     assert (run.exit_status, run.findings, run.results[0].verdict) == (0, [], "passing")

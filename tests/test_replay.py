@@ -161,6 +161,12 @@ def test_a_corpus_never_names_code_to_run(project, accepted):
     assert not (project / "ran").exists()
 
 
+def test_the_builtin_corpus_is_a_conformance_suite(tmp_path):
+    write_kernel(tmp_path)
+    status, seen = replay(tmp_path, "--builtin")
+    assert (status, set(seen)) == (0, {"passing", "not run"})
+
+
 def test_a_backend_that_runs_no_case_is_not_green(project):
     write_kernel(project, "raise NotImplementedError")
     assert replay(project) == (3, ["not run"])

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
+from ..case import extent
 from ..errors import BackendUnavailable
 from ..finding import Entry, Finding, Status
 from ..judge import Kind, Trial
@@ -22,6 +23,8 @@ from ..triage.triage import Triage
 from .agreement import opinion
 from .events import Event, Found, Progress
 from .opening import salt, unavailable
+
+_PROBED_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,10 @@ class Replayer:
             return None
         if cause := self._triage.owner(trial):
             return self.findings[cause.id]
-        name, finding = self._triage.investigate(trial, self._plan.shrink)
-        if not name and self._plan.shrink and trial.kind is not Kind.HANG:
+        # Measuring a trigger takes hundreds of runs, too many for a tensor from a real model.
+        shrink = self._plan.shrink or extent(trial.case) > _PROBED_CELLS
+        name, finding = self._triage.investigate(trial, shrink)
+        if not name and shrink and trial.kind is not Kind.HANG:
             # Shrinking gave up, but a case that fails must never read as "not run".
             name, finding = self._triage.investigate(trial, shrink=False)
         if finding:

@@ -1,6 +1,5 @@
 """The corpus: one file per case, so that two branches or two runs never edit the same one."""
 
-import importlib.util
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,9 +20,10 @@ class Corpus:
 
 
 def builtin() -> Path:
-    package = importlib.util.find_spec("padfuzz.builtin_corpus")
-    assert package is not None and package.submodule_search_locations
-    return Path(next(iter(package.submodule_search_locations)))
+    """A wheel holds it inside the package. An editable install cannot map it there."""
+    package = Path(__file__).parents[1]
+    shipped = package / "builtin_corpus"
+    return shipped if shipped.is_dir() else package.parent / "corpus"
 
 
 def read(paths: Iterable[Path], max_cells: int = casefile.MAX_CELLS) -> Corpus:
