@@ -25,6 +25,7 @@ class Track:
     contract: Contract | None = None
     causes: list[Cause] = field(default_factory=list)
     questions: dict[str, Case] = field(default_factory=dict)
+    begun: bool = False
     docket_out: bool = False
     forwarded: Docket = field(default_factory=lambda: Docket([]))  # from lanes without the docket
     settled: bool = False  # the search is over and the docket has had its last look
@@ -57,6 +58,10 @@ class Track:
     def shard(self, seconds: float) -> Shard | None:
         """The next piece of work, or None if there is none for now."""
         seconds = seconds if self.quota != 0 else 0
+        first, self.begun = not self.begun, True
+        if first and seconds and self.quota is None and self.docket.entries:
+            # Reviewing a large corpus can take all of a short run, which would compare nothing.
+            return Shard(seconds, None, self.causes, None, {})
         docket = None
         if not self.docket_out and (seconds or not self.settled or self.forwarded.leads):
             docket = self.docket

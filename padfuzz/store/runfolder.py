@@ -134,6 +134,8 @@ class RunFolder:
                 staged.rename(final)
         except OSError as error:
             raise PadfuzzError(f"cannot write {final}: {error.strerror}") from None
+        except PadfuzzError as error:
+            raise PadfuzzError(str(error).replace(str(staged), str(final))) from None
         finally:
             if staged != final:
                 shutil.rmtree(staged, ignore_errors=True)

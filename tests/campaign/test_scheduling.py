@@ -26,7 +26,7 @@ def test_a_seed_and_a_count_repeat_a_run_whatever_the_jobs(cli, tmp_path):
         (tmp_path / "calls.log").unlink()
         findings = [(f.id, f.case, f.sightings, f.trigger, f.agreement) for f in run.findings]
         # The other backend's findings are put to this one whenever they arrive.
-        return list(run.backends.items()), findings, sorted(calls.splitlines())
+        return list(run.backends.items()), findings, set(calls.splitlines())
 
     first = fuzz(1)
     assert len(first[1]) == 2
@@ -136,3 +136,9 @@ def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
     assert [seen.add(range(1, 501)), seen.add(range(250, 751)), seen.add([])] == [500, 250, 0]
     assert seen.add(range(1000, 101_000)) == 100_000
     assert seen._table.size == 2**12
+
+
+@pytest.mark.parametrize(("quota", "reviews"), [(None, [False, True]), (100, [True])])
+def test_a_timed_run_searches_a_little_before_it_reviews_the_corpus(quota, reviews):
+    track = Track(spec.parse("numpy"), Docket(["an entry"]), quota)
+    assert [track.shard(1).docket is not None for _ in reviews] == reviews

@@ -139,7 +139,7 @@ def test_a_full_disk_is_one_clear_error_and_corrupts_nothing(tmp_path, monkeypat
         patch.setattr(os, "fsync", fills_up)
         with pytest.raises(padfuzz.PadfuzzError, match=r"cannot write .*No space left") as caught:
             padfuzz.fuzz(backends, time="1h", jobs=1, out=out, corpus=None)
-    assert caught.value.status == 3
+    assert caught.value.status == 3 and ".tmp" not in str(caught.value)
     assert len(assert_whole(out).findings) == 1
     assert sorted(os.listdir(out)) == ["findings", "run.json"]
     assert not lanes_under(os.getpid())
