@@ -71,7 +71,7 @@ FLAGS: dict[str, Callable[[Axes], bool]] = {
     "a last axis that is not a multiple of 4": lambda axes: (
         _width(axes) > 4 and _width(axes) % 4 > 0
     ),
-    "an output width that is not a multiple of 4": lambda axes: (
+    "an output width past 4 that is not a multiple of 4": lambda axes: (
         bool(axes) and sum(axes[-1]) > 4 and sum(axes[-1]) % 4 > 0
     ),
 }

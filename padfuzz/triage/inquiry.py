@@ -134,7 +134,8 @@ class Inquiry:
         budget = Clock(math.inf if self.cheap else allowance)
         with contextlib.suppress(OutOfTime):
             silent = self.trial.kind in _SILENT
-            for other in probes.neighbours(case, self.runner.contract, self.cheap, silent):
+            thorough = self.cheap and extent(case) < 200_000
+            for other in probes.neighbours(case, self.runner.contract, thorough, silent):
                 budget.check()
                 trial = self._unexplained(other)
                 if trial and trial.passed:

@@ -116,7 +116,7 @@ class Triage:
     def _report(self, inquiry: Inquiry, salt: str) -> tuple[str, Finding | None]:
         trial = inquiry.trial
         source, model = self._source(trial.case)
-        repro = compose.repro(self.runner, trial, source)
+        repro = compose.repro(self.runner, trial, source, inquiry.flaky)
         # Both start a process and may sit out a whole timeout, so they overlap the probing.
         with ThreadPoolExecutor() as pool, self._hasty():
             confirming = pool.submit(confirm, self.runner, trial)
