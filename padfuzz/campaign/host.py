@@ -26,10 +26,6 @@ from .shard import Opened, Setup, Shard
 
 # Shrinking may run this long past the end of the search, so a last-moment lead is not lost.
 SHRINK_SECONDS = 1.0
-# Ctrl-C goes to padfuzz alone, which then stops its lanes in good order.
-_DETACHED: dict[str, Any] = (
-    {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
-)
 
 
 class LaneLost(PadfuzzError):
@@ -62,7 +58,7 @@ class LaneProcess:
         try:
             self._popen = subprocess.Popen(
                 [sys.executable, "-P", "-c", code],
-                stdin=pipe, stdout=pipe, stderr=pipe, env=env, **_DETACHED,
+                stdin=pipe, stdout=pipe, stderr=pipe, env=env, **DETACHED,
             )  # fmt: skip
         except OSError as error:
             raise PadfuzzError(f"cannot start a process: {error.strerror}") from None

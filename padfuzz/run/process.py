@@ -23,7 +23,7 @@ _PIPE = subprocess.PIPE
 _PIPE_BYTES = 1 << 18
 _LOG_TAIL = 4000
 # Ctrl-C goes to padfuzz alone, which then ends its children in good order.
-_DETACHED: dict[str, Any] = (
+DETACHED: dict[str, Any] = (
     {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
 )
 _reaper_lock = threading.Lock()
@@ -39,7 +39,7 @@ class Child:
             stderr=_PIPE,
             env=env,
             pipesize=_PIPE_BYTES,
-            **_DETACHED,
+            **DETACHED,
         )
         self._process = psutil.Process(self._popen.pid)
         _tell_reaper(f"+{self._popen.pid}\n")
@@ -158,6 +158,6 @@ def _tell_reaper(line: str) -> None:
 def _reaper() -> "subprocess.Popen[bytes]":
     quiet = subprocess.DEVNULL
     command = [sys.executable, "-P", reaper.__file__]
-    process = subprocess.Popen(command, 0, stdin=_PIPE, stdout=quiet, stderr=quiet, **_DETACHED)
+    process = subprocess.Popen(command, 0, stdin=_PIPE, stdout=quiet, stderr=quiet, **DETACHED)
     atexit.register(process.communicate)
     return process
