@@ -134,3 +134,23 @@ def test_an_adapters_mistake_is_never_the_librarys_fault(tmp_path, script):
     with Runner(spec.parse(f"{tmp_path / 'a.py'}:A")) as runner:
         trial = runner.trial(GOOD)
     assert (trial.kind, trial.outcome.ending) == (None, Ending.ERROR)
+
+
+def test_a_device_that_one_case_wedges_does_not_fail_the_next(tmp_path):
+    (tmp_path / "a.py").write_text(
+        textwrap.dedent("""
+        from padfuzz_backends import *
+        CALL = '''
+        if state or {pads} == ((1, 2),):
+            state.append("wedged")
+            raise RuntimeError("device-side assert")
+        y = np.pad(x, {pads})'''
+        class A(Adapter):
+            contract = Contract("a test")
+            def open(self): return About("1", "gpu")
+            def script(self, job): return Script("state = []", CALL, {"pads": job.pads})
+        """)
+    )
+    with Runner(spec.parse(f"{tmp_path / 'a.py'}:A")) as runner:
+        trials = runner.trials([GOOD, BAD, GOOD, GOOD])
+    assert [trial.kind for trial in trials] == [None, Kind.REFUSED, None, None]

@@ -21,6 +21,7 @@ from padfuzz_backends import wire
 from ..errors import PadfuzzError
 from ..run import reaper, spec
 from ..run.clock import Clock, OutOfTime
+from ..run.process import DETACHED
 from ..run.runner import Runner
 from .shard import Opened, Setup, Shard
 

@@ -49,6 +49,7 @@ class Runner:
         self.environment, self.contract = self._worker.environment, self._worker.contract
         self.timeout = timeout or self.contract.timeout
         self._slowest = {False: 0.0, True: 0.0}  # by whether the case is large
+        self._canary: Trial | None = None  # a case that passed
         self._cold: float | None = None  # the slowest first call, which may have had to compile
 
     def __enter__(self) -> "Runner":
@@ -81,7 +82,30 @@ class Runner:
         return done
 
     def some(self, cases: Sequence[Case]) -> list[Trial]:
-        """Trials for the first of `cases`: one batch at most, ending at a crash or a hang."""
+        """Trials for the first of `cases`: one batch at most, ending where the worker broke."""
+        trials = self._batch(cases)
+        bad = next(
+            (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
+        )
+        self._canary = self._canary or next(filter(_sound, trials), None)
+        if bad is None or not self._wedged():
+            return trials
+        if bad:
+            return trials[:bad]
+        trials = self._batch(cases[:1])  # it may have been only the victim of an earlier case
+        self._wedged()
+        return trials
+
+    def _wedged(self) -> bool:
+        """After some errors a device fails every call. If this one does, end the worker."""
+        if self.environment.device == "cpu" or not self._canary or not self._worker.alive:
+            return False
+        if self._batch([self._canary.case])[0].passed:
+            return False
+        self._worker.close()
+        return True
+
+    def _batch(self, cases: Sequence[Case]) -> list[Trial]:
         self._check()
         cases = cases[: _BATCH[self.contract.pace]]
         lacks = [outside(case, self.contract) for case in cases]
@@ -150,3 +174,7 @@ class Runner:
 
     def _check(self) -> None:
         self.clock.check(self.overtime)
+
+
+def _sound(trial: Trial) -> bool:
+    return trial.passed and trial.outcome.ending is Ending.OK and 0 not in trial.case.shape

@@ -98,7 +98,7 @@ class Trigger:
             *(text.format(abs(least)) for text, least in sorted(self.sizes.items())),
         ]
         exact = r"rank (\d+) or \w+; rank \1 or \w+|rank (0) or less"
-        return re.sub(exact, r"rank \1\2", "; ".join(words))
+        return re.sub(exact, r"rank \1\2", "; ".join(words).replace(" 1 cells", " 1 cell"))
 
     def _parts(self) -> list["Trigger"]:
         none: frozenset[tuple[str, str]] = frozenset()
