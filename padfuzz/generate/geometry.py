@@ -118,6 +118,7 @@ COMMON = _weighted(
     (3, _around(_axis(_SMALL, _MIXED))),
     (1, _around(_axis((*_SMALL, *_WIDTHS[:9]), _MIXED), _axis(_SMALL, _MIXED), _FEWER)),
     (2, _around(st.just((0, 0, 0)))),
+    (1, _around(st.just((0, 0, 0)), _axis((0, 2, 3), _FEW), (1, 1, 2))),
     (1, _around(_axis((0,), _FEW), _weighted((3, _BYSTANDER), (1, _axis((0, 1), _MIXED))))),
     (1, _around(_axis((*_SMALL, *_LONG[:5]), _HUNDREDS), counts=_FEWER)),
     (1, _around(_axis(_LONG, _WITHIN, fit=True), counts=_FEWER, room=10_000)),

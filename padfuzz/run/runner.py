@@ -162,6 +162,8 @@ class Runner:
         seconds = self.timeout * max(1, cells / 100_000)
         if self._cold is None:
             return 2 * seconds
+        if not set(self.contract.cheap.items()) <= set(case.options):
+            return seconds  # the usual times are those of the cheap spelling
         if self.haste is not None and self.contract.pace == "fast":
             # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
             usual = max(self.haste, self.restart, 4 * self._slowest[False])

@@ -104,6 +104,22 @@ class Inquiry:
             # Where leading axes have names, only an empty batch is a call that people make.
             self._adopt(edit.with_axes(case, [(0, 0, 0), (1, 0, 0), (2, 0, 1)]))
 
+    def flattens_into(self) -> Cause | None:
+        """The cause, if any, that strikes when the other axes become one batch of the same size.
+
+        That case is no smaller, so shrinking never tries it.
+        """
+        case = self.trial.case
+        axes = edit.axes_of(case)
+        if len(axes) < 3 or case.window or not self.cheap or min(case.padded_shape) < 1:
+            return None
+        rows = math.prod(case.padded_shape[:-1])
+        with contextlib.suppress(OutOfTime):
+            flat = self._run(edit.with_axes(case, [(rows, 0, 0), axes[-1]]))
+            if symptom(flat) == self._symptom and any(axes[-1][1:]):
+                return next((c for c in self._causes if not c.models and c.explains(flat)), None)
+        return None
+
     def needs(self) -> frozenset[str]:
         """The traits that the fault is shown to need: every step that drops one passes."""
         has = traits(self.trial.case)

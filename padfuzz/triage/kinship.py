@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..case import Case
+from ..case import Case, operator_alone
 from .cause import Cause, is_slip, symptom, wording
 from .inquiry import Inquiry
 from .models import BY_TEXT
@@ -22,6 +22,10 @@ def kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
     for cause in causes:
         if _same(inquiry, needs, cause, any(c is cause for c in adjacent)):
             return cause
+    flat = None if inquiry.models else inquiry.flattens_into()
+    # It must owe its failure to the same sort of pad, or any simple fault would swallow it.
+    if flat and flat in causes and traits(flat.case) & OPEN_TRAITS and needs & OPEN_TRAITS:
+        return flat
     # Two known faults at once give an output that neither predicts.
     both = [cause for cause in causes if cause.outline.holds(inquiry.trial.case)]
     theirs = frozenset().union(*(traits(cause.case) for cause in both))
@@ -56,6 +60,13 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
             return True
     if not (same_mode and is_slip(trial) and cause.slip):
         return False
+    if (
+        trial.case.window
+        and not inquiry.models
+        and _operation(trial.case) == _operation(cause.case)
+    ):
+        # An operator switches algorithm on sizes that no trigger describes.
+        return True
     if cause.outline.holds(trial.case):
         # Code that is wrong on ordinary cases owes us no tidy behaviour on the open ones.
         return needs <= theirs | OPEN_TRAITS | ({"empty"} if "invalid" in needs else set())
@@ -64,3 +75,7 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
 
 def _call(case: Case) -> tuple[object, ...]:
     return case.shape, case.pads, case.mode, case.route, case.window
+
+
+def _operation(case: Case) -> tuple[object, ...]:
+    return case.route, operator_alone(case), traits(case) & (OPEN_TRAITS | {"values"})
