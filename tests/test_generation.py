@@ -38,7 +38,7 @@ def values_of(case):
 ROWS = {
     **{f"rank {rank}": lambda case, rank=rank: len(case.shape) == rank for rank in range(7)},
     "zero batch": lambda c: c.shape[:1] == (0,) and c.pads[0] == (0, 0) and any(map(any, c.pads)),
-    "image": lambda c: len(c.shape) == 4 and c.shape[1] == 3 and min(c.shape[2:]) > 4,
+    "image": lambda c: len(c.shape) == 4 and c.shape[1] in (1, 3) and min(c.shape[2:]) > 3,
     "width past a vector": lambda c: c.shape[-1:] in ((17,), (33,), (65,)),
     "axis past 2^8": some_axis(lambda n, b, a: 256 < n < 5000),
     "total past 2^16": lambda c: math.prod(c.padded_shape) > 2**16,

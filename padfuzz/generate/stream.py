@@ -56,7 +56,8 @@ class Stream:
     def _geometries(self) -> list[Geometry]:
         seed, start = f"{self._seed} {self.position}", (self.position - 1) * _GRID_PER_ROUND
         drawn = draw(COMMON, seed, _DRAWN)
-        mixed = [*drawn, *self._grid[start : start + _GRID_PER_ROUND]]
+        # There is only one geometry of rank 0, so a draw is too likely to miss it.
+        mixed = [((), ()), *drawn, *self._grid[start : start + _GRID_PER_ROUND]]
         if self.position > 1 and self._contract.pace == "fast":
             mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
