@@ -55,7 +55,7 @@ def test_a_sound_backend_raises_no_alarm(name, cases):
     [
         (
             "torch-cpu",
-            12_000,
+            50_000,
             {("wrap", "uninitialised"), ("constant", "precision-lost"), ("wrap", "wrong-gradient")},
         ),
         ("onnxruntime", 2000, {("wrap", "refused")}),

@@ -27,6 +27,8 @@ _BEYOND: Sequence[Rule] = [
 _HUNDREDS: Sequence[Rule] = [*_FEW[:3], *((0, plus) for plus in (17, 64, 128, 255, 256, 257, 400))]
 _CROPS: Sequence[Rule] = [(0, 0), (0, -1), (0, 0), (0, -1), (0, -2), (0, -3), (-1, 1), (-1, 0)]
 _MIXED: Sequence[Rule] = [*_CROPS[1:], *_FEW[:6], (1, -1), (1, 0), (1, 1), (-1, -1)]
+# Mixed signs that stay within the axis, which is as far as most libraries take them.
+_SHIFTS: Sequence[Rule] = [(0, -1), (0, -2), (-1, 1), (0, 1), (1, -1), (1, 0)]
 
 _UNPADDED = st.sampled_from([(n, 0, 0) for n in (1, 2, 3)])
 
@@ -115,7 +117,8 @@ COMMON = _weighted(
     (4, _around(_axis(_SMALL, _BEYOND))),
     (1, _around(_axis((*_SMALL, *_WIDTHS[:9]), _BEYOND), _axis(_SMALL, _BEYOND), _FEWER)),
     (2, _around(_axis(_SMALL, _CROPS))),
-    (3, _around(_axis(_SMALL, _MIXED))),
+    (2, _around(_axis(_SMALL, _MIXED))),
+    (3, _around(_axis((2, 3, 4, 5, 6), _SHIFTS), counts=_FEWER)),
     (1, _around(_axis((*_SMALL, *_WIDTHS[:9]), _MIXED), _axis(_SMALL, _MIXED), _FEWER)),
     (2, _around(st.just((0, 0, 0)))),
     (1, _around(st.just((0, 0, 0)), _axis((0, 2, 3), _FEW), (1, 1, 2))),
