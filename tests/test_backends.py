@@ -45,7 +45,7 @@ def test_every_mode_route_and_spelling_of_the_contract_really_runs(name):
 @pytest.mark.parametrize(("name", "cases"), [("kernel", 8000), ("wgpu", 1500), ("numpy", 4000)])
 def test_a_sound_backend_raises_no_alarm(name, cases):
     needs(name)
-    run = search(name, cases, timeout=60)
+    run = search(name, cases, timeout=60, until=None)
     assert (run.findings, run.backends[name].errors) == ([], 0)
     assert run.backends[name].compared > cases / 2
 
@@ -55,7 +55,7 @@ def test_a_sound_backend_raises_no_alarm(name, cases):
     [
         (
             "torch-cpu",
-            50_000,
+            20_000,
             {("wrap", "uninitialised"), ("constant", "precision-lost"), ("wrap", "wrong-gradient")},
         ),
         ("onnxruntime", 2000, {("wrap", "refused")}),
@@ -64,8 +64,12 @@ def test_a_sound_backend_raises_no_alarm(name, cases):
 )
 def test_a_blind_search_finds_the_live_faults(name, cases, faults):
     needs(name)
-    run = search(name, cases, timeout=60)
-    assert {(f.case.mode, f.diagnosis or f.kind) for f in run.findings} >= faults
+
+    def all_found(findings):
+        return {(f.case.mode, f.diagnosis or f.kind) for f in findings} >= faults
+
+    run = search(name, cases, timeout=60, until=all_found)
+    assert all_found(run.findings)
     assert [f.id for f in run.findings if f.repro_status != "verified"] == []
     assert run.backends[name].errors == 0
 
@@ -100,7 +104,7 @@ def test_the_example_shader_is_caught_and_its_documented_fix_is_clean(tmp_path):
     assert finding.repro_status == "verified"
     fix = re.findall(r"let i = .*", (DOCS / "shaders.md").read_text())[-1]
     (tmp_path / "fixed.wgsl").write_text(re.sub(r"let i = .*", fix, SHADER.read_text()))
-    run = search(str(tmp_path / "fixed.wgsl"), 800, timeout=60)
+    run = search(str(tmp_path / "fixed.wgsl"), 800, timeout=60, until=None)
     assert run.findings == []
     assert next(iter(run.backends.values())).compared > 300
 

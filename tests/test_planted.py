@@ -17,7 +17,7 @@ RARE = {"batch_past_the_launch_limit": 15_000, "one_row_of_workgroups": 6000}
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_fault_is_one_minimal_finding(name):
     label, truth = PLANTED[name]
-    cases = RARE.get(name, 8000 if name in routes.FAULTS else 3000)
+    cases = RARE.get(name, 4000 if name in routes.FAULTS else 2000)
     findings = search(label, cases, timeout=2 if truth["kind"] == "hang" else 30).findings
     assert [(f.kind, f.diagnosis) for f in findings] == [(truth["kind"], truth["diagnosis"])]
     (finding,) = findings
@@ -33,7 +33,7 @@ def test_a_planted_fault_is_one_minimal_finding(name):
     "label", [*map(backend, kernels.CORRECT), backend("Sound", routes.__file__)]
 )
 def test_a_correct_kernel_has_no_findings(label):
-    run = search(label, 3000)
+    run = search(label, 3000, until=None)
     assert run.findings == []
     assert run.backends[label].compared > 1000
     assert run.backends[label].errors == 0
@@ -57,7 +57,7 @@ def test_a_correct_kernel_has_no_findings(label):
     ],
 )
 def test_three_faults_are_three_findings(name, expected):
-    findings = search(backend(name), 4000).findings
+    findings = search(backend(name), 4000, until=lambda found: len(found) >= 3).findings
     assert sorted((f.case.mode, f.diagnosis or f.kind) for f in findings) == sorted(expected)
 
 
