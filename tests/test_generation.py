@@ -24,7 +24,7 @@ def first(count, contract=None, seed="0"):
 
 @pytest.fixture(scope="module", params=["1", "2"])
 def opening(request):
-    return first(12_000, seed=request.param)
+    return first(30_000, seed=request.param)
 
 
 def some_axis(test):

@@ -210,7 +210,7 @@ def clamps_negative_sizes(x, pads, mode, value):
     return gather(x, pads, mode, value)
 
 
-@fault("accepted-invalid", None, [0], [[0, 1]], mode="edge")
+@fault("accepted-invalid", "wrong-mode", [0], [[0, 1]], mode="edge")
 def edge_invents_cells(x, pads, mode, value):
     return gather(x, pads, "constant" if mode == "edge" and x.size == 0 else mode, value)
 
