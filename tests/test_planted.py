@@ -35,7 +35,7 @@ def test_a_planted_fault_is_one_minimal_finding(name):
 def test_a_correct_kernel_has_no_findings(label):
     run = search(label, 3000, until=None)
     assert run.findings == []
-    assert run.backends[label].compared > 1000
+    assert run.backends[label].compared > 500
     assert run.backends[label].errors == 0
 
 

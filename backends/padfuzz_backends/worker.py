@@ -37,6 +37,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         return wire.write(replies, ["unavailable", f"{type(why).__name__}: {why}"])
     gc.freeze()
     gc.enable()
+    gc.set_threshold(20_000)
     executor = Executor(adapter)
     wire.write(replies, ["ready", {**asdict(about), **_host()}, adapter.contract.to_wire()])
     defaults = {name: values[0] for name, values in adapter.contract.options.items()}

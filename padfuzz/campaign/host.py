@@ -5,6 +5,7 @@ Both ends are this same padfuzz under the same interpreter, so they exchange pic
 
 import collections
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -126,6 +127,8 @@ def serve(born: float) -> None:
         from .lane import Lane  # Hypothesis is slow to import, and an absent backend needs none
 
         lane = Lane(runner, setup)
+        gc.freeze()
+        gc.set_threshold(50_000)  # cases are many and short-lived, and make no cycles
         reply: object = Opened(runner.environment, runner.contract)
         while True:
             wire.write(replies, "reply", pickle.dumps(reply))

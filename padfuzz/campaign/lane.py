@@ -136,13 +136,16 @@ class Lane:
         trials = self.runner.some(cases)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
+        geometry = None
         for trial in map(self._retried, trials):
             case, ending = trial.case, trial.outcome.ending
             done.tally.count(trial)
             steering.note(trial)
             if ending is Ending.OK:
                 done.case_keys.append(hash(case))
-                done.geometry_keys.append(hash(repr((case.shape, case.pads))))
+                if (case.shape, case.pads) != geometry:  # the same one comes many times running
+                    geometry = case.shape, case.pads
+                    done.geometry_keys.append(hash(repr(geometry)))
             if trial.kind:
                 triage.note(trial)
 

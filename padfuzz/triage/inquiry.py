@@ -128,6 +128,7 @@ class Inquiry:
         for case in neighbours_below(self.trial.case):
             if case in self.blocked:
                 failed |= has - traits(case)
+                failed |= LADDERS[0] if len(case.shape) < len(self.trial.case.shape) else set()
             elif case in self._seen and self._seen[case].outcome.ending != "unsupported":
                 dropped = has - traits(case)
                 passed |= dropped if self._seen[case].passed or len(dropped) == 1 else set()
