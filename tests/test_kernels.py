@@ -36,7 +36,7 @@ def test_the_cpu_kernel_on_every_small_axis(mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("shape", [(2, 20, 90, 90), (700, 1, 16, 16)])
+@pytest.mark.parametrize("shape", [(2, 80, 128, 128), (5000, 1, 16, 16)])
 def test_the_cpu_kernel_in_blocks(mode, shape):
     assert_right(Case(shape, [(0, 0), (0, 0), (1, 2), (3, 0)], mode))
 

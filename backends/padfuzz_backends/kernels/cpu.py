@@ -9,7 +9,7 @@ import numpy as np
 from .geometry import output_shape
 
 # Borders are written while the block that they belong to is still in cache.
-_BLOCK_BYTES = 1 << 19
+_BLOCK_BYTES = 1 << 22
 
 
 def pad(
