@@ -1,5 +1,6 @@
 """A case: one padding call, with everything needed to run it again."""
 
+import marshal
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -69,31 +70,36 @@ class Case:
         self.__dict__.update(
             shape=tuple(map(operator.index, shape)),
             pads=tuple(tuple(map(operator.index, pair)) for pair in pads),
-            mode=mode,
-            dtype=dtype,
+            mode=_text(mode),
+            dtype=_text(dtype),
             value=_held("value", value, dtype),
-            data=data if isinstance(data, str) else tuple(_held("data", v, dtype) for v in data),
-            layout=layout,
-            route=route,
+            data=_text(data)
+            if isinstance(data, str)
+            else tuple(_held("data", v, dtype) for v in data),
+            layout=_text(layout),
+            route=_text(route),
             window=tuple(map(operator.index, window)),
-            options=tuple(sorted(spelling.items())),
+            options=tuple(sorted((_text(k), _text(v)) for k, v in spelling.items())),
+            _key=None,
+            _padded=None,
         )
         if flaw := self.flaw():
             raise BadInput(flaw)
 
     def _but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
-        other = object.__new__(Case)
-        other.__dict__.update(self.__dict__, **changes)
-        other.__dict__.pop("_key", None)
+        other, state = object.__new__(Case), {**self.__dict__, **changes}
+        state["_key"] = state["_padded"] = None
+        object.__setattr__(other, "__dict__", state)
         return other
 
     @property
-    def _identity(self) -> str:
+    def _identity(self) -> bytes:
         state = self.__dict__
-        if "_key" not in state:
-            state["_key"] = repr(tuple(state.values()))
-        key: str = state["_key"]
+        if not state["_key"]:
+            # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
+            state["_key"] = marshal.dumps(_FIELDS(state), 2)
+        key: bytes = state["_key"]
         return key
 
     def __eq__(self, other: object) -> bool:
@@ -105,7 +111,11 @@ class Case:
     @property
     def padded_shape(self) -> tuple[int, ...]:
         """The shape after padding. A negative size in it makes the case invalid."""
-        return tuple([n + before + after for n, (before, after) in zip(self.shape, self.pads)])
+        state = self.__dict__
+        if not state["_padded"]:
+            state["_padded"] = tuple([n + b + a for n, (b, a) in zip(self.shape, self.pads)])
+        padded: tuple[int, ...] = state["_padded"]
+        return padded
 
     def input(self) -> Array:
         """A new, writable input array in the case's layout."""
@@ -141,6 +151,10 @@ class Case:
         return case_schema()
 
 
+_FIELDS = operator.itemgetter(*Case.__annotations__)
+_text = str.__str__  # an enum's member or NumPy's string as the plain string
+
+
 def flat_input(case: Case) -> Array:
     period = values.ARITHMETIC_PERIOD if case.window else None
     return values.cells(math.prod(case.shape), case.dtype, case.data, period)
@@ -148,8 +162,7 @@ def flat_input(case: Case) -> Array:
 
 def extent(case: Case) -> int:
     """A bound on the cells of the input, the output and anything a kernel builds in between."""
-    sizes = [max(n, 1) + abs(b) + abs(a) for n, (b, a) in zip(case.shape, case.pads)]
-    return math.prod(sizes)
+    return math.prod([(n or 1) + abs(b) + abs(a) for n, (b, a) in zip(case.shape, case.pads)])
 
 
 def operator_alone(case: Case) -> bool:

@@ -110,9 +110,10 @@ def equal(actual: Tensor, expected: Array, arithmetic: bool = False) -> bool:
     return bool((array == expected).all() if arithmetic else not wrong_cells(array, expected).any())
 
 
-def judge(case: Case, outcome: Outcome, contract: Contract) -> Trial:
+def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None = None) -> Trial:
+    """`cells` is the case's flat input, for a caller that has it already."""
     if outcome.ending is Ending.OK:
-        return Trial(case, outcome, *compare(case, outcome))
+        return Trial(case, outcome, *compare(case, outcome, cells))
     if outcome.ending is Ending.REFUSED:
         category = oracle.classify(case)
         owed = category is Class.ORDINARY or (category is Class.OPEN and obligation(case, contract))

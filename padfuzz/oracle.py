@@ -54,7 +54,7 @@ def line(mode: str, n: int, before: int, after: int) -> Array:
     if mode == "constant":
         return np.where((position >= 0) & (position < n), position, FILL)
     if mode == "edge":
-        return position.clip(0, n - 1)
+        return np.minimum(np.maximum(position, 0), n - 1)
     period = {
         "wrap": [cells],  # 0 1 2
         "symmetric": [cells, cells[::-1]],  # 0 1 2 2 1 0
@@ -100,14 +100,14 @@ def _origins(shape: tuple[int, ...], pads: Pads, mode: str) -> Iterator[tuple[st
         for n, size, pair in zip(shape, padded, pads)
     ]
     for choice in itertools.product(*axes):
-        index, stride = np.zeros((), np.int64), 1
-        for n, (_, cells) in zip(shape[::-1], choice[::-1]):
-            step = cells * stride
-            if mode == "constant":
-                step[cells == FILL] = -(2**56)  # outweighs whatever the other axes add
-            index, stride = np.add.outer(step, index), stride * n
+        index = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
+        for axis, (_, cells) in enumerate(choice):
+            if pads[axis] != (0, 0):
+                index = index.take(cells, axis)
+                if mode == "constant":
+                    index.swapaxes(0, axis)[cells == FILL] = FILL
         names = {name for name, _ in choice if name}
-        yield " and ".join(sorted(names)), np.maximum(index, FILL) if mode == "constant" else index
+        yield " and ".join(sorted(names)), index
 
 
 def output(case: Case, origin: Array, cells: Array | None = None) -> Array:
@@ -115,7 +115,7 @@ def output(case: Case, origin: Array, cells: Array | None = None) -> Array:
     cells = flat_input(case) if cells is None else cells
     if case.mode == "constant":  # FILL indexes the last element
         cells = np.concatenate([cells, np.array([case.value], cells.dtype)])
-    padded = np.asarray(cells[origin])
+    padded = np.asarray(cells.take(origin))
     return _slide(case, padded) if case.window else padded
 
 

@@ -49,7 +49,7 @@ def hold(value: Scalar, dtype: str) -> Scalar:
                 raise refusal
             if math.isnan(held) != math.isnan(real):
                 raise refusal
-            return held
+            return math.nan if math.isnan(held) else held  # all NaNs are one
         whole = int(real)
     except (OverflowError, ValueError):
         raise refusal from None
@@ -130,7 +130,8 @@ def cells(size: int, dtype: str, data: Data, period: int | None = None) -> Array
     """A case's input, flat and read-only."""
     if isinstance(data, str):
         return (_small_ramp if size <= 4096 else _ramp)(size, dtype, data, period)
-    return np.array(data, dtype_of(dtype))[np.arange(size) % len(data)]
+    once = np.array(data, dtype_of(dtype))
+    return np.frombuffer(once.tobytes() * (size // len(data) + 1), once.dtype, size)
 
 
 def _ramp(size: int, dtype: str, data: str, period: int | None) -> Array:

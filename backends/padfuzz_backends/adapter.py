@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from .contract import Contract
+
+TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
 
 
 class Unavailable(Exception):
@@ -78,6 +80,13 @@ class Adapter:
     def script(self, job: Job) -> Script:
         """Spell a job that is inside the contract, or raise Unsupported."""
         raise NotImplementedError
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        """Run some of the jobs in one call, and give the `y` and `grad` of each by its position.
+
+        The others are run alone, and so is any whose output is wrong.
+        """
+        return {}
 
     def observe(self, job: Job) -> str:
         """Name something worth counting about a job that ran, such as "fused"."""

@@ -66,6 +66,8 @@ class Contract:
     # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
     pace: str = "fast"
     timeout: float = 5.0
+    # How many cases a search may offer to `Adapter.together` at once.
+    together: int = 1
 
     def to_wire(self) -> dict[str, Any]:
         return asdict(self)

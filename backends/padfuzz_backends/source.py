@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -27,6 +28,7 @@ def weights(channels: int, window: tuple[int, ...]) -> str:
     return f"np.multiply.outer(np.eye({channels}), {taps}).astype(np.float32)"
 
 
+@functools.lru_cache(maxsize=None)
 def dtype_of(name: str) -> np.dtype[Any]:
     if name in ML_DTYPES:
         import ml_dtypes

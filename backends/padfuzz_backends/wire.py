@@ -1,12 +1,14 @@
 """The protocol between padfuzz and a worker: frames of JSON followed by raw bytes.
 
-Pickled arrays would not cross NumPy versions.
+Jobs go to a worker as a pickle of plain Python values, since pickled arrays would not cross NumPy
+versions. Nothing that comes back is a pickle: a library may have corrupted the worker.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import pickle
 import struct
 from typing import IO, Any
 
@@ -15,8 +17,17 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def frame(header: Any, blob: bytes = b"") -> bytes:
-    text = _encode(header).encode()
+    text = b"null" if header is None else _encode(header).encode()
     return SIZES.pack(len(text), len(blob)) + text + blob
+
+
+def pack(jobs: list[Any]) -> bytes:
+    return pickle.dumps(jobs, protocol=4)  # which every supported Python reads
+
+
+def unpack(blob: bytes) -> list[Any]:
+    jobs: list[Any] = pickle.loads(blob)
+    return jobs
 
 
 def write(stream: IO[bytes], header: Any, blob: bytes = b"") -> None:
@@ -32,16 +43,18 @@ def read(stream: IO[bytes]) -> tuple[Any, bytes]:
 
 def take(buffer: bytearray) -> list[tuple[Any, bytes]]:
     """Remove and return the whole frames at the front of `buffer`."""
+    if len(buffer) < SIZES.size or len(buffer) < sum(SIZES.unpack_from(buffer)):
+        return []  # spares copying a large frame again for each piece of it
     texts, blobs, at = [], [], 0
-    while len(buffer) - at >= SIZES.size:
-        text_size, blob_size = SIZES.unpack_from(buffer, at)
-        text = at + SIZES.size
-        blob = text + text_size
-        if blob + blob_size > len(buffer):
+    data, head = bytes(buffer), SIZES.size
+    while len(data) - at >= head:
+        text_size, blob_size = SIZES.unpack_from(data, at)
+        blob = at + head + text_size
+        if blob + blob_size > len(data):
             break
+        texts.append(data[at + head : blob])
         at = blob + blob_size
-        texts.append(buffer[text:blob])
-        blobs.append(bytes(buffer[blob:at]))
+        blobs.append(data[blob:at])
     del buffer[:at]
     return list(zip(json.loads(b"[" + b",".join(texts) + b"]"), blobs))
 

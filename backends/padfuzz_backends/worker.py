@@ -17,7 +17,7 @@ import numpy as np
 
 from . import registry, wire
 from .adapter import Adapter, BadBackend, Job, Unavailable
-from .execute import Executor
+from .execute import Executor, Order
 from .source import dtype_of, literal
 
 
@@ -46,30 +46,28 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             request, blob = wire.read(requests)
         except EOFError:
             os._exit(0)  # some libraries hang or crash in their exit handlers
-        if request["op"] == "describe":
-            wire.write(replies, *_describe(adapter, _job(request["job"], defaults)))
-            continue
-        if request["op"] == "widen":
+        operation = request["op"]
+        orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
+        if operation == "run":
+            # One reply per job, at once: after a crash, the first job without one is the culprit.
+            for header, data in executor.run(orders, request["poison"]):
+                wire.write(replies, header, data)
+        elif operation == "describe":
+            wire.write(replies, *_describe(adapter, orders[0].job))
+        elif operation == "prepare":
+            executor.prepare(orders, request["poison"])
+            wire.write(replies, ["done"])
+        else:
             with contextlib.suppress(ImportError):
                 dtype_of("bfloat16")
             wire.write(replies, ["done"])
-            continue
-        executor.poison.use(request["poison"])
-        at = 0
-        for fields, in_bytes, out_bytes in request["jobs"]:
-            reply = executor.run(_job(fields, defaults), blob[at : at + in_bytes], out_bytes)
-            # One reply per job, at once: after a crash, the first job without one is the culprit.
-            wire.write(replies, *reply)
-            at += in_bytes
 
 
-def _job(fields: list[Any], defaults: dict[str, str]) -> Job:
-    shape, dtype, pads, mode, value, layout, route, window, options = fields
-    if isinstance(value, list):
-        value = complex(*value)
+def _order(
+    defaults: dict[str, str], fields: tuple[Any, ...], options: Any, data: bytes, shape: Any
+) -> Order:
     chosen = {**defaults, **{k: v for k, v in options if k in defaults}} if options else defaults
-    pairs = tuple(map(tuple, pads))
-    return Job(tuple(shape), dtype, pairs, mode, value, layout, route, tuple(window), chosen)
+    return Order(Job._make((*fields, chosen)), data, shape)
 
 
 def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:

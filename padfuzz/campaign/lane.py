@@ -55,7 +55,7 @@ class Lane:
                     if shard.seconds and time.monotonic() >= until:
                         break
                     continue
-                left = _BATCH[self.runner.contract.pace]
+                left = max(_BATCH[self.runner.contract.pace], self.runner.contract.together)
                 if shard.cases is not None:
                     left = min(left, shard.cases - done.tally.attempted)
                 if not left or time.monotonic() >= until:
@@ -133,7 +133,7 @@ class Lane:
             and not (shunned and _sort(case) in shunned)
         ]
         done.tally.skipped += len(drawn[:count]) - len(cases)
-        trials = self.runner.some(cases)
+        trials = self.runner.some(cases, together=True)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
         geometry = None

@@ -56,6 +56,7 @@ class Steering:
 
     def __init__(self) -> None:
         self.tried: Counter[tuple[object, ...]] = Counter()
+        self.futile: set[str] = set()  # routes, modes, dtypes and layouts that are always declined
         self._declined: Counter[str] = Counter()
         self._taken: set[str] = set()
         self._answers: Counter[tuple[str, str]] = Counter()
@@ -71,10 +72,14 @@ class Steering:
         choices = (case.route, case.mode, case.dtype, case.layout)
         if ending is Ending.UNSUPPORTED:
             self._declined.update(choices)
+            untaken = set(choices) - self._taken
+            self.futile.update(name for name in untaken if self._declined[name] > self._GIVE_UP)
             if self._choosy:
                 self._refund(case)
             return
-        self._taken.update(choices)
+        if not self._taken.issuperset(choices):
+            self._taken.update(choices)
+            self.futile.difference_update(choices)
         sort = case.mode, boundary(case.shape, case.pads, case.mode)
         self._answers[sort] += 1
         self._refusals[sort] += ending is Ending.REFUSED
@@ -85,11 +90,8 @@ class Steering:
 
     def worth(self, mode: str, edge: str) -> float:
         """The share of such cases to run: a sort that is nearly always refused shows little."""
-        answers = self._answers[mode, edge]
-        return max(0.2, 1 - self._refusals[mode, edge] / answers) if answers > 200 else 1
-
-    def futile(self, choice: str) -> bool:
-        return choice not in self._taken and self._declined[choice] > self._GIVE_UP
+        answers = self._answers[mode, edge] or 1
+        return min(1, max(0.05, 200 / answers, 1 - self._refusals[mode, edge] / answers))
 
     def novelty(self, case: Case) -> float:
         """Higher for a case that would try more that is untried, and is likely to give an output.

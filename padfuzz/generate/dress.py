@@ -20,7 +20,7 @@ _CONV_OPTIONS = ("padding", "format")
 _CHANNELS = (1, 1, 2, 2, 3, 3, 4, 5, 8, 8, 8, 16, 16, 16, 17, 32)
 _TAPS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 5, 7)
 _CHEAP_OPENING = 60  # cases in the cheap spelling, so that a short run reaches every class
-_BLANK = Case((), ())
+BLANK = Case((), ())
 
 
 @functools.cache
@@ -53,18 +53,24 @@ class Dresser:
         """Begin a case. Its rivals share a route and a price, or novelty would favour the dear."""
         if self.contract.cheap:
             self._begun += 1
-            self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < 0.75
+            share = 0.94 if self.contract.together > 1 else 0.75  # about half of the time each
+            self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < share
         return self._pick(self._routes)
 
     def dress(self, geometry: Geometry, mode: str, route: str) -> Case | None:
-        rng = self._rng
+        # A fast backend meets uniform pads by chance.
+        if not self._fast and route not in OPERATOR_ROUTES and self._rng.random() < 0.15:
+            geometry = _uniform(geometry, self._rng.randint(1, 2))
+        fitted = geometry if route in OPERATOR_ROUTES else self.fitted(geometry, mode)
+        return self.dress_fitted(fitted, mode, route, boundary(*fitted, mode))
+
+    def dress_fitted(self, geometry: Geometry, mode: str, route: str, edge: str) -> Case | None:
+        """`edge` is the geometry's boundary class."""
         if route in OPERATOR_ROUTES:
             case = self._with_operator(geometry, mode, route)
             return None if case.flaw() else case
-        if not self._fast and rng.random() < 0.15:  # a fast backend meets these by chance
-            geometry = _uniform(geometry, rng.randint(1, 2))
-        shape, pads = self.fitted(geometry, mode)
-        dtype = self._dtype(route, mode, boundary(shape, pads, mode))
+        rng, (shape, pads) = self._rng, geometry
+        dtype = self._dtype(route, mode, edge)
         value, layout = values.zero(dtype), "contiguous"
         roll = rng.random()
         if route == "gradient":
@@ -80,7 +86,7 @@ class Dresser:
         if rng.random() < 0.3:
             layout = self._pick(self.contract.layouts)
             layout = layout if len(shape) >= LAYOUT_RANKS[layout] else "contiguous"
-        return _BLANK._but(
+        return BLANK._but(
             shape=shape, pads=pads, mode=mode, dtype=dtype, value=value, data=content,
             layout=layout, route=route, options=self._options(route, self._respell),
         )  # fmt: skip
@@ -89,7 +95,7 @@ class Dresser:
         """What has always been declined still gets the odd try."""
         for _ in range(12):
             choice = choices[int(self._rng.random() * len(choices))]
-            if not self._steering.futile(choice):
+            if choice not in self._steering.futile:
                 break
         return choice
 
@@ -98,7 +104,7 @@ class Dresser:
         if route == "gradient":
             dtypes = [dtype for dtype in dtypes if dtype in ("float32", "float64")]
         usual = 0.3 if self._fast else 0.5
-        if self._rng.random() < usual and not self._steering.futile(dtypes[0]):
+        if self._rng.random() < usual and dtypes[0] not in self._steering.futile:
             return dtypes[0]
         first, second = self._pick(dtypes), self._pick(dtypes)
         tried = self._steering.tried
@@ -161,7 +167,7 @@ class Dresser:
         elif route != "conv" and rng.random() < 0.1:  # which no optimiser may fold
             pads = ((rng.randint(0, 1), 1), (0, int(route != "pad-conv")), *pads[2:])
         lead = (rng.choice((1, 1, 2)), rng.choice(_CHANNELS))
-        return _BLANK._but(
+        return BLANK._but(
             shape=(*lead, *(axis[0] for axis in axes)), pads=pads, mode=mode, value=fill,
             data=rng.choice(("ramp", "negative")), route=route, window=window, options=options,
         )  # fmt: skip

@@ -11,7 +11,7 @@ from ..case import Case, extent
 from ..edit import axes_of, with_axis
 from ..judge import outside
 from .coverage import Steering, boundary
-from .dress import Dresser
+from .dress import BLANK, Dresser
 from .geometry import COMMON, LARGE, Geometry, draw
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
@@ -44,8 +44,6 @@ class Stream:
             self.position += 1
             fast = self._contract.pace == "fast"
             for case in self._crossed() if fast else self._chosen():
-                if _periods(case) > _MOST_PERIODS[self._contract.pace]:
-                    continue
                 # A repeat means that small cases are running out, so it grows until it is new.
                 for _ in range(4):
                     if self._is_new(case):
@@ -58,7 +56,7 @@ class Stream:
         drawn = draw(COMMON, seed, _DRAWN)
         # There is only one geometry of rank 0, so a draw is too likely to miss it.
         mixed = [((), ()), *drawn, *self._grid[start : start + _GRID_PER_ROUND]]
-        if self.position > 1 and self._contract.pace == "fast":
+        if self.position > 1 and (self._contract.pace == "fast" or self._contract.together > 1):
             mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
         large = draw(LARGE, seed, 12)
@@ -70,22 +68,24 @@ class Stream:
         """The head of one drawn geometry on the tail of another, which is cheaper than a draw."""
         head, tail = self._rng.randint(0, 2), -self._rng.randint(1, 2)
         shape, pads = first[0][:head] + second[0][tail:], first[1][:head] + second[1][tail:]
-        return (shape, pads) if extent(Case((), ())._but(shape=shape, pads=pads)) < 5000 else second
+        return (shape, pads) if extent(BLANK._but(shape=shape, pads=pads)) < 5000 else second
 
     def _crossed(self) -> Iterator[Case]:
         """Each geometry in every mode and, once the opening is over, in several dtypes."""
         rng, dresser, steering = self._rng, self._dresser, self.steering
         for geometry in self._geometries():
             for mode in self._contract.modes:
-                if steering.futile(mode) and rng.random() < 0.95:
+                if mode in steering.futile and rng.random() < 0.95:
                     continue
                 fitted = dresser.fitted(geometry, mode)
+                if self._too_long(fitted, mode):
+                    continue
                 edge = boundary(*fitted, mode)
                 # Only constant mode has a fill to vary.
                 copies = (mode == "constant") + (1 if self.position == 1 else _COPIES)
                 copies = 1 if math.prod(geometry[0]) > 4096 or edge == "large" else copies
                 for _ in range(int(copies * steering.worth(mode, edge) + rng.random())):
-                    if case := dresser.dress(fitted, mode, dresser.route()):
+                    if case := dresser.dress_fitted(fitted, mode, dresser.route(), edge):
                         steering.tried[case.route, case.mode, case.dtype, edge] += 1
                         yield case
             if self.parents and rng.random() < 0.3:
@@ -97,11 +97,13 @@ class Stream:
         rivals = _RIVALS[self._contract.pace]
         for _ in range(len(geometries) * 2 // rivals):
             route = self._dresser.route()
-            dressed = (
-                self._dresser.dress(rng.choice(geometries), rng.choice(self._contract.modes), route)
-                for _ in range(rivals)
-            )
-            if case := max(filter(None, dressed), key=self.steering.novelty, default=None):
+            dressed = {}
+            for at in rng.choices(range(len(geometries)), k=rivals):
+                case = self._dresser.dress(geometries[at], rng.choice(self._contract.modes), route)
+                if case and not self._too_long((case.shape, case.pads), case.mode):
+                    dressed[case] = at
+            if case := max(dressed, key=self.steering.novelty, default=None):
+                del geometries[dressed[case]]
                 self.steering.choose(case)
                 yield case
             if self.parents and rng.random() < 0.05:
@@ -114,7 +116,9 @@ class Stream:
             mode = rng.choice([case.mode, *self._contract.modes])
             if mode in self._contract.modes:
                 case = self._dresser.dress((case.shape, case.pads), mode, case.route) or case
-        if not outside(case, self._contract) and extent(case) <= _MUTATION_ROOM:
+        if outside(case, self._contract) or self._too_long((case.shape, case.pads), case.mode):
+            return
+        if extent(case) <= _MUTATION_ROOM:
             yield case
 
     def _mutated(self, case: Case, stretch: bool) -> Case:
@@ -150,8 +154,7 @@ class Stream:
         self._recent.add(key)
         return True
 
-
-def _periods(case: Case) -> int:
-    if case.mode in ("constant", "edge") or not case.shape:
-        return 0
-    return max([max(pair) // (n or 1) for n, pair in zip(case.shape, case.pads)])
+    def _too_long(self, geometry: Geometry, mode: str) -> bool:
+        most = _MOST_PERIODS[self._contract.pace]
+        repeats = mode not in ("constant", "edge")
+        return repeats and any(max(pair) // (n or 1) > most for n, pair in zip(*geometry))

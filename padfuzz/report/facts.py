@@ -58,7 +58,7 @@ def warnings(run: Run) -> list[str]:
             )
         if backend.tags:
             tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
-            lines.append(f"{label}, Pad before an operator: {tags}.")
+            lines.append(f"{label}: {tags}.")
     lines += [
         f"{lead.backend}: no time was left to confirm a {lead.kind} on {describe(lead.case)}"
         for lead in run.suspects

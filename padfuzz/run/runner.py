@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from types import TracebackType
 
+from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import dtype_of
 
-from ..case import Case, extent
+from ..case import Case, extent, flat_input
 from ..judge import FATAL, Kind, Trial, judge, outside
 from ..outcome import Ending, Outcome
+from ..values import Array
 from .clock import Clock
 from .spec import Spec
 from .worker import Source, Worker
@@ -81,9 +83,12 @@ class Runner:
             done += self.some(cases[len(done) :])
         return done
 
-    def some(self, cases: Sequence[Case]) -> list[Trial]:
-        """Trials for the first of `cases`: one batch at most, ending where the worker broke."""
-        trials = self._batch(cases)
+    def some(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
+        """Trials for the first of `cases`: one batch at most, ending where the worker broke.
+
+        With `together`, a backend that can do so runs many of them in one call.
+        """
+        trials = self._batch(cases, together and self.contract.together > 1)
         bad = next(
             (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
         )
@@ -105,21 +110,29 @@ class Runner:
         self._worker.close()
         return True
 
-    def _batch(self, cases: Sequence[Case]) -> list[Trial]:
+    def _batch(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
         self._check()
-        cases = cases[: _BATCH[self.contract.pace]]
-        lacks = [outside(case, self.contract) for case in cases]
-        outcomes = iter(self._run([case for case, lack in zip(cases, lacks) if not lack]))
+        contract = self.contract
+        cases = cases[: contract.together if together else _BATCH[contract.pace]]
+        lacks = [outside(case, contract) for case in cases]
+        inside = [case for case, lack in zip(cases, lacks) if not lack]
+        inputs = [flat_input(case) for case in inside]
+        results = zip(self._run(inside, inputs, together=together), inputs)
         trials = []
         for case, lack in zip(cases, lacks):
-            outcome = Outcome(Ending.UNSUPPORTED, lack) if lack else next(outcomes)
-            trials.append(judge(case, outcome, self.contract))
+            outcome, cells = (Outcome(Ending.UNSUPPORTED, lack), None) if lack else next(results)
+            trials.append(judge(case, outcome, contract, cells))
             if trials[-1].kind in FATAL:
                 break
         for trial in trials:
             if trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
                 self._look_for_unwritten(trial)
-        return trials
+        return [self._alone(t) if t.kind and t.outcome.tag == TOGETHER else t for t in trials]
+
+    def _alone(self, trial: Trial) -> Trial:
+        """What a repro would show. If the case passes alone, the wrong output still stands."""
+        again = self._batch([trial.case])[0]
+        return again if again.kind else trial
 
     def describe(self, case: Case) -> tuple[Source, bytes]:
         return self._live_worker().describe(case)
@@ -142,14 +155,32 @@ class Runner:
         first = trial.outcome.y if forward else trial.outcome.grad
         if not first or bytes(PATTERNS[:1]) * dtype_of(trial.case.dtype).itemsize not in first.data:
             return
-        again = self._run([trial.case], PATTERNS[1])[0]
+        again = self._run([trial.case], [flat_input(trial.case)], PATTERNS[1])[0]
         second = again.y if forward else again.grad
         if second and second.shape == first.shape and PATTERNS in zip(first.data, second.data):
             trial.outcome.unwritten = True
             trial.kind = Kind.UNINITIALISED if forward else trial.kind
 
-    def _run(self, cases: Sequence[Case], poison: int = PATTERNS[0]) -> list[Outcome]:
-        return self._live_worker().run(cases, self._patience, self._saw, poison) if cases else []
+    def _run(
+        self,
+        cases: Sequence[Case],
+        inputs: Sequence[Array],
+        poison: int = PATTERNS[0],
+        together: bool = False,
+    ) -> list[Outcome]:
+        if not cases:
+            return []
+        worker = self._live_worker()
+        if together:
+            worker.prepare(cases, inputs, self.timeout)
+        if worker.alive:
+            return worker.run(cases, inputs, self._patience, self._saw, poison)
+        # Nobody can say which case broke the worker, so now they run one by one.
+        outcomes = self._run(cases, inputs, poison)
+        if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
+            for outcome in outcomes:
+                outcome.tag = "crashed or hung when run together, but not one by one"
+        return outcomes
 
     def _live_worker(self) -> Worker:
         if not self._worker.alive or self._worker.bloated():

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import padfuzz_backends
+from padfuzz_backends import wire
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
 
-from ..case import Case, extent, flat_input
+from ..case import Case, extent
 from ..errors import BackendUnavailable, BadInput
 from ..outcome import Ending, Outcome, Tensor
+from ..values import Array
 from .process import Child, describe_exit
 from .spec import Spec
 
@@ -94,27 +96,21 @@ class Worker:
         self._baseline = self._child.memory()
         self._weighed = time.monotonic()
 
+    def prepare(self, cases: Sequence[Case], inputs: Sequence[Array], seconds: float) -> None:
+        """Offer the next run's cases to the adapter all at once. This may end the worker."""
+        self._send("prepare", cases, inputs)
+        self._wait(seconds, max(map(self._allowance, cases)))
+
     def run(
         self,
         cases: Sequence[Case],
+        inputs: Sequence[Array],
         patience: Callable[[Case], float],
         took: Callable[[Case, float], None],
         poison: int = PATTERNS[0],
     ) -> list[Outcome]:
         """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
-        if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
-            # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
-            self._widened = True
-            self._child.send({"op": "widen"})
-            if isinstance(ended := self._wait(_START_SECONDS), Outcome):
-                raise BackendUnavailable(f"its worker failed to load ml_dtypes: {ended.message}")
-        jobs, blobs = [], []
-        for case in cases:
-            cells = flat_input(case)
-            size = abs(math.prod(case.padded_shape)) * cells.itemsize
-            jobs.append((_fields(case), cells.nbytes, size))
-            blobs.append(cells.tobytes())
-        self._child.send({"op": "run", "poison": poison, "jobs": jobs}, b"".join(blobs))
+        self._send("run", cases, inputs, poison)
         outcomes: list[Outcome] = []
         while len(outcomes) < len(cases):
             running, start = cases[len(outcomes)], time.monotonic()
@@ -124,13 +120,12 @@ class Worker:
                 return [*outcomes, replies]
             took(running, time.monotonic() - start)
             self.used = True
-            for header, blob in replies:
-                outcomes.append(_outcome(cases[len(outcomes)], header, blob))
+            outcomes += map(_outcome, cases[len(outcomes) :], replies)
         return outcomes
 
     def describe(self, case: Case) -> tuple[Source, bytes]:
         """The script that `run` would execute, and its ONNX model if it has one."""
-        self._child.send({"op": "describe", "job": _fields(case)})
+        self._child.send({"op": "describe"}, wire.pack([_order(case, b"")]))
         reply = self._wait(_START_SECONDS)
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
             return Source(), b""
@@ -156,6 +151,18 @@ class Worker:
     def close(self) -> None:
         self.alive = False
         self._child.kill()
+
+    def _send(
+        self, op: str, cases: Sequence[Case], inputs: Sequence[Array], poison: int = PATTERNS[0]
+    ) -> None:
+        if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
+            # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
+            self._widened = True
+            self._child.send({"op": "widen"}, wire.pack([]))
+            if isinstance(ended := self._wait(_START_SECONDS), Outcome):
+                raise BackendUnavailable(f"its worker failed to load ml_dtypes: {ended.message}")
+        orders = [_order(case, cells.tobytes()) for case, cells in zip(cases, inputs)]
+        self._child.send({"op": op, "poison": poison}, wire.pack(orders))
 
     def _wait(self, seconds: float, growth: float = math.inf) -> list[tuple[Any, bytes]] | Outcome:
         """Some replies, or else how the worker ended."""
@@ -190,13 +197,15 @@ class Worker:
         return Outcome(Ending.CRASH, "\n".join([how, *lines[-12:]]))
 
 
-def _fields(case: Case) -> tuple[Any, ...]:
-    value = [case.value.real, case.value.imag] if isinstance(case.value, complex) else case.value
-    spelling = (case.layout, case.route, case.window, case.options)
-    return (case.shape, case.dtype, case.pads, case.mode, value, *spelling)
+def _order(case: Case, data: bytes) -> tuple[Any, ...]:
+    call = (case.shape, case.dtype, case.pads, case.mode, case.value)
+    return (*call, case.layout, case.route, case.window), case.options, data, case.padded_shape
 
 
-def _outcome(case: Case, header: list[Any], blob: bytes) -> Outcome:
+def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:
+    header, blob = reply
+    if header is None:
+        return Outcome(Ending.OK, "", Tensor(case.padded_shape, case.dtype, blob))
     if header[0] != "ok":
         return Outcome(Ending(header[0]), header[1], slip=len(header) > 2 and header[2])
     _, outputs, modified, tag = header

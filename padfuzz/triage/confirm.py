@@ -14,6 +14,16 @@ from ..run.process import Child
 from ..run.runner import Runner
 from ..run.worker import child_environment
 
+# As `python repro.py`, but without the garbage collector, which takes 40% of a short torch script.
+_LAUNCH = """import os, sys
+del sys.argv[0]
+sys.path[:] = [path or os.path.dirname(sys.argv[0]) for path in sys.path]
+import atexit, gc, runpy
+gc.disable()
+atexit.register(gc.freeze)
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
 
 @dataclass
 class Confirmation:
@@ -48,7 +58,7 @@ def verify(runner: Runner, repro: str, trial: Trial) -> str:
             env.pop("PYTHONPATH", None)
         if "GLIBC_TUNABLES" not in os.environ:
             del env["GLIBC_TUNABLES"]
-        child = Child([runner.python, str(script)], env)
+        child = Child([runner.python, "-c", _LAUNCH, str(script)], env)
         try:
             # A repro may first have to run a compiler, which the worker's library was spared.
             limit = runner.memory_limit(trial.case) + (0 if trial.outcome.runaway else 6 * 2**30)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 from dataclasses import replace
-from typing import Any
+from typing import Any, Mapping, Sequence
+
+import numpy as np
 
 from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import Binding, Contract
@@ -12,7 +15,12 @@ from ..source import UPSTREAM, weights
 
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary/jax."
 # Compiling is nearly all of a case's cost, and these cut it to a third.
-_QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+_QUICK = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+_TOGETHER = 32  # most of what is left is paid once for each program, however many pads it holds
 
 
 class Cpu(Adapter):
@@ -43,30 +51,56 @@ class Cpu(Adapter):
         device = jax.devices()[0]
         if self.platform == "cpu" and _compiles_quickly(jax):
             options = {**self.contract.options, "optimiser": ("on", "off")}
-            self.contract = replace(self.contract, options=options, cheap={"optimiser": "off"})
+            self.contract = replace(
+                self.contract, options=options, cheap={"optimiser": "off"}, together=_TOGETHER
+            )
         name = "cpu" if self.platform == "cpu" else f"cuda ({device.device_kind})"
         return About(jax.__version__, name, "jax", "jax")
 
     def script(self, job: Job) -> Script:
-        args: dict[str, Any] = {"pads": job.pads or 0, "mode": job.mode, "value": job.value}
-        crops = any(min(pair) < 0 for pair in job.pads)
-        if job.route == "conv":
-            body = self._conv(job)
-        elif job.mode != "constant":
-            body = "jax.numpy.pad(x, {pads}, mode={mode})"
-        elif crops or job.options["api"] == "lax":
-            args["pads"] = [(*pair, 0) for pair in job.pads]
-            body = "jax.lax.pad(x, np.array({value}, x.dtype), {pads})"
-        else:
-            body = "jax.numpy.pad(x, {pads}, constant_values=np.array({value}, x.dtype))"
+        body, args = self._function(job)
         call, jit = f"f = lambda x: {body}\n", "{}"
-        if "optimiser" in job.options and job.options["optimiser"] == "off":
+        if job.options.get("optimiser") == "off":
             jit, args["quick"] = "jax.jit({}, compiler_options={{quick}})", _QUICK
         call += f"y = np.asarray({jit.format('f')}(jax.numpy.asarray(x)))"
         if job.route == "gradient":
             backward = jit.format("(lambda x, g: jax.vjp(f, x)[1](g)[0])")
             call += f"\ngrad = np.asarray({backward}(jax.numpy.asarray(x), {UPSTREAM}))"
         return Script(self.imports, call, args)
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        import jax
+
+        def program(operands: dict[int, list[Any]]) -> dict[int, dict[str, Any]]:
+            outputs = {}
+            for at, (x, *upstream) in operands.items():
+                with contextlib.suppress(Exception):  # alone, it will give its refusal again
+                    body, args = self._function(jobs[at])
+                    source = f"lambda x: {body}".format(**{name: name for name in args})
+                    f = eval(source, {"jax": jax, "np": np, **args})
+                    grad = jax.vjp(f, x)[1](*upstream)[0] if upstream else None
+                    outputs[at] = {"y": f(x), "grad": grad}
+            return outputs
+
+        # All data is passed in, since XLA would fold constants and compile no kernel for them.
+        operands = {
+            at: [x, *_upstream(job, x)]
+            for at, (job, x) in enumerate(zip(jobs, inputs))
+            if job.options["optimiser"] == "off"
+        }
+        return dict(jax.device_get(jax.jit(program, compiler_options=_QUICK)(operands)))
+
+    def _function(self, job: Job) -> tuple[str, dict[str, Any]]:
+        """An expression in `x`, as a template over the arguments that come with it."""
+        args: dict[str, Any] = {"pads": job.pads or 0, "mode": job.mode, "value": job.value}
+        if job.route == "conv":
+            return self._conv(job), args
+        if job.mode != "constant":
+            return "jax.numpy.pad(x, {pads}, mode={mode})", args
+        if job.options["api"] == "lax" or any(min(pair) < 0 for pair in job.pads):
+            args["pads"] = [(*pair, 0) for pair in job.pads]
+            return "jax.lax.pad(x, np.array({value}, x.dtype), {pads})", args
+        return "jax.numpy.pad(x, {pads}, constant_values=np.array({value}, x.dtype))", args
 
     def _conv(self, job: Job) -> str:
         if job.mode != "constant":
@@ -83,6 +117,13 @@ class Cpu(Adapter):
         if self.platform != "cpu":
             body += ".round()"  # cuDNN may convolve inexactly; the true sums are integers
         return f"jax.numpy.moveaxis({body}, -1, 1)" if last else body
+
+
+def _upstream(job: Job, x: Any) -> list[Any]:
+    shape = [n + before + after for n, (before, after) in zip(job.shape, job.pads)]
+    if job.route != "gradient":
+        return []
+    return [eval(UPSTREAM, {"np": np, "x": x, "y": np.zeros([max(n, 0) for n in shape], bool)})]
 
 
 def _compiles_quickly(jax: Any) -> bool:

@@ -38,7 +38,7 @@ def opsets(newest: int) -> tuple[str, ...]:
 
 def feed_source(graph: Graph) -> str:
     """The feed dictionary as a script template over `graph.feeds`."""
-    return "dict(x=x" + "".join(f", {name}={{{name}}}" for name in graph.feeds) + ")"
+    return "dict(x=x" + "".join([f", {name}={{{name}}}" for name in graph.feeds]) + ")"
 
 
 def build(job: Job) -> Graph:
@@ -47,25 +47,34 @@ def build(job: Job) -> Graph:
     opset, axes_form = int(options["opset"]), options.get("axes", "absent")
     if job.mode == "wrap" and opset < 19:
         raise Unsupported("wrap came with opset 19")
-    fill = np.array(job.value, dtype_of(job.dtype))
-    axes = list(range(rank))
-    if axes_form != "absent" and opset >= 18:
-        # Backwards, since a kernel that assumes sorted axes is wrong.
-        axes = [axis for axis in axes[::-1] if job.pads[axis] != (0, 0)] or axes[-1:]
-    pads = [job.pads[axis][0] for axis in axes] + [job.pads[axis][1] for axis in axes]
+    pads, axes = _indices(job.pads, axes_form if opset >= 18 else "absent")
     inputs = {"pads": np.array(pads, np.int64)}
-    if job.mode == "constant" and (options.get("fill") != "omitted" or any(fill.tobytes())):
-        inputs["value"] = fill
-    if axes_form != "absent" and opset >= 18:
-        inputs["axes"] = np.array(axes, np.int64) - (rank if axes_form == "negative" else 0)
+    if job.mode == "constant":
+        fill = np.array(job.value, dtype_of(job.dtype))
+        if options.get("fill") != "omitted" or any(fill.tobytes()):
+            inputs["value"] = fill
+    if axes is not None:
+        inputs["axes"] = np.array(axes, np.int64)
     # Fusion and shape inference need to see the pads.
     fed = options.get("pads") == "input" and opset >= 11 and job.route == "pad"
     dynamic = options.get("shapes") == "dynamic" and job.route == "pad"
     model, text = _model(
         opset, job.dtype, (None,) * rank if dynamic else job.shape, job.mode, job.route, job.window,
-        tuple((name, a.shape, None if fed else a.tobytes()) for name, a in inputs.items()),
+        tuple([(name, a.shape, None if fed else a.tobytes()) for name, a in inputs.items()]),
     )  # fmt: skip
     return Graph(model, text, inputs if fed else {})
+
+
+@functools.lru_cache(maxsize=16)  # a geometry comes many times running
+def _indices(pads: tuple[tuple[int, int], ...], form: str) -> tuple[list[int], list[int] | None]:
+    """The `pads` and `axes` inputs."""
+    rank = len(pads)
+    axes = list(range(rank))
+    if form != "absent":
+        # Backwards, since a kernel that assumes sorted axes is wrong.
+        axes = [axis for axis in axes[::-1] if pads[axis] != (0, 0)] or axes[-1:]
+    flat = [pads[axis][side] for side in (0, 1) for axis in axes]
+    return flat, None if form == "absent" else [axis - rank * (form == "negative") for axis in axes]
 
 
 @functools.lru_cache(maxsize=1024)

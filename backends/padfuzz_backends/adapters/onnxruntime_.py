@@ -80,7 +80,8 @@ class Cpu(Adapter):
             save = f"options.optimized_model_filepath = {path!a}\n"
             self._create(self.session_source(onnx_graph.build(job).model, True, save))
             nodes = onnx.load(path).graph.node
-        return "not fused" if any(node.op_type == "Pad" for node in nodes) else "fused"
+        kept = any(node.op_type == "Pad" for node in nodes)
+        return "left a Pad unfused" if kept else "fused a Pad into the next operator"
 
     def session_source(self, model: bytes, optimise: bool, extra: str = "") -> str:
         # Without the arena, outputs come from malloc, where unwritten cells are poisoned.

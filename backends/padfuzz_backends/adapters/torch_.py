@@ -55,32 +55,39 @@ class Cpu(Adapter):
 
     def _spell(self, job: Job) -> Script:
         to = f".to({self.device})" if self.device else ""
-        bits = job.dtype in ML_DTYPES
-        load, back = f"t = torch.from_numpy(x){to}", ".cpu()" if to else ""
-        array = ".numpy()"
-        if job.dtype == "bfloat16" and torch_history.installed() < (2, 3):  # no uint16 yet
-            load = f"t = torch.from_numpy(x.view(np.int16)).view(torch.bfloat16){to}"
-            array = ".view(torch.int16).numpy().view(np.uint16)"
-        elif bits:
-            load = f"t = torch.from_numpy(x).view(torch.{job.dtype}){to}"
-            array = f".view(torch.{bits_dtype(job.dtype)}).numpy()"
-        if job.route == "gradient":
-            load += ".requires_grad_()"
-        if job.route in ("gradient", "conv"):
-            back = ".detach()" + back
+        load, finish, expose = _surroundings(job.dtype, job.route, to, self.device_type)
         call, args = _conv(job, to) if job.route == "conv" else _pad(job)
-        if to:
-            call += (
-                f"\nassert out.device.type == {self.device_type!r}, 'the result left the device'"
-            )
-        call += f"\ny = out{back}{array}"
-        if job.route == "gradient":
-            call += f"\nout.backward(torch.from_numpy(np.array({UPSTREAM})){to})"
-            call += f"\ngrad = t.grad{back}.numpy()"
-        expose = ""
-        if torch_history.installed() >= (2, 1):
-            expose = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN"
-        return Script(self.imports, call, args, load, bits=bits, expose=expose)
+        bits = job.dtype in ML_DTYPES
+        return Script(self.imports, call + finish, args, load, bits=bits, expose=expose)
+
+
+@functools.lru_cache(maxsize=None)
+def _surroundings(dtype: str, route: str, to: str, device_type: str) -> tuple[str, str, str]:
+    """The source that makes `t` of `x`, that makes `y` of `out`, and that exposes memory."""
+    load, back = f"t = torch.from_numpy(x){to}", ".cpu()" if to else ""
+    array = ".numpy()"
+    if dtype == "bfloat16" and torch_history.installed() < (2, 3):  # no uint16 yet
+        load = f"t = torch.from_numpy(x.view(np.int16)).view(torch.bfloat16){to}"
+        array = ".view(torch.int16).numpy().view(np.uint16)"
+    elif dtype in ML_DTYPES:
+        load = f"t = torch.from_numpy(x).view(torch.{dtype}){to}"
+        array = f".view(torch.{bits_dtype(dtype)}).numpy()"
+    if route == "gradient":
+        load += ".requires_grad_()"
+    if route in ("gradient", "conv"):
+        back = ".detach()" + back
+    finish = f"\ny = out{back}{array}"
+    if to:
+        finish = (
+            f"\nassert out.device.type == {device_type!r}, 'the result left the device'{finish}"
+        )
+    if route == "gradient":
+        finish += f"\nout.backward(torch.from_numpy(np.array({UPSTREAM})){to})"
+        finish += f"\ngrad = t.grad{back}.numpy()"
+    expose = ""
+    if torch_history.installed() >= (2, 1):
+        expose = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN"
+    return load, finish, expose
 
 
 def _pad(job: Job) -> tuple[str, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -37,14 +38,18 @@ CONTRACT = Contract(
 
 def pad_tuple(job: Job) -> tuple[int, ...]:
     """The `pad` argument: last axis first, over as few or as many axes as torch takes."""
-    rank = len(job.shape)
-    span = rank - next((axis for axis, pair in enumerate(job.pads) if pair != (0, 0)), rank - 1)
-    most = job.options.get("span") == "most"
-    if job.mode == "constant":
+    return _pad_tuple(job.pads, job.mode == "constant", job.options.get("span") == "most")
+
+
+@functools.lru_cache(maxsize=16)  # a geometry comes many times running
+def _pad_tuple(pads: tuple[tuple[int, int], ...], constant: bool, most: bool) -> tuple[int, ...]:
+    rank = len(pads)
+    span = rank - next((axis for axis, pair in enumerate(pads) if pair != (0, 0)), rank - 1)
+    if constant:
         span = rank if most else min(span, rank)
     else:
         span = min(rank - 1, 3) if most else max(span, rank - 2)
-    return tuple(side for pair in job.pads[::-1][:span] for side in pair)
+    return sum(pads[::-1][:span], ())
 
 
 def fill_value(job: Job) -> Any:
