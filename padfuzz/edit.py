@@ -38,6 +38,12 @@ def without_axis(case: Case, index: int) -> Case:
     return smaller
 
 
+def without_pads(case: Case) -> Case:
+    """The operator alone, on what the pad would have given it."""
+    alone = with_option(case, "padding", None)._but(mode="constant")
+    return with_axes(alone, [(n, 0, 0) for n in case.padded_shape])
+
+
 def plain_value(case: Case) -> values.Scalar:
     fills = case.mode == "constant" and not case.window
     return values.plain_fill(case.dtype) if fills else values.zero(case.dtype)

@@ -38,6 +38,7 @@ class Lane:
         self._stream = Stream(runner.contract, setup.seed, setup.position)
         self._cases = iter(self._stream)
         self._waiting: list[Case] = []
+        self._batch = _BATCH[runner.contract.pace]
         self._calm = 0  # batches since the last investigation
         self._last_looks = 20
         self._dearest = 0.0  # seconds of the longest investigation
@@ -55,7 +56,7 @@ class Lane:
                     if shard.seconds and time.monotonic() >= until:
                         break
                     continue
-                left = max(_BATCH[self.runner.contract.pace], self.runner.contract.together)
+                left = self._batch
                 if shard.cases is not None:
                     left = min(left, shard.cases - done.tally.attempted)
                 if not left or time.monotonic() >= until:
@@ -136,6 +137,8 @@ class Lane:
         trials = self.runner.some(cases, together=True)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
+        # By doubling, so that a short run has results before its time is up.
+        self._batch = max(self._batch, min(2 * self._batch, self.runner.contract.together))
         geometry = None
         for trial in map(self._retried, trials):
             case, ending = trial.case, trial.outcome.ending

@@ -90,8 +90,10 @@ class Steering:
 
     def worth(self, mode: str, edge: str) -> float:
         """The share of such cases to run: a sort that is nearly always refused shows little."""
-        answers = self._answers[mode, edge] or 1
-        return min(1, max(0.05, 200 / answers, 1 - self._refusals[mode, edge] / answers))
+        answers, enough = self._answers[mode, edge], 20 if self._choosy else 200
+        if answers <= enough:
+            return 1
+        return max(0.04, 0.2 * enough / answers, 1 - self._refusals[mode, edge] / answers)
 
     def novelty(self, case: Case) -> float:
         """Higher for a case that would try more that is untried, and is likely to give an output.
@@ -100,7 +102,7 @@ class Steering:
         """
         odds = min((1 + self._answered[key]) / (1 + self._asked[key]) for key in _features(case))
         untried = sum(weight / (1 + self.tried[key]) for key, weight in _aspects(case))
-        return untried * max(odds, 0.2)
+        return untried * max(odds, 0.2) * self.worth(case.mode, cell(case)[3])
 
     def choose(self, case: Case) -> None:
         self._choosy = True

@@ -15,6 +15,7 @@ from .geometry import Geometry
 # Per thousand cases. On a fast backend the other routes cost ten to a hundred plain pads each.
 _ROUTE_SHARES = {"pad": 900, "gradient": 60, "module": 20, "shape-inference": 30, "conv": 15}
 _SLOW_SHARES = {"pad": 50, "gradient": 20, "conv": 25}
+_TOGETHER_SHARES = {"pad": 70, "gradient": 8, "conv": 20}  # there a gradient costs three pads
 _CONV_OPTIONS = ("padding", "format")
 # Vector kernels and blocked layouts start at 4, 8 or 16 channels, and have tails and second blocks.
 _CHANNELS = (1, 1, 2, 2, 3, 3, 4, 5, 8, 8, 8, 16, 16, 16, 17, 32)
@@ -40,6 +41,7 @@ class Dresser:
         self.contract, self._steering, self._rng = contract, steering, rng
         self._fast = contract.pace == "fast"
         shares = _ROUTE_SHARES if self._fast else _SLOW_SHARES
+        shares = _TOGETHER_SHARES if contract.together > 1 else shares
         self._routes = [route for route in contract.routes for _ in range(shares.get(route, 5))]
         self._dtypes = {
             mode: [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(mode, ())]
@@ -53,7 +55,7 @@ class Dresser:
         """Begin a case. Its rivals share a route and a price, or novelty would favour the dear."""
         if self.contract.cheap:
             self._begun += 1
-            share = 0.94 if self.contract.together > 1 else 0.75  # about half of the time each
+            share = 0.965 if self.contract.together > 1 else 0.75  # about half of the time each
             self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < share
         return self._pick(self._routes)
 
@@ -90,6 +92,11 @@ class Dresser:
             shape=shape, pads=pads, mode=mode, dtype=dtype, value=value, data=content,
             layout=layout, route=route, options=self._options(route, self._respell),
         )  # fmt: skip
+
+    def priced(self, case: Case) -> Case:
+        """A case from elsewhere, in the cheap spelling if the last one begun was."""
+        cheap = self.contract.cheap if self._thrifty else {}
+        return case._but(options=tuple(sorted({**dict(case.options), **cheap}.items())))
 
     def _pick(self, choices: Sequence[str]) -> str:
         """What has always been declined still gets the odd try."""

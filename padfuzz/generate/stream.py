@@ -119,7 +119,7 @@ class Stream:
         if outside(case, self._contract) or self._too_long((case.shape, case.pads), case.mode):
             return
         if extent(case) <= _MUTATION_ROOM:
-            yield case
+            yield self._dresser.priced(case)
 
     def _mutated(self, case: Case, stretch: bool) -> Case:
         if not case.shape:

@@ -76,8 +76,7 @@ class Inquiry:
             self.trial, self._symptom = shown, symptom(shown)
 
     def settle(self) -> None:
-        """A diagnosis says which cases are the same fault, and a smaller case may overturn it."""
-        self.diagnose()
+        """Shrink a diagnosed case, and again if the smaller case overturns the diagnosis."""
         # Each step of a crash costs a worker, and another operator's minimal case may spare most.
         for cause in self._causes:
             case = self.trial.case

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from .. import edit
 from ..case import Case, operator_alone
 from .cause import Cause, is_slip, symptom, wording
 from .inquiry import Inquiry
@@ -33,10 +34,31 @@ def kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
     return both[0] if compound else None
 
 
+def operator_kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
+    """The known slip of the same operator, if a few runs show that shrinking would end there."""
+    case = inquiry.trial.case
+    if inquiry.cheap or inquiry.models or not (case.window and is_slip(inquiry.trial)):
+        return None
+    plain = case._but(data="ramp", value=edit.plain_value(case))
+    cause = next((cause for cause in causes if _same_operator(plain, cause)), None)
+    if cause is None:
+        return None
+    ways_out = (
+        edit.with_route(plain, "pad"),
+        edit.without_pads(plain),
+        edit.with_axes(plain, [(n, max(b, 0), max(a, 0)) for n, b, a in edit.axes_of(plain)]),
+    )
+    others = [other for other in ways_out if other != plain and not other.flaw()]
+    same, *simpler = inquiry.runner.trials([plain, *others])
+    return cause if is_slip(same) and not any(trial.kind for trial in simpler) else None
+
+
 def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool) -> bool:
     trial, theirs = inquiry.trial, traits(cause.case)
     same_mode = trial.case.mode in cause.modes
     alike = symptom(trial) == cause.symptom
+    if is_slip(trial) and not inquiry.models and _same_operator(trial.case, cause):
+        return True
     if inquiry.flaky or cause.flaky:
         return inquiry.flaky and cause.flaky and (alike or same_mode)
     if inquiry.models:
@@ -60,13 +82,6 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
             return True
     if not (same_mode and is_slip(trial) and cause.slip):
         return False
-    if (
-        trial.case.window
-        and not inquiry.models
-        and _operation(trial.case) == _operation(cause.case)
-    ):
-        # An operator switches algorithm on sizes that no trigger describes.
-        return True
     if cause.outline.holds(trial.case):
         # Code that is wrong on ordinary cases owes us no tidy behaviour on the open ones.
         return needs <= theirs | OPEN_TRAITS | ({"empty"} if "invalid" in needs else set())
@@ -75,6 +90,13 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
 
 def _call(case: Case) -> tuple[object, ...]:
     return case.shape, case.pads, case.mode, case.route, case.window
+
+
+def _same_operator(case: Case, cause: Cause) -> bool:
+    """An operator picks its algorithm by sizes that no trigger describes, and one that reads stray
+    memory is right whenever that memory happens to hold zeros."""
+    same = case.window and _operation(case) == _operation(cause.case)
+    return bool(same) and cause.slip and case.mode in cause.modes
 
 
 def _operation(case: Case) -> tuple[object, ...]:

@@ -118,9 +118,8 @@ def _leaps(case: Case) -> Iterator[Case]:
 def _plainer(case: Case) -> Iterator[Case]:
     yield _plain(case)
     yield edit.with_route(case, "pad")
-    if case.window:  # the operator alone, on what the pad would have given it
-        alone = edit.with_option(case, "padding", None)._but(mode="constant")
-        yield with_axes(alone, [(n, 0, 0) for n in case.padded_shape])
+    if case.window:
+        yield edit.without_pads(case)
         yield case._but(window=(1,) * len(case.window))
     yield case._but(options=())
     yield from (edit.with_option(case, name, None) for name, _ in case.options)

@@ -19,7 +19,7 @@ from ..run.worker import Source
 from .cause import Cause, is_slip, symptom, wording
 from .confirm import confirm, verify
 from .inquiry import Inquiry, Survey
-from .kinship import kin
+from .kinship import kin, operator_kin
 from .order import order, traits
 from .trigger import Trigger
 
@@ -74,10 +74,11 @@ class Triage:
         with self._hasty(reserve=lead.kind is Kind.HANG), contextlib.suppress(OutOfTime):
             inquiry.repeat()
             if inquiry.repeats[0] > 1 or not inquiry.flaky:
+                inquiry.diagnose(move=shrink)
+                if shrink and (cause := operator_kin(inquiry, eligible)):
+                    return self._absorb(cause, inquiry), None
                 if shrink:
                     inquiry.settle()
-                else:
-                    inquiry.diagnose(move=False)
         trial = inquiry.trial
         if shrink:
             self.leads += inquiry.met[:20]

@@ -20,7 +20,7 @@ _QUICK = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
-_TOGETHER = 32  # most of what is left is paid once for each program, however many pads it holds
+_TOGETHER = 64  # most of what is left is paid once for each program, however many pads it holds
 
 
 class Cpu(Adapter):
@@ -78,8 +78,8 @@ class Cpu(Adapter):
                     body, args = self._function(jobs[at])
                     source = f"lambda x: {body}".format(**{name: name for name in args})
                     f = eval(source, {"jax": jax, "np": np, **args})
-                    grad = jax.vjp(f, x)[1](*upstream)[0] if upstream else None
-                    outputs[at] = {"y": f(x), "grad": grad}
+                    y, backward = jax.vjp(f, x) if upstream else (f(x), None)
+                    outputs[at] = {"y": y, "grad": backward and backward(*upstream)[0]}
             return outputs
 
         # All data is passed in, since XLA would fold constants and compile no kernel for them.
