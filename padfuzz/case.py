@@ -106,7 +106,7 @@ class Case:
         return isinstance(other, Case) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(self.__dict__["_key"] or self._identity)
 
     @property
     def padded_shape(self) -> tuple[int, ...]:

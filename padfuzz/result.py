@@ -43,16 +43,19 @@ class Tally:
 
     def count(self, trial: Trial) -> None:
         ending = trial.outcome.ending
-        if ending is Ending.UNSUPPORTED:
+        if ending is Ending.OK:
+            self.compared += 1
+        elif ending is Ending.REFUSED:
+            self.refused += 1
+        elif ending is Ending.UNSUPPORTED:
             self.unsupported += 1
             return
-        if ending is Ending.ERROR:
+        elif ending is Ending.ERROR:
             self.errors += 1
             self.first_error = self.first_error or trial.outcome.message
             return
-        self.compared += ending is Ending.OK
-        self.refused += ending is Ending.REFUSED
-        self.fatal += ending in (Ending.CRASH, Ending.HANG)
+        else:
+            self.fatal += 1
         route, mode, _, edge = place = cell(trial.case)
         self.coverage["/".join(place)] += 1
         if trial.outcome.tag:

@@ -1,5 +1,8 @@
 """The oracle and the judge, against answers worked out on paper."""
 
+import enum
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -110,3 +113,15 @@ def test_the_gradient_must_follow_the_reading_that_the_output_took():
 def test_when_a_refusal_is_a_fault(pads, binds, kind):
     contract = Contract("a test", binding=[Binding("crop", ["wrap"], "its docs")] * binds)
     assert judge(Case([3], [pads], "wrap"), Outcome(Ending.REFUSED), contract).kind is kind
+
+
+def test_cases_are_equal_only_if_they_are_the_same_call():
+    def case(mode="constant", pad=-1, value=0.0):
+        return Case([3], [(pad, 0)], mode, value=value)
+
+    class Mode(enum.StrEnum):
+        CONSTANT = "constant"
+
+    assert len({case(), case(Mode.CONSTANT), case(np.str_("constant")), case(value=0)}) == 1
+    assert case(value=math.nan) == case(value=-math.nan)
+    assert len({hash(case()), hash(case(pad=-2)), hash(case(value=-0.0))}) == 3

@@ -122,17 +122,7 @@ class Lane:
         drawn = self._waiting + list(
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )
-        costly = [cause for cause in triage.causes if cause.costly and not cause.flaky]
-        shunned = {_sort(lead.case) for lead in triage.leads if lead.kind in FATAL}
-        cases = [
-            case
-            for turn, case in enumerate(drawn[:count], self._calm)
-            # A wrong answer is cheap enough to sample, in case another fault lies under it.
-            if not any(
-                c.covers(case) if c.fatal else turn % 6 and c.trigger.holds(case) for c in costly
-            )
-            and not (shunned and _sort(case) in shunned)
-        ]
+        cases = self._affordable(drawn[:count])
         done.tally.skipped += len(drawn[:count]) - len(cases)
         trials = self.runner.some(cases, together=True)
         self._waiting = cases[len(trials) :] + drawn[count:]
@@ -151,6 +141,21 @@ class Lane:
                     done.geometry_keys.append(hash(repr(geometry)))
             if trial.kind:
                 triage.note(trial)
+
+    def _affordable(self, cases: list[Case]) -> list[Case]:
+        """Leave out the cases that would only pay for a costly fault again."""
+        costly = [cause for cause in self._triage.causes if cause.costly and not cause.flaky]
+        shunned = {_sort(lead.case) for lead in self._triage.leads if lead.kind in FATAL}
+        for cause in costly:
+            cases = [
+                case
+                for turn, case in enumerate(cases, self._calm)
+                # A wrong answer is cheap enough to sample, in case another fault lies under it.
+                if not (
+                    cause.covers(case) if cause.fatal else turn % 6 and cause.trigger.holds(case)
+                )
+            ]
+        return [case for case in cases if _sort(case) not in shunned] if shunned else cases
 
     def _retried(self, trial: Trial) -> Trial:
         """A busy machine or a cold compiler can stall one run, so a hang must repeat."""

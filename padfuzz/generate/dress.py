@@ -30,6 +30,12 @@ def _fills(dtype: str) -> tuple[values.Scalar, ...]:
     return (*[values.plain_fill(dtype)] * 3, *usual)
 
 
+@functools.cache
+def _shuffles(dtype: str) -> list[values.Data]:
+    rng, specials = random.Random(dtype), values.specials(dtype)
+    return [tuple(rng.sample(specials, len(specials))) for _ in range(200)]
+
+
 def _uniform(geometry: Geometry, pad: int) -> Geometry:
     """One pad on every side, so that a fault in the order of pads cannot hide another."""
     shape = tuple(max(n % 20, pad + 1) for n in geometry[0][-4:])
@@ -79,8 +85,7 @@ class Dresser:
             roll = max(roll, 0.15)  # distinct data shows which reading the output took
         content: values.Data = "ramp"
         if roll < 0.15:
-            specials = values.specials(dtype)
-            content = tuple(rng.sample(specials, len(specials)))
+            content = rng.choice(_shuffles(dtype))
         elif roll < 0.27:
             content = "negative"
         if mode == "constant":

@@ -88,7 +88,7 @@ class Stream:
                     if case := dresser.dress_fitted(fitted, mode, dresser.route(), edge):
                         steering.tried[case.route, case.mode, case.dtype, edge] += 1
                         yield case
-            if self.parents and rng.random() < 0.3:
+            if rng.random() < min(0.3, 0.03 * len(self.parents)):  # a few parents soon run dry
                 yield from self._offspring()
 
     def _chosen(self) -> Iterator[Case]:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from ..case import Case
+from ..case import Case, operator_alone
+from ..edit import without_pads
 from ..judge import FATAL, Kind, Trial
 from .models import BY_TEXT, Fit
 from .trigger import Trigger
@@ -62,7 +63,10 @@ class Cause:
 
     def covers(self, case: Case) -> bool:
         """Whether this fault is expected to strike `case`."""
-        return (self.outline if self.costly else self.trigger).holds(case)
+        trigger = self.outline if self.costly else self.trigger
+        # An operator's own fault strikes on whatever a Pad before it gives.
+        fed = case.window and case.route != "conv" and operator_alone(self.case)
+        return trigger.holds(case) or bool(fed and trigger.holds(without_pads(case)))
 
     def explains(self, trial: Trial) -> bool:
         case, seen = trial.case, symptom(trial)

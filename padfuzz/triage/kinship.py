@@ -67,11 +67,13 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
         if shared:
             return same_mode or adjacent
     # A narrow corner of a fault without a name may happen to fit a model, so these rules go on.
-    if alike and not cause.models:
-        # The same call in a plainer dtype or spelling is theirs.
+    # The same call in a plainer dtype or spelling is theirs. A slip may look different there: a
+    # copy of an unwritten bool is just True.
+    if (alike or (is_slip(trial) and cause.slip and not inquiry.models)) and not cause.models:
         twins = [cause.case, *(case for case, owner in inquiry.blocked.items() if owner is cause)]
         if _call(trial.case) in map(_call, twins) and not (needs - theirs) & _CONTENT:
             return True
+    if alike and not cause.models:
         if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
         if adjacent and needs <= theirs:

@@ -27,6 +27,7 @@ def slide(padded, route, window):
 
 
 class Sound(Adapter):
+    file = __file__
     contract = Contract(
         "the tests",
         dtypes=("float32", "int64"),
@@ -42,7 +43,9 @@ class Sound(Adapter):
         return About("1.0")
 
     def script(self, job):
-        imports = f"import runpy\nlibrary = runpy.run_path({__file__!a})[{type(self).__name__!r}]()"
+        imports = (
+            f"import runpy\nlibrary = runpy.run_path({self.file!a})[{type(self).__name__!r}]()"
+        )
         fields = ("pads", "mode", "value", "route", "window")
         args = {**{name: getattr(job, name) for name in fields}, "options": dict(job.options)}
         call = "y = library.run(x, {pads}, {mode}, {value}, {route}, {window}, {options})"

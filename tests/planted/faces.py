@@ -1,0 +1,43 @@
+"""Faults that look different from one case to the next."""
+
+import os
+import runpy
+from dataclasses import replace
+
+import numpy as np
+
+routes = runpy.run_path(os.path.join(os.path.dirname(__file__), "routes.py"))
+
+
+def unwritten_bools_read_as_true(x, pads, mode, value):
+    """As in torch, where a copy turns any byte into 0 or 1."""
+    y = routes["gather"](x, pads, mode, value)
+    if mode == "wrap" and y.size and x.ndim and pads[-1][1] > x.shape[-1]:
+        stray = np.empty(1, x.dtype)
+        if x.dtype != bool:
+            y[..., -1] = stray[0]
+        elif y.size > 100:
+            y[..., -1] = not y[..., -1].any()
+    return y
+
+
+class ConvReadsStrayMemory(routes["Sound"]):
+    """As in XLA, where it takes a crop, and shows only at some sizes."""
+
+    file = __file__
+    contract = replace(routes["Sound"].contract, pace="medium")
+
+    def run(self, x, pads, mode, value, route, window, options):
+        y = super().run(x, pads, mode, value, route, window, options)
+        if route == "conv" and pads[-1][0] < 0 and x.shape[1] in (2, 5):
+            y[..., -1] = 0.3
+        return y
+
+
+class PoolAbortsOnFourChannels(routes["Sound"]):
+    file = __file__
+
+    def run(self, x, pads, mode, value, route, window, options):
+        if route == "pad-maxpool" and x.shape[1] + sum(pads[1]) >= 4:
+            os.abort()
+        return super().run(x, pads, mode, value, route, window, options)

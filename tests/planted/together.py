@@ -1,0 +1,48 @@
+"""Stand-in compilers that run several cases in one call, with faults planted in that call."""
+
+import os
+import runpy
+from dataclasses import replace
+
+Sound = runpy.run_path(os.path.join(os.path.dirname(__file__), "routes.py"))["Sound"]
+BAD = ((1, 2),)
+
+
+class Joint(Sound):
+    file = __file__
+    contract = replace(Sound.contract, pace="medium", together=16)
+
+    def together(self, jobs, inputs):
+        return {
+            at: {"y": self.run(x, job.pads, job.mode, job.value, job.route, job.window, {})}
+            for at, (job, x) in enumerate(zip(jobs, inputs))
+        }
+
+
+class Crashes(Joint):
+    def run(self, x, pads, *rest):
+        return os.abort() if pads == BAD else super().run(x, pads, *rest)
+
+
+class CrashesOnlyTogether(Joint):
+    def together(self, jobs, inputs):
+        os.abort()
+
+
+class RaisesOnlyTogether(Joint):
+    def together(self, jobs, inputs):
+        raise MemoryError
+
+
+class WrongOnlyTogether(Joint):
+    def together(self, jobs, inputs):
+        outputs = super().together(jobs, inputs)
+        outputs[1]["y"][0] = 5
+        return outputs
+
+
+class ModifiesItsInput(Joint):
+    def run(self, x, pads, *rest):
+        y = super().run(x, pads, *rest)
+        x[0] += pads == BAD
+        return y

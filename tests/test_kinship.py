@@ -1,0 +1,51 @@
+"""One cause stays one finding, whichever of its faces the search meets later."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from padfuzz import Case
+from padfuzz.run import spec
+from padfuzz.run.runner import Runner
+from padfuzz.triage.triage import Triage
+
+FACES = Path(__file__).with_name("planted") / "faces.py"
+LEAD = [(0, 0), (0, 0)]
+
+
+def investigate(triage, case):
+    """The id of the case's cause, and whether it made a new finding."""
+    trial = triage.runner.trial(case)
+    assert trial.kind
+    name, finding = triage.investigate(trial)
+    return name, finding is not None
+
+
+def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
+    with Runner(spec.parse(f"{FACES}:unwritten_bools_read_as_true"), timeout=60) as runner:
+        triage = Triage(runner)
+        name, _ = investigate(triage, Case([2], [(0, 3)], "wrap"))
+        bools = Case([40], [(0, 90)], "wrap", "bool")
+        assert investigate(triage, bools) == (name, False)
+
+
+def test_an_operators_crash_is_expected_behind_any_pad():
+    pool = {"route": "pad-maxpool", "window": [2]}
+    with Runner(spec.parse(f"{FACES}:PoolAbortsOnFourChannels"), timeout=60) as runner:
+        triage = Triage(runner)
+        investigate(triage, Case([1, 4, 2], [*LEAD, (0, 0)], **pool))
+    (cause,) = triage.causes
+    assert cause.covers(Case([1, 3, 1], [(0, 0), (0, 1), (0, 1)], **pool))
+    assert not cause.covers(Case([1, 2, 1], [(0, 0), (0, 1), (0, 1)], **pool))
+
+
+def test_stray_memory_in_a_convolution_is_one_finding_even_when_it_comes_and_goes():
+    def conv(channels):
+        return Case([1, channels, 3], [*LEAD, (-1, 1)], route="conv", window=[1])
+
+    with Runner(spec.parse(f"{FACES}:ConvReadsStrayMemory"), timeout=60) as runner:
+        triage = Triage(runner)
+        name, _ = investigate(triage, conv(2))
+        assert investigate(triage, conv(5)) == (name, False)
+        # It failed once and passes now, as when the stray memory holds zeros.
+        lucky = replace(runner.trial(conv(2)), case=conv(7))
+        assert triage.investigate(lucky) == (name, None)

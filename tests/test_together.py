@@ -1,0 +1,51 @@
+"""Running many cases in one call is only faster: it blames the same cases for the same things."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+
+from padfuzz import Case
+from padfuzz.generate.stream import Stream
+from padfuzz.judge import Kind
+from padfuzz.run import spec
+from padfuzz.run.runner import Runner
+from padfuzz_backends.adapter import TOGETHER
+from tests.needs import needs
+
+PLANTED = Path(__file__).with_name("planted") / "together.py"
+CASES = [Case([3], [[1, 1]]), Case([3], [[1, 2]]), Case([3], [[2, 2]])]
+LOST = "crashed or hung when run together, but not one by one"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Joint", [(None, TOGETHER)] * 3),
+        ("Crashes", [(None, ""), (Kind.CRASH, "")]),
+        ("CrashesOnlyTogether", [(None, LOST)] * 3),
+        ("RaisesOnlyTogether", [(None, "")] * 3),
+        ("WrongOnlyTogether", [(None, TOGETHER), (Kind.WRONG_VALUES, TOGETHER), (None, TOGETHER)]),
+        ("ModifiesItsInput", [(None, TOGETHER), (Kind.INPUT_MODIFIED, ""), (None, TOGETHER)]),
+    ],
+)
+def test_a_fault_in_the_joint_call_is_neither_lost_nor_misplaced(name, expected):
+    with Runner(spec.parse(f"{PLANTED}:{name}"), timeout=60) as runner:
+        trials = runner.some(CASES, together=True)
+    assert [(trial.kind, trial.outcome.tag) for trial in trials] == expected
+
+
+def test_jax_gives_together_what_it_gives_alone():
+    needs("jax")
+    cheap = {"options": {"optimiser": "off"}}
+    gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", route="gradient", **cheap)
+    conv = Case([1, 2, 4], [(0, 0), (0, 0), (1, 2)], route="conv", window=[3], **cheap)
+    refused, optimised = Case([3], [(-1, 0)], "wrap", **cheap), Case([3], [(1, 0)], "wrap")
+    with Runner(spec.parse("jax"), timeout=120) as runner:
+        drawn = (case for case in Stream(runner.contract, "0") if not case.window)
+        cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
+        joint, alone = runner.some(cases, together=True), runner.trials(cases)
+    assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]
+    assert [trial.case for trial in joint + alone if trial.kind] == []
+    assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]
+    assert joint[0].outcome.grad == alone[0].outcome.grad is not None
