@@ -32,6 +32,14 @@ def test_it_reaches_the_minimum(fails, shape, pads):
     assert (smallest.dtype, smallest.data, smallest.layout) == ("float32", "ramp", "contiguous")
 
 
+def test_a_crop_moves_to_the_axis_that_a_pad_only_kept_in_the_call():
+    def fails(case):
+        return len(case.shape) == 3 and any(case.pads[0]) and 0 in case.padded_shape
+
+    smallest = Minimiser(Case([2, 1, 2], [(1, 1), (0, 0), (-1, -1)]), fails).run()
+    assert (smallest.shape, smallest.pads) == ((1, 1, 1), ((0, -1), (0, 0), (0, 0)))
+
+
 @settings(max_examples=40)
 @given(cases())
 def test_it_only_descends_and_never_makes_an_ordinary_case_open(case):

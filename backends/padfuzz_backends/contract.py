@@ -66,8 +66,8 @@ class Contract:
     # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
     pace: str = "fast"
     timeout: float = 5.0
-    # How many cases a search may offer to `Adapter.together` at once.
-    together: int = 1
+    batch: int = 0  # how many cases a search may send at once, where that is more than usual
+    together: bool = False  # a search offers each batch to `Adapter.together`
 
     def to_wire(self) -> dict[str, Any]:
         return asdict(self)

@@ -128,7 +128,7 @@ class Lane:
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
         # By doubling, so that a short run has results before its time is up.
-        self._batch = max(self._batch, min(2 * self._batch, self.runner.contract.together))
+        self._batch = max(self._batch, min(2 * self._batch, self.runner.contract.batch))
         geometry = None
         for trial in map(self._retried, trials):
             case, ending = trial.case, trial.outcome.ending

@@ -47,7 +47,7 @@ class Dresser:
         self.contract, self._steering, self._rng = contract, steering, rng
         self._fast = contract.pace == "fast"
         shares = _ROUTE_SHARES if self._fast else _SLOW_SHARES
-        shares = _TOGETHER_SHARES if contract.together > 1 else shares
+        shares = _TOGETHER_SHARES if contract.together else shares
         self._routes = [route for route in contract.routes for _ in range(shares.get(route, 5))]
         self._dtypes = {
             mode: [dtype for dtype in contract.dtypes if dtype not in contract.gaps.get(mode, ())]
@@ -61,7 +61,7 @@ class Dresser:
         """Begin a case. Its rivals share a route and a price, or novelty would favour the dear."""
         if self.contract.cheap:
             self._begun += 1
-            share = 0.965 if self.contract.together > 1 else 0.75  # about half of the time each
+            share = 0.965 if self.contract.together else 0.75  # about half of the time each
             self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < share
         return self._pick(self._routes)
 

@@ -56,7 +56,7 @@ class Stream:
         drawn = draw(COMMON, seed, _DRAWN)
         # There is only one geometry of rank 0, so a draw is too likely to miss it.
         mixed = [((), ()), *drawn, *self._grid[start : start + _GRID_PER_ROUND]]
-        if self.position > 1 and (self._contract.pace == "fast" or self._contract.together > 1):
+        if self.position > 1 and (self._contract.pace == "fast" or self._contract.together):
             mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
         large = draw(LARGE, seed, 12)

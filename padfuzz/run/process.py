@@ -121,7 +121,8 @@ class Child:
             while chunk := _read(stream):
                 self._chunks.put(chunk)
                 if self.expecting > 20 and len(chunk) < _PIPE_BYTES // 8:
-                    time.sleep(0.002)  # waking for every reply costs more than the case itself
+                    # Waking for every reply costs more than the case itself.
+                    time.sleep(min(0.006, self.expecting * 30e-6))
         self._chunks.put(b"")
 
     def _keep_log(self) -> None:

@@ -88,7 +88,7 @@ class Runner:
 
         With `together`, a backend that can do so runs many of them in one call.
         """
-        trials = self._batch(cases, together and self.contract.together > 1)
+        trials = self._batch(cases, together and self.contract.together)
         bad = next(
             (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
         )
@@ -113,7 +113,7 @@ class Runner:
     def _batch(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
         self._check()
         contract = self.contract
-        cases = cases[: contract.together if together else _BATCH[contract.pace]]
+        cases = cases[: max(_BATCH[contract.pace], contract.batch)]
         lacks = [outside(case, contract) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = [flat_input(case) for case in inside]

@@ -185,6 +185,9 @@ def _rearranged(case: Case) -> Iterator[Case]:
             ((n, *second), (m, *first)),
             ((1, *first), (n * m, *second)),
             ((n * m, *first), (1, *second)),
+            # One pad may be needed only to make the call reach its axis, where the other can go.
+            (axes[j], (1, 0, 0)),
+            ((1, 0, 0), axes[i]),
         ):
             swapped = [new_i if at == i else new_j if at == j else a for at, a in enumerate(axes)]
             yield with_axes(case, [(size, b, a) for size, b, a in swapped])

@@ -10,7 +10,7 @@ BAD = ((1, 2),)
 
 class Joint(Sound):
     file = __file__
-    contract = replace(Sound.contract, pace="medium", together=16)
+    contract = replace(Sound.contract, pace="medium", together=True)
 
     def together(self, jobs, inputs):
         return {

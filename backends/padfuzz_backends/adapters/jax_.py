@@ -20,7 +20,7 @@ _QUICK = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
-_TOGETHER = 64  # most of what is left is paid once for each program, however many pads it holds
+_BATCH = 64  # most of what is left is paid once for each program, however many pads it holds
 
 
 class Cpu(Adapter):
@@ -51,8 +51,9 @@ class Cpu(Adapter):
         device = jax.devices()[0]
         if self.platform == "cpu" and _compiles_quickly(jax):
             options = {**self.contract.options, "optimiser": ("on", "off")}
+            cheap = {"optimiser": "off"}
             self.contract = replace(
-                self.contract, options=options, cheap={"optimiser": "off"}, together=_TOGETHER
+                self.contract, options=options, cheap=cheap, batch=_BATCH, together=True
             )
         name = "cpu" if self.platform == "cpu" else f"cuda ({device.device_kind})"
         return About(jax.__version__, name, "jax", "jax")

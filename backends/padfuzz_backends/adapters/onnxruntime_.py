@@ -28,6 +28,7 @@ class Cpu(Adapter):
         routes=("pad", *onnx_graph.OPERATORS),
         binding=onnx_graph.CROPS,
         timeout=10,
+        batch=1000,
     )
 
     def __init__(self) -> None:
@@ -117,7 +118,9 @@ class Cpu(Adapter):
 class Device(Cpu):
     """A provider other than the CPU's, which would otherwise take over in silence."""
 
-    contract = replace(Cpu.contract, routes=("pad", "pad-maxpool"), pace="medium", timeout=30)
+    contract = replace(
+        Cpu.contract, routes=("pad", "pad-maxpool"), pace="medium", timeout=30, batch=0
+    )
 
     def open(self) -> About:
         import onnxruntime as ort

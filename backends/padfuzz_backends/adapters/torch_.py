@@ -19,7 +19,7 @@ from .torch_spelling import CONTRACT, MODE_NAMES, MODULE_NAMES, conv_padding, fi
 
 
 class Cpu(Adapter):
-    contract = CONTRACT
+    contract = replace(CONTRACT, batch=1000)
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
