@@ -34,7 +34,8 @@ def test_it_reaches_the_minimum(fails, shape, pads):
 
 def test_a_crop_moves_to_the_axis_that_a_pad_only_kept_in_the_call():
     def fails(case):
-        return len(case.shape) == 3 and any(case.pads[0]) and 0 in case.padded_shape
+        emptied = 0 in case.padded_shape and 0 not in case.shape
+        return len(case.shape) == 3 and any(case.pads[0]) and emptied
 
     smallest = Minimiser(Case([2, 1, 2], [(1, 1), (0, 0), (-1, -1)]), fails).run()
     assert (smallest.shape, smallest.pads) == ((1, 1, 1), ((0, -1), (0, 0), (0, 0)))
