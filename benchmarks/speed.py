@@ -14,7 +14,7 @@ FAST = ["-b", "torch-cpu,onnxruntime", f"--time={SECONDS}"]
 def plain(library: str) -> tuple[float, float]:
     """Cases and geometries a second. The loop's start-up is left out, in its favour."""
     script = Path(__file__).with_name("plain_loop.py")
-    command = [sys.executable, str(script), str(SECONDS / 6), library]
+    command = [sys.executable, str(script), str(SECONDS / 4), library]
     counts = json.loads(timing.pinned(command, 1, stdout=subprocess.PIPE).communicate()[0])
     rates = counts["compared"] / counts["seconds"], counts["geometries"] / counts["seconds"]
     row(f"plain loop, {library}", 1, *rates, counts["first"])
@@ -40,7 +40,7 @@ print(
 )
 loop = plain("torch+onnxruntime")
 one, two = padfuzz("torch+onnxruntime", FAST, 1), padfuzz("torch+onnxruntime", FAST, 2)
-jax_loop, jax = plain("jax"), padfuzz("jax", ["-b", "jax", f"--time={SECONDS / 2}"], 1)
+jax_loop, jax = plain("jax"), padfuzz("jax", ["-b", "jax", f"--time={SECONDS}"], 1)
 print(
     f"\nOne core over the loop: {one[0] / loop[0]:.1f}x cases, {one[1] / loop[1]:.1f}x geometries"
 )

@@ -80,8 +80,7 @@ def test_fusion_is_counted_only_where_it_happens():
     on_the_batch = {**conv, "pads": [(1, 0), *conv["pads"][1:]]}
     cases = [Case(**conv), Case(**on_the_batch), Case(**conv, options={"optimiser": "off"})]
     with Runner(spec.parse("onnxruntime"), timeout=60) as runner:
-        tags = [t.outcome.tag for t in runner.trials(cases)]
-    assert tags == ["fused a Pad into the next operator", "left a Pad unfused", ""]
+        assert [t.outcome.tag for t in runner.trials(cases)] == ["fused", "not fused", ""]
 
 
 def test_backends_lists_each_with_a_version_or_a_reason(cli):

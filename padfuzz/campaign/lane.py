@@ -124,7 +124,7 @@ class Lane:
         )
         cases = self._affordable(drawn[:count])
         done.tally.skipped += len(drawn[:count]) - len(cases)
-        trials = self.runner.some(cases, together=True)
+        trials = self.runner.some(cases, bulk=True)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
         # By doubling, so that a short run has results before its time is up.

@@ -58,7 +58,8 @@ def warnings(run: Run) -> list[str]:
             )
         if backend.tags:
             tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
-            lines.append(f"{label}: {tags}.")
+            fusion = backend.tags.keys() <= {"fused", "not fused"}
+            lines.append(f"{label}{', Pad before an operator' * fusion}: {tags}.")
     lines += [
         f"{lead.backend}: no time was left to confirm a {lead.kind} on {describe(lead.case)}"
         for lead in run.suspects

@@ -83,12 +83,13 @@ class Runner:
             done += self.some(cases[len(done) :])
         return done
 
-    def some(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
+    def some(self, cases: Sequence[Case], bulk: bool = False) -> list[Trial]:
         """Trials for the first of `cases`: one batch at most, ending where the worker broke.
 
-        With `together`, a backend that can do so runs many of them in one call.
+        In `bulk`, as for a search, batches may be larger, and may run in one call.
         """
-        trials = self._batch(cases, together and self.contract.together)
+        most = max(_BATCH[self.contract.pace], self.contract.batch if bulk else 0)
+        trials = self._batch(cases[:most], bulk and self.contract.together)
         bad = next(
             (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
         )
@@ -113,7 +114,6 @@ class Runner:
     def _batch(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
         self._check()
         contract = self.contract
-        cases = cases[: max(_BATCH[contract.pace], contract.batch)]
         lacks = [outside(case, contract) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = [flat_input(case) for case in inside]

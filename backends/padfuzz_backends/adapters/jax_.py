@@ -142,4 +142,10 @@ class Cuda(Cpu):
     def open(self) -> About:
         if importlib.util.find_spec("jax_plugins") is None:  # spares the slow import
             raise Unavailable("no JAX plug-in for CUDA is installed")
-        return super().open()
+        about = super().open()
+        import jax
+
+        # cuDNN loads on first use, and its memory would get the worker recycled each time.
+        x = np.ones((2, 2, 3, 3), np.float32)
+        jax.lax.conv(x, x, (1, 1), "SAME").block_until_ready()
+        return about

@@ -81,8 +81,7 @@ class Cpu(Adapter):
             save = f"options.optimized_model_filepath = {path!a}\n"
             self._create(self.session_source(onnx_graph.build(job).model, True, save))
             nodes = onnx.load(path).graph.node
-        kept = any(node.op_type == "Pad" for node in nodes)
-        return "left a Pad unfused" if kept else "fused a Pad into the next operator"
+        return "not fused" if any(node.op_type == "Pad" for node in nodes) else "fused"
 
     def session_source(self, model: bytes, optimise: bool, extra: str = "") -> str:
         # Without the arena, outputs come from malloc, where unwritten cells are poisoned.

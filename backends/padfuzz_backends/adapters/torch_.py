@@ -132,6 +132,8 @@ class Cuda(Cpu):
 
         if not torch.cuda.is_available():
             raise Unavailable("torch sees no CUDA device")
+        # cuDNN loads on first use, and its time and memory would be held against that case.
+        torch.nn.Conv2d(2, 2, 2).cuda()(torch.ones(1, 2, 3, 3).cuda()).cpu()
         return replace(super().open(), device=f"cuda ({torch.cuda.get_device_name()})")
 
 
