@@ -24,7 +24,8 @@ def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
     with Runner(spec.parse(f"{FACES}:unwritten_bools_read_as_true"), timeout=60) as runner:
         triage = Triage(runner)
         name, _ = investigate(triage, Case([2], [(0, 3)], "wrap"))
-        bools = Case([40], [(0, 90)], "wrap", "bool")
+        bools = Case([40], [(0, 90)], "wrap", "bool", data=[False])
+        assert runner.trial(bools).kind == "uninitialised"
         assert investigate(triage, bools) == (name, False)
 
 
@@ -47,5 +48,5 @@ def test_stray_memory_in_a_convolution_is_one_finding_even_when_it_comes_and_goe
         name, _ = investigate(triage, conv(2))
         assert investigate(triage, conv(5)) == (name, False)
         # It failed once and passes now, as when the stray memory holds zeros.
-        lucky = replace(runner.trial(conv(2)), case=conv(7))
+        lucky = replace(runner.trial(conv(2)), case=conv(7)._but(data="negative"))
         assert triage.investigate(lucky) == (name, None)

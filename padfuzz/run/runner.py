@@ -153,11 +153,17 @@ class Runner:
         """One poisoned cell could be chance. A cell that changes with the poison is proof."""
         forward = trial.kind is Kind.WRONG_VALUES
         first = trial.outcome.y if forward else trial.outcome.grad
-        if not first or bytes(PATTERNS[:1]) * dtype_of(trial.case.dtype).itemsize not in first.data:
+        # A copy of a bool keeps only whether it was zero, so there the other poison is zero.
+        boolean = trial.case.dtype == "bool"
+        marks, other = ((PATTERNS[0], 1), 0) if boolean else (PATTERNS[:1], PATTERNS[1])
+        size = dtype_of(trial.case.dtype).itemsize
+        if not first or not any(bytes([mark]) * size in first.data for mark in marks):
             return
-        again = self._run([trial.case], [flat_input(trial.case)], PATTERNS[1])[0]
+        again = self._run([trial.case], [flat_input(trial.case)], other)[0]
         second = again.y if forward else again.grad
-        if second and second.shape == first.shape and PATTERNS in zip(first.data, second.data):
+        if not second or second.shape != first.shape:
+            return
+        if any((mark, other) in zip(first.data, second.data) for mark in marks):
             trial.outcome.unwritten = True
             trial.kind = Kind.UNINITIALISED if forward else trial.kind
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .. import edit
 from ..case import Case, operator_alone
+from ..judge import Kind
 from .cause import Cause, is_slip, symptom, wording
 from .inquiry import Inquiry
 from .models import BY_TEXT
@@ -39,7 +40,7 @@ def operator_kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
     case = inquiry.trial.case
     if inquiry.cheap or inquiry.models or not (case.window and is_slip(inquiry.trial)):
         return None
-    plain = case._but(data="ramp", value=edit.plain_value(case))
+    plain = _plain_values(case)
     cause = next((cause for cause in causes if _same_operator(plain, cause)), None)
     if cause is None:
         return None
@@ -57,7 +58,9 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
     trial, theirs = inquiry.trial, traits(cause.case)
     same_mode = trial.case.mode in cause.modes
     alike = symptom(trial) == cause.symptom
-    if is_slip(trial) and not inquiry.models and _same_operator(trial.case, cause):
+    # A flaky case is not shrunk, so its data may be beside the point.
+    seen = _plain_values(trial.case) if inquiry.flaky else trial.case
+    if is_slip(trial) and not inquiry.models and _same_operator(seen, cause):
         return True
     if inquiry.flaky or cause.flaky:
         return inquiry.flaky and cause.flaky and (alike or same_mode)
@@ -67,13 +70,11 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
         if shared:
             return same_mode or adjacent
     # A narrow corner of a fault without a name may happen to fit a model, so these rules go on.
-    # The same call in a plainer dtype or spelling is theirs. A slip may look different there: a
-    # copy of an unwritten bool is just True.
-    if (alike or (is_slip(trial) and cause.slip and not inquiry.models)) and not cause.models:
+    if alike and not cause.models:
+        # The same call in a plainer dtype or spelling is theirs.
         twins = [cause.case, *(case for case, owner in inquiry.blocked.items() if owner is cause)]
         if _call(trial.case) in map(_call, twins) and not (needs - theirs) & _CONTENT:
             return True
-    if alike and not cause.models:
         if same_mode and traits(trial.case) == theirs and not inquiry.models:
             return True
         if adjacent and needs <= theirs:
@@ -85,6 +86,8 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
     if not (same_mode and is_slip(trial) and cause.slip):
         return False
     if cause.outline.holds(trial.case):
+        if alike and trial.kind is Kind.UNINITIALISED:
+            return True  # which sizes and dtypes leave a cell unwritten is up to the copy loop
         # Code that is wrong on ordinary cases owes us no tidy behaviour on the open ones.
         return needs <= theirs | OPEN_TRAITS | ({"empty"} if "invalid" in needs else set())
     return adjacent and not cause.models and needs <= theirs
@@ -102,4 +105,9 @@ def _same_operator(case: Case, cause: Cause) -> bool:
 
 
 def _operation(case: Case) -> tuple[object, ...]:
-    return case.route, operator_alone(case), traits(case) & (OPEN_TRAITS | {"values"})
+    values = {"values"} if case.route != "conv" else set()  # it has no fill, and is linear
+    return case.route, operator_alone(case), traits(case) & (OPEN_TRAITS | values)
+
+
+def _plain_values(case: Case) -> Case:
+    return case._but(data="ramp", value=edit.plain_value(case))

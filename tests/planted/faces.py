@@ -10,14 +10,14 @@ routes = runpy.run_path(os.path.join(os.path.dirname(__file__), "routes.py"))
 
 
 def unwritten_bools_read_as_true(x, pads, mode, value):
-    """As in torch, where a copy turns any byte into 0 or 1."""
+    """As in torch, where a copy turns any byte into 0 or 1, and only long rows show it."""
     y = routes["gather"](x, pads, mode, value)
     if mode == "wrap" and y.size and x.ndim and pads[-1][1] > x.shape[-1]:
         stray = np.empty(1, x.dtype)
-        if x.dtype != bool:
+        if x.dtype == bool and y.size > 100:
+            y[..., -3:] = stray.view(np.uint8)[0] != 0
+        elif x.dtype != bool and y.size <= 100:
             y[..., -1] = stray[0]
-        elif y.size > 100:
-            y[..., -1] = not y[..., -1].any()
     return y
 
 
