@@ -20,6 +20,19 @@ class Ending(StrEnum):
     ERROR = "error"  # in padfuzz or an adapter, so never the library's fault
 
 
+@dataclass
+class Environment:
+    """What a backend really ran on."""
+
+    version: str = ""
+    device: str = ""
+    library: str = ""
+    tracker: str = "generic"
+    python: str = ""
+    numpy: str = ""
+    platform: str = ""
+
+
 class Tensor(NamedTuple):
     shape: tuple[int, ...]
     dtype: str

@@ -12,7 +12,7 @@ from .finding import Finding, Status
 from .generate.coverage import BOUNDARIES, cell
 from .judge import Trial
 from .oracle import Class
-from .outcome import Ending
+from .outcome import Ending, Environment
 
 _BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
 
@@ -71,17 +71,10 @@ class Tally:
 
 
 @dataclass
-class Backend(Tally):
+class Backend(Environment, Tally):
     """A backend's tally, and what it ran on."""
 
     name: str = ""  # what corpus entries call it
-    version: str = ""
-    device: str = ""
-    library: str = ""
-    tracker: str = "generic"
-    python: str = ""
-    numpy: str = ""
-    platform: str = ""
     rounds: int = 0  # how far its stream of cases has got
 
 

@@ -8,8 +8,8 @@ from padfuzz_backends.contract import Contract
 from ..case import Case
 from ..finding import Entry, Finding, Status
 from ..judge import Trial
+from ..outcome import Environment
 from ..result import Tally
-from ..run.worker import Environment
 from ..triage.cause import Cause
 
 

@@ -16,7 +16,7 @@ from padfuzz_backends.poison import PATTERNS
 
 from ..case import Case, extent
 from ..errors import BackendUnavailable, BadInput
-from ..outcome import Ending, Outcome, Tensor
+from ..outcome import Ending, Environment, Outcome, Tensor
 from ..values import Array
 from .process import Child, describe_exit
 from .spec import Spec
@@ -28,19 +28,6 @@ _MIB = 2**20
 _RECYCLE_BYTES = 400 * _MIB  # of growth since start-up
 _RUNAWAY_BYTES = {"fast": 512 * _MIB, "medium": 2048 * _MIB, "slow": 6144 * _MIB}  # in one case
 _BYTES_PER_CELL = 128
-
-
-@dataclass(frozen=True)
-class Environment:
-    """What a backend really ran on."""
-
-    version: str = ""
-    device: str = ""
-    library: str = ""
-    tracker: str = "generic"
-    python: str = ""
-    numpy: str = ""
-    platform: str = ""
 
 
 @dataclass(frozen=True)
