@@ -29,6 +29,12 @@ def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
         assert investigate(triage, bools) == (name, False)
 
 
+def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():
+    with Runner(spec.parse(f"{FACES}:LeavesDeviceMemoryUnwritten"), timeout=60) as runner:
+        trials = runner.trials([Case([2], [(0, 1)], value=fill) for fill in (0, 7)])
+    assert [trial.kind for trial in trials] == ["uninitialised"] * 2
+
+
 def test_an_operators_crash_is_expected_behind_any_pad():
     pool = {"route": "pad-maxpool", "window": [2]}
     with Runner(spec.parse(f"{FACES}:PoolAbortsOnFourChannels"), timeout=60) as runner:

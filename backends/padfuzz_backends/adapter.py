@@ -81,6 +81,9 @@ class Adapter:
         """Spell a job that is inside the contract, or raise Unsupported."""
         raise NotImplementedError
 
+    def poison_device(self, size: int, pattern: int) -> None:
+        """Fill the device memory that the next output of `size` bytes is likely to get."""
+
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         """Run some of the jobs in one call, and give the `y` and `grad` of each by its position.
 

@@ -70,11 +70,13 @@ class Executor:
         loading = False
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
+            loading = True
             if script.load:
-                loading = True
                 exec(_compiled(script.load, names), scope)
-                loading = False
-            self._poison.scribble(abs(math.prod(shape)) * x.itemsize)
+            size = abs(math.prod(shape)) * x.itemsize
+            self.adapter.poison_device(size, self._poison.pattern)
+            self._poison.scribble(size)
+            loading = False
             exec(_compiled(script.call, names), scope)
         except self._declines as why:
             return ["unsupported", _message(why)], b""

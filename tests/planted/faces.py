@@ -34,6 +34,20 @@ class ConvReadsStrayMemory(routes["Sound"]):
         return y
 
 
+class LeavesDeviceMemoryUnwritten(routes["Sound"]):
+    """Its outputs come from a pool that malloc's poison never reaches."""
+
+    file = __file__
+
+    def poison_device(self, size, pattern):
+        os.environ["DEVICE_BYTE"] = str(pattern)  # the script runs in another copy of this module
+
+    def run(self, x, *rest):
+        y = super().run(x, *rest)
+        y[-1:].view(np.uint8)[:] = int(os.environ.get("DEVICE_BYTE", 0))
+        return y
+
+
 class PoolAbortsOnFourChannels(routes["Sound"]):
     file = __file__
 

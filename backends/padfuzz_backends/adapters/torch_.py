@@ -136,6 +136,12 @@ class Cuda(Cpu):
         torch.nn.Conv2d(2, 2, 2).cuda()(torch.ones(1, 2, 3, 3).cuda()).cpu()
         return replace(super().open(), device=f"cuda ({torch.cuda.get_device_name()})")
 
+    def poison_device(self, size: int, pattern: int) -> None:
+        import torch
+
+        # The caching allocator hands a freed block to the next request of its size.
+        torch.full((size,), pattern, dtype=torch.uint8, device="cuda")
+
 
 class Mps(Cpu):
     device, device_type = "'mps'", "mps"
