@@ -104,7 +104,8 @@ class Runner:
 
     def _wedged(self) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""
-        if self.environment.device == "cpu" or not self._canary or not self._worker.alive:
+        on_cpu = self.environment.device.partition(" ")[0] == "cpu"  # details may follow
+        if on_cpu or not self._canary or not self._worker.alive:
             return False
         if self._batch([self._canary.case])[0].passed:
             return False

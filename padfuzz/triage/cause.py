@@ -24,7 +24,7 @@ def symptom(trial: Trial) -> str:
 
 def wording(trial: Trial) -> str:
     """A refusal's message without its numbers: a hint that two cases met the same check."""
-    return re.sub(r"[\W\d]+", " ", trial.outcome.message) if trial.kind is Kind.REFUSED else ""
+    return re.sub(r"[\W\d_]+", " ", trial.outcome.message) if trial.kind is Kind.REFUSED else ""
 
 
 def is_slip(trial: Trial) -> bool:

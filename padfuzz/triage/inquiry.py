@@ -93,10 +93,18 @@ class Inquiry:
             self.minimal = False
 
     def shrink(self) -> None:
+        contract = self.runner.contract
+        # If the fault needs the cheap spelling, the dear one is tried only at the start and end.
+        cheap = set(contract.cheap.items()) & set(self.trial.case.options)
+        kept = set() if not cheap or self._adopt(_without(self.trial.case, cheap)) else cheap
         minimiser = Minimiser(
-            self.trial.case, self._adopt, thorough=self.runner.contract.pace == "fast"
+            self.trial.case,
+            lambda case: kept <= set(case.options) and self._adopt(case),
+            thorough=contract.pace == "fast",
         )
         minimiser.run()
+        if kept and minimiser.finished:
+            self._adopt(_without(self.trial.case, kept))
         self.minimal = minimiser.finished
         case = self.trial.case
         if self.minimal and 0 in case.shape and case.mode in self.runner.contract.batched:
@@ -208,6 +216,10 @@ class Inquiry:
         if rich.flaw():
             return True
         return same_damage(self._run(rich), self._run(edit.with_mode(rich, trial.case.mode)))
+
+
+def _without(case: Case, options: set[tuple[str, str]]) -> Case:
+    return case._but(options=tuple(pair for pair in case.options if pair not in options))
 
 
 def _lucky(passing: Case, failing: Case) -> bool:
