@@ -15,7 +15,7 @@ from padfuzz.run.runner import Runner
 from padfuzz_backends.registry import BUILTIN
 
 _ROOT = Path(__file__).resolve().parents[2]
-_COMPILERS = ("iree", "jax", "torch-mlir")
+_COMPILERS = ("iree", "jax", "torch-mlir", "torch-onnx-export")
 
 
 @dataclass(frozen=True)
