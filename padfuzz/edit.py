@@ -49,6 +49,10 @@ def plain_value(case: Case) -> values.Scalar:
     return values.plain_fill(case.dtype) if fills else values.zero(case.dtype)
 
 
+def with_plain_values(case: Case) -> Case:
+    return case._but(data="ramp", value=plain_value(case))
+
+
 def with_mode(case: Case, mode: str) -> Case:
     other = case._but(mode=mode)
     return other._but(value=plain_value(other)) if mode != case.mode else case

@@ -61,7 +61,7 @@ class Dresser:
         """Begin a case. Its rivals share a route and a price, or novelty would favour the dear."""
         if self.contract.cheap:
             self._begun += 1
-            share = 0.965 if self.contract.together else 0.75  # about half of the time each
+            share = 0.965 if self.contract.together else 0.75
             self._thrifty = self._begun <= _CHEAP_OPENING or self._rng.random() < share
         return self._pick(self._routes)
 

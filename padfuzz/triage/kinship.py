@@ -40,7 +40,7 @@ def operator_kin(inquiry: Inquiry, causes: Sequence[Cause]) -> Cause | None:
     case = inquiry.trial.case
     if inquiry.cheap or inquiry.models or not (case.window and is_slip(inquiry.trial)):
         return None
-    plain = _plain_values(case)
+    plain = edit.with_plain_values(case)
     cause = next((cause for cause in causes if _same_operator(plain, cause)), None)
     if cause is None:
         return None
@@ -59,7 +59,7 @@ def _same(inquiry: Inquiry, needs: frozenset[str], cause: Cause, adjacent: bool)
     same_mode = trial.case.mode in cause.modes
     alike = symptom(trial) == cause.symptom
     # A flaky case is not shrunk, so its data may be beside the point.
-    seen = _plain_values(trial.case) if inquiry.flaky else trial.case
+    seen = edit.with_plain_values(trial.case) if inquiry.flaky else trial.case
     if is_slip(trial) and not inquiry.models and _same_operator(seen, cause):
         return True
     if inquiry.flaky or cause.flaky:
@@ -107,7 +107,3 @@ def _same_operator(case: Case, cause: Cause) -> bool:
 def _operation(case: Case) -> tuple[object, ...]:
     values = {"values"} if case.route != "conv" else set()  # it has no fill, and is linear
     return case.route, operator_alone(case), traits(case) & (OPEN_TRAITS | values)
-
-
-def _plain_values(case: Case) -> Case:
-    return case._but(data="ramp", value=edit.plain_value(case))

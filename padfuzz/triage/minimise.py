@@ -103,7 +103,7 @@ def _lowered(case: Case, index: int, moving: tuple[int, ...], old: int, new: int
 
 def _plain(case: Case) -> Case:
     plain = edit.with_route(case, "pad")._but(dtype="float32", layout="contiguous", options=())
-    return plain._but(data="ramp", value=edit.plain_value(plain))
+    return edit.with_plain_values(plain)
 
 
 def _leaps(case: Case) -> Iterator[Case]:

@@ -121,10 +121,10 @@ class Cpu(Adapter):
 
 
 def _upstream(job: Job, x: Any) -> list[Any]:
-    shape = [n + before + after for n, (before, after) in zip(job.shape, job.pads)]
     if job.route != "gradient":
         return []
-    return [eval(UPSTREAM, {"np": np, "x": x, "y": np.zeros([max(n, 0) for n in shape], bool)})]
+    shape = [max(n + before + after, 0) for n, (before, after) in zip(job.shape, job.pads)]
+    return [eval(UPSTREAM, {"np": np, "x": x, "y": np.zeros(shape, bool)})]
 
 
 def _compiles_quickly(jax: Any) -> bool:
