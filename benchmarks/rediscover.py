@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from rediscovery import baselines, faults
 from rediscovery.measure import Row, measure
 
-from padfuzz.case import Case
-from padfuzz.errors import PadfuzzError
+from padfuzz.model.case import Case
+from padfuzz.model.errors import PadfuzzError
 
 
 def main() -> int:

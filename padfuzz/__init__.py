@@ -8,16 +8,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from padfuzz.api import check, fuzz, minimise, replay
+    from padfuzz.model.case import Case
+    from padfuzz.model.errors import BadInput, PadfuzzError
+    from padfuzz.model.finding import Finding
+    from padfuzz.model.oracle import expected
+    from padfuzz.model.result import Run
+    from padfuzz.store.casefile import load_case
+    from padfuzz.store.runfolder import load_run
     from padfuzz_backends.kernels.cpu import pad, pad_backward
-
-    from .api import check, fuzz, minimise, replay
-    from .case import Case
-    from .errors import BadInput, PadfuzzError
-    from .finding import Finding
-    from .oracle import expected
-    from .result import Run
-    from .store.casefile import load_case
-    from .store.runfolder import load_run
 
 __all__ = [
     "BadInput", "Case", "Finding", "PadfuzzError", "Run", "check", "expected", "fuzz", "load_case",
@@ -28,11 +27,11 @@ __all__ = [
 _HOMES = {
     "padfuzz_backends.kernels.cpu": ("pad", "pad_backward"),
     ".api": ("check", "fuzz", "minimise", "replay"),
-    ".case": ("Case",),
-    ".errors": ("BadInput", "PadfuzzError"),
-    ".finding": ("Finding",),
-    ".oracle": ("expected",),
-    ".result": ("Run",),
+    ".model.case": ("Case",),
+    ".model.errors": ("BadInput", "PadfuzzError"),
+    ".model.finding": ("Finding",),
+    ".model.oracle": ("expected",),
+    ".model.result": ("Run",),
     ".store.casefile": ("load_case",),
     ".store.runfolder": ("load_run",),
 }

@@ -1,3 +1,3 @@
-from .cli import main
+from padfuzz.cli import main
 
 main()

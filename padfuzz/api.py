@@ -14,18 +14,18 @@ from pathlib import Path
 
 import psutil
 
-from .campaign import fuzz as fuzzing
-from .campaign import replay as replaying
-from .campaign.events import Event
-from .campaign.session import Listener, choose, drive, positive, silent
-from .case import Case
-from .errors import BadInput
-from .finding import Entry
-from .result import Problem, Run
-from .store import corpus as corpora
-from .store import runfolder, spelling
-from .store.casefile import MAX_CELLS
-from .store.runfolder import RunFolder
+from padfuzz.campaign import fuzz as fuzzing
+from padfuzz.campaign import replay as replaying
+from padfuzz.campaign.events import Event
+from padfuzz.campaign.session import Listener, choose, drive, positive, silent
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BadInput
+from padfuzz.model.finding import Entry
+from padfuzz.model.result import Problem, Run
+from padfuzz.store import corpus as corpora
+from padfuzz.store import runfolder, spelling
+from padfuzz.store.casefile import MAX_CELLS
+from padfuzz.store.runfolder import RunFolder
 
 PathLike = str | os.PathLike[str]
 Duration = str | float  # "90s", "10m", "8h", or seconds
@@ -70,7 +70,7 @@ def fuzz(
         with contextlib.ExitStack() as stack:
             machines: fuzzing.Machines = fuzzing.ThisMachine(jobs or _cores())
             if scheduler:
-                from .campaign.cluster import connect
+                from padfuzz.campaign.cluster import connect
 
                 machines = stack.enter_context(connect(scheduler, jobs))
             yield from fuzzing.Campaign(run, plan, machines, stop).events()

@@ -6,16 +6,16 @@ from typing import Any
 
 import pytest
 
-from .campaign.opening import why_not
-from .campaign.replay import Plan, Replayer
-from .campaign.session import choose
-from .errors import BackendUnavailable, PadfuzzError
-from .finding import Finding
-from .report.text import describe, one_line, printable
-from .result import Result, Verdict
-from .run.runner import Runner
-from .run.spec import Spec
-from .store import corpus, settings, spelling
+from padfuzz.campaign.opening import why_not
+from padfuzz.campaign.replay import Plan, Replayer
+from padfuzz.campaign.session import choose
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.spec import Spec
+from padfuzz.model.errors import BackendUnavailable, PadfuzzError
+from padfuzz.model.finding import Finding
+from padfuzz.model.result import Result, Verdict
+from padfuzz.report.text import describe, one_line, printable
+from padfuzz.store import corpus, settings, spelling
 
 
 class Replay:

@@ -11,12 +11,11 @@ from collections.abc import Sequence
 
 from hypothesis import strategies as st
 
+from padfuzz.generate.geometry import GEOMETRIES, Geometry
+from padfuzz.model import edit, oracle, values
+from padfuzz.model.case import LAYOUT_RANKS, Case
+from padfuzz.model.errors import BadInput
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
-
-from . import edit, oracle, values
-from .case import LAYOUT_RANKS, Case
-from .errors import BadInput
-from .generate.geometry import GEOMETRIES, Geometry
 
 __all__ = ["cases", "geometries"]
 

@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-from padfuzz.errors import BackendUnavailable
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.errors import BackendUnavailable
 
 
 @functools.cache

@@ -9,8 +9,8 @@ import pytest
 
 import padfuzz
 from padfuzz import Case
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
 from padfuzz_backends.registry import BUILTIN
 from tests.needs import needs
 from tests.planted.search import search

@@ -6,12 +6,13 @@ import math
 import pytest
 from hypothesis import find, given, settings
 
-from padfuzz import BadInput, oracle
+from padfuzz import BadInput
 from padfuzz.campaign.seen import Seen
-from padfuzz.edit import axes_of
 from padfuzz.generate.coverage import BOUNDARIES, cell
 from padfuzz.generate.stream import Stream
-from padfuzz.judge import outside
+from padfuzz.model import oracle
+from padfuzz.model.edit import axes_of
+from padfuzz.model.judge import outside
 from padfuzz.strategies import cases
 from padfuzz_backends import Contract
 from padfuzz_backends.adapters.torch_spelling import CONTRACT as TORCH

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import padfuzz
-from padfuzz import BadInput, Case, strategies, values
+from padfuzz import BadInput, Case, strategies
 from padfuzz.cli import cases as case_commands
-from padfuzz.finding import Record
-from padfuzz.judge import Kind
+from padfuzz.model import values
+from padfuzz.model.finding import Record
+from padfuzz.model.judge import Kind
 from padfuzz.store import casefile, settings, spelling
 from padfuzz_backends.contract import DTYPES
 from padfuzz_backends.source import dtype_of

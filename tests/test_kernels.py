@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 
 import padfuzz
-from padfuzz import Case, oracle
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz import Case
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model import oracle
 from padfuzz.strategies import cases
 from padfuzz_backends.contract import DTYPES, MODES
 from tests.needs import needs

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from padfuzz import Case
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
 from padfuzz.triage.triage import Triage
 
 FACES = Path(__file__).with_name("planted") / "faces.py"

@@ -5,9 +5,10 @@ import math
 import pytest
 from hypothesis import given, settings
 
-from padfuzz import Case, oracle
-from padfuzz.edit import axes_of
-from padfuzz.run.clock import OutOfTime
+from padfuzz import Case
+from padfuzz.execute.clock import OutOfTime
+from padfuzz.model import oracle
+from padfuzz.model.edit import axes_of
 from padfuzz.strategies import cases
 from padfuzz.triage.minimise import Minimiser
 from padfuzz.triage.order import order

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from padfuzz import Case, expected, oracle
-from padfuzz.judge import Kind, judge
-from padfuzz.outcome import Ending, Outcome, Tensor
+from padfuzz import Case, expected
+from padfuzz.model import oracle
+from padfuzz.model.judge import Kind, judge
+from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.strategies import cases
 from padfuzz_backends import Binding, Contract
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from padfuzz import Case
-from padfuzz.finding import Record
-from padfuzz.judge import Kind
+from padfuzz.model.finding import Record
+from padfuzz.model.judge import Kind
 from padfuzz.store import casefile
 from tests.user import write_kernel
 

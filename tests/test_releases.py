@@ -18,15 +18,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from padfuzz.case import Case
-from padfuzz.errors import BackendUnavailable, BadInput
-from padfuzz.judge import Kind
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.judge import Kind
 from padfuzz.releases import cache, recipes
 from padfuzz.releases.bisect import Bisection, Conclusion, Verdict, bisect
 from padfuzz.releases.environments import interpreter
 from padfuzz.releases.index import between, published
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
 from padfuzz_backends.registry import BUILTIN
 
 

@@ -12,11 +12,11 @@ from rich.console import Console
 
 import padfuzz
 from padfuzz import Case
-from padfuzz.judge import Kind, Trial
-from padfuzz.outcome import Ending, Outcome, Tensor
+from padfuzz.execute.worker import Source
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.report import facts, html, junit, markdown, repro, terminal
 from padfuzz.report.grids import grids
-from padfuzz.run.worker import Source
 from tests.planted.search import backend
 from tests.user import command, write_kernel
 

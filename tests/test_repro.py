@@ -9,10 +9,10 @@ import pytest
 
 import padfuzz
 from padfuzz import Case
-from padfuzz.judge import Kind
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.judge import Kind
 from padfuzz.report import compose
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
 from tests.needs import needs
 from tests.planted.search import KERNELS
 from tests.user import write_kernel

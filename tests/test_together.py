@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from padfuzz import Case
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
-from padfuzz.judge import Kind
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER
 from tests.needs import needs
 

@@ -7,11 +7,11 @@ import psutil
 import pytest
 
 from padfuzz import Case
-from padfuzz.errors import BackendUnavailable, BadInput
-from padfuzz.judge import Kind
-from padfuzz.outcome import Ending
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.judge import Kind
+from padfuzz.model.outcome import Ending
 
 GOOD, BAD = Case([3], [[1, 1]]), Case([3], [[1, 2]])
 

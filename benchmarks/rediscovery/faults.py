@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pydantic
 
-from padfuzz.case import Case
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
 from padfuzz.releases import cache
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
 from padfuzz_backends.registry import BUILTIN
 
 _ROOT = Path(__file__).resolve().parents[2]

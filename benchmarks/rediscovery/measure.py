@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from padfuzz import api
 from padfuzz.campaign.events import Event, Found
-from padfuzz.case import Case
-from padfuzz.finding import Finding
-from padfuzz.result import Run
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Finding
+from padfuzz.model.result import Run
 
 from .faults import Fault, opened
 from .rule import NotReproduced, Target

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from padfuzz.case import Case
-from padfuzz.finding import Finding
-from padfuzz.judge import Kind, Trial
-from padfuzz.run.runner import Runner
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Finding
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.values import family
 from padfuzz.triage import cause, order
-from padfuzz.values import family
 
 from .faults import Fault
 

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
-from ..errors import PadfuzzError
-from ..finding import Finding, Status
-from ..judge import Trial
-from ..oracle import Class, classify
-from ..outcome import Ending
-from ..run import spec
-from ..run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.errors import PadfuzzError
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Trial
+from padfuzz.model.oracle import Class, classify
+from padfuzz.model.outcome import Ending
 
 AGREES = "agrees"
 # Always at hand and quick to start, so that a run on one backend still has second opinions.

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..result import Problem, Run
-from .track import Track
+from padfuzz.campaign.track import Track
+from padfuzz.model.result import Problem, Run
 
 _SUSPECTS = 5  # kept per backend
 

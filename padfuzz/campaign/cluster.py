@@ -13,10 +13,10 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import BadInput, PadfuzzError
-from . import remote
-from .host import LaneLost
-from .shard import Setup, Shard
+from padfuzz.campaign import remote
+from padfuzz.campaign.host import LaneLost
+from padfuzz.campaign.shard import Setup, Shard
+from padfuzz.model.errors import BadInput, PadfuzzError
 
 _CONNECT_SECONDS = 10
 _BEAT = 1.0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..finding import Finding
+from padfuzz.model.finding import Finding
 
 
 @dataclass(frozen=True)

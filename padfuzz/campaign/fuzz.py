@@ -6,20 +6,20 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import BadInput, PadfuzzError
-from ..finding import Entry, Finding, Status
-from ..result import Problem, Run
-from ..run.clock import Clock
-from ..run.spec import Spec
-from .closing import conclude
-from .events import Event, Found, Notice, Progress
-from .host import SHRINK_SECONDS, LaneLost, TooLate
-from .machines import Machines, ThisMachine
-from .opening import docket, salt, unavailable
-from .pool import Pool, Seat
-from .seen import Seen
-from .shard import Opened, Setup, Shard
-from .track import Track
+from padfuzz.campaign.closing import conclude
+from padfuzz.campaign.events import Event, Found, Notice, Progress
+from padfuzz.campaign.host import SHRINK_SECONDS, LaneLost, TooLate
+from padfuzz.campaign.machines import Machines, ThisMachine
+from padfuzz.campaign.opening import docket, salt, unavailable
+from padfuzz.campaign.pool import Pool, Seat
+from padfuzz.campaign.seen import Seen
+from padfuzz.campaign.shard import Opened, Setup, Shard
+from padfuzz.campaign.track import Track
+from padfuzz.execute.clock import Clock
+from padfuzz.execute.spec import Spec
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.result import Problem, Run
 
 __all__ = ["Campaign", "Machines", "Plan", "ThisMachine"]
 

@@ -6,20 +6,20 @@ import time
 from collections.abc import Generator
 from dataclasses import asdict, dataclass
 
-from ..case import Case
-from ..errors import BackendUnavailable, BadInput
-from ..judge import Kind, Trial
-from ..releases import index
-from ..releases.bisect import Conclusion, Verdict, bisect
-from ..report.grids import brief
-from ..result import Backend, Problem, Run
-from ..run import spec
-from ..run.runner import Runner
-from ..triage.cause import symptom
-from ..triage.damage import digest
-from ..triage.triage import Triage
-from .events import Event, Found, Notice
-from .session import Listener
+from padfuzz.campaign.events import Event, Found, Notice
+from padfuzz.campaign.session import Listener
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.result import Backend, Problem, Run
+from padfuzz.releases import index
+from padfuzz.releases.bisect import Conclusion, Verdict, bisect
+from padfuzz.report.grids import brief
+from padfuzz.triage.cause import symptom
+from padfuzz.triage.damage import digest
+from padfuzz.triage.triage import Triage
 
 # Stray memory may or may not hold the poison, so these are one symptom here.
 _STRAY = (Kind.WRONG_VALUES, Kind.UNINITIALISED)

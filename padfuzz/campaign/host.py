@@ -17,14 +17,14 @@ from typing import IO, Any
 import platformdirs
 import psutil
 
+from padfuzz.campaign.shard import Opened, Setup, Shard
+from padfuzz.execute import spec
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.model.errors import PadfuzzError
+from padfuzz.process import reaper
+from padfuzz.process.child import DETACHED
 from padfuzz_backends import wire
-
-from ..errors import PadfuzzError
-from ..run import reaper, spec
-from ..run.clock import Clock, OutOfTime
-from ..run.process import DETACHED
-from ..run.runner import Runner
-from .shard import Opened, Setup, Shard
 
 # Shrinking may run this long past the end of the search, so a last-moment lead is not lost.
 SHRINK_SECONDS = 1.0
@@ -124,7 +124,9 @@ def serve(born: float) -> None:
     clock.deadline = min(clock.deadline, born + setup.seconds + SHRINK_SECONDS)
     try:
         runner = Runner(spec.parse(setup.label), clock, setup.timeout)
-        from .lane import Lane  # Hypothesis is slow to import, and an absent backend needs none
+        from padfuzz.campaign.lane import (
+            Lane,  # Hypothesis is slow to import, and an absent backend needs none
+        )
 
         lane = Lane(runner, setup)
         gc.freeze()

@@ -5,19 +5,19 @@ import itertools
 import time
 from collections import Counter
 
-from ..case import Case
-from ..finding import Entry, Status
-from ..generate.coverage import BOUNDARIES, boundary
-from ..generate.stream import Stream
-from ..judge import FATAL, Kind, Trial
-from ..oracle import Class
-from ..outcome import Ending
-from ..run.clock import Clock, OutOfTime
-from ..run.runner import Runner
-from ..triage.review import on_record, review
-from ..triage.triage import Triage
-from .agreement import opinion
-from .shard import Docket, Setup, Shard, Yield
+from padfuzz.campaign.agreement import opinion
+from padfuzz.campaign.shard import Docket, Setup, Shard, Yield
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.generate.coverage import BOUNDARIES, boundary
+from padfuzz.generate.stream import Stream
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Entry, Status
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending
+from padfuzz.triage.review import on_record, review
+from padfuzz.triage.triage import Triage
 
 _BATCH = {"fast": 200, "medium": 4, "slow": 1}
 _HASTE = 0.7  # seconds before a case on a fast backend is suspected of hanging

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .host import LaneProcess
-from .shard import Setup, Shard
+from padfuzz.campaign.host import LaneProcess
+from padfuzz.campaign.shard import Setup, Shard
 
 
 class Handle(Protocol):

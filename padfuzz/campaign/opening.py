@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..errors import BackendUnavailable
-from ..finding import Entry, Record, Status
-from ..result import Run
-from ..run.spec import Spec
-from .shard import Docket
+from padfuzz.campaign.shard import Docket
+from padfuzz.execute.spec import Spec
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.finding import Entry, Record, Status
+from padfuzz.model.result import Run
 
 
 def why_not(spec: Spec, reason: str) -> str:

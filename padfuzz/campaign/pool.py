@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .machines import Handle
-from .shard import Setup, Shard
-from .track import Track
+from padfuzz.campaign.machines import Handle
+from padfuzz.campaign.shard import Setup, Shard
+from padfuzz.campaign.track import Track
 
 _LEASE = 2.0  # a shard that takes longer gives up its core, so it cannot starve the others
 _CATCH_UP = 2.0  # seconds of the others' head start that a late backend gets back

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Sequence
 
-from ..errors import PadfuzzError
-from .host import LaneLost, LaneProcess
-from .shard import Setup
+from padfuzz.campaign.host import LaneLost, LaneProcess
+from padfuzz.campaign.shard import Setup
+from padfuzz.model.errors import PadfuzzError
 
 LEASE = 20.0  # seconds of silence after which each end gives the other up
 

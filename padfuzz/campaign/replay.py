@@ -8,21 +8,21 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
-from ..case import extent
-from ..errors import BackendUnavailable
-from ..finding import Entry, Finding, Status
-from ..judge import Kind, Trial
-from ..outcome import Ending
-from ..report.grids import brief
-from ..result import Backend, Problem, Result, Run, Verdict
-from ..run.clock import Clock, OutOfTime
-from ..run.runner import Runner
-from ..run.spec import Spec
-from ..triage.review import on_record, review
-from ..triage.triage import Triage
-from .agreement import opinion
-from .events import Event, Found, Progress
-from .opening import salt, unavailable
+from padfuzz.campaign.agreement import opinion
+from padfuzz.campaign.events import Event, Found, Progress
+from padfuzz.campaign.opening import salt, unavailable
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.spec import Spec
+from padfuzz.model.case import extent
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending
+from padfuzz.model.result import Backend, Problem, Result, Run, Verdict
+from padfuzz.report.grids import brief
+from padfuzz.triage.review import on_record, review
+from padfuzz.triage.triage import Triage
 
 _PROBED_CELLS = 2**17
 

@@ -4,15 +4,15 @@ import contextlib
 import threading
 from collections.abc import Callable, Generator, Sequence
 
-from ..errors import BadInput, PadfuzzError
-from ..releases.environments import interpreter
-from ..result import Problem, Run
-from ..run import spec
-from ..run.spec import Spec
-from ..store.runfolder import RunFolder
-from .agreement import call_witnesses
-from .events import Event, Found, Notice
-from .signals import Interrupts
+from padfuzz.campaign.agreement import call_witnesses
+from padfuzz.campaign.events import Event, Found, Notice
+from padfuzz.campaign.signals import Interrupts
+from padfuzz.execute import spec
+from padfuzz.execute.spec import Spec
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.result import Problem, Run
+from padfuzz.releases.environments import interpreter
+from padfuzz.store.runfolder import RunFolder
 
 Listener = Callable[[Run, Event], None]
 Job = Callable[[threading.Event], Generator[Event, None, None]]

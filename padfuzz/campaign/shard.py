@@ -3,14 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.judge import Trial
+from padfuzz.model.outcome import Environment
+from padfuzz.model.result import Tally
+from padfuzz.triage.cause import Cause
 from padfuzz_backends.contract import Contract
-
-from ..case import Case
-from ..finding import Entry, Finding, Status
-from ..judge import Trial
-from ..outcome import Environment
-from ..result import Tally
-from ..triage.cause import Cause
 
 
 @dataclass(frozen=True)

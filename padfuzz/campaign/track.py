@@ -3,16 +3,15 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
+from padfuzz.campaign.seen import Seen
+from padfuzz.campaign.shard import Docket, Opened, Shard, Yield
+from padfuzz.execute.spec import Spec
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Trial
+from padfuzz.model.result import Backend, Run, Suspect
+from padfuzz.triage.cause import Cause, is_slip
 from padfuzz_backends.contract import Contract
-
-from ..case import Case
-from ..finding import Finding, Status
-from ..judge import Trial
-from ..result import Backend, Run, Suspect
-from ..run.spec import Spec
-from ..triage.cause import Cause, is_slip
-from .seen import Seen
-from .shard import Docket, Opened, Shard, Yield
 
 _WAITING_LEADS = 60
 

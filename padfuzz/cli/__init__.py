@@ -7,9 +7,9 @@ from typing import NoReturn
 
 import typer
 
-from ..errors import PadfuzzError
-from . import cases, fuzzing, runs, setup
-from .common import complain
+from padfuzz.cli import cases, fuzzing, runs, setup
+from padfuzz.cli.common import complain
+from padfuzz.model.errors import PadfuzzError
 
 app = typer.Typer(
     help="Find, shrink and report bugs in tensor padding.",

@@ -7,17 +7,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .. import api
-from ..campaign.history import History
-from ..campaign.session import Listener, drive
-from ..case import Case
-from ..errors import BadInput
-from ..finding import Entry
-from ..report.text import describe
-from ..result import Problem, Run
-from ..store import casefile, onnxfile, spelling
-from ..store.runfolder import RunFolder
-from .common import Backends, MaxCells, Out, Timeout, settings, watched
+from padfuzz import api
+from padfuzz.campaign.history import History
+from padfuzz.campaign.session import Listener, drive
+from padfuzz.cli.common import Backends, MaxCells, Out, Timeout, settings, watched
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BadInput
+from padfuzz.model.finding import Entry
+from padfuzz.model.result import Problem, Run
+from padfuzz.report.text import describe
+from padfuzz.store import casefile, onnxfile, spelling
+from padfuzz.store.runfolder import RunFolder
 
 File = Annotated[Path | None, Argument(metavar="CASE.json|MODEL.onnx", help="Or use --shape.")]
 Shape = Annotated[str | None, Option(metavar="1,3,4,4", help="The input's sizes.")]

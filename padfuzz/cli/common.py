@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from ..campaign.session import Listener
-from ..report import terminal
-from ..report.live import Watcher
-from ..report.text import printable
-from ..result import Run
-from ..store import settings as settings_file
-from ..store.settings import Settings
+from padfuzz.campaign.session import Listener
+from padfuzz.model.result import Run
+from padfuzz.report import terminal
+from padfuzz.report.live import Watcher
+from padfuzz.report.text import printable
+from padfuzz.store import settings as settings_file
+from padfuzz.store.settings import Settings
 
 Backends = Annotated[
     list[str] | None,

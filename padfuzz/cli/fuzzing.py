@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .. import api
-from .common import Backends, CorpusFolder, MaxCells, Out, Timeout, settings, watched
+from padfuzz import api
+from padfuzz.cli.common import Backends, CorpusFolder, MaxCells, Out, Timeout, settings, watched
 
 
 def fuzz(

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import BadInput
-from ..report import html, terminal
-from ..report.text import printable
-from ..store import corpus, files
-from ..store.merge import merged
-from ..store.runfolder import RunFolder, load_run
-from .common import CorpusFolder, Out, console, settings, shown
+from padfuzz.cli.common import CorpusFolder, Out, console, settings, shown
+from padfuzz.model.errors import BadInput
+from padfuzz.report import html, terminal
+from padfuzz.report.text import printable
+from padfuzz.store import corpus, files
+from padfuzz.store.merge import merged
+from padfuzz.store.runfolder import RunFolder, load_run
 
 Folder = Annotated[Path, Argument(metavar="RUN_DIR")]
 

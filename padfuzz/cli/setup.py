@@ -8,16 +8,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from padfuzz.campaign.opening import why_not
+from padfuzz.cli.common import Backends, console
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.releases import cache as environments
+from padfuzz.report.terminal import table, text
+from padfuzz.report.text import one_line
 from padfuzz_backends.registry import BUILTIN
-
-from ..campaign.opening import why_not
-from ..errors import BadInput, PadfuzzError
-from ..releases import cache as environments
-from ..report.terminal import table, text
-from ..report.text import one_line
-from ..run import spec
-from ..run.runner import Runner
-from .common import Backends, console
 
 cache = typer.Typer(help="List or clear the environments built for NAME==version.")
 

@@ -4,11 +4,11 @@ import functools
 import math
 from collections import Counter
 
-from .. import oracle
-from ..case import Case, Pads
-from ..judge import Trial
-from ..oracle import Class
-from ..outcome import Ending
+from padfuzz.model import oracle
+from padfuzz.model.case import Case, Pads
+from padfuzz.model.judge import Trial
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending
 
 # Each boundary class, with the class of the judging rules that it lies in.
 BOUNDARIES = {

@@ -5,12 +5,11 @@ import math
 import random
 from collections.abc import Sequence
 
+from padfuzz.generate.coverage import Steering, boundary
+from padfuzz.generate.geometry import Geometry
+from padfuzz.model import values
+from padfuzz.model.case import LAYOUT_RANKS, OPERATOR_ROUTES, Case, same_padding
 from padfuzz_backends.contract import Contract
-
-from .. import values
-from ..case import LAYOUT_RANKS, OPERATOR_ROUTES, Case, same_padding
-from .coverage import Steering, boundary
-from .geometry import Geometry
 
 # Per thousand cases. On a fast backend the other routes cost ten to a hundred plain pads each.
 _ROUTE_SHARES = {"pad": 900, "gradient": 60, "module": 20, "shape-inference": 30, "conv": 15}

@@ -5,14 +5,13 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 
+from padfuzz.generate.coverage import Steering, boundary
+from padfuzz.generate.dress import BLANK, Dresser
+from padfuzz.generate.geometry import COMMON, LARGE, Geometry, draw
+from padfuzz.model.case import Case, extent
+from padfuzz.model.edit import axes_of, with_axis
+from padfuzz.model.judge import outside
 from padfuzz_backends.contract import Contract
-
-from ..case import Case, extent
-from ..edit import axes_of, with_axis
-from ..judge import outside
-from .coverage import Steering, boundary
-from .dress import BLANK, Dresser
-from .geometry import COMMON, LARGE, Geometry, draw
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
 _DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 8

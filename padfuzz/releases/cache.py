@@ -12,7 +12,7 @@ import filelock
 import platformdirs
 from packaging.version import InvalidVersion, Version
 
-from ..errors import PadfuzzError
+from padfuzz.model.errors import PadfuzzError
 
 _LOCK_POLL = 10
 

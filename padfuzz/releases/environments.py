@@ -8,13 +8,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ..errors import BackendUnavailable
-from . import recipes, tools
-from .cache import Slot
-from .planner import Plan, Planner
-from .pythons import pythons
-from .settings import Settings
-from .tools import ToolFailed
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.releases import recipes, tools
+from padfuzz.releases.cache import Slot
+from padfuzz.releases.planner import Plan, Planner
+from padfuzz.releases.pythons import pythons
+from padfuzz.releases.settings import Settings
+from padfuzz.releases.tools import ToolFailed
 
 _HEADLINE = ("numpy", "onnx", "onnxruntime", "torch", "jaxlib")  # worth naming in progress
 _CUDA = ("nvidia-", "cuda-")

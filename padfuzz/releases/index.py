@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from packaging.version import InvalidVersion, Version
 
-from ..errors import BackendUnavailable, BadInput
-from . import recipes
-from .pythons import pythons
-from .settings import Settings
-from .tools import ToolFailed, ask, pip
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.releases import recipes
+from padfuzz.releases.pythons import pythons
+from padfuzz.releases.settings import Settings
+from padfuzz.releases.tools import ToolFailed, ask, pip
 
 
 def published(name: str) -> list[str]:

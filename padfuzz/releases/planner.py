@@ -13,9 +13,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from .pythons import Python
-from .recipes import Recipe
-from .tools import ToolFailed
+from padfuzz.releases.pythons import Python
+from padfuzz.releases.recipes import Recipe
+from padfuzz.releases.tools import ToolFailed
 
 # Packages that are released together reach the index some days apart.
 _SLACK = timedelta(days=7)

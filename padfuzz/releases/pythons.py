@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from .tools import ask, uv
+from padfuzz.releases.tools import ask, uv
 
 OLDEST = 8  # the minor version that workers need
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from padfuzz.model.errors import BadInput
 from padfuzz_backends.registry import BUILTIN
-
-from ..errors import BadInput
 
 # Distributions that changed their name, and at the same time dropped dates as version numbers.
 _FORMER_NAMES = {"iree-base-compiler": "iree-compiler"}

@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass
 
-from .tools import ToolFailed, ask, pip, uv
+from padfuzz.releases.tools import ToolFailed, ask, pip, uv
 
 _PYPI = "https://pypi.org/simple"
 _SECTIONS = ("global", "install", ":env:")  # each overrides those before it

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from uv import find_uv_bin
 
-from ..run.process import Child, describe_exit
+from padfuzz.process.child import Child, describe_exit
 
 _TICK = 10
 

@@ -4,27 +4,26 @@ import contextlib
 import re
 from collections.abc import Sequence
 
+from padfuzz.execute.clock import OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.worker import Source
+from padfuzz.model import oracle
+from padfuzz.model.case import Case, operator_alone
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import FATAL, Kind, Trial, obligation, wrong_cells
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending
+from padfuzz.report.grids import grids, sound_results
+from padfuzz.report.repro import script
+from padfuzz.report.text import count, gist, one_line
+from padfuzz.triage import probes
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.damage import digest
+from padfuzz.triage.inquiry import Survey
+from padfuzz.triage.models import BY_TEXT, Model
+from padfuzz.triage.order import order, traits
 from padfuzz_backends.contract import Contract
 from padfuzz_backends.source import UPSTREAM
-
-from .. import oracle
-from ..case import Case, operator_alone
-from ..finding import Finding, Status
-from ..judge import FATAL, Kind, Trial, obligation, wrong_cells
-from ..oracle import Class
-from ..outcome import Ending
-from ..run.clock import OutOfTime
-from ..run.runner import Runner
-from ..run.worker import Source
-from ..triage import probes
-from ..triage.cause import Cause
-from ..triage.damage import digest
-from ..triage.inquiry import Survey
-from ..triage.models import BY_TEXT, Model
-from ..triage.order import order, traits
-from .grids import grids, sound_results
-from .repro import script
-from .text import count, gist, one_line
 
 _OPERATORS = {
     "conv": "the convolution",

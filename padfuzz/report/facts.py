@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from padfuzz.generate.coverage import BOUNDARIES
+from padfuzz.model.finding import Finding, Grid, Status
+from padfuzz.model.judge import Kind
+from padfuzz.model.result import Backend, Run, Verdict
+from padfuzz.report.text import count, describe, one_line
 from padfuzz_backends.contract import DTYPES, MODES
-
-from ..finding import Finding, Grid, Status
-from ..generate.coverage import BOUNDARIES
-from ..judge import Kind
-from ..result import Backend, Run, Verdict
-from .text import count, describe, one_line
 
 _URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
 # Modes and boundaries that no case has together.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .. import oracle
-from ..case import Case, flat_input
-from ..finding import Cell, Grid
-from ..judge import Kind, Trial, wrong_cells
-from ..outcome import Tensor
-from ..values import Array, family
-from .text import gist, one_line
+from padfuzz.model import oracle
+from padfuzz.model.case import Case, flat_input
+from padfuzz.model.finding import Cell, Grid
+from padfuzz.model.judge import Kind, Trial, wrong_cells
+from padfuzz.model.outcome import Tensor
+from padfuzz.model.values import Array, family
+from padfuzz.report.text import gist, one_line
 
 _ROWS, _COLUMNS = 8, 12
 _CHARACTERS = 72  # in a row, which then fits a card on a terminal of 80 columns

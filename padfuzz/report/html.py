@@ -4,10 +4,10 @@ import re
 
 import jinja2
 
-from ..finding import Cell
-from ..result import Run
-from . import facts
-from .text import describe, printable
+from padfuzz.model.finding import Cell
+from padfuzz.model.result import Run
+from padfuzz.report import facts
+from padfuzz.report.text import describe, printable
 
 # What the words in the divergence table mean, on an axis that holds 1 2 3 4.
 _GLOSSARY = {

@@ -3,9 +3,9 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from ..finding import Finding, Status
-from ..result import Run, Verdict
-from .text import describe, one_line, printable
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.result import Run, Verdict
+from padfuzz.report.text import describe, one_line, printable
 
 
 def document(run: Run) -> bytes:

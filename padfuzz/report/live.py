@@ -5,11 +5,11 @@ import time
 from rich.console import Console
 from rich.live import Live
 
-from ..campaign.events import Event, Found, Notice
-from ..finding import Status
-from ..result import Run
-from .terminal import backends_table, text
-from .text import one_line
+from padfuzz.campaign.events import Event, Found, Notice
+from padfuzz.model.finding import Status
+from padfuzz.model.result import Run
+from padfuzz.report.terminal import backends_table, text
+from padfuzz.report.text import one_line
 
 
 class Watcher:

@@ -2,10 +2,10 @@
 
 import re
 
-from ..finding import Finding, Status
-from ..result import Backend, Run
-from . import facts
-from .text import describe, one_line, printable
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.result import Backend, Run
+from padfuzz.report import facts
+from padfuzz.report.text import describe, one_line, printable
 
 _ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
 # An underscore inside a word is never emphasis.

@@ -7,17 +7,16 @@ import textwrap
 
 import numpy as np
 
+from padfuzz.execute.worker import Source
+from padfuzz.model import oracle, values
+from padfuzz.model.case import Case, extent, flat_input
+from padfuzz.model.judge import Kind, Trial, wrong_cells
+from padfuzz.model.values import Array
+from padfuzz.report.grids import sound_results
+from padfuzz.report.text import one_line
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import LAYOUT_SOURCE, bits_dtype, dtype_source, literal
-
-from .. import oracle, values
-from ..case import Case, extent, flat_input
-from ..judge import Kind, Trial, wrong_cells
-from ..run.worker import Source
-from ..values import Array
-from .grids import sound_results
-from .text import one_line
 
 _SPELT_OUT = 64  # cells; larger tensors are given by a formula or a digest
 _SPELT_RAMP = 12

@@ -7,10 +7,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from ..finding import Finding, Grid, Status
-from ..result import Run, Verdict
-from . import facts
-from .text import describe, one_line, printable
+from padfuzz.model.finding import Finding, Grid, Status
+from padfuzz.model.result import Run, Verdict
+from padfuzz.report import facts
+from padfuzz.report.text import describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
 _LISTED = 20

@@ -2,8 +2,8 @@
 
 import re
 
-from ..case import Case
-from ..edit import has_plain_value
+from padfuzz.model.case import Case
+from padfuzz.model.edit import has_plain_value
 
 # Control codes drive a terminal, bidirectional marks reorder text, and XML forbids the rest.
 _UNSAFE = re.compile(

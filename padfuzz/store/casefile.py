@@ -10,13 +10,13 @@ import pydantic
 from pydantic import ConfigDict, Field, StrictBool, StrictStr
 from pydantic_core import core_schema
 
-from ..case import Case, extent
-from ..errors import BadInput
-from ..finding import Entry, Record
-from ..judge import Kind
-from ..values import Scalar
-from . import spelling
-from .files import FORMAT, Exact, naming, read_json
+from padfuzz.model.case import Case, extent
+from padfuzz.model.errors import BadInput
+from padfuzz.model.finding import Entry, Record
+from padfuzz.model.judge import Kind
+from padfuzz.model.values import Scalar
+from padfuzz.store import spelling
+from padfuzz.store.files import FORMAT, Exact, naming, read_json
 
 MAX_CELLS = 2**24
 _MAX_BYTES = 2**20

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import BadInput, PadfuzzError
-from ..finding import Entry, Finding, Record, Status
-from ..result import Run
-from . import casefile, files
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.result import Run
+from padfuzz.store import casefile, files
 
 _NOT_CASES = ("run.json",)
 

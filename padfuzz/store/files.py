@@ -11,7 +11,7 @@ from typing import Any
 
 import pydantic
 
-from ..errors import BadInput, PadfuzzError
+from padfuzz.model.errors import BadInput, PadfuzzError
 
 FORMAT = 1
 

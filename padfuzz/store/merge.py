@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from copy import deepcopy
 
-from ..finding import Finding, Status
-from ..result import Result, Run, Suspect
-from ..triage.order import order
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.result import Result, Run, Suspect
+from padfuzz.triage.order import order
 
 # A fault that shows anywhere is not fixed.
 _WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)

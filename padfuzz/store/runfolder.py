@@ -14,11 +14,11 @@ from pathlib import Path
 import filelock
 import pydantic
 
-from ..errors import BadInput, PadfuzzError
-from ..finding import Finding, Status
-from ..report import html, junit, markdown
-from ..result import Run
-from . import casefile, files
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.result import Run
+from padfuzz.report import html, junit, markdown
+from padfuzz.store import casefile, files
 
 REPORTS = Path("reports")
 _REPORTS = ("report.html", "junit.xml", "summary.md")

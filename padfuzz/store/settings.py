@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pydantic
 
-from ..errors import BadInput
-from . import spelling
-from .casefile import MAX_CELLS
-from .files import naming
+from padfuzz.model.errors import BadInput
+from padfuzz.store import spelling
+from padfuzz.store.casefile import MAX_CELLS
+from padfuzz.store.files import naming
 
 
 class Settings(pydantic.BaseModel):

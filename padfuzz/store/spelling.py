@@ -5,9 +5,9 @@ import re
 import unicodedata
 from decimal import Decimal, InvalidOperation
 
-from ..case import Pads
-from ..errors import BadInput
-from ..values import Scalar, family
+from padfuzz.model.case import Pads
+from padfuzz.model.errors import BadInput
+from padfuzz.model.values import Scalar, family
 
 _MODES = {
     "replicate": "edge", "replication": "edge", "circular": "wrap", "zeros": "constant",

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from ..case import Case, operator_alone
-from ..edit import without_pads
-from ..judge import FATAL, Kind, Trial
-from .models import BY_TEXT, Fit
-from .trigger import Trigger
+from padfuzz.model.case import Case, operator_alone
+from padfuzz.model.edit import without_pads
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.triage.models import BY_TEXT, Fit
+from padfuzz.triage.trigger import Trigger
 
 # One slip in index arithmetic shows as any of these, depending on the sizes.
 _SLIPS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.ACCEPTED_INVALID)

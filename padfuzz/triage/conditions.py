@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from ..case import Case
-from ..edit import Axis, has_plain_value
+from padfuzz.model.case import Case
+from padfuzz.model.edit import Axis, has_plain_value
 
 Axes = list[Axis]
 

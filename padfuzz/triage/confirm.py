@@ -7,12 +7,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import BackendUnavailable
-from ..judge import FATAL, Kind, Trial
-from ..run.clock import Clock, OutOfTime
-from ..run.process import Child
-from ..run.runner import Runner
-from ..run.worker import child_environment
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.worker import child_environment
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.process.child import Child
 
 # As `python repro.py`, but without the garbage collector, which takes 40% of a short torch script.
 _LAUNCH = """import os, sys

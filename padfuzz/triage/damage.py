@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 
-from .. import oracle
-from ..case import flat_input
-from ..judge import Kind, Trial, wrong_cells
+from padfuzz.model import oracle
+from padfuzz.model.case import flat_input
+from padfuzz.model.judge import Kind, Trial, wrong_cells
 
 
 def digest(trial: Trial) -> str:

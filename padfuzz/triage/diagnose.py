@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ..case import Case
-from ..judge import Kind, Trial
-from .models import MODELS, Fit, Model
-from .order import order
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.triage.models import MODELS, Fit, Model
+from padfuzz.triage.order import order
 
 _OUTPUTS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
 

@@ -5,19 +5,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .. import edit
-from ..case import Case, extent, operator_alone
-from ..judge import FATAL, Kind, Trial
-from ..run.clock import Clock, OutOfTime
-from ..run.runner import Runner
-from . import probes
-from .cause import Cause, symptom
-from .damage import same_damage
-from .diagnose import diagnose
-from .minimise import Minimiser, neighbours_below
-from .models import Fit, Model
-from .order import LADDERS, order, traits
-from .trigger import Trigger
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.model import edit
+from padfuzz.model.case import Case, extent, operator_alone
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.triage import probes
+from padfuzz.triage.cause import Cause, symptom
+from padfuzz.triage.damage import same_damage
+from padfuzz.triage.diagnose import diagnose
+from padfuzz.triage.minimise import Minimiser, neighbours_below
+from padfuzz.triage.models import Fit, Model
+from padfuzz.triage.order import LADDERS, order, traits
+from padfuzz.triage.trigger import Trigger
 
 _SILENT = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.WRONG_GRADIENT)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from .. import edit
-from ..case import Case, operator_alone
-from ..judge import Kind
-from .cause import Cause, is_slip, symptom, wording
-from .inquiry import Inquiry
-from .models import BY_TEXT
-from .order import OPEN_TRAITS, traits
+from padfuzz.model import edit
+from padfuzz.model.case import Case, operator_alone
+from padfuzz.model.judge import Kind
+from padfuzz.triage.cause import Cause, is_slip, symptom, wording
+from padfuzz.triage.inquiry import Inquiry
+from padfuzz.triage.models import BY_TEXT
+from padfuzz.triage.order import OPEN_TRAITS, traits
 
 _CONTENT = {"dtype", "values", "layout"}
 

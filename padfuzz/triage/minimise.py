@@ -5,13 +5,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
+from padfuzz.execute.clock import OutOfTime
+from padfuzz.model import edit, values
+from padfuzz.model.case import LAYOUT_RANKS, Case
+from padfuzz.model.edit import Axis, axes_of, with_axes, with_axis
+from padfuzz.triage.order import OPEN_TRAITS, order, traits
 from padfuzz_backends.contract import DTYPES, MODES
-
-from .. import edit, values
-from ..case import LAYOUT_RANKS, Case
-from ..edit import Axis, axes_of, with_axes, with_axis
-from ..run.clock import OutOfTime
-from .order import OPEN_TRAITS, order, traits
 
 # Faults begin at small numbers and around powers of two.
 _LANDMARKS = sorted({*range(18), *(2**k + d for k in range(4, 24) for d in (-1, 0, 1))})

@@ -8,14 +8,13 @@ from enum import IntEnum
 
 import numpy as np
 
+from padfuzz.model import oracle, values
+from padfuzz.model.case import Case, Pads, flat_input
+from padfuzz.model.judge import Kind, Trial, compare, equal
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending
+from padfuzz.model.values import Array
 from padfuzz_backends.contract import MODES
-
-from .. import oracle, values
-from ..case import Case, Pads, flat_input
-from ..judge import Kind, Trial, compare, equal
-from ..oracle import Class
-from ..outcome import Ending
-from ..values import Array
 
 # The case that the backend ran in place of the one asked for, and the input that it read.
 Mistake = tuple[Case, Array | None]

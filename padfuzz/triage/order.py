@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
+from padfuzz.model import oracle, values
+from padfuzz.model.case import LAYOUT_RANKS, Case, extent
+from padfuzz.model.edit import axes_of, has_plain_value
+from padfuzz.model.oracle import Class
 from padfuzz_backends.contract import DTYPES, MODES, ROUTES
-
-from .. import oracle, values
-from ..case import LAYOUT_RANKS, Case, extent
-from ..edit import axes_of, has_plain_value
-from ..oracle import Class
 
 OPEN_TRAITS = frozenset({"crop", "oversize", "invalid"})
 LADDERS = ({"rank 2", "rank 3", "rank 4"}, {"wide", "huge"})

@@ -3,14 +3,13 @@
 import random
 from collections.abc import Iterable, Iterator
 
+from padfuzz.model import edit, oracle, values
+from padfuzz.model.case import LAYOUT_RANKS, Case, extent, operator_alone
+from padfuzz.model.edit import Axis, axes_of, with_axes, with_axis
+from padfuzz.model.judge import outside
+from padfuzz.model.oracle import Class
+from padfuzz.triage.order import OPEN_TRAITS, traits
 from padfuzz_backends.contract import Contract
-
-from .. import edit, oracle, values
-from ..case import LAYOUT_RANKS, Case, extent, operator_alone
-from ..edit import Axis, axes_of, with_axes, with_axis
-from ..judge import outside
-from ..oracle import Class
-from .order import OPEN_TRAITS, traits
 
 _ROOMY = 300_000  # cells; probes stay within what a backend answers quickly
 

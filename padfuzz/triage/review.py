@@ -2,14 +2,14 @@
 
 from packaging.version import InvalidVersion, Version
 
-from ..finding import Entry, Finding, Record, Status
-from ..judge import FATAL, Kind, Trial
-from ..report.compose import fingerprint
-from ..report.text import describe
-from ..run.runner import Runner
-from .confirm import verify
-from .models import MODELS
-from .triage import Triage
+from padfuzz.execute.runner import Runner
+from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.report.compose import fingerprint
+from padfuzz.report.text import describe
+from padfuzz.triage.confirm import verify
+from padfuzz.triage.models import MODELS
+from padfuzz.triage.triage import Triage
 
 # Which of each pair shows depends on the machine, not on the fault.
 _ALIKE = {Kind.UNINITIALISED: Kind.WRONG_VALUES}

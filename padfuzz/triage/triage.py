@@ -7,21 +7,20 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.worker import Source
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Finding, Record, Status
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.report import compose
+from padfuzz.triage.cause import Cause, is_slip, symptom, wording
+from padfuzz.triage.confirm import confirm, verify
+from padfuzz.triage.inquiry import Inquiry, Survey
+from padfuzz.triage.kinship import kin, operator_kin
+from padfuzz.triage.order import order, traits
+from padfuzz.triage.trigger import Trigger
 from padfuzz_backends.contract import MODES
-
-from ..case import Case
-from ..finding import Finding, Record, Status
-from ..judge import FATAL, Kind, Trial
-from ..report import compose
-from ..run.clock import Clock, OutOfTime
-from ..run.runner import Runner
-from ..run.worker import Source
-from .cause import Cause, is_slip, symptom, wording
-from .confirm import confirm, verify
-from .inquiry import Inquiry, Survey
-from .kinship import kin, operator_kin
-from .order import order, traits
-from .trigger import Trigger
 
 _HASTE = 0.15  # seconds before a simpler case is taken to hang too
 _WAITING = 60

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..case import Case
-from ..edit import axes_of
-from .conditions import FACETS, FLAGS, RANK_CAP, SIZES
+from padfuzz.model.case import Case
+from padfuzz.model.edit import axes_of
+from padfuzz.triage.conditions import FACETS, FLAGS, RANK_CAP, SIZES
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 from padfuzz import Case, Finding, Run, load_run
-from padfuzz.finding import Status
-from padfuzz.judge import Kind
-from padfuzz.result import Backend, Problem
+from padfuzz.model.finding import Status
+from padfuzz.model.judge import Kind
+from padfuzz.model.result import Backend, Problem
 from padfuzz.store.merge import merged
 
 from .live import REPORTS, assert_whole

@@ -9,7 +9,7 @@ from padfuzz.campaign.pool import Pool, lanes_wanted
 from padfuzz.campaign.seen import Seen
 from padfuzz.campaign.shard import Docket, Shard
 from padfuzz.campaign.track import Track
-from padfuzz.run import spec
+from padfuzz.execute import spec
 from padfuzz_backends.contract import Contract
 
 from .live import REPORTS, Fuzz, eventually, processes_in

@@ -6,9 +6,9 @@ from padfuzz.campaign.lane import Lane
 from padfuzz.campaign.seen import Seen
 from padfuzz.campaign.shard import Docket, Opened, Setup
 from padfuzz.campaign.track import Track
-from padfuzz.result import Run
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.result import Run
 
 KERNELS = Path(__file__).with_name("kernels.py")
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from padfuzz.case import Case
-from padfuzz.judge import Kind, Trial
-from padfuzz.outcome import Ending
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending
 from padfuzz.releases.bisect import Conclusion, Verdict, bisect
 from padfuzz.releases.index import between
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
 
 pytestmark = pytest.mark.slow
 WIDTH = [[0, 0], [0, 0], [0, 0], [1, 1]]

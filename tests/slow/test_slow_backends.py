@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from padfuzz.case import Case
-from padfuzz.errors import BackendUnavailable
-from padfuzz.judge import Kind
-from padfuzz.outcome import Ending
-from padfuzz.run import spec
-from padfuzz.run.runner import Runner
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.judge import Kind
+from padfuzz.model.outcome import Ending
 from padfuzz_backends.source import literal
 
 pytestmark = pytest.mark.slow

@@ -5,13 +5,12 @@ from enum import StrEnum
 
 import numpy as np
 
+from padfuzz.model import oracle
+from padfuzz.model.case import Case
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.model.values import Array, family
 from padfuzz_backends.contract import Contract
-
-from . import oracle
-from .case import Case
-from .oracle import Class
-from .outcome import Ending, Outcome, Tensor
-from .values import Array, family
 
 
 class Kind(StrEnum):

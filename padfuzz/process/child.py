@@ -15,9 +15,8 @@ from typing import IO, Any
 
 import psutil
 
+from padfuzz.process import reaper
 from padfuzz_backends import wire
-
-from . import reaper
 
 _PIPE = subprocess.PIPE
 _PIPE_BYTES = 1 << 18

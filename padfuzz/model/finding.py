@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from .case import Case
-from .judge import Kind
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind
 
 
 class Status(StrEnum):

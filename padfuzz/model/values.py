@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from padfuzz.model.errors import BadInput
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.source import dtype_of
-
-from .errors import BadInput
 
 Scalar = bool | int | float | complex
 Data = str | tuple[Scalar, ...]

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padfuzz.model.values import Array
 from padfuzz_backends.source import dtype_of
-
-from .values import Array
 
 
 class Ending(StrEnum):

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
-from .case import Case
-from .finding import Finding, Status
-from .generate.coverage import BOUNDARIES, cell
-from .judge import Trial
-from .oracle import Class
-from .outcome import Ending, Environment
+from padfuzz.generate.coverage import BOUNDARIES, cell
+from padfuzz.model.case import Case
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Trial
+from padfuzz.model.oracle import Class
+from padfuzz.model.outcome import Ending, Environment
 
 _BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
 

@@ -8,8 +8,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from .case import Case, Pads, flat_input
-from .values import Array
+from padfuzz.model.case import Case, Pads, flat_input
+from padfuzz.model.values import Array
 
 FILL = -1  # the origin of a cell that holds the fill value
 

@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import padfuzz_backends
+from padfuzz.execute.spec import Spec
+from padfuzz.model.case import Case, extent
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.outcome import Ending, Environment, Outcome, Tensor
+from padfuzz.model.values import Array
+from padfuzz.process.child import Child, describe_exit
 from padfuzz_backends import wire
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
-
-from ..case import Case, extent
-from ..errors import BackendUnavailable, BadInput
-from ..outcome import Ending, Environment, Outcome, Tensor
-from ..values import Array
-from .process import Child, describe_exit
-from .spec import Spec
 
 _MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from . import oracle, values
-from .case import LAYOUT_RANKS, OPERATOR_ROUTES, Case
+from padfuzz.model import oracle, values
+from padfuzz.model.case import LAYOUT_RANKS, OPERATOR_ROUTES, Case
 
 Axis = tuple[int, int, int]  # size, before, after
 

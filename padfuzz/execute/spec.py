@@ -11,9 +11,8 @@ from pathlib import PureWindowsPath
 
 from packaging.version import InvalidVersion, Version
 
+from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz_backends.registry import BUILTIN
-
-from ..errors import BackendUnavailable, BadInput
 
 ENTRY_POINTS = "padfuzz.backends"
 _USER_CODE = re.compile(r"(?P<file>.+\.py):\w+|(?P<shader>.+\.wgsl)|\w+(\.\w+)*:\w+", re.IGNORECASE)

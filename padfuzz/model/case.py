@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from padfuzz.model import values
+from padfuzz.model.errors import BadInput
+from padfuzz.model.values import Array, Data, Scalar
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, OPTIONS, ROUTES
 from padfuzz_backends.source import LAYOUT_SOURCE
-
-from . import values
-from .errors import BadInput
-from .values import Array, Data, Scalar
 
 Pads = tuple[tuple[int, int], ...]
 MAX_RANK = 32
@@ -146,7 +145,7 @@ class Case:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        from .store.casefile import case_schema
+        from padfuzz.store.casefile import case_schema
 
         return case_schema()
 

@@ -5,17 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 from types import TracebackType
 
+from padfuzz.execute.clock import Clock
+from padfuzz.execute.spec import Spec
+from padfuzz.execute.worker import Source, Worker
+from padfuzz.model.case import Case, extent, flat_input
+from padfuzz.model.judge import FATAL, Kind, Trial, judge, outside
+from padfuzz.model.outcome import Ending, Outcome
+from padfuzz.model.values import Array
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import dtype_of
-
-from ..case import Case, extent, flat_input
-from ..judge import FATAL, Kind, Trial, judge, outside
-from ..outcome import Ending, Outcome
-from ..values import Array
-from .clock import Clock
-from .spec import Spec
-from .worker import Source, Worker
 
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
@@ -42,7 +41,7 @@ class Runner:
         self.haste: float | None = None  # the least patience, in seconds; None for the timeout
         self.python = spec.python or sys.executable
         if spec.release:
-            from ..releases.environments import interpreter
+            from padfuzz.releases.environments import interpreter
 
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
