@@ -17,6 +17,7 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=backends $(BIN)/lint-imports --no-cache
 
 replay: $(VENV)/.ready
 	$(BIN)/padfuzz replay $(ARGS)

@@ -5,25 +5,29 @@ before anything has run. All else is in `Run.exit_status`.
 """
 
 import contextlib
+import functools
 import math
 import os
 import random
-import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
-from padfuzz.campaign import fuzz as fuzzing
 from padfuzz.campaign import replay as replaying
-from padfuzz.campaign.events import Event
-from padfuzz.campaign.session import Listener, choose, drive, positive, silent
+from padfuzz.campaign import scheduler as scheduling
+from padfuzz.campaign.messages import Event
+from padfuzz.campaign.places import Places, ThisMachine
+from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
+from padfuzz.execute.budget import Budget
+from padfuzz.model import spelling
 from padfuzz.model.case import Case
-from padfuzz.model.errors import BadInput
+from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry
+from padfuzz.model.ops import OPS, kind_of
 from padfuzz.model.result import Problem, Run
 from padfuzz.store import corpus as corpora
-from padfuzz.store import runfolder, spelling
+from padfuzz.store import runfolder
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
 
@@ -39,11 +43,13 @@ def fuzz(
     seed: int | None = None,
     jobs: int | None = None,
     timeout: Duration | None = None,
+    max_memory: str | int | None = None,
     out: PathLike | None = None,
     corpus: PathLike | None = "corpus",
     resume: bool = False,
     scheduler: str | None = None,
     max_cells: int = MAX_CELLS,
+    only: Mapping[str, Sequence[str]] | None = None,
     _listener: Listener = silent,
 ) -> Run:
     """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
@@ -55,7 +61,11 @@ def fuzz(
     seconds = _seconds("time", time) or (math.inf if cases else 60)
     specs, named = choose(backends)
     known = corpora.read([Path(corpus)] if corpus and Path(corpus).exists() else [], max_cells)
-    plan = fuzzing.Plan(specs, named, seconds, cases, _seconds("timeout", timeout), known.entries)
+    plan, search = (
+        Plan(specs, named, known.entries),
+        scheduling.Search(seconds, cases, _ops(only or {})),
+    )
+    limits = _budget(timeout, max_memory)
     path = Path(out) if out else runfolder.latest() if resume else None
     resumed = bool(resume and path and (path / "run.json").exists())
     run = _reopened(path) if path and resumed else Run()
@@ -66,16 +76,18 @@ def fuzz(
     if resume and not resumed:
         run.notes.append("There was no run to resume, so this one started afresh.")
 
-    def job(stop: threading.Event) -> Generator[Event, None, None]:
+    def job(budget: Budget) -> Generator[Event, None, None]:
         with contextlib.ExitStack() as stack:
-            machines: fuzzing.Machines = fuzzing.ThisMachine(jobs or _cores())
+            places: Places = ThisMachine(jobs or _cores())
             if scheduler:
                 from padfuzz.campaign.cluster import connect
 
-                machines = stack.enter_context(connect(scheduler, jobs))
-            yield from fuzzing.Campaign(run, plan, machines, stop).events()
+                places = stack.enter_context(connect(scheduler, jobs))
+            yield from scheduling.Scheduler(run, plan, search, places, budget).events()
 
-    return drive(RunFolder(run, path, keep=resumed), job, _listener, () if scheduler else specs)
+    return drive(
+        RunFolder(run, path, keep=resumed), job, limits, _listener, () if scheduler else specs
+    )
 
 
 def replay(
@@ -85,6 +97,7 @@ def replay(
     builtin: bool = False,
     strict: bool = False,
     timeout: Duration | None = None,
+    max_memory: str | int | None = None,
     out: PathLike | None = None,
     max_cells: int = MAX_CELLS,
     _listener: Listener = silent,
@@ -94,7 +107,7 @@ def replay(
         [paths] if isinstance(paths, str | os.PathLike) else paths, builtin, max_cells
     )
     run = Run(command="replay", strict=strict, problems=[Problem(2, e) for e in corpus.errors])
-    return _run_entries(run, corpus.entries, backends, timeout, out, _listener)
+    return _run_entries(run, corpus.entries, backends, _budget(timeout, max_memory), out, _listener)
 
 
 def check(
@@ -102,37 +115,59 @@ def check(
     backends: Sequence[str] = (),
     *,
     timeout: Duration | None = None,
+    max_memory: str | int | None = None,
     out: PathLike | None = None,
 ) -> Run:
     """Run cases as they are on every backend. `Run.results` has a row for each pair."""
     listed = [cases] if isinstance(cases, Case) else cases
     entries = [Entry(f"case {number}", case) for number, case in enumerate(listed, 1)]
-    return _run_entries(Run(command="check"), entries, backends, timeout, out)
+    return _run_entries(Run(command="check"), entries, backends, _budget(timeout, max_memory), out)
 
 
 def minimise(
-    case: Case, backend: str, *, timeout: Duration | None = None, out: PathLike | None = None
+    case: Case,
+    backend: str,
+    *,
+    timeout: Duration | None = None,
+    max_memory: str | int | None = None,
+    out: PathLike | None = None,
 ) -> Run:
     """Shrink a failing case. The run's first finding is its fault; a passing case gives none."""
-    return _run_entries(Run(command="minimise"), [Entry("case", case)], [backend], timeout, out)
+    return _run_entries(
+        Run(command="minimise"), [Entry("case", case)], [backend], _budget(timeout, max_memory), out
+    )
 
 
 def _run_entries(
     run: Run,
     entries: Sequence[Entry],
     backends: Sequence[str],
-    timeout: Duration | None,
+    budget: Budget,
     out: PathLike | None,
     listener: Listener = silent,
 ) -> Run:
     if not entries or not all(isinstance(entry.case, Case) for entry in entries):
         raise BadInput("expected one Case or more; load_case reads one from a file")
     specs, named = choose(backends)
-    plan = replaying.Plan(
-        specs, named, entries, _seconds("timeout", timeout), run.command != "check"
-    )
+    job = functools.partial(replaying.events, run, Plan(specs, named, entries))
     folder = RunFolder(run, Path(out) if out else None)
-    return drive(folder, lambda stop: replaying.events(run, plan, stop), listener, specs)
+    return drive(folder, job, budget, listener, specs)
+
+
+def _budget(timeout: Duration | None, memory: str | int | None) -> Budget:
+    most = None if memory is None else spelling.size("--max-memory", memory)
+    return Budget(timeout=_seconds("timeout", timeout), memory=most)
+
+
+def _ops(only: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    if unknown := sorted(only.keys() - {"ops"}):
+        raise BadInput(f"--only: {unknown[0]!r:.40} is not one of the keys: ops")
+    given = only.get("ops", ())
+    names = given.split(",") if isinstance(given, str) else given
+    with naming("--only ops"):
+        if only and not names:
+            raise BadInput(f"name some of {', '.join(OPS)}")
+        return tuple(kind_of({"op": name}).name for name in names)
 
 
 def _seconds(name: str, given: Duration | None) -> float | None:

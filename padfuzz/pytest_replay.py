@@ -6,16 +6,16 @@ from typing import Any
 
 import pytest
 
-from padfuzz.campaign.opening import why_not
-from padfuzz.campaign.replay import Plan, Replayer
-from padfuzz.campaign.session import choose
+from padfuzz.api import _budget
+from padfuzz.campaign.replay import Replayer
+from padfuzz.campaign.session import Plan, choose, why_not
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, PadfuzzError
 from padfuzz.model.finding import Finding
 from padfuzz.model.result import Result, Verdict
 from padfuzz.report.text import describe, one_line, printable
-from padfuzz.store import corpus, settings, spelling
+from padfuzz.store import corpus, settings
 
 
 class Replay:
@@ -27,9 +27,9 @@ class Replay:
             paths = option("padfuzz_corpus") if chosen else given.replay_paths()
             builtin = option("padfuzz_builtin") if chosen else given.builtin
             self.corpus = corpus.gather(paths, builtin, given.max_cells)
-            timeout = None if given.timeout is None else spelling.seconds("timeout", given.timeout)
+            self.budget = _budget(given.timeout, given.max_memory)
             self.plan = Plan(
-                *choose(option("padfuzz_backend") or given.backends), self.corpus.entries, timeout
+                *choose(option("padfuzz_backend") or given.backends), self.corpus.entries
             )
         except PadfuzzError as error:
             raise pytest.UsageError(f"padfuzz: {one_line(str(error))}") from None
@@ -49,7 +49,7 @@ class Replay:
         """A backend's first test runs the whole corpus, since faults are told apart together."""
         if spec.label not in self._done:
             try:
-                with Runner(spec, timeout=self.plan.timeout) as runner:
+                with Runner(spec, self.budget) as runner:
                     self._done[spec.label] = replayer = Replayer(runner, self.plan)
                     replayer.run()
             except PadfuzzError as error:
@@ -61,7 +61,7 @@ class Replay:
             pytest.fail(
                 one_line(f"{spec.label} cannot run: {why_not(spec, str(done))}"), pytrace=False
             )
-        if done.backend.errors or (self.plan.named and not done.backend.judged):
+        if done.backend.errors or (self.plan.named and not (done.backend.judged or done.findings)):
             why = done.backend.first_error or "it supports none of the cases"
             pytest.fail(printable(f"{spec.label} was not tested: {why}"), pytrace=False)
         return done
@@ -121,7 +121,7 @@ class Test(_Item):
 def _explain(result: Result, finding: Finding) -> str:
     lines = [f"{result.verdict}: {finding.summary}"]
     if result.verdict is Verdict.FIXED:
-        lines.append(f'In {result.name}, delete "known" or set its "fixed_in".')
+        lines.append("To record the fix, run `padfuzz replay --out run` and `padfuzz accept run`.")
     else:
         lines += [f"{result.name}: {result.detail}", f"case: {describe(finding.case)}"]
     return printable("\n".join([*lines, finding.repro]))

@@ -8,13 +8,17 @@ def test_my_pad(case):
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from hypothesis import strategies as st
 
 from padfuzz.generate.geometry import GEOMETRIES, Geometry
-from padfuzz.model import edit, oracle, values
+from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.errors import BadInput
+from padfuzz.model.ops import sides
+from padfuzz.model.ops.base import Class
+from padfuzz.model.ops.sides import Axes
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
 
 __all__ = ["cases", "geometries"]
@@ -37,19 +41,18 @@ def cases(
         ("modes", modes, MODES),
         ("dtypes", dtypes, DTYPES),
         ("layouts", layouts, LAYOUTS),
-        ("classes", classes, tuple(oracle.Class)),
+        ("classes", classes, tuple(Class)),
     ):
         if not given or not set(given) <= set(known):
             raise BadInput(f"{name} must be a list of some of: {', '.join(known)}")
 
-    def build(geometry: Geometry, mode: str, layout: str, content: dict[str, object]) -> Case:
-        case = Case((), ())._but(mode=mode, **content)
-        if mode != "constant":
-            case = case._but(value=values.zero(case.dtype))
+    def build(geometry: Geometry, mode: str, layout: str, content: dict[str, Any]) -> Case:
+        value = content["value"] if mode == "constant" else values.zero(content["dtype"])
         axes = [(n, *pair) for n, pair in zip(*geometry)]
         axes = [(2, 0, 0)] * (LAYOUT_RANKS[layout] - len(axes)) + axes
-        case = edit.with_axes(case._but(layout=layout), axes)
-        return case if oracle.classify(case) in classes else _recast(case, classes[0])
+        if sides.classify(*_parted(axes), mode) not in classes:
+            axes = _recast(axes, mode, classes[0])
+        return Case(*_parted(axes), mode, content["dtype"], value, content["data"], layout)
 
     parts = (st.sampled_from(modes), st.sampled_from(layouts), st.one_of(*map(_contents, dtypes)))
     return st.builds(build, GEOMETRIES, *parts)
@@ -65,15 +68,18 @@ def _contents(dtype: str) -> st.SearchStrategy[dict[str, object]]:
     return st.fixed_dictionaries({"dtype": st.just(dtype), "data": data, "value": fill})
 
 
-def _recast(case: Case, wanted: str) -> Case:
-    """Bend a case into a class: filtering would throw most draws away."""
-    limits = [oracle.largest_pad(case.mode, n) for n in case.shape]
+def _parted(axes: Axes) -> Geometry:
+    return tuple(axis[0] for axis in axes), tuple(axis[1:] for axis in axes)
+
+
+def _recast(axes: Axes, mode: str, wanted: str) -> Axes:
+    """Bend a geometry into a class: filtering would throw most draws away."""
+    limits = [sides.largest_pad(mode, n) for n, _, _ in axes]
     axes = [
-        (n, int(min(abs(b), top)), int(min(abs(a), top)))
-        for top, (n, b, a) in zip(limits, edit.axes_of(case))
+        (n, int(min(abs(b), top)), int(min(abs(a), top))) for top, (n, b, a) in zip(limits, axes)
     ]
     if wanted != "ordinary":
         n, before, _ = axes.pop() if axes else (1, 0, 0)
         n = max(n, 1)
         axes.append((n, before, -1 if wanted == "open" else -n - before - 1))
-    return edit.with_axes(case, axes)
+    return axes

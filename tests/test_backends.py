@@ -10,6 +10,7 @@ import pytest
 import padfuzz
 from padfuzz import Case
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz_backends.registry import BUILTIN
 from tests.needs import needs
@@ -24,7 +25,7 @@ IMAGE = {"shape": [1, 2, 4, 5], "pads": [(0, 0), (0, 0), (1, 1), (2, 2)]}
 @pytest.mark.parametrize("name", CPU)
 def test_every_mode_route_and_spelling_of_the_contract_really_runs(name):
     needs(name)
-    with Runner(spec.parse(name), timeout=120) as runner:
+    with Runner(spec.parse(name), Budget(timeout=120)) as runner:
         contract = runner.contract
         cases = [Case(**IMAGE, mode=mode) for mode in contract.modes]
         cases += [Case(**IMAGE, dtype=dtype, value=1) for dtype in contract.dtypes]
@@ -79,7 +80,7 @@ def test_fusion_is_counted_only_where_it_happens():
     conv = {**IMAGE, "route": "pad-conv", "window": [3, 3]}
     on_the_batch = {**conv, "pads": [(1, 0), *conv["pads"][1:]]}
     cases = [Case(**conv), Case(**on_the_batch), Case(**conv, options={"optimiser": "off"})]
-    with Runner(spec.parse("onnxruntime"), timeout=60) as runner:
+    with Runner(spec.parse("onnxruntime"), Budget(timeout=60)) as runner:
         assert [t.outcome.tag for t in runner.trials(cases)] == ["fused", "not fused", ""]
 
 

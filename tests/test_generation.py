@@ -7,7 +7,7 @@ import pytest
 from hypothesis import find, given, settings
 
 from padfuzz import BadInput
-from padfuzz.campaign.seen import Seen
+from padfuzz.campaign.state import Seen
 from padfuzz.generate.coverage import BOUNDARIES, cell
 from padfuzz.generate.stream import Stream
 from padfuzz.model import oracle

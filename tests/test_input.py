@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 import padfuzz
 from padfuzz import BadInput, Case, strategies
 from padfuzz.cli import cases as case_commands
-from padfuzz.model import values
+from padfuzz.model import spelling, values
+from padfuzz.model.case import to_json
 from padfuzz.model.finding import Record
 from padfuzz.model.judge import Kind
-from padfuzz.store import casefile, settings, spelling
+from padfuzz.store import casefile, settings
 from padfuzz_backends.contract import DTYPES
 from padfuzz_backends.source import dtype_of
 from tests.user import command, write_kernel
@@ -162,7 +163,7 @@ JUNK = st.recursive(
 )
 
 
-@given(st.sampled_from([*casefile.to_json(IMAGE, whole=True), "known", "note"]), JUNK)
+@given(st.sampled_from([*to_json(IMAGE, whole=True), "known", "note"]), JUNK)
 def test_junk_in_any_field_is_read_or_refused(file, field, junk):
     file.write_text(but(**{field: junk}))
     try:

@@ -9,6 +9,7 @@ from hypothesis import given
 import padfuzz
 from padfuzz import Case
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model import oracle
 from padfuzz.strategies import cases
@@ -62,6 +63,6 @@ def test_the_shader_at_its_edges():
         Case([], [], dtype="bool"),
         Case([2] * 8, [(1, 0)] * 8, "symmetric"),
     ]
-    with Runner(spec.parse("wgpu"), timeout=120) as runner:
+    with Runner(spec.parse("wgpu"), Budget(timeout=120)) as runner:
         for trial in runner.trials(edges):
             assert (trial.outcome.ending, trial.kind) == ("ok", None), trial.case

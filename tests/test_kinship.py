@@ -5,6 +5,7 @@ from pathlib import Path
 
 from padfuzz import Case
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.triage.triage import Triage
 
@@ -21,7 +22,7 @@ def investigate(triage, case):
 
 
 def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
-    with Runner(spec.parse(f"{FACES}:unwritten_bools_read_as_true"), timeout=60) as runner:
+    with Runner(spec.parse(f"{FACES}:unwritten_bools_read_as_true"), Budget(timeout=60)) as runner:
         triage = Triage(runner)
         name, _ = investigate(triage, Case([2], [(0, 3)], "wrap"))
         bools = Case([40], [(0, 90)], "wrap", "bool", data=[False])
@@ -30,14 +31,14 @@ def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
 
 
 def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():
-    with Runner(spec.parse(f"{FACES}:LeavesDeviceMemoryUnwritten"), timeout=60) as runner:
+    with Runner(spec.parse(f"{FACES}:LeavesDeviceMemoryUnwritten"), Budget(timeout=60)) as runner:
         trials = runner.trials([Case([2], [(0, 1)], value=fill) for fill in (0, 7)])
     assert [trial.kind for trial in trials] == ["uninitialised"] * 2
 
 
 def test_an_operators_crash_is_expected_behind_any_pad():
     pool = {"route": "pad-maxpool", "window": [2]}
-    with Runner(spec.parse(f"{FACES}:PoolAbortsOnFourChannels"), timeout=60) as runner:
+    with Runner(spec.parse(f"{FACES}:PoolAbortsOnFourChannels"), Budget(timeout=60)) as runner:
         triage = Triage(runner)
         investigate(triage, Case([1, 4, 2], [*LEAD, (0, 0)], **pool))
     (cause,) = triage.causes
@@ -49,7 +50,7 @@ def test_stray_memory_in_a_convolution_is_one_finding_even_when_it_comes_and_goe
     def conv(channels):
         return Case([1, channels, 3], [*LEAD, (-1, 1)], route="conv", window=[1])
 
-    with Runner(spec.parse(f"{FACES}:ConvReadsStrayMemory"), timeout=60) as runner:
+    with Runner(spec.parse(f"{FACES}:ConvReadsStrayMemory"), Budget(timeout=60)) as runner:
         triage = Triage(runner)
         name, _ = investigate(triage, conv(2))
         assert investigate(triage, conv(5)) == (name, False)

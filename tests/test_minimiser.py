@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 
 from padfuzz import Case
-from padfuzz.execute.clock import OutOfTime
 from padfuzz.model import oracle
 from padfuzz.model.edit import axes_of
+from padfuzz.model.errors import OutOfTime
+from padfuzz.model.order import order
 from padfuzz.strategies import cases
 from padfuzz.triage.minimise import Minimiser
-from padfuzz.triage.order import order
 
 BIG = Case([3, 40, 9], [(1, 2), (7, 39), (0, 3)], "reflect", "int16", 0, "negative", "transposed")
 

@@ -12,9 +12,8 @@ from rich.console import Console
 
 import padfuzz
 from padfuzz import Case
-from padfuzz.execute.worker import Source
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.model.outcome import Ending, Outcome, Source, Tensor
 from padfuzz.report import facts, html, junit, markdown, repro, terminal
 from padfuzz.report.grids import grids
 from tests.planted.search import backend

@@ -7,6 +7,7 @@ import pytest
 
 from padfuzz import Case
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
@@ -30,7 +31,7 @@ LOST = "crashed or hung when run together, but not one by one"
     ],
 )
 def test_a_fault_in_the_joint_call_is_neither_lost_nor_misplaced(name, expected):
-    with Runner(spec.parse(f"{PLANTED}:{name}"), timeout=60) as runner:
+    with Runner(spec.parse(f"{PLANTED}:{name}"), Budget(timeout=60)) as runner:
         trials = runner.some(CASES, bulk=True)
     assert [(trial.kind, trial.outcome.tag) for trial in trials] == expected
 
@@ -41,11 +42,11 @@ def test_jax_gives_together_what_it_gives_alone():
     gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", route="gradient", **cheap)
     conv = Case([1, 2, 4], [(0, 0), (0, 0), (1, 2)], route="conv", window=[3], **cheap)
     refused, optimised = Case([3], [(-1, 0)], "wrap", **cheap), Case([3], [(1, 0)], "wrap")
-    with Runner(spec.parse("jax"), timeout=120) as runner:
+    with Runner(spec.parse("jax"), Budget(timeout=120)) as runner:
         drawn = (case for case in Stream(runner.contract, "0") if not case.window)
         cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
         joint, alone = runner.some(cases, bulk=True), runner.trials(cases)
     assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]
     assert [trial.case for trial in joint + alone if trial.kind] == []
     assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]
-    assert joint[0].outcome.grad == alone[0].outcome.grad is not None
+    assert joint[0].outcome.second == alone[0].outcome.second is not None

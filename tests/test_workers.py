@@ -8,6 +8,7 @@ import pytest
 
 from padfuzz import Case
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.judge import Kind
@@ -31,7 +32,7 @@ def kernel(folder, misdeed, name="kernel.py"):
 
 
 def kinds(backend, **options):
-    with Runner(backend, **options) as runner:
+    with Runner(backend, Budget(**options)) as runner:
         return [trial.kind for trial in runner.trials([GOOD, GOOD, BAD, GOOD])]
 
 

@@ -7,6 +7,9 @@ from typing import Any, Mapping, NamedTuple, Sequence
 
 from .contract import Contract
 
+# An operator's name as "op", its fields, its input's "shape" and "dtype", its output's shape as
+# "out", and whatever else the operator works out for adapters.
+Step = Mapping[str, Any]
 TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
 
 
@@ -34,6 +37,23 @@ class Job(NamedTuple):
     route: str
     window: tuple[int, ...]
     options: Mapping[str, str]  # every option of the contract, defaults filled in
+    ops: tuple[Step, ...] = ()  # the whole chain; `pads` to `value` describe its first padding
+    observe: str = "values"
+
+    @classmethod
+    def plain(cls, shape: tuple[int, ...], dtype: str, pads: Any, /, **options: str) -> Job:
+        """A lone pad of zeros, with which an adapter can try its library."""
+        out = tuple(n + before + after for n, (before, after) in zip(shape, pads))
+        fields = {"pads": pads, "mode": "constant", "value": 0, "interior": ()}
+        step = {"op": "pad", "shape": shape, "dtype": dtype, "out": out, **fields}
+        return cls(shape, dtype, pads, "constant", 0, "contiguous", "pad", (), options, (step,))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The variables that its script sets."""
+        if self.observe == "gradient":
+            return "y", "grad"
+        return ("y", "indices") if self.ops[-1].get("indices") else ("y",)
 
 
 @dataclass(frozen=True)
@@ -42,6 +62,7 @@ class About:
     device: str = "cpu"
     library: str = ""  # as its users name it
     tracker: str = "generic"  # whose bug template a report follows
+    companions: Mapping[str, str] = field(default_factory=dict)  # what else a bug form asks for
 
 
 @dataclass
@@ -50,8 +71,7 @@ class Script:
     cannot drift apart.
 
     `load` and `call` are format strings over `args`, and `np` is always imported. `call` leaves
-    a NumPy array in `y`, and on the gradient route another in `grad`. Shape inference leaves
-    the inferred sizes in `y`.
+    a NumPy array in each of `Job.outputs`. Shape inference leaves the sizes that it knows in `y`.
     """
 
     imports: str
@@ -71,6 +91,7 @@ class Adapter:
     contract: Contract
     # Exception types by which the library says "not implemented" rather than "refused".
     declines: tuple[type[BaseException], ...] = ()
+    returns_anything = False  # `y` may be any library's tensor, or none at all
     kept_setups = 1024  # how many distinct results of `Script.setup` stay alive
 
     def open(self) -> About:

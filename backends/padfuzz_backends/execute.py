@@ -13,11 +13,11 @@ import numpy as np
 
 from .adapter import TOGETHER, Adapter, Job, Unsupported
 from .poison import Poison
-from .source import LAYOUT_SOURCE, bits_dtype, dtype_of
+from .source import FILENAME, LAYOUT_SOURCE, READ_TENSOR, bits_dtype, dtype_of, imported
 
-_FILENAME = "<adapter script>"
 _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
-_ARITHMETIC_SLIPS = (IndexError, ValueError, ZeroDivisionError)
+_INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
+_READ_TENSOR = compile(READ_TENSOR, FILENAME, "exec")
 # No header stands for the usual one: one output, of the expected shape and dtype, and no remark.
 Reply = Tuple[Any, bytes]
 
@@ -25,7 +25,8 @@ Reply = Tuple[Any, bytes]
 class Order(NamedTuple):
     job: Job
     data: bytes  # of the input, in row-major order
-    shape: tuple[int, ...]  # to expect after padding
+    shape: tuple[int, ...]  # of the output to expect
+    dtype: str
 
 
 class Executor:
@@ -34,14 +35,13 @@ class Executor:
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self._poison = Poison()
         self._ahead: dict[int, Mapping[str, Any]] = {}  # outputs for the next run, by position
-        self._imported = functools.lru_cache(maxsize=None)(self._import)
         self._set_up = functools.lru_cache(maxsize=adapter.kept_setups)(self._setup)
 
     def prepare(self, orders: Sequence[Order], pattern: int) -> None:
         """Let the adapter run the next orders in one call. If that fails, each is run alone."""
         self._poison.use(pattern)
         with contextlib.suppress(Exception):
-            inputs = [_input(job, False, data) for job, data, _ in orders]
+            inputs = [_input(job, False, data) for job, data, *_ in orders]
             outputs = self.adapter.together([order.job for order in orders], inputs)
             self._ahead = {
                 at: outputs[at] for at in outputs if inputs[at].tobytes() == orders[at].data
@@ -57,10 +57,10 @@ class Executor:
                 yield self._alone(order)
 
     def _alone(self, order: Order) -> Reply:
-        job, data, shape = order
+        job, data, shape, _ = order
         try:
             script = self.adapter.script(job)
-            self._imported(script.imports)
+            imported(script.imports)
             x = _input(job, script.bits, data)
         except Unsupported as why:
             return ["unsupported", str(why)], b""
@@ -78,6 +78,11 @@ class Executor:
             self._poison.scribble(size)
             loading = False
             exec(_compiled(script.call, names), scope)
+            for name in job.outputs:
+                if name not in scope:
+                    return ["error", f"the adapter's script sets no {name!r}"], b""
+                if type(scope[name]) is not np.ndarray:  # a device's error may come only now
+                    scope[name] = _read(scope[name], x)
         except self._declines as why:
             return ["unsupported", _message(why)], b""
         except BaseException as error:  # a Rust panic is not an Exception
@@ -92,39 +97,38 @@ class Executor:
         self, order: Order, bits: bool, scope: Mapping[str, Any], modified: bool, tag: str
     ) -> Reply:
         job = order.job
-        if job.route == "shape-inference":  # `y` lists the sizes, which may even be negative
-            return ["ok", [[scope["y"].tolist(), job.dtype, 0]], False, ""], b""
-        outputs, blob = [], b""
-        for name in ("y", "grad") if job.route == "gradient" else ("y",):
-            array = _as_array(scope[name])
+        if job.observe == "shape":  # `y` lists the sizes, which may even be negative
+            if len(scope["y"]) < len(order.shape):
+                return ["unsupported", "inference leaves a size open"], b""
+            return ["ok", [[scope["y"].tolist(), order.dtype, 0]], False, ""], b""
+        outputs, blob, names = [], b"", job.outputs
+        for name in names:
+            array = np.asarray(scope[name])
             dtype = _name(array.dtype)
             if bits and dtype == bits_dtype(job.dtype):
                 dtype = job.dtype
-            usual = array.shape == order.shape and dtype == job.dtype
-            if usual and job.route != "gradient" and not (modified or tag):
+            usual = array.shape == order.shape and dtype == order.dtype
+            if usual and len(names) == 1 and not (modified or tag):
                 return None, array.tobytes()
             # A wildly wrong shape is evidence enough; its bytes could exhaust the harness.
             most = 16 * abs(math.prod(order.shape)) * array.itemsize + 2**22
-            send = dtype == job.dtype and (name == "grad" or array.nbytes <= most)
+            send = (
+                dtype == order.dtype and array.nbytes <= most if name == "y" else dtype != "object"
+            )
             data = array.tobytes() if send else b""
             outputs.append([array.shape, dtype, len(data)])
             blob += data
         return ["ok", outputs, modified, tag], blob
 
-    def _import(self, imports: str) -> dict[str, Any]:
-        scope: dict[str, Any] = {"np": np}
-        exec(compile(imports, _FILENAME, "exec"), scope)
-        return {name: value for name, value in scope.items() if name != "__builtins__"}
-
     def _setup(self, imports: str, setup: str) -> dict[str, Any]:
-        scope = dict(self._imported(imports))
-        exec(compile(setup, _FILENAME, "exec"), scope)
+        scope = dict(imported(imports))
+        exec(compile(setup, FILENAME, "exec"), scope)
         return scope
 
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(template: str, names: tuple[str, ...]) -> CodeType:
-    return compile(template.format(**{name: name for name in names}), _FILENAME, "exec")
+    return compile(template.format(**{name: name for name in names}), FILENAME, "exec")
 
 
 @functools.lru_cache(maxsize=None)
@@ -146,8 +150,10 @@ def _input(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:
     return arranged
 
 
-def _as_array(result: Any) -> np.ndarray[Any, Any]:
-    return np.asarray(result if hasattr(result, "__array__") else None)
+def _read(result: Any, x: Any) -> np.ndarray[Any, Any]:
+    scope = {"x": x, "y": result}
+    exec(_READ_TENSOR, scope)
+    return np.asarray(scope["y"] if hasattr(result, "__array__") else None)
 
 
 def _message(error: BaseException) -> str:
@@ -156,12 +162,11 @@ def _message(error: BaseException) -> str:
 
 def _failure(error: BaseException, loading: bool) -> list[Any]:
     *_, (place, line) = traceback.walk_tb(error.__traceback__)
-    ours = place.f_code.co_filename in (_FILENAME, __file__)
+    ours = place.f_code.co_filename in (FILENAME, __file__)
     if loading or (ours and isinstance(error, _SCRIPT_MISTAKES)):
         return ["error", traceback.format_exc()]
     # An index that ran off the end is a side effect of some other mistake; a `raise` is a choice.
-    slip = isinstance(error, _ARITHMETIC_SLIPS) and not ours
-    if slip:
-        text = traceback.FrameSummary(place.f_code.co_filename, line, "").line or ""
-        slip = "raise " not in text
-    return ["refused", _message(error), slip]
+    file = place.f_code.co_filename
+    accident = isinstance(error, _INDEX_ERRORS) and not ours
+    accident = accident and "raise " not in (traceback.FrameSummary(file, line, "").line or "")
+    return ["refused", _message(error), accident, "" if ours else f"{file}:{line}"]

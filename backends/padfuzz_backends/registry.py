@@ -1,83 +1,144 @@
-"""The built-in backends, and how a worker turns a name into an adapter."""
+"""The built-in backends, one record each, and how a worker turns a name into an adapter."""
 
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .adapter import Adapter
 
 
 @dataclass(frozen=True)
-class Entry:
+class Recipe:
+    """What a release needs beside itself. Versions are left to the planner."""
+
+    probe: str = ""  # source that fails where the packages do not work together; needs no device
+    companions: tuple[str, ...] = ()  # "{}" stands for the release; NumPy goes without saying
+    optional: tuple[str, ...] = ()  # left out where they do not fit
+    cpu_torch: bool = False  # torch is used, but none of its CUDA
+
+
+@dataclass(frozen=True)
+class Backend:
     adapter: str  # module:class under .adapters
     get: str = ""  # how to make it available
     distribution: str = ""  # the package whose version `name==version` picks
+    recipe: Recipe = Recipe()
+    tracker: str = "generic"  # whose bug form a draft follows
     default: bool = True  # runs when no backend is named
+    former: tuple[str, Recipe] | None = None  # its distribution while versions were dates
 
 
 def _extra(name: str) -> str:
     return f"install padfuzz's [{name}] extra"
 
 
+_DRIVER = " and a Vulkan, Metal or D3D12 driver"
+_COMPILER = " and a C++ compiler"
+# Many releases of torch use setuptools without requiring it.
+_TORCH = Recipe("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
+_ORT = Recipe("import onnx, onnxruntime", ("onnx",))
+_JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
+_IREE = Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
+
 BUILTIN = {
-    "kernel": Entry("own:Kernel"),
-    "wgpu": Entry("own:Wgpu", _extra("wgpu") + " and a Vulkan, Metal or D3D12 driver", "wgpu"),
-    "numpy": Entry("numpy_:Numpy", "", "numpy"),
-    "torch-cpu": Entry("torch_:Cpu", _extra("torch"), "torch"),
-    "torch-cuda": Entry("torch_:Cuda", "needs an NVIDIA GPU and a CUDA build of torch", "torch"),
-    "torch-mps": Entry("torch_:Mps", "needs a Mac with Metal; " + _extra("torch"), "torch"),
-    "torch-directml": Entry(
+    "kernel": Backend("own:Kernel"),
+    "wgpu": Backend(
+        "own:Wgpu", _extra("wgpu") + _DRIVER, "wgpu", Recipe("import wgpu", (), ("ml-dtypes",))
+    ),
+    "numpy": Backend("numpy_:Numpy", "", "numpy", Recipe(optional=("ml-dtypes",))),
+    "torch-cpu": Backend("torch_:Cpu", _extra("torch"), "torch", _TORCH, "pytorch"),
+    "torch-cuda": Backend(
+        "torch_:Cuda", "needs an NVIDIA GPU and a CUDA build of torch", "torch",
+        Recipe(_TORCH.probe, ("setuptools", "torch!={}+cpu")), "pytorch",
+    ),
+    "torch-mps": Backend(
+        "torch_:Mps", "needs a Mac with Metal; " + _extra("torch"), "torch", _TORCH, "pytorch"
+    ),
+    "torch-directml": Backend(
         "torch_:DirectMl",
         "on Windows or WSL, use -b torch-directml==0.2.5.dev240914 or " + _extra("directml"),
-        "torch-directml",
+        "torch-directml", _TORCH, "directml",
     ),
-    "onnxruntime": Entry("onnxruntime_:Cpu", _extra("onnx"), "onnxruntime"),
-    "onnxruntime-cuda": Entry(
-        "onnxruntime_:Cuda", "needs an NVIDIA GPU, onnx and onnxruntime-gpu", "onnxruntime-gpu"
+    "onnxruntime": Backend("onnxruntime_:Cpu", _extra("onnx"), "onnxruntime", _ORT, "onnxruntime"),
+    "onnxruntime-cuda": Backend(
+        "onnxruntime_:Cuda", "needs an NVIDIA GPU, onnx and onnxruntime-gpu", "onnxruntime-gpu",
+        Recipe("import onnx", ("onnx",)), "onnxruntime",  # its own import may need the driver
     ),
-    "onnxruntime-directml": Entry(
-        "onnxruntime_:DirectMl", "on Windows, " + _extra("directml"), "onnxruntime-directml"
+    "onnxruntime-directml": Backend(
+        "onnxruntime_:DirectMl", "on Windows, " + _extra("directml"), "onnxruntime-directml",
+        _ORT, "onnxruntime",
     ),
-    "onnx-reference": Entry("onnx_reference:Reference", _extra("onnx"), "onnx"),
-    "jax": Entry("jax_:Cpu", _extra("jax"), "jax"),
-    "jax-cuda": Entry("jax_:Cuda", "needs an NVIDIA GPU and jax[cuda12]", "jax"),
-    "torch-compile": Entry(
-        "torch_compile:Inductor", _extra("torch") + " and a C++ compiler", "torch", default=False
+    "onnx-reference": Backend(
+        "onnx_reference:Reference", _extra("onnx"), "onnx", Recipe("import onnx"), "onnx"
     ),
-    "torch-onnx-export": Entry("torch_export:Exporter", _extra("export"), "torch", default=False),
-    "libtorch": Entry(
-        "libtorch:Libtorch", _extra("libtorch") + " and a C++ compiler", "torch", default=False
+    "jax": Backend("jax_:Cpu", _extra("jax"), "jax", _JAX, "jax"),
+    "jax-cuda": Backend(
+        "jax_:Cuda", "needs an NVIDIA GPU and jax[cuda12]", "jax",
+        Recipe(_JAX.probe, ("jax[cuda12]",)), "jax",
     ),
-    "torch-mlir": Entry("mlir:TorchMlir", _extra("mlir"), "torch-mlir", default=False),
-    "iree": Entry("mlir:Iree", _extra("mlir"), "iree-base-compiler", default=False),
-    "wonnx": Entry(
-        "wonnx_:Wonnx",
-        _extra("wonnx") + " and a Vulkan, Metal or D3D12 driver",
-        "wonnx",
+    "torch-compile": Backend(
+        "torch_compile:Inductor", _extra("torch") + _COMPILER, "torch", _TORCH, "torch.compile",
         default=False,
     ),
-    "onnxruntime-webgpu": Entry(
-        "onnxruntime_webgpu:WebGpu",
-        _extra("webgpu") + " and a Vulkan, Metal or D3D12 driver",
-        "onnxruntime-ep-webgpu",
+    "torch-onnx-export": Backend(
+        "torch_export:Exporter", _extra("export"), "torch",
+        Recipe(
+            f"{_TORCH.probe}; {_ORT.probe}", ("setuptools", "onnx", "onnxruntime"),
+            ("onnxscript",), cpu_torch=True,
+        ),
+        "pytorch", default=False,
+    ),
+    "libtorch": Backend(
+        "libtorch:Libtorch", _extra("libtorch") + _COMPILER, "torch",
+        replace(_TORCH, companions=("setuptools", "ninja")), "pytorch", default=False,
+    ),
+    "torch-mlir": Backend(
+        "mlir:TorchMlir", _extra("mlir"), "torch-mlir",
+        Recipe("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), cpu_torch=True),
         default=False,
     ),
+    "iree": Backend(
+        "mlir:Iree", _extra("mlir"), "iree-base-compiler", _IREE, "iree", default=False,
+        former=(
+            "iree-compiler", Recipe(_IREE.probe, ("onnx==1.16.2", "numpy<2", "iree-runtime=={}"))
+        ),
+    ),
+    "wonnx": Backend(
+        "wonnx_:Wonnx", _extra("wonnx") + _DRIVER, "wonnx",
+        Recipe("import onnx, wonnx", ("onnx",)), default=False,
+    ),
+    "onnxruntime-webgpu": Backend(
+        "onnxruntime_webgpu:WebGpu", _extra("webgpu") + _DRIVER, "onnxruntime-ep-webgpu",
+        Recipe(_ORT.probe, ("onnx", "onnxruntime")), "onnxruntime", default=False,
+    ),
+}  # fmt: skip
+# Code that has imported one of these modules may merely inherit the fault of that backend.
+WRAPPED = {
+    "torch": "torch-cpu", "onnxruntime": "onnxruntime", "onnx.reference": "onnx-reference",
+    "jax": "jax",
+}  # fmt: skip
+# The prefixes of `-b FORM:FILE:F`, with the adapter that calls F.
+FORMS = {
+    "onnx": "onnx_function:OnnxFunction",
+    "conv": "operator_function:Conv",
+    "conv-transpose": "operator_function:ConvTranspose",
+    "max-pool": "operator_function:MaxPool",
+    "average-pool": "operator_function:AveragePool",
 }
 
 
-def load(target: str) -> Adapter:
+def load(target: str, form: str = "") -> Adapter:
     """`target` is a built-in name, a shader's path, `file.py:name` or `module:name`."""
-    adapter: Adapter
     if target in BUILTIN:
-        module, name = BUILTIN[target].adapter.split(":")
-        adapter = getattr(importlib.import_module(f"{__package__}.adapters.{module}"), name)()
-    elif target.lower().endswith(".wgsl"):
-        from .adapters.shader import Shader
+        return _make(BUILTIN[target].adapter)
+    if target.lower().endswith(".wgsl"):
+        return _make("shader:Shader", target)
+    return _make(FORMS[form] if form else "function:load", target)
 
-        adapter = Shader(target)
-    else:
-        from .adapters.function import load_user_code
 
-        adapter = load_user_code(target)
+def _make(name: str, *arguments: str) -> Adapter:
+    module, maker = name.split(":")
+    home = importlib.import_module(f"{__package__}.adapters.{module}")
+    adapter: Adapter = getattr(home, maker)(*arguments)
     return adapter

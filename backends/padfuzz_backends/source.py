@@ -10,22 +10,33 @@ import numpy as np
 
 from .contract import ML_DTYPES
 
+FILENAME = "<adapter script>"
 LAYOUT_SOURCE = {
     "contiguous": "",
     "transposed": "x = x.T.copy().T",
     "strided": "x = np.repeat(x, 2, axis=-1)[..., 1::2]",
     "channels-last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)",
 }
-# Small integers keep gradients and convolutions exact. The oracle states both again.
+# Small integers keep gradients exact. The oracle states them again.
 UPSTREAM = (
-    "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(x.dtype)"
+    "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(y.dtype)"
 )
 
 
-def weights(channels: int, window: tuple[int, ...]) -> str:
-    """A convolution kernel that keeps channels apart and counts 1, 2, 3, ... over its window."""
-    taps = f"np.arange(1, {int(np.prod(window)) + 1}).reshape({window})"
-    return f"np.multiply.outer(np.eye({channels}), {taps}).astype(np.float32)"
+# NumPy cannot read a torch tensor that is bfloat16, float8, on a device or part of a graph.
+READ_TENSOR = """\
+if type(y).__module__.startswith("torch"):
+    y = y.detach().cpu().resolve_conj()
+    if x.dtype.isbuiltin != 1 and str(y.dtype) == f"torch.{x.dtype}":
+        y = y.float().numpy().astype(x.dtype)"""
+
+
+@functools.lru_cache(maxsize=None)
+def imported(imports: str) -> dict[str, Any]:
+    """The names that some imports bind. Each text runs once, as a module would."""
+    scope: dict[str, Any] = {"np": np}
+    exec(compile(imports, FILENAME, "exec"), scope)
+    return {name: value for name, value in scope.items() if name != "__builtins__"}
 
 
 @functools.lru_cache(maxsize=None)

@@ -15,10 +15,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from . import registry, wire
+from . import registry, spares, wire
 from .adapter import Adapter, BadBackend, Job, Unavailable
 from .execute import Executor, Order
-from .source import dtype_of, literal
+from .source import READ_TENSOR, dtype_of, literal
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -27,7 +27,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     _quiet_crashes()
     gc.disable()  # importing a large library spends a fifth of its time collecting
     try:
-        adapter = registry.load(greeting["target"])
+        adapter = registry.load(greeting["target"], greeting["form"])
         about = adapter.open()
     except BadBackend as why:
         return wire.write(replies, ["bad", str(why)])
@@ -39,7 +39,13 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     gc.enable()
     gc.set_threshold(20_000)
     executor = Executor(adapter)
-    wire.write(replies, ["ready", {**asdict(about), **_host()}, adapter.contract.to_wire()])
+    environment = {**asdict(about), **_host()}
+    if greeting["target"] in registry.BUILTIN:
+        environment["tracker"] = registry.BUILTIN[greeting["target"]].tracker
+    forks = about.device == "cpu" and spares.possible()
+    wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
+    if forks:
+        spares.serve(requests, replies)
     defaults = {name: values[0] for name, values in adapter.contract.options.items()}
     while True:
         try:
@@ -64,10 +70,10 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
 
 
 def _order(
-    defaults: dict[str, str], fields: tuple[Any, ...], options: Any, data: bytes, shape: Any
+    defaults: dict[str, str], call: tuple[Any, ...], options: Any, chain: Any, *rest: Any
 ) -> Order:
     chosen = {**defaults, **{k: v for k, v in options if k in defaults}} if options else defaults
-    return Order(Job._make((*fields, chosen)), data, shape)
+    return Order(Job._make((*call, chosen, *chain)), *rest)
 
 
 def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
@@ -78,6 +84,8 @@ def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
             "load": script.load.format(**values),
             "call": script.call.format(**values),
             **{key: getattr(script, key) for key in ("imports", "setup", "note", "bits", "expose")},
+            "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
+            "uses": [name for name in registry.WRAPPED if name in sys.modules],
         }
     except Exception:
         return ["error", traceback.format_exc()], b""

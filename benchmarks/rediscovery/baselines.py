@@ -15,9 +15,9 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from padfuzz.model import oracle
+from padfuzz.model import oracle, spelling
 from padfuzz.model.case import Case
-from padfuzz.store import onnxfile, spelling
+from padfuzz.store import onnxfile
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz_backends.contract import DTYPES
 

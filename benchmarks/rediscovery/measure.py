@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from padfuzz import api
-from padfuzz.campaign.events import Event, Found
+from padfuzz.campaign.messages import Event, Found
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Finding
 from padfuzz.model.result import Run

@@ -1,4 +1,4 @@
-"""Lanes on the workers of a Dask cluster. A task is one shard, passed to a lane's process there.
+"""Searchers on the workers of a Dask cluster. A task is one task, passed to a searcher's process there.
 
 Dask waits for ever for a worker that is gone, and for minutes for one that is frozen. So every
 wait on it happens in a thread, and padfuzz decides for itself which workers are alive.
@@ -14,21 +14,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from padfuzz.campaign import remote
-from padfuzz.campaign.host import LaneLost
-from padfuzz.campaign.shard import Setup, Shard
+from padfuzz.campaign.messages import Setup, Task
+from padfuzz.campaign.places import SearcherLost
 from padfuzz.model.errors import BadInput, PadfuzzError
 
 _CONNECT_SECONDS = 10
 _BEAT = 1.0
-_FAREWELL = 2.0  # lanes that are not closed by then end when their lease does
+_FAREWELL = 2.0  # searchers that are not closed by then end when their lease does
 
 
 class Link:
-    """Keeps in touch with one worker, and passes on which lanes to keep, stop and close."""
+    """Keeps in touch with one worker, and passes on which searchers to keep, stop and close."""
 
     def __init__(self, client: Any, place: str) -> None:
         self.client, self.place = client, place
-        self.lanes: list[RemoteLane] = []
+        self.searchers: list[RemoteSearcher] = []
         self.release: str | None = None  # of padfuzz there; "" if it has none
         self.nudge = threading.Event()
         self._heard, self._ending = time.monotonic(), False
@@ -52,10 +52,10 @@ class Link:
             self.nudge.wait(0 if last else _BEAT if self.release else 10 * _BEAT)
 
     def _beat(self) -> None:
-        lanes = list(self.lanes)
-        closed = [lane for lane in lanes if lane.closed]
-        groups = (lanes, [lane for lane in lanes if lane.stopped], closed)
-        names = [[lane.name for lane in group] for group in groups]
+        searchers = list(self.searchers)
+        closed = [searcher for searcher in searchers if searcher.closed]
+        groups = (searchers, [searcher for searcher in searchers if searcher.stopped], closed)
+        names = [[searcher.name for searcher in group] for group in groups]
         try:
             self.release = self.client.run(
                 remote.beat, *names, workers=[self.place], callback_timeout=remote.LEASE
@@ -64,24 +64,26 @@ class Link:
             self.release = self.release or ""
             return
         self._heard = time.monotonic()
-        for lane in closed:
-            self.lanes.remove(lane)
+        for searcher in closed:
+            self.searchers.remove(searcher)
 
 
-class RemoteLane:
+class RemoteSearcher:
     def __init__(self, link: Link) -> None:
         self.name = uuid.uuid4().hex
         self.stopped = self.closed = False
         self._link = link
-        link.lanes.append(self)
+        link.searchers.append(self)
 
-    def call(self, message: Setup | Shard) -> Any:
+    def call(self, message: Setup | Task) -> Any:
         try:
             reply = pickle.loads(self._task(pickle.dumps(message)))
-        except LaneLost:
+        except SearcherLost:
             raise
         except Exception as error:
-            raise LaneLost(f"the Dask worker {self._link.place} failed ({error!r:.200})") from None
+            raise SearcherLost(
+                f"the Dask worker {self._link.place} failed ({error!r:.200})"
+            ) from None
         if isinstance(reply, PadfuzzError):
             raise reply
         return reply
@@ -103,7 +105,7 @@ class RemoteLane:
         try:
             while not done.wait(0.2):
                 if self.closed or not link.alive:
-                    raise LaneLost(f"the Dask worker {link.place} is gone")
+                    raise SearcherLost(f"the Dask worker {link.place} is gone")
             # The worker can still die before the result is fetched.
             return link.client.sync(_fetch, link.client, future, callback_timeout=remote.LEASE)
         finally:
@@ -136,12 +138,12 @@ class Cluster:
             if link.alive and link.release == self.release
         }
 
-    def lane(self, place: str) -> RemoteLane:
+    def searcher(self, place: str) -> RemoteSearcher:
         if known := self._workers.get(place):
-            return RemoteLane(known[0])
+            return RemoteSearcher(known[0])
         gone = Link(self._client, place)  # it left a moment ago, and the first call will say so
         gone.end()
-        return RemoteLane(gone)
+        return RemoteSearcher(gone)
 
     def survey(self) -> None:
         """Wait to hear from every worker, since any one may be the only one with some backend."""

@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker: it keeps lanes for as long as their campaign asks after them."""
+"""What runs inside a Dask worker: it keeps searchers for as long as their campaign asks after them."""
 
 import importlib.metadata
 import pickle
@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Sequence
 
-from padfuzz.campaign.host import LaneLost, LaneProcess
-from padfuzz.campaign.shard import Setup
+from padfuzz.campaign.messages import Setup
+from padfuzz.campaign.places import SearcherLost, SearcherProcess
 from padfuzz.model.errors import PadfuzzError
 
 LEASE = 20.0  # seconds of silence after which each end gives the other up
 
 _lock = threading.Lock()
-_lanes: dict[str, LaneProcess] = {}
+_searchers: dict[str, SearcherProcess] = {}
 _renewed: dict[str, float] = {}
 
 
@@ -26,9 +26,9 @@ def call(name: str, message: bytes) -> bytes:
     if isinstance(task, Setup):
         _start(name)
     try:
-        if not (lane := _lanes.get(name)):
-            raise LaneLost("its Dask worker had given it up")
-        return pickle.dumps(lane.call(task))
+        if not (searcher := _searchers.get(name)):
+            raise SearcherLost("its Dask worker had given it up")
+        return pickle.dumps(searcher.call(task))
     except PadfuzzError as error:  # raised, it would fill the worker's log with tracebacks
         return pickle.dumps(error)
 
@@ -36,10 +36,10 @@ def call(name: str, message: bytes) -> bytes:
 def beat(renew: Sequence[str], stop: Sequence[str], close: Sequence[str]) -> str:
     """Returns the release of padfuzz that this worker has."""
     with _lock:
-        _renewed.update((name, time.monotonic()) for name in renew if name in _lanes)
-        stopped = [_lanes[name] for name in stop if name in _lanes]
-    for lane in stopped:
-        lane.stop()
+        _renewed.update((name, time.monotonic()) for name in renew if name in _searchers)
+        stopped = [_searchers[name] for name in stop if name in _searchers]
+    for searcher in stopped:
+        searcher.stop()
     for name in close:
         _close(name)
     return importlib.metadata.version("padfuzz")
@@ -47,14 +47,14 @@ def beat(renew: Sequence[str], stop: Sequence[str], close: Sequence[str]) -> str
 
 def _start(name: str) -> None:
     _close(name)  # Dask may run a task twice
-    lane = LaneProcess()
+    searcher = SearcherProcess()
     with _lock:
-        _lanes[name], _renewed[name] = lane, time.monotonic()
+        _searchers[name], _renewed[name] = searcher, time.monotonic()
     threading.Thread(target=_expire, args=(name,), daemon=True).start()
 
 
 def _expire(name: str) -> None:
-    """A campaign that was killed cannot close its lanes."""
+    """A campaign that was killed cannot close its searchers."""
     while (renewed := _renewed.get(name)) and time.monotonic() - renewed < LEASE:
         time.sleep(1)
     _close(name)
@@ -62,7 +62,7 @@ def _expire(name: str) -> None:
 
 def _close(name: str) -> None:
     with _lock:
-        lane = _lanes.pop(name, None)
+        searcher = _searchers.pop(name, None)
         _renewed.pop(name, None)
-    if lane:
-        lane.close()
+    if searcher:
+        searcher.close()

@@ -2,71 +2,63 @@
 
 import contextlib
 import queue
-import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 
-from padfuzz.campaign.agreement import opinion
-from padfuzz.campaign.events import Event, Found, Progress
-from padfuzz.campaign.opening import salt, unavailable
-from padfuzz.execute.clock import Clock, OutOfTime
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.messages import Event, Found, Progress
+from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
+from padfuzz.campaign.witnesses import opinion
+from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
-from padfuzz.model.case import extent
-from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Backend, Problem, Result, Run, Verdict
 from padfuzz.report.grids import brief
-from padfuzz.triage.review import on_record, review
-from padfuzz.triage.triage import Triage
 
 _PROBED_CELLS = 2**17
-
-
-@dataclass(frozen=True)
-class Plan:
-    specs: Sequence[Spec]
-    named: bool
-    entries: Sequence[Entry]
-    timeout: float | None = None
-    shrink: bool = True
 
 
 class Replayer:
     """One backend's pass over the entries."""
 
-    def __init__(self, runner: Runner, plan: Plan) -> None:
-        self.runner, self._plan = runner, plan
+    def __init__(self, runner: Runner, plan: Plan, shrink: bool = True) -> None:
+        self.runner, self._entries, self._shrink = runner, plan.entries, shrink
         self.backend = Backend(name=runner.spec.name, **asdict(runner.environment))
         self.findings: dict[str, Finding] = {}
         self._results: dict[str, Result] = {}
-        self._triage = Triage(runner, salt(runner.spec, plan.specs))
+        self._investigator = Investigator(runner, salt(runner.spec, plan.specs))
+        self._triage = self._investigator.triage
 
     def result(self, entry: Entry) -> Result:
         unreached = Result(entry.name, self.runner.spec.label, Verdict.NOT_RUN, "interrupted")
         return self._results.get(entry.name, unreached)
 
     def run(self) -> None:
-        entries = self._plan.entries
-        recorded = [entry for entry in entries if on_record(entry, self.runner)]
-        others = [entry for entry in entries if not on_record(entry, self.runner)]
+        investigator, name = self._investigator, self.runner.spec.name
+        own = [entry for entry in self._entries if entry.known and entry.known.backend == name]
+        others = [
+            entry for entry in self._entries if not (entry.known and entry.known.backend == name)
+        ]
         trials = {}
         with contextlib.suppress(OutOfTime):
-            for entry in recorded:
-                trials[entry.case], finding = review(self._triage, entry)
-                self._record(entry, trials[entry.case], finding)
+            reviews = [investigator.recall(entry) for entry in own]
+            for entry, review in zip(own, reviews):
+                trials[entry.case] = review.trial
+                finding = investigator.conclude(entry, review)
+                self._record(entry, review.trial, finding or self._attribute(review.trial))
+                self._blame_neighbours(entry)
             cases = list(dict.fromkeys(entry.case for entry in others if entry.case not in trials))
             trials.update(zip(cases, self.runner.trials(cases)))
             for entry in others:
                 self._record(entry, trials[entry.case], self._attribute(trials[entry.case]))
-            for entry in recorded:
-                self._check_neighbours(entry)
             # Other faults that shrinking came across are findings of their own.
-            while self._plan.shrink and (lead := self._triage.next_lead(overlapping=False)):
+            while self._shrink and (lead := self._triage.next_discrepancy()):
                 self._attribute(lead)
         for trial in trials.values():
             self.backend.count(trial)
@@ -76,59 +68,55 @@ class Replayer:
     def _attribute(self, trial: Trial) -> Finding | None:
         if not trial.kind:
             return None
-        if cause := self._triage.owner(trial):
-            return self.findings[cause.id]
         # Measuring a trigger takes hundreds of runs, too many for a tensor from a real model.
-        shrink = self._plan.shrink or extent(trial.case) > _PROBED_CELLS
-        name, finding = self._triage.investigate(trial, shrink)
-        if not name and shrink and trial.kind is not Kind.HANG:
-            # Shrinking gave up, but a case that fails must never read as "not run".
-            name, finding = self._triage.investigate(trial, shrink=False)
-        if finding:
-            self.findings[name] = finding
+        shrink = self._shrink or trial.case.extent > _PROBED_CELLS
+        name, findings = self._investigator.investigate(trial, shrink)
+        for finding in findings:
+            self.findings.setdefault(finding.id, finding).revise(finding)
         return self.findings.get(name)
 
-    def _check_neighbours(self, entry: Entry) -> None:
-        """A known fault that has spread to cases which used to pass is news."""
+    def _blame_neighbours(self, entry: Entry) -> None:
+        """A failure among the cases that an entry records is that entry's news."""
         result = self._results[entry.name]
-        if entry.known and result.verdict is Verdict.KNOWN:
-            for trial in self.runner.trials(entry.known.passes):
-                finding = self._attribute(trial)
-                if finding and finding.status is Status.NEW and not finding.flaky:
-                    result.verdict, result.finding = Verdict.NEW, finding.id
-                    result.detail = f"a case next to the known one now fails: {finding.summary}"
+        recorded = {*entry.known.passes, *entry.known.fits} if entry.known else set()
+        for trial in [trial for trial in self._triage.queue if trial.case in recorded]:
+            finding = self._attribute(trial)
+            if finding and finding.status is Status.NEW and result.verdict not in _FAILING:
+                result.verdict, result.finding = Verdict.NEW, finding.id
+                result.detail = f"a case next to the recorded one now fails: {finding.summary}"
 
     def _record(self, entry: Entry, trial: Trial, finding: Finding | None) -> None:
-        verdict, detail = Verdict.PASSING, brief(trial)
+        verdict = Verdict.PASSING if trial.passed else Verdict.NOT_RUN
         if finding:
             self.findings[finding.id] = finding
             verdict = Verdict(finding.status)
-            if finding.flaky and verdict is not Verdict.CHANGED:
+            if finding.flaky and verdict is Verdict.KNOWN:
                 verdict = Verdict.FLAKY
-        elif trial.kind is Kind.HANG:
-            verdict, detail = Verdict.FLAKY, "stalled once, then answered"
-        elif not trial.passed:
-            verdict = Verdict.NOT_RUN
+        elif trial.kind:  # a recorded fault whose own entry has not had its turn
+            verdict = Verdict.KNOWN
         name = finding.id if finding else ""
         self._results[entry.name] = Result(
-            entry.name, self.runner.spec.label, verdict, detail, name
+            entry.name, self.runner.spec.label, verdict, brief(trial), name
         )
 
 
-def events(run: Run, plan: Plan, stop: threading.Event) -> Generator[Event, None, None]:
-    clock, start = Clock(), time.monotonic()
+_FAILING = (Verdict.NEW, Verdict.CHANGED)
+
+
+def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]:
+    own, start = replace(budget, stop=Stop()), time.monotonic()
     runners: queue.SimpleQueue[Runner] = queue.SimpleQueue()
 
     def replay(spec: Spec) -> Replayer | None:
         try:
-            runner = Runner(spec, clock, plan.timeout)
+            runner = Runner(spec, own)
         except BackendUnavailable as why:
             unavailable(run, spec, str(why), plan.named)
             return None
         except OutOfTime:
             return None
         runners.put(runner)
-        replayer = Replayer(runner, plan)
+        replayer = Replayer(runner, plan, shrink=run.command != "check")
         replayer.run()
         return replayer
 
@@ -139,14 +127,15 @@ def events(run: Run, plan: Plan, stop: threading.Event) -> Generator[Event, None
                 for future in futures:
                     if future.done():
                         future.result()  # a backend that cannot open ends the job at once
-                if stop.wait(0.03):
+                if budget.stop.is_set():
                     run.state = "interrupted"
-                    clock.stop()
+                    own.stop.set()
                     break
+                time.sleep(0.03)
             replayers = [replayer for future in futures if (replayer := future.result())]
             yield from _collect(run, plan, replayers)
         finally:
-            clock.stop()
+            own.stop.set()
             pool.shutdown()
             while not runners.empty():
                 runners.get().close()
@@ -161,18 +150,22 @@ def _collect(run: Run, plan: Plan, replayers: Sequence[Replayer]) -> Iterator[Ev
         results = [replayer.result(entry) for entry in plan.entries]
         run.results += results
         run.findings += replayer.findings.values()
-        if backend.errors:
-            why = backend.first_error.strip().splitlines()[-1]
-            run.problems.append(Problem(3, f"{label}: an error in padfuzz or its adapter: {why}"))
-        elif plan.named and not backend.judged:
+        if plan.named and not (backend.judged or backend.errors or replayer.findings):
             why = next((result.detail for result in results), "there are no cases")
             run.problems.append(Problem(3, f"{label} compared nothing: {why}"))
-    if not run.problems and not any(backend.judged for backend in run.backends.values()):
+    run.problems += own_errors(run)
+    if not (run.problems or run.findings) and not any(
+        backend.judged for backend in run.backends.values()
+    ):
         run.problems.append(Problem(3, "no backend ran any case"))
     for finding in run.findings:
         for replayer in replayers:
             runner = replayer.runner
-            if runner.spec.label != finding.backend and finding.status is not Status.FIXED:
+            if (
+                runner.spec.label != finding.backend
+                and finding.status is not Status.FIXED
+                and finding.supported
+            ):
                 with contextlib.suppress(OutOfTime):
                     finding.agreement[runner.spec.label] = opinion(runner.trial(finding.case))
         yield Found(finding)

@@ -1,21 +1,34 @@
 """Drive one job: pass its events to the run folder and a listener, and end it in good order."""
 
 import contextlib
+import signal
 import threading
-from collections.abc import Callable, Generator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from padfuzz.campaign.agreement import call_witnesses
-from padfuzz.campaign.events import Event, Found, Notice
-from padfuzz.campaign.signals import Interrupts
+from padfuzz.campaign.messages import Event, Found, Notice
+from padfuzz.campaign.witnesses import consult
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.spec import Spec
-from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.errors import BackendUnavailable, BadInput, PadfuzzError
+from padfuzz.model.finding import Entry
 from padfuzz.model.result import Problem, Run
 from padfuzz.releases.environments import interpreter
+from padfuzz.report.text import count
 from padfuzz.store.runfolder import RunFolder
 
 Listener = Callable[[Run, Event], None]
-Job = Callable[[threading.Event], Generator[Event, None, None]]
+Job = Callable[[Budget], Generator[Event, None, None]]
+_ECHO = 0.5  # seconds; `timeout`, make and uv pass on a signal that padfuzz also gets itself
+
+
+@dataclass(frozen=True)
+class Plan:
+    specs: Sequence[Spec]
+    named: bool  # the user asked for these backends, so each of them must run
+    entries: Sequence[Entry]
 
 
 def silent(run: Run, event: Event) -> None:
@@ -33,7 +46,9 @@ def positive(name: str, number: int | None) -> None:
         raise BadInput(f"{name} must be 1 or more, not {number}")
 
 
-def drive(folder: RunFolder, job: Job, listener: Listener, install: Sequence[Spec] = ()) -> Run:
+def drive(
+    folder: RunFolder, job: Job, budget: Budget, listener: Listener, install: Sequence[Spec] = ()
+) -> Run:
     """The first Ctrl-C or SIGTERM asks the job to wind up, and a second one does not wait.
 
     Neither cuts the reports short. Installing comes first, so it is not charged to the time.
@@ -43,10 +58,13 @@ def drive(folder: RunFolder, job: Job, listener: Listener, install: Sequence[Spe
         try:
             with interrupts.raising(at_signal=1):
                 _install(install, lambda text: listener(run, Notice(text)))
-            with contextlib.closing(job(interrupts.stop)) as events, interrupts.raising(2):
+            with (
+                contextlib.closing(job(replace(budget, stop=interrupts.stop))) as events,
+                interrupts.raising(2),
+            ):
                 for event in events:
                     _pass_on(event, folder, listener)
-                call_witnesses(run.findings)
+                consult(run)
         except KeyboardInterrupt:
             run.state = "interrupted"
         except BaseException as error:
@@ -86,3 +104,74 @@ def _salvage(folder: RunFolder, error: BaseException) -> None:
 
 def _started(run: Run) -> bool:
     return any(backend.attempted for backend in run.backends.values())
+
+
+def own_errors(run: Run) -> list[Problem]:
+    """A case on which padfuzz itself failed was not tested."""
+    return [
+        Problem(
+            3,
+            f"{label}: padfuzz or its adapter failed on {count(b.errors, 'case')}: {b.first_error.strip().splitlines()[-1]}",
+        )
+        for label, b in run.backends.items()
+        if b.errors
+    ]
+
+
+def why_not(spec: Spec, reason: str) -> str:
+    return f"{reason}; {spec.hint}" if spec.hint else reason
+
+
+def unavailable(run: Run, spec: Spec, reason: str, named: bool) -> None:
+    """A backend that the user named must run. One of the default set may be absent."""
+    if named:
+        raise BackendUnavailable(f"{spec.label} is unavailable: {why_not(spec, reason)}")
+    run.unavailable[spec.label] = why_not(spec, reason)
+
+
+def salt(spec: Spec, specs: Sequence[Spec]) -> str:
+    """Two backends of one name, such as one library under two interpreters, need their own ids."""
+    first = next(
+        other for other in specs if (other.name, other.release) == (spec.name, spec.release)
+    )
+    return "" if first is spec else spec.label
+
+
+class Interrupts:
+    """A signal sets `stop`. It raises KeyboardInterrupt only where `raising` allows, and once."""
+
+    def __init__(self) -> None:
+        self.stop = Stop()
+        self.forced = False
+        self._count = 0
+        self._last = -_ECHO
+        self._limit: int | None = None
+
+    @contextlib.contextmanager
+    def caught(self) -> Iterator["Interrupts"]:
+        names = ("SIGINT", "SIGTERM", "SIGBREAK")
+        main = threading.current_thread() is threading.main_thread()
+        numbers = [getattr(signal, name) for name in names if main and hasattr(signal, name)]
+        before = {number: signal.signal(number, self._on_signal) for number in numbers}
+        try:
+            yield self
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    @contextlib.contextmanager
+    def raising(self, at_signal: int) -> Iterator[None]:
+        self._limit = at_signal
+        try:
+            yield
+        finally:
+            self._limit = None
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if time.monotonic() - self._last < _ECHO:
+            return
+        self._count, self._last = self._count + 1, time.monotonic()
+        self.stop.set()
+        if self._limit is not None and self._count >= self._limit and not self.forced:
+            self.forced = True
+            raise KeyboardInterrupt

@@ -11,9 +11,9 @@ import typer
 from rich.console import Console
 
 from padfuzz.campaign.session import Listener
+from padfuzz.cli.live import Watcher
 from padfuzz.model.result import Run
 from padfuzz.report import terminal
-from padfuzz.report.live import Watcher
 from padfuzz.report.text import printable
 from padfuzz.store import settings as settings_file
 from padfuzz.store.settings import Settings
@@ -22,7 +22,7 @@ Backends = Annotated[
     list[str] | None,
     typer.Option(
         "-b", "--backend", metavar="BACKEND",
-        help="A name, file.py:pad, pkg.module:pad, pad.wgsl, NAME@python or NAME==version. "
+        help="A name, file.py:pad, pkg.module:pad, pad.wgsl, onnx:file.py:run, conv:file.py:conv, NAME@python or NAME==version. "
         "Repeats, and takes commas. Default: all available.",
     ),
 ]  # fmt: skip
@@ -32,6 +32,10 @@ Out = Annotated[
 Timeout = Annotated[
     str | None,
     typer.Option(metavar="10s", help="When one case counts as a hang. Default: per backend."),
+]
+MaxMemory = Annotated[
+    str | None,
+    typer.Option(metavar="4G", help="What one case may allocate. Default: 2 to 6 GiB, by backend."),
 ]
 MaxCells = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Refuse larger cases. Default: 16777216.")

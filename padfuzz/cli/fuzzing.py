@@ -6,7 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from padfuzz import api
-from padfuzz.cli.common import Backends, CorpusFolder, MaxCells, Out, Timeout, settings, watched
+from padfuzz.cli.common import (
+    Backends,
+    CorpusFolder,
+    MaxCells,
+    MaxMemory,
+    Out,
+    Timeout,
+    settings,
+    watched,
+)
 
 
 def fuzz(
@@ -15,6 +24,9 @@ def fuzz(
     cases: Annotated[int | None, Option(metavar="N", help="Stop after N per backend.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="With --cases, repeats a run.")] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="ops=A,B", help="The operators that a case may hold.")
+    ] = None,
     timeout: Timeout = None,
     out: Out = None,
     corpus: CorpusFolder = None,
@@ -23,6 +35,7 @@ def fuzz(
     ] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     max_cells: MaxCells = None,
+    max_memory: MaxMemory = None,
 ) -> int:
     """Search for padding bugs, shrink them and save them."""
     given = settings()
@@ -36,12 +49,22 @@ def fuzz(
             timeout=given.timeout if timeout is None else timeout,
             out=out,
             corpus=corpus or given.corpus or "corpus",
+            only=_narrowed(only or []),
             resume=resume,
             scheduler=scheduler,
             max_cells=max_cells or given.max_cells,
+            max_memory=max_memory or given.max_memory,
             _listener=listener,
         )
     )
+
+
+def _narrowed(flags: list[str]) -> dict[str, list[str]]:
+    only: dict[str, list[str]] = {}
+    for flag in flags:
+        key, _, names = flag.partition("=")
+        only.setdefault(key.strip().lower(), []).extend(filter(str.strip, names.split(",")))
+    return only
 
 
 def replay(
@@ -57,6 +80,7 @@ def replay(
     timeout: Timeout = None,
     out: Out = None,
     max_cells: MaxCells = None,
+    max_memory: MaxMemory = None,
 ) -> int:
     """Run a corpus; only a new or changed fault fails."""
     given = settings()
@@ -70,6 +94,7 @@ def replay(
             timeout=given.timeout if timeout is None else timeout,
             out=out,
             max_cells=max_cells or given.max_cells,
+            max_memory=max_memory or given.max_memory,
             _listener=listener,
         )
     )

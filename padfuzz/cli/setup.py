@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from padfuzz.campaign.opening import why_not
+from padfuzz.campaign.session import why_not
 from padfuzz.cli.common import Backends, console
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
+from padfuzz.model import format1
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.releases import cache as environments
 from padfuzz.report.terminal import table, text
@@ -58,7 +59,7 @@ def _probe(one: spec.Spec) -> dict[str, object]:
     row = {"name": one.label, "default": one.target in BUILTIN and BUILTIN[one.target].default}
     try:
         with Runner(one) as runner:
-            about, routes = runner.environment, runner.contract.routes
+            about, contract = runner.environment, runner.contract
     except PadfuzzError as why:
         return {
             **row,
@@ -72,7 +73,7 @@ def _probe(one: spec.Spec) -> dict[str, object]:
         "available": True,
         "version": about.version,
         "device": about.device,
-        "routes": routes,
+        **format1.coverage(contract),
     }
 
 

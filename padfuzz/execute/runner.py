@@ -5,53 +5,47 @@ import time
 from collections.abc import Callable, Sequence
 from types import TracebackType
 
-from padfuzz.execute.clock import Clock
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.spec import Spec
-from padfuzz.execute.worker import Source, Worker
-from padfuzz.model.case import Case, extent, flat_input
-from padfuzz.model.judge import FATAL, Kind, Trial, judge, outside
-from padfuzz.model.outcome import Ending, Outcome
+from padfuzz.execute.timing import Timing
+from padfuzz.execute.worker import Limits, Worker
+from padfuzz.model.case import Case, flat_input
+from padfuzz.model.judge import FATAL, Kind, Trial, judge
+from padfuzz.model.outcome import Ending, Outcome, Source
+from padfuzz.model.support import outside
 from padfuzz.model.values import Array
+from padfuzz.releases.environments import interpreter
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import dtype_of
 
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
-_LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
+_HISTORY = 4000  # of a worker's last cases, at least this many are remembered
 
 
 class Runner:
     """Raises BackendUnavailable or BadInput if the backend does not open.
 
-    Waiting the whole timeout for every hanging case would leave no time to shrink it. So a
-    hasty runner gives up after a multiple of the slowest case so far, and only a fresh worker
-    that sits out the whole timeout confirms a hang.
+    Each method takes a budget in place of the runner's own.
     """
 
     def __init__(
         self,
         spec: Spec,
-        clock: Clock | None = None,
-        timeout: float | None = None,
+        budget: Budget | None = None,
         progress: Callable[[str], None] = lambda message: None,
-        overtime: float = 0,
     ) -> None:
-        self.spec, self.clock = spec, clock or Clock()
-        self.overtime = overtime  # how long past the deadline a wait may last
-        self.haste: float | None = None  # the least patience, in seconds; None for the timeout
+        self.spec, self.budget = spec, budget or Budget()
         self.python = spec.python or sys.executable
         if spec.release:
-            from padfuzz.releases.environments import interpreter
-
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
-        self._worker = Worker(spec, self.python, self._check)
-        self.restart = time.monotonic() - start
+        self._worker = Worker(spec, self.python, self.budget)
         self.environment, self.contract = self._worker.environment, self._worker.contract
-        self.timeout = timeout or self.contract.timeout
-        self._slowest = {False: 0.0, True: 0.0}  # by whether the case is large
-        self._canary: Trial | None = None  # a case that passed
-        self._cold: float | None = None  # the slowest first call, which may have had to compile
+        self.forks = self._worker.forks
+        self.timing = Timing(self.contract, 0 if self.forks else time.monotonic() - start)
+        self._history: list[Case] = []
+        self._canary: Case | None = None  # a case that passed
 
     def __enter__(self) -> "Runner":
         return self
@@ -64,103 +58,133 @@ class Runner:
     def close(self) -> None:
         self._worker.close()
 
-    def memory_limit(self, case: Case) -> int:
-        return self._worker.memory_limit(case)
+    @property
+    def timeout(self) -> float:
+        return self.budget.timeout or self.contract.timeout
 
-    def fresh(self) -> "Runner":
-        """A new runner for the same backend, which may work into the grace period."""
-        twin = Runner(self.spec, self.clock, self.timeout, overtime=Clock.GRACE)
-        twin._cold = self._cold
-        return twin
+    @property
+    def batch(self) -> int:
+        """The most cases that a search should send at once."""
+        return max(_BATCH[self.timing.pace], self.contract.batch)
 
-    def trial(self, case: Case) -> Trial:
-        return self.some([case])[0]
+    @property
+    def usual_memory(self) -> int:
+        return self._worker.usual_memory
 
-    def trials(self, cases: Sequence[Case]) -> list[Trial]:
+    def refresh(self) -> None:
+        """The next case gets a worker that has run nothing."""
+        if self._history:
+            self._worker.end()
+
+    def trial(self, case: Case, budget: Budget | None = None) -> Trial:
+        return self.some([case], budget)[0]
+
+    def trials(self, cases: Sequence[Case], budget: Budget | None = None) -> list[Trial]:
         done: list[Trial] = []
         while len(done) < len(cases):
-            done += self.some(cases[len(done) :])
+            done += self.some(cases[len(done) :], budget)
         return done
 
-    def some(self, cases: Sequence[Case], bulk: bool = False) -> list[Trial]:
+    def some(
+        self, cases: Sequence[Case], budget: Budget | None = None, bulk: bool = False
+    ) -> list[Trial]:
         """Trials for the first of `cases`: one batch at most, ending where the worker broke.
 
         In `bulk`, as for a search, batches may be larger, and may run in one call.
         """
-        most = max(_BATCH[self.contract.pace], self.contract.batch if bulk else 0)
-        trials = self._batch(cases[:most], bulk and self.contract.together)
+        budget = budget or self.budget
+        if cases and cases[0].after:
+            return [self._after_others(cases[0], budget)]
+        cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
+        cases = cases[: next((at for at, case in enumerate(cases) if case.after), None)]
+        trials = self._batch(cases, budget, bulk and self.contract.together)
+        if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
+            return trials
+        self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
         bad = next(
             (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
         )
-        self._canary = self._canary or next(filter(_sound, trials), None)
-        if bad is None or not self._wedged():
+        if bad is None or not self._wedged(budget):
             return trials
         if bad:
             return trials[:bad]
-        trials = self._batch(cases[:1])  # it may have been only the victim of an earlier case
-        self._wedged()
+        trials = self._batch(
+            cases[:1], budget
+        )  # it may have been only the victim of an earlier case
+        self._wedged(budget)
         return trials
 
-    def _wedged(self) -> bool:
+    def describe(self, case: Case, budget: Budget | None = None) -> Source:
+        budget = budget or self.budget
+        return self._live_worker(budget).describe(case._but(after=()), budget)
+
+    def _after_others(self, case: Case, budget: Budget) -> Trial:
+        self.refresh()
+        cases = [other for other in case.after if not outside(other, self.contract)]
+        earlier = self._run(cases, list(map(flat_input, cases)), budget)
+        if earlier and earlier[-1].ending in (Ending.CRASH, Ending.HANG):
+            return Trial(case, Outcome(Ending.UNSUPPORTED, "an earlier call ended the worker"))
+        (trial,) = self._batch([case._but(after=())], budget)
+        trial.case, trial.earlier = case, None
+        self.refresh()
+        return trial
+
+    def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""
-        on_cpu = self.environment.device.partition(" ")[0] == "cpu"  # details may follow
-        if on_cpu or not self._canary or not self._worker.alive:
+        if (
+            not self._canary
+            or not self._worker.alive
+            or self._batch([self._canary], budget)[0].passed
+        ):
             return False
-        if self._batch([self._canary.case])[0].passed:
-            return False
-        self._worker.close()
+        self._worker.end()
         return True
 
-    def _batch(self, cases: Sequence[Case], together: bool = False) -> list[Trial]:
-        self._check()
+    def _batch(self, cases: Sequence[Case], budget: Budget, together: bool = False) -> list[Trial]:
+        budget.check()
         contract = self.contract
         lacks = [outside(case, contract) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = [flat_input(case) for case in inside]
-        results = zip(self._run(inside, inputs, together=together), inputs)
+        outcomes = self._run(inside, inputs, budget, together=together)
+        history = self._history
+        results = zip(outcomes, inputs, range(len(history) - len(outcomes), len(history)))
         trials = []
         for case, lack in zip(cases, lacks):
-            outcome, cells = (Outcome(Ending.UNSUPPORTED, lack), None) if lack else next(results)
-            trials.append(judge(case, outcome, contract, cells))
-            if trials[-1].kind in FATAL:
-                break
+            outcome, cells, at = (
+                (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
+            )
+            trials.append(trial := judge(case, outcome, contract, cells))
+            if trial.kind:
+                trial.earlier = history, at
+                if trial.kind in FATAL:
+                    break
         for trial in trials:
             if trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
-                self._look_for_unwritten(trial)
-        return [self._alone(t) if t.kind and t.outcome.tag == TOGETHER else t for t in trials]
+                self._look_for_unwritten(trial, budget)
+        return [
+            self._alone(t, budget) if t.kind and t.outcome.tag == TOGETHER else t for t in trials
+        ]
 
-    def _alone(self, trial: Trial) -> Trial:
+    def _alone(self, trial: Trial, budget: Budget) -> Trial:
         """What a repro would show. If the case passes alone, the wrong output still stands."""
-        again = self._batch([trial.case])[0]
+        again = self._batch([trial.case], budget)[0]
         return again if again.kind else trial
 
-    def describe(self, case: Case) -> tuple[Source, bytes]:
-        return self._live_worker().describe(case)
-
-    def was_slow(self, seconds: float) -> None:
-        """A case that was taken for a hang has answered after all."""
-        self._slowest[False] = max(self._slowest[False], seconds)
-
-    def _saw(self, case: Case, seconds: float) -> None:
-        """Learn how long an honest answer can take."""
-        if not self._worker.used:
-            self._cold = max(self._cold or 0, seconds)
-        elif seconds > self._slowest[False]:
-            large = extent(case) > _LARGE
-            self._slowest[large] = max(self._slowest[large], seconds)
-
-    def _look_for_unwritten(self, trial: Trial) -> None:
+    def _look_for_unwritten(self, trial: Trial, budget: Budget) -> None:
         """One poisoned cell could be chance. A cell that changes with the poison is proof."""
         forward = trial.kind is Kind.WRONG_VALUES
-        first = trial.outcome.y if forward else trial.outcome.grad
+        first, dtype = (
+            trial.outcome.y if forward else trial.outcome.second,
+            trial.case.forms[-1].dtype,
+        )
         # A copy of a bool keeps only whether it was zero, so there the other poison is zero.
-        boolean = trial.case.dtype == "bool"
-        marks, other = ((PATTERNS[0], 1), 0) if boolean else (PATTERNS[:1], PATTERNS[1])
-        size = dtype_of(trial.case.dtype).itemsize
+        marks, other = ((PATTERNS[0], 1), 0) if dtype == "bool" else (PATTERNS[:1], PATTERNS[1])
+        size = dtype_of(dtype).itemsize
         if not first or not any(bytes([mark]) * size in first.data for mark in marks):
             return
-        again = self._run([trial.case], [flat_input(trial.case)], other)[0]
-        second = again.y if forward else again.grad
+        again = self._run([trial.case], [flat_input(trial.case)], budget, other)[0]
+        second = again.y if forward else again.second
         if not second or second.shape != first.shape:
             return
         if any((mark, other) in zip(first.data, second.data) for mark in marks):
@@ -171,48 +195,37 @@ class Runner:
         self,
         cases: Sequence[Case],
         inputs: Sequence[Array],
+        budget: Budget,
         poison: int = PATTERNS[0],
         together: bool = False,
     ) -> list[Outcome]:
         if not cases:
             return []
-        worker = self._live_worker()
+        worker, timing = self._live_worker(budget), self.timing
         if together:
-            worker.prepare(cases, inputs, self.timeout)
-        if worker.alive:
-            return worker.run(cases, inputs, self._patience, self._saw, poison)
-        # Nobody can say which case broke the worker, so now they run one by one.
-        outcomes = self._run(cases, inputs, poison)
-        if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
-            for outcome in outcomes:
-                outcome.tag = "crashed or hung when run together, but not one by one"
+            growth = max(budget.allocation(self.contract.pace, case.extent) for case in cases)
+            worker.prepare(cases, inputs, Limits(self.timeout, growth), budget)
+        if not worker.alive:  # nobody can say which case broke it, so now they run one by one
+            outcomes = self._run(cases, inputs, budget, poison)
+            if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
+                for outcome in outcomes:
+                    outcome.tag = "crashed or hung when run together, but not one by one"
+            return outcomes
+        if len(self._history) > 2 * _HISTORY:
+            self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
+        outcomes = worker.run(
+            cases, inputs, lambda case: timing.limits(case, budget, worker.used),
+            lambda case, seconds, answers: timing.note(case, seconds, answers, worker.used),
+            budget, poison,
+        )  # fmt: skip
+        self._history += cases[: len(outcomes)]
         return outcomes
 
-    def _live_worker(self) -> Worker:
+    def _live_worker(self, budget: Budget) -> Worker:
         if not self._worker.alive or self._worker.bloated():
-            self._worker.close()
-            self._worker = Worker(self.spec, self.python, self._check)
+            self._history = []
+            self._worker.start(budget)
         return self._worker
-
-    def _patience(self, case: Case) -> float:
-        cells = extent(case)
-        seconds = self.timeout * max(1, cells / 100_000)
-        if self._cold is None:
-            return 2 * seconds
-        if not set(self.contract.cheap.items()) <= set(case.options):
-            return seconds  # the usual times are those of the cheap spelling
-        if self.haste is not None and self.contract.pace == "fast":
-            # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
-            usual = max(self.haste, self.restart, 4 * self._slowest[False])
-            seconds = min(seconds, usual + (cells > _LARGE) * (3 + 4 * self._slowest[True]))
-        elif self.haste is not None:
-            seconds = min(
-                seconds, max(2, self.restart, 4 * max(self._slowest.values())) + self._cold / 4
-            )
-        return seconds if self._worker.used else seconds + 2 * self._cold
-
-    def _check(self) -> None:
-        self.clock.check(self.overtime)
 
 
 def _sound(trial: Trial) -> bool:

@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from packaging.version import InvalidVersion, Version
 
 from padfuzz.model.errors import BackendUnavailable, BadInput
-from padfuzz_backends.registry import BUILTIN
+from padfuzz_backends.registry import BUILTIN, FORMS
 
 ENTRY_POINTS = "padfuzz.backends"
 _USER_CODE = re.compile(r"(?P<file>.+\.py):\w+|(?P<shader>.+\.wgsl)|\w+(\.\w+)*:\w+", re.IGNORECASE)
@@ -25,6 +25,7 @@ class Spec:
     target: str  # what the worker loads
     python: str = ""  # another interpreter
     release: str = ""
+    form: str = ""  # how a user's function is called, if not as a pad
 
     @property
     def hint(self) -> str:
@@ -59,7 +60,7 @@ def parse(label: str) -> Spec:
                 return spec
             if spec.release:
                 raise BadInput(f"backend {label!r}: give a release or an interpreter, not both")
-            return Spec(label, spec.name, spec.target, _interpreter(label, label[at + 1 :]))
+            return replace(spec, python=_interpreter(label, label[at + 1 :]))
     if label.lower().endswith(".py"):
         raise BadInput(f"backend {label!r}: name the function too, as in {label}:pad")
     close = difflib.get_close_matches(re.split("[@=]", label)[0], [*BUILTIN, *plugins()], 1)
@@ -71,6 +72,9 @@ def _backend(label: str, text: str) -> Spec | None:
     name, pinned, release = text.partition("==")
     if (name := name.strip().lower()) in BUILTIN:
         return Spec(label, name, name, release=_release(name, release) if pinned else "")
+    form, _, rest = text.partition(":")
+    if form in FORMS and ":" in rest and (inner := _backend(label, rest)):
+        return replace(inner, name=f"{form}:{inner.name}", form=form)
     if match := _USER_CODE.fullmatch(text):
         file = match["file"] or match["shader"]
         if not file:

@@ -7,8 +7,8 @@ from typing import TypeVar
 import hypothesis
 from hypothesis import strategies as st
 
-from padfuzz.model.case import Pads
-from padfuzz.model.edit import Axis
+from padfuzz.model.ops.base import Pads
+from padfuzz.model.ops.sides import Axis
 
 T = TypeVar("T")
 Geometry = tuple[tuple[int, ...], Pads]

@@ -3,14 +3,16 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from padfuzz.generate.coverage import Steering, boundary
-from padfuzz.generate.dress import BLANK, Dresser
+from padfuzz.generate import near
+from padfuzz.generate.chains import Chains
+from padfuzz.generate.choices import BLANK, Choices
 from padfuzz.generate.geometry import COMMON, LARGE, Geometry, draw
-from padfuzz.model.case import Case, extent
-from padfuzz.model.edit import axes_of, with_axis
-from padfuzz.model.judge import outside
+from padfuzz.generate.lone import LonePads
+from padfuzz.generate.steering import Steering
+from padfuzz.model.case import Case
+from padfuzz.model.features import boundary
 from padfuzz_backends.contract import Contract
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
@@ -21,41 +23,72 @@ _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
 # Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
 _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
-_MUTATION_ROOM = 20_000  # cells
+# Lone pads to each other case. A fast backend runs one in a seventh of a chain's time, so on any
+# backend the two get about half of the time each.
+_PADS_PER_CHAIN = {"fast": 7, "medium": 1, "slow": 1}
 
 
 class Stream:
-    """Cases come in rounds. Each depends only on the seed, its number and the steering so far."""
+    """Each case depends only on the seed, its round and the steering so far."""
 
-    def __init__(self, contract: Contract, seed: str, position: int = 0) -> None:
+    def __init__(
+        self, contract: Contract, seed: str, position: int = 0, only: Collection[str] = ()
+    ) -> None:
+        """`only` names the operators that a case may hold, if not all of the contract's."""
         self.steering = Steering()
         self.position = position  # rounds begun
         self.parents: Sequence[Case] = ()  # corpus cases and findings, to mutate
         self._contract, self._seed = contract, seed
         self._rng = random.Random(f"{seed} {position}")
-        self._dresser = Dresser(contract, self.steering, self._rng)
+        self._choices = Choices(contract, self.steering, self._rng)
+        self.ops = {name for name in self._choices.ops if not only or name in only}
+        self._lone, self._chains = LonePads(self._choices), Chains(self._choices, self.ops)
         self._grid = random.Random(seed).sample(_GRID, len(_GRID))
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
     def __iter__(self) -> Iterator[Case]:
-        while True:
+        """It is empty if the backend has none of the operators asked for."""
+        while "pad" in self.ops or self._chains.patterns:
             self.position += 1
-            fast = self._contract.pace == "fast"
-            for case in self._crossed() if fast else self._chosen():
+            barren = True
+            for case in self._round():
                 # A repeat means that small cases are running out, so it grows until it is new.
                 for _ in range(4):
                     if self._is_new(case):
+                        barren = False
                         yield case
                         break
                     case = self._mutated(case, stretch=True)
+            if barren:
+                return
+
+    def _round(self) -> Iterator[Case]:
+        if "pad" not in self.ops:
+            for _ in range(1000):
+                yield from self._chain()
+            return
+        every = _PADS_PER_CHAIN[self._contract.pace]
+        for count, case in enumerate(self._crossed() if self._choices.fast else self._chosen(), 1):
+            yield case
+            if self._chains.patterns and count % every == 0:
+                yield from self._chain()
+
+    def _chain(self) -> Iterator[Case]:
+        observe = self._choices.begin()
+        # An operator costs so much more than its gradient or its shape that those get more.
+        observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
+        if case := self._chains.draw(observe):
+            yield case
+        if self.parents and "pad" not in self.ops and self._rng.random() < 0.05:
+            yield from self._offspring()
 
     def _geometries(self) -> list[Geometry]:
         seed, start = f"{self._seed} {self.position}", (self.position - 1) * _GRID_PER_ROUND
         drawn = draw(COMMON, seed, _DRAWN)
         # There is only one geometry of rank 0, so a draw is too likely to miss it.
         mixed = [((), ()), *drawn, *self._grid[start : start + _GRID_PER_ROUND]]
-        if self.position > 1 and (self._contract.pace == "fast" or self._contract.together):
+        if self.position > 1 and (self._choices.fast or self._contract.together):
             mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
         large = draw(LARGE, seed, 12)
@@ -67,16 +100,17 @@ class Stream:
         """The head of one drawn geometry on the tail of another, which is cheaper than a draw."""
         head, tail = self._rng.randint(0, 2), -self._rng.randint(1, 2)
         shape, pads = first[0][:head] + second[0][tail:], first[1][:head] + second[1][tail:]
-        return (shape, pads) if extent(BLANK._but(shape=shape, pads=pads)) < 5000 else second
+        extent = math.prod([(n or 1) + abs(b) + abs(a) for n, (b, a) in zip(shape, pads)])
+        return (shape, pads) if extent < 5000 else second
 
     def _crossed(self) -> Iterator[Case]:
         """Each geometry in every mode and, once the opening is over, in several dtypes."""
-        rng, dresser, steering = self._rng, self._dresser, self.steering
+        rng, lone, steering, begin = self._rng, self._lone, self.steering, self._choices.begin
         for geometry in self._geometries():
             for mode in self._contract.modes:
                 if mode in steering.futile and rng.random() < 0.95:
                     continue
-                fitted = dresser.fitted(geometry, mode)
+                fitted = lone.fitted(geometry, mode)
                 if self._too_long(fitted, mode):
                     continue
                 edge = boundary(*fitted, mode)
@@ -84,9 +118,7 @@ class Stream:
                 copies = (mode == "constant") + (1 if self.position == 1 else _COPIES)
                 copies = 1 if math.prod(geometry[0]) > 4096 or edge == "large" else copies
                 for _ in range(int(copies * steering.worth(mode, edge) + rng.random())):
-                    if case := dresser.dress_fitted(fitted, mode, dresser.route(), edge):
-                        steering.tried[case.route, case.mode, case.dtype, edge] += 1
-                        yield case
+                    yield lone.build_fitted(fitted, mode, begin(), edge)
             if rng.random() < min(0.3, 0.03 * len(self.parents)):  # a few parents soon run dry
                 yield from self._offspring()
 
@@ -95,54 +127,39 @@ class Stream:
         rng, geometries = self._rng, self._geometries()
         rivals = _RIVALS[self._contract.pace]
         for _ in range(len(geometries) * 2 // rivals):
-            route = self._dresser.route()
-            dressed = {}
+            observe = self._choices.begin()
+            built = {}
             for at in rng.choices(range(len(geometries)), k=rivals):
-                case = self._dresser.dress(geometries[at], rng.choice(self._contract.modes), route)
-                if case and not self._too_long((case.shape, case.pads), case.mode):
-                    dressed[case] = at
-            if case := max(dressed, key=self.steering.novelty, default=None):
-                del geometries[dressed[case]]
-                self.steering.choose(case)
-                yield case
+                case = self._lone.build(geometries[at], rng.choice(self._contract.modes), observe)
+                if not self._too_long((case.shape, case.pads), case.mode):
+                    built[case] = at
+            if best := max(built, key=self.steering.novelty, default=None):
+                del geometries[built[best]]
+                self.steering.choose(best)
+                yield best
             if self.parents and rng.random() < 0.05:
                 yield from self._offspring()
 
     def _offspring(self) -> Iterator[Case]:
         rng = self._rng
-        case = self._mutated(rng.choice(self.parents), stretch=rng.random() < 0.3)
-        if rng.random() < 0.5 and case.route in self._contract.routes:
+        parent = rng.choice(self.parents)._but(after=())
+        if not self.ops.issuperset(parent.names) or (
+            parent.names[1:] and not self._chains.patterns
+        ):
+            return
+        case = self._mutated(parent, stretch=rng.random() < 0.3)
+        if rng.random() < 0.5 and case.names == ("pad",):
             mode = rng.choice([case.mode, *self._contract.modes])
             if mode in self._contract.modes:
-                case = self._dresser.dress((case.shape, case.pads), mode, case.route) or case
-        if outside(case, self._contract) or self._too_long((case.shape, case.pads), case.mode):
-            return
-        if extent(case) <= _MUTATION_ROOM:
-            yield self._dresser.priced(case)
+                case = self._lone.build((case.shape, case.pads), mode, case.observe)
+        if near.usable(case, self._contract, BLANK) and not self._too_long(
+            (case.shape, case.pads), case.mode
+        ):
+            yield self._choices.priced(case)
 
     def _mutated(self, case: Case, stretch: bool) -> Case:
-        if not case.shape:
-            return case
-        rng, index = self._rng, self._rng.randrange(len(case.shape))
-        n, before, after = axes_of(case)[index]
-        if stretch and n:
-            more = int(2 ** rng.uniform(0, 7))
-            axis = (
-                n + more,
-                *(
-                    p + more if p >= n - 1 > 0 and rng.random() < 0.5 else p
-                    for p in (before, after)
-                ),
-            )
-        else:
-            axis = (
-                max(n + rng.randint(-1, 1), 0),
-                before + rng.randint(-1, 1),
-                after + rng.randint(-1, 1),
-            )
-        other = with_axis(case, index, (axis[0], axis[1], axis[2]))
-        usable = not other.flaw() and extent(other) <= _MUTATION_ROOM
-        return other if usable and not outside(other, self._contract) else case
+        other = near.mutated(case, self._rng, stretch)
+        return other if near.usable(other, self._contract, BLANK) else case
 
     def _is_new(self, case: Case) -> bool:
         key = hash(case)

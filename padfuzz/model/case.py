@@ -1,50 +1,52 @@
-"""A case: one padding call, with everything needed to run it again."""
+"""A case: an input and a chain of operators, with everything needed to run it again."""
 
 import marshal
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic_core import core_schema
 
-from padfuzz.model import values
-from padfuzz.model.errors import BadInput
+from padfuzz.model import casejson, format1, ops, spelling, values
+from padfuzz.model.errors import BadInput, naming
+from padfuzz.model.format1 import Options, View
+from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
 from padfuzz.model.values import Array, Data, Scalar
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, OPTIONS, ROUTES
+from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, OBSERVATIONS, OPTIONS
 from padfuzz_backends.source import LAYOUT_SOURCE
 
-Pads = tuple[tuple[int, int], ...]
 MAX_RANK = 32
-OPERATOR_ROUTES = ("conv", "pad-conv", "pad-maxpool", "pad-averagepool")
+MAX_OPS = 16
 LAYOUT_RANKS = {"contiguous": 0, "strided": 1, "transposed": 2, "channels-last": 3}
-MAX_CHANNELS = 64
-MAX_TAPS = 64
+_STATE = ("shape", "dtype", "data", "layout", "chain", "observe", "spelling", "after")
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Case:
     """Raises BadInput, naming the field, unless the arguments make a case that can be run.
 
-    Cases are equal when they are the same call bit for bit, so NaN equals NaN and -0.0 is not 0.0.
+    Give either `ops`, or one pad's `pads`, `mode` and `value`. Cases are equal when they are the
+    same call bit for bit, so NaN equals NaN and -0.0 is not 0.0.
     """
 
-    shape: tuple[int, ...]
-    pads: Pads  # one (before, after) pair per axis
+    shape: Shape
+    pads: Pads  # these three are those of the first operator that pads
     mode: str
     dtype: str
-    value: Scalar  # the fill; only constant mode reads it
-    data: Data  # "ramp" (1, 2, 3, ...), "negative", or values that repeat in row-major order
+    value: Scalar
+    data: Data  # a name, or values that repeat in row-major order
     layout: str
-    route: str
-    window: tuple[int, ...]  # of the convolution or pool, on the routes that have one
-    options: tuple[tuple[str, str], ...]
+    route: str  # these two are format 1's name for the chain
+    window: Shape
+    options: Options
 
     def __init__(
         self,
         shape: Iterable[int],
-        pads: Iterable[Sequence[int]],
+        pads: Iterable[Sequence[int]] | None = None,
         mode: str = "constant",
         dtype: str = "float32",
         value: Scalar = 0,
@@ -53,68 +55,105 @@ class Case:
         route: str = "pad",
         window: Iterable[int] = (),
         options: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        *,
+        ops: Iterable[Mapping[str, Any]] | None = None,
+        observe: str = "values",
+        after: Iterable["Case"] = (),
     ) -> None:
-        spelling = dict(options)
+        chosen = dict(options)
         for field, given, allowed in (
             ("mode", mode, MODES),
             ("dtype", dtype, DTYPES),
             ("layout", layout, LAYOUTS),
-            ("route", route, ROUTES),
-            *([("data", data, ("ramp", "negative"))] if isinstance(data, str) else []),
-            *(("options", name, tuple(OPTIONS)) for name in spelling),
-            *((f"options.{k}", v, OPTIONS[k]) for k, v in spelling.items() if k in OPTIONS),
+            ("observe", observe, OBSERVATIONS),
+            *([("data", data, values.NAMED_DATA)] if isinstance(data, str) else []),
+            *(("options", name, tuple(OPTIONS)) for name in chosen),
+            *((f"options.{k}", v, OPTIONS[k]) for k, v in chosen.items() if k in OPTIONS),
         ):
             if given not in allowed:
                 raise BadInput(f"{field}: {given!r:.40} is not one of {', '.join(allowed)}")
-        self.__dict__.update(
-            shape=tuple(map(operator.index, shape)),
-            pads=tuple(tuple(map(operator.index, pair)) for pair in pads),
-            mode=_text(mode),
-            dtype=_text(dtype),
-            value=_held("value", value, dtype),
-            data=_text(data)
-            if isinstance(data, str)
-            else tuple(_held("data", v, dtype) for v in data),
-            layout=_text(layout),
-            route=_text(route),
-            window=tuple(map(operator.index, window)),
-            options=tuple(sorted((_text(k), _text(v)) for k, v in spelling.items())),
-            _key=None,
-            _padded=None,
-        )
+        x = Form(tuple(map(operator.index, shape)), _text(dtype))
+        if flaw := _shape_flaw(x.shape):
+            raise BadInput(flaw)
+        data = _text(data) if isinstance(data, str) else _held_data(data, dtype)
+        spelt = tuple(sorted((_text(k), _text(v)) for k, v in chosen.items()))
+        view = View(_text(route), tuple(map(operator.index, window)), spelt)
+        if ops is not None:
+            if (pads, mode, value, view.route, view.window) != (None, "constant", 0, "pad", ()):
+                raise BadInput("ops: give either ops, or pads with their mode and value")
+            chain = _parsed(ops, x)
+        elif pads is None:
+            raise BadInput("pads: missing; give pads or ops")
+        else:
+            pairs: Any = tuple(tuple(map(operator.index, pair)) for pair in pads)
+            if any(len(pair) != 2 for pair in pairs):
+                raise BadInput("pads: each axis needs exactly two numbers, before and after")
+            fill = spelling.held("value", value, dtype)
+            chain, implied, spelt = format1.chain_of(x, data, pairs, _text(mode), fill, view)
+            observe = implied if observe == "values" else observe
+        state = (*x, data, _text(layout), chain, _text(observe), spelt, tuple(after))
+        self.__dict__.update(zip(_STATE, state))
+        if not all(isinstance(other, Case) and not other.after for other in self.after):
+            raise BadInput("after: expected a list of cases that have no after of their own")
         if flaw := self.flaw():
             raise BadInput(flaw)
 
+    if TYPE_CHECKING:
+        chain: Chain
+        observe: str
+        spelling: Options  # `options`, without format 1's habits
+        after: tuple["Case", ...]  # to run first, in the same process
+        forms: tuple[Form, ...]  # of each operator's input, and then of the output
+        category: Class
+        names: tuple[str, ...]
+        computes: bool
+        extent: int  # a bound on the cells of the input, the output and anything in between
+        view: View
+        padding: tuple[Pads, str, Scalar]
+        identity: bytes
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _DERIVED:
+                raise AttributeError(f"'Case' object has no attribute {name!r}")
+            self.__dict__[name] = found = _DERIVED[name](self)
+            return found
+
     def _but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
-        other, state = object.__new__(Case), {**self.__dict__, **changes}
-        state["_key"] = state["_padded"] = None
-        object.__setattr__(other, "__dict__", state)
+        other = object.__new__(Case)
+        object.__setattr__(other, "__dict__", dict(zip(_STATE, _state(self.__dict__)), **changes))
         return other
 
-    @property
-    def _identity(self) -> bytes:
-        state = self.__dict__
-        if not state["_key"]:
-            # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
-            state["_key"] = marshal.dumps(_FIELDS(state), 2)
-        key: bytes = state["_key"]
-        return key
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(zip(_STATE, _state(self.__dict__)))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Case) and self._identity == other._identity
+        return isinstance(other, Case) and self.identity == other.identity
 
     def __hash__(self) -> int:
-        return hash(self.__dict__["_key"] or self._identity)
+        return hash(self.identity)
+
+    def __repr__(self) -> str:
+        names = list(Case.__dataclass_fields__)
+        if self.route == format1.CHAIN:
+            names = ["shape", "ops", "dtype", "data", "layout", "options", "observe", "after"]
+        return f"Case({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     @property
-    def padded_shape(self) -> tuple[int, ...]:
-        """The shape after padding. A negative size in it makes the case invalid."""
-        state = self.__dict__
-        if not state["_padded"]:
-            state["_padded"] = tuple([n + b + a for n, (b, a) in zip(self.shape, self.pads)])
-        padded: tuple[int, ...] = state["_padded"]
-        return padded
+    def ops(self) -> tuple[dict[str, Any], ...]:
+        """The operators as in a case file, without the fields that are at their defaults."""
+        return tuple(
+            {"op": op.name, **{k: spelling.for_json(v) for k, v in op.given(x).items()}}
+            for op, x in zip(self.chain, self.forms)
+        )
+
+    @property
+    def padded_shape(self) -> Shape:
+        """The shape after the first padding. A negative size in it makes the case invalid."""
+        if self.route == format1.CHAIN:
+            return self.forms[-1].shape
+        return tuple([n + b + a for n, (b, a) in zip(self.shape, self.pads)])
 
     def input(self) -> Array:
         """A new, writable input array in the case's layout."""
@@ -124,86 +163,191 @@ class Case:
 
     def flaw(self) -> str:
         """Why the fields do not fit together, or "" if they do."""
-        rank = len(self.shape)
-        if rank > MAX_RANK or (rank and min(self.shape) < 0):
-            return f"shape: needs at most {MAX_RANK} sizes, none of them negative"
-        if any(len(pair) != 2 for pair in self.pads):
-            return "pads: each axis needs exactly two numbers, before and after"
-        if len(self.pads) != rank:
-            return f"pads: a shape of rank {rank} needs {rank} pairs, not {len(self.pads)}"
-        if rank < LAYOUT_RANKS[self.layout]:
+        if "_flaw" not in self.__dict__:
+            self.__dict__["_flaw"] = self._find_flaw()
+        return str(self.__dict__["_flaw"])
+
+    def _find_flaw(self) -> str:
+        if flaw := _shape_flaw(self.shape):
+            return flaw
+        if len(self.shape) < LAYOUT_RANKS[self.layout]:
             return f"layout: {self.layout} needs rank {LAYOUT_RANKS[self.layout]} or more"
         if not self.data:
             return "data: needs at least one value"
-        if self.route in OPERATOR_ROUTES:
-            return _operator_flaw(self)
-        if self.window:
-            return f"window: the {self.route} route has none"
-        if self.route == "gradient" and self.dtype not in ("float32", "float64"):
+        if not 1 <= len(self.chain) <= MAX_OPS:
+            return f"ops: needs 1 to {MAX_OPS} operators"
+        forms = [Form(self.shape, self.dtype)]
+        for at, op in enumerate(self.chain):
+            if flaw := _op_flaw(op, forms[-1], last=at == len(self.chain) - 1):
+                return f"{_place(at, op.name)}: {flaw}"
+            forms.append(op.output(forms[-1]))
+        self.__dict__["forms"] = tuple(forms)
+        if self.observe != "values" and getattr(self.chain[-1], "indices", False):
+            return "observe: with indices, only values are observed"
+        if self.observe == "gradient" and {x.dtype for x in self.forms} - {"float32", "float64"}:
             return "dtype: gradients are exact only in float32 and float64"
+        try:
+            if self.computes:
+                value_range(self)
+        except Inexact as why:
+            return str(why)
         return ""
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        from padfuzz.store.casefile import case_schema
+        dump = core_schema.plain_serializer_function_ser_schema(lambda case: to_json(case))
+        return core_schema.no_info_plain_validator_function(from_json, serialization=dump)
 
-        return case_schema()
+
+def from_json(data: object) -> Case:
+    given = casejson.arguments(data)
+    with naming("after"):
+        earlier = [from_json(other) for other in given.pop("after", ())]
+    return Case(**given, after=earlier)
 
 
-_FIELDS = operator.itemgetter(*Case.__annotations__)
+def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
+    """In format 1 if that can hold it. Unless `whole`, fields at their defaults are left out."""
+    x = {"shape": list(case.shape), "dtype": case.dtype}
+    common = {"data": spelling.for_json(case.data), "layout": case.layout}
+    if format1.holds(case.view, case.data):
+        pad = dict(zip(("pads", "mode", "value"), spelling.for_json(case.padding)))
+        route = {"route": case.route, "window": list(case.window), "options": dict(case.options)}
+        data = {"format": 1, **x, **pad, **common, **route}
+    else:
+        seen = {"observe": case.observe, "options": dict(case.spelling)}
+        earlier = {"after": [to_json(other) for other in case.after]}
+        data = {"format": 2, **x, "ops": list(case.ops), **common, **seen, **earlier}
+    return data if whole else casejson.without_defaults(data)
+
+
+_state = operator.itemgetter(*_STATE)
 _text = str.__str__  # an enum's member or NumPy's string as the plain string
 
 
+def _forms(case: Case) -> tuple[Form, ...]:
+    forms = [Form(case.shape, case.dtype)]
+    for op in case.chain:
+        forms.append(op.output(forms[-1]))
+    return tuple(forms)
+
+
+def _category(case: Case) -> Class:
+    found = [op.category(x) for op, x in zip(case.chain, case.forms)]
+    return found[0] if len(found) == 1 else max(found, key=list(Class).index)
+
+
+def _padding(case: Case) -> tuple[Pads, str, Scalar]:
+    for op, x in zip(case.chain, case.forms):
+        if padding := op.padding(x):
+            return padding
+    return ((0, 0),) * len(case.shape), "constant", values.zero(case.dtype)
+
+
+def _identity(case: Case) -> bytes:
+    shape, dtype, data, layout, chain, observe, spelt, after = _state(case.__dict__)
+    calls = [(op.name, *op.__dict__.values()) for op in chain]
+    earlier = [other.identity for other in after]
+    # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
+    return marshal.dumps((shape, dtype, data, layout, calls, observe, spelt, earlier), 2)
+
+
+def _view(case: Case) -> View:
+    if case.after:
+        return View(format1.CHAIN, (), case.spelling)
+    return format1.view_of(case.forms[0], case.data, case.chain, case.observe, case.spelling)
+
+
+# Worked out on first use, and kept.
+_DERIVED: dict[str, Callable[[Case], Any]] = {
+    "forms": _forms,
+    "category": _category,
+    "padding": _padding,
+    "identity": _identity,
+    "view": _view,
+    "names": lambda case: tuple([op.name for op in case.chain]),
+    "computes": lambda case: any([op.computes for op in case.chain]),
+    "extent": lambda case: max([op.extent(x) for op, x in zip(case.chain, case.forms)]),
+    "pads": lambda case: case.padding[0],
+    "mode": lambda case: case.padding[1],
+    "value": lambda case: case.padding[2],
+    "route": lambda case: case.view.route,
+    "window": lambda case: case.view.window,
+    "options": lambda case: case.view.options,
+}
+
+
+def ramp_period(case: Case) -> int | None:
+    return values.ARITHMETIC_PERIOD if case.computes else None
+
+
 def flat_input(case: Case) -> Array:
-    period = values.ARITHMETIC_PERIOD if case.window else None
-    return values.cells(math.prod(case.shape), case.dtype, case.data, period)
+    return values.cells(math.prod(case.shape), case.dtype, case.data, ramp_period(case))
 
 
-def extent(case: Case) -> int:
-    """A bound on the cells of the input, the output and anything a kernel builds in between."""
-    return math.prod([(n or 1) + abs(b) + abs(a) for n, (b, a) in zip(case.shape, case.pads)])
+def work(case: Case) -> int:
+    """The multiplications or cell reads that the oracle needs."""
+    return sum([op.work(x) for op, x in zip(case.chain, case.forms)])
 
 
-def operator_alone(case: Case) -> bool:
-    """A convolution or pool with nothing to pad, so that a fault can only be its own."""
-    return bool(case.window) and not any(map(any, case.pads))
+def value_range(case: Case, winograd: bool = False) -> Range:
+    """Of the output of a case that computes. Raises Inexact if it could not be judged."""
+    data = values.listed(case.data, case.dtype)
+    if isinstance(data, str):
+        wraps = data == "negative" and case.dtype.startswith("uint")
+        ramp = min(math.prod(case.shape), values.ARITHMETIC_PERIOD)
+        held = Range(values.exact_up_to(case.dtype) if wraps else max(ramp, 1))
+    else:
+        held = Range(*values.bounds(data))
+    slack = 0.0
+    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+        try:
+            rough = op.range(x, held, winograd)
+            held = op.range(x, held, False) if winograd else rough
+        except Inexact as why:
+            raise Inexact(f"{_place(at, op.name)}: {why}") from None
+        slack = max(slack, rough.slack)
+    return held._replace(slack=slack)
 
 
-def same_padding(window: Sequence[int]) -> Pads:
-    """The pads that a convolution's "same" stands for."""
-    return ((0, 0), (0, 0), *(((taps - 1) // 2, taps // 2) for taps in window))
+def _place(at: int, name: str) -> str:
+    return f"ops[{at}] ({name})"
 
 
-def _held(field: str, value: Scalar, dtype: str) -> Scalar:
-    try:
-        return values.hold(value.item() if isinstance(value, np.generic) else value, dtype)
-    except BadInput as error:
-        raise BadInput(f"{field}: {error}") from None
-
-
-def _operator_flaw(case: Case) -> str:
-    """The limits within which convolving and pooling are exact, and so comparable bit for bit."""
-    route, spatial = case.route, case.padded_shape[2:]
-    if not 3 <= len(case.shape) <= 5 or 0 in case.shape or case.shape[1] > MAX_CHANNELS:
-        return f"shape: {route} takes a non-empty (N, C, ...) of rank 3 to 5, C <= {MAX_CHANNELS}"
-    if min(case.padded_shape) < 1:
-        return f"pads: {route} needs a non-empty padded tensor"
-    if case.pads[1] != (0, 0) and route in ("conv", "pad-conv"):
-        return f"pads: {route} cannot pad the channel axis"
-    if case.dtype != "float32" or not isinstance(case.data, str):
-        return f"dtype: {route} takes float32 with ramp or negative data"
-    if not (abs(case.value) <= values.ARITHMETIC_PERIOD and case.value.real % 1 == 0):
-        return f"value: {route} takes a whole fill up to {values.ARITHMETIC_PERIOD}"
-    if len(case.window) != len(spatial) or not 1 <= math.prod(case.window) <= MAX_TAPS:
-        return f"window: needs one size per spatial axis, and {MAX_TAPS} cells at most"
-    overhang = route.endswith("pool")
-    if any(not 1 <= taps <= size + overhang for taps, size in zip(case.window, spatial)):
-        return "window: larger than the padded tensor"
-    if route == "pad-averagepool" and math.prod(case.window).bit_count() != 1:
-        return "window: an average is exact only over a power of two of cells"
-    if route == "conv" and (case.pads[0] != (0, 0) or repr(case.value) != "0.0"):
-        return "pads: a convolution pads only its spatial axes, and fills with 0"
-    same = route == "conv" and ("padding", "same") in case.options
-    if same and case.pads != same_padding(case.window):
-        return f'pads: "same" with this window is {same_padding(case.window)}'
+def _shape_flaw(shape: Shape) -> str:
+    if len(shape) > MAX_RANK or (shape and min(shape) < 0):
+        return f"shape: needs at most {MAX_RANK} sizes, none of them negative"
     return ""
+
+
+def _op_flaw(op: Op, x: Form, last: bool) -> str:
+    if x.dtype not in op.dtypes:
+        return f"dtype: takes {', '.join(op.dtypes)}, not {x.dtype}"
+    if (flaw := op.flaw(x)) or last:
+        return flaw
+    if getattr(op, "indices", False):
+        return "indices: only the last operator may give them"
+    if not op.computes and op.category(x) is Class.INVALID:
+        return "pads: they have no result for the next operator to take"
+    return ""
+
+
+def _held_data(data: Iterable[Scalar], dtype: str) -> tuple[Scalar, ...]:
+    return tuple(spelling.held("data", value, dtype) for value in data)
+
+
+def _parsed(given: Iterable[Mapping[str, Any]], x: Form) -> Chain:
+    listed = list(given)
+    if len(listed) > MAX_OPS:
+        raise BadInput(f"ops: needs 1 to {MAX_OPS} operators")
+    chain = []
+    for at, fields in enumerate(listed):
+        with naming(f"ops[{at}]"):
+            kind = ops.kind_of(fields)
+        with naming(_place(at, kind.name)):
+            op = ops.parse(kind, fields).settled(x)
+            if flaw := _op_flaw(op, x, last=at == len(listed) - 1):
+                raise BadInput(flaw)
+        chain.append(op)
+        x = op.output(x)
+    return tuple(chain)

@@ -1,95 +1,134 @@
-"""Edits that keep a case's fields consistent. The generator, minimiser and probes share them."""
+"""Edits that work on any chain. The generator, the minimiser and the probes share them.
 
-from collections.abc import Iterable
+An edited case is unchecked: ask for its `flaw` before it is run.
+"""
 
-from padfuzz.model import oracle, values
-from padfuzz.model.case import LAYOUT_RANKS, OPERATOR_ROUTES, Case
+from collections.abc import Iterator, Mapping, Sequence
 
-Axis = tuple[int, int, int]  # size, before, after
+from padfuzz.model import values
+from padfuzz.model.case import LAYOUT_RANKS, Case
+from padfuzz.model.ops import Pad
+from padfuzz.model.ops.base import Chain, Op, Place, Shape
 
-
-def axes_of(case: Case) -> list[Axis]:
-    return [(n, before, after) for n, (before, after) in zip(case.shape, case.pads)]
-
-
-def with_axes(case: Case, axes: Iterable[Axis]) -> Case:
-    axes = list(axes)
-    shape, pads = tuple([axis[0] for axis in axes]), tuple([axis[1:] for axis in axes])
-    layout = case.layout if len(axes) >= LAYOUT_RANKS[case.layout] else "contiguous"
-    window = case.window
-    if window and ("padding", "same") in case.options:
-        window = tuple(before + after + 1 for before, after in pads[2:])
-    elif window:
-        spatial = max(len(axes) - 2, 0)
-        window = ((1,) * spatial + window)[len(window) :]
-    return case._but(shape=shape, pads=pads, layout=layout, window=window)
+SIZE = -1  # in place of an operator's position: the number is a size of the input
+Number = tuple[int, Place]
 
 
-def with_axis(case: Case, index: int, axis: Axis) -> Case:
-    axes = axes_of(case)
-    axes[index] = axis
-    return with_axes(case, axes)
+def with_op(case: Case, at: int, op: Op, shape: Shape | None = None) -> Case:
+    return with_chain(case, (*case.chain[:at], op, *case.chain[at + 1 :]), shape)
 
 
-def without_axis(case: Case, index: int) -> Case:
-    smaller = with_axes(case, (axis for at, axis in enumerate(axes_of(case)) if at != index))
-    if case.window and index >= 2:
-        return smaller._but(window=case.window[: index - 2] + case.window[index - 1 :])
-    return smaller
+def with_chain(case: Case, chain: Chain, shape: Shape | None = None) -> Case:
+    shape = chain[0].input_for(case.shape if shape is None else shape)
+    layout = case.layout if len(shape) >= LAYOUT_RANKS[case.layout] else "contiguous"
+    return case._but(shape=shape, chain=chain, layout=layout)
 
 
-def without_pads(case: Case) -> Case:
-    """The operator alone, on what the pad would have given it."""
-    alone = with_option(case, "padding", None)._but(mode="constant")
-    return with_axes(alone, [(n, 0, 0) for n in case.padded_shape])
+def numbers(case: Case) -> dict[Number, int]:
+    """Every number that can move. Axis 0 stands for the channels, and the rest count from the end."""
+    found: dict[Number, int] = {
+        (SIZE, ("size", axis, None)): n for axis, n in enumerate(case.shape, -len(case.shape))
+    }
+    for at, op in enumerate(case.chain):
+        found.update({(at, place): number for place, number in op.numbers().items()})
+    return found
 
 
-def plain_value(case: Case) -> values.Scalar:
-    fills = case.mode == "constant" and not case.window
-    return values.plain_fill(case.dtype) if fills else values.zero(case.dtype)
+def axis_of(case: Case, number: Number) -> int:
+    return number[1][1] or 1 - len(case.shape)
 
 
-def with_plain_values(case: Case) -> Case:
-    return case._but(data="ramp", value=plain_value(case))
+def with_numbers(case: Case, changes: Mapping[Number, int]) -> Case:
+    shape, chain = list(case.shape), list(case.chain)
+    for (at, place), number in changes.items():
+        if at == SIZE:
+            shape[place[1]] = number
+        else:
+            chain[at] = chain[at].with_number(place, number)
+    return with_chain(case, tuple(chain), tuple(shape))
 
 
-def with_mode(case: Case, mode: str) -> Case:
-    other = case._but(mode=mode)
-    return other._but(value=plain_value(other)) if mode != case.mode else case
+def with_axes(case: Case, sources: Sequence[int | None], size: int = 1) -> Case:
+    """The axes at `sources`, in that order. None is a new one of `size` cells."""
+    shape = tuple([size if at is None else case.shape[at] for at in sources])
+    return with_chain(case, tuple([op.with_axes(sources) for op in case.chain]), shape)
+
+
+def without_axis(case: Case, axis: int) -> Case:
+    return with_axes(case, [at for at in range(len(case.shape)) if at != axis])
+
+
+def with_new_axis(case: Case, axis: int, size: int) -> Case:
+    old = list(range(len(case.shape)))
+    return with_axes(case, [*old[:axis], None, *old[axis:]], size)
+
+
+def part(case: Case, start: int, end: int) -> Case:
+    """Some operators alone, on an input like the one that they get."""
+    shape, dtype = case.forms[start]
+    data = case.data if isinstance(case.data, str) or dtype == case.dtype else "ramp"
+    return with_chain(case._but(dtype=dtype, data=data), case.chain[start:end], shape)
+
+
+def shorter(case: Case) -> Iterator[Case]:
+    count = len(case.chain)
+    for length in range(1, count):
+        yield from (part(case, start, start + length) for start in range(count - length + 1))
+    for at in range(count if count > 1 else 0):
+        yield with_chain(case, case.chain[:at] + case.chain[at + 1 :])
+
+
+def padding_alone(case: Case) -> Case:
+    """A Pad in place of the whole chain, with the pads of its first operator that has some."""
+    return case._but(chain=(Pad(*case.padding),))
 
 
 def with_dtype(case: Case, dtype: str) -> Case:
     """Values that the new dtype cannot hold give way to plain ones."""
-    other = case._but(dtype=dtype)
-    kept = () if has_plain_value(case) else values.held([case.value], dtype)
     data = case.data if isinstance(case.data, str) else values.held(list(case.data), dtype)
-    return other._but(value=kept[0] if kept else plain_value(other), data=data or "ramp")
-
-
-def with_route(case: Case, route: str) -> Case:
-    """Only ever leaves the operator routes, since entering one needs a window."""
-    if route in OPERATOR_ROUTES:
-        return case._but(route=route)
-    other = case._but(route=route, window=())
-    return with_option(other, "padding", None) if case.window else other
+    chain = list(case.chain)
+    for at, op in enumerate(chain):
+        chain[at] = op.retyped(case.dtype, dtype)
+        if op.converts:
+            break
+    return case._but(dtype=dtype, data=data or "ramp", chain=tuple(chain))
 
 
 def with_option(case: Case, name: str, value: str | None) -> Case:
-    options = [pair for pair in case.options if pair[0] != name]
-    return case._but(options=tuple(sorted(options + ([(name, value)] if value else []))))
+    others = [pair for pair in case.spelling if pair[0] != name]
+    return case._but(spelling=tuple(sorted(others + ([(name, value)] if value else []))))
 
 
-def has_plain_value(case: Case) -> bool:
-    return repr(case.value) == repr(plain_value(case))
+def other_choices(case: Case) -> Iterator[Case]:
+    """Each other mode, auto_pad and so on of each operator, simplest first."""
+    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+        for field, choices in op.choices.items():
+            others = (choice for choice in choices if choice != getattr(op, field))
+            yield from (with_op(case, at, op.choosing(x, field, choice)) for choice in others)
 
 
-def grown_to_fit(case: Case) -> Case:
-    """Lengthen the axes whose pads are oversize, until they are not."""
-    extra = case.mode == "reflect"
-    return with_axes(
-        case,
-        (
-            (max(b, a) + extra if n and max(b, a) > oracle.largest_pad(case.mode, n) else n, b, a)
-            for n, b, a in axes_of(case)
-        ),
+def fills(case: Case) -> list[int]:
+    """The positions of the operators that read a fill."""
+    return [
+        at
+        for at, op in enumerate(case.chain)
+        if hasattr(op, "value") and vars(op)["mode"] == "constant"
+    ]
+
+
+def with_fill(case: Case, at: int, value: values.Scalar) -> Case:
+    return with_op(case, at, case.chain[at].but(value=value))
+
+
+def plain_fills(case: Case) -> bool:
+    return all(
+        repr(vars(case.chain[at])["value"]) == repr(values.plain_fill(case.forms[at].dtype))
+        for at in fills(case)
     )
+
+
+def with_plain_values(case: Case) -> Case:
+    plain = case._but(data="ramp")
+    for at in fills(case) if not case.flaw() else ():
+        plain = with_fill(plain, at, values.plain_fill(case.forms[at].dtype))
+    return plain

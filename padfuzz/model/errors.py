@@ -1,5 +1,10 @@
 """The errors that padfuzz raises on purpose. Each carries its exit status."""
 
+import contextlib
+from collections.abc import Iterator
+
+import pydantic
+
 
 class PadfuzzError(Exception):
     """padfuzz could not do the job."""
@@ -15,3 +20,25 @@ class BadInput(PadfuzzError, ValueError):
 
 class BackendUnavailable(PadfuzzError):
     """A backend cannot run on this machine."""
+
+
+@contextlib.contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Turn a complaint about some data into one line that names the file and the field."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
+    except pydantic.ValidationError as error:
+        # A misspelt field also shows as a missing one, which is the less helpful half.
+        unknown = ("extra_forbidden", "unexpected_keyword_argument")
+        first = min(error.errors(), key=lambda problem: problem["type"] not in unknown)
+        cause = "unknown field" if first["type"] in unknown else first["msg"]
+        where = ".".join(map(str, first["loc"]))[:80]
+        raise BadInput(
+            f"{source}: {where}{': ' * bool(where)}{cause.removeprefix('Value error, ')}"
+        ) from None
+
+
+class OutOfTime(Exception):
+    """Raised from inside a wait. Whoever catches it keeps what it has so far."""

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from packaging.version import InvalidVersion, Version
+
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind
+from padfuzz.model.trigger import Trigger, can_show
 
 
 class Status(StrEnum):
@@ -19,6 +22,7 @@ class Cell:
     text: str
     origin: int | None = None  # the flat input index that it copies, -1 for the fill
     wrong: bool = False
+    read: bool = False  # it lies under the window of the first wrong cell
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,10 @@ class Record:
     flaky: bool = False
     output: str = ""  # a digest of the wrong output, where that is repeatable
     passes: tuple[Case, ...] = ()  # neighbours that passed: a failure there is another fault
-    fits: tuple[Case, ...] = ()  # failures that the diagnosis predicted, and must still predict
+    fits: tuple[Case, ...] = ()  # other failures inside the trigger
+    outputs: tuple[str, ...] = ()  # as `output`, for each of `fits`
+    mistake: str = ""  # the id of the diagnosis
+    trigger: Trigger | None = None  # entries of format 1 may have none
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,13 @@ class Finding:
     nearest_pass: Case | None = None
     passes: list[Case] = field(default_factory=list)
     fits: list[Case] = field(default_factory=list)
-    output: str = ""  # these three as in Record
+    output: str = ""
+    outputs: list[str] = field(default_factory=list)
+    mistake: str = ""  # these five as in Record
+    conditions: Trigger | None = None  # `trigger` as a test
+    remarks: list[str] = field(default_factory=list)  # further sentences for a reader
+    imports: list[str] = field(default_factory=list)  # libraries whose fault it may inherit
+    supported: bool = True  # False if the backend no longer runs the recorded case
     message: str = ""  # the library's own words: outside text
     call: str = ""  # in the library's own spelling
     grids: list[Grid] = field(default_factory=list)
@@ -86,6 +99,32 @@ class Finding:
     link: str = ""
     history: str = ""  # what a bisect found
 
+    def revise(self, later: "Finding") -> None:
+        """Take over what has since been learnt about where the fault shows."""
+        for name in (
+            ("trigger", "conditions", "passes", "fits", "outputs") if later.conditions else ()
+        ):
+            setattr(self, name, getattr(later, name))
+
+    def predicts(self, case: Case) -> bool:
+        """Whether the trigger says that this fault shows on a case that the backend supports.
+
+        A finding with no tested trigger, as from a run of format 1, predicts only its own case.
+        """
+        if self.conditions is None:
+            return case == self.case
+        if bool(case.after) < bool(self.case.after):
+            return False
+        return can_show(self.kind, case, self.case) and self.conditions.holds(case)
+
     @property
     def flaky(self) -> bool:
         return self.failed < self.runs
+
+
+def older(version: str, than: str) -> bool:
+    """A version of the user's own code is a digest, and so never older."""
+    try:
+        return Version(version) < Version(than)
+    except InvalidVersion:
+        return False

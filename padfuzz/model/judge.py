@@ -1,15 +1,17 @@
 """Hold an outcome against the oracle and the backend's contract."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.model import oracle
-from padfuzz.model.case import Case
-from padfuzz.model.oracle import Class
+from padfuzz.model import oracle, support
+from padfuzz.model.case import Case, value_range
+from padfuzz.model.ops.base import Class, Reading
 from padfuzz.model.outcome import Ending, Outcome, Tensor
-from padfuzz.model.values import Array, family
+from padfuzz.model.values import Array
 from padfuzz_backends.contract import Contract
 
 
@@ -29,6 +31,16 @@ class Kind(StrEnum):
 FATAL = (Kind.CRASH, Kind.HANG)
 
 
+class Rules(NamedTuple):
+    """What a backend's contract changes about the comparison."""
+
+    opset: int = 0
+    winograd: bool = False
+
+
+_PLAIN = Rules()
+
+
 @dataclass(slots=True)
 class Trial:
     """A judged run of one case. `kind` is None unless it is a discrepancy."""
@@ -37,6 +49,9 @@ class Trial:
     outcome: Outcome
     kind: Kind | None = None
     reading: str = ""  # which sound reading the output took, where they differ
+    rules: Rules = _PLAIN
+    # For a discrepancy: cases that its worker ran, and how many of them came before it.
+    earlier: tuple[list[Case], int] | None = field(default=None, compare=False, repr=False)
 
     @property
     def passed(self) -> bool:
@@ -44,46 +59,40 @@ class Trial:
         return self.kind is None and self.outcome.ending in (Ending.OK, Ending.REFUSED)
 
 
-def outside(case: Case, contract: Contract) -> str:
-    """What the contract lacks for this case, or "" if the case is supported."""
-    rank = len(case.shape)
-    if case.mode not in contract.modes:
-        return f"no {case.mode} mode"
-    if case.route not in contract.routes:
-        return f"no {case.route} route"
-    if case.dtype not in contract.dtypes or case.dtype in contract.gaps.get(case.mode, ()):
-        return f"no {case.dtype} in {case.mode} mode"
-    if case.layout not in contract.layouts:
-        return f"no {case.layout} layout"
-    if not contract.min_rank <= rank <= contract.max_rank:
-        return f"no rank {rank}"
-    if case.mode in contract.batched:
-        batch = max(1, rank - 3)
-        if not 2 <= rank <= 5 or case.pads[:batch] != ((0, 0),) * batch:
-            return f"{case.mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
-    for name, value in case.options:
-        if value not in contract.options.get(name, (value,)):
-            return f"no {name} {value}"
-    return ""
+class Expected(NamedTuple):
+    """What one output should be under one reading."""
+
+    name: str  # the script's variable
+    cells: Array
+    slack: float | None = None  # None compares bits; after arithmetic a zero has no sign
+    free: Array | None = None
+
+    def wrong(self, actual: Array) -> Array:
+        if self.slack is None:
+            return wrong_cells(actual, self.cells)
+        with np.errstate(invalid="ignore"):
+            near = (actual == self.cells) | (abs(actual.astype(float) - self.cells) <= self.slack)
+        return np.asarray(~near if self.free is None else ~(near | self.free))
+
+    def met_by(self, actual: Tensor | None) -> bool:
+        if actual is None or actual.shape != self.cells.shape:
+            return False
+        if actual.data == self.cells.tobytes():
+            return True
+        array = actual.array()
+        return array is not None and array.dtype == self.cells.dtype and not self.wrong(array).any()
 
 
-def obligation(case: Case, contract: Contract) -> str:
-    """The source that obliges a backend to accept this open case, or "" if it may refuse."""
-    if case.window:
-        return ""  # the operator has limits of its own
-    axes = list(zip(case.shape, case.pads))
-    crops = any(min(pair) < 0 for pair in case.pads)
-    oversize = any(max(pair) > oracle.largest_pad(case.mode, n) for n, pair in axes)
-    mixed = any(before * after < 0 for before, after in case.pads)
-    # With nothing left of an axis, a mode that copies has nothing to go by.
-    emptied = case.mode != "constant" and any(n and not n + b + a for n, (b, a) in axes)
-    covered = {
-        "all": True,
-        "crop": crops and not (mixed or oversize or emptied),
-        "oversize": oversize and not crops and 0 not in case.shape,
-    }
-    sources = (b.source for b in contract.binding if case.mode in b.modes and covered[b.cases])
-    return next(sources, "")
+def outputs(case: Case, reading: Reading, rules: Rules) -> Iterator[Expected]:
+    """`y`, and then the second output if there is one and it is not open."""
+    slack = value_range(case, rules.winograd).slack if case.computes else None
+    yield Expected("y", reading.y, slack, reading.free)
+    if reading.indices is not None:
+        yield Expected("indices", reading.indices, 0, reading.indices < 0)
+    elif case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
+        # Shares of an average are rounded, and a wrong one is off by far more than this.
+        rounded = 2**-18 * float(np.abs(grad).max(initial=7)) if slack else 0
+        yield Expected("grad", grad, max(rounded, slack or 0) if rules.winograd else rounded)
 
 
 def wrong_cells(actual: Array, expected: Array) -> Array:
@@ -97,53 +106,88 @@ def wrong_cells(actual: Array, expected: Array) -> Array:
         return np.asarray(differ & ~((actual != actual) & (expected != expected)))
 
 
-def equal(actual: Tensor, expected: Array, arithmetic: bool = False) -> bool:
-    """After arithmetic the sign of a zero depends on the order of the sum, so it is ignored."""
-    if actual.shape != expected.shape:
-        return False
-    if actual.data == expected.tobytes():
-        return True
-    array = actual.array()
-    if array is None or family(actual.dtype) not in ("float", "complex"):
-        return False
-    return bool((array == expected).all() if arithmetic else not wrong_cells(array, expected).any())
-
-
 def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None = None) -> Trial:
     """`cells` is the case's flat input, for a caller that has it already."""
+    rules = Rules(support.opset(case, contract), contract.winograd) if case.computes else _PLAIN
     if outcome.ending is Ending.OK:
-        return Trial(case, outcome, *compare(case, outcome, cells))
+        return Trial(case, outcome, *compare(case, outcome, rules, cells), rules)
     if outcome.ending is Ending.REFUSED:
-        category = oracle.classify(case)
-        owed = category is Class.ORDINARY or (category is Class.OPEN and obligation(case, contract))
-        return Trial(case, outcome, Kind.REFUSED if owed else None)
+        kind = Kind.REFUSED if support.obligation(case, contract) else None
+        return Trial(case, outcome, kind, "", rules)
     fatal = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG}
-    return Trial(case, outcome, fatal.get(outcome.ending))
+    return Trial(case, outcome, fatal.get(outcome.ending), "", rules)
 
 
-def compare(case: Case, outcome: Outcome, cells: Array | None = None) -> tuple[Kind | None, str]:
+def compare(
+    case: Case, outcome: Outcome, rules: Rules, cells: Array | None = None
+) -> tuple[Kind | None, str]:
     """What is wrong with an output, and else the reading it took. `cells` replaces the input."""
     y = outcome.y
     assert y is not None
     if outcome.modified:
         return Kind.INPUT_MODIFIED, ""
-    if oracle.classify(case) is Class.INVALID:
+    if case.category is Class.INVALID:
         return Kind.ACCEPTED_INVALID, ""
-    if y.dtype != case.dtype:
+    if y.dtype != case.forms[-1].dtype:
         return Kind.WRONG_DTYPE, ""
-    if case.route == "shape-inference":
-        return (None if y.shape == case.padded_shape else Kind.WRONG_SHAPE), ""
-    kind = Kind.UNINITIALISED if outcome.unwritten else Kind.WRONG_VALUES
-    for reading, origin in oracle.origins(case.shape, case.pads, case.mode):
-        expected = oracle.output(case, origin, cells)
-        if y.shape != expected.shape:
-            return Kind.WRONG_SHAPE, ""
-        if not equal(y, expected, arithmetic=bool(case.window)):
+    if case.observe == "shape" and y.shape == case.forms[-1].shape:
+        return None, ""
+    kind = Kind.WRONG_SHAPE
+    for reading in oracle.readings(case, cells, rules.opset):
+        if y.shape != reading.y.shape:
             continue
-        grad = outcome.grad
-        if grad is None or (
-            grad.dtype == case.dtype and equal(grad, oracle.gradient(case, origin), arithmetic=True)
-        ):
-            return None, reading
-        kind = Kind.WRONG_GRADIENT
+        if case.observe == "shape" or (not outcome.second and y.data == reading.y.tobytes()):
+            return None, reading.name
+        expected = outputs(case, reading, rules)
+        if not next(expected).met_by(y):
+            if kind is Kind.WRONG_SHAPE:
+                kind = Kind.UNINITIALISED if outcome.unwritten else Kind.WRONG_VALUES
+            continue
+        second = next(expected, None) if outcome.second else None
+        if second is None or second.met_by(outcome.second):
+            return None, reading.name
+        kind = Kind.WRONG_GRADIENT if second.name == "grad" else Kind.WRONG_VALUES
     return kind, ""
+
+
+class Mismatch(NamedTuple):
+    """A trial beside the sound readings, the nearest first."""
+
+    readings: list[Reading]
+    expected: list[Expected]  # for each, the output that is wrong, or else `y`
+    actual: Array | None
+
+    @property
+    def wrong(self) -> Array | None:
+        """The wrong cells, if the output has the right form."""
+        first, actual = self.expected[0], self.actual
+        alike = actual is not None and (actual.shape, actual.dtype) == (
+            first.cells.shape,
+            first.cells.dtype,
+        )
+        return first.wrong(actual) if alike and actual is not None else None
+
+
+def mismatch(trial: Trial) -> Mismatch | None:
+    """None if the case has no result."""
+    case, outcome = trial.case, trial.outcome
+    if case.category is Class.INVALID:
+        return None
+    rows = []
+    for reading in oracle.readings(case, opset=trial.rules.opset):
+        y, *second = outputs(case, reading, trial.rules)
+        beyond = bool(second and outcome.second and y.met_by(outcome.y))
+        tensor = outcome.second if beyond else outcome.y
+        actual = tensor.array() if tensor and case.observe != "shape" else None
+        one = Mismatch([reading], second if beyond else [y], actual)
+        rows.append(
+            ((not beyond, np.inf if one.wrong is None else int(one.wrong.sum())), one, y, second)
+        )
+    rows.sort(key=lambda row: row[0])
+    beyond = not rows[0][0][0]
+    kept = [
+        (one.readings[0], second[0] if beyond else y)
+        for _, one, y, second in rows
+        if second or not beyond
+    ]
+    return Mismatch([reading for reading, _ in kept], [each for _, each in kept], rows[0][1].actual)

@@ -1,6 +1,8 @@
 """What a backend did with a case, before anyone judges it."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -30,6 +32,7 @@ class Environment:
     python: str = ""
     numpy: str = ""
     platform: str = ""
+    companions: dict[str, str] = field(default_factory=dict)  # what else a bug form asks for
 
 
 class Tensor(NamedTuple):
@@ -51,9 +54,41 @@ class Outcome:
     ending: Ending
     message: str = ""  # the library's or the system's words: outside text
     y: Tensor | None = None
-    grad: Tensor | None = None
+    second: Tensor | None = None  # the gradient, or a max-pool's indices
     modified: bool = False  # the input changed
     unwritten: bool = False  # the output follows the poison in memory
-    slip: bool = False  # refused by an indexing accident, not by a check
+    accident: bool = False  # refused by an index error, not by a check
+    site: str = ""  # the file and line that raised, where that is Python
     runaway: bool = False  # killed for its memory
+    early: bool = False  # killed under the short limits, so it might have answered
     tag: str = ""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An adapter's script for one case, with the values written in."""
+
+    imports: str = ""
+    setup: str = ""
+    load: str = ""
+    call: str = ""
+    note: str = ""
+    bits: bool = False
+    expose: str = ""
+    read: str = ""  # makes `y` readable if it is another library's tensor
+    uses: Sequence[str] = ()  # the libraries with backends of their own that it has imported
+    model: bytes = b""
+
+
+def wording(message: str) -> str:
+    """The start of an error without what changes from case to case: numbers, paths and names."""
+    kind, _, text = message.strip().partition(":")
+    words = re.findall(r"[^\W\d_]{2,}", _PARTICULARS.sub(" ", text[:600].lower()))
+    return " ".join([kind, *[word for word in words if word not in _CHOICES][:24]])
+
+
+_PARTICULARS = re.compile(r"\S*[/\\]\S*|0x\w+|\[[^]]*]|'[^']*'")
+_CHOICES = {
+    "bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn",
+    "constant", "edge", "wrap", "reflect", "symmetric", "replicate", "circular",
+}  # fmt: skip

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
-from padfuzz.generate.coverage import BOUNDARIES, cell
 from padfuzz.model.case import Case
+from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial
-from padfuzz.model.oracle import Class
+from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Environment
 
 _BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
@@ -25,12 +25,12 @@ class Tally:
     refused: int = 0
     unsupported: int = 0
     fatal: int = 0  # crashed or hung
-    skipped: int = 0  # sure to hit a costly fault that was already found
+    skipped: int = 0  # expected to hit a crash or hang that was already found
     errors: int = 0  # in padfuzz or the adapter
     first_error: str = ""
     geometries: int = 0  # distinct (shape, pads) among the compared
     tags: Counter[str] = field(default_factory=Counter)
-    coverage: Counter[str] = field(default_factory=Counter)  # "route/mode/dtype/boundary"
+    coverage: Counter[str] = field(default_factory=Counter)  # "subject/mode/dtype/boundary"
     behaviour: Counter[str] = field(default_factory=Counter)  # "mode/boundary/what it did"
 
     @property
@@ -56,11 +56,11 @@ class Tally:
             return
         else:
             self.fatal += 1
-        route, mode, _, edge = place = cell(trial.case)
+        subject, mode, _, edge = place = cell(trial.case)
         self.coverage["/".join(place)] += 1
         if trial.outcome.tag:
             self.tags[trial.outcome.tag] += 1
-        if BOUNDARIES[edge] is Class.OPEN and route == "pad" and not trial.kind:
+        if BOUNDARIES[edge] is Class.OPEN and subject == "pad" and not trial.kind:
             did = trial.reading or _BEHAVIOUR.get(edge, "accepts")
             self.behaviour[f"{mode}/{edge}/{'refuses' if ending is Ending.REFUSED else did}"] += 1
 
@@ -109,7 +109,7 @@ class Problem:
 
 @dataclass
 class Suspect:
-    """A discrepancy that the run ended too soon to shrink and confirm."""
+    """A discrepancy that the run ended too soon to confirm, or to tell from a known fault."""
 
     backend: str
     kind: str
@@ -139,8 +139,6 @@ class Run:
     def fails(self, finding: Finding) -> bool:
         if finding.status is Status.FIXED:
             return self.strict
-        if self.command == "replay" and finding.flaky:
-            return False
         return finding.status is not Status.KNOWN
 
     @property
@@ -150,4 +148,4 @@ class Run:
             return 130
         if self.problems:
             return min(problem.status for problem in self.problems)
-        return int(any(map(self.fails, self.findings)))
+        return 1 if any(map(self.fails, self.findings)) else 3 if self.suspects else 0

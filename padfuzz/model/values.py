@@ -2,13 +2,15 @@
 
 import functools
 import math
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.errors import BadInput
 from padfuzz_backends.contract import ML_DTYPES
-from padfuzz_backends.source import dtype_of
+from padfuzz_backends.source import dtype_of as dtype_of
 
 Scalar = bool | int | float | complex
 Data = str | tuple[Scalar, ...]
@@ -22,6 +24,10 @@ _PERIODS = {
 }  # fmt: skip
 # Keeps the sums of a convolution exact, in reduced-precision hardware too.
 ARITHMETIC_PERIOD = 127
+NAMED_DATA = ("ramp", "negative", "mixed")
+# Whole numbers of both signs. The length is a prime, so that no two rows keep step.
+_MIXED = tuple((-1) ** (n * n % 7 % 3) * (n * 7 % 15 + 1) for n in range(61))
+NARROWER = ("float64", "float32", "float16", "int64", "int32", "complex64")
 
 
 @functools.cache
@@ -127,6 +133,7 @@ def ramp_source(size: int, dtype: str, data: str, period: int | None = None) -> 
 
 def cells(size: int, dtype: str, data: Data, period: int | None = None) -> Array:
     """A case's input, flat and read-only."""
+    data = listed(data, dtype)
     if isinstance(data, str):
         return (_small_ramp if size <= 4096 else _ramp)(size, dtype, data, period)
     once = np.array(data, dtype_of(dtype))
@@ -148,3 +155,75 @@ def _small_ramp(size: int, dtype: str, data: str, period: int | None) -> Array:
 
 
 _cached_ramp = functools.cache(_ramp)
+
+
+def listed(data: Data, dtype: str) -> Data:
+    """ "mixed" as the values that it stands for, and other data as it is."""
+    return _mixed(dtype) if data == "mixed" else data
+
+
+@functools.cache
+def _mixed(dtype: str) -> tuple[Scalar, ...]:
+    if dtype == "bool":
+        return tuple(number > 0 for number in _MIXED)
+    return tuple(hold(abs(n) if family(dtype) == "uint" else n, dtype) for n in _MIXED)
+
+
+@functools.lru_cache(maxsize=256)
+def bounds(numbers: tuple[Scalar, ...]) -> tuple[float, float]:
+    """The largest magnitude, NaN if there is one, and 1 if all are whole or else 0."""
+    sizes = np.abs(np.array(numbers, complex))
+    return float(sizes.max()), float((sizes == np.floor(sizes)).all())
+
+
+@functools.cache
+def exact_up_to(dtype: str) -> float:
+    """Every whole number of this size or less is held exactly."""
+    return 2.0 ** (_finfo(dtype).nmant + 1) if "float" in dtype else float(np.iinfo(dtype).max)
+
+
+def fits(numbers: Sequence[int], dtype: str) -> bool:
+    limits = np.iinfo(dtype)
+    return limits.min <= min(numbers) and max(numbers) <= limits.max
+
+
+def through(array: Array, narrow: str) -> Array:
+    """What is left of an array that has been held in another type."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if narrow == "complex64" and array.dtype.kind != "c":
+            return array
+        return array.astype(narrow).astype(array.dtype)
+
+
+def _part(test: Callable[[Any], bool]) -> Callable[[Scalar, str], bool]:
+    return lambda value, dtype: (
+        test(value.real) or (isinstance(value, complex) and test(value.imag))
+    )
+
+
+def _beyond_float32(number: float) -> bool:
+    with np.errstate(all="ignore"):
+        return number == number and float(np.float32(number)) != number
+
+
+def _subnormal(value: Scalar, dtype: str) -> bool:
+    return family(dtype) == "float" and 0 < abs(value) < float(_finfo(dtype).smallest_normal)
+
+
+# Sorts of value that careless code mangles: id, words and test.
+SORTS: dict[str, tuple[str, Callable[[Scalar, str], bool]]] = {
+    "negative": ("negative", lambda value, dtype: value.real < 0),
+    "minus_zero": ("-0.0", _part(lambda number: repr(number) == "-0.0")),
+    "nan": ("NaN", _part(math.isnan)),
+    "infinite": ("infinite", _part(math.isinf)),
+    "fraction": ("not whole", _part(lambda number: math.isfinite(number) and number % 1 != 0)),
+    "imaginary": ("not real", lambda value, dtype: value.imag != 0),
+    "subnormal": ("subnormal", _subnormal),
+    "beyond_double": (
+        "an integer that a double cannot hold",
+        lambda value, dtype: isinstance(value, int) and float(value) != value,
+    ),
+    "beyond_float32": ("a number that float32 cannot hold", _part(_beyond_float32)),
+    "beyond_int32": ("outside the range of int32", _part(lambda n: not -(2**31) <= n < 2**31)),
+}

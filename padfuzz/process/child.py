@@ -22,15 +22,23 @@ _PIPE = subprocess.PIPE
 _PIPE_BYTES = 1 << 18
 _LOG_TAIL = 4000
 # Ctrl-C goes to padfuzz alone, which then ends its children in good order.
-DETACHED: dict[str, Any] = (
+_DETACHED: dict[str, Any] = (
     {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
 )
 _reaper_lock = threading.Lock()
 
 
 class Child:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        _tell_reaper("")
+    """One that `ends_itself` when its input closes needs no reaper to watch it."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        ends_itself: bool = False,
+    ) -> None:
+        self._tell = (lambda line: None) if ends_itself else _tell_reaper
+        self._tell("")
         self._popen = subprocess.Popen(
             command,
             stdin=_PIPE,
@@ -38,10 +46,10 @@ class Child:
             stderr=_PIPE,
             env=env,
             pipesize=_PIPE_BYTES,
-            **DETACHED,
+            **_DETACHED,
         )
         self._process = psutil.Process(self._popen.pid)
-        _tell_reaper(f"+{self._popen.pid}\n")
+        self._tell(f"+{self._popen.pid}\n")
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._buffer = bytearray()
         self.expecting = 0  # replies that are sure to follow
@@ -50,7 +58,9 @@ class Child:
             [self._process],
             0 if sys.platform == "win32" else time.monotonic(),
         )
+        self._followed: psutil.Process | None = None
         self._log = b""
+        self._logged = threading.Condition()
         self._ended = self._killed = False
         self._send_lock = threading.Lock()
         self._logger = threading.Thread(target=self._keep_log, daemon=True)
@@ -58,10 +68,25 @@ class Child:
         threading.Thread(target=self._pump, daemon=True).start()
 
     def send(self, header: Any, blob: bytes = b"") -> None:
+        self.send_bytes(wire.frame(header, blob))
+
+    def send_bytes(self, data: bytes) -> None:
         """A dead child shows at the next `receive`."""
         assert self._popen.stdin is not None
         with self._send_lock, contextlib.suppress(OSError, ValueError):
-            wire.write(self._popen.stdin, header, blob)
+            self._popen.stdin.write(data)
+            self._popen.stdin.flush()
+
+    def follow(self, pid: int) -> None:
+        """The child has forked a copy of itself, which now does the work."""
+        with contextlib.suppress(psutil.Error):
+            self._followed = psutil.Process(pid)
+            self._tree = [self._process, self._followed]
+
+    def kill_followed(self) -> None:
+        if self._followed:
+            reaper.kill_tree(self._followed)
+        self._followed = None
 
     def receive(self, seconds: float) -> list[tuple[Any, bytes]]:
         """The frames that have come, waiting a while if none has. EOFError: the child is dead."""
@@ -103,13 +128,21 @@ class Child:
         self._logger.join(0.5)
         return self._log.decode(errors="replace").strip()
 
+    def log_until(self, mark: bytes) -> str:
+        """Take what was printed up to a mark that is sure to come."""
+        with self._logged:
+            self._logged.wait_for(lambda: mark in self._log, 2)
+            taken, _, self._log = self._log.partition(mark)
+        return taken.decode(errors="replace").strip()
+
     def kill(self) -> None:
         if self._killed:
             return
         self._killed = True
+        self.kill_followed()
         reaper.kill_tree(self._process)
         self._popen.wait()
-        _tell_reaper(f"-{self._popen.pid}\n")
+        self._tell(f"-{self._popen.pid}\n")
         assert self._popen.stdin is not None
         with contextlib.suppress(OSError):
             self._popen.stdin.close()
@@ -128,7 +161,9 @@ class Child:
         assert self._popen.stderr is not None
         with self._popen.stderr as stream:
             while chunk := _read(stream):
-                self._log = (self._log + chunk)[-_LOG_TAIL:]
+                with self._logged:
+                    self._log = (self._log + chunk)[-_LOG_TAIL:]
+                    self._logged.notify_all()
 
 
 def describe_exit(status: int | None) -> str:
@@ -158,6 +193,6 @@ def _tell_reaper(line: str) -> None:
 def _reaper() -> "subprocess.Popen[bytes]":
     quiet = subprocess.DEVNULL
     command = [sys.executable, "-P", reaper.__file__]
-    process = subprocess.Popen(command, 0, stdin=_PIPE, stdout=quiet, stderr=quiet, **DETACHED)
+    process = subprocess.Popen(command, 0, stdin=_PIPE, stdout=quiet, stderr=quiet, **_DETACHED)
     atexit.register(process.communicate)
     return process

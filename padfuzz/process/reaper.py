@@ -13,15 +13,19 @@ import psutil
 
 
 def kill_tree(process: psutil.Process) -> None:
+    """A reaper in the tree is spared: it knows of processes that start while the rest are dying."""
     tree = [process]
     with contextlib.suppress(psutil.Error):
         tree += process.children(recursive=True)
     for member in tree:
         with contextlib.suppress(psutil.Error):
+            if member is not process and __file__ in member.cmdline():
+                continue
+        with contextlib.suppress(psutil.Error):
             member.kill()
-    if sys.platform != "win32":  # children of a crashed parent are found only by their group
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+        if sys.platform != "win32":  # children of a crashed parent are found only by their group
+            with contextlib.suppress(OSError):
+                os.killpg(member.pid, signal.SIGKILL)
 
 
 def _watch() -> None:

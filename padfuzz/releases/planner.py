@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from padfuzz.releases.pythons import Python
-from padfuzz.releases.recipes import Recipe
 from padfuzz.releases.tools import ToolFailed
+from padfuzz_backends.registry import Recipe
 
 # Packages that are released together reach the index some days apart.
 _SLACK = timedelta(days=7)

@@ -1,18 +1,20 @@
 """What every form of report says about a run, worked out once."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from padfuzz.generate.coverage import BOUNDARIES
+from padfuzz.model.features import BOUNDARIES
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import Backend, Run, Verdict
-from padfuzz.report.text import count, describe, one_line
+from padfuzz.report.text import count, describe
 from padfuzz_backends.contract import DTYPES, MODES
 
 _URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
 # Modes and boundaries that no case has together.
 IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
+_FEW = 100  # cases, in a search
 WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
 
 
@@ -24,13 +26,16 @@ def ranked(run: Run) -> list[Finding]:
 
 def headline(run: Run) -> str:
     statuses = Counter(finding.status for finding in run.findings)
-    parts = [count(statuses[Status.NEW], "new finding") if statuses[Status.NEW] else "Nothing new"]
+    calm = "No new finding" if run.exit_status or run.state != "finished" else "Nothing new"
+    parts = [count(statuses[Status.NEW], "new finding") if statuses[Status.NEW] else calm]
     parts += [f"{statuses[status]} {status}" for status in _URGENCY[1:] if statuses[status]]
     compared = sum(backend.compared for backend in run.backends.values())
     work = f"{count(compared, 'case')} compared on {count(len(run.backends), 'backend')}"
     seed = "" if run.seed is None else f", seed {run.seed}"
     state = {"finished": "", "running": " The run did not finish."}.get(run.state, " Interrupted.")
-    state += " The job was not done in full." if run.problems else ""
+    state += " The job was not done in full." if run.problems or run.suspects else ""
+    if skipped := sum(backend.skipped for backend in run.backends.values()):
+        state += f" {count(skipped, 'case')} skipped behind a crash or hang."
     return f"{', '.join(parts)}. {work} in {run.seconds:.{int(run.seconds < 10)}f} s{seed}.{state}"
 
 
@@ -50,24 +55,51 @@ def warnings(run: Run) -> list[str]:
     """What limits the run's meaning without failing it."""
     lines = list(run.notes)
     for label, backend in run.backends.items():
-        if backend.errors:
-            last = one_line(backend.first_error.strip().rpartition("\n")[2])
+        scarce = run.command == "fuzz" and backend.compared < min(_FEW, backend.attempted / 2 + 1)
+        if scarce or backend.judged < backend.attempted / 2 or not backend.attempted:
+            lines.append(f"{label} compared {_work(backend)}.")
+        if backend.skipped:
             lines.append(
-                f"{label}: padfuzz or its adapter failed on {count(backend.errors, 'case')}: {last}"
+                f"{label}: {count(backend.skipped, 'case')} skipped, as sure to crash or hang."
             )
         if backend.tags:
             tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
             fusion = backend.tags.keys() <= {"fused", "not fused"}
             lines.append(f"{label}{', Pad before an operator' * fusion}: {tags}.")
     lines += [
-        f"{lead.backend}: no time was left to confirm a {lead.kind} on {describe(lead.case)}"
+        f"{lead.backend}: no time was left to look into a {lead.kind} on {describe(lead.case)}"
         for lead in run.suspects
     ]
     return lines
 
 
+def _work(backend: Backend) -> str:
+    compared = f"only {backend.compared:,}" if backend.compared else "none"
+    ends = {
+        "unsupported": backend.unsupported,
+        "refused": backend.refused,
+        "crashed or hung": backend.fatal,
+    }
+    rest = ", ".join(f"{number:,} {end}" for end, number in ends.items() if number)
+    return f"{compared} of its {count(backend.attempted, 'case')}" + f" ({rest})" * bool(rest)
+
+
+def tested(finding: Finding) -> str:
+    """How its trigger did on cases that were drawn after it was made."""
+    if finding.conditions is None:
+        return ""
+    (failed, inside), (missed, outside) = finding.conditions.inside, finding.conditions.outside
+    if not inside and not outside:
+        return "It was not checked on fresh cases."
+    counts = [f"{failed} of {inside} inside it"] * bool(inside) + [
+        f"{missed} of {outside} outside it"
+    ] * bool(outside)
+    return f"Of fresh cases near this one, {' and '.join(counts)} failed in this way."
+
+
 def caveats(finding: Finding, backend: Backend) -> list[str]:
-    lines = [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
+    lines = list(finding.remarks)
+    lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
     lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
     return lines + [WINE] * ("Wine" in backend.platform)
 
@@ -82,7 +114,10 @@ def opinions(finding: Finding) -> dict[str, list[str]]:
 
 def grid_text(grid: Grid) -> str:
     """Wrong cells are in brackets, so the marks survive without colour."""
-    rows = [[f"[{c.text}]" if c.wrong else f" {c.text} " for c in row] for row in grid.rows]
+    rows = [
+        [f"[{c.text}]" if c.wrong else f"({c.text})" if c.read else f" {c.text} " for c in row]
+        for row in grid.rows
+    ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join("".join(map(str.rjust, row, widths)).rstrip() for row in rows)
 
@@ -90,7 +125,9 @@ def grid_text(grid: Grid) -> str:
 def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
     """Cases run: for each way of slicing them, a row per mode. A zero is something never run."""
     cells = [(key.split("/"), number) for key, number in backend.coverage.items()]
-    routes = sorted({place[0] for place, _ in cells})
+    for place, _ in cells:  # chains are too many for a column each
+        place[0] = re.sub(r"\S*\+\S*", "chain", place[0])
+    subjects = sorted({place[0] for place, _ in cells})
 
     def table(field: int, columns: Iterable[str]) -> dict[str, dict[str, int]]:
         totals: Counter[tuple[str, str]] = Counter()
@@ -98,7 +135,11 @@ def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
             totals[place[1], place[field]] += number
         return {mode: {column: totals[mode, column] for column in columns} for mode in MODES}
 
-    return {"class": table(3, BOUNDARIES), "dtype": table(2, DTYPES), "route": table(0, routes)}
+    return {
+        "class": table(3, BOUNDARIES),
+        "dtype": table(2, DTYPES),
+        "operator": table(0, subjects),
+    }
 
 
 def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:

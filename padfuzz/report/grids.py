@@ -1,11 +1,15 @@
 """Input, expected and actual as small grids, cut down to the part that matters."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from padfuzz.model import oracle
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.finding import Cell, Grid
-from padfuzz.model.judge import Kind, Trial, wrong_cells
+from padfuzz.model.judge import Mismatch, Trial, mismatch, wrong_cells
+from padfuzz.model.ops.base import Picture
+from padfuzz.model.ops.sides import FILL
 from padfuzz.model.outcome import Tensor
 from padfuzz.model.values import Array, family
 from padfuzz.report.text import gist, one_line
@@ -15,45 +19,73 @@ _CHARACTERS = 72  # in a row, which then fits a card on a terminal of 80 columns
 _FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 
 
-def sound_results(trial: Trial) -> list[tuple[str, Array, Array]]:
-    """(reading, origins, result) for each sound reading, the nearest to the actual first."""
-    case, y = trial.case, trial.outcome.y
-    if oracle.classify(case) is oracle.Class.INVALID:
-        return []
-    readings = oracle.origins(case.shape, case.pads, case.mode)
-    results = [(name, origin, oracle.output(case, origin)) for name, origin in readings]
-    actual = y.array() if y else None
-    if actual is not None and (actual.shape, actual.dtype) == (results[0][2].shape, case.dtype):
-        results.sort(key=lambda result: int(wrong_cells(actual, result[2]).sum()))
-    return results
-
-
 def grids(trial: Trial) -> list[Grid]:
-    case, outcome = trial.case, trial.outcome
+    case, outcome, found = trial.case, trial.outcome, mismatch(trial)
     x = flat_input(case).reshape(case.shape)
     shown = [_grid("input", x, np.arange(x.size).reshape(x.shape))]
-    results = sound_results(trial)
-    if not results:
-        shown.append(Grid("expected", "a refusal"))
-    elif trial.kind is Kind.WRONG_GRADIENT and outcome.grad:
-        _, origin, result = results[0]
-        upstream = (np.arange(result.size) % 7 + 1).reshape(result.shape).astype(case.dtype)
-        shown += [_grid("output (right)", result, origin), _grid("upstream gradient", upstream)]
-        expected = oracle.gradient(case, origin)
-        return shown + _pair("expected gradient", "actual gradient", expected, outcome.grad.array())
-    actual = outcome.y.array() if outcome.y and case.route != "shape-inference" else None
-    if results:
-        reading, origin, expected = results[0]
-        title = f"expected ({reading})" if reading else "expected"
-        traced = None if case.window else origin
-        shown += _pair(title, "actual", expected, actual, traced, case, outcome.unwritten)
-        shown[2:2] = [_grid(f"or ({name})", other, o) for name, o, other in results[1:2]]
-    elif actual is not None:
-        shown.append(_grid("actual", actual, wrong=np.ones(actual.shape, bool)))
-    if actual is None:
-        y = outcome.y
-        shown.append(Grid("actual", _form(y) if y else str(outcome.ending)))
-    return shown
+    y = outcome.y
+    nothing = Grid("actual", _form(y) if y else str(outcome.ending))
+    if found is None:
+        actual = y.array() if y and case.observe != "shape" else None
+        given = (
+            nothing
+            if actual is None
+            else _grid("actual", actual, wrong=np.ones(actual.shape, bool))
+        )
+        return [*shown, Grid("expected", "a refusal"), given]
+    reading, expected = found.readings[0], found.expected[0]
+    if expected.name != "y":
+        noun = {"grad": "gradient"}.get(expected.name, expected.name)
+        shown.append(_grid("output (right)", reading.y, reading.origin))
+        if expected.name == "grad":
+            shown.append(
+                _grid("upstream gradient", oracle.upstream(reading.y.shape).astype(reading.y.dtype))
+            )
+        return shown + _pair(f"expected {noun}", f"actual {noun}", found)
+    title = f"expected ({reading.name})" if reading.name else "expected"
+    right, *actual_grid = _pair(title, "actual", found, case, outcome.unwritten)
+    others = [
+        _grid(f"or ({other.name or 'usual'})", other.y, other.origin)
+        for other in found.readings[1:2]
+    ]
+    return [*shown, *_window(case, found), right, *others, *(actual_grid or [nothing])]
+
+
+def _wrong(found: Mismatch) -> Array | None:
+    """The wrong cells of the actual output, those that should not be there among them."""
+    actual, expected = found.actual, found.expected[0].cells
+    if actual is None or found.wrong is not None:
+        return found.wrong
+    wrong = np.ones(actual.shape, bool)
+    if actual.ndim == expected.ndim and actual.dtype == expected.dtype:
+        shared = tuple(slice(min(n, m)) for n, m in zip(actual.shape, expected.shape))
+        wrong[shared] = wrong_cells(actual[shared], expected[shared])
+    return wrong
+
+
+def _window(case: Case, found: Mismatch) -> list[Grid]:
+    """The last operator's padded input, with the window of the first wrong cell."""
+    shape, wrong = found.expected[0].cells.shape, _wrong(found)
+    if not case.computes or 0 in shape:
+        return []
+    x = flat_input(case).reshape(case.shape)
+    for op in case.chain[:-1]:
+        x = next(op.readings(x)).y
+    cell = (0,) * len(shape)
+    if wrong is not None and wrong.ndim == len(shape) and wrong.any():
+        cell = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+    usual = case.forms[-1].shape
+    fits = x.shape == case.forms[-2].shape and 0 not in usual
+    picture = (
+        case.chain[-1].picture(x, tuple(min(at, n - 1) for at, n in zip(cell, usual)))
+        if fits
+        else None
+    )
+    if picture is None:
+        return []
+    at = [min(at, n - 1) for at, n in zip(cell, usual)]
+    grid = _grid("padded input", picture.cells, focus=int(picture.read.argmax()), picture=picture)
+    return [replace(grid, caption=f"{grid.caption}; the window of cell {at} in ()")]
 
 
 def _form(y: Tensor) -> str:
@@ -63,27 +95,20 @@ def _form(y: Tensor) -> str:
 def _pair(
     expected_title: str,
     actual_title: str,
-    expected: Array,
-    actual: Array | None,
-    origin: Array | None = None,
+    found: Mismatch,
     case: Case | None = None,
     unwritten: bool = False,
 ) -> list[Grid]:
+    expected, actual, wrong = found.expected[0], found.actual, _wrong(found)
+    origin = found.readings[0].origin if case else None
+    focus = int(found.wrong.argmax()) if found.wrong is not None and found.wrong.size else 0
+    right = _grid(expected_title, expected.cells, origin, focus=focus, free=expected.free)
     if actual is None:
-        return [_grid(expected_title, expected, origin)]
-    comparable = actual.shape == expected.shape and actual.dtype == expected.dtype
-    wrong = wrong_cells(actual, expected) if comparable else np.ones(actual.shape, bool)
-    if not comparable and actual.ndim == expected.ndim and actual.dtype == expected.dtype:
-        shared = tuple(slice(min(n, m)) for n, m in zip(actual.shape, expected.shape))
-        wrong[shared] = wrong_cells(actual[shared], expected[shared])
-    focus = int(wrong.argmax()) if comparable and wrong.size else 0
+        return [right]
     traced = _traced(actual, case) if case and origin is not None else None
-    if traced is not None and origin is not None and comparable:
-        traced = np.where(wrong, traced, origin)
-    return [
-        _grid(expected_title, expected, origin, focus=focus),
-        _grid(actual_title, actual, traced, wrong, focus, unwritten),
-    ]
+    if traced is not None and origin is not None and found.wrong is not None:
+        traced = np.where(found.wrong, traced, origin)
+    return [right, _grid(actual_title, actual, traced, wrong, focus, unwritten)]
 
 
 def _traced(actual: Array, case: Case) -> Array:
@@ -93,7 +118,7 @@ def _traced(actual: Array, case: Case) -> Array:
         return np.full(actual.shape, _FOREIGN)
     raw = f"u{x.itemsize}" if x.itemsize <= 8 else f"V{x.itemsize}"
     held, first = np.unique(np.append(x, np.array(case.value, x.dtype)).view(raw), True)
-    first[first == x.size] = oracle.FILL if case.mode == "constant" else _FOREIGN
+    first[first == x.size] = FILL if case.mode == "constant" else _FOREIGN
     cells = actual.ravel().view(raw)
     at = np.searchsorted(held, cells).clip(max=len(held) - 1)
     return np.where(held[at] == cells, first[at], _FOREIGN).reshape(actual.shape)
@@ -106,6 +131,8 @@ def _grid(
     wrong: Array | None = None,
     focus: int = 0,
     unwritten: bool = False,
+    free: Array | None = None,
+    picture: Picture | None = None,
 ) -> Grid:
     caption = f"{array.dtype} {list(array.shape)}"
     if array.size == 0:
@@ -118,6 +145,12 @@ def _grid(
     def cell(at: int) -> Cell:
         bad = wrong is not None and bool(wrong.flat[at])
         source = None if origin is None or origin.flat[at] == _FOREIGN else int(origin.flat[at])
+        if picture:
+            blank = bool(picture.blank.flat[at])
+            text = "." if blank else _number(array.flat[at])
+            return Cell(text, FILL if blank else None, read=bool(picture.read.flat[at]))
+        if free is not None and free.flat[at]:
+            return Cell("any")
         garbage = unwritten and bad and source is None
         return Cell("?" if garbage else _number(array.flat[at]), source, bad)
 
@@ -148,8 +181,8 @@ def brief(trial: Trial) -> str:
     y = outcome.y
     if y is None:
         return one_line(f"{outcome.ending}: {gist(outcome.message)}", 160)
-    array = y.array() if trial.case.route != "shape-inference" else None
-    if y.dtype != trial.case.dtype:
+    array = y.array() if trial.case.observe != "shape" else None
+    if y.dtype != trial.case.forms[-1].dtype:
         return _form(y)
     cells = [] if array is None else [_number(cell) for cell in array.flat[:_COLUMNS]]
     if outcome.unwritten:

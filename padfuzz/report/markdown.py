@@ -1,33 +1,17 @@
 """issue.md in the shape of each project's bug template, and the summary for a CI job."""
 
-import re
-
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Backend, Run
 from padfuzz.report import facts
-from padfuzz.report.text import describe, one_line, printable
-
-_ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
-# An underscore inside a word is never emphasis.
-_MARKUP = re.compile(r"[\\`*\[\]<>|#@&~$!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
-
-
-def plain(text: str) -> str:
-    """One line that Markdown will not act on. Links to the web are left as they are."""
-    words = one_line(text, 2000).split(" ")
-    url = re.compile(r"https://[\w./#%?=-]+")
-    return " ".join(w if url.fullmatch(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
-
-
-def fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+from padfuzz.report.forms import form
+from padfuzz.report.text import describe, fenced, plain
 
 
 def issue(finding: Finding, backend: Backend) -> str:
     near = describe(finding.nearest_pass) if finding.nearest_pass else ""
     notes = {
-        "Trigger": finding.trigger,
+        "Already reported": finding.link and f"{finding.link} (do not file it again)",
+        "Trigger": finding.trigger and f"{finding.trigger}. {facts.tested(finding)}",
         "Nearest case that passes": near,
         "Releases": finding.history,
     }
@@ -39,10 +23,14 @@ def issue(finding: Finding, backend: Backend) -> str:
         ]
     )
     repro = fenced(finding.repro, "python") + (
-        f"\n\nThe script exits non-zero while the fault exists ({plain(finding.repro_status)})."
-        + (" The model is also attached as `model.onnx`." if finding.model else "")
+        (
+            "\n\nThe script was run in a fresh process, and failed in this way."
+            if finding.repro_status == "verified"
+            else f"\n\nThe script is {plain(finding.repro_status)}."
+        )
+        + (" The script holds the model, as bytes." if finding.model else "")
     )
-    sections = _sections(backend, what, repro, _expected(finding))
+    sections = form(backend, what, repro, _expected(finding), finding.message)
     body = "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections)
     title = plain(finding.summary.rstrip("."))
     return f"# {title}\n\n{body}\n\nFound with padfuzz as `{finding.id}`.\n"
@@ -65,46 +53,6 @@ def _expected(finding: Finding) -> str:
         rows = [f"- {plain(said)}: {plain(', '.join(who))}" for said, who in opinions]
         parts += ["Other implementations, held against that result:", "\n".join(rows)]
     return "\n\n".join(parts)
-
-
-def _sections(backend: Backend, what: str, repro: str, expected: str) -> list[tuple[str, str]]:
-    system = "\n".join(
-        f"- {name}: {plain(value)}"
-        for name, value in (
-            (plain(backend.library or backend.name), backend.version),
-            ("Device", backend.device),
-            ("Python", backend.python),
-            ("NumPy", backend.numpy),
-            ("Platform", backend.platform),
-        )
-    )
-    whole = f"{what}\n\n{repro}\n\n{expected}"
-    if backend.tracker == "pytorch":
-        ask = "Add the output of `python -m torch.utils.collect_env` here."
-        return [("\N{BUG} Describe the bug", whole), ("Versions", f"{system}\n\n{ask}")]
-    if backend.tracker == "jax":
-        return [("Description", whole), ("System info", system)]
-    if backend.tracker == "onnx":
-        return [("Describe the bug", what), ("System information", system),
-                ("Reproduction instructions", repro), ("Expected behavior", expected)]  # fmt: skip
-    if backend.tracker == "onnxruntime":
-        os_name = backend.platform.partition("-")[0]
-        arm = re.search("arm64|aarch64", backend.platform, re.IGNORECASE)
-        return [
-            ("Describe the issue", f"{what}\n\n{expected}"),
-            ("To reproduce", repro),
-            ("Platform", "Mac" if os_name == "macOS" else plain(os_name)),
-            ("OS Version", plain(backend.platform)),
-            ("ONNX Runtime Installation", "Released Package"),
-            ("ONNX Runtime Version or Commit ID", plain(backend.version)),
-            ("ONNX Runtime API", f"Python {plain(backend.python)}, NumPy {plain(backend.numpy)}"),
-            ("Architecture", "ARM64" if arm else "X64"),
-            ("Execution Provider", _ORT_PROVIDERS.get(backend.device, plain(backend.device))),
-        ]
-    if backend.tracker == "directml":  # its tracker has no template, and its faults are per driver
-        system += "\n\nAdd the GPU driver's version here."
-    return [("Description", what), ("To reproduce", repro), ("Results", expected),
-            ("Environment", system)]  # fmt: skip
 
 
 def summary(run: Run) -> str:

@@ -4,15 +4,15 @@ import hashlib
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 
-from padfuzz.execute.worker import Source
-from padfuzz.model import oracle, values
-from padfuzz.model.case import Case, extent, flat_input
-from padfuzz.model.judge import Kind, Trial, wrong_cells
+from padfuzz.model import values
+from padfuzz.model.case import Case, flat_input, ramp_period
+from padfuzz.model.judge import Expected, Kind, Mismatch, Trial, mismatch, wrong_cells
+from padfuzz.model.outcome import Source
 from padfuzz.model.values import Array
-from padfuzz.report.grids import sound_results
 from padfuzz.report.text import one_line
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.poison import PATTERNS
@@ -30,25 +30,53 @@ _NAN_BITS = {
 
 
 def script(
-    trial: Trial, source: Source, title: str, may_refuse: bool, timeout: float, flaky: bool = False
+    trial: Trial,
+    source: Source,
+    title: str,
+    may_refuse: bool,
+    timeout: float,
+    flaky: bool = False,
+    earlier: Sequence[Source] = (),
 ) -> str:
-    """Exits non-zero while the fault exists, and 0 on any behaviour that the judge accepts."""
+    """Exits non-zero while the fault exists, and 0 on any behaviour that the judge accepts.
+
+    Each assertion's message starts with the kind of failure that it stands for.
+    """
     case = trial.case
-    run = "\n".join(filter(None, [source.setup, source.load, source.call]))
+    run = _run(source)
+    if source.read or not (source.setup or source.load):
+        run = "\n".join([run, *_as_array(trial, source)])
     if may_refuse:
         run = f"try:\n{_indented(run)}\nexcept Exception:\n"
         run += "    raise SystemExit(0)  # a refusal is right"
-    body = [*_preparations(trial, source, timeout), source.note and _comment(source.note), run]
-    if not (source.setup or source.load) and trial.kind is not Kind.INPUT_MODIFIED:
-        body += _as_array(trial)
-    body += _checks(trial, source.bits)
+    body = [
+        *_preparations(trial, source, timeout),
+        _comments(source.note),
+        run,
+        *_checks(trial, source.bits),
+    ]
     if flaky:
-        loop = f"for _ in range({_TRIES}):  # it does not fail every time"
-        body = [loop, *map(_indented, body)]
-    lines = [source.imports, _input(case, source.bits), LAYOUT_SOURCE[case.layout], *body]
+        body = [f"for _ in range({_TRIES}):  # it does not fail every time", *map(_indented, body)]
+    lines = list(dict.fromkeys(one.imports for one in (source, *earlier)))
+    for other, its in zip(case.after, earlier):
+        call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
+        lines += [
+            _input(other, its.bits),
+            LAYOUT_SOURCE[other.layout],
+            f"{call}\nexcept Exception:\n    pass",
+        ]
+    lines += [_input(case, source.bits), LAYOUT_SOURCE[case.layout], *body]
     text = "\n".join(filter(None, lines))
     modules = [name for name in ("faulthandler", "hashlib", "ml_dtypes") if f"{name}." in text]
-    return f"{_comment(title)}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
+    return f"{_comments(title)}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
+
+
+def _run(source: Source) -> str:
+    return "\n".join(filter(None, [source.setup, source.load, source.call]))
+
+
+def _comments(text: str) -> str:
+    return "\n".join(map(_comment, text.splitlines()))
 
 
 def _indented(source: str) -> str:
@@ -66,36 +94,38 @@ def _preparations(trial: Trial, source: Source, timeout: float) -> list[str]:
     if trial.kind is Kind.INPUT_MODIFIED:
         return ["original = x.tobytes()"]
     if trial.kind is Kind.HANG or outcome.runaway:
-        seconds = timeout * max(1, extent(case) // 100_000)
+        seconds = timeout * max(1, case.extent // 100_000)
         why = "beware: it allocates without bound" if outcome.runaway else "ends the hang"
         return [f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # {why}"]
     itemsize = flat_input(case).itemsize
-    poisoned = outcome.grad and bytes(PATTERNS[:1]) * itemsize in outcome.grad.data
+    poisoned = outcome.second and bytes(PATTERNS[:1]) * itemsize in outcome.second.data
     if trial.kind is Kind.UNINITIALISED or poisoned:
-        size = math.prod(case.shape if poisoned else case.padded_shape) * itemsize
+        size = math.prod(case.shape if poisoned else case.forms[-1].shape) * itemsize
         dirty = f"[np.full({size}, 0xA5, np.uint8) for _ in range(8)]  # leaves freed memory dirty"
         return [source.expose or dirty]
     return []
 
 
-def _as_array(trial: Trial) -> list[str]:
+def _as_array(trial: Trial, source: Source) -> list[str]:
     """A plain function may return any library's tensor, or something that is none."""
     y = trial.outcome.y
-    none = ['assert hasattr(y, "__array__"), type(y)'] * bool(y and y.dtype == "object")
-    return [*none, "y = np.asarray(y)"]
+    none = y and y.dtype == "object"
+    array = (
+        'y = np.asarray(y if hasattr(y, "__array__") else None)' if none else "y = np.asarray(y)"
+    )
+    return [*filter(None, [source.read]), array]
 
 
 def _input(case: Case, bits: bool) -> str:
-    x = flat_input(case).reshape(case.shape)
-    formula = isinstance(case.data, str) and not bits
+    x, data = flat_input(case).reshape(case.shape), values.listed(case.data, case.dtype)
+    formula = isinstance(data, str) and not bits
     if x.size <= (_SPELT_RAMP if formula else _SPELT_OUT):
         return f"x = {literal(_carried(x, bits))}" + (f"  # {case.dtype} bits" if bits else "")
     if formula:
-        period = values.ARITHMETIC_PERIOD if case.window else None
-        ramp = values.ramp_source(x.size, case.dtype, str(case.data), period)
+        ramp = values.ramp_source(x.size, case.dtype, str(data), ramp_period(case))
         ramp = ramp if re.fullmatch(r"\(np\.arange\(\d+\)[ %+\d]*\)", ramp) else f"({ramp})"
         return f"x = {ramp}.astype({dtype_source(case.dtype)}).reshape({case.shape})"
-    cycle = values.ramp_period(case.dtype) if isinstance(case.data, str) else len(case.data)
+    cycle = values.ramp_period(case.dtype) if isinstance(data, str) else len(data)
     return f"x = np.resize({literal(_carried(x.ravel()[:cycle], bits))}, {case.shape})"
 
 
@@ -104,42 +134,76 @@ def _carried(array: Array, bits: bool) -> Array:
 
 
 def _checks(trial: Trial, bits: bool) -> list[str]:
-    case, outcome, results = trial.case, trial.outcome, sound_results(trial)
     if trial.kind is Kind.INPUT_MODIFIED:
-        return ['assert x.tobytes() == original, f"the input was changed to {x}"']
-    if not results:
-        return ['raise AssertionError(f"expected a refusal, got {y!r}")']
-    if case.route == "shape-inference":
-        return [f"assert y.tolist() == {list(case.padded_shape)}, y"]
-    sound = [result for _, _, result in results]
-    if trial.kind is not Kind.WRONG_GRADIENT:
-        return _compared("y", sound, outcome.y and outcome.y.array(), bits, bool(case.window))
-    gradients = [oracle.gradient(case, origin) for _, origin, _ in results]
-    small = max(sound[0].size, gradients[0].size) <= _SPELT_OUT
-    if len(results) > 1 and small and not any(np.isnan(y).any() for y in sound):
-        # Any reading is sound, so long as the gradient follows the same one.
-        pairs = literal([[y.tolist(), grad.tolist()] for y, grad in zip(sound, gradients)])
-        return [f"sound = {pairs}  # output, gradient",
-                "assert [y.tolist(), grad.tolist()] in sound, (y, grad)"]  # fmt: skip
-    return _compared("grad", gradients, outcome.grad and outcome.grad.array(), bits, True)
-
-
-def _compared(
-    name: str, sound: list[Array], actual: Array | None, bits: bool, arithmetic: bool
-) -> list[str]:
-    """Assertions that the variable `name` is one of `sound`, as strictly as the judge holds it."""
-    first = sound[0]
-    dtype, form = first.dtype.name, f"({name}.shape, {name}.dtype)"
+        return ['assert x.tobytes() == original, f"input-modified: it is now {x}"']
+    found = mismatch(trial)
+    if found is None:
+        return ['raise AssertionError(f"accepted-invalid: expected a refusal, got {y!r}")']
+    first = found.expected[0]
+    name, kind = first.name, "wrong-gradient" if first.name == "grad" else "wrong-values"
+    shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
+    if trial.case.observe == "shape":
+        return [f'assert tuple(y.tolist()) in {shapes}, f"wrong-shape: {{y}}"']
+    dtype = first.cells.dtype.name
     carried = dtype_source(bits_dtype(dtype) if bits else dtype)
-    lines = [f"assert {form} == ({first.shape}, {carried}), {form}"]
-    if first.size == 0:
+    forms = ("wrong-dtype", "wrong-shape") if name == "y" else (kind, kind)
+    lines = [
+        f'assert {name}.dtype == {carried}, f"{forms[0]}: {{{name}.dtype}}"',
+        f'assert {name}.shape in {shapes}, f"{forms[1]}: {{{name}.shape}}"',
+    ]
+    if all(each.cells.size == 0 for each in found.expected):
         return lines
+    return lines + (_same_bits(found, bits) if first.slack is None else _near(found, kind))
+
+
+def _near(found: Mismatch, kind: str) -> list[str]:
+    """After arithmetic, where a zero has no sign and an average may be rounded."""
+    name, slack = found.expected[0].name, found.expected[0].slack
+    sound = [_with_gaps(each) for each in found.expected]
+    outputs = [reading.y for reading in found.readings]
+    small = max(array.size for array in (*sound, *outputs)) <= _SPELT_OUT
+    if (
+        name == "grad"
+        and small
+        and sound[1:]
+        and not slack
+        and not any(np.isnan(y).any() for y in outputs)
+    ):
+        # Any reading is sound, so long as the gradient follows the same one.
+        pairs = literal([[y.tolist(), grad.tolist()] for y, grad in zip(outputs, sound)])
+        return [f"sound = {pairs}  # output, gradient",
+                f'assert [y.tolist(), grad.tolist()] in sound, f"{kind}: {{y}}, {{grad}}"']  # fmt: skip
+    got, remark = name, "  # NaN where any value will do" * any(np.isnan(e).any() for e in sound)
+    if max(array.size for array in sound) > _SPELT_OUT:
+        wrong = found.wrong
+        at = np.unravel_index(0 if wrong is None else wrong.argmax(), np.maximum(sound[0].shape, 1))
+        sound = [each[at] for each in sound if all(i < n for i, n in zip(at, each.shape))] or [
+            np.array(np.nan)
+        ]
+        got, remark = (
+            f"{name}{list(map(int, at))}",
+            "  # of the first wrong cell" * (wrong is not None),
+        )
+    close = f"abs({got} - np.array(e)) <= {slack:.3g}" if slack else f"{got} == np.array(e)"
+    right = f"np.shape(e) == {got}.shape and (({close}) | np.isnan(e)).all()"
+    listed = ", ".join(dict.fromkeys(literal(each.tolist()) for each in sound))
+    message = f'f"{kind}: expected {{sound}}, got {{{got}.tolist()}}"'
+    return [f"sound = [{listed}]{remark}", f"assert any({right} for e in sound), {message}"]
+
+
+def _with_gaps(expected: Expected) -> Array:
+    cells = expected.cells.astype(float)
+    return cells if expected.free is None else np.where(expected.free, np.nan, cells)
+
+
+def _same_bits(found: Mismatch, bits: bool) -> list[str]:
+    """Assertions that `y` is one of the sound results, as strictly as the judge holds it."""
+    sound, actual = [each.cells for each in found.expected], found.actual
+    first, name, lines = sound[0], "y", []
+    dtype = first.dtype.name
     has_nan = any((result != result).any() for result in sound)
     sound = [_carried(result, bits) for result in sound]
-    if arithmetic:
-        lines.append(f"{name} = {name} + 0  # the sign of a zero sum does not count")
-        sound = [result + 0 for result in sound]
-    elif bits and has_nan:
+    if bits and has_nan:
         mask, top = _NAN_BITS[dtype]
         lines.append(f"y = np.where((y & {mask:#x}) > {top:#x}, {mask:#x}, y)  # one NaN for all")
         sound = [np.where((result & mask) > top, mask, result) for result in sound]
@@ -150,7 +214,7 @@ def _compared(
     got = f"str({name}.tolist())"
     if first.size <= _SPELT_OUT:
         options = list(dict.fromkeys(str(result.tolist()) for result in sound))
-        message = f'f"expected {{expected}}, got {{{name}.tolist()}}"'
+        message = f'f"wrong-values: expected {{expected}}, got {{{name}.tolist()}}"'
         if options[1:]:
             return [*lines, f"expected = {options}  # either reading is sound",
                     f"assert {got} in expected, {message}"]  # fmt: skip
@@ -159,11 +223,12 @@ def _compared(
     if actual is not None and comparable and not sound[1:]:
         at = tuple(map(int, np.unravel_index(wrong_cells(actual, first).argmax(), first.shape)))
         cell, right = f"{name}{list(at)}", str(sound[0][at].item())
-        lines.append(f"assert str({cell}.item()) == {right!r}, {cell}  # the first wrong cell")
+        message = f'f"wrong-values: {{{cell}}}"  # the first wrong cell'
+        lines.append(f"assert str({cell}.item()) == {right!r}, {message}")
     got = f"{got}.encode()" if has_nan else f"{name}.tobytes()"
     digests = {_digest(str(r.tolist()).encode() if has_nan else r.tobytes()) for r in sound}
     whole = f"hashlib.sha256({got}).hexdigest()[:16]"
-    return [*lines, f"assert {whole} in {sorted(digests)}, 'some cell is wrong'"]
+    return [*lines, f"assert {whole} in {sorted(digests)}, 'wrong-values: some cell is wrong'"]
 
 
 def _digest(data: bytes) -> str:

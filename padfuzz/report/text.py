@@ -1,9 +1,10 @@
 """Small pieces of wording, and the one filter that all outside text goes through."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from padfuzz.model.case import Case
-from padfuzz.model.edit import has_plain_value
 
 # Control codes drive a terminal, bidirectional marks reorder text, and XML forbids the rest.
 _UNSAFE = re.compile(
@@ -29,15 +30,52 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def either(words: Sequence[str], last: str = "or") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def describe(case: Case) -> str:
-    """A case in one line, leaving out what is as usual."""
-    pads = ",".join(f"{before}:{after}" for before, after in case.pads) or "none"
-    parts = [f"{case.mode} {case.dtype} {list(case.shape)}", f"pads {pads}"]
-    if case.mode == "constant" and not (case.window and has_plain_value(case)):
-        parts.append(f"fill {case.value!r}")
+    """A case in one line, leaving out what is as usual. Operators are spelt as --op takes them."""
+    tensor = f"{case.dtype} {list(case.shape)}"
+    if case.names == ("pad",) and "interior" not in case.ops[0]:
+        parts = [f"{case.mode} {tensor}", f"pads {_field(case.pads) or 'none'}"]
+        parts += [f"fill {case.value!r}"] * (case.mode == "constant")
+    else:
+        parts = [" | ".join([tensor, *map(_operator, case.ops)])]
     if case.data != "ramp":
         parts.append(f"data {case.data if isinstance(case.data, str) else list(case.data[:4])}")
-    parts += [case.layout] * (case.layout != "contiguous") + [case.route] * (case.route != "pad")
-    if case.window:
-        parts.append(f"window {'x'.join(map(str, case.window))}")
-    return ", ".join(parts + [f"{name} {value}" for name, value in case.options])
+    parts += [case.layout] * (case.layout != "contiguous")
+    parts += [{"shape": "shape inference"}.get(case.observe, case.observe)] * (
+        case.observe != "values"
+    )
+    parts += [f"{name} {value}" for name, value in case.spelling]
+    return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
+
+
+def _operator(fields: dict[str, Any]) -> str:
+    words = [
+        name if v is True else f"{name}={_field(v)}" for name, v in fields.items() if name != "op"
+    ]
+    return " ".join([fields["op"], *words])
+
+
+def _field(value: Any) -> str:
+    if not isinstance(value, list | tuple):
+        return str(value)
+    return ",".join(":".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
+
+
+# An underscore inside a word is never emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]<>|#@&~$!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+
+
+def plain(text: str) -> str:
+    """One line that Markdown will not act on. Links to the web are left as they are."""
+    words = one_line(text, 2000).split(" ")
+    url = re.compile(r"https://[\w./#%?=-]+")
+    return " ".join(w if url.fullmatch(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
+
+
+def fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"

@@ -7,45 +7,22 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
-from pydantic import ConfigDict, Field, StrictBool, StrictStr
-from pydantic_core import core_schema
+from pydantic import ConfigDict, Field, StrictBool
 
-from padfuzz.model.case import Case, extent
-from padfuzz.model.errors import BadInput
+from padfuzz.model import casejson
+from padfuzz.model.case import Case, from_json, to_json, work
+from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry, Record
 from padfuzz.model.judge import Kind
-from padfuzz.model.values import Scalar
-from padfuzz.store import spelling
-from padfuzz.store.files import FORMAT, Exact, naming, read_json
+from padfuzz.model.trigger import Trigger
+from padfuzz.store.files import read_json
 
 MAX_CELLS = 2**24
+WORK_PER_CELL = 8
+MAX_EARLIER = 1000
 _MAX_BYTES = 2**20
 _OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
-_ALWAYS = ("shape", "dtype", "pads", "mode", "value")
-
-
-def _not_bool(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("expected a whole number, not true or false")
-    return value
-
-
-Whole = Annotated[int, pydantic.BeforeValidator(_not_bool), Field(gt=-(2**62), lt=2**62)]
-
-
-class _Fields(pydantic.BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    format: int = FORMAT
-    shape: list[Whole]
-    dtype: StrictStr = "float32"
-    pads: list[list[Whole]]
-    mode: StrictStr
-    value: Any = 0
-    data: Any = "ramp"
-    layout: StrictStr = "contiguous"
-    route: StrictStr = "pad"
-    window: list[Whole] = []
-    options: dict[str, StrictStr | int] = {}
+_TRIGGER = pydantic.TypeAdapter(Trigger)
 
 
 class _Known(pydantic.BaseModel):
@@ -62,6 +39,9 @@ class _Known(pydantic.BaseModel):
     output: str = ""
     passes: list[dict[str, Any]] = []
     fits: list[dict[str, Any]] = []
+    outputs: tuple[str, ...] = ()
+    mistake: str = ""
+    trigger: Trigger | None = None
 
 
 class _Extras(pydantic.BaseModel):
@@ -69,55 +49,23 @@ class _Extras(pydantic.BaseModel):
     note: str = ""
 
 
-def from_json(data: object) -> Case:
-    fields = _Fields.model_validate(data)
-    dtype = spelling.dtype(fields.dtype)
-    Case((), (), dtype=dtype)  # names a bad dtype before values are read for it
-    content = fields.data
-    if isinstance(content, list):
-        content = [_scalar("data", item, dtype) for item in content]
-    elif not isinstance(content, str):
-        raise BadInput('data: expected "ramp", "negative" or a list of values')
-    return Case(
-        fields.shape, fields.pads, spelling.mode(fields.mode), dtype,
-        _scalar("value", fields.value, dtype), content, fields.layout, fields.route,
-        fields.window, {name: str(value) for name, value in fields.options.items()},
-    )  # fmt: skip
-
-
-def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
-    """Unless `whole`, optional fields at their defaults are left out."""
-    data = {
-        "format": FORMAT,
-        "shape": list(case.shape),
-        "dtype": case.dtype,
-        "pads": [list(pair) for pair in case.pads],
-        "mode": case.mode,
-        "value": _spelt(case.value),
-        "data": case.data if isinstance(case.data, str) else list(map(_spelt, case.data)),
-        "layout": case.layout,
-        "route": case.route,
-        "window": list(case.window),
-        "options": dict(case.options),
-    }
-    always = ("format", *_ALWAYS)
-    defaults = _Fields.model_fields
-    return {k: v for k, v in data.items() if whole or k in always or v != defaults[k].default}
-
-
-def case_schema() -> core_schema.CoreSchema:
-    return core_schema.no_info_plain_validator_function(
-        from_json,
-        serialization=core_schema.plain_serializer_function_ser_schema(lambda c: to_json(c)),
-    )
-
-
 def check_size(case: Case, max_cells: int) -> Case:
-    if extent(case) > max_cells:
-        field = "shape" if math.prod(max(n, 1) for n in case.shape) > max_cells else "pads"
+    if len(case.after) > MAX_EARLIER:
+        raise BadInput(f"after: more than the limit of {MAX_EARLIER:,} cases")
+    for earlier in case.after:
+        with naming("after"):
+            check_size(earlier, max_cells)
+    released = to_json(case)["format"] == 1 if case.computes or case.extent > max_cells else True
+    if case.extent > max_cells:
+        large = math.prod(max(n, 1) for n in case.shape) > max_cells
         raise BadInput(
-            f"{field}: the case spans about 10^{math.log10(extent(case)):.1f} cells, over the "
-            f"limit of {max_cells:,}; --max-cells raises it"
+            f"{'shape' if large else 'pads' if released else 'ops'}: the case spans about "
+            f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; --max-cells raises it"
+        )
+    if not released and work(case) > WORK_PER_CELL * max_cells:  # format 1 has small windows
+        raise BadInput(
+            f"ops: the case takes about 10^{math.log10(work(case)):.1f} multiplications, over the "
+            f"limit of {WORK_PER_CELL * max_cells:,}; --max-cells raises it"
         )
     return case
 
@@ -133,7 +81,7 @@ def read_entry(path: Path, max_cells: int = MAX_CELLS) -> Entry:
     record = dict(known)
     for name in _OTHERS:
         with naming(f"{path}: known.{name}"):
-            others = (from_json({**fields, **difference}) for difference in record[name])
+            others = (from_json(_applied(difference, fields)) for difference in record[name])
             record[name] = tuple(check_size(other, max_cells) for other in others)
     return Entry(str(path), case, Record(**record))
 
@@ -149,6 +97,8 @@ def dumps(case: Case, record: Record | None = None) -> str:
     if record:
         kept = ("version", "diagnosis")
         fields = {k: v for k, v in vars(record).items() if k not in _OTHERS and (v or k in kept)}
+        if record.trigger:
+            fields["trigger"] = _TRIGGER.dump_python(record.trigger, mode="json")
         known = _lines(fields, "    ")
         for name in _OTHERS:
             if rows := [json.dumps(_difference(other, case)) for other in getattr(record, name)]:
@@ -158,32 +108,19 @@ def dumps(case: Case, record: Record | None = None) -> str:
 
 
 def _difference(case: Case, base: Case) -> dict[str, Any]:
-    usual = to_json(base, whole=True)
-    return {k: v for k, v in to_json(case, whole=True).items() if repr(v) != repr(usual[k])}
+    ours, usual = to_json(case, whole=True), to_json(base, whole=True)
+    if ours["format"] != usual["format"]:
+        usual = {k: v for k, v in usual.items() if k not in casejson.CALL}
+        ours = {k: v for k, v in ours.items() if k not in casejson.CALL or k in to_json(case)}
+    return {k: v for k, v in ours.items() if k != "format" and repr(v) != repr(usual.get(k))}
+
+
+def _applied(difference: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    """A difference in the other format replaces the whole call."""
+    if ("pads" if "ops" in base else "ops") in difference:
+        base = {k: v for k, v in base.items() if k not in casejson.CALL}
+    return {**base, **difference}
 
 
 def _lines(data: dict[str, Any], indent: str) -> list[str]:
     return [f"{indent}{json.dumps(key)}: {json.dumps(value)}" for key, value in data.items()]
-
-
-def _spelt(value: Scalar) -> Any:
-    """As text where JSON has no number for it, or where a reader could lose the sign of zero."""
-    if isinstance(value, complex):
-        return f"{value.real!r}{value.imag:+}j" if repr(value) != "0j" else 0
-    if isinstance(value, float):
-        if not math.isfinite(value) or repr(value) == "-0.0":
-            return repr(value)
-        return int(value) if value.is_integer() and abs(value) < 2**31 else value
-    return value
-
-
-def _scalar(field: str, given: object, dtype: str) -> Scalar:
-    if isinstance(given, Exact | str):
-        return spelling.scalar(
-            field, str(given.digits) if isinstance(given, Exact) else given, dtype
-        )
-    if isinstance(given, int | float):
-        return given
-    raise BadInput(
-        f"{field}: expected a number, not {type(given).__name__.replace('NoneType', 'null')}"
-    )

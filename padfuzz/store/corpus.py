@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.finding import Entry, Finding, Record, Status, older
 from padfuzz.model.result import Run
 from padfuzz.store import casefile, files
 
@@ -72,25 +72,39 @@ def _step(
     run: Run, finding: Finding, entry: Entry | None, folder: Path, link: str
 ) -> tuple[str, Path, str]:
     path = Path(entry.name) if entry else folder / f"{finding.id}.json"
-    if finding.status is Status.FIXED:
-        return "fixed, so left alone: delete the known section of", path, ""
+    old, backend = entry.known if entry else None, run.backends[finding.backend]
+    if finding.status is Status.FIXED or not finding.supported:
+        return _retired(finding, entry, path, backend.version)
     if entry is None and path.exists():
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
-    old = entry.known if entry else None
-    backend = run.backends[finding.backend]
+    summary = finding.summary.partition(" The corpus records")[0]
     record = Record(
         finding.id, backend.name, backend.version, finding.kind, finding.diagnosis,
-        finding.summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
+        summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
         link or (old.link if old else finding.link), flaky=finding.flaky, output=finding.output,
-        passes=tuple(finding.passes), fits=tuple(finding.fits),
+        passes=tuple(finding.passes), fits=tuple(finding.fits), outputs=tuple(finding.outputs),
+        mistake=finding.mistake, trigger=finding.conditions,
     )  # fmt: skip
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
-        if link in ("", old.link):
-            return "already in", path, ""
-        return "linked in", path, casefile.dumps(entry.case, replace(old, link=link))
-    if finding.status is Status.CHANGED:
-        record = replace(record, summary=record.summary.partition(" The corpus records")[0])
+        if finding.conditions in (None, old.trigger) and finding.case == entry.case:
+            if link in ("", old.link):
+                return "already in", path, ""
+            return "linked in", path, casefile.dumps(entry.case, replace(old, link=link))
     return "updated in" if entry else "added as", path, casefile.dumps(finding.case, record)
+
+
+def _retired(
+    finding: Finding, entry: Entry | None, path: Path, version: str
+) -> tuple[str, Path, str]:
+    """The fault is gone, by a fix or because the backend no longer runs such cases."""
+    if entry is None or entry.known is None:
+        return "nothing to record, since no file has it:", path, ""
+    if not finding.supported:
+        return "recorded as unsupported in", path, casefile.dumps(entry.case)
+    if entry.known.fixed_in or older(version, entry.known.version):
+        return "left alone, as it is about another release:", path, ""
+    fixed = replace(entry.known, fixed_in=version.partition("+")[0])
+    return "recorded as fixed in", path, casefile.dumps(entry.case, fixed)
 
 
 def _named(run: Run, name: str) -> Finding:

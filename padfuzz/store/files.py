@@ -4,16 +4,14 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import pydantic
+from padfuzz.model.errors import BadInput, PadfuzzError, naming
+from padfuzz.model.spelling import Exact
 
-from padfuzz.model.errors import BadInput, PadfuzzError
-
-FORMAT = 1
+FORMAT = 2  # the newest that this release reads
 
 
 def read_json(path: Path, most_bytes: int) -> dict[str, Any]:
@@ -39,30 +37,12 @@ def read_json(path: Path, most_bytes: int) -> dict[str, Any]:
             raise BadInput(str(error).partition(";")[0]) from None
         if not isinstance(data, dict):
             raise BadInput("expected a JSON object")
-        version = data.get("format", FORMAT)
+        version = data.get("format", 1)
         if type(version) is not int or version < 1:
-            raise BadInput(f"format: expected {FORMAT}, not {version!r:.20}")
+            raise BadInput(f"format: expected 1 or {FORMAT}, not {version!r:.20}")
         if version > FORMAT:
             raise BadInput(f"format: {version} is newer than this padfuzz reads; upgrade padfuzz")
         return data
-
-
-@contextlib.contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Turn a complaint about some data into one line that names the file and the field."""
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{source}: {error}") from None
-    except pydantic.ValidationError as error:
-        # A misspelt field also shows as a missing one, which is the less helpful half.
-        unknown = ("extra_forbidden", "unexpected_keyword_argument")
-        first = min(error.errors(), key=lambda problem: problem["type"] not in unknown)
-        cause = "unknown field" if first["type"] in unknown else first["msg"]
-        where = ".".join(map(str, first["loc"]))[:80]
-        raise BadInput(
-            f"{source}: {where}{': ' * bool(where)}{cause.removeprefix('Value error, ')}"
-        ) from None
 
 
 def write(path: Path, content: str | bytes, scratch: Path | None = None) -> None:
@@ -88,12 +68,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"{key:.80}: given twice")
         data[key] = value
     return data
-
-
-class Exact(float):
-    """A number written with a point or an exponent, which still knows its digits."""
-
-    digits: Decimal
 
 
 def _number(text: str) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from padfuzz.model.finding import Finding, Status
+from padfuzz.model.order import order
 from padfuzz.model.result import Result, Run, Suspect
-from padfuzz.triage.order import order
 
 # A fault that shows anywhere is not fixed.
 _WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)

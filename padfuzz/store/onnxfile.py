@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.case import Case
-from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Entry
 from padfuzz.store.casefile import check_size
-from padfuzz.store.files import naming
 
 # Exporters compute pads with little chains of these. No other operator of a model is evaluated.
 _FOLDABLE = (

@@ -10,11 +10,12 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import filelock
 import pydantic
 
-from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
 from padfuzz.report import html, junit, markdown
@@ -25,6 +26,7 @@ _REPORTS = ("report.html", "junit.xml", "summary.md")
 _OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
 _SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
 _RUN = pydantic.TypeAdapter(Run)
+_CASES = ("case", "nearest_pass", "passes", "fits")
 _MAX_BYTES = 256 * 2**20
 
 
@@ -32,7 +34,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     """Read a saved run, given its folder or its run.json."""
     path = Path(folder) if Path(folder).is_file() else Path(folder, "run.json")
     data = files.read_json(path, _MAX_BYTES)
-    with files.naming(path):
+    with naming(path):
         if missing := [key for key in ("backends", "findings") if key not in data]:
             raise BadInput(f"{missing[0]}: missing, so this is not a run")
         run = _RUN.validate_python(data)
@@ -46,6 +48,15 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
                 raise BadInput(f"findings: {finding.id} names no backend of the run, or is damaged")
     run.folder = path.parent
     return run
+
+
+def _format(data: Any) -> int:
+    """The newest format of any case in a run."""
+    if isinstance(data, dict):
+        return (
+            2 if "ops" in data and "shape" in data else max(map(_format, data.values()), default=1)
+        )
+    return max(map(_format, data), default=1) if isinstance(data, list) else 1
 
 
 def latest() -> Path | None:
@@ -101,6 +112,9 @@ class RunFolder:
                 self._write(finding)
                 self._written.add(finding.id)
         data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
+        data["format"] = self.run.format = _format(
+            [[f[k] for k in _CASES] for f in data["findings"]] + data["suspects"]
+        )
         files.write(self.path / "run.json", json.dumps(data, indent=1) + "\n")
         self._saved = time.monotonic()
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pydantic
 
-from padfuzz.model.errors import BadInput
-from padfuzz.store import spelling
+from padfuzz.model import spelling
+from padfuzz.model.errors import BadInput, naming
 from padfuzz.store.casefile import MAX_CELLS
-from padfuzz.store.files import naming
+from padfuzz_backends.registry import FORMS
 
 
 class Settings(pydantic.BaseModel):
@@ -23,6 +23,7 @@ class Settings(pydantic.BaseModel):
     strict: bool = False
     time: str | float | None = None
     timeout: str | float | None = None
+    max_memory: str | None = None
     jobs: pydantic.PositiveInt | None = None
     max_cells: pydantic.PositiveInt = MAX_CELLS
 
@@ -53,11 +54,18 @@ def load(start: Path) -> Settings:
         for name in ("time", "timeout"):
             if (duration := getattr(settings, name)) is not None:
                 spelling.seconds(name, duration)
+        if settings.max_memory is not None:
+            spelling.size("max-memory", settings.max_memory)
     settings.backends = [part.strip() for listed in settings.backends for part in listed.split(",")]
     root = path.parent
     if settings.corpus or (settings.model_fields_set and (root / "corpus").is_dir()):
         settings.corpus = Path(os.path.relpath(root / (settings.corpus or "corpus")))
     if root != Path.cwd():
         files = re.compile(r"\.py:|\.wgsl(@|$)")
-        settings.backends = [str(root / b) if files.search(b) else b for b in settings.backends]
+        settings.backends = [_under(root, b) if files.search(b) else b for b in settings.backends]
     return settings
+
+
+def _under(root: Path, backend: str) -> str:
+    form, _, rest = backend.partition(":")
+    return f"{form}:{root / rest}" if form in FORMS else str(root / backend)

@@ -1,94 +1,84 @@
 """A cause: what padfuzz has learnt about one fault, to know it again without shrinking."""
 
-import re
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from padfuzz.model.case import Case, operator_alone
-from padfuzz.model.edit import without_pads
+from padfuzz.model import diagnosis
+from padfuzz.model.case import Case
+from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import FATAL, Kind, Trial
-from padfuzz.triage.models import BY_TEXT, Fit
-from padfuzz.triage.trigger import Trigger
-
-# One slip in index arithmetic shows as any of these, depending on the sizes.
-_SLIPS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.UNINITIALISED, Kind.ACCEPTED_INVALID)
-
-
-def symptom(trial: Trial) -> str:
-    """How a trial failed. For a refusal, that is the type of its exception."""
-    if trial.outcome.runaway:
-        return Kind.HANG  # which limit a runaway loop meets first is chance
-    if trial.kind is Kind.REFUSED:
-        return f"refused {trial.outcome.message.partition(':')[0]}"
-    return trial.kind or ""
-
-
-def wording(trial: Trial) -> str:
-    """A refusal's message without its numbers: a hint that two cases met the same check."""
-    return re.sub(r"[\W\d_]+", " ", trial.outcome.message) if trial.kind is Kind.REFUSED else ""
-
-
-def is_slip(trial: Trial) -> bool:
-    return trial.kind in _SLIPS or (trial.kind is Kind.REFUSED and trial.outcome.slip)
+from padfuzz.model.ops.base import Unpredictable
+from padfuzz.model.trigger import Trigger
+from padfuzz.triage.symptom import OUTPUTS, is_side_effect, symptom
 
 
 @dataclass
 class Cause:
     id: str
-    case: Case
+    trial: Trial  # its smallest sighting
     kind: Kind
-    symptom: str
-    slip: bool
-    models: list[str]  # texts of the models that diagnose it; the first names it
-    trigger: Trigger  # all that its failing cases share
-    passing: list[Case]  # neighbours that pass
-    costly: bool  # each sighting costs so much that the wider, evidenced trigger is used
-    flaky: bool = False
-    wording: str = ""
-    # Neighbours that passed when the fault was accepted: failing there is another fault.
-    barred: list[Case] = field(default_factory=list)
-    # Where it shows by a symptom that no model predicts.
-    regions: dict[str, Trigger] = field(default_factory=dict)
-    outline: Trigger = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.outline = self.trigger.evidenced(self.passing)
+    trigger: Trigger
+    symptoms: set[str]
+    mistake: str = ""  # the id of its diagnosis
+    failed: int = 1  # of `runs`
+    runs: int = 1
+    minimal: bool = True
+    recorded: bool = False  # the corpus has it
+    reported: bool = False  # it has a finding
+    passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
+    fits: list[tuple[Case, str]] = field(default_factory=list)  # other failures, with fingerprints
 
     @property
-    def fatal(self) -> bool:
-        return self.kind in FATAL
+    def case(self) -> Case:
+        return self.trial.case
 
     @property
-    def modes(self) -> frozenset[str]:
-        return self.trigger.facets["mode"]
+    def diagnosis(self) -> Diagnosis | None:
+        return diagnosis.by_id(self.mistake) if self.mistake else None
 
-    def covers(self, case: Case) -> bool:
-        """Whether this fault is expected to strike `case`."""
-        trigger = self.outline if self.costly else self.trigger
-        # An operator's own fault strikes on whatever a Pad before it gives.
-        fed = case.window and case.route != "conv" and operator_alone(self.case)
-        return trigger.holds(case) or bool(fed and trigger.holds(without_pads(case)))
+    @property
+    def flaky(self) -> bool:
+        return self.failed < self.runs
+
+    @property
+    def elusive(self) -> bool:
+        """It has never been seen twice on one case, so its trigger is a guess."""
+        return self.failed <= 1 < self.runs and not self.trigger.inside[1]
+
+    def would_end_a_worker(self, case: Case) -> bool:
+        sure = self.kind in FATAL and not (self.case.after or self.elusive)
+        return sure and self.trigger.holds(case)
+
+    def resembles(self, trial: Trial) -> bool:
+        """Whether the trial has this fault's damage, wherever it lies."""
+        if self.diagnosis:
+            return self.diagnosis.fit(trial) is not Fit.NONE
+        return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))
 
     def explains(self, trial: Trial) -> bool:
-        case, seen = trial.case, symptom(trial)
-        if case.mode not in self.modes or case in self.barred:
+        if self.case.after or trial.case.after:  # a trigger says nothing of earlier calls
+            return trial.case == self.case and self.resembles(trial)
+        if self.elusive:
             return False
-        if any(BY_TEXT[text].fit(trial) is not Fit.NONE for text in self.models):
-            return True
-        if seen == self.symptom and not self.models and self.covers(case):
-            return True
-        return seen in self.regions and self.regions[seen].holds(case)
+        return self.trigger.holds(trial.case, blind=True) and self.resembles(trial)
 
-    def absorb(self, trial: Trial, models: list[str]) -> None:
-        """Learn that `trial` is this fault too."""
-        seen = symptom(trial)
-        if self.models and models:
-            self.models += [text for text in models[:1] if text not in self.models]
-        elif self.models or seen != self.symptom:
-            start = Trigger.of(trial.case)
-            facets = {k: v | self.trigger.facets.get(k, v) for k, v in start.facets.items()}
-            start = Trigger(facets, start.flags, start.sizes, start.options)
-            self.regions[seen] = self.regions.get(seen, start).widened(trial.case)
-            if trial.case.mode in self.modes:
-                return
-        self.trigger = self.trigger.widened(trial.case)
-        self.outline = self.trigger.evidenced(self.passing)
+
+def owner(causes: Sequence[Cause], trial: Trial) -> Cause | None:
+    """The cause that accounts for a failure, with no further runs."""
+    if cause := next((cause for cause in causes if cause.explains(trial)), None):
+        return cause
+    # Two faults at once give a result that neither predicts, and one may lead into the other.
+    wrong = trial.kind in OUTPUTS or is_side_effect(trial)
+    for first in causes:
+        if first.kind not in OUTPUTS or first.case.after or not first.trigger.holds(trial.case):
+            continue
+        instead = None
+        with contextlib.suppress(Unpredictable):
+            instead = first.diagnosis.instead(trial.case) if first.diagnosis else None
+        cases = [trial.case, *([instead[0]] if instead and not instead[0].flaw() else [])]
+        for second in causes:
+            alike = (wrong and second.kind in OUTPUTS) or symptom(trial) in second.symptoms
+            if second is not first and alike and any(map(second.trigger.holds, cases)):
+                return first
+    return None

@@ -1,48 +1,123 @@
-"""Find the wrong models that survive an attempt to refute them."""
+"""Find the diagnoses that survive an attempt to refute them."""
 
+import random
 from collections.abc import Callable, Sequence
 
+from padfuzz.generate import near
+from padfuzz.model import diagnosis, edit, features, values
 from padfuzz.model.case import Case
+from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.triage.models import MODELS, Fit, Model
-from padfuzz.triage.order import order
+from padfuzz.model.order import order
+from padfuzz_backends.contract import Contract
 
-_OUTPUTS = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
+_JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
 
 
 def diagnose(
-    trial: Trial, refuters: Sequence[Case], run: Callable[[Case], Trial | None]
-) -> tuple[list[Model], Trial, bool]:
-    """The best models, the simplest trial that they predict, and whether every model is refuted.
+    trial: Trial, others: Sequence[Case], run: Callable[[Case], Trial | None]
+) -> tuple[list[Diagnosis], Trial, bool]:
+    """The best diagnoses, the simplest trial that they predict, and whether all are refuted.
 
     `run` gives None for a case that says nothing, such as one that another fault explains. A
     passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
     output does.
     """
-    scores = {model: [fit] for model in MODELS if (fit := model.fit(trial))}
-    if not scores:
+    scores = {
+        one: [fit] for one in diagnosis.candidates(trial.case.names) if (fit := one.fit(trial))
+    }
+    if not scores or trial.kind not in (*_JUDGED, Kind.REFUSED):
         return [], trial, True
-    further = [other for case in refuters if (other := run(case))]
-    failing = [other for other in further if other.kind in _OUTPUTS]
+    further = [other for case in others if (other := run(case))]
+    failing = [other for other in further if other.kind in _JUDGED]
     # Rounding cannot depend on anything but the value, so here a passing value does refute.
-    twins = [t for t in further if t.passed and _blank(t.case) == _blank(trial.case)]
-    for model, fits in scores.items():
-        fits += [model.fit(other) for other in failing]
-        if model.name == "precision-lost" and not all(map(model.fit, twins)):
+    blank = edit.with_plain_values(trial.case)
+    twins = [t for t in further if t.passed and edit.with_plain_values(t.case) == blank]
+    for one, fits in scores.items():
+        for other in failing:
+            if all(fits):
+                fits.append(one.fit(other))
+        if one.name == "precision-lost" and not all(map(one.fit, twins)):
             fits.append(Fit.NONE)
-    # An empty output fits too many models to confirm any.
+    # An empty output fits too many mistakes to confirm any.
     telling = [other for other in failing if other.outcome.y and 0 not in other.outcome.y.shape]
     survivors = {
-        model: (sum(fits), sum(bool(model.fit(other)) for other in further if other.passed))
-        for model, fits in scores.items()
-        if all(fits) and any(model.fit(other) >= Fit.SHAPE for other in telling)
+        one: (sum(fits), sum(bool(one.fit(other)) for other in further if other.passed))
+        for one, fits in scores.items()
+        if all(fits) and any(one.fit(other) >= Fit.SHAPE for other in telling)
     }
     if not survivors:
         return [], trial, not any(map(all, scores.values()))
-    best = [model for model, score in survivors.items() if score == max(survivors.values())]
+    best = [one for one, score in survivors.items() if score == max(survivors.values())]
     shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
     return best, min(shown, key=lambda other: order(other.case)), False
 
 
-def _blank(case: Case) -> Case:
-    return case._but(value=0, data="ramp")
+def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
+    """Richer cases of the same sort, on which mistakes that agree on `case` come apart."""
+    rng = random.Random(0)  # the same case always gets the same diagnosis
+    allowed = features.openings(case)
+    special = not case.computes and not (case.data == "ramp" and edit.plain_fills(case))
+    found: dict[Case, None] = {}
+    for turn in range(40 * count):
+        other = _richer(case, rng, turn, "crop" in allowed)
+        if special:
+            specials = values.specials(case.dtype)
+            for at in edit.fills(other):
+                other = edit.with_fill(other, at, rng.choice((case.value, *specials[-6:])))
+            other = (
+                other._but(data=tuple(rng.sample(specials, len(specials)))) if turn % 2 else other
+            )
+        if near.usable(other, contract, case) and features.openings(other) <= allowed:
+            found[other] = None
+        if len(found) == count:
+            break
+    sweep = [
+        case._but(data=(value,))
+        for value in values.specials(case.dtype)
+        if not isinstance(case.data, str)
+    ]
+    sweep = sweep or [
+        edit.with_fill(case, at, v) for at in edit.fills(case) for v in values.specials(case.dtype)
+    ]
+    usable = [other for other in sweep if special and near.usable(other, contract, case)]
+    return [other for other in (*found, *usable[:count]) if other != case]
+
+
+def _richer(case: Case, rng: random.Random, turn: int, crops: bool) -> Case:
+    if turn % 3 == 2:
+        case = edit.with_new_axis(
+            case, rng.choice((0, len(case.shape), min(2, len(case.shape)))), 3
+        )
+    changes, slack = {}, rng.choice((0, 0, 3, 6))
+    for number, now in edit.numbers(case).items():
+        if number[0] == edit.SIZE:
+            filled = now or turn % 2
+            changes[number] = (
+                now + rng.choice((0, 1, 2, 4, 5)) + slack * (number[1][1] > -3) if filled else 0
+            )
+        elif number[1][2] is None:  # not a pad
+            changes[number] = now + (rng.random() < 0.25 and number[1][1] != 0)
+        elif now:
+            changes[number] = now + rng.choice((0, 1, 2, 3)) * (1 if now > 0 else -1)
+        else:
+            changes[number] = rng.choice((-1, -2) if crops and rng.random() < 0.3 else (0, 0, 1, 2))
+    # Some contracts pad only the last axes, and some operators take no pads beside auto_pad.
+    kept = {
+        n: v
+        for n, v in changes.items()
+        if n[1][2] is None or -n[1][1] <= turn % 5 or rng.random() < turn % 2
+    }
+    return edit.with_numbers(case, kept)
+
+
+def enriched(case: Case) -> Case:
+    """Long axes and unequal pads, ordinary in every mode, so that no cell is right by chance."""
+    numbers = edit.numbers(case)
+    padded = {number[1][1] for number, now in numbers.items() if number[1][2] is not None and now}
+    changes = {
+        number: now + 6 if number[0] == edit.SIZE else 2 + (number[1][2] or 0)
+        for number, now in numbers.items()
+        if number[1][1] in padded and (number[0] == edit.SIZE or number[1][2] is not None)
+    }
+    return edit.with_numbers(case, changes)._but(data="ramp")

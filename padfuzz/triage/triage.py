@@ -1,202 +1,293 @@
-"""Turn one backend's discrepancies into findings, one per cause."""
+"""Turn one backend's discrepancies into causes: confirm, shrink, compare, and map."""
 
 import contextlib
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from dataclasses import replace
 
-from padfuzz.execute.clock import Clock, OutOfTime
-from padfuzz.execute.runner import Runner
-from padfuzz.execute.worker import Source
-from padfuzz.model.case import Case
-from padfuzz.model.finding import Finding, Record, Status
-from padfuzz.model.judge import FATAL, Kind, Trial
-from padfuzz.report import compose
-from padfuzz.triage.cause import Cause, is_slip, symptom, wording
-from padfuzz.triage.confirm import confirm, verify
-from padfuzz.triage.inquiry import Inquiry, Survey
-from padfuzz.triage.kinship import kin, operator_kin
-from padfuzz.triage.order import order, traits
-from padfuzz.triage.trigger import Trigger
-from padfuzz_backends.contract import MODES
+from padfuzz.model import edit, features
+from padfuzz.model.errors import OutOfTime
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.support import outside
+from padfuzz.model.trigger import Clause, Trigger
+from padfuzz.triage.bench import Bench
+from padfuzz.triage.cause import Cause, owner
+from padfuzz.triage.confirm import confirm, following, simplify_earlier
+from padfuzz.triage.inquiry import Inquiry
+from padfuzz.triage.sameness import Sameness, same_cause
+from padfuzz.triage.survey import Survey, survey
+from padfuzz.triage.symptom import OUTPUTS, fingerprint, sort, symptom, wrong_places
 
-_HASTE = 0.15  # seconds before a simpler case is taken to hang too
-_WAITING = 60
-# Wrong output says most about a cause, so it is looked at before its side effects.
-_KINDS = (Kind.WRONG_SHAPE, Kind.WRONG_VALUES, Kind.UNINITIALISED)
+_MOST_CLAUSES = 3
 
 
 class Triage:
-    def __init__(self, runner: Runner, salt: str = "") -> None:
-        self.runner = runner
+    """`name` and `salt` go into ids. `bench` is asked anew for each discrepancy."""
+
+    def __init__(self, bench: Callable[[], Bench], name: str, salt: str = "") -> None:
+        self.bench, self._name, self._salt = bench, name, salt
         self.causes: list[Cause] = []
         self.sightings: Counter[str] = Counter()
-        self.leads: list[Trial] = []
-        self.unconfirmed: list[Trial] = []  # the time ran out before they could be reported
-        self._salt = salt
-
-    def owner(self, trial: Trial) -> Cause | None:
-        return next((cause for cause in self.causes if cause.explains(trial)), None)
+        self.queue: list[Trial] = []  # discrepancies that no cause accounts for
+        self.revised: dict[str, Cause] = {}  # causes that are new, or whose trigger has grown
 
     def note(self, trial: Trial) -> None:
-        """Count a discrepancy against its cause, or keep it as a lead."""
-        if cause := self.owner(trial):
+        """Count a discrepancy against its cause, or queue it."""
+        if cause := owner(self.causes, trial):
             self.sightings[cause.id] += 1
-            return
-        self.leads.append(trial)
-        if len(self.leads) > 2 * _WAITING:
-            # Dropping a crash would mean paying for it again.
-            self.leads.sort(key=lambda lead: (lead.kind not in FATAL, self._urgency(lead)))
-            del self.leads[_WAITING:]
+        else:
+            self.queue.append(trial)
 
-    def overlaps(self, trial: Trial) -> bool:
-        """A known fault strikes this case too, so a cleaner sighting is worth waiting for."""
-        return is_slip(trial) and any(c.slip and c.outline.holds(trial.case) for c in self.causes)
+    def next_discrepancy(self) -> Trial | None:
+        """The most telling one. It stays in the queue until it has been dealt with."""
+        return min(self.queue, key=_urgency, default=None)
 
-    def next_lead(self, overlapping: bool = True, fatal: bool = True) -> Trial | None:
-        waiting, self.leads = self.leads, []
-        for trial in waiting:
-            self.note(trial)
-        due = (trial for trial in self.leads if fatal or trial.kind not in FATAL)
-        lead = min(due, key=self._urgency, default=None)
-        if lead is None or (self.overlaps(lead) and not overlapping):
-            return None
-        self.leads = [trial for trial in self.leads if trial is not lead]
-        return lead
+    def investigate(self, lead: Trial, shrink: bool = True) -> Cause | None:
+        """The cause behind a discrepancy, or None if it was no failure after all.
 
-    def investigate(self, lead: Trial, shrink: bool = True) -> tuple[str, Finding | None]:
-        """The id of the cause behind `lead` ("" if none is shown), and its finding if it is new."""
-        inquiry = Inquiry(self.runner, lead, list(self.causes))
-        eligible = [cause for cause in self.causes if lead.case not in cause.barred]
-        with self._hasty(reserve=lead.kind is Kind.HANG), contextlib.suppress(OutOfTime):
-            inquiry.repeat()
-            if inquiry.repeats[0] > 1 or not inquiry.flaky:
-                inquiry.diagnose(move=shrink)
-                if shrink and (cause := operator_kin(inquiry, eligible)):
-                    return self._absorb(cause, inquiry), None
-                if shrink:
-                    inquiry.settle()
-        trial = inquiry.trial
-        if shrink:
-            self.leads += inquiry.met[:20]
-        cause = kin(inquiry, eligible)
-        # Half shrunk, it cannot be told from a similar fault that is already reported.
-        similar = any(trial.case.mode in c.modes or c.symptom == symptom(trial) for c in eligible)
-        if not cause and similar and shrink and not inquiry.minimal and not inquiry.flaky:
-            self.unconfirmed.append(trial)
-            return "", None
+        Raises OutOfTime if that cannot be told in the time left.
+        """
+        cause = owner(self.causes, lead) or self._investigate(self.bench(), lead, shrink)
         if cause:
-            return self._absorb(cause, inquiry), None
-        salt = repr(lead.case) if len(eligible) < len(self.causes) else ""
-        found = self._report(inquiry, salt)
-        if found[1] and shrink and trial is not lead:
-            self.leads.append(lead)  # shrinking may have slid from it to another fault
-        return found
-
-    def recall(self, trial: Trial, record: Record, status: Status) -> Finding:
-        """Take a recorded fault as it stands. It was shrunk and confirmed when it was found."""
-        inquiry = Inquiry(self.runner, trial, [])
-        with self._hasty(), contextlib.suppress(OutOfTime):
-            if record.flaky:
-                inquiry.repeat()
-            if record.diagnosis:
-                inquiry.diagnose(move=False)
-        with self._hasty():
-            survey = inquiry.survey(record.passes)
-        cause = self._cause(record.id, inquiry, survey)
-        cause.barred, cause.flaky = list(record.passes), record.flaky
-        finding = compose.finding(self.runner, cause, trial, survey, *self._source(trial.case))
-        finding.failed, finding.runs = inquiry.repeats
-        finding.status, finding.link = status, record.link
-        finding.repro_status = "not verified in this run: the fault was already on record"
-        return finding
-
-    def _report(self, inquiry: Inquiry, salt: str) -> tuple[str, Finding | None]:
-        trial = inquiry.trial
-        source, model = self._source(trial.case)
-        repro = compose.repro(self.runner, trial, source, inquiry.flaky)
-        # Both start a process and may sit out a whole timeout, so they overlap the probing.
-        with ThreadPoolExecutor() as pool, self._hasty():
-            confirming = pool.submit(confirm, self.runner, trial)
-            verifying = pool.submit(verify, self.runner, repro, trial)
-            survey = inquiry.survey()
-        fresh = confirming.result()
-        if not fresh.runs:
-            self.unconfirmed.append(trial)
-            return "", None
-        if trial.kind is Kind.HANG and not fresh.trial:
-            return "", None  # only slow
-        if trial.kind in FATAL and fresh.trial:
-            trial = inquiry.trial = fresh.trial
-        inquiry.repeats = (inquiry.repeats[0] + fresh.failed, inquiry.repeats[1] + fresh.runs)
-        if inquiry.flaky and (cause := kin(inquiry, self.causes)):
-            return self._absorb(cause, inquiry), None
-        cause = self._cause(self._name(inquiry, survey.trigger, salt), inquiry, survey)
-        finding = compose.finding(self.runner, cause, trial, survey, source, model)
-        finding.failed, finding.runs = inquiry.repeats
-        finding.minimal, finding.repro, finding.repro_status = (
-            inquiry.minimal,
-            repro,
-            verifying.result(),
-        )
-        return cause.id, finding
-
-    def _absorb(self, cause: Cause, inquiry: Inquiry) -> str:
-        cause.absorb(inquiry.trial, [model.text for model in inquiry.models])
-        cause.absorb(inquiry.lead, [m.text for m in inquiry.models if m.fit(inquiry.lead)])
-        self.sightings[cause.id] += 1
-        return cause.id
-
-    def _cause(self, name: str, inquiry: Inquiry, survey: Survey) -> Cause:
-        trial = inquiry.trial
-        assert trial.kind is not None
-        cause = Cause(
-            name, trial.case, trial.kind, symptom(trial), is_slip(trial),
-            [model.text for model in inquiry.models[:1]], survey.trigger, list(survey.passing),
-            costly=not inquiry.cheap, flaky=inquiry.flaky, wording=wording(trial),
-        )  # fmt: skip
-        self.causes.append(cause)
-        self.sightings[name] += 1
+            self.sightings[cause.id] += 1
+        self.queue = [trial for trial in self.queue if trial is not lead]
+        if self.revised:
+            self.sweep()
         return cause
 
-    def _name(self, inquiry: Inquiry, trigger: Trigger, salt: str) -> str:
+    def sweep(self) -> None:
+        """Take what the causes now account for out of the queue."""
+        waiting, self.queue = self.queue, []
+        for trial in waiting:
+            self.note(trial)
+
+    def _investigate(self, bench: Bench, lead: Trial, shrink: bool) -> Cause | None:
+        if shrink and (part := self._shortest(bench, lead)) is not lead:
+            return owner(self.causes, part) or self._investigate(bench, part, shrink)
+        earlier = [cause for cause in self.causes if cause.case.after]
+        confirmed = confirm(bench, lead, [cause.case for cause in earlier])
+        if confirmed is None:
+            return None
+        trial = confirmed.trial
+        for cause in earlier:
+            if trial.case == following(cause.case, lead.case) and cause.resembles(trial):
+                return cause
+        if known := owner(self.causes, trial):
+            return known
+        repeats = confirmed.failed > 1 or bool(trial.case.after)
+        if trial.case.after and shrink:
+            with contextlib.suppress(OutOfTime):
+                confirmed = replace(confirmed, trial=simplify_earlier(bench, trial))
+        inquiry = Inquiry(bench, confirmed, list(self.causes))
+        with contextlib.suppress(OutOfTime):
+            if repeats:
+                inquiry.diagnose(move=shrink)
+            if repeats and shrink:
+                inquiry.settle()
+        cause = self._place(inquiry, repeats)
+        if (
+            shrink
+            and cause.id in self.revised
+            and not cause.explains(lead)
+            and inquiry.trial.case != lead.case
+        ):
+            self.queue.append(replace(lead))  # shrinking may have slid from it to another fault
+        return cause
+
+    def _shortest(self, bench: Bench, lead: Trial) -> Trial:
+        """A part of a chain that fails by itself, in any way, is to blame before the whole."""
+        case = lead.case
+        parts = [
+            *edit.shorter(case),
+            *([case._but(observe="values")] * (case.observe == "gradient")),
+        ]
+        # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.
+        own = [edit.padding_alone(case)] * (len(case.chain) == 1 and case.computes)
+        for part in [*parts, *own] if not case.after else ():
+            if part.flaw() or outside(part, bench.contract):
+                continue
+            (trial,) = bench.run([part])
+            one_check = trial.kind is Kind.REFUSED and symptom(trial) == symptom(lead)
+            if (
+                trial.kind
+                and not trial.outcome.early
+                and (part not in own or one_check or case.mode != "constant")
+            ):
+                return trial
+        return self._respelt(bench, lead) if lead.kind is Kind.REFUSED else lead
+
+    def _respelt(self, bench: Bench, lead: Trial) -> Trial:
+        """One operator may meet the same check alone, if it is spelt as it was in the chain."""
+        case = lead.case
+        parts = [edit.part(case, at, at + 1) for at in range(len(case.chain)) if case.chain[1:]]
+        known = [
+            dict(cause.case.spelling) for cause in self.causes if symptom(lead) in cause.symptoms
+        ]
+        others = [
+            {name: one} for name, listed in bench.contract.options.items() for one in listed[1:3]
+        ]
+        for more in [*known, *(others if bench.pace == "fast" else [])]:
+            spelt = [
+                part._but(spelling=tuple(sorted({**more, **dict(case.spelling)}.items())))
+                for part in parts
+            ]
+            for trial in bench.run([part for part in spelt if not part.flaw()]):
+                if symptom(trial) == symptom(lead):
+                    return trial
+        return lead
+
+    def _place(self, inquiry: Inquiry, repeats: bool) -> Cause:
+        """The cause that a shrunk failure belongs to, which may be a new one."""
+        trial = inquiry.trial
+        if not repeats:
+            return self._seen_once(inquiry)
+        rivals = [
+            cause
+            for cause in self.causes
+            if cause.case.names == trial.case.names and not cause.elusive
+        ]
+        for cause in rivals:
+            if same_cause(cause, inquiry) is Sameness.SAME:
+                return self._widen(cause, inquiry)
+        # Half shrunk, it cannot be told from a like fault that is already reported.
+        if any(cause.resembles(trial) for cause in rivals):
+            inquiry.bench.run([])  # which raises OutOfTime if the time is up
+        mapped = survey(inquiry, [trial.case])
+        for cause in rivals:
+            if same_cause(cause, inquiry, mapped.trigger) is Sameness.SAME:
+                return self._widen(cause, inquiry, mapped)
+        self.queue += [*inquiry.met.values(), *mapped.beyond]
+        return self.add(self._id(inquiry), inquiry, mapped)
+
+    def _seen_once(self, inquiry: Inquiry) -> Cause:
+        """No experiment can be made on a failure that does not come again, so each sort is one."""
+        case = inquiry.trial.case
+        shared = [
+            (key, "in", (features.measure(case, at, f),))
+            for key, at, f in features.every(case.names)
+            if f.id == "mode"
+        ]
+        trigger = Trigger((Clause(case.names, tuple(shared)),), exact=False)  # type: ignore[arg-type]
+        for cause in self.causes:
+            if cause.elusive and cause.trigger.holds(case) and cause.resembles(inquiry.trial):
+                return cause
+        return self.add(self._id(inquiry), inquiry, Survey(trigger))
+
+    def add(self, name: str, inquiry: Inquiry, mapped: Survey) -> Cause:
+        trial, confirmed = inquiry.whole, inquiry.confirmed
+        assert trial.kind is not None
+        cause = Cause(
+            name, trial, trial.kind, mapped.trigger, set(inquiry.symptoms),
+            next((one.id for one in inquiry.diagnoses), ""), confirmed.failed, confirmed.runs, inquiry.minimal,
+        )  # fmt: skip
+        self._bound(cause, inquiry, mapped)
+        self.causes.append(cause)
+        self.revised[name] = cause
+        return cause
+
+    def _bound(self, cause: Cause, inquiry: Inquiry, mapped: Survey) -> None:
+        if cause.flaky or cause.case.after:
+            cause.passes = mapped.passes[:1] if not cause.case.after else []
+            return
+        cause.passes = mapped.passes
+        cause.fits = [
+            (trial.case, fingerprint(trial) or wrong_places(trial)) for trial in mapped.fits
+        ]
+
+    def _widen(self, cause: Cause, inquiry: Inquiry, mapped: Survey | None = None) -> Cause:
+        """The failure shows that a cause's trigger was too narrow."""
+        trial, old = inquiry.trial, cause.trigger
+        if not cause.diagnosis:
+            cause.symptoms.add(symptom(trial))
+        self.revised[cause.id] = cause
+        if len(cause.fits) < 30 and not (cause.flaky or cause.case.after):
+            cause.fits.append((trial.case, fingerprint(trial)))
+        if old.holds(trial.case, blind=True):
+            return cause
+        # From here on the cause's own failures are evidence too.
+        inquiry.causes = [other for other in self.causes if other is not cause]
+        inquiry.symptoms |= cause.symptoms
+        inquiry.diagnoses = [cause.diagnosis] if cause.diagnosis else []
+        anchors, known = (
+            [trial.case, cause.case._but(after=())],
+            [*cause.passes, *(c for c, _ in cause.fits)],
+        )
+        if (
+            mapped
+            and mapped.trigger.exact
+            and all(map(mapped.trigger.holds, (anchors[1], *(c for c, _ in cause.fits))))
+        ):
+            cause.trigger = mapped.trigger
+            return cause
+        if old.exact and len(old.clauses) == 1:
+            both = survey(inquiry, anchors, known)
+            if both.trigger.exact and not both.beyond[3:]:
+                cause.trigger = both.trigger
+                return cause
+        if len(old.clauses) < _MOST_CLAUSES:
+            own = (mapped or survey(inquiry, anchors[:1], known, brief=True)).trigger
+            counts = [
+                tuple(map(sum, zip(*pair)))
+                for pair in ((old.inside, own.inside), (old.outside, own.outside))
+            ]
+            cause.trigger = Trigger(old.clauses + own.clauses, old.exact and own.exact, *counts)  # type: ignore[arg-type]
+            return cause
+
+        # The clause that is nearest gives up the conditions that the case breaks.
+        def kept(clause: Clause) -> Clause:
+            met = (
+                c
+                for c in clause.conditions
+                if Clause(clause.ops, (c,)).holds(trial.case, blind=True)
+            )
+            return Clause(clause.ops, tuple(met))
+
+        nearest = min(
+            old.clauses, key=lambda clause: len(clause.conditions) - len(kept(clause).conditions)
+        )
+        cause.trigger = Trigger(
+            tuple(kept(c) if c is nearest else c for c in old.clauses), exact=False
+        )
+        return cause
+
+    def _id(self, inquiry: Inquiry) -> str:
         """From the nature of the fault, not its exact sizes, so that it holds across seeds."""
-        spec, trial = self.runner.spec, inquiry.trial
-        mode = min(trigger.facets["mode"], key=MODES.index)
-        what = inquiry.models[0].name if inquiry.models else str(trial.kind)
-        nature = [] if inquiry.flaky else sorted(traits(trial.case))
-        stem = re.sub(r"[^a-z0-9.]+", "-", f"{spec.name}-{spec.release}".lower()).strip("-.")[:40]
-        for more in ("", repr(trial.case)):
-            key = (spec.name, self._salt, what, symptom(trial), mode, nature, salt, more)
+        trial = inquiry.whole
+        case = trial.case
+        what = next((one.name for one in inquiry.diagnoses), str(trial.kind))
+        nature = [
+            *(feature.id for feature in features.marked(case, "notable")), case.category, case.observe,
+            case.dtype, case.layout, case.spelling, len(case.shape), bool(case.after),
+        ]  # fmt: skip
+        subject = case.mode if case.names == ("pad",) else "-".join(case.names)
+        stem = re.sub(r"[^a-z0-9.]+", "-", self._name.lower()).strip("-.")[:40].replace(".py-", "-")
+        for more in ("", repr(case), len(self.causes)):
+            key = (
+                self._name.partition("==")[0],
+                self._salt,
+                subject,
+                what,
+                sort(trial),
+                nature,
+                more,
+            )
             digest = hashlib.sha256(" ".join(map(str, key)).encode()).hexdigest()[:6]
-            name = f"{stem.replace('.py-', '-') or 'kernel'}-{mode}-{what}-{digest}"
+            name = f"{stem or 'kernel'}-{subject[:44]}-{what}-{digest}"
             if all(cause.id != name for cause in self.causes):
                 break
         return name
 
-    def _source(self, case: Case) -> tuple[Source, bytes]:
-        self.runner.overtime = Clock.GRACE
-        try:
-            return self.runner.describe(case)
-        except OutOfTime:
-            return Source(), b""
-        finally:
-            self.runner.overtime = 0
 
-    @contextlib.contextmanager
-    def _hasty(self, reserve: bool = False) -> Iterator[None]:
-        """With `reserve`, stop early enough to sit out one whole timeout afterwards."""
-        runner, before = self.runner, self.runner.haste
-        runner.haste = _HASTE
-        runner.overtime = min(0, Clock.GRACE - runner.timeout - 1) if reserve else 0
-        try:
-            yield
-        finally:
-            runner.haste, runner.overtime = before, 0
-
-    def _urgency(self, trial: Trial) -> tuple[object, ...]:
-        rank = order(trial.case)
-        narrow = trial.case.dtype == "bool" or not isinstance(trial.case.data, str)
-        return self.overlaps(trial), rank[0], trial.kind not in _KINDS, narrow, rank
+def _urgency(trial: Trial) -> tuple[object, ...]:
+    """Wrong output says most about a cause, so it is looked at before its side effects."""
+    case = trial.case
+    narrow = case.dtype == "bool" or not isinstance(case.data, str)
+    return (
+        len(case.chain),
+        trial.kind not in OUTPUTS,
+        len(features.openings(case)),
+        narrow,
+        case.extent,
+    )

@@ -36,7 +36,7 @@ def processes_in(folder):
     ]
 
 
-def lanes_under(pid):
+def searchers_under(pid):
     children = psutil.Process(pid).children(recursive=True)
     return [child for child in children if "campaign.host" in " ".join(_command(child))]
 

@@ -12,7 +12,7 @@ import pytest
 
 from padfuzz.campaign import remote
 
-from .live import REPORTS, Fuzz, assert_whole, eventually, lanes_under, processes_in
+from .live import REPORTS, Fuzz, assert_whole, eventually, processes_in, searchers_under
 
 distributed = pytest.importorskip("distributed")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -117,10 +117,10 @@ def test_a_run_waits_for_its_only_worker_to_be_replaced(dask, tmp_path):
 
 def test_a_worker_ends_the_lanes_of_a_campaign_that_has_gone_quiet(monkeypatch):
     me = psutil.Process().pid
-    remote._start("lane")
-    eventually(lambda: lanes_under(me))
+    remote._start("searcher")
+    eventually(lambda: searchers_under(me))
     monkeypatch.setattr(remote, "LEASE", 0)
-    eventually(lambda: not lanes_under(me))
+    eventually(lambda: not searchers_under(me))
 
 
 def test_an_address_where_no_scheduler_answers_is_one_line(tmp_path, monkeypatch):

@@ -5,10 +5,9 @@ import shutil
 import pytest
 
 from padfuzz import load_run
-from padfuzz.campaign.pool import Pool, lanes_wanted
-from padfuzz.campaign.seen import Seen
-from padfuzz.campaign.shard import Docket, Shard
-from padfuzz.campaign.track import Track
+from padfuzz.campaign.messages import Task, TriageQueue
+from padfuzz.campaign.slots import Slots, searchers_wanted
+from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.execute import spec
 from padfuzz_backends.contract import Contract
 
@@ -95,7 +94,7 @@ def test_two_runs_share_a_corpus(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limits", "cores", "lanes"),
+    ("limits", "cores", "searchers"),
     [
         ([math.inf], 4, [4]),
         ([math.inf] * 3, 2, [1, 1, 1]),
@@ -103,31 +102,33 @@ def test_two_runs_share_a_corpus(cli, tmp_path):
         ([3], 16, [3]),
     ],
 )
-def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, lanes):
-    assert lanes_wanted(limits, cores) == lanes
+def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, searchers):
+    assert searchers_wanted(limits, cores) == searchers
 
 
-def tracks(*served):
+def states(*served):
     return [
-        Track(spec.parse("numpy"), Docket([]), None, Contract.__new__(Contract), served=seconds)
+        BackendState(
+            spec.parse("numpy"), TriageQueue([]), None, Contract.__new__(Contract), served=seconds
+        )
         for seconds in served
     ]
 
 
 def test_the_least_served_backend_gets_the_core():
-    pool = Pool(all_tracks := tracks(5, 1, 3))
-    for track in all_tracks:
-        pool.add(None, track, "")
+    pool = Slots(all_states := states(5, 1, 3))
+    for state in all_states:
+        pool.add(None, state, "")
     chosen = []
-    for seat in pool.due({"": 2}):
-        seat.task, seat.since = Shard(1, None, [], None, {}), math.inf
-        chosen.append(seat.track.served)
+    for slot in pool.due({"": 2}):
+        slot.task, slot.since = Task(1, None, [], None, {}), math.inf
+        chosen.append(slot.state.served)
     assert chosen == [1, 3]
 
 
 def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
-    late, *others = tracks(0, 100, 500)
-    Pool([late, *others]).join(late)
+    late, *others = states(0, 100, 500)
+    Slots([late, *others]).join(late)
     assert 95 < late.served <= 100
 
 
@@ -140,5 +141,5 @@ def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
 
 @pytest.mark.parametrize(("quota", "reviews"), [(None, [False, True]), (100, [True])])
 def test_a_timed_run_searches_a_little_before_it_reviews_the_corpus(quota, reviews):
-    track = Track(spec.parse("numpy"), Docket(["an entry"]), quota)
-    assert [track.shard(1).docket is not None for _ in reviews] == reviews
+    state = BackendState(spec.parse("numpy"), TriageQueue(["an entry"]), quota)
+    assert [state.task(1).queue is not None for _ in reviews] == reviews

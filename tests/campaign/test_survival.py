@@ -7,11 +7,10 @@ import pytest
 
 import padfuzz
 from padfuzz import load_run
-from padfuzz.campaign.session import drive
-from padfuzz.campaign.signals import Interrupts
+from padfuzz.campaign.session import Interrupts, drive
 from padfuzz.store.runfolder import RunFolder
 
-from .live import REPORTS, Fuzz, assert_whole, eventually, lanes_under, posix, processes_in
+from .live import REPORTS, Fuzz, assert_whole, eventually, posix, processes_in, searchers_under
 
 NIGHT = ("--time", "1h", "--timeout", "1h")
 
@@ -68,9 +67,9 @@ def test_a_killed_lane_is_replaced_and_takes_its_workers_with_it(tmp_path):
     (tmp_path / "gate").touch()
     fuzz = Fuzz(tmp_path, "-b", "k.py:gated", "--cases", 600, "--timeout", "1h")
     fuzz.until((tmp_path / "waiting").exists)
-    (lane,) = lanes_under(fuzz.process.pid)
-    family = lane.children(recursive=True)
-    lane.kill()
+    (searcher,) = searchers_under(fuzz.process.pid)
+    family = searcher.children(recursive=True)
+    searcher.kill()
     eventually(lambda: not set(family) & set(processes_in(tmp_path)))
     (tmp_path / "gate").unlink()
     assert fuzz.wait() == 1
@@ -142,7 +141,7 @@ def test_a_full_disk_is_one_clear_error_and_corrupts_nothing(tmp_path, monkeypat
     assert caught.value.status == 3 and ".tmp" not in str(caught.value)
     assert len(assert_whole(out).findings) == 1
     assert sorted(os.listdir(out)) == ["findings", "run.json"]
-    assert not lanes_under(os.getpid())
+    assert not searchers_under(os.getpid())
     assert len(padfuzz.fuzz(backends, cases=1500, out=out, corpus=None, resume=True).findings) == 2
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from padfuzz.campaign.lane import Lane
-from padfuzz.campaign.seen import Seen
-from padfuzz.campaign.shard import Docket, Opened, Setup
-from padfuzz.campaign.track import Track
+from padfuzz.campaign.messages import Opened, Setup, TriageQueue
+from padfuzz.campaign.searcher import Searcher
+from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.result import Run
 
@@ -17,20 +17,20 @@ def backend(name, file=KERNELS):
     return f"{file}:{name}"
 
 
-def search(label, cases, seed=0, timeout=None, until=bool):
+def search(label, cases, seed=0, timeout=None, until=bool, ops=()):
     """Runs `cases`, and as many again, up to ten times, while `until(findings)` is false.
 
     Hypothesis's draws change with any edit to the code, so a fixed count would be a gamble.
     """
     run, seen = Run(), Seen(2**18)
-    with Runner(spec.parse(label), timeout=timeout) as runner:
-        lane = Lane(runner, Setup(label, f"{seed} 0", 0, 0, timeout, [], ""))
-        track = Track(runner.spec, Docket([]), cases)
-        track.open(Opened(runner.environment, runner.contract), run)
+    with Runner(spec.parse(label), Budget(timeout=timeout)) as runner:
+        searcher = Searcher(runner, Setup(label, f"{seed} 0", ops=ops))
+        state = BackendState(runner.spec, TriageQueue(), cases)
+        state.open(Opened(runner.environment, runner.contract), run)
         for _ in range(10):
-            while shard := track.shard(1):
-                track.take(shard, lane.work(shard), run, seen)
+            while task := state.task(1):
+                state.take(task, searcher.work(task), run, seen)
             if until is None or until(run.findings):
                 break
-            track.quota, track.settled = cases, False
+            state.quota, state.settled = cases, False
     return run

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable
@@ -83,7 +84,7 @@ def software_vulkan():
 
 
 def trial(backend, case, timeout=None):
-    with Runner(spec.parse(backend), timeout=timeout) as runner:
+    with Runner(spec.parse(backend), Budget(timeout=timeout)) as runner:
         return runner.trial(case)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 import tempfile
@@ -16,17 +17,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..adapter import About, Job, Script, Unavailable, Unsupported
-from ..source import weights
-from .torch_derived import Derived, views
-from .torch_spelling import CONTRACT, MODE_NAMES, MODULE_NAMES, conv_padding, fill_value, pad_tuple
+from ..adapter import About, Job, Script, Step, Unavailable, Unsupported
+from ..contract import ML_DTYPES
+from ..dialects import torch_
+from ..dialects.torch_ import CONTRACT, MODE_NAMES, MODULE_NAMES, Program
+from .torch_ import EXPOSE, transfers
+from .torch_derived import Derived
 
 _HEADERS = "https://github.com/pytorch/pytorch/tree/main/torch/csrc/api/include/torch/nn"
-_PAD = "std::vector<int64_t> pad"
-_CONV = """\
-Conv{0}d conv(Conv{0}dOptions(w.size(1), w.size(0), w.sizes().slice(2))
-      .padding({1}).padding_mode(torch::k{2}).bias(false));
-  conv->weight.set_data(w); return conv(t).detach();"""
+_PRELUDE = "using namespace torch::nn; using V = std::vector<int64_t>; using T = torch::Tensor;"
+_WINDOW = "V kernel, V stride, V pad, V dilation"
+_MODULE = """\
+{0} conv({0}Options(t.size(1), {1}, kernel).stride(stride).dilation(dilation)
+      .groups(groups).bias(b.has_value()).{2});
+  conv->to(w.scalar_type()); conv->weight.set_data(w); if (b) conv->bias.set_data(*b);
+  return conv->forward(t).detach();"""
+_CONV_MODES = {"constant": "Zeros", "edge": "Replicate", "wrap": "Circular", "reflect": "Reflect"}
 
 
 def _functions() -> dict[str, str]:
@@ -34,21 +40,40 @@ def _functions() -> dict[str, str]:
     functions = {}
 
     def add(name: str, parameters: str, body: str) -> None:
-        head = f"torch::Tensor {name}(torch::Tensor t, {parameters})"
-        functions[name] = f"using namespace torch::nn;\n{head} {{\n  {body} }}"
+        functions[name] = f"T {name}(T t, {parameters}) {{\n  {body} }}"
+
+    def windowed(name: str, options: str, more: str, parameters: str = "") -> None:
+        call = f"functional::{options}.stride(stride).padding(pad){more}"
+        add(name, _WINDOW + parameters, f"return functional::{name}(t, {call});")
 
     for mode in MODE_NAMES.values():
         options = f"functional::PadFuncOptions(pad).mode(torch::k{mode.title()}).value(value)"
-        add(f"pad_{mode}", f"{_PAD}, double value", f"return functional::pad(t, {options});")
+        add(f"pad_{mode}", "V pad, double value", f"return functional::pad(t, {options});")
+    conv = f"{_WINDOW}, T w, c10::optional<T> b, int64_t groups, V extra"
     for axes in (1, 2, 3):
         for kind in ("Zero", "Constant", "Reflection", "Replication"):
             module, fill = f"{kind}Pad{axes}d", ", value" if kind == "Constant" else ""
             body = f"return {module}({module}Options(pad{fill}))(t);"
-            add(module.lower(), f"{_PAD}, double value", body)
-        for mode in ("zeros", "reflect", "replicate", "circular"):
-            name, explicit = f"conv{axes}d_{mode}", f"torch::ExpandingArray<{axes}>(pad)"
-            add(name, f"torch::Tensor w, {_PAD}", _CONV.format(axes, explicit, mode.title()))
-            add(f"{name}_same", "torch::Tensor w", _CONV.format(axes, "torch::kSame", mode.title()))
+            add(module.lower(), "V pad, double value", body)
+        explicit = f"torch::ExpandingArray<{axes}>(pad)"
+        for mode in _CONV_MODES.values():
+            for suffix, padding in (("", explicit), ("_same", "torch::kSame")):
+                chosen = f"padding({padding}).padding_mode(torch::k{mode})"
+                body = _MODULE.format(f"Conv{axes}d", "w.size(0)", chosen)
+                add(f"conv{axes}d_{mode.lower()}{suffix}", conv, body)
+        chosen = f"padding({explicit}).output_padding(extra)"
+        body = _MODULE.format(f"ConvTranspose{axes}d", "w.size(1) * groups", chosen)
+        add(f"conv_transpose{axes}d", conv, body)
+        windowed(
+            f"max_pool{axes}d", f"MaxPool{axes}dFuncOptions(kernel)",
+            ".dilation(dilation).ceil_mode(ceil)", ", bool ceil",
+        )  # fmt: skip
+        windowed(
+            f"avg_pool{axes}d", f"AvgPool{axes}dFuncOptions(kernel)",
+            ".ceil_mode(ceil).count_include_pad(counts)", ", bool ceil, bool counts",
+        )  # fmt: skip
+    windowed("unfold", "UnfoldFuncOptions(kernel)", ".dilation(dilation)")
+    windowed("fold", "FoldFuncOptions(size, kernel)", ".dilation(dilation)", ", V size")
     return functions
 
 
@@ -59,7 +84,8 @@ class Libtorch(Derived):
     contract = replace(
         CONTRACT,
         source=f"{_HEADERS} and {CONTRACT.source}",
-        routes=("pad", "module", "conv"),
+        observes=("values",),
+        options={name: CONTRACT.options[name] for name in ("span", "call")},
         pace="fast",
         timeout=10,
     )
@@ -78,40 +104,67 @@ class Libtorch(Derived):
         return replace(about, library="libtorch")
 
     def spell(self, job: Job) -> Script:
-        name, operands, args = _conv(job) if job.route == "conv" else _pad(job)
-        into, back = views(job)
+        if len(job.outputs) > 1:
+            raise Unsupported("the driver returns one tensor")
+        program = Program(job, writers=_WRITERS)
+        names = list(dict.fromkeys(re.findall(r"cpp\.(\w+)", program.body)))
+        source = "\n".join([_PRELUDE, *(FUNCTIONS[name] for name in names)])
+        load, array = transfers(job.dtype, False)
         return Script(
             "import tempfile, torch\nfrom torch.utils.cpp_extension import load_inline",
-            f"y = cpp.{name}(t, {operands}){back}.numpy()",
-            args,
-            load=f"t = torch.from_numpy(x){into}",
+            "\n".join([*program.before, f"y = {program.body}{array}"]),
+            program.args,
+            load,
             # In torch's own folder, a killed build leaves a lock that later ones wait on for ever.
-            setup=f'cpp = load_inline("{name}", """{FUNCTIONS[name]}""",\n'
-            f'  functions=["{name}"], build_directory=tempfile.mkdtemp())',
-            bits=bool(into),
-            expose="torch.use_deterministic_algorithms(True)  # fills new tensors with NaN",
+            setup=f'cpp = load_inline("repro", """{source}""",\n'
+            f"  functions={names}, build_directory=tempfile.mkdtemp())",
+            bits=job.dtype in ML_DTYPES,
+            expose=EXPOSE,
         )
 
 
-def _pad(job: Job) -> tuple[str, str, dict[str, Any]]:
-    pad, fill = pad_tuple(job), fill_value(job) if job.mode == "constant" else 0
+def _pad(program: Program, step: Step) -> str:
+    pad, mode = torch_.pad_tuple(program.job, step), step["mode"]
+    fill = torch_.fill_value(step) if mode == "constant" else 0
     if fill == fill and float(fill) != fill:
         raise Unsupported("the C++ API takes the fill as a double")
-    name = f"pad_{MODE_NAMES[job.mode]}"
-    if job.route == "module":
+    name = f"pad_{MODE_NAMES[mode]}"
+    if program.modules:
         axes = len(pad) // 2
-        zero = job.mode == "constant" and repr(float(fill)) == "0.0"
-        name = f"{'Zero' if zero else MODULE_NAMES[job.mode]}Pad{axes}d".lower()
-        if name not in FUNCTIONS or len(job.shape) - axes not in (1, 2):
+        zero = mode == "constant" and repr(float(fill)) == "0.0"
+        name = f"{'Zero' if zero else MODULE_NAMES[mode]}Pad{axes}d".lower()
+        if name not in FUNCTIONS or len(step["shape"]) - axes not in (1, 2):
             raise Unsupported("torch::nn has no padding module for this mode and rank")
-    return name, "{pad}, {value}", {"pad": pad, "value": float(fill)}
+    return f"cpp.{name}({program.body}, {pad}, {program.arg('value', float(fill))})"
 
 
-def _conv(job: Job) -> tuple[str, str, dict[str, Any]]:
-    mode = "zeros" if job.mode == "constant" else MODE_NAMES[job.mode]
-    name, padding = f"conv{len(job.window)}d_{mode}", conv_padding(job)
-    w = f"torch.from_numpy({weights(job.shape[1], job.window)})"
-    return (name + "_same", w, {}) if padding == "same" else (name, w + ", {pad}", {"pad": padding})
+def _call(program: Program, step: Step, name: str, *more: object) -> str:
+    pads = tuple(before for before, _ in step["pads"])
+    arguments = (program.body, step["kernel"], step["strides"], pads, step["dilations"], *more)
+    return f"cpp.{name.format(len(pads))}({', '.join(map(str, arguments))})"
+
+
+def _conv(program: Program, step: Step) -> str:
+    name = "conv_transpose{}d"
+    if "mode" in step:
+        same = step["auto_pad"] == "SAME_UPPER"
+        name = f"conv{{}}d_{_CONV_MODES[step['mode']].lower()}{'_same' * same}"
+    w, b = program.weights(step, "w"), program.weights(step, "b") if step["bias"] else None
+    return _call(program, step, name, w, b, step["groups"], step.get("output_padding", ()))
+
+
+_WRITERS: dict[str, torch_.Writer] = {
+    **torch_.WRITERS,
+    "pad": _pad,
+    "conv": _conv,
+    "conv-transpose": _conv,
+    "max-pool": lambda program, step: _call(program, step, "max_pool{}d", step["ceil_mode"]),
+    "average-pool": lambda program, step: _call(
+        program, step, "avg_pool{}d", step["ceil_mode"], step["count_include_pad"]
+    ),
+    "unfold": lambda program, step: _call(program, step, "unfold"),
+    "fold": lambda program, step: _call(program, step, "fold", step["output_shape"]),
+}
 
 
 def _cache_folder() -> Path:
@@ -125,7 +178,7 @@ def _cache_folder() -> Path:
 
 
 def _load_driver(version: str, load_inline: Any) -> Any:
-    source = "\n".join(FUNCTIONS.values())
+    source = "\n".join([_PRELUDE, *FUNCTIONS.values()])
     suffix = sysconfig.get_config_var("EXT_SUFFIX")  # names the Python and the platform
     name = "driver_" + hashlib.sha256(f"{version}\n{source}".encode()).hexdigest()[:16]
     path = _cache_folder() / (name + suffix)

@@ -1,4 +1,4 @@
-"""ONNX Pad through torch-mlir's importer, compiled by torch-mlir itself or by IREE."""
+"""ONNX through torch-mlir's importer, compiled by torch-mlir itself or by IREE."""
 
 from __future__ import annotations
 
@@ -7,27 +7,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Unavailable
-from ..contract import DTYPES, ML_DTYPES, Contract
-from . import onnx_graph
+from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
+from ..contract import DTYPES, ML_DTYPES
+from ..dialects import onnx_
 
 _LOWERING = (
     "https://github.com/llvm/torch-mlir/blob/main/lib/Conversion/TorchOnnxToTorch/"
     "DefaultDomainGtoP.cpp"
 )
-_CONTRACT = Contract(
-    f"{onnx_graph.SPEC} and {_LOWERING}",
-    onnx_graph.MODES,
+_CONTRACT = replace(
+    onnx_.CONTRACT,
+    source=f"{onnx_.CONTRACT.source} and {_LOWERING}",
     # The lowering takes an integer or a real fill, and the runtimes take plain NumPy arrays.
-    tuple(d for d in DTYPES if d not in ML_DTYPES and "complex" not in d),
-    min_rank=1,
+    dtypes=tuple(d for d in DTYPES if d not in ML_DTYPES and "complex" not in d),
     layouts=("contiguous",),
     options={
-        "opset": onnx_graph.opsets(21),
-        "axes": onnx_graph.SPELLINGS["axes"],
-        "fill": onnx_graph.SPELLINGS["fill"],
+        "opset": onnx_.opsets(22),
+        "axes": onnx_.SPELLINGS["axes"],
+        "fill": onnx_.SPELLINGS["fill"],
+        "pads": ("constant", "node", "ints"),
     },
-    binding=onnx_graph.CROPS,
     pace="slow",
 )
 # The steps of torch-mlir-import-onnx and iree-import-onnx, without their files.
@@ -52,7 +51,7 @@ expand-strided-metadata, lower-affine, arith-expand, convert-scf-to-cf, convert-
 reconcile-unrealized-casts')
 engine = execution_engine.ExecutionEngine(module, opt_level=0)"""
 _INVOKE = """\
-out, source = (runtime.get_ranked_memref_descriptor(x) for _ in range(2))
+out, source = map(runtime.get_ranked_memref_descriptor, (like := {like}, x))
 engine.invoke('pad', pointer(pointer(out)), pointer(pointer(source)))  # the result overwrites `out`
 y = runtime.ranked_memref_to_numpy([out])"""
 
@@ -71,10 +70,15 @@ class TorchMlir(Adapter):
         return About(importlib.metadata.version("torch-mlir"), "cpu", "torch-mlir")
 
     def script(self, job: Job) -> Script:
-        graph = onnx_graph.build(job)
+        graph = onnx_.build(job)
+        if len(job.outputs) > 1:
+            raise Unsupported("padfuzz's call into the execution engine takes one output")
+        last = job.ops[-1]
+        like = f"np.zeros({(1,) * len(last['out'])}, {last.get('out_dtype', last['dtype'])!r})"
         context = "context = ir.Context(); torch.register_dialect(context)\n"
         setup = _IMPORT.format(model=graph.model, context=context) + _LOWER
-        return Script(self.imports, _INVOKE, setup=setup, note=graph.text, model=graph.model)
+        call = _INVOKE.format(like=like)
+        return Script(self.imports, call, setup=setup, note=graph.text, model=graph.model)
 
 
 _COMPILE = (
@@ -104,19 +108,21 @@ class Iree(Adapter):
         return About(version, "cpu (llvm-cpu)", "iree")
 
     def script(self, job: Job) -> Script:
-        graph = onnx_graph.build(job)
+        graph = onnx_.build(job)
         setup = _IMPORT.format(model=graph.model, context="context = ir.Context()\n") + _COMPILE
-        call = "y = iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(x).to_host()"
-        if job.dtype.startswith("uint"):
-            call += ".view(x.dtype)  # IREE's integers have no sign"
+        run = "iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(x)"
+        call = f"{', '.join(job.outputs)} = {run}"
+        call += "".join(f"\n{name} = {name}.to_host()" for name in job.outputs[::-1])
+        dtype = job.ops[-1].get("out_dtype", job.ops[-1]["dtype"])
+        if dtype.startswith("uint"):
+            call += f".view(np.{dtype})  # IREE's integers have no sign"
         return Script(self.imports, call, setup=setup, note=graph.text, model=graph.model)
 
 
 def _prove(adapter: Adapter) -> None:
     """Passes and flags change between releases, and a missing one must not look like a refusal."""
     options = {name: values[0] for name, values in adapter.contract.options.items()}
-    job = Job((2,), "float32", ((1, 1),), "constant", 7.0, "contiguous", "pad", (), options)
-    script = adapter.script(job)
+    script = adapter.script(Job.plain((2,), "float32", ((1, 1),), **options))
     scope = {"np": np, "x": np.ones(2, np.float32)}
     exec(script.imports, scope)
     try:

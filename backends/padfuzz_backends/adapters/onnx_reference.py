@@ -7,25 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import ML_DTYPES, Contract
-from . import onnx_graph
+from ..adapter import About, Adapter, Job, Script, Step, Unavailable, Unsupported
+from ..contract import ML_DTYPES
+from ..dialects import onnx_
 from .history import release
 
 _INFER = """\
 inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string({model}), strict_mode=True)
-y = np.array([dim.dim_value for dim in inferred.graph.output[0].type.tensor_type.shape.dim])"""
+dims = inferred.graph.output[0].type.tensor_type.shape.dim
+y = np.array([dim.dim_value for dim in dims if dim.HasField('dim_value')])"""
+_OLD_NUMPY = release(np.__version__) < (2, 0)
 
 
 class Reference(Adapter):
-    contract = Contract(
-        onnx_graph.SPEC,
-        onnx_graph.MODES,
-        min_rank=1,
-        routes=("pad", "shape-inference"),
-        binding=onnx_graph.CROPS,
-        timeout=10,
-    )
+    contract = replace(onnx_.CONTRACT, observes=("values", "shape"), timeout=10)
 
     def open(self) -> About:
         import onnx
@@ -37,22 +32,25 @@ class Reference(Adapter):
         if version < (1, 19):  # until then it had stand-ins of its own for these
             plain = tuple(dtype for dtype in self.contract.dtypes if dtype not in ML_DTYPES)
             self.contract = replace(self.contract, dtypes=plain)
-        opsets = onnx_graph.opsets(onnx.defs.onnx_opset_version())
-        self.contract = replace(self.contract, options={"opset": opsets, **onnx_graph.SPELLINGS})
-        return About(onnx.__version__, "cpu", "onnx", "onnx")
+        opsets = onnx_.opsets(onnx.defs.onnx_opset_version())
+        self.contract = replace(self.contract, options={"opset": opsets, **onnx_.SPELLINGS})
+        return About(onnx.__version__, "cpu", "onnx")
 
     def script(self, job: Job) -> Script:
-        graph = onnx_graph.build(job)
-        if job.route == "shape-inference":
-            if job.mode != "constant" and 0 in job.shape:
+        graph = onnx_.build(job)
+        pads = [step for step in job.ops if step["op"] == "pad"]
+        if job.observe == "shape":
+            if any(step["mode"] != "constant" and 0 in step["shape"] for step in pads):
                 raise Unsupported("inference gives sizes, not whether there is a cell to copy")
             args = {"model": graph.model}
             return Script("import onnx", _INFER, args, note=graph.text, model=graph.model)
-        if release(np.__version__) < (2, 0) and _repeats(job):
+        if _OLD_NUMPY and any(map(_repeats, pads)):
             raise Unsupported("the evaluator leaves this to numpy.pad, which is wrong in NumPy 1")
+        if int(job.options["opset"]) < 19 and any("zero_point" in step for step in job.ops):
+            raise Unsupported("the evaluator has the quantised operators of opset 19 and later")
         return Script(
             "from onnx.reference import ReferenceEvaluator",
-            f"y = evaluator.run(None, {onnx_graph.feed_source(graph)})[0]",
+            f"{onnx_.results(job)} = evaluator.run(None, {graph.feed_source})",
             graph.feeds,
             setup=f"evaluator = ReferenceEvaluator({graph.model!r})",
             note=graph.text,
@@ -60,9 +58,9 @@ class Reference(Adapter):
         )
 
 
-def _repeats(job: Job) -> bool:
+def _repeats(step: Step) -> bool:
     """Whether a pad needs more than one copy of its axis."""
-    if job.mode not in ("wrap", "reflect"):
+    if step["mode"] not in ("wrap", "reflect"):
         return False
-    spare = job.mode == "reflect"
-    return any(0 < n < max(pair) + spare for n, pair in zip(job.shape, job.pads))
+    spare = step["mode"] == "reflect"
+    return any(0 < n < max(pair) + spare for n, pair in zip(step["shape"], step["pads"]))

@@ -9,30 +9,40 @@ from dataclasses import replace
 from typing import Any
 
 from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import DTYPES, ML_DTYPES, Contract
-from . import onnx_graph
+from ..contract import DTYPES, ML_DTYPES
+from ..dialects import onnx_
+from ..dialects.onnx_model import Node, Value, serialise
 from .history import release
 
 _KERNELS = "https://onnxruntime.ai/docs/reference/operators/OperatorKernels.html"
+_LEVELS = {
+    "on": "ORT_ENABLE_ALL", "off": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC", "extended": "ORT_ENABLE_EXTENDED",
+}  # fmt: skip
+# How ONNX Runtime says that its tables of kernels and types have no entry for a node.
+_NO_KERNEL = (
+    "Could not find an implementation for",
+    "is not currently registered or supported",
+    "fallback to CPU EP has been",
+)
 
 
 class Cpu(Adapter):
     provider = "CPUExecutionProvider"
     imports = "import onnxruntime as ort"
-    contract = Contract(
-        f"{onnx_graph.SPEC} and {_KERNELS}",
-        onnx_graph.MODES,
+    contract = replace(
+        onnx_.CONTRACT,
+        source=f"{onnx_.CONTRACT.source} and {_KERNELS}",
         # The Python binding cannot take bfloat16 or float8 as NumPy arrays.
-        tuple(dtype for dtype in DTYPES if dtype not in ML_DTYPES),
-        min_rank=1,
-        routes=("pad", *onnx_graph.OPERATORS),
-        binding=onnx_graph.CROPS,
+        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ML_DTYPES),
+        takes=dict.fromkeys(("conv", "conv-transpose", "average-pool"), ("float32", "float16")),
         timeout=10,
         batch=1000,
     )
 
     def __init__(self) -> None:
         self._setup = functools.lru_cache(maxsize=1024)(self.session_source)
+        self._kernels: dict[tuple[Any, ...], bool] = {}
 
     def open(self) -> About:
         import onnx
@@ -41,59 +51,55 @@ class Cpu(Adapter):
         if self.provider not in ort.get_available_providers():
             raise Unavailable(f"this onnxruntime has no {self.provider}")
         ort.set_default_logger_severity(4)
-        offered = onnx_graph.opsets(onnx.defs.onnx_opset_version())
-        self._has_kernel = functools.lru_cache(maxsize=None)(self._loads)
-        first = next((opset for opset in offered if self._has_kernel(opset, "float32")), None)
-        if first is None:
+        opsets = tuple(filter(_reads, onnx_.opsets(onnx.defs.onnx_opset_version())))
+        first = next((opset for opset in opsets if self._pads(opset, "float32")), None)
+        if first is None or not self._placed(first):
             raise Unavailable(f"{self.provider} cannot create a session on this machine")
-        opsets, dtypes = offered[offered.index(first) :], self.contract.dtypes
+        opsets, dtypes = opsets[opsets.index(first) :], self.contract.dtypes
         if self.provider == Cpu.provider:  # a device's sessions are too slow to ask up front
-            opsets = tuple(opset for opset in opsets if self._has_kernel(opset, "float32"))
-            dtypes = tuple(dtype for dtype in dtypes if self._has_kernel(first, dtype))
-        options = {"opset": opsets, **onnx_graph.SPELLINGS, "optimiser": ("on", "off")}
+            dtypes = tuple(dtype for dtype in dtypes if self._pads(first, dtype))
+        options = {"opset": opsets, **onnx_.SPELLINGS, "optimiser": tuple(_LEVELS)}
         self.contract = replace(self.contract, dtypes=dtypes, options=options)
         device = self.provider.replace("ExecutionProvider", "").lower()
-        return About(ort.__version__, device, "onnxruntime", "onnxruntime")
+        return About(ort.__version__, device, "onnxruntime", companions={"onnx": onnx.__version__})
 
     def script(self, job: Job) -> Script:
-        graph = onnx_graph.build(job)
-        if not self._has_kernel(job.options["opset"], job.dtype):
-            raise Unsupported(f"{self.provider} has no Pad kernel for this dtype and opset")
+        graph = onnx_.build(job)
+        if not self._has_kernels(job, graph):
+            raise Unsupported(f"{self.provider} has no kernel for this dtype and opset")
         return Script(
             self.imports,
-            f"y = session.run(None, {onnx_graph.feed_source(graph)})[0]",
+            f"{onnx_.results(job)} = session.run(None, {graph.feed_source})",
             graph.feeds,
-            setup=self._setup(graph.model, job.options["optimiser"] == "on"),
+            setup=self._setup(graph.model, job.options["optimiser"]),
             note=graph.text,
             model=graph.model,
         )
 
     def observe(self, job: Job) -> str:
-        """Whether the optimiser really folded the Pad into the operator after it."""
-        if job.route == "pad" or job.options["optimiser"] == "off" or not any(map(any, job.pads)):
+        """Whether the optimiser really folded a Pad into the window after it."""
+        pad, *rest = job.ops
+        if len(rest) != 1 or "kernel" not in rest[0] or job.options["optimiser"] == "off":
             return ""
-        if job.mode != "constant" or job.value:
+        if pad["op"] != "pad" or pad["mode"] != "constant" or pad["value"]:
             return ""  # looking costs a second session, and only a pad of zeros can be folded
         import onnx
 
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "optimised.onnx")
             save = f"options.optimized_model_filepath = {path!a}\n"
-            self._create(self.session_source(onnx_graph.build(job).model, True, save))
+            self._create(self.session_source(onnx_.build(job).model, "basic", save))
             nodes = onnx.load(path).graph.node
         return "not fused" if any(node.op_type == "Pad" for node in nodes) else "fused"
 
-    def session_source(self, model: bytes, optimise: bool, extra: str = "") -> str:
+    def session_source(self, model: bytes, optimiser: str, extra: str = "") -> str:
         # Without the arena, outputs come from malloc, where unwritten cells are poisoned.
-        source = (
+        return (
             "options = ort.SessionOptions()\n"
             "options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False\n"
+            f"options.graph_optimization_level = ort.GraphOptimizationLevel.{_LEVELS[optimiser]}\n"
+            f"{extra}{self.create_source(model)}"
         )
-        if not optimise:
-            source += (
-                "options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
-            )
-        return source + extra + self.create_source(model)
 
     def create_source(self, model: bytes) -> str:
         return f"session = ort.InferenceSession({model!r}, options, providers=[{self.provider!r}])"
@@ -103,23 +109,57 @@ class Cpu(Adapter):
         exec(f"{self.imports}\n{source}", scope)
         return scope["session"]
 
-    def _loads(self, opset: str, dtype: str) -> bool:
-        """Whether the provider registers a Pad kernel: a session is made, and nothing is run."""
-        options = {"opset": opset, "pads": "input"}
-        job = Job((2,), dtype, ((1, 1),), "constant", 0, "contiguous", "pad", (), options)
+    def _pads(self, opset: str, dtype: str) -> bool:
+        job = Job.plain((2,), dtype, ((1, 1),), opset=opset, pads="input")
         try:
-            session = self._create(self.session_source(onnx_graph.build(job).model, False))
-        except Exception:
+            return self._has_kernels(job, onnx_.build(job))
+        except Unsupported:
             return False
-        return bool(session.get_providers()[0] == self.provider)
+
+    def _placed(self, opset: str) -> bool:
+        """A provider that cannot start leaves its work to the CPU's, in silence."""
+        model = onnx_.build(Job.plain((2,), "float32", ((1, 1),), opset=opset)).model
+        return bool(
+            self._create(self.session_source(model, "off")).get_providers()[0] == self.provider
+        )
+
+    def _has_kernels(self, job: Job, graph: onnx_.Graph) -> bool:
+        """A session is made and nothing is run. Any other failure is the library's refusal."""
+        key = self._kernel_key(job, graph)
+        if key not in self._kernels:
+            try:
+                self._create(self.session_source(graph.model, "off"))
+            except Exception as error:
+                if not any(words in str(error) for words in _NO_KERNEL):
+                    return True
+                self._kernels[key] = False
+            self._kernels.setdefault(key, True)
+        return self._kernels[key]
+
+    def _kernel_key(self, job: Job, graph: onnx_.Graph) -> tuple[Any, ...]:
+        nodes = [node.op for node in graph.nodes]
+        return (job.options["opset"], *nodes, *[step["dtype"] for step in job.ops])
+
+
+def _reads(opset: str) -> bool:
+    """Whether this release knows an opset at all."""
+    import onnxruntime as ort
+
+    x, y = (Value(name, "float32", (1,)) for name in "xy")
+    model, _ = serialise(int(opset), (Node("Relu", ("x",), ("y",), ()),), (x,), (), (y,))
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        ort.InferenceSession(model, options, providers=[Cpu.provider])
+    except Exception:
+        return False
+    return True
 
 
 class Device(Cpu):
     """A provider other than the CPU's, which would otherwise take over in silence."""
 
-    contract = replace(
-        Cpu.contract, routes=("pad", "pad-maxpool"), pace="medium", timeout=30, batch=0
-    )
+    contract = replace(Cpu.contract, pace="medium", timeout=30, batch=0, winograd=True)
 
     def open(self) -> About:
         import onnxruntime as ort
@@ -134,21 +174,15 @@ class Device(Cpu):
             f"{super().create_source(model)}\nsession.disable_fallback()"
         )
 
-    def script(self, job: Job) -> Script:
-        script = super().script(job)
-        if job.route != "pad" and not self._places(script):
-            raise Unsupported(f"{self.provider} leaves part of this graph to the CPU")
-        return script
-
     def observe(self, job: Job) -> str:
         return ""  # a graph with compiled nodes cannot be saved
 
-    def _places(self, script: Script) -> bool:
-        try:
-            self._create(script.setup)
-        except Exception:
-            return False
-        return True
+    def _kernel_key(self, job: Job, graph: onnx_.Graph) -> tuple[Any, ...]:
+        """A device takes or leaves a window by its attributes too."""
+        if len(self._kernels) > 10_000:
+            self._kernels.clear()
+        windows = [node for node in graph.nodes if node.op not in ("Pad", "Constant")]
+        return (*super()._kernel_key(job, graph), *windows)
 
 
 class Cuda(Device):

@@ -6,7 +6,7 @@ import importlib.metadata
 from dataclasses import replace
 
 from ..adapter import About, Unavailable
-from . import onnx_graph
+from ..dialects import onnx_
 from .onnxruntime_ import Device
 
 _KERNEL = (
@@ -26,7 +26,7 @@ class WebGpu(Device):
     provider = "WebGpuExecutionProvider"
     imports = _IMPORTS
     contract = replace(
-        Device.contract, source=f"{onnx_graph.SPEC} and {_KERNEL}", pace="medium", timeout=30
+        Device.contract, source=f"{onnx_.CONTRACT.source} and {_KERNEL}", pace="medium", timeout=30
     )
 
     def open(self) -> About:
@@ -44,6 +44,7 @@ class WebGpu(Device):
             version=importlib.metadata.version("onnxruntime-ep-webgpu"),
             device=f"webgpu ({name}, onnxruntime {about.version})",
             library="onnxruntime-ep-webgpu",
+            companions={**about.companions, "onnxruntime": about.version},
         )
 
     def create_source(self, model: bytes) -> str:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from ..adapter import About
 from ..contract import MODES, Binding, Contract
 from ..kernels import cpu, gpu
-from .function import Function, file_version
+from .function import Function
+from .user_code import file_version
 
 _SOURCE = "padfuzz's own kernels (docs/api.md)"
 _EVERYTHING = (Binding("all", MODES, _SOURCE),)
 
 
 class Kernel(Function):
-    contract = Contract(_SOURCE, routes=("pad", "gradient"), binding=_EVERYTHING)
+    contract = Contract(_SOURCE, binding=_EVERYTHING, observes=("values", "gradient"))
     imports = "from padfuzz_backends.kernels.cpu import pad, pad_backward"
     backward = "pad_backward"
 

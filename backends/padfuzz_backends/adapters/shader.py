@@ -11,7 +11,7 @@ from ..adapter import About, Adapter, BadBackend, Job, Script, Unsupported
 from ..contract import MODES, Contract
 from ..kernels import gpu
 from ..kernels.geometry import output_shape
-from .function import file_version
+from .user_code import file_version
 
 _SETUP = """\
 gpu = wgpu.gpu.request_adapter_sync(power_preference="high-performance").request_device_sync()

@@ -6,9 +6,10 @@ import os
 from dataclasses import replace
 
 from ..adapter import About, Job, Script, Unavailable
-from ..source import UPSTREAM, literal
-from .torch_derived import Derived, functional_pad, views
-from .torch_spelling import CONTRACT
+from ..contract import ML_DTYPES
+from ..dialects.torch_ import CONTRACT, Program, results
+from .torch_ import transfers
+from .torch_derived import Derived
 
 _IMPORTS = "import torch\nimport torch.nn.functional as F"
 _ENVIRONMENT = {
@@ -23,8 +24,7 @@ _ENVIRONMENT = {
 class Inductor(Derived):
     contract = replace(
         CONTRACT,
-        routes=("pad", "gradient"),
-        options={"span": CONTRACT.options["span"], "shapes": ("static", "dynamic")},
+        options={**CONTRACT.options, "shapes": ("static", "dynamic")},
         pace="slow",
         timeout=120,
     )
@@ -41,20 +41,11 @@ class Inductor(Derived):
         return replace(about, device="cpu (inductor)")
 
     def spell(self, job: Job) -> Script:
-        pad, args = functional_pad(job)
-        # Dynamo treats a variable differently from a constant, so the values go into the text.
-        pad = pad.format(**{name: literal(value) for name, value in args.items()})
-        into, back = views(job)
-        load, gradient = f"t = torch.from_numpy(x){into}", job.route == "gradient"
-        if gradient:
-            load, back = load + ".requires_grad_()", ".detach()"
+        program = Program(job)
+        load, array = transfers(job.dtype, job.observe == "gradient")
         dynamic = job.options["shapes"] == "dynamic"
+        # Dynamo treats a variable differently from a constant, so the values go into the text.
+        call = f"torch.compile(lambda t: {program.inlined()}, fullgraph=True, dynamic={dynamic})(t)"
         # The reset keeps an earlier case's graph, and the limit on recompiles, out of this one.
-        call = (
-            "torch.compiler.reset()\n"
-            f"out = torch.compile(lambda t: {pad}, fullgraph=True, dynamic={dynamic})(t)\n"
-            f"y = out{back}.numpy()"
-        )
-        if gradient:
-            call += f"\nout.backward(torch.from_numpy(np.array({UPSTREAM})))\ngrad = t.grad.numpy()"
-        return Script(_IMPORTS, call, load=load, bits=bool(into))
+        lines = ["torch.compiler.reset()", *program.before, results(job, call, array)]
+        return Script(_IMPORTS, "\n".join(lines), program.args, load, bits=job.dtype in ML_DTYPES)

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import importlib.util
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from ..adapter import About, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES
-from . import onnx_graph, torch_history
-from .torch_derived import Derived, functional_pad
-from .torch_spelling import CONTRACT
+from ..dialects import onnx_
+from ..dialects.torch_ import CONTRACT, Program
+from . import torch_history
+from .torch_derived import Derived
 
 _IMPORTS = "import io\nimport onnxruntime as ort\nimport torch\nimport torch.nn.functional as F"
 _EXPORT = {
-    "dynamo": "model = torch.onnx.export(Pad().eval(), (t,), input_names=['x'], dynamo=True, "
-    "verbose=False).model_proto.SerializeToString()",
-    "legacy": "torch.onnx.export(Pad(), (t,), file := io.BytesIO(), input_names=['x'], "
-    "dynamo=False)\nmodel = file.getvalue()",
+    "dynamo": "model = torch.onnx.export(Net().eval(), (t,), input_names=['x'], dynamo=True, "
+    "verbose=False{}).model_proto.SerializeToString()",
+    "legacy": "torch.onnx.export(Net(), (t,), file := io.BytesIO(), input_names=['x'], "
+    "dynamo=False{})\nmodel = file.getvalue()",
+}
+_OPEN_SIZES = {
+    "dynamo": ", dynamic_shapes=([torch.export.Dim.AUTO] * x.ndim,)",
+    "legacy": ", dynamic_axes=dict(x=list(range(x.ndim)))",
 }
 # With its optimiser off, ONNX Runtime runs the graph that the exporter wrote.
 _RUN = """\
@@ -36,8 +42,13 @@ class Exporter(Derived):
         # ONNX Runtime cannot take the others as NumPy arrays.
         dtypes=tuple(d for d in DTYPES if d not in ML_DTYPES and "complex" not in d),
         layouts=("contiguous",),  # a model has no layout
-        routes=("pad",),
-        options={"exporter": ("dynamo", "legacy"), "span": CONTRACT.options["span"]},
+        observes=("values",),
+        options={
+            "exporter": ("dynamo", "legacy"),
+            "span": CONTRACT.options["span"],
+            "shapes": ("static", "dynamic"),
+        },
+        opset=0,  # it exports at an opset that leaves the last window of ceil_mode open
         cheap={"exporter": "legacy"},
         pace="slow",
         timeout=60,
@@ -57,29 +68,43 @@ class Exporter(Derived):
         ort.set_default_logger_severity(4)
         # A sound model for which ONNX Runtime has no kernel says nothing about the exporter.
         self.declines = (ort.capi.onnxruntime_pybind11_state.NotImplemented,)
-        return replace(about, device=f"cpu (onnxruntime {ort.__version__})")
+        device = f"cpu (onnxruntime {ort.__version__})"
+        return replace(
+            about, device=device, companions={**about.companions, "onnxruntime": ort.__version__}
+        )
 
     def spell(self, job: Job) -> Script:
-        pad, args = functional_pad(job)
-        legacy = job.options["exporter"] == "legacy"
+        program, exporter = Program(job), job.options["exporter"]
+        legacy = exporter == "legacy"
         if legacy and job.dtype in ("uint16", "uint32", "uint64"):
             raise Unsupported(f"the legacy exporter's JitScalarType has no {job.dtype}")
-        # The legacy exporter writes a wrap as slices. All else becomes a Pad node.
-        sliced = legacy and job.mode == "wrap"
+        if len(job.outputs) > 1:
+            raise Unsupported("only the first output of an exported model is read")
+        # The legacy exporter writes a wrap as slices. All else becomes the nodes that we would.
+        sliced = legacy and job.mode == "wrap" and [step["op"] for step in job.ops] == ["pad"]
         if not sliced and not _runtime_takes(job):
-            raise Unsupported("ONNX Runtime refuses this Pad, however it was exported")
-        module = f"class Pad(torch.nn.Module):\n    def forward(self, t): return {pad}"
-        call = "\n".join([module, _EXPORT[job.options["exporter"]], _RUN])
-        return Script(_IMPORTS, call, args, load="t = torch.from_numpy(x)")
+            raise Unsupported("ONNX Runtime refuses these nodes, however they were exported")
+        module = f"class Net(torch.nn.Module):\n    def forward(self, t): return {program.body}"
+        sizes = _OPEN_SIZES[exporter] if job.options["shapes"] == "dynamic" else ""
+        call = "\n".join([*program.before, module, _EXPORT[exporter].format(sizes), _RUN])
+        return Script(_IMPORTS, call, program.args, load="t = torch.from_numpy(x)")
 
 
 def _runtime_takes(job: Job) -> bool:
     """The runtime's own refusals belong to the onnxruntime backend, not to torch."""
     import onnxruntime as ort
 
-    model = onnx_graph.build(job._replace(options={"opset": "19"})).model
+    # An exporter writes "same" out as pads, and unfold as gathers that any runtime has.
+    steps = [
+        {**step, "auto_pad": "NOTSET", "pads": step["sides"]} if "sides" in step else step
+        for step in itertools.takewhile(lambda step: step["op"] != "unfold", job.ops)
+    ]
+    if not steps:
+        return True
+    model = onnx_.build(job._replace(options={"opset": "19"}, ops=tuple(steps))).model
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         session.run(None, {"x": np.zeros(job.shape, job.dtype)})

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ..adapter import Job, Unsupported
 from ..contract import Contract
+from ..dialects.torch_ import pad_tuple
 from .history import release
-from .torch_spelling import pad_tuple
 
 # The release that the contract describes. From it on, a missing kernel is a regression.
 CONTRACT_RELEASE = (2, 13)
@@ -26,28 +26,33 @@ def narrow(contract: Contract) -> Contract:
     """The part of `contract` that the installed release claims."""
     import torch
 
-    options, binding = dict(contract.options), contract.binding
-    if installed() < (1, 9) and "padding" in options:
-        options["padding"] = ("explicit",)
+    binding = contract.binding
     if installed() < (2, 1):  # CircularPad1d, whose page allows crops, came with 2.1
         binding = [each for each in binding if "wrap" not in each.modes]
     dtypes = tuple(dtype for dtype in contract.dtypes if hasattr(torch, dtype))
-    return replace(contract, dtypes=dtypes, options=options, binding=binding)
+    return replace(contract, dtypes=dtypes, binding=binding)
 
 
 def require(job: Job) -> None:
-    """Raise Unsupported if the job's mode came to this kind of call in a later release."""
-    if job.mode == "constant" or installed() >= (2, 1):
+    """Raise Unsupported if a part of the job came with a later release."""
+    if installed() >= (2, 2):
         return
-    batch_axes = 2 if job.route == "conv" else len(job.shape) - len(pad_tuple(job)) // 2
-    if batch_axes == 1:
-        _since(_UNBATCHED[job.mode], f"{job.mode} without a batch axis")
-    if job.mode == "reflect" and len(job.shape) == 5:
-        _since((1, 10), "reflect over three axes")
-    if job.route == "conv" and job.mode != "wrap":
-        _since((1, 5), f"{job.mode} in a convolution")
-    if job.mode == "wrap" and any(min(pair) < 0 for pair in job.pads):
-        _since((1, 7), "wrap with negative pads")
+    for step in job.ops:
+        mode, padder = step.get("mode", "constant"), step["op"] == "pad"
+        if not padder and "kernel" in step and step["dtype"] == "float16":
+            _since((2, 2), "a float16 window on the CPU")
+        if step.get("auto_pad", "NOTSET") != "NOTSET":
+            _since((1, 9), "padding by name")
+        if mode == "constant":
+            continue
+        if padder and len(step["shape"]) - len(pad_tuple(job, step)) // 2 == 1:
+            _since(_UNBATCHED[mode], f"{mode} without a batch axis")
+        if mode == "reflect" and len(step["shape"]) == 5:
+            _since((1, 10), "reflect over three axes")
+        if not padder and mode != "wrap":
+            _since((1, 5), f"{mode} in a convolution")
+        if mode == "wrap" and any(min(pair) < 0 for pair in step["pads"]):
+            _since((1, 7), "wrap with negative pads")
 
 
 def _since(first: tuple[int, int], feature: str) -> None:

@@ -4,31 +4,41 @@ from __future__ import annotations
 
 import importlib.metadata
 import os
+from dataclasses import replace
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import Contract
-from . import onnx_graph
+from ..adapter import About, Adapter, Job, Script, Unavailable
+from ..contract import limit
+from ..dialects import onnx_
+
+_TABLE = "https://github.com/webonnx/wonnx/blob/master/README.md"
 
 
 class Wonnx(Adapter):
-    contract = Contract(
-        "https://github.com/webonnx/wonnx/blob/master/README.md",
-        ("constant",),
-        ("float32",),  # the Python binding reads every input as a list of float32
-        min_rank=1,
+    contract = replace(
+        onnx_.CONTRACT,
+        source=_TABLE,
+        modes=("constant",),
+        dtypes=("float32",),  # the Python binding reads every input as a list of float32
         layouts=("contiguous",),
         options={"opset": ("13", "11", "10"), "fill": ("omitted", "given")},
+        binding=(),
         pace="medium",
         timeout=20,
+        ops=("pad", "conv", "max-pool", "average-pool", "transpose", "reshape", "relu"),
+        lacks=(
+            *onnx_.CONTRACT.lacks,
+            limit(["pad"], _TABLE, crop=True),
+            limit(["conv", "max-pool", "average-pool"], _TABLE, spatial=(1, 3)),
+            limit(["max-pool"], _TABLE, indices=True),
+        ),
     )
 
     def open(self) -> About:
         os.environ["RUST_BACKTRACE"] = "0"  # every refusal is a panic, and traces are slow
         import wonnx
 
-        options = {"opset": "13", "fill": "omitted"}
-        job = Job((4,), "float32", ((4, 0),), "constant", 0.0, "contiguous", "pad", (), options)
-        model, _, _ = _with_shapes(job)
+        job = Job.plain((4,), "float32", ((4, 0),), opset="13", fill="omitted")
+        model = onnx_.build(job, declare=True).model
         try:
             wonnx.Session.from_bytes(model)
         except BaseException as panic:
@@ -36,9 +46,8 @@ class Wonnx(Adapter):
         return About(importlib.metadata.version("wonnx"), "wgpu", "wonnx")
 
     def script(self, job: Job) -> Script:
-        if any(min(pair) < 0 for pair in job.pads):
-            raise Unsupported("its table of operators asks for pads >= 0")
-        model, text, shape = _with_shapes(job)
+        model, text, *_ = onnx_.build(job, declare=True)  # wonnx infers no shapes
+        shape = job.ops[-1]["out"]
         # Not in `setup`, which is cached: each session holds a device of its own.
         call = (
             "flat = wonnx.Session.from_bytes({model}).run(dict(x=x.ravel().tolist()))['y']\n"
@@ -47,15 +56,3 @@ class Wonnx(Adapter):
         return Script(
             "import wonnx", call, {"model": model, "shape": shape}, note=text, model=model
         )
-
-
-def _with_shapes(job: Job) -> tuple[bytes, str, tuple[int, ...]]:
-    """The model, its text and its output shape. wonnx needs that shape declared."""
-    import onnx
-
-    graph = onnx_graph.build(job)
-    model = onnx.load_from_string(graph.model)
-    shape = tuple(n + before + after for n, (before, after) in zip(job.shape, job.pads))
-    for dim, size in zip(model.graph.output[0].type.tensor_type.shape.dim, shape):
-        dim.dim_value = size
-    return model.SerializeToString(), graph.text, shape

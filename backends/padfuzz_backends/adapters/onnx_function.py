@@ -1,0 +1,43 @@
+"""Any ONNX runtime, as a function `run(model, inputs)` that returns a list of arrays."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script, Unavailable
+from ..dialects import onnx_
+from . import user_code
+
+_COMMON = ("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool")
+
+
+class OnnxFunction(Adapter):
+    declines = (NotImplementedError,)
+    returns_anything = True
+
+    def __init__(self, target: str) -> None:
+        self._code = user_code.load(target, "run")
+        self._code.require_call("model", "inputs")
+
+    def open(self) -> About:
+        try:
+            import onnx
+        except ImportError:
+            raise Unavailable("writing models needs onnx: install padfuzz's [onnx] extra") from None
+        windows = ("conv", "conv-transpose", "max-pool", "average-pool", "fold")
+        self.contract = replace(
+            onnx_.CONTRACT,
+            dtypes=_COMMON,
+            layouts=("contiguous",),
+            options={"opset": onnx_.opsets(onnx.defs.onnx_opset_version()), **onnx_.SPELLINGS},
+            takes=dict.fromkeys(windows, ("float32",)),
+            winograd=True,
+        )
+        return self._code.about
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_.build(job)
+        call = f"{onnx_.results(job)} = run({{model}}, {graph.feed_source})"
+        # Copies, since the function may write to what it is given.
+        args = {"model": graph.model, **{name: a.copy() for name, a in graph.feeds.items()}}
+        return Script(self._code.imports, call, args, note=graph.text, model=graph.model)

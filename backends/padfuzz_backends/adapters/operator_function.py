@@ -1,0 +1,93 @@
+"""A user's convolution or pool, given those of the operator's fields that its signature names."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, ClassVar, Mapping
+
+from ..adapter import About, Adapter, Job, Script, Step
+from ..contract import Contract, limit
+from . import user_code
+
+_RULES = "the ONNX operators, https://onnx.ai/onnx/operators/"
+# Each field, with the features of a case that does not leave it at its default.
+_WINDOW: Mapping[str, Mapping[str, Any]] = {
+    "strides": {"strided": True},
+    "dilations": {"dilated": True},
+    "pads": {"padded": True, "auto_pad": "NOTSET"},
+    "auto_pad": {"auto_pad": ("SAME_UPPER", "SAME_LOWER", "VALID")},
+}
+_CONV = {**_WINDOW, "groups": {"grouped": True}, "bias": {"bias": True}}
+
+
+class _Operator(Adapter):
+    op: ClassVar[str]
+    second: ClassVar[str]  # the argument after x
+    fields: ClassVar[Mapping[str, Mapping[str, Any]]]
+    declines = (NotImplementedError,)
+    returns_anything = True
+
+    def __init__(self, target: str) -> None:
+        self._alias = self.op.replace("-", "_")
+        self._code = user_code.load(target, self._alias)
+        try:
+            parameters = list(inspect.signature(self._code.function).parameters)[2:]
+        except (TypeError, ValueError):
+            parameters = []
+        self._named = [name for name in parameters if name in (*self.fields, "kernel", "filters")]
+        self._code.require_call("x", self.second, **dict.fromkeys(self._named))
+        absent = [when for name, when in self.fields.items() if name not in self._named]
+        self.contract = Contract(
+            _RULES,
+            ("constant",),
+            ("float32", "float64"),
+            layouts=("contiguous",),
+            ops=(self.op,),
+            longest=1,
+            lacks=[limit([self.op], "its signature", **when) for when in [*absent, {"crop": True}]],
+            winograd=True,
+        )
+
+    def open(self) -> About:
+        return self._code.about
+
+    def script(self, job: Job) -> Script:
+        (step,) = job.ops
+        keywords = [f"{name}={_source(step, name)}" for name in self._named]
+        arguments = ", ".join(["x", _source(step, self.second), *keywords])
+        return Script(self._code.imports, f"{', '.join(job.outputs)} = {self._alias}({arguments})")
+
+
+def _source(step: Step, name: str) -> str:
+    if name in ("w", "bias"):
+        return str(step["w"] if name == "w" else step["b"] if step["bias"] else None)
+    value = step["out"][1] if name == "filters" else step[name]
+    return repr(list(value) or None if isinstance(value, tuple) else value)
+
+
+class Conv(_Operator):
+    op, second, fields = "conv", "w", _CONV
+
+
+class ConvTranspose(_Operator):
+    op, second = "conv-transpose", "w"
+    fields: ClassVar = {
+        **_CONV,
+        "pads": {**_WINDOW["pads"], "output_shape": False},
+        "output_padding": {"output_padding": True},
+        "output_shape": {"output_shape": True},
+    }
+
+
+class MaxPool(_Operator):
+    op, second = "max-pool", "kernel"
+    fields: ClassVar = {**_WINDOW, "ceil_mode": {"ceil_mode": True}, "indices": {"indices": True}}
+
+
+class AveragePool(_Operator):
+    op, second = "average-pool", "kernel"
+    fields: ClassVar = {
+        **_WINDOW,
+        "ceil_mode": {"ceil_mode": True},
+        "count_include_pad": {"count_include_pad": True},
+    }

@@ -1,0 +1,72 @@
+"""Load a user's function from a file or a module."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+from ..adapter import About, BadBackend
+from ..source import imported
+
+# A real module, so that the kernel's functions can be pickled, as a process pool needs.
+_FROM_FILE = """\
+import sys, types; sys.path.insert(0, {folder!a}); path = {path!a}
+module = sys.modules[{module!a}] = types.ModuleType({module!a}); module.__file__ = path
+exec(compile(open(path, "rb").read(), path, "exec"), vars(module)); {alias} = module.{name}"""
+
+
+class UserCode(NamedTuple):
+    imports: str  # source that binds it to its alias
+    function: Any
+    name: str
+    about: About
+
+    def require_call(self, *arguments: str, **keywords: Any) -> None:
+        """A wrong signature would otherwise look like a kernel that refuses everything."""
+        try:
+            inspect.signature(self.function).bind(*arguments, **keywords)
+        except TypeError:
+            call = ", ".join([*arguments, *(f"{name}=..." for name in keywords)])
+            raise BadBackend(f"{self.name!r} cannot be called as {self.name}({call})") from None
+        except ValueError:
+            pass  # a compiled function need not have a signature
+
+
+def file_version(path: str) -> str:
+    with open(path, "rb") as file:
+        return "sha256:" + hashlib.sha256(file.read()).hexdigest()[:8]
+
+
+def load(target: str, alias: str) -> UserCode:
+    place, name = target.rsplit(":", 1)
+    if place.lower().endswith(".py"):
+        folder, file = os.path.split(place)
+        taken = file[:-3] in sys.modules or "." in file[:-3]
+        module = "kernel_under_test" if taken else file[:-3]
+        imports = _FROM_FILE.format(
+            folder=folder, path=place, module=module, alias=alias, name=name
+        )
+    else:
+        imports = f"import sys\nsys.path.insert(0, {os.getcwd()!a})\n"
+        imports += f"from {place} import {name} as {alias}"
+    try:
+        function = imported(imports)[alias]
+    except BaseException as error:
+        raise BadBackend(_why_not(place, name, error)) from None
+    path = (
+        place if os.path.isfile(place) else getattr(inspect.getmodule(function), "__file__", None)
+    )
+    about = About(file_version(path) if path else "unknown", library=os.path.basename(place))
+    return UserCode(imports, function, name, about)
+
+
+def _why_not(place: str, name: str, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f"line {frame.lineno}: " for frame in frames if frame.filename == place]
+    if isinstance(error, AttributeError) and not lines:
+        return f"the file defines no {name!r}"
+    return f"does not import: {''.join(lines[-1:])}{type(error).__name__}: {error}"

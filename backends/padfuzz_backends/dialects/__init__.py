@@ -1,0 +1,1 @@
+"""A chain of operators as ONNX, torch or JAX source. Adapters load a library and run that."""

@@ -1,0 +1,288 @@
+"""A job as an ONNX model, in each of the ways that ONNX can spell it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+
+from ..adapter import Job, Step, Unsupported
+from ..contract import Binding, Contract, limit
+from ..source import dtype_of
+from .onnx_model import IR_VERSIONS, Node, Value, element_type, require, serialise
+
+_OPERATORS = "https://onnx.ai/onnx/operators/"
+SPEC = _OPERATORS + "onnx__Pad.html"
+# The first choices of "pads" and "shapes" suit the chain: a lone pad is fed its pads and has open
+# sizes, so that one session serves many cases, and a chain shows both to the optimiser.
+SPELLINGS = {
+    "pads": ("input", "constant", "node", "ints", "fed", "computed"),
+    "axes": ("absent", "positive", "negative", "int32"),
+    "fill": ("given", "omitted", "vector"),
+    "shapes": ("dynamic", "static", "open"),
+}
+
+
+class Graph(NamedTuple):
+    model: bytes
+    text: str  # for a reader
+    feeds: dict[str, Any]  # the inputs other than x
+    nodes: tuple[Node, ...]
+
+    @property
+    def feed_source(self) -> str:
+        """The feed dictionary, as a script template over `feeds`."""
+        return "dict(x=x" + "".join([f", {name}={{{name}}}" for name in self.feeds]) + ")"
+
+
+def opsets(newest: int) -> tuple[str, ...]:
+    return tuple(str(opset) for opset in IR_VERSIONS if opset <= newest)
+
+
+def results(job: Job) -> str:
+    """What a script assigns the model's list of outputs to."""
+    return f"[{', '.join(job.outputs)}]"
+
+
+def build(job: Job, declare: bool = False) -> Graph:
+    """Options that the job lacks take the plainest spelling: static, with constant pads.
+
+    With `declare`, the model states the output's shape.
+    """
+    graph = _Builder(job)
+    for number, step in enumerate(job.ops, 1):
+        graph.step, graph.suffix = step, str(number) if len(job.ops) > 1 else ""
+        graph.result = "y" if number == len(job.ops) else f"t{number}"
+        _WRITERS[step["op"]](graph, step)
+        graph.source = graph.result
+    last, shapes = job.ops[-1], job.options.get("shapes")
+    opened = job.observe != "shape" and (shapes == "open" or (shapes == "dynamic" and graph.lone))
+    x = Value("x", job.dtype, (None,) * len(job.shape) if opened else job.shape)
+    sizes = last["out"] if declare else (None,) * len(last["out"])
+    outputs = (Value("y", last.get("out_dtype", last["dtype"]), sizes),)
+    indices = (Value("indices", "int64", sizes),) if last.get("indices") else ()
+    fed = [Value(name, _name(a.dtype), a.shape) for name, a in graph.feeds.items()]
+    nodes = tuple(graph.nodes)
+    model = serialise(graph.opset, nodes, (x, *fed), tuple(graph.constants), outputs + indices)
+    return Graph(*model, graph.feeds, nodes)
+
+
+_name = functools.lru_cache(maxsize=None)(str)
+
+
+class _Builder:
+    step: Step
+
+    def __init__(self, job: Job) -> None:
+        self.options, self.opset = job.options, int(job.options["opset"])
+        self.infers = job.observe == "shape"
+        self.lone = len(job.ops) == 1 and job.ops[0]["op"] == "pad"
+        self.source, self.result, self.suffix = "x", "y", ""
+        self.nodes: list[Node] = []
+        self.constants: list[Value] = []
+        self.feeds: dict[str, Any] = {}
+
+    def operand(self, name: str, array: Any, form: str = "constant") -> str:
+        name += self.suffix
+        if form == "fed":
+            self.feeds[name] = array
+            return name
+        value = Value(name, _name(array.dtype), array.shape, array.tobytes())
+        if form == "ints" and self.opset >= 12 and array.dtype == "int64" and array.ndim == 1:
+            self.nodes.append(Node("Constant", (), (name,), (("value_ints", (*array.tolist(),)),)))
+        elif form in ("node", "ints"):
+            self.nodes.append(Node("Constant", (), (name,), (("value", value),)))
+        else:
+            self.constants.append(value)
+        return name
+
+    def numbers(self, name: str, numbers: Any, dtype: str = "int64") -> str:
+        return self.operand(name, np.array(numbers, dtype))
+
+    def evaluated(self, name: str) -> str:
+        return self.operand(name, eval(self.step[name], {"np": np}))
+
+    def node(self, op: str, *operands: str, **attributes: Any) -> None:
+        """The node of the present step."""
+        require(op, self.opset, self.step["dtype"], tuple(attributes))
+        outputs = (self.result, "indices") if self.step.get("indices") else (self.result,)
+        self.nodes.append(Node(op, (self.source, *operands), outputs, tuple(attributes.items())))
+
+
+def _flat(pairs: Any) -> tuple[int, ...]:
+    return tuple([pair[side] for side in (0, 1) for pair in pairs])
+
+
+def _pad(graph: _Builder, step: Step) -> None:
+    options, mode = graph.options, step["mode"]
+    if mode == "wrap" and graph.opset < 19:
+        raise Unsupported("wrap came with opset 19")
+    fill = np.array(step["value"], dtype_of(step["dtype"])) if mode == "constant" else None
+    if fill is not None and options.get("fill") == "omitted" and not any(fill.tobytes()):
+        fill = None
+    if graph.opset < 11:
+        return graph.node("Pad", mode=mode, pads=_flat(step["pads"]), **_fill_attribute(fill))
+    form = options.get("pads", "constant")
+    form = "fed" if form == "input" and graph.lone else form
+    form = "constant" if graph.infers and form in ("fed", "computed") else form
+    named = graph.opset >= 18 and form != "computed"
+    pads, axes = _indices(step["pads"], options.get("axes", "absent") if named else "absent")
+    operands = [_computed(graph, pads) if form == "computed" else graph.operand("pads", pads, form)]
+    if fill is not None:
+        fill = fill.reshape(1) if options.get("fill") == "vector" else fill
+        operands.append(graph.operand("value", fill, form))
+    if axes is not None:
+        operands += [""] * (fill is None) + [graph.operand("axes", axes, form)]
+    graph.node("Pad", *operands, mode=mode)
+
+
+def _fill_attribute(fill: Any) -> dict[str, float]:
+    if fill is None:
+        return {}
+    value = float(fill.real)
+    with np.errstate(all="ignore"):
+        if value == value and float(np.float32(value)) != value:
+            raise Unsupported("before opset 11 the fill is a float32 attribute")
+    return {"value": _Signed(value)}
+
+
+class _Signed(float):
+    """A float whose -0.0 is not 0.0 as a key of the model cache."""
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+@functools.lru_cache(maxsize=16)  # a geometry comes many times running
+def _indices(pads: tuple[tuple[int, int], ...], form: str) -> tuple[Any, Any]:
+    """The `pads` and `axes` inputs."""
+    if form == "absent":
+        return np.array(_flat(pads), np.int64), None
+    rank = len(pads)
+    # Backwards, since a kernel that assumes sorted axes is wrong.
+    axes = [axis for axis in range(rank)[::-1] if pads[axis] != (0, 0)] or [rank - 1]
+    named = np.array(axes, "int32" if form == "int32" else "int64") - rank * (form == "negative")
+    return np.array(_flat([pads[axis] for axis in axes]), np.int64), named
+
+
+def _computed(graph: _Builder, pads: Any) -> str:
+    """As exporters write pads that depend on the input's size."""
+    shape, twice, result = (name + graph.suffix for name in ("shape", "twice", "pads"))
+    goal = graph.numbers("goal", pads + np.array(graph.step["shape"] * 2))
+    graph.nodes += [
+        Node("Shape", (graph.source,), (shape,), ()),
+        Node("Concat", (shape, shape), (twice,), (("axis", 0),)),
+        Node("Sub", (goal, twice), (result,), ()),
+    ]
+    return result
+
+
+def _window(step: Step) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"kernel_shape": step["kernel"]}
+    if step["auto_pad"] != "NOTSET":
+        attributes["auto_pad"] = step["auto_pad"]
+    elif not step.get("output_shape"):
+        # Exporters write the zeros out, and some optimisers fuse only where they are.
+        attributes["pads"] = _flat(step["pads"])
+    attributes.update(
+        {name: step[name] for name in ("strides", "dilations") if max(step[name]) > 1}
+    )
+    for name in ("output_padding", "output_shape"):
+        if any(step.get(name, ())):
+            attributes[name] = step[name]
+    attributes.update({name: 1 for name in ("ceil_mode", "count_include_pad") if step.get(name)})
+    return {**attributes, "group": step["groups"]} if step.get("groups", 1) > 1 else attributes
+
+
+def _conv(op: str) -> Callable[[_Builder, Step], None]:
+    def write(graph: _Builder, step: Step) -> None:
+        graph.node(op, *map(graph.evaluated, "wb" if step["bias"] else "w"), **_window(step))
+
+    return write
+
+
+def _conv_integer(graph: _Builder, step: Step) -> None:
+    x_zero = graph.numbers("x_zero", step["zero_point"], step["dtype"])
+    w_zero = graph.numbers("w_zero", step["weight_zero_point"], step["dtype"])
+    graph.node("ConvInteger", graph.evaluated("w"), x_zero, w_zero, **_window(step))
+
+
+def _conv_quantised(graph: _Builder, step: Step) -> None:
+    zeros = (step["zero_point"], step["weight_zero_point"], step["output_zero_point"])
+    x, w, y = (
+        (
+            graph.numbers(f"{name}_scale", scale, "float32"),
+            graph.numbers(f"{name}_zero", zero, step["dtype"]),
+        )
+        for name, scale, zero in zip("xwy", step["scales"], zeros)
+    )
+    bias = [graph.evaluated("b")] if step["bias"] else []
+    graph.node("QLinearConv", *x, graph.evaluated("w"), *w, *y, *bias, **_window(step))
+
+
+def _fold(graph: _Builder, step: Step) -> None:
+    window = _window({**step, "output_shape": ()})
+    image = graph.numbers("image", step["output_shape"])
+    graph.node("Col2Im", image, graph.numbers("block", window.pop("kernel_shape")), **window)
+
+
+def _slice(graph: _Builder, step: Step) -> None:
+    starts, ends = zip(
+        *[(before, n - after) for n, (before, after) in zip(step["shape"], step["trim"])]
+    )
+    bounds = (("starts", starts), ("ends", ends), ("axes", range(len(starts))))
+    graph.node("Slice", *(graph.numbers(name, list(numbers)) for name, numbers in bounds))
+
+
+def _sum(graph: _Builder, step: Step) -> None:
+    if graph.opset < 13:
+        return graph.node("ReduceSum", axes=(step["axis"] % len(step["shape"]),))
+    graph.node("ReduceSum", graph.numbers("axes", [step["axis"]]))
+
+
+def _linear(op: str, integer: str) -> Callable[[_Builder, Step], None]:
+    def write(graph: _Builder, step: Step) -> None:
+        scale = graph.numbers("scale", step["scale"], "float32")
+        graph.node(op, scale, graph.numbers("zero", step["zero_point"], step[integer]))
+
+    return write
+
+
+_WRITERS: dict[str, Callable[[_Builder, Step], None]] = {
+    "pad": _pad,
+    "conv": _conv("Conv"),
+    "conv-transpose": _conv("ConvTranspose"),
+    "conv-integer": _conv_integer,
+    "conv-quantised": _conv_quantised,
+    "max-pool": lambda graph, step: graph.node("MaxPool", **_window(step)),
+    "average-pool": lambda graph, step: graph.node("AveragePool", **_window(step)),
+    "fold": _fold,
+    "transpose": lambda graph, step: graph.node("Transpose", perm=step["perm"]),
+    "slice": _slice,
+    "reshape": lambda graph, step: graph.node("Reshape", graph.numbers("sizes", step["out"])),
+    "cast": lambda graph, step: graph.node("Cast", to=element_type(step["to"])),
+    "relu": lambda graph, step: graph.node("Relu"),
+    "sum": _sum,
+    "quantise": _linear("QuantizeLinear", "to"),
+    "dequantise": _linear("DequantizeLinear", "dtype"),
+}
+_PAGES = {
+    "pad": "Pad", "conv": "Conv", "conv-transpose": "ConvTranspose", "conv-integer": "ConvInteger",
+    "conv-quantised": "QLinearConv", "max-pool": "MaxPool", "average-pool": "AveragePool",
+    "fold": "Col2Im",
+}  # fmt: skip
+_MODES = ("constant", "edge", "wrap", "reflect")
+CONTRACT = Contract(
+    _OPERATORS,
+    _MODES,
+    min_rank=1,
+    binding=(Binding("crop", _MODES, SPEC),),
+    ops=tuple(_WRITERS),
+    pages={op: f"{_OPERATORS}onnx__{name}.html" for op, name in _PAGES.items()},
+    lacks=(
+        limit(["pad"], SPEC, interior=True),
+        limit(["conv"], _OPERATORS + "onnx__Conv.html", mode=_MODES[1:]),
+        limit(["conv"], _OPERATORS + "onnx__Conv.html", crop=True),
+    ),
+)

@@ -1,0 +1,112 @@
+"""Nodes, constants and inputs as a serialised ONNX model, and as text for a reader."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..adapter import Unsupported
+from ..source import dtype_of
+
+# Each opset that changed an operator of ours, with the IR version of its day. The default comes
+# first: it has every mode, and optimisers take years to learn a later one.
+IR_VERSIONS = {19: 9, 21: 10, 18: 8, 13: 7, 11: 6, 10: 5, 22: 10, 23: 11, 24: 12, 25: 13}
+_SHOWN = 24  # values of a constant
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[Any, ...]  # None for an open size
+    data: bytes = b""
+
+    def array(self) -> Any:
+        return np.frombuffer(self.data, dtype_of(self.dtype)).reshape(self.shape)
+
+
+class Node(NamedTuple):
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: tuple[tuple[str, Any], ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def serialise(
+    opset: int,
+    nodes: tuple[Node, ...],
+    inputs: tuple[Value, ...],
+    constants: tuple[Value, ...],
+    outputs: tuple[Value, ...],
+) -> tuple[bytes, str]:
+    from onnx import helper, numpy_helper
+
+    def tensor(value: Value) -> Any:
+        return numpy_helper.from_array(value.array(), value.name)
+
+    def node(op: str, sources: Any, results: Any, attributes: Any) -> Any:
+        given = {name: tensor(v) if isinstance(v, Value) else v for name, v in attributes}
+        return helper.make_node(op, sources, results, **given)
+
+    ends = [
+        [helper.make_tensor_value_info(v.name, element_type(v.dtype), v.shape) for v in values]
+        for values in (inputs, outputs)
+    ]
+    graph = helper.make_graph([node(*n) for n in nodes], "pad", *ends, list(map(tensor, constants)))
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    model.ir_version = IR_VERSIONS[opset]
+    lines = [
+        f"opset {opset}; input {', '.join(map(_declared, inputs))}",
+        *(f"{_declared(value)} = {_shown(value)}" for value in constants),
+        *map(_node_text, nodes),
+    ]
+    return model.SerializeToString(), "\n".join(lines)
+
+
+def _declared(value: Value) -> str:
+    sizes = ", ".join("?" if n is None else str(n) for n in value.shape)
+    return f"{value.name}: {value.dtype}[{sizes}]"
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, Value):
+        return repr(list(value) if isinstance(value, tuple) else value)
+    cells = value.array()
+    if cells.size <= _SHOWN:
+        return str(cells.tolist())
+    return f"{cells.ravel()[:_SHOWN].tolist()}..."
+
+
+def _node_text(node: Node) -> str:
+    operands = [name or "''" for name in node.inputs]
+    operands += [f"{name}={_shown(value)}" for name, value in node.attributes]
+    return f"{', '.join(node.outputs)} = {node.op}({', '.join(operands)})"
+
+
+def _type_name(dtype: str) -> str:
+    return {"float32": "float", "float64": "double"}.get(dtype, dtype.replace("_", ""))
+
+
+@functools.lru_cache(maxsize=None)
+def element_type(dtype: str) -> int:
+    import onnx
+
+    return int(getattr(onnx.TensorProto, _type_name(dtype).upper()))
+
+
+@functools.lru_cache(maxsize=4096)
+def require(op: str, opset: int, dtype: str, attributes: tuple[str, ...]) -> None:
+    """Raise Unsupported unless the specification has this node at this opset."""
+    import onnx
+
+    try:
+        schema = onnx.defs.get_schema(op, opset)
+    except onnx.defs.SchemaError:
+        raise Unsupported(f"there is no {op} at opset {opset}") from None
+    missing = [name for name in attributes if name not in schema.attributes]
+    if f"tensor({_type_name(dtype)})" not in schema.inputs[0].types:
+        missing.append(dtype)
+    if missing:
+        raise Unsupported(f"{op} has no {missing[0]} at opset {opset}")

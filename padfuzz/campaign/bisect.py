@@ -1,0 +1,100 @@
+"""Bisect: run one case on the releases in a range, to find where its fault came or went."""
+
+import contextlib
+import time
+from collections.abc import Generator
+from dataclasses import asdict, dataclass, replace
+
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.messages import Event, Found, Notice
+from padfuzz.campaign.session import Listener
+from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget, Stop
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.result import Backend, Problem, Run
+from padfuzz.releases import index
+from padfuzz.releases.bisect import Conclusion, Verdict, bisect
+from padfuzz.report.grids import brief
+from padfuzz.triage.symptom import fingerprint, sort
+
+# Stray memory may or may not hold the poison, so these are one symptom here.
+_STRAY = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+
+
+@dataclass
+class Bisection:
+    run: Run
+    case: Case
+    backend: str
+    listener: Listener
+    fault: Trial | None = None  # as the first bad release that was tried shows it
+
+    def events(self, first: str, last: str, budget: Budget) -> Generator[Event, None, None]:
+        start, run = time.monotonic(), self.run
+        if spec.parse(self.backend).label != spec.parse(f"{self.backend}=={first}").name:
+            raise BadInput(f"bisect takes a library's backend name alone, not {self.backend!r}")
+        self._budget, self._tally = budget, Backend(name=self.backend)
+        answer = bisect(index.between(self.backend, first, last), self._judge)
+        run.releases = {release: str(verdict) for release, verdict in answer.verdicts.items()}
+        run.notes.append(str(answer))
+        run.backends[self.backend] = self._tally
+        if answer.conclusion is Conclusion.UNDECIDED:
+            run.problems.append(Problem(3, f"cannot bisect. {answer}"))
+        if bad := [release for release, verdict in run.releases.items() if verdict == Verdict.BAD]:
+            yield from self._report(bad[-1], str(answer))
+        run.seconds = round(time.monotonic() - start, 1)
+
+    def _judge(self, release: str) -> Verdict:
+        try:
+            with self._open(release) as runner:
+                trials = runner.trials([self.case] * (3 if runner.contract.pace == "fast" else 1))
+                vars(self._tally).update(asdict(runner.environment))
+        except BackendUnavailable as why:
+            return self._say(release, Verdict.SKIPPED, str(why))
+        trial = next((trial for trial in trials if trial.kind), trials[0])
+        self._tally.count(trial)
+        if trial.passed:
+            return self._say(release, Verdict.GOOD, brief(trial))
+        if trial.kind and _same(self.fault or trial, trial):
+            self.fault = self.fault or trial
+            return self._say(release, Verdict.BAD, f"{trial.kind}: {brief(trial)}")
+        other = "another fault, " if trial.kind else ""
+        return self._say(release, Verdict.SKIPPED, other + brief(trial))
+
+    def _say(self, release: str, verdict: Verdict, why: str) -> Verdict:
+        self.run.releases[release] = str(verdict)
+        self._tell(f"{self.backend} {release}: {verdict} ({why})")
+        return verdict
+
+    def _tell(self, text: str) -> None:
+        self.listener(self.run, Notice(text))
+        if self._budget.stop.is_set():
+            raise KeyboardInterrupt
+
+    def _open(self, release: str) -> Runner:
+        return Runner(
+            spec.parse(f"{self.backend}=={release}"), replace(self._budget, stop=Stop()), self._tell
+        )
+
+    def _report(self, release: str, answer: str) -> Generator[Event, None, None]:
+        with contextlib.suppress(BackendUnavailable), self._open(release) as runner:
+            vars(self._tally).update(asdict(runner.environment))
+            trial = runner.trial(self.case)
+            for finding in Investigator(runner).investigate(trial, False)[1] if trial.kind else ():
+                tried = ", ".join(
+                    f"{name} {verdict}" for name, verdict in self.run.releases.items()
+                )
+                finding.backend, finding.history = self.backend, f"{answer} Tried: {tried}."
+                self.run.findings.append(finding)
+                yield Found(finding)
+
+
+def _same(fault: Trial, other: Trial) -> bool:
+    if fault.kind in _STRAY and other.kind in _STRAY:
+        return len({fingerprint(fault), fingerprint(other)} - {""}) < 2
+    shapes = {trial.outcome.y.shape for trial in (fault, other) if trial.outcome.y}
+    refusals = fault.kind is other.kind is Kind.REFUSED  # exception types get renamed
+    return refusals or (sort(fault) == sort(other) and len(shapes) < 2)

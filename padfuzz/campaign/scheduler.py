@@ -1,0 +1,197 @@
+"""The scheduler hands tasks to searchers until the time is up, and collects what they find."""
+
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from padfuzz.campaign.messages import Event, Found, Notice, Opened, Progress, Setup, Task
+from padfuzz.campaign.places import Places, SearcherLost, TooLate
+from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
+from padfuzz.campaign.slots import Slot, Slots
+from padfuzz.campaign.state import BackendState, Seen, first_queue
+from padfuzz.execute.budget import LAST_WORD, TASK, Budget
+from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.result import Problem, Run
+
+_SUSPECTS = 5  # kept per backend
+_RESTARTS = 3  # in a row, of one backend's searchers in one place
+
+
+@dataclass(frozen=True)
+class Search:
+    seconds: float
+    cases: int | None  # per backend
+    ops: tuple[str, ...] = ()  # the only operators that a case may hold
+
+
+class Scheduler:
+    def __init__(
+        self, run: Run, plan: Plan, search: Search, places: Places, budget: Budget
+    ) -> None:
+        self.run, self.plan, self._search, self._places = run, plan, search, places
+        self._budget = budget.lasting(search.seconds)
+        self._states = [
+            BackendState(spec, first_queue(run, spec, plan.entries), search.cases)
+            for spec in plan.specs
+        ]
+        self._slots = Slots(self._states)
+        self._seen = Seen()
+        for finding in run.findings:
+            self._ask_others(finding)
+
+    def events(self) -> Generator[Event, None, None]:
+        start, earlier = time.monotonic(), self.run.seconds
+        try:
+            while self._step():
+                for slot, task, reply in self._slots.replies(0.1):
+                    yield from self._receive(slot, task, reply)
+                self.run.seconds = round(earlier + time.monotonic() - start, 1)
+                if self.run.backends:
+                    yield Progress()
+        finally:
+            for slot in list(self._slots.slots):
+                self._slots.remove(slot)
+            conclude(self.run, self._states, self.plan.named)
+
+    def _step(self) -> bool:
+        """Hand out work. Returns False once there is none left, or no time to wait for it."""
+        pool, cores = self._slots, self._places.cores()
+        if self._budget.stop.is_set() and self.run.state != "interrupted":
+            self._interrupt()
+        left = max(self._budget.left(), 0)
+        if left:
+            for state, place in pool.vacancies(cores):
+                self._open(state, place)
+        else:
+            for slot in [slot for slot in pool.slots if isinstance(slot.task, Setup)]:
+                pool.remove(slot)
+        for slot in pool.due(cores if left else None):
+            if task := slot.state.task(min(TASK, left)):
+                pool.send(slot, task)
+        awaited = [self._awaits_a_place(state) for state in self._states if left]
+        return (any(slot.task for slot in pool.slots) or any(awaited)) and self._budget.until(
+            LAST_WORD
+        ).left() > 0
+
+    def _interrupt(self) -> None:
+        self.run.state = "interrupted"
+        for slot in self._slots.slots:
+            slot.handle.stop()
+
+    def _open(self, state: BackendState, place: str) -> None:
+        label = state.spec.label
+        slot = self._slots.add(self._places.searcher(place), state, place)
+        # It starts past every round that a searcher has reported, so it repeats none of them.
+        rounds = self.run.backends[label].rounds if label in self.run.backends else 0
+        budget = self._budget
+        setup = Setup(
+            label, f"{self.run.seed} {slot.stream}", rounds, budget.left(), budget.timeout, budget.memory,
+            tuple(entry.case for entry in self.plan.entries), salt(state.spec, self.plan.specs), self._search.ops,
+        )  # fmt: skip
+        self._slots.send(slot, setup)
+
+    def _awaits_a_place(self, state: BackendState) -> bool:
+        """Whether the backend has lost its last searcher, and a new worker may yet take it up."""
+        if any(slot.state is state for slot in self._slots.slots) or state.over:
+            return False
+        if state.contract is None and not (state.losses and self.plan.named):
+            return False
+        if time.monotonic() - state.heard < self._places.patience:
+            return True
+        state.abandoned = True
+        self.run.problems.append(Problem(3, f"{state.spec.label} stopped early: {state.failure}"))
+        return False
+
+    def _receive(self, slot: Slot, task: Setup | Task, reply: Any) -> Iterator[Event]:
+        state = slot.state
+        if isinstance(reply, Exception):
+            yield from self._failed(slot, task, reply)
+        elif isinstance(reply, Opened):
+            if difference := state.open(reply, self.run):
+                self._slots.remove(slot)
+                state.unable.add(slot.place)
+                where = slot.place or "another core"
+                yield Notice(f"{state.spec.label} is not run on {where}: {difference}")
+            self._slots.join(state)
+        elif isinstance(task, Task):
+            for finding in state.take(task, reply, self.run, self._seen):
+                self._ask_others(finding)
+                yield Found(finding)
+
+    def _ask_others(self, finding: Finding) -> None:
+        for state in self._states:
+            asked = state.spec.label in (finding.backend, *finding.agreement)
+            if not asked and finding.status is not Status.FIXED and finding.supported:
+                state.questions[finding.id] = finding.case
+
+    def _failed(self, slot: Slot, task: Setup | Task, error: Exception) -> Iterator[Event]:
+        state, place = slot.state, slot.place
+        self._slots.remove(slot)
+        if isinstance(task, Task):
+            state.lost(task)
+        if isinstance(error, TooLate):
+            return
+        # On a cluster, a kernel file that one worker cannot load may well be on another.
+        bad_input = isinstance(error, BadInput) and not place and state.contract is None
+        if bad_input or not isinstance(error, PadfuzzError):
+            raise error
+        if isinstance(error, SearcherLost) or isinstance(task, Task):
+            state.failure, state.heard = str(error), time.monotonic()
+            state.losses[place] += 1
+            if state.losses[place] > _RESTARTS:
+                state.unable.add(place)
+            else:
+                yield Notice(f"{state.spec.label}: {error}; its work goes to another process")
+            return
+        state.unable.add(place)
+        if not state.losses:
+            state.failure = str(error)
+            if state.contract is None and state.unable >= self._places.cores().keys():
+                unavailable(self.run, state.spec, str(error), self.plan.named)
+
+
+def conclude(run: Run, states: Sequence[BackendState], named: bool) -> None:
+    # Which backend started or answered first is chance, and must not show in the reports.
+    labels = list(dict.fromkeys([*(state.spec.label for state in states), *run.backends]))
+    run.backends = {label: run.backends[label] for label in labels if label in run.backends}
+    run.findings.sort(key=lambda finding: labels.index(finding.backend))
+    run.suspects = [one for state in states for one in state.suspects()[:_SUSPECTS]]
+    for state in states:
+        if state.contract is not None:
+            run.unavailable.pop(state.spec.label, None)  # a worker that joined later had it
+        else:
+            why = state.failure or "it did not start in the time given"
+            run.unavailable.setdefault(state.spec.label, why)
+    if run.state == "interrupted":
+        return
+    for state in states:
+        if unseen := len(state.queue.entries) + len(state.queue.recalled) if state.contract else 0:
+            run.notes.append(
+                f"{state.spec.label}: no time was left to check {unseen} corpus entries."
+            )
+    run.problems += own_errors(run)
+    if named:
+        idle = (_why_idle(run, state) for state in states if not state.abandoned)
+        run.problems += [Problem(3, why) for why in idle if why]
+    elif not any(state.compared for state in states):
+        run.problems.append(Problem(3, "no backend compared anything"))
+
+
+def _why_idle(run: Run, state: BackendState) -> str:
+    """A backend that fails on every case compares none, but its finding is the news."""
+    label = state.spec.label
+    if state.compared or any(f.backend == label and run.fails(f) for f in run.findings):
+        return ""
+    if label in run.unavailable:
+        why = run.unavailable[label]
+    elif run.backends[label].errors:
+        return ""  # that is a problem of its own
+    elif state.quota == 0 and not run.backends[label].attempted:
+        why = "it has none of the operators asked for"
+    elif state.suspects() or not run.backends[label].attempted:
+        why = "it gave no result in the time given"
+    else:
+        why = "every case was refused, unsupported or skipped"
+    return f"{label} compared nothing: {why}"

@@ -1,0 +1,162 @@
+"""A searcher draws, runs and triages cases for one backend, a task at a time, at its own pace."""
+
+import itertools
+import time
+from collections import Counter
+from dataclasses import replace
+
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.messages import Setup, Task, TaskResult, TriageQueue
+from padfuzz.campaign.witnesses import opinion
+from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
+from padfuzz.execute.runner import Runner
+from padfuzz.generate.stream import Stream
+from padfuzz.model.case import Case
+from padfuzz.model.errors import OutOfTime
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.outcome import Ending
+from padfuzz.triage.cause import Cause
+
+_SEARCH_BATCHES = {"fast": 0, "medium": 10, "slow": 15}  # at least, between investigations
+_FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
+# Behind a crash or hang, the cases that are skipped between two that are run. It doubles each time.
+_FIRST_GAP, _WIDEST_GAP, _WIDEST_DEAR_GAP = 8, 256, 4096
+
+
+class Searcher:
+    """What it does depends on the seed and on counts, never on where a task happens to end."""
+
+    def __init__(self, runner: Runner, setup: Setup) -> None:
+        self.runner, self._parents = runner, setup.parents
+        self._investigator = Investigator(runner, setup.salt)
+        self._triage = self._investigator.triage
+        self._budget = runner.budget.until(SHRINKING / 2)
+        self._stream = Stream(runner.contract, setup.seed, setup.position, setup.ops)
+        self._cases = iter(self._stream)
+        self._waiting: list[Case] = []
+        self._batch = 1  # it doubles, so that a slow kernel has results before its time is up
+        self._calm = 0  # batches since the last investigation
+        self._dearest = 0.0  # seconds of the longest investigation
+        self._gaps: dict[str, int] = {}  # by cause
+        self._to_skip: Counter[str] = Counter()
+
+    def work(self, task: Task) -> TaskResult:
+        done, triage = TaskResult(), self._triage
+        queue = task.queue or TriageQueue()
+        triage.causes, triage.queue = task.causes, queue.discrepancies
+        triage.sightings = done.sightings
+        triage.sweep()
+        until = time.monotonic() + task.seconds
+        try:
+            self._answer(task.questions, done)
+            while not (done.findings or done.exhausted):
+                if task.queue and self._settle(queue, done, last=not task.seconds):
+                    if task.seconds and time.monotonic() >= until:
+                        break
+                    continue
+                left = self._batch
+                if task.cases is not None:
+                    left = min(left, task.cases - done.tally.attempted)
+                if not left or time.monotonic() >= until:
+                    break
+                self._search(left, done)
+                fatal = any(trial.kind in FATAL for trial in triage.queue)
+                if not task.queue and (fatal or len(triage.queue) > _FORWARDED):
+                    break  # it would only hit the same fault again
+        except OutOfTime:
+            done.late = True
+        done.causes, done.queue = triage.causes, replace(queue, discrepancies=triage.queue)
+        done.position = self._stream.position
+        return done
+
+    def _answer(self, questions: dict[str, Case], done: TaskResult) -> None:
+        for name, case in questions.items():
+            done.answers[name] = "not run"
+            if not self._ender(case):
+                done.answers[name] = opinion(self.runner.trial(case, self._budget.until(REPORTING)))
+
+    def _settle(self, queue: TriageQueue, done: TaskResult, last: bool) -> bool:
+        """Deal with one item of the queue, if one is due."""
+        investigator, triage = self._investigator, self._triage
+        if queue.entries:
+            entry, resumed = queue.entries[0]
+            recalled = investigator.recall(entry)
+            queue.recalled += [] if resumed else [(entry, recalled)]
+            del queue.entries[0]
+            return True
+        if queue.recalled:
+            finding = investigator.conclude(*queue.recalled[0])
+            done.findings += [finding] if finding else []
+            del queue.recalled[0]
+            return True
+        # On a slow backend, triage could take all the time. It waits unless it cannot afford to.
+        pressing = last or self._budget.left() < 4 * self._dearest * min(len(triage.queue), 3)
+        pressing |= any(trial.kind in FATAL for trial in triage.queue)
+        rested = not self._dearest or self._calm >= _SEARCH_BATCHES[self.runner.timing.pace]
+        if not (rested or pressing) or (lead := triage.next_discrepancy()) is None:
+            return False
+        start = time.monotonic()
+        done.findings += investigator.investigate(lead)[1]
+        self._dearest = max(self._dearest, time.monotonic() - start)
+        self._calm *= not done.findings
+        return True
+
+    def _search(self, count: int, done: TaskResult) -> None:
+        triage, steering = self._triage, self._stream.steering
+        self._stream.parents = [*self._parents, *(cause.case for cause in triage.causes)]
+        drawn = self._waiting + list(
+            itertools.islice(self._cases, max(count - len(self._waiting), 0))
+        )
+        done.exhausted = not drawn
+        cases, sampled = self._affordable(drawn[:count], done)
+        trials = self.runner.some(cases, self._patience(), bulk=True)
+        self._waiting = cases[len(trials) :] + drawn[count:]
+        self._calm += 1
+        self._batch = min(2 * self._batch, self.runner.batch)
+        geometry = None
+        for trial in (*sampled, *trials):
+            case = trial.case
+            done.tally.count(trial)
+            steering.note(trial)
+            if trial.outcome.ending is Ending.OK:
+                done.case_keys.append(hash(case))
+                if (case.shape, case.pads) != geometry:  # the same one comes many times running
+                    geometry = case.shape, case.pads
+                    done.geometry_keys.append(hash(repr(geometry)))
+            if trial.kind:
+                triage.note(trial)
+
+    def _patience(self) -> Budget:
+        """A hang that needs earlier calls can strike anywhere, so no region can be skipped for it."""
+        roams = any(c.kind is Kind.HANG and c.case.after for c in self._triage.causes)
+        return replace(self._budget, short=roams)
+
+    def _ender(self, case: Case) -> Cause | None:
+        return next(
+            (cause for cause in self._triage.causes if cause.would_end_a_worker(case)), None
+        )
+
+    def _affordable(self, cases: list[Case], done: TaskResult) -> tuple[list[Case], list[Trial]]:
+        """The cases that no crash or hang is known to strike, and trials of a sample of the rest.
+
+        Only a case that really ends its worker makes others be skipped.
+        """
+        fatal = [cause for cause in self._triage.causes if cause.kind in FATAL]
+        if not fatal:
+            return cases, []
+        kept, sampled = [], []
+        for case in cases:
+            cause = next((cause for cause in fatal if cause.would_end_a_worker(case)), None)
+            if cause is None:
+                kept.append(case)
+            elif self._to_skip[cause.id]:
+                self._to_skip[cause.id] -= 1
+                done.tally.skipped += 1
+            else:
+                sampled.append(self.runner.trial(case, replace(self._budget, short=True)))
+                if sampled[-1].kind in FATAL:
+                    cheap = self.runner.forks and not sampled[-1].outcome.early
+                    gap = 2 * self._gaps.get(cause.id, _FIRST_GAP // 2)
+                    gap = min(gap, _WIDEST_GAP if cheap else _WIDEST_DEAR_GAP)
+                    self._gaps[cause.id] = self._to_skip[cause.id] = gap
+        return kept, sampled

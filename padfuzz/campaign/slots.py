@@ -1,0 +1,112 @@
+"""The open searchers, and how the cores are shared out among them."""
+
+import itertools
+import math
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from padfuzz.campaign.messages import Setup, Task
+from padfuzz.campaign.places import Handle
+from padfuzz.campaign.state import BackendState
+
+_LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
+_CATCH_UP = 2.0  # seconds of the others' head start that a late backend gets back
+_MOST_SEARCHERS = {"fast": math.inf, "medium": 3, "slow": 1}  # compilers are heavy on memory
+
+
+@dataclass(eq=False)
+class Slot:
+    """The scheduler's record of one searcher."""
+
+    handle: Handle
+    state: BackendState
+    place: str
+    stream: int  # which of the backend's streams of cases it draws
+    task: Setup | Task | None = None
+    since: float = 0
+
+
+class Slots:
+    def __init__(self, states: Sequence[BackendState]) -> None:
+        self.slots: list[Slot] = []
+        self._states = states
+        self._replies: queue.SimpleQueue[tuple[Slot, Any]] = queue.SimpleQueue()
+
+    def vacancies(self, cores: dict[str, int]) -> Iterator[tuple[BackendState, str]]:
+        """Where a searcher should be opened. Each is to be added before the next is asked for."""
+        for place, count in cores.items():
+            here = [state for state in self._states if place not in state.unable]
+            for state, wanted in zip(
+                here, searchers_wanted([_most(state) for state in here], count)
+            ):
+                places = [slot.place for slot in self.slots if slot.state is state]
+                # A counted run repeats only if one searcher does it all.
+                vacant = places.count(place) < wanted if state.quota is None else not places
+                if vacant and not state.over:
+                    yield state, place
+
+    def add(self, handle: Handle, state: BackendState, place: str) -> Slot:
+        taken = {slot.stream for slot in self.slots if slot.state is state}
+        stream = next(number for number in itertools.count() if number not in taken)
+        self.slots.append(Slot(handle, state, place, stream))
+        return self.slots[-1]
+
+    def remove(self, slot: Slot) -> None:
+        self.slots.remove(slot)
+        slot.handle.close()
+
+    def due(self, cores: dict[str, int] | None) -> Iterator[Slot]:
+        """Idle searchers with a core free, the least served backend first. None lifts the limit."""
+        now = time.monotonic()
+        for slot in sorted(self.slots, key=lambda slot: slot.state.served):
+            running = sum(
+                isinstance(other.task, Task) and now - other.since < _LEASE
+                for other in self.slots
+                if other.place == slot.place
+            )
+            if not slot.task and (cores is None or running < cores.get(slot.place, 0)):
+                yield slot
+
+    def join(self, state: BackendState) -> None:
+        others = [t.served for t in self._states if t.contract and t is not state and not t.over]
+        state.served = max(state.served, min(others, default=0) - _CATCH_UP)
+
+    def send(self, slot: Slot, task: Setup | Task) -> None:
+        def call() -> None:
+            try:
+                self._replies.put((slot, slot.handle.call(task)))
+            except Exception as error:
+                self._replies.put((slot, error))
+
+        slot.task, slot.since = task, time.monotonic()
+        threading.Thread(target=call, daemon=True).start()
+
+    def replies(self, seconds: float) -> Iterator[tuple[Slot, Setup | Task, Any]]:
+        """Each searcher that has answered, with its task and its answer or exception."""
+        try:
+            ready = [self._replies.get(timeout=seconds)]
+        except queue.Empty:
+            return
+        ready += [self._replies.get() for _ in range(self._replies.qsize())]
+        for slot, reply in ready:
+            task, slot.task = slot.task, None
+            if isinstance(task, Task):
+                slot.state.served += min(time.monotonic() - slot.since, _LEASE)
+            if task and slot in self.slots:
+                yield slot, task, reply
+
+
+def searchers_wanted(limits: Sequence[float], cores: int) -> list[int]:
+    """A searcher for each backend, then equal numbers within their limits until every core has one."""
+    each = 1
+    while each < cores and sum(min(each, limit) for limit in limits) < cores:
+        each += 1
+    return [int(min(each, limit)) for limit in limits]
+
+
+def _most(state: BackendState) -> float:
+    return _MOST_SEARCHERS[state.contract.pace] if state.contract else 1

@@ -1,0 +1,46 @@
+"""Progress while a job runs: a live table on a terminal, and plain lines anywhere else."""
+
+import time
+
+from rich.console import Console
+from rich.live import Live
+
+from padfuzz.campaign.messages import Event, Found, Notice
+from padfuzz.model.finding import Status
+from padfuzz.model.result import Run
+from padfuzz.report.terminal import backends_table, text
+from padfuzz.report.text import one_line
+
+
+class Watcher:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._start = time.monotonic()
+        self._due = 0.0 if console.is_terminal else 5.0
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def __call__(self, run: Run, event: Event) -> None:
+        elapsed = time.monotonic() - self._start
+        if isinstance(event, Notice):
+            self._line(elapsed, event.text)
+        elif run.command != "fuzz":
+            return
+        elif isinstance(event, Found):
+            if event.finding.status is not Status.KNOWN:
+                self._line(elapsed, f"{event.finding.status}: {event.finding.summary}")
+        elif elapsed >= self._due and self._console.is_terminal:
+            self._due = elapsed + 0.25
+            grid = backends_table(run, self._console.width >= 100)
+            grid.caption = f"{elapsed:.0f} s; Ctrl-C stops and reports"
+            self._live.start()
+            self._live.update(grid, refresh=True)
+        elif elapsed >= self._due:
+            self._due = elapsed + min(max(10, elapsed / 4), 600)  # a night's log stays short
+            counts = (f"{label} {b.compared:,}" for label, b in run.backends.items())
+            self._line(elapsed, f"compared: {', '.join(counts)}")
+
+    def _line(self, elapsed: float, message: str) -> None:
+        self._console.print(text(f"{elapsed:5.0f} s  {one_line(message)}"), soft_wrap=True)

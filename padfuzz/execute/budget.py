@@ -1,0 +1,58 @@
+"""Every limit on time and memory, in one frozen budget that is passed down."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+
+from padfuzz.model.errors import OutOfTime
+
+MIB = 2**20
+# Seconds past the end of the search. Each stage may go on a little longer than the one before.
+SHRINKING, REPORTING, LAST_WORD = 2.0, 4.5, 6.0
+START = 300.0  # for a library to load or a repro to start; libtorch first compiles its driver
+WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeout
+SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk
+TASK = 0.5  # of searching, before a searcher reports back
+# What one case may allocate, by the backend's pace, and while a fault is shrunk.
+_MEMORY = {"fast": 2048 * MIB, "medium": 4096 * MIB, "slow": 6144 * MIB}
+_SHORT_MEMORY = {"fast": 256 * MIB, "medium": 2048 * MIB, "slow": 6144 * MIB}
+_BYTES_PER_CELL = 128
+
+
+class Stop:
+    """The moment at which a job was told to end. Any thread or signal handler may set it."""
+
+    at = math.inf
+
+    def set(self) -> None:
+        self.at = min(self.at, time.monotonic())
+
+    def is_set(self) -> bool:
+        return self.at < math.inf
+
+
+@dataclass(frozen=True)
+class Budget:
+    end: float = math.inf  # of the search, by time.monotonic
+    timeout: float | None = None  # for one case; None for the backend's own
+    memory: int | None = None  # likewise, in bytes
+    overtime: float = 0  # how long past the end a wait may last
+    short: bool = False  # give up on a case well before its limits; that proves no hang
+    stop: Stop = field(default_factory=Stop)
+
+    def lasting(self, seconds: float) -> "Budget":
+        return replace(self, end=time.monotonic() + seconds)
+
+    def until(self, overtime: float) -> "Budget":
+        return replace(self, overtime=overtime)
+
+    def left(self) -> float:
+        return min(self.end, self.stop.at) + self.overtime - time.monotonic()
+
+    def check(self) -> None:
+        if self.left() <= 0:
+            raise OutOfTime
+
+    def allocation(self, pace: str, cells: int) -> int:
+        most = self.memory or _MEMORY[pace]
+        return (min(most, _SHORT_MEMORY[pace]) if self.short else most) + _BYTES_PER_CELL * cells

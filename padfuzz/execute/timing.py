@@ -1,0 +1,57 @@
+"""How long a backend's honest answers take, and so how long to wait for one."""
+
+import math
+from dataclasses import dataclass
+
+from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
+from padfuzz.execute.worker import Limits
+from padfuzz.model.case import Case
+from padfuzz_backends.contract import Contract
+
+_LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
+
+
+@dataclass
+class Timing:
+    contract: Contract
+    restart: float = 0  # seconds for a fresh worker
+    cold: float | None = None  # the slowest first call, which may have had to compile
+    slowest: float = 0
+    slowest_large: float = 0
+    quickest: float = math.inf  # of the cases that gave an output
+    answers: int = 0
+
+    @property
+    def pace(self) -> str:
+        """A user's kernel has no contract to say that it is slow."""
+        if self.contract.pace != "fast" or self.answers < 3:
+            return self.contract.pace
+        return "slow" if self.quickest > 0.2 else "medium" if self.quickest > 0.02 else "fast"
+
+    def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
+        self.answers += answers
+        self.quickest = min(self.quickest, seconds / answers)
+        if not warm:
+            self.cold = max(self.cold or 0, seconds)
+        elif case.extent > _LARGE:
+            self.slowest_large = max(self.slowest_large, seconds)
+        else:
+            self.slowest = max(self.slowest, seconds)
+
+    def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
+        contract, cold = self.contract, self.cold or 0
+        growth = budget.allocation(contract.pace, case.extent)
+        seconds = (budget.timeout or contract.timeout) * max(1, case.extent / 100_000)
+        warm_up = 0 if budget.timeout else WARM_UP
+        # The usual times are those of the cheap spelling.
+        if not budget.short or not set(contract.cheap.items()) <= set(case.spelling):
+            first = not warm and not budget.short
+            seconds = max(2 * seconds, warm_up) if first and cold < 1 else seconds + 2 * cold
+            return Limits(seconds, growth, 2 * warm_up)
+        if contract.pace == "fast":
+            # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
+            usual = max(SHORT_TIMEOUT, self.restart, 4 * self.slowest)
+            usual += (case.extent > _LARGE) * (3 + 4 * self.slowest_large)
+        else:
+            usual = max(2, self.restart, 4 * self.slowest, 4 * self.slowest_large) + cold / 4
+        return Limits(min(seconds, usual) + (not warm) * 2 * cold, growth)

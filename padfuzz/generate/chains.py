@@ -1,0 +1,115 @@
+"""Chains of operators, in the patterns that each operator offers."""
+
+import random
+from collections.abc import Collection, Sequence
+
+from padfuzz.generate.choices import BLANK, Choices
+from padfuzz.model import edit, format1
+from padfuzz.model.case import Case, work
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.base import Chain, Class, Form, Op, Shape
+from padfuzz.model.support import outside
+
+# Libraries choose their algorithm by size: vector kernels and blocked layouts start at 4, 8 or 16
+# channels, and have tails and second blocks.
+_CHANNELS = (
+    *(1, 1, 1, 2, 2, 3, 3, 4) * 3,
+    5,
+    7,
+    8,
+    8,
+    8,
+    9,
+    15,
+    16,
+    16,
+    17,
+    31,
+    32,
+    33,
+    63,
+    64,
+    65,
+)
+_SIZES = (1, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9)
+_WIDTHS = (7, 8, 9, 12, 14, 15, 16, 17, 28, 31, 32, 33, 63, 64, 65, 129)
+MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
+_TRIES = 40
+
+
+def draw_shape(rng: random.Random) -> Shape:
+    sizes = rng.choices(_SIZES, k=rng.choice((1, 1, 2, 2, 2, 2, 3)))
+    if len(sizes) < 3 and rng.random() < 0.25:
+        sizes[-1 if rng.random() < 0.8 else 0] = rng.choice(_WIDTHS)
+    batch = 0 if rng.random() < 0.02 else rng.choice((1, 1, 1, 2, 3))
+    return batch, rng.choice(_CHANNELS), *sizes
+
+
+def draw_chain(rng: random.Random, names: Sequence[str], x: Form) -> Chain | None:
+    chain: list[Op] = []
+    for name in names:
+        if len(x.shape) < 3 or x.dtype not in OPS[name].dtypes or min(x.shape[1:]) < 1:
+            return None
+        op = OPS[name].draw(rng, x).settled(x)
+        x = x if chain else x._replace(shape=op.input_for(x.shape))
+        if op.flaw(x):
+            return None
+        chain.append(op)
+        x = op.output(x)
+    return tuple(chain)
+
+
+class Chains:
+    def __init__(self, choices: Choices, ops: Collection[str]) -> None:
+        self._choices, contract = choices, choices.contract
+        self.patterns = {
+            tuple(names): share
+            for op in OPS.values()
+            for pattern, share in op.patterns.items()
+            if set(names := pattern.split()) <= set(ops) and len(names) <= contract.longest
+        }
+        if set(ops) == {"pad"}:  # which stands for lone pads
+            self.patterns = {}
+
+    def draw(self, observe: str) -> Case | None:
+        """None if no case of the pattern that came up fits the contract."""
+        choices = self._choices
+        rng, contract = choices.rng, choices.contract
+        for _ in range(6):
+            (names,) = rng.choices(list(self.patterns), list(self.patterns.values()))
+            if choices.steering.futile.isdisjoint(names):
+                break
+        dtypes = self._dtypes(names)
+        for _ in range(_TRIES if dtypes else 0):
+            dtype = dtypes[0] if rng.random() < 0.7 else choices.pick(dtypes)
+            x = Form(draw_shape(rng), dtype)
+            if not (chain := draw_chain(rng, names, x)):
+                continue
+            # All-negative data tells a pool that pads with 0 from one that does not.
+            data = rng.choice(("mixed", "mixed", "mixed", "negative", "negative", "ramp"))
+            if not contract.ops:
+                chain, data = format1.nearest(chain, x), rng.choice(("ramp", "negative"))
+            case = BLANK._but(
+                dtype=dtype, data=data, layout=choices.layout(len(x.shape)), observe=observe
+            )
+            case = edit.with_chain(case._but(spelling=choices.spelling(0.5, 0.4)), chain, x.shape)
+            case = case._but(observe="values") if observe != "values" and case.flaw() else case
+            if case.flaw() or work(case) > MOST_WORK or outside(case, contract):
+                continue
+            if case.category is Class.ORDINARY or rng.random() < 0.5:
+                return case
+        return None
+
+    def _dtypes(self, names: Sequence[str]) -> list[str]:
+        """Of the input: those that every operator takes, up to the first that converts."""
+        contract, dtypes = self._choices.contract, list(self._choices.contract.dtypes)
+        for name in names:
+            takes = contract.takes.get(name, OPS[name].dtypes)
+            dtypes = [dtype for dtype in dtypes if dtype in takes and dtype in OPS[name].dtypes]
+            if OPS[name].converts:
+                break
+        plain = [dtype for dtype in dtypes if dtype in _PLAIN]
+        return plain or dtypes
+
+
+_PLAIN = ("float32", "float64", "float16", "int32", "int64", "int8", "uint8")

@@ -1,0 +1,101 @@
+"""Make a geometry into a lone pad that a backend's contract covers."""
+
+import functools
+import random
+
+from padfuzz.generate.choices import BLANK, Choices
+from padfuzz.generate.geometry import Geometry
+from padfuzz.model import values
+from padfuzz.model.case import Case
+from padfuzz.model.features import boundary
+from padfuzz.model.ops import Pad
+
+
+@functools.cache
+def _fills(dtype: str) -> tuple[values.Scalar, ...]:
+    usual = values.held([-3, 100, 2.5, -3 + 2j], dtype)
+    return (*[values.plain_fill(dtype)] * 3, *usual)
+
+
+@functools.cache
+def _shuffles(dtype: str) -> list[values.Data]:
+    rng, specials = random.Random(dtype), values.specials(dtype)
+    return [tuple(rng.sample(specials, len(specials))) for _ in range(200)]
+
+
+def _uniform(geometry: Geometry, pad: int) -> Geometry:
+    """One pad on every side, so that a fault in the order of pads cannot hide another."""
+    shape = tuple(max(n % 20, pad + 1) for n in geometry[0][-4:])
+    return shape, ((pad, pad),) * len(shape)
+
+
+class LonePads:
+    def __init__(self, choices: Choices) -> None:
+        self._choices, self._contract, self._rng = choices, choices.contract, choices.rng
+        gaps, dtypes = self._contract.gaps, self._contract.dtypes
+        self._dtypes = {
+            mode: [dtype for dtype in dtypes if dtype not in gaps.get(mode, ())] or list(dtypes)
+            for mode in self._contract.modes
+        }
+
+    def build(self, geometry: Geometry, mode: str, observe: str) -> Case:
+        # A fast backend meets uniform pads by chance.
+        if not self._choices.fast and self._rng.random() < 0.15:
+            geometry = _uniform(geometry, self._rng.randint(1, 2))
+        fitted = self.fitted(geometry, mode)
+        return self.build_fitted(fitted, mode, observe, boundary(*fitted, mode))
+
+    def build_fitted(self, geometry: Geometry, mode: str, observe: str, edge: str) -> Case:
+        """`edge` is the geometry's boundary class."""
+        rng, choices, (shape, pads) = self._rng, self._choices, geometry
+        dtype = self._dtype(observe, mode, edge)
+        observe = observe if observe != "gradient" or dtype in _DIFFERENTIABLE else "values"
+        value, roll = values.zero(dtype), rng.random()
+        if observe == "gradient":
+            roll = max(roll, 0.15)  # distinct data shows which reading the output took
+        content: values.Data = "ramp"
+        if roll < 0.15:
+            content = rng.choice(_shuffles(dtype))
+        elif roll < 0.27:
+            content = "negative"
+        if mode == "constant":
+            value = rng.choice(values.specials(dtype) if rng.random() < 0.4 else _fills(dtype))
+        choices.steering.tried[observe, mode, dtype, edge] += 1
+        return BLANK._but(
+            shape=shape, dtype=dtype, data=content, layout=choices.layout(len(shape)),
+            chain=(Pad(pads, mode, value),), observe=observe, spelling=choices.spelling(choices.respell),
+        )  # fmt: skip
+
+    def _dtype(self, observe: str, mode: str, edge: str) -> str:
+        choices, dtypes = self._choices, self._dtypes[mode]
+        if observe == "gradient":
+            dtypes = [dtype for dtype in dtypes if dtype in _DIFFERENTIABLE] or dtypes
+        usual = 0.3 if choices.fast else 0.5
+        if self._rng.random() < usual and dtypes[0] not in choices.steering.futile:
+            return dtypes[0]
+        first, second = choices.pick(dtypes), choices.pick(dtypes)
+        tried = choices.steering.tried
+        return (
+            first
+            if tried[observe, mode, first, edge] <= tried[observe, mode, second, edge]
+            else second
+        )
+
+    def fitted(self, geometry: Geometry, mode: str) -> Geometry:
+        shape, pads = geometry
+        low, high = self._contract.min_rank, self._contract.max_rank
+        batched = mode in self._contract.batched
+        if batched:
+            low, high = max(low, 2), min(high, 5)
+            if pads and len(shape) < 4 and pads[0] != (0, 0):
+                low = len(shape) + 1
+        if not low <= len(shape) <= high:
+            lead = tuple(self._rng.choice((1, 1, 2)) for _ in range(low - len(shape)))
+            shape, pads = (lead + shape)[-high:], (((0, 0),) * len(lead) + pads)[-high:]
+        if batched:
+            batch = max(1, len(shape) - 3)
+            pads = ((0, 0),) * batch + pads[batch:]
+        return shape, pads
+
+
+_DIFFERENTIABLE = ("float32", "float64")

@@ -1,0 +1,139 @@
+"""Cases near a given one. The search mutates its parents so, and triage maps a fault's region."""
+
+import random
+from collections.abc import Iterator
+
+from padfuzz.generate.chains import MOST_WORK, draw_chain, draw_shape
+from padfuzz.model import edit, format1, values
+from padfuzz.model.case import Case, work
+from padfuzz.model.ops.base import Form
+from padfuzz.model.support import outside
+from padfuzz_backends.contract import Contract
+
+_ROOM = 20_000  # cells
+
+
+def usable(case: Case, contract: Contract, near: Case) -> bool:
+    """Whether an edited case is sound, supported, and not much dearer than the one it came from."""
+    if case.flaw() or case.extent > max(_ROOM, 3 * near.extent):
+        return False
+    return (not case.computes or work(case) <= max(MOST_WORK, 3 * work(near))) and not outside(
+        case, contract
+    )
+
+
+def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
+    """The same geometry with one other choice, in groups: modes, dtypes, data and so on."""
+    spellings = {k: v for k, v in format1.spellings(contract).items() if k != "padding"}
+    fills = ((at, case.forms[at].dtype) for at in edit.fills(case))
+    return [
+        edit.other_choices(case),
+        (edit.with_dtype(case, dtype) for dtype in contract.dtypes),
+        (
+            edit.with_option(case, k, v)
+            for k, listed in spellings.items()
+            for v in (None, *listed[1:])
+        ),
+        (case._but(observe=observe) for observe in format1.supported(contract)[1]),
+        (case._but(layout=layout) for layout in contract.layouts),
+        (
+            edit.with_fill(case, at, fill)
+            for at, dtype in fills
+            for fill in (values.plain_fill(dtype), *values.specials(dtype))
+        ),
+        (case._but(data=data) for data in _data(case, contract)),
+    ]
+
+
+def _data(case: Case, contract: Contract) -> Iterator[values.Data]:
+    yield from values.NAMED_DATA[: 2 + bool(contract.ops)]
+    if not case.computes and not (isinstance(case.data, str) and edit.plain_fills(case)):
+        yield from ((value,) for value in values.specials(case.dtype))
+        yield values.specials(case.dtype)
+
+
+def steps(case: Case) -> Iterator[Case]:
+    """One number up or down by one, or one axis more or less."""
+    for number, now in edit.numbers(case).items():
+        yield from (edit.with_numbers(case, {number: now + step}) for step in (-1, 1))
+    rank = len(case.shape)
+    yield from (edit.without_axis(case, axis) for axis in range(rank))
+    yield from (edit.with_new_axis(case, axis, size) for axis in range(rank + 1) for size in (1, 2))
+
+
+def mutated(case: Case, rng: random.Random, stretch: bool = False) -> Case:
+    """Some numbers of one axis moved. With `stretch` it grows, and its long pads with it."""
+    numbers = edit.numbers(case)
+    if not numbers:
+        return edit.with_new_axis(case, 0, rng.randint(1, 3))
+    axis = edit.axis_of(case, rng.choice(list(numbers)))
+    own = {number: now for number, now in numbers.items() if edit.axis_of(case, number) == axis}
+    size = own.get((edit.SIZE, ("size", axis, None)), 0)
+    if stretch and size:
+        more = int(2 ** rng.uniform(0, 7))
+        level = (
+            n
+            for n, now in own.items()
+            if n[0] == edit.SIZE or (now >= size - 1 > 0 and rng.random() < 0.5)
+        )
+        return edit.with_numbers(case, {number: own[number] + more for number in level})
+    chance = min(1, 2 / len(own))
+    moved = {n: now + rng.choice((-1, 1)) for n, now in own.items() if rng.random() < chance}
+    return edit.with_numbers(case, moved)
+
+
+def wandered(case: Case, rng: random.Random) -> Case:
+    """A step of any length, for mapping a region."""
+    roll, numbers, rank = rng.random(), edit.numbers(case), len(case.shape)
+    if roll < 0.2 or not numbers:
+        return mutated(case, rng, stretch=roll < 0.05)
+    if roll < 0.6:
+        number = rng.choice(list(numbers))
+        now = numbers[number]
+        far = (rng.randint(0, 6), rng.randint(-3, 12), rng.randint(0, 40), 2 * now, now // 2, -now)
+        by = (
+            now + rng.choice((2, 3, 4, 8, 16)),
+            now + rng.randint(-4, 4),
+            rng.choice(list(numbers.values())),
+        )
+        return edit.with_numbers(case, {number: rng.choice((*far, *by))})
+    if roll < 0.7 and rank < 6:
+        grown = edit.with_new_axis(case, rng.randint(0, rank), rng.choice((0, 1, 1, 2, 2, 3, 3, 5)))
+        return mutated(grown, rng) if rng.random() < 0.5 else grown
+    if roll < 0.75:
+        return edit.without_axis(case, rng.randrange(rank)) if rank else case
+    if roll < 0.8:
+        return edit.with_axes(case, rng.sample(range(rank), rank))
+    return redrawn(case, rng)
+
+
+def redrawn(case: Case, rng: random.Random) -> Case:
+    """Another geometry altogether, with the same choices."""
+    if len(case.chain) == 1 and not case.computes:
+        rank = rng.choice((1, 1, 2, 2, 3, 3, 4, 4, 5))
+        blank = edit.with_axes(case, [None] * rank)
+        lead, low = rng.choice((0, 0, 1, 2)), rng.choice((0, 0, 0, -2))
+        drawn = {}
+        for number in edit.numbers(blank):
+            axis = rank + edit.axis_of(blank, number)
+            if number[0] == edit.SIZE:
+                wide = axis == rank - 1 and rng.random() < 0.3
+                drawn[number] = rng.randint(1, 40 if wide else 6) * (rng.random() > 0.03)
+            elif axis >= min(lead, rank - 1) and rng.random() < 0.65:
+                drawn[number] = rng.randint(low, rng.choice((2, 3, 8)))
+        return edit.with_numbers(blank, drawn)
+    x = Form(draw_shape(rng), case.dtype)
+    chain = draw_chain(rng, case.names, x)
+    if not chain:
+        return case
+    other = edit.with_chain(case, chain, x.shape)
+    for at, (old, form) in enumerate(zip(case.chain, other.forms)):
+        kept = [
+            name for name in (*old.choices, "value") if hasattr(old, name) and rng.random() < 0.7
+        ]
+        op = other.chain[at]
+        for name in kept:
+            op = op.choosing(form, name, getattr(old, name))
+        if not (changed := edit.with_op(other, at, op)).flaw():
+            other = changed
+    return other

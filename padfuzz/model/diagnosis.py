@@ -1,0 +1,171 @@
+"""Wrong ways to run a case. One that predicts what a backend does is a diagnosis."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from padfuzz.model import oracle, values
+from padfuzz.model.case import Case, flat_input
+from padfuzz.model.judge import Kind, Rules, Trial, compare, outputs
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.base import Class, Mistake, Op, Unpredictable
+from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.model.values import Array
+
+# The case that the backend ran in place of the one asked for, and the input that it read.
+Instead = tuple[Case, Array | None]
+
+
+class Fit(IntEnum):
+    NONE = 0
+    ALLOWS = 1  # the mistaken case has no binding result, so a refusal is no surprise
+    SHAPE = 2
+    EXACT = 3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    id: str  # files keep this, so the words may change
+    name: str
+    words: str  # completes "<backend> ..."
+    instead: Callable[[Case], Instead | None]
+
+    def fit(self, trial: Trial) -> Fit:
+        try:
+            return self._fit(trial)
+        except Unpredictable:
+            return Fit.ALLOWS if trial.outcome.ending in (Ending.OK, Ending.REFUSED) else Fit.NONE
+
+    def _fit(self, trial: Trial) -> Fit:
+        outcome = trial.outcome
+        if outcome.ending not in (Ending.OK, Ending.REFUSED) or not (
+            found := self.instead(trial.case)
+        ):
+            return Fit.NONE
+        case, cells = found
+        category = Class.INVALID if case.flaw() else case.category
+        if category is Class.INVALID or outcome.y is None:
+            moved = case.chain != trial.case.chain
+            return Fit.ALLOWS if moved and category is not Class.ORDINARY else Fit.NONE
+        if case.extent > 64 * trial.case.extent + 2**16:
+            return Fit.NONE
+        if trial.kind is Kind.WRONG_GRADIENT:
+            seconds = (list(outputs(case, r, trial.rules))[1:] for r in oracle.readings(case))
+            return (
+                Fit.EXACT if any(g.met_by(outcome.second) for s in seconds for g in s) else Fit.NONE
+            )
+        kind, _ = compare(case, replace(outcome, second=None), trial.rules, cells)
+        if kind is None:
+            # If only the indices are wrong, any mistake that changes nothing would fit.
+            spared = (
+                outcome.second
+                and not compare(trial.case, replace(outcome, second=None), trial.rules)[0]
+            )
+            return Fit.NONE if spared and trial.kind else Fit.EXACT
+        if kind not in (Kind.WRONG_VALUES, Kind.UNINITIALISED):
+            return Fit.NONE
+        if trial.kind is Kind.WRONG_SHAPE and not case.computes:
+            return Fit.SHAPE  # DirectML allocates by the swapped pads and fills by the right ones
+        # The mistake led the kernel into an open case, which it need not be ready for.
+        strayed = category is Class.OPEN and trial.case.category is Class.ORDINARY
+        return Fit.ALLOWS if strayed and case.mode == trial.case.mode else Fit.NONE
+
+    def shows(self, case: Case) -> bool:
+        """Whether this mistake would make a difference to the case."""
+        try:
+            found = self.instead(case)
+        except Unpredictable:
+            return True
+        if found is None or (found[0] == case and found[1] is None):
+            return False
+        other, cells = found
+        if (bool(other.flaw()) or other.category is Class.INVALID) != (
+            case.category is Class.INVALID
+        ):
+            return case.category is not Class.OPEN  # an open case may be refused
+        if case.category is Class.INVALID:
+            return False
+        if other.extent > 64 * case.extent + 2**16:
+            return True
+        reading = next(oracle.readings(other, cells))
+        y, *second = (
+            Tensor(e.cells.shape, str(e.cells.dtype), e.cells.tobytes())
+            for e in outputs(other, reading, Rules())
+        )
+        return (
+            compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), Rules())[0]
+            is not None
+        )
+
+
+def _rewriting(name: str, mistake: Mistake) -> Callable[[Case], Instead | None]:
+    """A backend makes its mistake on every operator of the name."""
+
+    def instead(case: Case) -> Instead | None:
+        chain: list[Op] = []
+        made = False
+        for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+            others = None
+            if op.name == name and not mistake.after:
+                others = mistake.instead(op, x)
+            elif (
+                op.name == name
+                and at
+                and chain[-1] is case.chain[at - 1]
+                and type(chain[-1]) is mistake.after
+            ):
+                others = mistake.instead(chain[-1], op, case.forms[at - 1])
+                chain = chain[:-1] if others else chain
+            chain += others or [op]
+            made |= bool(others)
+        return (case._but(chain=tuple(chain)), None) if made else None
+
+    return instead
+
+
+def _data_through(narrow: str, fill: bool) -> Callable[[Case], Instead | None]:
+    def instead(case: Case) -> Instead | None:
+        found = by_id(f"pad/fill-{narrow}").instead(case) if fill else (case, None)
+        return found and (found[0], values.through(flat_input(case), narrow))
+
+    return instead
+
+
+def _memory_order(case: Case) -> Instead | None:
+    if case.layout == "strided":
+        return case, np.repeat(flat_input(case), 2)[1 : math.prod(case.shape) + 1]
+    return None if case.layout == "contiguous" else (case, case.input().ravel("K"))
+
+
+_OF_CASE = (
+    *(
+        Diagnosis(f"{key}-{narrow}", "precision-lost", f"passes {what} through {narrow}", _data_through(narrow, fill))
+        for key, what, fill in (("data", "the data", False), ("values", "the data and the fill value", True))
+        for narrow in values.NARROWER
+    ),
+    Diagnosis("layout", "layout-ignored", "reads the input as if it were contiguous", _memory_order),
+)  # fmt: skip
+
+
+@functools.cache
+def candidates(names: tuple[str, ...]) -> tuple[Diagnosis, ...]:
+    """For a chain of these operators. Where several predict equally well, the first wins."""
+    own = (
+        Diagnosis(f"{name}/{m.id}", m.name, m.words, _rewriting(name, m))
+        for name in dict.fromkeys(names)
+        for m in OPS[name].mistakes
+    )
+    return (*own, *_OF_CASE)
+
+
+@functools.cache
+def every() -> dict[str, Diagnosis]:
+    return {diagnosis.id: diagnosis for diagnosis in candidates(tuple(OPS))}
+
+
+def by_id(name: str) -> Diagnosis:
+    return every()[name]

@@ -1,0 +1,197 @@
+"""The one vocabulary for coverage, contracts, triggers and ids.
+
+A key is a feature's id after its operator's name, as in "max-pool.dilated". A second operator
+of one name is "pad2". What belongs to the whole case has no prefix.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model import oracle, values
+from padfuzz.model.case import Case
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.base import TENSOR_FEATURES, Class, Feature, Form, Pads
+from padfuzz.model.ops.sides import classify
+from padfuzz_backends.contract import OPTIONS
+
+
+def _data(case: Case) -> tuple[values.Scalar, ...]:
+    """Enough of the input's values to tell what sorts it has."""
+    data, size = values.listed(case.data, case.dtype), math.prod(case.shape)
+    if isinstance(data, str):
+        return tuple(values.cells(min(size, 1), case.dtype, data).tolist())
+    return data[:size]
+
+
+@functools.lru_cache(maxsize=4096)
+def _sorts(shown: str, held: tuple[values.Scalar, ...], dtype: str) -> frozenset[str]:
+    """`shown` keeps -0.0 apart from 0.0."""
+    return frozenset(
+        k for k, (_, test) in values.SORTS.items() if any(test(v, dtype) for v in held)
+    )
+
+
+def _copied(case: Case) -> tuple[values.Scalar, ...]:
+    """Likewise of the result's values."""
+    data, plain = values.listed(case.data, case.dtype), not case.computes and len(case.chain) == 1
+    if not plain or case.category is Class.INVALID or 0 in case.forms[-1].shape:
+        return (*_data(case), case.value)
+    if isinstance(data, str) and not _sorts(repr(case.value), (case.value,), case.dtype):
+        return _data(case)
+    origin = next(oracle.readings(case)).origin
+    if origin is None:
+        return _data(case)
+    held = _data(case)
+    kept = np.unique(origin[origin >= 0] % len(held)).tolist() if held else []
+    return (*(held[at] for at in kept), *[case.value] * bool((origin < 0).any()))
+
+
+def _holds(sort: str, where: Callable[[Case], tuple[values.Scalar, ...]]) -> Callable[[Case], bool]:
+    def measure(case: Case) -> bool:
+        state = vars(case)  # kept, since each sort is asked for in turn
+        if where.__name__ not in state:
+            held = where(case)
+            state[where.__name__] = _sorts(repr(held), held, case.dtype)
+        return sort in state[where.__name__]
+
+    return measure
+
+
+def _option(name: str) -> Callable[[Case], str]:
+    return lambda case: dict(case.spelling).get(name, "")
+
+
+_OF_CASE = {
+    feature.id: feature
+    for feature in (
+        Feature("observe", "observing {}", lambda case: case.observe),
+        Feature("layout", "{} input", lambda case: case.layout),
+        *(Feature(f"option_{name}", f"{name} {{}}", _option(name)) for name in OPTIONS),
+        *(
+            Feature(f"{where}_{sort}", f"{noun} that is {words}", _holds(sort, found))
+            for where, noun, found in (
+                ("data", "an input cell", _data),
+                ("value", "a cell of the result", _copied),
+            )
+            for sort, (words, _) in values.SORTS.items()
+        ),
+    )
+}
+
+
+@functools.cache
+def of_operator(name: str) -> dict[str, Feature]:
+    """In the order in which a trigger prefers them."""
+    own = OPS[name].features
+    return {f.id: f for f in (*own[:1], *TENSOR_FEATURES[:1], *own[1:], *TENSOR_FEATURES[1:])}
+
+
+@functools.cache
+def prefixes(names: tuple[str, ...]) -> tuple[str, ...]:
+    counts = [names[: at + 1].count(name) for at, name in enumerate(names)]
+    return tuple(name + (str(count) if count > 1 else "") for name, count in zip(names, counts))
+
+
+def lookup(names: tuple[str, ...], key: str) -> tuple[int | None, Feature] | None:
+    """The position of a key's operator in a chain of these names, and its feature."""
+    prefix, _, name = key.rpartition(".")
+    if not prefix:
+        return (None, _OF_CASE[key]) if key in _OF_CASE else None
+    if prefix not in prefixes(names):
+        return None
+    at = prefixes(names).index(prefix)
+    feature = of_operator(names[at]).get(name)
+    return (at, feature) if feature else None
+
+
+def measure(case: Case, at: int | None, feature: Feature) -> Any:
+    return feature.measure(case) if at is None else feature.measure(case.chain[at], case.forms[at])
+
+
+def every(names: tuple[str, ...]) -> Iterator[tuple[str, int | None, Feature]]:
+    """Each key of a chain, with its operator's position and its feature."""
+    for at, prefix in enumerate(prefixes(names)):
+        for feature in of_operator(names[at]).values():
+            yield f"{prefix}.{feature.id}", at, feature
+    yield from ((key, None, feature) for key, feature in _OF_CASE.items())
+
+
+def value(case: Case, at: int, name: str) -> Any:
+    """One feature of the operator at a position, or of the case, or an option by its bare name."""
+    if feature := of_operator(case.names[at]).get(name):
+        return feature.measure(case.chain[at], case.forms[at])
+    return (_OF_CASE.get(name) or _OF_CASE[f"option_{name}"]).measure(case)
+
+
+@functools.cache
+def _marked(name: str, mark: str) -> list[Feature]:
+    return [feature for feature in of_operator(name).values() if getattr(feature, mark)]
+
+
+def marked(case: Case, mark: str) -> list[Feature]:
+    """The "notable" features that a case has, or those that it has and that say "opens"."""
+    chain = zip(case.chain, case.forms)
+    return [f for op, x in chain for f in _marked(op.name, mark) if f.measure(op, x)]
+
+
+def openings(case: Case) -> frozenset[str]:
+    """The reasons why a case is not ordinary."""
+    if case.category is Class.ORDINARY:
+        return frozenset()
+    invalid = ["invalid"] * (case.category is Class.INVALID)
+    return frozenset([*invalid, *(feature.id for feature in marked(case, "opens"))])
+
+
+# The columns of the coverage table, with the class of the judging rules that each lies in.
+BOUNDARIES = {
+    "ordinary": Class.ORDINARY,
+    "empty": Class.ORDINARY,
+    "large": Class.ORDINARY,
+    "oversize": Class.OPEN,
+    "crop": Class.OPEN,
+    "mixed signs": Class.OPEN,
+    "crop past the axis": Class.OPEN,
+    "empty growth": Class.OPEN,
+    "open window": Class.OPEN,
+    "invalid": Class.INVALID,
+}
+Cell = tuple[str, str, str, str]  # subject, mode, dtype, boundary
+
+
+def cell(case: Case) -> Cell:
+    """Where a case is counted. Its subject is its operators, and what is observed of them."""
+    pads, mode, _ = case.padding
+    subject = (
+        "+".join(case.names)
+        if case.observe == "values"
+        else f"{'+'.join(case.names)} {case.observe}"
+    )
+    edge = boundary(case.shape, pads, mode) if len(pads) == len(case.shape) else "ordinary"
+    if case.names != ("pad",) and BOUNDARIES[edge] is not case.category:
+        edge = {Class.OPEN: "open window"}.get(case.category, str(case.category))
+    return subject, mode, case.dtype, edge
+
+
+@functools.lru_cache(maxsize=8192)
+def boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
+    pad, x, known = OPS["pad"](pads, mode), Form(shape, ""), of_operator("pad")  # type: ignore[call-arg]
+    category = classify(shape, pads, mode)
+    if category is Class.ORDINARY:
+        return (
+            "empty"
+            if 0 in shape
+            else "large"
+            if math.prod(pad.output(x).shape) > 2**15
+            else "ordinary"
+        )
+    if category is Class.INVALID:
+        return "invalid"
+    if known["mixed_signs"].measure(pad, x):
+        return "crop past the axis" if known["crop_whole"].measure(pad, x) else "mixed signs"
+    return next(
+        (name for name in ("oversize", "crop") if known[name].measure(pad, x)), "empty growth"
+    )

@@ -1,0 +1,87 @@
+"""Average-pool, whose divisor counts the padding only if it is told to."""
+
+import functools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import StrictBool
+
+from padfuzz.model.ops import pool, window
+from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Mistake, Range, Reading, summed
+from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.pool import Pool
+from padfuzz.model.ops.sides import FILL
+from padfuzz.model.ops.window import OVERHANG
+from padfuzz.model.values import Array
+
+_ULPS = 8  # of the largest input; libraries sum in their own order, or multiply by a reciprocal
+
+
+@dataclass(frozen=True)
+class AveragePool(Pool):
+    count_include_pad: StrictBool = False
+
+    name, title = "average-pool", "an average-pool"
+    choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
+    patterns: ClassVar = {"average-pool": 12, "pad average-pool": 8}
+
+    def unanswered(self, x: Form) -> bool:
+        if not self.count_include_pad:
+            return self.empty_window(x)
+        axes = zip(self.axes(x), self.spans(x), self.strides, self.reach)
+        return any((span.size - 1) * s + r > n + b + a for (n, b, a), span, s, r in axes)
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        summed(x, held._replace(slack=0) if held.step else held, held.largest * self.taps, "kernel")
+        slack = _ULPS * float(np.spacing(np.dtype(x.dtype).type(held.largest)))
+        # One wrong cell moves an average by a step over the taps, which the slack must not hide.
+        if 2 * slack * self.taps > held.step:
+            raise Inexact(f"kernel: one wrong cell of {self.taps} would not show in {x.dtype}")
+        return Range(held.largest, 0, slack + held.slack / self.taps)
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        sizes = x.shape[2:]
+
+        def back(origin: Array, divisor: Array, upstream: Array) -> Array | None:
+            shares = upstream.reshape(*x.shape[:2], 1, len(divisor)) / np.maximum(divisor, 1)
+            return window.scatter(shares.repeat(self.taps, axis=2), origin, sizes)
+
+        for spans, placed, until in self.placements(sizes):
+            _, origin = next(self.origins(sizes, spans))
+            shape = (*x.shape[:2], *(span.size for span in spans))
+            sums = window.gather(x, origin).sum(axis=2)
+            counted = {"": origin >= (FILL if self.count_include_pad else 0)}
+            if self.count_include_pad and (origin == OVERHANG).any():
+                counted["counts the overhang"] = origin >= OVERHANG
+            for name, taps in counted.items():
+                divisor = taps.sum(axis=0)
+                y = (sums / np.maximum(divisor, 1)).reshape(shape).astype(x.dtype)
+                free = (
+                    None
+                    if divisor.all()
+                    else np.broadcast_to(divisor.reshape(shape[2:]) == 0, shape)
+                )
+                backward = functools.partial(back, origin, divisor)
+                yield Reading(y, backward, window.named(placed, name), free, until=until)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        return super().draw(rng, x).but(count_include_pad=rng.random() < 0.45)
+
+
+AveragePool.features = (
+    Feature("count_include_pad", "count_include_pad", lambda op, x: op.count_include_pad, notable=True),
+    *pool.FEATURES,
+)  # fmt: skip
+AveragePool.mistakes = (
+    Mistake("counts-pad", "wrong-divisor", "counts the padding in the divisor", lambda op, x: [op.but(count_include_pad=True)]),
+    window.ignoring("count_include_pad", "wrong-divisor", "leaves the padding out of the divisor"),
+    *pool.MISTAKES,
+    Mistake(
+        "folded-counted", "pad-folded", "folds the Pad into the pool, and then counts all padding",
+        window.folding(True, count_include_pad=True), Pad,
+    ),
+)  # fmt: skip

@@ -1,0 +1,303 @@
+"""What every operator tells the rest of padfuzz."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pydantic
+
+from padfuzz.model.values import Array, Scalar, exact_up_to, zero
+from padfuzz_backends.contract import DTYPES
+
+
+def _not_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number, not true or false")
+    return value
+
+
+Whole = Annotated[int, pydantic.BeforeValidator(_not_bool), pydantic.Field(gt=-(2**62), lt=2**62)]
+Shape = tuple[int, ...]
+Sizes = tuple[Whole, ...]
+Pads = tuple[tuple[Whole, Whole], ...]
+Chain = tuple["Op", ...]
+# One number of an operator: its field, its axis counted from the end, and its side if it has two.
+Place = tuple[str, int, int | None]
+Choices = Mapping[str, Sequence[Any]]
+FLOATS = ("float32", "float64", "float16")
+BYTES = ("uint8", "int8")
+
+
+class Class(StrEnum):
+    ORDINARY = "ordinary"  # has one right answer
+    OPEN = "open"  # may be refused, or given any sound reading
+    INVALID = "invalid"  # must be refused
+
+
+class Form(NamedTuple):
+    shape: Shape
+    dtype: str
+
+
+class Range(NamedTuple):
+    """What a tensor's values can be, which decides whether arithmetic on them is exact."""
+
+    largest: float
+    step: float = 1  # they are multiples of this; 0 if of nothing
+    slack: float = 0  # how far a sound result may be off
+
+
+class Inexact(Exception):
+    """An operator's result could not be compared exactly. The message names the field."""
+
+
+class Unpredictable(Exception):
+    """A mistake would lead to a result that libraries differ on."""
+
+
+@dataclass(slots=True)
+class Reading:
+    """One sound result."""
+
+    y: Array
+    back: Callable[[Array], Array | None]  # the input's gradient from y's; None if it is open
+    name: str = ""
+    free: Array | None = None  # the cells that may hold anything
+    origin: Array | None = None  # the flat input index that each cell copies, if it does
+    indices: Array | None = None  # a second output; -1 where it is open
+    until: int = 0  # the first opset that rules this reading out; 0 if none does
+
+
+class Picture(NamedTuple):
+    """One channel of an operator's input with its padding."""
+
+    cells: Array
+    blank: Array  # the cells that are the operator's own padding, and hold no input
+    read: Array  # those under one window
+
+
+class Feature(NamedTuple):
+    """Something that can be said of a call. Files keep the id, so the words may change.
+
+    `words` is a phrase for a truth value, a noun for a number, and a template for a name.
+    """
+
+    id: str
+    words: str
+    measure: Callable[..., Any]
+    notable: bool = False  # it tells causes apart, so headlines and ids mention it
+    opens: bool = False  # it makes a case open, so shrinking never adds it
+    periodic: bool = False  # a number whose remainders may matter
+
+
+class Mistake(NamedTuple):
+    """A wrong way to run an operator. One that predicts a backend's outputs is a diagnosis."""
+
+    id: str
+    name: str  # the diagnosis; several mistakes may share one
+    words: str  # completes "<backend> ..."
+    instead: Callable[..., Sequence["Op"] | None]  # of (op, x): what is run in its place
+    after: type["Op"] | None = None  # then it takes (that op, op, x), and replaces both
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operator with its attributes. Methods take `x`, the form of its input."""
+
+    __pydantic_config__ = pydantic.ConfigDict(extra="forbid")
+
+    name: ClassVar[str]
+    title: ClassVar[str]  # as in "In a convolution, ..."
+    dtypes: ClassVar[Sequence[str]] = DTYPES  # of its input
+    computes: ClassVar[bool] = False  # it does arithmetic, and does not just move bits
+    converts: ClassVar[bool] = False  # its output has another dtype
+    lead: ClassVar[int] = 0  # leading axes for which the `per_axis` fields have no entry
+    per_axis: ClassVar[Mapping[str, Any]] = {}  # fields, each with its entry for a plain axis
+    counts: ClassVar[Mapping[str, int]] = {}  # fields that go with the channels, likewise
+    choices: ClassVar[Choices] = {}  # other fields' values, simplest first
+    patterns: ClassVar[Mapping[str, int]] = {}  # chains worth drawing, with their shares
+    features: ClassVar[Sequence[Feature]] = ()
+    mistakes: ClassVar[Sequence[Mistake]] = ()
+
+    # Validity and shape.
+
+    def settled(self, x: Form) -> Self:
+        """With the fields that were left out filled in. May raise BadInput."""
+        return self
+
+    def flaw(self, x: Form) -> str:
+        """ "field: why" if it cannot take `x`. This must be quick however large the numbers."""
+        return ""
+
+    def output(self, x: Form) -> Form:
+        return x
+
+    def category(self, x: Form) -> Class:
+        return Class.ORDINARY
+
+    def range(self, x: Form, values: Range, winograd: bool) -> Range:
+        """Of its output. Raises Inexact."""
+        return values
+
+    def extent(self, x: Form) -> int:
+        """A bound on the cells of its input, its output and anything in between."""
+        return max(math.prod(n or 1 for n in form.shape) for form in (x, self.output(x)))
+
+    def work(self, x: Form) -> int:
+        return self.extent(x)
+
+    def padding(self, x: Form) -> tuple[Pads, str, Scalar] | None:
+        """Its pads for every axis, its mode and its fill, if it pads."""
+        return None
+
+    # The oracle.
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        raise NotImplementedError
+
+    # Drawing and shrinking.
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        """It need not be valid."""
+        return cls()
+
+    def input_for(self, shape: Shape) -> Shape:
+        """The nearest shape that it can take, where its attributes dictate one."""
+        return shape
+
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        """Neighbours, each with its input's shape, that lowering one number would not reach."""
+        return iter(())
+
+    def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        """Many small neighbours, for when runs are cheap."""
+        return iter(())
+
+    def but(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))
+        object.__setattr__(other, "__dict__", {**self.__dict__, **changes})
+        return other
+
+    def choosing(self, x: Form, field: str, value: Any) -> Self:
+        return self.but(**{field: value})
+
+    def retyped(self, old: str, new: str) -> Self:
+        """For an input of another dtype."""
+        return self
+
+    def numbers(self) -> dict[Place, int]:
+        found: dict[Place, int] = {(field, 0, None): getattr(self, field) for field in self.counts}
+        for field in self.per_axis:
+            entries = getattr(self, field)
+            for axis, entry in enumerate(entries, -len(entries)):
+                if isinstance(entry, tuple):
+                    found[field, axis, 0], found[field, axis, 1] = entry
+                else:
+                    found[field, axis, None] = entry
+        return found
+
+    def with_number(self, place: Place, number: int) -> Self:
+        field, axis, side = place
+        if field in self.counts:
+            return self.but(**{field: number})
+        entries = list(getattr(self, field))
+        pair = entries[axis]
+        entries[axis] = number if side is None else (pair[0], number) if side else (number, pair[1])
+        return self.but(**{field: tuple(entries)})
+
+    def with_axes(self, sources: Sequence[int | None]) -> Self:
+        """For an input whose axes are those of the old one at `sources`; None is a new axis."""
+        changes = {}
+        for field, plain in self.per_axis.items():
+            if entries := getattr(self, field):
+                old = dict(enumerate(entries, self.lead))
+                changes[field] = tuple([old.get(-1 if at is None else at, plain) for at in sources])
+                changes[field] = changes[field][self.lead :]
+        return self.but(**changes)
+
+    # For adapters, files and people.
+
+    def words(self) -> str:
+        return self.title
+
+    def picture(self, x: Array, cell: Shape) -> "Picture | None":
+        """Where one cell of its output comes from."""
+        return None
+
+    def step(self, x: Form, out: Form) -> dict[str, Any]:
+        step = {"op": self.name, "shape": x.shape, "dtype": x.dtype, "out": out.shape, **vars(self)}
+        return {**step, "out_dtype": out.dtype} if self.converts else step
+
+    def given(self, x: Form) -> dict[str, Any]:
+        """The fields that are not at their defaults."""
+        given = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            plain = [field.default, zero(x.dtype)]
+            if field.name in self.per_axis and field.default == ():
+                plain = [(self.per_axis[field.name],) * len(value)]
+            if repr(value) not in map(repr, plain[: 1 + (field.name == "value")]):
+                given[field.name] = value
+        return given
+
+
+def summed(x: Form, values: Range, largest: float, field: str) -> Range:
+    """The range of a sum that reaches `largest`, if that is exact in any order."""
+    if values.slack or not values.step or not math.isfinite(values.largest):
+        raise Inexact("data: its input must hold whole numbers, and no averages")
+    if largest / values.step > exact_up_to(x.dtype):
+        raise Inexact(
+            f'{field}: sums of up to {largest:,.0f} are not exact in {x.dtype}; try "data": "mixed"'
+        )
+    return Range(largest, values.step)
+
+
+def adjoint(origin: Array, upstream: Array, shape: Shape) -> Array:
+    """Each input cell collects the upstream gradient of all its copies."""
+    origin = origin.ravel()
+    copied = origin >= 0
+    return np.bincount(origin[copied], upstream.ravel()[copied], math.prod(shape)).reshape(shape)
+
+
+def _size(axis: int) -> Callable[[Op, Form], int]:
+    return lambda op, x: x.shape[axis] if -len(x.shape) <= axis < len(x.shape) else 0
+
+
+# What can be said of any operator's input and output.
+TENSOR_FEATURES = (
+    Feature("dtype", "{} only", lambda op, x: x.dtype),
+    Feature("class", "an {} call", lambda op, x: str(op.category(x))),
+    Feature("empty", "an empty axis", lambda op, x: 0 in x.shape, notable=True),
+    Feature("empty_first", "an empty first axis", lambda op, x: x.shape[:1] == (0,)),
+    Feature("empty_later", "an empty axis other than the first", lambda op, x: 0 in x.shape[1:]),
+    Feature("empty_output", "an empty output", lambda op, x: 0 in op.output(x).shape),
+    Feature("rank", "the rank", lambda op, x: len(x.shape)),
+    Feature("width", "the last axis", _size(-1), periodic=True),
+    Feature("channels", "the second axis (channels)", _size(1), periodic=True),
+    Feature("batch", "the first axis", _size(0), periodic=True),
+    Feature("height", "the last axis but one", _size(-2), periodic=True),
+    Feature("longest", "the longest axis", lambda op, x: max(x.shape, default=0)),
+    Feature("cells", "the number of input cells", lambda op, x: math.prod(x.shape), periodic=True),
+    Feature(
+        "out_width", "the output's last axis",
+        lambda op, x: sum(op.output(x).shape[-1:]), periodic=True,
+    ),
+    Feature(
+        "out_cells", "the number of output cells",
+        lambda op, x: abs(math.prod(op.output(x).shape)), periodic=True,
+    ),
+    Feature(
+        "out_longest", "the output's longest axis",
+        lambda op, x: max(op.output(x).shape, default=0),
+    ),
+    Feature("unit_output", "an output axis of length 1", lambda op, x: 1 in op.output(x).shape),
+    Feature(
+        "oblong", "the last two axes of unequal length",
+        lambda op, x: len(x.shape) > 1 and x.shape[-1] != x.shape[-2],
+    ),
+)  # fmt: skip

@@ -1,0 +1,220 @@
+"""Convolution, and what its relatives share: groups, weights and bias."""
+
+import functools
+import math
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import StrictBool, StrictStr
+
+from padfuzz.model import spelling, values
+from padfuzz.model.ops import sides, window
+from padfuzz.model.ops.base import (
+    Choices,
+    Class,
+    Feature,
+    Form,
+    Mistake,
+    Pads,
+    Range,
+    Reading,
+    Shape,
+    Whole,
+    summed,
+)
+from padfuzz.model.ops.window import Window, gather, named, scatter
+from padfuzz.model.values import Array, Scalar
+
+# They repeat in row-major order. The length is a prime, so that no two taps or channels keep step.
+DENSE = (
+    1, 2, 3, 4, -1, -3, 2, -4, 3, -2, 1, 4, -3, 3, -1, 2, 4, -2, -4,
+    1, 3, -3, 2, -1, 4, 1, -2, 3, 2, -4, -1, 4, -3, 1, -2, 2, -4,
+)  # fmt: skip
+_MODES = ("constant", "edge", "wrap", "reflect")
+
+
+@dataclass(frozen=True)
+class Weighted(Window):
+    groups: Whole = 1
+    filters: Whole = 0  # output channels; 0 for as many as the input has
+    bias: StrictBool = False
+    # "dense", whole numbers that repeat, or "diagonal": 1, 2, 3, ... within each channel.
+    weights: StrictStr | tuple[Whole, ...] = "dense"
+
+    counts: ClassVar = {"groups": 1, "filters": 0}
+    choices: ClassVar[Choices] = {**Window.choices, "bias": (False, True)}
+
+    def flaw(self, x: Form) -> str:
+        if flaw := super().flaw(x):
+            return flaw
+        channels = x.shape[1]
+        if self.filters < 0:
+            return "filters: must not be negative"
+        if self.groups < 1 or channels % self.groups or self.filters % self.groups:
+            filters = self.filters or channels
+            return (
+                f"groups: {self.groups} must divide the {channels} channels and {filters} filters"
+            )
+        if self.weights == "diagonal" and (self.groups > 1 or self.filters):
+            return "weights: diagonal ones take no groups or filters"
+        if self.weights not in ("dense", "diagonal") and not (
+            isinstance(self.weights, tuple) and self.weights
+        ):
+            return 'weights: expected "dense", "diagonal" or a list of whole numbers'
+        return ""
+
+    def output(self, x: Form) -> Form:
+        batch, channels, *sizes = super().output(x).shape
+        return Form((batch, self.filters or channels, *sizes), x.dtype)
+
+    def weight_shape(self, x: Form) -> Shape:
+        return (self.filters or x.shape[1], x.shape[1] // self.groups, *self.kernel)
+
+    def weight_cycle(self, dtype: str) -> tuple[int, ...]:
+        return DENSE if isinstance(self.weights, str) else self.weights
+
+    def sources(self, x: Form) -> dict[str, str]:
+        """Source for the weights and the bias, which the oracle and the adapters both evaluate."""
+        shape, filters = self.weight_shape(x), self.filters or x.shape[1]
+        w = f"np.resize(np.{x.dtype}({list(self.weight_cycle(x.dtype)[: math.prod(shape)])}), {shape})"
+        if self.weights == "diagonal":
+            taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
+            w = f"np.multiply.outer(np.eye({filters}), {taps}).astype(np.{x.dtype})"
+        dtype = x.dtype if "float" in x.dtype else "int32"
+        return {"w": w, "b": f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"}
+
+    def arrays(self, x: Array) -> tuple[Array, Array]:
+        sources = self.sources(Form(x.shape, str(x.dtype)))
+        w, b = (eval(sources[name], {"np": np}).astype(float) for name in "wb")
+        return w, b.reshape(-1, *[1] * len(self.kernel)) * self.bias
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        if self.weights == "diagonal":
+            gain = self.taps * (self.taps + 1) // 2
+        else:
+            largest = max(map(abs, self.weight_cycle(x.dtype)))
+            gain = self.taps * x.shape[1] // self.groups * largest
+        total = summed(x, held, gain * held.largest + 7 * self.bias, "kernel")
+        # Under half a step, this is the same as rounding, and one wrong cell still shows.
+        return total._replace(slack=total.step / 4 * winograd)
+
+    def extent(self, x: Form) -> int:
+        return max(super().extent(x), math.prod(self.weight_shape(x)))
+
+    def work(self, x: Form) -> int:
+        return super().work(x) * x.shape[1] // self.groups
+
+    def mix(self, w: Array, patches: Array) -> Array:
+        """(N, filters, windows): each filter weighs the taps of its group's channels."""
+        batch, channels, taps, windows = patches.shape
+        inputs = channels // self.groups * taps
+        mixed = w.reshape(self.groups, -1, inputs) @ patches.reshape(
+            batch, self.groups, inputs, windows
+        )
+        return np.asarray(mixed.reshape(batch, len(w), windows))
+
+    def unmix(self, w: Array, y: Array) -> Array:
+        """The adjoint of `mix`."""
+        batch, windows, filters = len(y), math.prod(y.shape[2:]), len(w) // self.groups
+        by_group = w.reshape(self.groups, filters, -1).transpose(0, 2, 1)
+        patches = by_group @ y.reshape(batch, self.groups, filters, windows).astype(float)
+        return np.asarray(patches.reshape(batch, w.shape[1] * self.groups, self.taps, windows))
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        channels = x.shape[1]
+        divisors = [count for count in (2, 3, 4, channels, channels) if channels % count == 0]
+        groups = rng.choice(divisors) if rng.random() < 0.35 else 1
+        each = rng.choice((1, 1, 2) if groups > 4 else (1, 1, 1, 2, 2, 3, 4, 7, 8, 9, 16, 17, 32))
+        filters = groups * each if rng.random() < 0.7 and groups * each != channels else 0
+        fields = cls.draw_window(rng, x.shape[2:])
+        return cls(**fields, groups=groups, filters=filters, bias=rng.random() < 0.3)
+
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        for count in (1, 2):
+            yield (
+                (x.shape[0], count, *x.shape[2:]),
+                self.but(groups=min(count, self.groups), filters=0),
+            )
+        yield x.shape, self.but(groups=1, filters=1)
+        yield x.shape, self.but(filters=self.groups)
+        yield x.shape, self.but(groups=x.shape[1], filters=0)
+        yield from super().simpler(x)
+
+    def step(self, x: Form, out: Form) -> dict[str, Any]:
+        return {**super().step(x, out), **self.sources(x)}
+
+
+WEIGHTED_FEATURES = (
+    *window.FEATURES,
+    Feature("grouped", "groups", lambda op, x: op.groups > 1, notable=True),
+    Feature("depthwise", "one channel to a group", lambda op, x: op.groups == x.shape[1]),
+    Feature("bias", "a bias", lambda op, x: op.bias, notable=True),
+    Feature("filters", "the number of filters", lambda op, x: op.filters or x.shape[1], periodic=True),
+    Feature("group_channels", "the number of channels in a group", lambda op, x: x.shape[1] // op.groups),
+    Feature("group_filters", "the number of filters in a group", lambda op, x: (op.filters or x.shape[1]) // op.groups),
+)  # fmt: skip
+WEIGHTED_MISTAKES = (*window.MISTAKES, window.ignoring("bias", "bias-ignored", "ignores the bias"))
+
+
+@dataclass(frozen=True)
+class Conv(Weighted):
+    mode: StrictStr = "constant"  # torch's padding_mode
+
+    name, title = "conv", "a convolution"
+    crops = True
+    choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
+    patterns: ClassVar = {"conv": 16, "pad conv": 10, "pad pad conv": 1, "conv pad": 1}
+
+    def settled(self, x: Form) -> Self:
+        return super().settled(x).but(mode=spelling.mode(self.mode))
+
+    def flaw(self, x: Form) -> str:
+        if self.mode not in (*_MODES, "symmetric"):
+            return f"mode: {self.mode!r:.40} is not one of {', '.join(_MODES)}"
+        return super().flaw(x)
+
+    def words(self) -> str:
+        return super().words() + f" in {self.mode} mode" * (self.mode != "constant")
+
+    def category(self, x: Form) -> Class:
+        own = sides.classify(x.shape[2:], self.sides(x), self.mode)
+        return own if own is not Class.ORDINARY else super().category(x)
+
+    def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
+        return super().padding(x)[0], self.mode, values.zero(x.dtype)
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        (w, b), sizes = self.arrays(x), x.shape[2:]
+
+        def back(origin: Array, upstream: Array) -> Array:
+            return scatter(self.unmix(w, upstream), origin, sizes)
+
+        for spans, placed, _ in self.placements(sizes):
+            shape = (len(x), len(w), *(span.size for span in spans))
+            for name, origin in self.origins(sizes, spans, self.mode):
+                y = self.mix(w, gather(x, origin)).reshape(shape) + b
+                yield Reading(
+                    y.astype(x.dtype), functools.partial(back, origin), named(placed, name)
+                )
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        conv, roll = super().draw(rng, x), rng.random()
+        if roll < 0.12 and conv.auto_pad == "NOTSET":
+            return conv.but(pads=tuple((rng.randint(-3, 2), rng.randint(-2, 3)) for _ in conv.pads))
+        return conv.but(mode=rng.choice(_MODES[1:])) if roll > 0.75 else conv
+
+
+def _in_mode(mode: str) -> Callable[[Conv, Form], list[Conv]]:
+    return lambda conv, x: [conv.but(mode=mode)]
+
+
+Conv.features = (Feature("mode", "{} only", lambda op, x: op.mode), *WEIGHTED_FEATURES)
+Conv.mistakes = (
+    *WEIGHTED_MISTAKES,
+    *(Mistake(f"as-{m}", "wrong-mode", f"runs {m} mode instead", _in_mode(m)) for m in _MODES),
+)

@@ -1,0 +1,170 @@
+"""Transposed convolution: the adjoint of a convolution over its output."""
+
+import functools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from padfuzz.model.ops import window
+from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
+from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
+from padfuzz.model.ops.window import Placement, Span, gather, scatter
+from padfuzz.model.values import Array
+
+
+@dataclass(frozen=True)
+class ConvTranspose(Weighted):
+    output_padding: Sizes = ()
+    output_shape: Sizes = ()  # of the spatial axes; it decides the pads
+
+    name, title = "conv-transpose", "a transposed convolution"
+    per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
+    patterns: ClassVar = {"conv-transpose": 12, "pad conv-transpose": 1, "conv-transpose pad": 1}
+
+    def settled(self, x: Form) -> Self:
+        return super().settled(x).but(output_padding=self.output_padding or (0,) * len(self.kernel))
+
+    def size_flaw(self, x: Form) -> str:
+        if any(
+            p >= max(s, d) for p, s, d in zip(self.output_padding, self.strides, self.dilations)
+        ):
+            return "output_padding: each must be below its stride or its dilation"
+        if self.output_shape and (any(map(any, self.pads)) or self.auto_pad == "VALID"):
+            return "output_shape: it decides the pads, so give neither pads nor VALID"
+        return "pads: they leave nothing of an axis" if min(self.output(x).shape[2:]) < 1 else ""
+
+    def full(self, sizes: Shape) -> list[int]:
+        """The output's sizes before the pads are taken off."""
+        axes = zip(sizes, self.strides, self.reach, self.output_padding)
+        return [(n - 1) * stride + reach + extra for n, stride, reach, extra in axes]
+
+    def lay(self, sizes: Shape) -> Iterator[Placement]:
+        full = self.full(sizes)
+        if not (self.same or self.output_shape):
+            yield Placement(tuple(Span(b, a, n - b - a) for n, (b, a) in zip(full, self.pads)))
+            return
+        wanted = list(self.output_shape or (n * s for n, s in zip(sizes, self.strides)))
+        goals = {"": wanted}
+        if not self.output_shape:
+            goals["adds output_padding"] = [n + p for n, p in zip(wanted, self.output_padding)]
+            for name, goal in list(goals.items()):
+                goals[window.named(name, "does not grow")] = list(map(min, goal, full))
+        for name, goal in goals.items():
+            for how, split in self.splits():
+                spans = tuple(Span(*split(n - size), size) for n, size in zip(full, goal))
+                yield Placement(spans, window.named(name, how))
+
+    def sides(self, x: Form) -> Pads:
+        return tuple([(max(span.before, 0), max(span.after, 0)) for span in self.spans(x)])
+
+    def explicit(self, x: Form, pads: Pads | None = None) -> Self:
+        return super().explicit(x, pads).but(output_shape=())
+
+    def undecided(self, x: Form) -> bool:
+        negative = any(span.before + span.after < 0 for span in self.spans(x))
+        return negative or (self.same and any(self.output_padding))
+
+    def weight_shape(self, x: Form) -> Shape:
+        return (x.shape[1], (self.filters or x.shape[1]) // self.groups, *self.kernel)
+
+    def extent(self, x: Form) -> int:
+        whole = (x.shape[0] or 1) * (self.filters or x.shape[1]) * math.prod(self.full(x.shape[2:]))
+        return max(super().extent(x), whole)
+
+    def work(self, x: Form) -> int:
+        return math.prod([n or 1 for n in x.shape]) * math.prod(self.weight_shape(x)[1:])
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        (w, b), sizes = self.arrays(x), x.shape[2:]
+
+        def back(origin: Array, upstream: Array) -> Array:
+            return self.mix(w, gather(upstream, origin)).reshape(x.shape)
+
+        for spans, name, _ in self.placements(sizes):
+            image = tuple(span.size for span in spans)
+            _, origin = next(
+                self.origins(image, [span._replace(size=n) for span, n in zip(spans, sizes)])
+            )
+            y = scatter(self.unmix(w, x), origin, image) + b
+            yield Reading(y.astype(x.dtype), functools.partial(back, origin), name)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        op = super().draw(rng, x)
+        limits = op.strides if rng.random() < 0.85 else map(max, op.strides, op.dilations)
+        padded = rng.random() < 0.4
+        op = op.but(output_padding=tuple(rng.randrange(limit) * padded for limit in limits))
+        if rng.random() < 0.75:
+            return op
+        cuts = (0, 1, 1, 2, 2, 3) if rng.random() < 0.9 else (0, -1)
+        shape = tuple(max(n - rng.choice(cuts), 1) for n in op.full(x.shape[2:]))
+        return op.but(output_shape=shape, pads=((0, 0),) * len(shape))
+
+    def choosing(self, x: Form, field: str, value: Any) -> Self:
+        keep = field == "auto_pad" and self.output_shape
+        return self.but(auto_pad=value) if keep else super().choosing(x, field, value)
+
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        yield x.shape, self.explicit(x)
+        yield x.shape, self.but(output_padding=(0,) * len(self.kernel))
+        yield from self._refitted(x, super().simpler(x))
+
+    def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        return self._refitted(x, super().smallest(x))
+
+    def _refitted(
+        self, x: Form, others: Iterator[tuple[Shape, Self]]
+    ) -> Iterator[tuple[Shape, Self]]:
+        """An output shape has to follow the other numbers, or the pads would change."""
+        totals = [span.before + span.after for span in self.spans(x)]
+        for shape, op in others:
+            if not op.output_shape:
+                yield shape, op
+            for most in (1, 2, 2**62) if op.output_shape else ():
+                sizes = (n - min(total, most) for n, total in zip(op.full(shape[2:]), totals))
+                yield shape, op.but(output_shape=tuple(sizes))
+
+    def picture(self, x: Array, cell: Shape) -> Picture | None:
+        """Its pads are on its output, so this marks the input cells that reach the one."""
+        form, sizes = Form(x.shape, str(x.dtype)), x.shape[2:]
+        spans, out = self.spans(form), self.output(form).shape
+        _, origin = next(self.origins(out[2:], [s._replace(size=n) for s, n in zip(spans, sizes)]))
+        read = (origin == np.ravel_multi_index(cell[2:], out[2:])).any(axis=0).reshape(sizes)
+        return Picture(x[cell[0], cell[1] * x.shape[1] // out[1]], np.zeros(sizes, bool), read)
+
+    def given(self, x: Form) -> dict[str, Any]:
+        return super().given(x) | ({"output_shape": self.output_shape} if self.output_shape else {})
+
+
+def _cropped(change: Any) -> Any:
+    def instead(op: ConvTranspose, x: Form) -> list[Op] | None:
+        pads = tuple(change(*pair) for pair in op.sides(x))
+        return [op.explicit(x, pads)] if op.output_shape else None
+
+    return instead
+
+
+ConvTranspose.features = (
+    Feature("output_shape", "an output_shape", lambda op, x: bool(op.output_shape), notable=True),
+    Feature("output_padding", "an output_padding", lambda op, x: any(op.output_padding), notable=True),
+    Feature(
+        "output_padding_from_stride", "an output_padding as large as the stride",
+        lambda op, x: any(p >= s for p, s in zip(op.output_padding, op.strides)),
+    ),
+    Feature(
+        "output_below_input", "an output axis shorter than the input's",
+        lambda op, x: any(span.size < n for span, n in zip(op.spans(x), x.shape[2:])),
+    ),
+    *WEIGHTED_FEATURES,
+)  # fmt: skip
+ConvTranspose.mistakes = (
+    window.ignoring("output_padding", "output-padding-ignored", "ignores output_padding", 0),
+    window.ignoring("output_shape", "output-shape-ignored", "ignores output_shape", ()),
+    Mistake("shape-at-end", "sides-swapped", "takes output_shape's whole crop off the end", _cropped(lambda b, a: (0, b + a))),
+    Mistake("shape-odd-side", "sides-swapped", "takes output_shape's odd cell off the wrong side", _cropped(lambda b, a: (a, b))),
+    *(mistake for mistake in WEIGHTED_MISTAKES if not mistake.after),
+)  # fmt: skip

@@ -1,0 +1,78 @@
+"""Max-pool, which never picks its padding."""
+
+import functools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import StrictBool
+
+from padfuzz.model.ops import pool, window
+from padfuzz.model.ops.base import (
+    BYTES,
+    FLOATS,
+    Choices,
+    Feature,
+    Form,
+    Inexact,
+    Mistake,
+    Range,
+    Reading,
+    adjoint,
+)
+from padfuzz.model.ops.pool import Pool
+from padfuzz.model.values import Array
+
+
+@dataclass(frozen=True)
+class MaxPool(Pool):
+    indices: StrictBool = False  # a second output: each maximum's flat index in the input
+
+    name, title = "max-pool", "a max-pool"
+    dtypes = (*FLOATS, *BYTES)
+    choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True)}
+    patterns: ClassVar = {"max-pool": 14, "pad max-pool": 8, "max-pool pad": 1}
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        if math.isnan(held.largest):
+            raise Inexact("data: libraries differ on the maximum of a NaN")
+        return held
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        sizes = x.shape[2:]
+        planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], 1) * math.prod(sizes)
+        for spans, name, until in self.placements(sizes):
+            _, origin = next(self.origins(sizes, spans))
+            shape = (*x.shape[:2], *(span.size for span in spans))
+            patches = window.gather(x, origin, -np.inf)
+            best, empty = patches.max(axis=2), (origin < 0).all(axis=0)
+            winners = (patches == best[:, :, None]) & (origin >= 0)
+            first = np.where(winners, origin, math.prod(sizes)).min(axis=2)
+            tied = first != np.where(winners, origin, -1).max(axis=2)
+            chosen = np.where(tied, -1, planes + first).reshape(shape)
+            y = np.where(empty, 0, best).reshape(shape).astype(x.dtype)
+            free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
+            back = functools.partial(_back, chosen, x.shape)
+            yield Reading(y, back, name, free, None, chosen if self.indices else None, until)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        return super().draw(rng, x).but(indices=rng.random() < 0.15)
+
+
+def _back(chosen: Array, shape: tuple[int, ...], upstream: Array) -> Array | None:
+    """Which of several equal cells gets the gradient is open."""
+    return None if (chosen < 0).any() else adjoint(chosen, upstream, shape)
+
+
+MaxPool.features = (
+    Feature("indices", "indices", lambda op, x: op.indices, notable=True),
+    *pool.FEATURES,
+)
+MaxPool.mistakes = (
+    Mistake("pads-with-0", "pool-pads-with-zero", "pads with 0, which wins over negative data", window.padded_apart),
+    *pool.MISTAKES,
+)  # fmt: skip

@@ -1,0 +1,361 @@
+"""Pad. Its oracle is index arithmetic alone, and shares no code with the kernels."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import StrictStr
+
+from padfuzz.model import spelling, values
+from padfuzz.model.ops import sides
+from padfuzz.model.ops.base import (
+    Choices,
+    Class,
+    Feature,
+    Form,
+    Mistake,
+    Op,
+    Pads,
+    Range,
+    Reading,
+    Shape,
+    Sizes,
+    Unpredictable,
+    adjoint,
+)
+from padfuzz.model.ops.sides import FILL, Axes, Axis
+from padfuzz.model.values import Array, Scalar
+from padfuzz_backends.contract import MODES
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    pads: Pads  # one (before, after) pair per axis
+    mode: StrictStr = "constant"
+    value: Any = 0  # the fill; only constant mode reads it
+    interior: Sizes = ()  # fill cells between neighbours, put in before the edges are padded
+
+    name, title = "pad", "padding"
+    per_axis: ClassVar = {"pads": (0, 0), "interior": 0}
+    choices: ClassVar[Choices] = {"mode": MODES}
+    patterns: ClassVar = {"pad pad": 6, "pad": 1}
+
+    def settled(self, x: Form) -> Self:
+        value = spelling.held("value", self.value, x.dtype)
+        interior = self.interior if any(self.interior) else ()
+        return self.but(mode=spelling.mode(self.mode), value=value, interior=interior)
+
+    def flaw(self, x: Form) -> str:
+        rank = len(x.shape)
+        if self.mode not in MODES:
+            return f"mode: {self.mode!r:.40} is not one of {', '.join(MODES)}"
+        if len(self.pads) != rank:
+            return f"pads: a shape of rank {rank} needs {rank} pairs, not {len(self.pads)}"
+        if self.interior and (len(self.interior) != rank or min(self.interior) < 0):
+            return f"interior: needs {rank} numbers, none of them negative"
+        if self.interior and self.mode != "constant":
+            return "interior: only constant mode has it"
+        return ""
+
+    def spread(self, shape: Shape) -> Shape:
+        if not self.interior:
+            return shape
+        return tuple(n + max(n - 1, 0) * gap for n, gap in zip(shape, self.interior))
+
+    def axes(self, x: Form) -> Axes:
+        return [(n, b, a) for n, (b, a) in zip(self.spread(x.shape), self.pads)]
+
+    def output(self, x: Form) -> Form:
+        shape = self.spread(x.shape) if self.interior else x.shape
+        return Form(tuple([n + b + a for n, (b, a) in zip(shape, self.pads)]), x.dtype)
+
+    def category(self, x: Form) -> Class:
+        return sides.classify(self.spread(x.shape), self.pads, self.mode)
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        if self.mode != "constant":
+            return held
+        largest, step = values.bounds((self.value,))
+        largest = held.largest if math.isnan(held.largest) else max(largest, held.largest)
+        return Range(largest, min(held.step, step), held.slack)
+
+    def extent(self, x: Form) -> int:
+        shape = self.spread(x.shape) if self.interior else x.shape
+        return math.prod([(n or 1) + abs(b) + abs(a) for n, (b, a) in zip(shape, self.pads)])
+
+    def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
+        return self.pads, self.mode, self.value
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        cells = x.ravel()
+        if self.mode == "constant":  # FILL indexes the last element
+            cells = np.concatenate([cells, np.array([self.value], x.dtype)])
+        for name, origin in origins(x.shape, self.pads, self.mode, self.interior):
+            back = functools.partial(adjoint, origin, shape=x.shape)
+            yield Reading(np.asarray(cells.take(origin)), back, name, None, origin)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        """For a chain. Optimisers fold zeros on the spatial axes, so most pads are those."""
+        lead = 2 if rng.random() < 0.8 and len(x.shape) > 2 else 0
+        mode = "constant" if rng.random() < 0.7 else rng.choice(MODES)
+        amounts = (0, 0, 1, 1, 1, 2, 3) if rng.random() < 0.8 else (0, 0, 1, 2, -1, -1, -2)
+        pads = [(0, 0)] * lead
+        for n in x.shape[lead:]:
+            most = sides.largest_pad(mode, n)
+            pair = [int(min(rng.choice(amounts), most)) for _ in range(2)]
+            pads.append((pair[0], pair[rng.random() < 0.7]))
+        fills = values.held([0, 0, 7, -3], x.dtype) if mode == "constant" else ()
+        value = rng.choice(fills) if fills and rng.random() < 0.45 else values.zero(x.dtype)
+        spaced = mode == "constant" and rng.random() < 0.15
+        gaps = tuple(rng.choice((0, 1, 2)) * (at >= lead) for at in range(len(pads) * spaced))
+        return cls(tuple(pads), mode, value, gaps if any(gaps) else ())
+
+    def but(self, **changes: Any) -> Self:
+        if "interior" in changes and not any(changes["interior"]):
+            changes["interior"] = ()
+        return super().but(**changes)
+
+    def words(self) -> str:
+        return f"{self.mode} padding"
+
+    def plain_value(self, dtype: str) -> Scalar:
+        return values.plain_fill(dtype) if self.mode == "constant" else values.zero(dtype)
+
+    def choosing(self, x: Form, field: str, value: Any) -> Self:
+        other = self.but(**{field: value})
+        return other.but(value=other.plain_value(x.dtype)) if other.mode != self.mode else other
+
+    def retyped(self, old: str, new: str) -> Self:
+        """A fill that the new dtype cannot hold gives way to the plain one."""
+        plain = repr(self.value) == repr(self.plain_value(old))
+        kept = () if plain else values.held([self.value], new)
+        return self.but(value=kept[0] if kept else self.plain_value(new))
+
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        yield x.shape, self.but(interior=())
+        for value in (self.plain_value(x.dtype), values.zero(x.dtype)):
+            yield x.shape, self.but(value=value)
+        axes = [(n, *pair) for n, pair in zip(x.shape, self.pads)]
+        moves = itertools.chain(_fewer(axes), _tiny(axes, self.mode), _rearranged(axes))
+        yield from self._on(moves)
+
+    def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        """Size and both pads at once, which no single step reaches when they must stay in step."""
+        axes = [(n, *pair) for n, pair in zip(x.shape, self.pads)]
+        small = _small_axes(any(min(pair) < 0 for pair in self.pads))
+        yield from self._on(_but(axes, at, axis) for at in range(len(axes)) for axis in small)
+
+    def _on(self, geometries: Iterable[Axes]) -> Iterator[tuple[Shape, Self]]:
+        for axes in geometries:
+            shape, pads = tuple([axis[0] for axis in axes]), tuple([axis[1:] for axis in axes])
+            yield shape, self.but(pads=pads, interior=self.interior[: len(pads)])
+
+
+def origins(shape: Shape, pads: Pads, mode: str, gaps: Shape = ()) -> Iterable[tuple[str, Array]]:
+    """Each sound reading of a valid pad: its name, and the flat input index of each output cell."""
+    return _few_origins(shape, pads, mode, gaps) or _origins(shape, pads, mode, gaps)
+
+
+@functools.lru_cache(maxsize=16)
+def _few_origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> list[tuple[str, Array]]:
+    """A geometry comes in several dtypes running, so small answers are kept."""
+    small = math.prod([n + before + after for n, (before, after) in zip(shape, pads)]) <= 8192
+    return list(_origins(shape, pads, mode, gaps)) if small and not gaps else []
+
+
+def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple[str, Array]]:
+    start = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
+    if gaps:
+        spread = np.full(Pad(pads, interior=gaps).spread(shape), FILL)
+        spread[tuple(slice(None, None, gap + 1) for gap in gaps)] = start
+        start, shape = spread, spread.shape
+    padded = [n + before + after for n, (before, after) in zip(shape, pads)]
+    if 0 in padded or 0 in shape:
+        yield "", np.full(padded, FILL)
+        return
+    axes = [sides.lines(mode, n, *pair).items() for n, pair in zip(shape, pads)]
+    for choice in itertools.product(*axes):
+        index = start
+        for axis, (_, cells) in enumerate(choice):
+            if pads[axis] != (0, 0):
+                index = index.take(cells, axis)
+                if mode == "constant":
+                    index.swapaxes(0, axis)[cells == FILL] = FILL
+        yield " and ".join(sorted({name for name, _ in choice if name})), index
+
+
+# Simpler geometries.
+
+
+def _but(axes: Axes, index: int, axis: Axis) -> Axes:
+    return [*axes[:index], axis, *axes[index + 1 :]]
+
+
+def _fewer(axes: Axes) -> Iterator[Axes]:
+    for axis in ((1, 0, 0), (1, 0, 1), (2, 0, 1), *axes[::-1]) if len(axes) > 1 else ():
+        yield from ([axis], [(1, 0, 0), axis])
+    for index, (n, _, _) in enumerate(axes):
+        yield from (_but(axes, index, (size, 0, 0)) for size in (1, n))
+    # A fault that depends on the total size survives when two axes become one.
+    for index, ((n, b, a), (m, c, d)) in enumerate(itertools.pairwise(axes)):
+        for merged in ((n * m, c, d), (n * m, b, a), (n * m, 0, (n + b + a) * (m + c + d) - n * m)):
+            yield [*axes[:index], merged, *axes[index + 2 :]]
+    if len(axes) > 1:
+        total = math.prod(map(sum, axes))
+        yield from ([(total, 0, 0)], [(total, 0, 1)])
+
+
+def _tiny(axes: Axes, mode: str) -> Iterator[Axes]:
+    for index, (n, before, after) in enumerate(axes):
+        b, a = (before > 0) - (before < 0), (after > 0) - (after < 0)
+        tiny: Axes = [(size, *pair) for size in (1, 2) for pair in ((0, a), (b, 0), (b, a))]
+        tiny += [(n, 0, after), (n, before, 0), (n or 1, before, after), (n, b, a)]
+        tiny += [(n, max(before, 0), max(after, 0)), (n, min(before, n - 1), min(after, n - 1))]
+        yield from (_but(axes, index, axis) for axis in tiny)
+    spare = mode == "reflect"
+    yield [(max(b, a) + spare if _oversize(mode, [(n, b, a)]) else n, b, a) for n, b, a in axes]
+    yield [(n, 0, a or b) for n, b, a in axes] or [(1, 0, 0)]
+    yield [(n, b or a, 0) for n, b, a in axes]
+    yield [(n or 1, max(b, 0), max(a, 0)) for n, b, a in axes]
+    yield [*axes[:1], (1, 0, 0), *axes[1:]]
+
+
+def _rearranged(axes: Axes) -> Iterator[Axes]:
+    for index, (n, before, after) in enumerate(axes):
+        for axis in (
+            (n, after, before),
+            (n, 0, before + after),
+            (n + before + after, 0, 0),
+            (n + before + after - 1, 0, 1),
+            (1, 0, n + before + after - 1),
+            (1, before, n + after - 1),
+        ):
+            yield _but(axes, index, axis)
+    for i, j in itertools.combinations(range(len(axes)), 2):
+        (n, b, a), (m, c, d) = axes[i], axes[j]
+        for first, second in (
+            (axes[j], axes[i]),
+            ((n, c, d), (m, b, a)),
+            ((1, b, a), (n * m, c, d)),
+            ((n * m, b, a), (1, c, d)),
+            # One pad may be needed only to make the call reach its axis, where the other can go.
+            (axes[j], (1, 0, 0)),
+            ((1, 0, 0), axes[i]),
+        ):
+            yield _but(_but(axes, i, first), j, second)
+
+
+@functools.cache
+def _small_axes(crops: bool) -> Axes:
+    amounts = range(-3, 5) if crops else range(5)
+    return sorted(
+        itertools.product(range(6), amounts, amounts),
+        key=lambda axis: (2 * axis[0] + abs(axis[1]) + abs(axis[2]), abs(axis[1])),
+    )
+
+
+# Features and mistakes.
+
+
+def _oversize(mode: str, axes: Axes) -> bool:
+    return any([n and max(b, a) > sides.largest_pad(mode, n) for n, b, a in axes])
+
+
+def _empty_beyond_batch(pad: Pad, x: Form) -> bool:
+    """The first axis is a batch unless it is the last, or the only one, before the padded ones."""
+    batch = len(x.shape) != 2 and not any(map(any, pad.pads[:2]))
+    return 0 in pad.output(x).shape[batch:] or 0 in x.shape[batch:]
+
+
+def on_axes(feature: Feature) -> Feature:
+    return feature._replace(measure=lambda op, x: feature.measure(op.axes(x)))
+
+
+Pad.features = (
+    Feature("mode", "{} only", lambda pad, x: pad.mode),
+    Feature("oversize", "an oversize pad", lambda pad, x: _oversize(pad.mode, pad.axes(x)), notable=True, opens=True),
+    Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
+    Feature("empty_beyond_batch", "an empty axis other than the batch", _empty_beyond_batch),
+    Feature("spatial_only", "the first two axes unpadded", lambda pad, x: not any(map(any, pad.pads[:2]))),
+    *map(on_axes, sides.FEATURES),
+    Feature("fill", "a fill other than 0", lambda pad, x: bool(pad.value != 0)),
+    *(
+        Feature(f"fill_{name}", f"a fill that is {words}", lambda pad, x, test=test: test(pad.value, x.dtype))
+        for name, (words, test) in values.SORTS.items()
+    ),
+)  # fmt: skip
+
+
+def _misread(change: sides.Change) -> Callable[[Pad, Form], list[Pad]]:
+    return lambda pad, x: [pad.but(pads=change(pad.pads))]
+
+
+def _in_mode(mode: str, zeros: bool = False) -> Callable[[Pad, Form], list[Pad] | None]:
+    def instead(pad: Pad, x: Form) -> list[Pad] | None:
+        value = values.zero(x.dtype) if zeros else pad.value
+        return None if pad.mode == mode else [pad.but(mode=mode, value=value)]
+
+    return instead
+
+
+def _clamped(margin: int) -> Callable[[Pad, Form], list[Pad]]:
+    def instead(pad: Pad, x: Form) -> list[Pad]:
+        limits = [max(n - margin, 0) for n in x.shape]
+        return [pad.but(pads=tuple((min(b, n), min(a, n)) for n, (b, a) in zip(limits, pad.pads)))]
+
+    return instead
+
+
+def _fill_through(narrow: str) -> Callable[[Pad, Form], list[Pad]]:
+    def instead(pad: Pad, x: Form) -> list[Pad]:
+        cell = np.array([pad.value], values.dtype_of(x.dtype))
+        if (
+            narrow == "float64"
+            and cell.dtype.kind in "iu"
+            and float(pad.value) > np.iinfo(x.dtype).max
+        ):
+            raise Unpredictable  # rounded out of range: a library may wrap, saturate or refuse
+        return [pad.but(value=values.through(cell, narrow).tolist()[0])]
+
+    return instead
+
+
+def _merged(first: Pad, second: Pad, keep: Pad) -> list[Pad]:
+    pads = tuple((b + c, a + d) for (b, a), (c, d) in zip(first.pads, second.pads))
+    return [keep.but(pads=pads)]
+
+
+_MISREAD = [Mistake(key, name, words, _misread(how)) for key, name, words, how in sides.MISREADINGS]
+Pad.mistakes = (
+    *_MISREAD[:7],
+    Mistake("zeros", "wrong-mode", "pads with zeros instead", _in_mode("constant", zeros=True)),
+    *(Mistake(f"as-{mode}", "wrong-mode", f"runs {mode} mode instead", _in_mode(mode)) for mode in MODES),
+    *_MISREAD[7:16],
+    Mistake(
+        "fill-ignored", "fill-ignored", "fills with 0, not with the given value",
+        lambda pad, x: [pad.but(value=values.zero(x.dtype))],
+    ),
+    *(
+        Mistake(f"fill-{narrow}", "precision-lost", f"passes the fill value through {narrow}", _fill_through(narrow))
+        for narrow in values.NARROWER
+    ),
+    *_MISREAD[16:18],
+    Mistake("clamped-below", "pads-clamped", "cuts oversize pads down to n-1", _clamped(1)),
+    Mistake("clamped", "pads-clamped", "cuts oversize pads down to n", _clamped(0)),
+    *_MISREAD[18:-2],
+    Mistake("interior-ignored", "interior-ignored", "ignores interior padding", lambda pad, x: [pad.but(interior=())]),
+    Mistake(
+        "merged-as-first", "pad-folded", "merges the two pads into one with the first's mode and fill",
+        lambda first, second, x: _merged(first, second, first), Pad,
+    ),
+    Mistake(
+        "merged-as-second", "pad-folded", "merges the two pads into one with the second's mode and fill",
+        lambda first, second, x: _merged(first, second, second), Pad,
+    ),
+)  # fmt: skip

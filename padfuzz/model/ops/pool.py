@@ -1,0 +1,79 @@
+"""What the pools share: ceil_mode, and windows with no data in them."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from pydantic import StrictBool
+
+from padfuzz.model.ops import window
+from padfuzz.model.ops.base import Choices, Class, Feature, Form, Mistake, Shape
+from padfuzz.model.ops.window import Placement, Span, Window
+
+
+@dataclass(frozen=True)
+class Pool(Window):
+    ceil_mode: StrictBool = False
+
+    choices: ClassVar[Choices] = {**Window.choices, "ceil_mode": (False, True)}
+
+    def may_overhang(self, stride: int) -> bool:
+        """By one cell, which leaves an empty output."""
+        return stride == 1
+
+    def overhangs(self, x: Form) -> bool:
+        return any(reach > n + b + a for (n, b, a), reach in zip(self.axes(x), self.reach))
+
+    def lay(self, sizes: Shape) -> Iterator[Placement]:
+        if self.same or not self.ceil_mode or self.auto_pad == "VALID":
+            name = "rounds down" if self.auto_pad == "VALID" else ""
+            yield from (p._replace(name=p.name or name) for p in super().lay(sizes))
+        if self.same or not self.ceil_mode:
+            return
+        axes = list(zip(sizes, self.reach, self.strides, self.pads))
+        counts = [-((r - n - b - a) // s) + 1 for n, r, s, (b, a) in axes]
+        inside = [-(-(n + b) // s) for n, _, s, (b, _) in axes]  # windows that start before the pad
+        for name, until, kept in (
+            ("drops a last window that starts in the pad", 0, [c - (c > i) for c, i in zip(counts, inside)]),
+            ("drops all windows that start in the pad", 0, list(map(min, counts, inside))),
+            ("keeps a last window that starts in the pad", 22, counts),
+        ):  # fmt: skip
+            yield Placement(tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), name, until)
+
+    def undecided(self, x: Form) -> bool:
+        return (self.ceil_mode and self.auto_pad == "VALID") or super().undecided(x)
+
+    def category(self, x: Form) -> Class:
+        return Class.OPEN if self.overhangs(x) or self.unanswered(x) else super().category(x)
+
+    def unanswered(self, x: Form) -> bool:
+        """Whether some cell of the output has no one right value."""
+        return self.empty_window(x)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        pool = cls(**cls.draw_window(rng, x.shape[2:]), ceil_mode=rng.random() < 0.3)
+        if rng.random() < 0.03:  # around the size of the input, as a global pool is
+            axis, ones = rng.randrange(-len(pool.kernel), 0), (1,) * len(pool.kernel)
+            pool = cls(ones, ones, ones, ((0, 0),) * len(ones))
+            return pool.with_number(("kernel", axis, None), x.shape[axis] + rng.randint(0, 1))
+        return pool
+
+
+FEATURES = (
+    Feature("ceil_mode", "ceil_mode", lambda op, x: op.ceil_mode, notable=True),
+    Feature("overhangs", "a window larger than the padded axis", lambda op, x: op.overhangs(x), notable=True, opens=True),
+    Feature(
+        "taller", "a window taller than the padded input",
+        lambda op, x: any(r > sum(axis) for axis, r in zip(op.axes(x)[-2:-1], op.reach[-2:-1])),
+    ),
+    Feature("empty_window", "a window that holds only padding", lambda op, x: op.empty_window(x)),
+    Feature("unanswered", "a window with no one right value", lambda op, x: op.unanswered(x), opens=True),
+    *window.FEATURES,
+)  # fmt: skip
+MISTAKES = (
+    window.ignoring("ceil_mode", "ceil-mode-ignored", "ignores ceil_mode"),
+    Mistake("always-ceil", "ceil-mode-ignored", "rounds the output's size up without ceil_mode", lambda op, x: [op.but(ceil_mode=True)]),
+    *window.MISTAKES,
+)  # fmt: skip

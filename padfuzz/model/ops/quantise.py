@@ -1,0 +1,130 @@
+"""Quantise and dequantise. Between the two, a Pad of 0 is not a pad of real zeros."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import StrictStr
+
+from padfuzz.model import spelling, values
+from padfuzz.model.ops.base import (
+    BYTES,
+    Choices,
+    Feature,
+    Form,
+    Inexact,
+    Mistake,
+    Op,
+    Range,
+    Reading,
+    Whole,
+)
+from padfuzz.model.ops.pad import Pad
+from padfuzz.model.values import Array
+
+
+@dataclass(frozen=True)
+class Linear(Op):
+    scale: float = 1.0
+    zero_point: Whole = 0
+
+    computes = converts = True
+    choices: ClassVar[Choices] = {"scale": (1.0, 0.5), "zero_point": (0, 1, 3)}
+    features = (
+        Feature("zero_point", "a zero point other than 0", lambda op, x: op.zero_point != 0),
+    )
+
+    def linear_flaw(self, dtype: str) -> str:
+        if not (2**-10 <= self.scale <= 2**10 and math.frexp(self.scale)[0] == 0.5):
+            return "scale: must be a power of two from 2^-10 to 2^10"
+        return (
+            "" if values.fits([self.zero_point], dtype) else f"zero_point: {dtype} cannot hold it"
+        )
+
+    @staticmethod
+    def draw_numbers(rng: random.Random, dtype: str) -> tuple[float, int]:
+        points = (3, 7, 128) if dtype == "uint8" else (3, -2, -5)
+        return rng.choice((1.0, 0.5, 0.5, 0.25)), rng.choice(points)
+
+
+@dataclass(frozen=True)
+class Quantise(Linear):
+    to: StrictStr = "uint8"
+
+    name, title = "quantise", "quantising"
+    dtypes = ("float32",)
+    choices: ClassVar[Choices] = {**Linear.choices, "to": BYTES}
+    patterns: ClassVar = {
+        "quantise pad dequantise": 3,
+        "pad quantise": 1,
+        "quantise pad dequantise conv": 1,
+    }
+
+    def settled(self, x: Form) -> Self:
+        return self.but(to=spelling.dtype(self.to), scale=float(self.scale))
+
+    def flaw(self, x: Form) -> str:
+        return self.linear_flaw(self.to) if self.to in BYTES else "to: must be uint8 or int8"
+
+    def output(self, x: Form) -> Form:
+        return Form(x.shape, self.to)
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        if held.slack or held.step < self.scale or not math.isfinite(held.largest):
+            raise Inexact("scale: its input must hold multiples of it, so that nothing is rounded")
+        return Range(min(held.largest / self.scale + abs(self.zero_point), 255))
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        limits = np.iinfo(self.to)
+        y = np.clip(x.astype(float) / self.scale + self.zero_point, limits.min, limits.max)
+        yield Reading(np.asarray(y, self.to), lambda upstream: None)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        to = rng.choice(BYTES)
+        return cls(*cls.draw_numbers(rng, to), to)
+
+
+@dataclass(frozen=True)
+class Dequantise(Linear):
+    name, title = "dequantise", "dequantising"
+    dtypes = BYTES
+    patterns: ClassVar = {
+        "dequantise pad quantise": 3,
+        "pad dequantise": 1,
+        "pad dequantise conv": 1,
+    }
+    mistakes = (
+        Mistake(
+            "fill-as-real", "zero-point-ignored", "takes the Pad's raw fill for a real value",
+            lambda pad, op, x: [op, pad.but(value=float(pad.value))], Pad,
+        ),
+    )  # fmt: skip
+
+    def flaw(self, x: Form) -> str:
+        return self.linear_flaw(x.dtype)
+
+    def output(self, x: Form) -> Form:
+        return Form(x.shape, "float32")
+
+    def range(self, x: Form, held: Range, winograd: bool) -> Range:
+        return Range((held.largest + abs(self.zero_point)) * self.scale, min(self.scale, 1))
+
+    def readings(self, x: Array) -> Iterator[Reading]:
+        y = (x.astype(float) - self.zero_point) * self.scale
+        yield Reading(np.asarray(y, np.float32), lambda upstream: None)
+
+    @classmethod
+    def draw(cls, rng: random.Random, x: Form) -> Self:
+        return cls(*cls.draw_numbers(rng, x.dtype))
+
+
+Quantise.mistakes = (
+    Mistake(
+        "fill-as-raw", "zero-point-ignored", "quantises first, and then pads with the fill as it is",
+        lambda pad, op, x: [op, pad.retyped(x.dtype, op.to)], Pad,
+    ),
+)  # fmt: skip

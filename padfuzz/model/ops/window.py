@@ -1,0 +1,457 @@
+"""The sliding window of every convolution and pool, so that pad arithmetic is written once."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import StrictStr
+
+from padfuzz.model import values
+from padfuzz.model.ops import sides
+from padfuzz.model.ops.base import (
+    FLOATS,
+    Choices,
+    Class,
+    Feature,
+    Form,
+    Mistake,
+    Op,
+    Pads,
+    Picture,
+    Shape,
+    Sizes,
+    Unpredictable,
+)
+from padfuzz.model.ops.pad import Pad, on_axes
+from padfuzz.model.ops.sides import FILL, Axes
+from padfuzz.model.values import Array, Scalar
+
+AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
+OVERHANG = -2  # the origin of a tap past even the padding
+
+
+class Span(NamedTuple):
+    """How windows lie on one axis."""
+
+    before: int
+    after: int
+    size: int  # of the output
+
+
+class Placement(NamedTuple):
+    """One sound way to lay the windows on the input."""
+
+    spans: tuple[Span, ...]
+    name: str = ""
+    until: int = 0  # as in Reading
+
+
+@dataclass(frozen=True)
+class Window(Op):
+    kernel: Sizes
+    strides: Sizes = ()
+    dilations: Sizes = ()
+    pads: Pads = ()
+    auto_pad: StrictStr = "NOTSET"
+
+    dtypes: ClassVar[Sequence[str]] = FLOATS
+    computes, lead = True, 2
+    per_axis: ClassVar = {"kernel": 1, "strides": 1, "dilations": 1, "pads": (0, 0)}
+    choices: ClassVar[Choices] = {"auto_pad": AUTO_PADS}
+    crops: ClassVar[bool] = False  # its pads may be negative
+
+    def settled(self, x: Form) -> Self:
+        axes = len(self.kernel)
+        plain = {name: (self.per_axis[name],) * axes for name in ("strides", "dilations", "pads")}
+        filled = {name: getattr(self, name) or entries for name, entries in plain.items()}
+        return self.but(**filled, auto_pad=self.auto_pad.strip().upper())
+
+    @property
+    def same(self) -> bool:
+        return self.auto_pad.startswith("SAME")
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
+    @property
+    def reach(self) -> list[int]:
+        """The cells from a window's first tap to its last."""
+        return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations)]
+
+    def flaw(self, x: Form) -> str:
+        if not 3 <= len(x.shape) <= 5 or min(x.shape[1:]) < 1:
+            return f"shape: takes (N, C, ...) of rank 3 to 5, empty only in N, not {list(x.shape)}"
+        return self.field_flaw(len(x.shape) - 2) or self.size_flaw(x)
+
+    def field_flaw(self, axes: int) -> str:
+        for field, plain in self.per_axis.items():
+            entries = getattr(self, field)
+            if len(entries) != axes and (entries or field in Window.per_axis):
+                return f"{field}: needs one entry for each of {axes} spatial axes"
+            if field != "pads" and min(entries, default=plain) < plain:
+                return f"{field}: each must be {plain} or more"
+        if self.auto_pad not in AUTO_PADS:
+            return f"auto_pad: {self.auto_pad!r:.40} is not one of {', '.join(AUTO_PADS)}"
+        if self.auto_pad != "NOTSET" and any(map(any, self.pads)):
+            return "pads: give either pads or auto_pad"
+        if not self.crops and min(map(min, self.pads)) < 0:
+            return "pads: none may be negative"
+        return ""
+
+    def size_flaw(self, x: Form) -> str:
+        for (n, b, a), reach, stride in zip(self.axes(x), self.reach, self.strides):
+            if n + b + a < 1:
+                return "pads: they leave nothing of an axis"
+            if reach > n + b + a + self.may_overhang(stride):
+                return f"kernel: a window of {reach} cells is larger than the padded axis of {n + b + a}"
+        return ""
+
+    def may_overhang(self, stride: int) -> bool:
+        return False
+
+    def placements(self, sizes: Shape) -> list[Placement]:
+        """The first is the usual one."""
+        return _placements(self, sizes)
+
+    def lay(self, sizes: Shape) -> Iterator[Placement]:
+        axes = list(zip(sizes, self.reach, self.strides, self.pads))
+        if not self.same:
+            yield Placement(tuple(Span(b, a, (n + b + a - r) // s + 1) for n, r, s, (b, a) in axes))
+            return
+        counts = [-(-n // s) for n, _, s, _ in axes]
+        totals = [(count - 1) * s + r - n for count, (n, r, s, _) in zip(counts, axes)]
+        for name, split in self.splits():
+            yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), name)
+
+    def splits(self) -> list[tuple[str, Callable[[int], tuple[int, int]]]]:
+        """Ways to share a total pad between two sides. They differ only if it is negative."""
+
+        def split(before: Callable[[int], int]) -> Callable[[int], tuple[int, int]]:
+            def sides(total: int) -> tuple[int, int]:
+                first = (
+                    (total + (self.auto_pad != "SAME_UPPER")) // 2 if total >= 0 else before(total)
+                )
+                return first, total - first
+
+            return sides
+
+        # Libraries halve a negative number by rounding it down or towards zero.
+        halves = (lambda t: t // 2, lambda t: int(t / 2), lambda t: int((t + 1) / 2))
+        cropped = [("shares a negative pad between the sides", split(half)) for half in halves]
+        return [("takes a negative pad at the end", split(lambda t: 0)), *cropped]
+
+    def spans(self, x: Form) -> tuple[Span, ...]:
+        return self.placements(x.shape[2:])[0].spans
+
+    def sides(self, x: Form) -> Pads:
+        """The pads in effect, whether they were given or worked out."""
+        if not self.same:
+            return self.pads
+        return tuple([(max(span.before, 0), max(span.after, 0)) for span in self.spans(x)])
+
+    def axes(self, x: Form) -> Axes:
+        return [(n, b, a) for n, (b, a) in zip(x.shape[2:], self.sides(x))]
+
+    def explicit(self, x: Form, pads: Pads | None = None) -> Self:
+        return self.but(auto_pad="NOTSET", pads=self.sides(x) if pads is None else pads)
+
+    def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
+        return ((0, 0), (0, 0), *self.sides(x)), "constant", values.zero(x.dtype)
+
+    def output(self, x: Form) -> Form:
+        return Form((*x.shape[:2], *[span.size for span in self.spans(x)]), x.dtype)
+
+    def category(self, x: Form) -> Class:
+        return Class.OPEN if self.undecided(x) else Class.ORDINARY
+
+    def undecided(self, x: Form) -> bool:
+        """Whether the specification leaves open where the windows lie."""
+        negative = self.same and any(span.before + span.after < 0 for span in self.spans(x))
+        return negative or len(self.placements(x.shape[2:])) > 1
+
+    def extent(self, x: Form) -> int:
+        padded = math.prod([n + abs(b) + abs(a) for n, b, a in self.axes(x)])
+        return max(super().extent(x), (x.shape[0] or 1) * x.shape[1] * padded)
+
+    def work(self, x: Form) -> int:
+        return self.taps * math.prod([n or 1 for n in self.output(x).shape])
+
+    def origins(
+        self, sizes: Shape, spans: Sequence[Span], mode: str = "constant"
+    ) -> Iterator[tuple[str, Array]]:
+        """For each tap and each window, the flat spatial index of the cell that it reads."""
+        axes = [sides.lines(mode, n, span.before, span.after) for n, span in zip(sizes, spans)]
+        for choice in itertools.product(*(axis.items() for axis in axes)):
+            origin = np.zeros((1, 1), np.int64)
+            for at, (_, line) in enumerate(choice):
+                starts = np.arange(spans[at].size) * self.strides[at]
+                places = np.arange(self.kernel[at])[:, None] * self.dilations[at] + starts
+                cells = np.append(line, OVERHANG)[np.minimum(places, len(line))]
+                old, new = origin[:, None, :, None], cells[None, :, None, :]
+                both = np.where((old < 0) | (new < 0), np.minimum(old, new), old * sizes[at] + new)
+                origin = both.reshape(len(origin) * len(cells), origin.shape[1] * cells.shape[1])
+            yield " and ".join(sorted({name for name, _ in choice if name})), origin
+
+    @classmethod
+    def draw_window(cls, rng: random.Random, sizes: Shape) -> dict[str, Any]:
+        """Each field is often left plain, so that a fault in one does not hide another's."""
+
+        def entries(chance: float, numbers: Sequence[int]) -> tuple[int, ...]:
+            if rng.random() >= chance:
+                return (1,) * len(sizes)
+            alike = rng.random() < 0.5  # fast paths want square windows
+            return (
+                (rng.choice(numbers),) * len(sizes)
+                if alike
+                else tuple(rng.choices(numbers, k=len(sizes)))
+            )
+
+        kernel = entries(1, (1, 2, 2, 3, 3, 3, 3, 4, 5, 7)[: 8 if len(sizes) > 2 else 10])
+        strides, dilations = entries(0.5, (1, 2, 2, 2, 3, 4)), entries(0.3, (1, 2, 2, 3))
+        auto_pad = (
+            rng.choice(("SAME_UPPER", "SAME_LOWER", *AUTO_PADS[1:]))
+            if rng.random() < 0.3
+            else "NOTSET"
+        )
+        style = rng.choice(("none", "half", "equal", "equal", "within", "within", "any"))
+        pads = []
+        for k, d in zip(kernel, dilations):
+            most = {"equal": k // 2, "within": k - 1, "any": k * d + 1}.get(style, 0)
+            before, after = rng.randint(0, most), rng.randint(0, most)
+            pair = {"half": ((k - 1) * d // 2,) * 2, "equal": (before, before)}.get(style)
+            pads.append((pair or (before, after)) if auto_pad == "NOTSET" else (0, 0))
+        drawn = {"kernel": kernel, "strides": strides, "dilations": dilations}
+        return {**drawn, "pads": tuple(pads), "auto_pad": auto_pad}
+
+    def choosing(self, x: Form, field: str, value: Any) -> Self:
+        if field != "auto_pad" or value == self.auto_pad:
+            return super().choosing(x, field, value)
+        unpadded = ((0, 0),) * len(self.pads)
+        return self.explicit(x) if value == "NOTSET" else self.but(auto_pad=value, pads=unpadded)
+
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        for field, plain in Window.per_axis.items():
+            yield x.shape, self.but(**{field: (plain,) * len(self.kernel)})
+        if len(x.shape) - 2 == len(self.kernel):
+            least = [max(r - b - a, 1) for r, (b, a) in zip(self.reach, self.pads)]
+            yield (1, x.shape[1], *least), self
+            padded = [n + b + a for n, b, a in self.axes(x)]
+            yield (*x.shape[:2], *padded), self.explicit(x, ((0, 0),) * len(padded))
+        yield x.shape, self.but(pads=tuple(pair[::-1] for pair in self.pads))
+
+    def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        """Every small window on one axis, since its numbers often have to move together."""
+        for axis in range(-len(self.kernel), 0) if len(x.shape) - 2 == len(self.kernel) else ():
+            most = (self.kernel[axis], self.strides[axis], self.dilations[axis], *self.pads[axis])
+            ranges = [range(low, min(high, 3) + 1) for low, high in zip((1, 1, 1, 0, 0), most)]
+            for numbers in sorted(itertools.product(*ranges), key=sum)[:40]:
+                other = self
+                for field, side, number in zip(_FIELDS, (None, None, None, 0, 1), numbers):
+                    other = other.with_number((field, axis, side), number)
+                for n in range(1, min(x.shape[axis], 5) + 1):
+                    yield (*x.shape[:axis], n, *x.shape[axis:][1:]), other
+
+    def words(self) -> str:
+        return self.title if self.auto_pad == "NOTSET" else f"{self.title} under {self.auto_pad}"
+
+    def picture(self, x: Array, cell: Shape) -> Picture | None:
+        form = Form(x.shape, str(x.dtype))
+        spans, mode = self.spans(form), self.padding(form)[1]
+        channel = cell[1] * x.shape[1] // self.output(form).shape[1]
+        pads = tuple((span.before, span.after) for span in spans)
+        padded = next(Pad(pads, mode).readings(x[cell[0], channel]))
+        axes = zip(cell[2:], self.kernel, self.strides, self.dilations, padded.y.shape)
+        taps = [[at * s + t * d for t in range(k) if at * s + t * d < n] for at, k, s, d, n in axes]
+        read = np.zeros(padded.y.shape, bool)
+        read[np.ix_(*taps)] = True
+        return Picture(padded.y, np.asarray(padded.origin == FILL), read)
+
+    def step(self, x: Form, out: Form) -> dict[str, Any]:
+        return {**super().step(x, out), "sides": self.sides(x)}
+
+    def empty_window(self, x: Form) -> bool:
+        """Whether some window holds only padding."""
+        axes = zip(x.shape[2:], self.spans(x), self.kernel, self.strides, self.dilations)
+        return any(_misses(n, *rest) for n, *rest in axes)
+
+
+_FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
+
+
+@functools.lru_cache(maxsize=1024)
+def _placements(window: Window, sizes: Shape) -> list[Placement]:
+    distinct: dict[tuple[Span, ...], Placement] = {}
+    for placement in window.lay(sizes):
+        distinct.setdefault(placement.spans, placement)
+    found = list(distinct.values())
+    return found if found[1:] else [Placement(found[0].spans)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
+    starts = range(-span.before, span.size * stride - span.before, stride)
+    # The first tap at or after the start of the data must exist, and be before its end.
+    firsts = ((start, start if start >= 0 else start % dilation) for start in starts)
+    return any(first >= n or first > start + (k - 1) * dilation for start, first in firsts)
+
+
+def gather(x: Array, origin: Array, fill: float = 0) -> Array:
+    """(N, C, taps, windows): what each tap of each window reads."""
+    planes = x.reshape(*x.shape[:2], math.prod(x.shape[2:])).astype(float)
+    padded = np.concatenate([planes, np.full((*x.shape[:2], 1), float(fill))], axis=2)
+    return padded[:, :, np.maximum(origin, FILL)]
+
+
+def scatter(patches: Array, origin: Array, sizes: Shape) -> Array:
+    """The adjoint of `gather`: each cell sums what the taps that read it hold."""
+    batch, channels, plane = len(patches), patches.shape[1], math.prod(sizes) + 1
+    places = np.arange(batch * channels)[:, None] * plane + np.maximum(origin, FILL).ravel() % plane
+    sums = np.bincount(places.ravel(), patches.ravel(), batch * channels * plane)
+    return sums.reshape(batch, channels, plane)[:, :, :-1].reshape(batch, channels, *sizes)
+
+
+def named(*names: str) -> str:
+    return " and ".join(filter(None, names))
+
+
+def _any_axis(test: Callable[..., object]) -> Callable[[Window, Form], bool]:
+    """`test` takes an axis's size, pads, kernel, stride and reach."""
+    return lambda op, x: any(
+        [test(*axis, *rest) for axis, *rest in zip(op.axes(x), op.kernel, op.strides, op.reach)]
+    )
+
+
+_SHARED = [
+    "padded",
+    "crop",
+    "before",
+    "after",
+    "unequal",
+    "both_sides",
+    "last_two_unequal",
+    "mixed_signs",
+    "crop_then_pad",
+    "odd_total",
+    "over_n",
+    "before_larger",
+    "after_larger",
+    "last_padded",
+    "padded_axes",
+    "largest",
+    "largest_before",
+    "largest_after",
+    "last_before",
+    "last_after",
+    "height_before",
+    "height_after",
+]
+FEATURES = (
+    Feature("auto_pad", "auto_pad {}", lambda op, x: op.auto_pad),
+    Feature("strided", "a stride above 1", lambda op, x: max(op.strides) > 1, notable=True),
+    Feature("dilated", "a dilation above 1", lambda op, x: max(op.dilations) > 1, notable=True),
+    Feature("wide", "a kernel above 1", lambda op, x: op.taps > 1),
+    *(on_axes(feature) for feature in sides.FEATURES if feature.id in _SHARED),
+    Feature("spread", "a dilated kernel above 1", _any_axis(lambda n, b, a, k, s, r: r > k)),
+    Feature("pad_from_kernel", "a pad as large as the kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) >= k)),
+    Feature("pad_from_reach", "a pad as large as the dilated kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) >= r)),
+    Feature("pad_over_half", "a pad above half the kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) > k // 2)),
+    Feature("stride_over_reach", "a stride above the dilated kernel", _any_axis(lambda n, b, a, k, s, r: s > r)),
+    Feature("reach_over_input", "a window larger than the unpadded axis", _any_axis(lambda n, b, a, k, s, r: r > n)),
+    Feature("remainder", "a stride that leaves cells over at the end", _any_axis(lambda n, b, a, k, s, r: (n + b + a - r) % s)),
+    Feature("uneven", "an axis that is not a multiple of its stride", _any_axis(lambda n, b, a, k, s, r: n % s)),
+    Feature("even_kernel", "a kernel of even size", _any_axis(lambda n, b, a, k, s, r: k % 2 == 0)),
+    Feature("undecided", "windows whose places the specification leaves open", lambda op, x: op.undecided(x), opens=True),
+    Feature("square", "a kernel of one size on every axis", lambda op, x: len(set(op.kernel)) == 1),
+    Feature("spatial", "the number of spatial axes", lambda op, x: len(op.kernel)),
+    Feature("kernel", "the largest kernel size", lambda op, x: max(op.kernel)),
+    Feature("stride", "the largest stride", lambda op, x: max(op.strides)),
+    Feature("dilation", "the largest dilation", lambda op, x: max(op.dilations)),
+    Feature("last_kernel", "the last axis's kernel size", lambda op, x: op.kernel[-1]),
+    Feature("last_stride", "the last axis's stride", lambda op, x: op.strides[-1]),
+    Feature("last_dilation", "the last axis's dilation", lambda op, x: op.dilations[-1]),
+)  # fmt: skip
+
+Instead = Callable[[Any, Form], list[Op] | None]
+
+
+def ignoring(field: str, name: str, words: str, plain: Any = False) -> Mistake:
+    def instead(op: Window, x: Form) -> list[Op]:
+        axes = len(op.kernel)
+        return [
+            op.but(**{field: (plain,) * axes if field in op.per_axis and plain != () else plain})
+        ]
+
+    return Mistake(f"{field}-ignored", name, words, instead)
+
+
+def _same_as(change: Callable[[Window], Window]) -> Instead:
+    def instead(op: Window, x: Form) -> list[Op] | None:
+        if not op.same or change(op) == op:
+            return None
+        if change(op).undecided(x):
+            raise Unpredictable
+        return [op.explicit(x, change(op).sides(x))]
+
+    return instead
+
+
+def _misread(change: sides.Change) -> Instead:
+    return lambda op, x: [op.explicit(x, change(op.sides(x)))]
+
+
+def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op]:
+    """The window's own padding as a Pad before it."""
+    pad = Pad(((0, 0), (0, 0), *op.sides(x)), value=values.hold(value, x.dtype))
+    return [pad, op.explicit(x, ((0, 0),) * len(op.kernel))]
+
+
+def folding(keep: bool, **changes: Any) -> Callable[[Pad, Window, Form], list[Op]]:
+    def instead(pad: Pad, op: Window, x: Form) -> list[Op]:
+        own = op.sides(pad.output(x))
+        pads = tuple((b + c * keep, a + d * keep) for (b, a), (c, d) in zip(pad.pads[2:], own))
+        return [op.but(auto_pad="NOTSET", pads=pads, **changes)]
+
+    return instead
+
+
+_OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
+MISTAKES = (
+    Mistake(
+        "same-undilated", "same-forgets-dilation", "leaves dilation out when it works out SAME's pads",
+        _same_as(lambda op: op.but(dilations=(1,) * len(op.kernel))),
+    ),
+    Mistake(
+        "same-odd-side", "sides-swapped", "puts SAME's odd cell on the wrong side",
+        lambda op, x: [op.but(auto_pad=_OTHER_SAME[op.auto_pad])] if op.same else None,
+    ),
+    Mistake(
+        "same-unstrided", "same-forgets-stride", "leaves the stride out when it works out SAME's pads",
+        _same_as(lambda op: op.but(strides=(1,) * len(op.kernel))),
+    ),
+    Mistake(
+        "same-ignored", "auto-pad-ignored", "ignores SAME, and does not pad",
+        lambda op, x: [op.but(auto_pad="NOTSET")] if op.same else None,
+    ),
+    *(
+        Mistake(
+            f"valid-as-{same.lower()}", "auto-pad-ignored", f"runs VALID as {same}",
+            lambda op, x, same=same: [op.but(auto_pad=same)] if op.auto_pad == "VALID" else None,
+        )
+        for same in _OTHER_SAME
+    ),
+    *(Mistake(key, name, words, _misread(change)) for key, name, words, change in sides.MISREADINGS),
+    ignoring("dilations", "dilation-ignored", "ignores dilations", 1),
+    ignoring("strides", "stride-ignored", "ignores strides", 1),
+    Mistake("folded", "pad-folded", "folds the Pad into the next operator's own padding, which differs", folding(True), Pad),
+    Mistake("folded-over", "pad-folded", "folds the Pad into the next operator in place of its own padding", folding(False), Pad),
+    Mistake(
+        "folded-into-auto", "pad-folded", "drops the Pad before an operator with auto_pad",
+        lambda pad, op, x: [op] if op.auto_pad != "NOTSET" else None, Pad,
+    ),
+)  # fmt: skip

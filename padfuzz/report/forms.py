@@ -1,0 +1,58 @@
+"""Each upstream's bug form, by the tracker's name in a backend's record."""
+
+import re
+
+from padfuzz.model.result import Backend
+from padfuzz.report.text import fenced, plain
+
+Sections = list[tuple[str, str]]
+_BUG = "\N{BUG} Describe the bug"
+_ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
+
+
+def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> Sections:
+    """Headings with their Markdown. `error` is outside text, and the rest is Markdown already."""
+    versions = {backend.library or backend.name: backend.version, **backend.companions}
+    host = {"Device": backend.device, "Python": backend.python, "NumPy": backend.numpy}
+    facts = {**versions, **host, "Platform": backend.platform}
+    system = "\n".join(f"- {plain(name)}: {plain(value)}" for name, value in facts.items())
+    whole, problem = f"{what}\n\n{repro}\n\n{expected}", f"{what}\n\n{expected}"
+    log = fenced(error) if error else "There is no error."
+    forms: dict[str, Sections] = {
+        "pytorch": [(_BUG, whole), ("Versions", system)],
+        "torch.compile": [(_BUG, whole), ("Error logs", log), ("Versions", system)],
+        "jax": [("Description", whole), ("System info (python version, jaxlib version, accelerator, etc.)", system)],
+        "onnx": [
+            ("Describe the bug", what), ("System information", system),
+            ("Reproduction instructions", repro), ("Expected behavior", expected),
+        ],
+        "iree": [
+            ("What happened?", problem), ("Steps to reproduce your issue", repro),
+            ("Version information", system),
+        ],
+        "onnxruntime": [("Describe the issue", problem), ("To reproduce", repro), *_runtime(backend)],
+    }  # fmt: skip
+    plainest = [("Description", what), ("To reproduce", repro), ("Results", expected)]
+    return forms.get(backend.tracker, [*plainest, ("Environment", system)])
+
+
+def _runtime(backend: Backend) -> Sections:
+    system = backend.platform.partition("-")[0]
+    arm = re.search("arm64|aarch64", backend.platform, re.IGNORECASE)
+    # A provider that comes as a plug-in has a version of its own.
+    runtime = backend.companions.get("onnxruntime")
+    provider = _ORT_PROVIDERS.get(backend.device, f"Other / Unknown: {plain(backend.device)}")
+    return [
+        ("Platform", "Mac" if system == "macOS" else plain(system)),
+        ("OS Version", plain(backend.platform)),
+        ("ONNX Runtime Installation", "Released Package"),
+        ("ONNX Runtime Version or Commit ID", plain(runtime or backend.version)),
+        ("ONNX Runtime API", f"Python {plain(backend.python)}, NumPy {plain(backend.numpy)}"),
+        ("Architecture", "ARM64" if arm else "X64"),
+        ("Execution Provider", provider),
+        *(
+            [("Execution Provider Library Version", plain(f"{backend.library} {backend.version}"))]
+            if runtime
+            else []
+        ),
+    ]

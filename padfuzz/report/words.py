@@ -1,0 +1,191 @@
+"""The sentences of a finding. Each says only what was seen."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from padfuzz.model import features, format1
+from padfuzz.model.judge import FATAL, Kind, Trial, mismatch
+from padfuzz.model.ops.base import Class
+from padfuzz.model.outcome import Source
+from padfuzz.model.support import obligation
+from padfuzz.model.trigger import SHOWS, Clause, Relation, Trigger
+from padfuzz.report.text import count, describe, either, one_line
+from padfuzz_backends.contract import Contract
+from padfuzz_backends.source import UPSTREAM
+
+_PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at")
+_BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
+_RULE = re.compile(
+    r"(?i)\b(must|should|expected|cannot|unsupported|not supported|only supports?)\b"
+)
+
+
+def summary(backend: str, trial: Trial, diagnosis: str) -> str:
+    """One sentence on the fault."""
+    case = trial.case
+    what = diagnosis or _symptom(trial)
+    if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
+        what = f"gives a wrong gradient: its backward pass {diagnosis}"
+    where = " followed by ".join(op.words() for op in case.chain)
+    where = {"shape": "shape inference for ", "gradient": "the gradient of "}.get(
+        case.observe, ""
+    ) + where
+    has = list(dict.fromkeys(feature.words for feature in features.marked(case, "notable")))
+    has += [f"{case.layout} input"] * (case.layout != "contiguous")
+    if (
+        len(case.chain) == 1
+        and case.computes
+        and not any(map(any, case.pads))
+        and "kernel" in case.ops[0]
+    ):
+        has += ["no padding"] * case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"})
+    where += f" of {case.dtype}" * (case.dtype != "float32") + f" with {either(has, 'and')}" * bool(
+        has
+    )
+    return f"In {where}, {backend} {what}{' after an earlier call' * bool(case.after)}."
+
+
+def _symptom(trial: Trial) -> str:
+    y, found = trial.outcome.y, mismatch(trial)
+    if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
+        noun = "cells" if found.expected[0].name == "y" else "indices"
+        if (wrong := found.wrong) is None:
+            return f"gives {noun} of the wrong shape or type"
+        cells = f"{int(wrong.sum()):,} of {count(wrong.size, 'cell') if noun == 'cells' else f'{wrong.size:,} indices'}"
+        if trial.kind is Kind.WRONG_VALUES:
+            return f"gets {cells} wrong"
+        return f"reads stray memory for {cells}" if trial.case.computes else f"never writes {cells}"
+    if trial.kind is Kind.WRONG_SHAPE and y and found:
+        return f"gives shape {list(y.shape)} instead of {list(found.readings[0].y.shape)}"
+    if trial.kind is Kind.WRONG_DTYPE and y:
+        return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
+    how = one_line(trial.outcome.message.partition("\n")[0], 60)
+    unwritten = "leaves cells of the gradient unwritten" * trial.outcome.unwritten
+    return {
+        Kind.WRONG_GRADIENT: unwritten or "gives a gradient that does not match its own output",
+        Kind.INPUT_MODIFIED: "changes its input",
+        Kind.REFUSED: "refuses a valid call",
+        Kind.ACCEPTED_INVALID: "returns a result where none exists",
+        Kind.CRASH: f"crashes ({how})",
+        Kind.HANG: "hangs",
+    }[trial.kind or Kind.HANG]
+
+
+def why(trial: Trial, contract: Contract) -> str:
+    case = trial.case
+    pages = [contract.pages[name] for name in dict.fromkeys(case.names) if name in contract.pages]
+    source = either(pages, "and") or contract.source
+    if trial.kind is Kind.INPUT_MODIFIED:
+        return f"The call returns a new tensor and only reads its input. See {source}"
+    if trial.kind is Kind.WRONG_GRADIENT:
+        return (
+            "Each input cell's gradient is the sum of the upstream gradient over the output cells "
+            f"that it reaches, each times its weight there. The operation is defined by {source}"
+        )
+    if case.category is Class.INVALID:
+        negative = min(case.forms[-1].shape, default=0) < 0
+        flaw = "The output size would be negative" if negative else "There is no cell to copy"
+        return f"{flaw}, so the only right answer is an error."
+    if case.category is Class.ORDINARY:
+        apart = " The operators together must give what they give one by one." * (
+            len(case.chain) > 1
+        )
+        return f"This call has exactly one right result.{apart} It is defined by {source}"
+    if bound := obligation(case, contract):
+        return f"The library is bound to accept these pads by {bound}"
+    if trial.kind in FATAL:
+        return (
+            "A library may refuse this call with an error, but never crash or hang on it. "
+            f"The operation is defined by {source}"
+        )
+    sound = "give a result that the definition allows, such as the one shown"
+    if not case.computes:
+        sound = "repeat oversize pads and crop either before or after padding"
+    return f"A library may refuse this call, or {sound}. This is neither. The operation is defined by {source}"
+
+
+def call(source: Source) -> str:
+    """The call without the lines that only move data in and out."""
+    text = source.call.replace(f"np.array({UPSTREAM})", "upstream")
+    for dtype in ("y.dtype", "x.dtype"):
+        text = text.replace(UPSTREAM.replace("y.dtype", dtype), "upstream")
+    lines = [
+        line for line in _BYTES.sub("model", text).splitlines() if not line.startswith(_PLUMBING)
+    ]
+    return "\n".join([*(f"# {line}" for line in source.note.splitlines()), *lines])
+
+
+def remarks(trial: Trial) -> list[str]:
+    case, outcome = trial.case, trial.outcome
+    lines = [
+        f"It passes in a fresh process, unless this call comes first: {describe(earlier)}."
+        for earlier in case.after[:1]
+        if not case.after[1:]
+    ]
+    if case.after[1:]:
+        calls = "; ".join(map(describe, case.after[:4])) + "; ..." * bool(case.after[4:])
+        lines.append(
+            f"It passes in a fresh process, unless these {len(case.after)} calls come first: {calls}."
+        )
+    if trial.kind is Kind.REFUSED and not outcome.accident and _RULE.search(outcome.message):
+        lines.append(
+            "The refusal looks deliberate, since its message states a rule. The definition has no such rule."
+        )
+    if outcome.runaway:
+        lines.append(
+            "padfuzz ended the call for its memory. If it needs that much, raise --max-memory."
+        )
+    return lines
+
+
+def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
+    """Of the optimiser."""
+    named = [
+        ["all (the default)" if level == "on" else level for level in group]
+        for group in (failing, passing)
+    ]
+    if not passing:
+        return f"It fails at each optimisation level: {either(named[0], 'and')}."
+    return (
+        f"It needs optimisation level {either(named[0])}, and passes at {either(named[1], 'and')}."
+    )
+
+
+def trigger(claim: Trigger, contract: Contract) -> str:
+    clauses = [_clause(clause, contract) for clause in claim.clauses]
+    text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
+    if claim.exact:
+        return text
+    return "no short trigger fits" + f"; look among calls with {text}" * any(
+        c.conditions for c in claim.clauses
+    )
+
+
+def _clause(clause: Clause, contract: Contract) -> str:
+    parts = []
+    for key, relation, value in clause.conditions:
+        found = features.lookup(clause.ops, key)
+        if key == SHOWS or found is None:
+            parts.append("wherever that mistake changes the result")
+            continue
+        at, feature = found
+        if key.startswith("option_") and isinstance(value, tuple):
+            usual = format1.spellings(contract).get(key.removeprefix("option_"), ["as usual"])[0]
+            value = tuple(dict.fromkeys(str(name) or usual for name in value))
+        prefix = features.prefixes(clause.ops)[at] if at is not None and clause.ops[1:] else ""
+        parts.append(f"{prefix}: " * bool(prefix) + _condition(feature.words, relation, value))
+    return "; ".join(parts) or "every such call"
+
+
+def _condition(words: str, relation: Relation, value: Any) -> str:
+    if relation == "in":
+        return words.format(either(value))
+    if relation == "not in":
+        return "not " + words.replace(" only", "").format(either(value))
+    if isinstance(value, bool):
+        return words if value else f"without {words}".replace("without some", "without any")
+    if relation.endswith("remainder"):
+        more = f"{value[1]} more than " * bool(value[1])
+        return f"{words} is {'not ' * (relation != 'remainder')}{more}a multiple of {value[0]}"
+    return f"{words} is {value}" + {"is": "", ">=": " or more", "<=": " or less"}[relation]

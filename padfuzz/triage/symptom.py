@@ -1,0 +1,83 @@
+"""How a trial failed, in terms that carry over from one case to another."""
+
+import hashlib
+
+import numpy as np
+
+from padfuzz.model.case import flat_input
+from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.outcome import wording
+
+CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+OUTPUTS = (*CELLS, Kind.WRONG_SHAPE)
+
+
+def sort(trial: Trial) -> str:
+    """The kind of failure, with a refusal's type of exception."""
+    if trial.outcome.runaway:
+        return Kind.HANG  # which limit a runaway loop meets first is chance
+    if trial.kind is Kind.REFUSED:
+        return f"refused {trial.outcome.message.partition(':')[0]}"
+    if trial.kind is Kind.UNINITIALISED and trial.case.computes:
+        return Kind.WRONG_VALUES  # arithmetic hides the poison as often as not
+    return trial.kind or ""
+
+
+def symptom(trial: Trial) -> str:
+    """Its sort, and for a refusal or a crash the place where the backend gave up."""
+    outcome = trial.outcome
+    if trial.kind is Kind.REFUSED:
+        return f"refused {wording(outcome.message)} {outcome.site}"
+    if trial.kind is Kind.CRASH and not outcome.runaway:
+        how, *log = outcome.message.splitlines()
+        return f"crash {how} {next((line for line in log if line.startswith('  File ')), '')}"
+    return sort(trial)
+
+
+def is_side_effect(trial: Trial) -> bool:
+    """Whether it is how a wrong output shows where the output itself is not what is judged."""
+    accident = trial.kind is Kind.REFUSED and trial.outcome.accident
+    return accident or trial.kind in (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
+
+
+def fingerprint(trial: Trial) -> str:
+    """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
+    case, y = trial.case, trial.outcome.y
+    if y and trial.kind is Kind.WRONG_SHAPE:
+        return str(list(y.shape))
+    if y and trial.kind is Kind.WRONG_DTYPE:
+        return y.dtype[:30]
+    actual = y.array() if y and trial.kind is Kind.WRONG_VALUES else None
+    if y is None or actual is None:
+        return ""
+    # Foreign values may be stray memory.
+    if not np.isin(actual, np.append(flat_input(case), case.value)).all():
+        return ""
+    return hashlib.sha256(y.data).hexdigest()[:8]
+
+
+def wrong_places(trial: Trial) -> str:
+    """Which cells are wrong, for an output that has no fingerprint."""
+    found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and not trial.case.computes else None
+    wrong = found.wrong if found else None
+    return "" if wrong is None else "at " + hashlib.sha256(wrong.tobytes()).hexdigest()[:8]
+
+
+def same_damage(first: Trial, second: Trial) -> bool:
+    """For one geometry in two modes: whether the same mistake is at work in both."""
+    identical = first.kind and second.kind and first.outcome.y == second.outcome.y
+    return bool(identical) or _damage(first) == _damage(second)
+
+
+def _damage(trial: Trial) -> tuple[object, ...]:
+    case, y = trial.case, trial.outcome.y
+    found = mismatch(trial) if trial.kind in CELLS and case.names == ("pad",) else None
+    if not found or found.actual is None or (wrong := found.wrong) is None or not case.shape:
+        return trial.kind, y.shape if y else None
+    places = list(zip(np.nonzero(wrong), case.shape, case.pads))
+    outside = [(at < before, at >= before + n) for at, n, (before, _) in places]
+    if not np.any([before | after for before, after in outside], axis=0).all():
+        return trial.kind, "interior"
+    sides = [(bool(before.any()), bool(after.any())) for before, after in outside]
+    cells = found.actual[wrong]
+    return trial.kind, sides, bool(np.isin(cells, flat_input(case)).all()), bool(np.all(cells == 0))
