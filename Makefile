@@ -8,7 +8,7 @@ fuzz: $(VENV)/.ready
 	$(BIN)/padfuzz fuzz --time 60s $(ARGS)
 
 test: $(VENV)/.ready
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-full: $(VENV)/.full
 	$(BIN)/pytest -m "slow or not slow" $(ARGS)

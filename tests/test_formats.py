@@ -11,7 +11,8 @@ import padfuzz
 from padfuzz.store import casefile
 from tests.user import command
 
-STORED = Path(__file__).parent / "formats" / "1"
+FORMATS = Path(__file__).parent / "formats"
+STORED = FORMATS / "1"
 
 
 def holds(whole, part):
@@ -23,17 +24,18 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("name", ["case.json", "corpus.json"])
+@pytest.mark.parametrize("name", ["1/case.json", "1/corpus.json", "2/case.json", "2/corpus.json"])
 def test_a_stored_case_opens_whole(name):
-    entry = casefile.read_entry(STORED / name)
+    entry = casefile.read_entry(FORMATS / name)
     written = json.loads(casefile.dumps(entry.case, entry.known))
-    assert holds(written, json.loads((STORED / name).read_text()))
+    assert holds(written, json.loads((FORMATS / name).read_text()))
 
 
-def test_a_stored_run_opens_whole():
-    run = padfuzz.load_run(STORED / "run")
+@pytest.mark.parametrize("version", "12")
+def test_a_stored_run_opens_whole(version):
+    run = padfuzz.load_run(FORMATS / version / "run")
     written = pydantic.TypeAdapter(padfuzz.Run).dump_python(run, mode="json")
-    assert holds(written, json.loads((STORED / "run/run.json").read_text()))
+    assert holds(written, json.loads((FORMATS / version / "run/run.json").read_text()))
 
 
 def test_a_stored_run_can_be_shown_and_accepted(tmp_path):
@@ -51,5 +53,5 @@ def test_a_run_with_only_the_required_fields_opens(tmp_path):
     run = {"format": 1, "backends": {"b": backend}, "findings": [{**finding, "case": case}]}
     (tmp_path / "run.json").write_text(json.dumps(run))
     assert command(tmp_path, "report", ".").status == 0
-    (tmp_path / "run.json").write_text(json.dumps({**run, "format": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({**run, "format": 3}))
     assert "newer" in command(tmp_path, "report", ".").err

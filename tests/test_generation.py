@@ -8,15 +8,17 @@ from hypothesis import find, given, settings
 
 from padfuzz import BadInput
 from padfuzz.campaign.state import Seen
-from padfuzz.generate.coverage import BOUNDARIES, cell
 from padfuzz.generate.stream import Stream
-from padfuzz.model import oracle
-from padfuzz.model.edit import axes_of
-from padfuzz.model.judge import outside
+from padfuzz.model.features import BOUNDARIES, cell
+from padfuzz.model.format1 import ROUTES
+from padfuzz.model.ops import OPS
+from padfuzz.model.support import outside
 from padfuzz.strategies import cases
 from padfuzz_backends import Contract
-from padfuzz_backends.adapters.torch_spelling import CONTRACT as TORCH
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, ROUTES
+from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
+from padfuzz_backends.dialects import onnx_
+from padfuzz_backends.dialects.torch_ import CONTRACT as TORCH
+from tests.user import axes_of
 
 
 def first(count, contract=None, seed="0"):
@@ -59,7 +61,7 @@ ROWS = {
 def test_the_opening_reaches_every_row(opening):
     assert [row for row, holds in ROWS.items() if not any(map(holds, opening))] == []
     assert {(case.mode, case.dtype) for case in opening} == set(itertools.product(MODES, DTYPES))
-    assert {cell(case)[3] for case in opening} == set(BOUNDARIES)
+    assert {cell(case)[3] for case in opening} == set(BOUNDARIES) - {"open window"}
 
 
 def test_cases_are_distinct_and_well_formed():
@@ -73,13 +75,30 @@ def test_cases_fit_the_contract():
     assert sum(bool(outside(case, TORCH)) for case in first(3000, TORCH)) < 30
 
 
+def test_chains_reach_every_operator_and_fast_path():
+    everything = [case for case in first(24_000, onnx_.CONTRACT) if case.names != ("pad",)]
+    assert {name for case in everything for name in case.names} == OPS.keys() - {"unfold"}
+    assert {len(case.names) for case in everything} == {1, 2, 3, 4}
+    convs = [case for case in everything if case.names == ("conv",)]
+    assert {c.shape[1] for c in convs} >= {1, 3, 7, 8, 9, 16, 32, 64}
+    assert {c.chain[0].kernel[-1] for c in convs} >= {1, 3, 5, 7}
+    assert {"float16", "channels-last", "negative", 0} <= {
+        trait for c in convs for trait in (c.dtype, c.layout, c.data, c.shape[0])
+    }
+
+
+def test_only_pad_is_lone_pads():
+    stream = Stream(onnx_.CONTRACT, "0", only=["pad"])
+    assert {case.names for case in itertools.islice(stream, 2000)} == {("pad",)}
+
+
 def test_a_seed_repeats_and_another_differs():
     assert first(1500) == first(1500) != first(1500, seed="other")
 
 
 def test_a_slow_backend_gets_variety_from_its_first_cases():
     chosen = first(40, Contract("a test", pace="slow"))
-    assert {case.mode for case in chosen if oracle.classify(case) == "ordinary"} == set(MODES)
+    assert {case.mode for case in chosen if case.category == "ordinary"} == set(MODES)
     assert len({cell(case)[1::2] for case in chosen}) >= 18
 
 
@@ -89,7 +108,7 @@ def test_the_public_strategy_keeps_to_its_arguments(category):
     @given(cases(modes=["reflect"], dtypes=["int8"], layouts=["transposed"], classes=[category]))
     def check(case):
         assert (case.mode, case.dtype, case.layout) == ("reflect", "int8", "transposed")
-        assert oracle.classify(case) == category
+        assert case.category == category
         assert not case.flaw()
 
     check()

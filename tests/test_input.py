@@ -179,7 +179,7 @@ BAD_FILES = {
     "misspelt": (but().replace('"pads"', '"padding"'), "padding: unknown field"),
     "missing": ('{"shape": [], "pads": []}', "mode"),
     "twice": (but()[:-1] + ', "mode": "edge"}', "mode: given twice"),
-    "newer": (but(format=2, novelty=1), "format: 2 is newer"),
+    "newer": (but(format=3, novelty=1), "format: 3 is newer"),
     "odd pads": (but(pads=[[0, 0], [1]]), "pads"),
     "flat pads": (but(pads=[0, 0, 1]), "pads"),
     "few pads": (but(pads=[[0, 0]]), "pads"),

@@ -45,10 +45,10 @@ def test_the_cpu_kernel_in_blocks(mode, shape):
 
 @given(cases(dtypes=["float64"], classes=["ordinary", "open"]))
 def test_the_backward_pass_is_the_adjoint(case):
-    _, origin = next(oracle.origins(case.shape, case.pads, case.mode))
-    upstream = (np.arange(origin.size) % 7 + 1.0).reshape(origin.shape)
+    reading = next(oracle.readings(case))
+    upstream = oracle.upstream(reading.y.shape)
     grad = padfuzz.pad_backward(upstream, case.shape, case.pads, case.mode)
-    np.testing.assert_array_equal(grad, oracle.gradient(case, origin), strict=True)
+    np.testing.assert_array_equal(grad, oracle.gradient(case, reading), strict=True)
 
 
 def test_the_shader_at_its_edges():

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given, settings
 
 from padfuzz import Case
-from padfuzz.model import oracle
-from padfuzz.model.edit import axes_of
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.order import order
 from padfuzz.strategies import cases
 from padfuzz.triage.minimise import Minimiser
+from tests.user import axes_of
 
 BIG = Case([3, 40, 9], [(1, 2), (7, 39), (0, 3)], "reflect", "int16", 0, "negative", "transposed")
 
@@ -48,8 +47,8 @@ def test_it_only_descends_and_never_makes_an_ordinary_case_open(case):
     def fails(other):
         assert not other.flaw()
         assert order(other) < order(case)
-        if oracle.classify(case) == "ordinary":
-            assert oracle.classify(other) == "ordinary"
+        if case.category == "ordinary":
+            assert other.category == "ordinary"
         return sum(other.padded_shape) % 3 == sum(case.padded_shape) % 3
 
     smallest = Minimiser(case, fails, thorough=False).run()

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 
 from padfuzz import Case, expected
-from padfuzz.model import oracle
 from padfuzz.model.judge import Kind, judge
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.strategies import cases
@@ -59,7 +58,7 @@ def test_one_axis(mode, n, pads, sound):
     ],
 )
 def test_classes(mode, shape, pads, category):
-    assert oracle.classify(Case(shape, pads, mode)) == category
+    assert Case(shape, pads, mode).category == category
 
 
 @given(cases(classes=["ordinary"], dtypes=["int64", "float32"]))
@@ -114,6 +113,12 @@ def test_the_gradient_must_follow_the_reading_that_the_output_took():
 def test_when_a_refusal_is_a_fault(pads, binds, kind):
     contract = Contract("a test", binding=[Binding("crop", ["wrap"], "its docs")] * binds)
     assert judge(Case([3], [pads], "wrap"), Outcome(Ending.REFUSED), contract).kind is kind
+
+
+@pytest.mark.parametrize(("pads", "kind"), [((1, -1), Kind.REFUSED), ((5, -4), None)])
+def test_a_constant_pad_of_mixed_signs_is_owed_where_crops_are(pads, kind):
+    contract = Contract("a test", binding=[Binding("crop", ["constant"], "its docs")])
+    assert judge(Case([3], [pads]), Outcome(Ending.REFUSED), contract).kind is kind
 
 
 def test_cases_are_equal_only_if_they_are_the_same_call():

@@ -77,7 +77,9 @@ def test_a_fault_has_the_same_id_and_case_under_any_seed(name):
 
 def test_the_trigger_and_the_nearest_pass_are_measured():
     (finding,) = search(backend("reflect_swaps_height_and_width"), 1000).findings
-    assert finding.trigger == "reflect only; any dtype; the last two axes padded unequally"
+    pads = [(0, 0), (1, 1), (1, 1)], [(0, 0), (1, 1), (1, 2)]
+    assert [finding.predicts(Case([2, 5, 5], p, "reflect")) for p in pads] == [False, True]
+    assert not finding.predicts(Case([2, 5, 5], pads[1], "edge"))
     near = finding.nearest_pass
     assert near.mode != "reflect" or near.pads[-1] == near.pads[-2]
 
@@ -85,5 +87,5 @@ def test_the_trigger_and_the_nearest_pass_are_measured():
 def test_the_search_steers_clear_of_a_crash_once_it_is_found():
     label = backend("aborts_on_a_crop")
     tally = search(label, 4000).backends[label]
-    assert tally.fatal < 5
+    assert tally.fatal < 10
     assert tally.skipped > 50

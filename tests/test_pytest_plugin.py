@@ -61,7 +61,7 @@ def test_a_fixed_fault_fails_only_when_strict(project):
         file.write("\nstrict = true")
     result = project.runpytest("--padfuzz", "-k", "kernel")
     result.assert_outcomes(passed=1, failed=1, deselected=3)
-    result.stdout.fnmatch_lines(["fixed: *", "*wrap.json*known*"])
+    result.stdout.fnmatch_lines(["fixed: *", "*padfuzz accept*"])
 
 
 def test_a_bad_file_is_one_failure(project):

@@ -72,7 +72,7 @@ def test_accept_records_the_fault_once(accepted):
     known = json.loads(before)["known"]
     assert (known["backend"], known["kind"]) == ("kernel.py:pad", "wrong-values")
     assert known["version"] and accepted.stem == known["id"]
-    assert len(before.splitlines()) < 45 and str(home) not in before
+    assert len(before.splitlines()) < 90 and str(home) not in before
     assert "already in" in command(home, "accept", "run").out
     assert [file.read_text() for file in accepted.parent.iterdir()] == [before]
 
@@ -130,7 +130,7 @@ def test_another_wrong_shape_is_a_change(tmp_path):
     assert replay(tmp_path) == (1, ["changed"])
 
 
-def test_flaky_does_not_fail(project):
+def test_a_known_fault_that_turns_flaky_does_not_fail(project):
     write_kernel(project, f"if calls % 2:\n    {WRAP_AS_ZEROS}\n    calls |= 1")
     assert replay(project, "--strict") == (0, ["flaky"])
 
@@ -167,9 +167,40 @@ def test_the_builtin_corpus_is_a_conformance_suite(tmp_path):
     assert (status, set(seen)) == (0, {"passing", "not run"})
 
 
-def test_a_backend_that_runs_no_case_is_not_green(project):
-    write_kernel(project, "raise NotImplementedError")
-    assert replay(project) == (3, ["not run"])
+def test_a_backend_that_runs_no_case_is_not_green(tmp_path):
+    add(tmp_path, "a", Case([2], [(1, 1)], "edge"))
+    write_kernel(tmp_path, "raise NotImplementedError")
+    assert replay(tmp_path) == (3, ["not run"])
+
+
+def test_lost_support_fails_until_it_is_accepted(project):
+    add(project, "a", Case([2], [(1, 1)], "edge"))
+    write_kernel(project, "if mode == 'wrap': raise NotImplementedError")
+    assert replay(project) == (1, ["passing", "changed"])
+    assert "recorded as unsupported" in command(project, "accept", "replayed").out
+    assert replay(project) == (0, ["passing", "not run"])
+
+
+def test_half_a_fix_is_not_fixed(project):
+    write_kernel(project, f"if x.ndim > 1:\n    {WRAP_AS_ZEROS}")
+    assert replay(project, "--strict") == (0, ["known"])
+    assert "Partly fixed" in padfuzz.load_run(project / "replayed").findings[0].remarks[-1]
+
+
+@pytest.mark.parametrize("relapse", [WRAP_AS_ZEROS, f"if x.ndim > 1:\n    {WRAP_AS_ZEROS}"])
+def test_accept_records_a_fix_and_the_faults_return_then_fails(project, relapse):
+    write_kernel(project)
+    assert replay(project) == (0, ["fixed"])
+    assert "recorded as fixed" in command(project, "accept", "replayed").out
+    assert replay(project, "--strict") == (0, ["passing"])
+    write_kernel(project, relapse)
+    assert replay(project) == (1, ["new"])
+
+
+def test_a_new_flaky_failure_fails(tmp_path):
+    add(tmp_path, "a", Case([2], [(1, 1)], "edge"))
+    write_kernel(tmp_path, "if calls % 2: y[0] = 9")
+    assert replay(tmp_path) == (1, ["new"])
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ import pytest
 
 import padfuzz
 from padfuzz import Case
+from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.judge import Kind
-from padfuzz.report import compose
 from tests.needs import needs
 from tests.planted.search import KERNELS
 from tests.user import write_kernel
@@ -56,7 +56,7 @@ def run_script(tmp_path, text):
 def script_for(backend, case, **options):
     with Runner(spec.parse(backend), Budget(timeout=0.5)) as runner:
         trial = runner.trial(case)
-        return trial.kind, compose.repro(runner, trial, runner.describe(case)[0], **options)
+        return trial.kind, Investigator(runner).repro(trial, **options)
 
 
 def assert_tells_broken_from_fixed(tmp_path, text, fix):
@@ -141,7 +141,7 @@ def test_torch_repros_pass_where_torch_is_right(tmp_path):
         assert all(trial.passed for trial in trials)
         for trial in trials:
             trial.kind = Kind.WRONG_GRADIENT if trial.outcome.second else Kind.WRONG_VALUES
-        scripts = [compose.repro(runner, t, runner.describe(t.case)[0]) for t in trials]
+        scripts = [Investigator(runner).repro(t) for t in trials]
     assert not any("ml_dtypes" in text for text in scripts)
     done = run_script(tmp_path, "\n".join(scripts))
     assert done.returncode == 0, done.stderr

@@ -54,7 +54,7 @@ def kinds(backend, **options):
     ],
 )
 def test_the_right_case_is_blamed_and_the_rest_still_run(tmp_path, misdeed, kind):
-    assert kinds(kernel(tmp_path, misdeed), timeout=60) == [None, None, kind, None]
+    assert kinds(kernel(tmp_path, misdeed), timeout=60, memory=2**29) == [None, None, kind, None]
 
 
 @pytest.mark.parametrize("misdeed", ["time.sleep(1000)", "sum(range(10**13))"])

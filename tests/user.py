@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from padfuzz import cli
+from padfuzz import Case, cli
 
 _KERNEL = """\
 import os, sys, time
@@ -42,6 +42,10 @@ def write_kernel(folder, mistake="pass"):
     return f"{path}:pad"
 
 
+def axes_of(case):
+    return [(n, *pair) for n, pair in zip(case.shape, case.pads)]
+
+
 def command(folder, *args):
     """The command line, run in this process from `folder`."""
     out, err = io.StringIO(), io.StringIO()
@@ -54,3 +58,27 @@ def command(folder, *args):
     ):
         cli.main()
     return SimpleNamespace(status=end.value.code, out=out.getvalue(), err=err.getvalue())
+
+
+_WINDOW = {"kernel": [2, 3], "strides": [1, 2], "pads": [[1, 1], [0, 0]]}
+_FIELDS = {
+    "conv": {**_WINDOW, "filters": 3, "bias": True},
+    "fold": {"kernel": [1, 2], "output_shape": [2, 3]},
+    "transpose": {"perm": [0, 2, 3, 1]},
+    "slice": {"trim": [[0, 0], [0, 1], [1, 0], [1, 2]]},
+    "reshape": {"shape": [0, 0, -1]},
+    "cast": {"to": "float64"},
+    "relu": {},
+    "sum": {},
+    "quantise": {"scale": 0.5, "zero_point": 3},
+    "dequantise": {"scale": 0.5, "zero_point": 3},
+}
+
+
+def plain_case(op, **fields):
+    """An everyday call of one operator, with unequal sizes so that mixed-up axes show."""
+    dtype = "uint8" if op in ("conv-integer", "conv-quantised", "dequantise") else "float32"
+    shape = [1, 4, 4] if op == "fold" else [1, 2, 4, 5]
+    return Case(
+        shape, dtype=dtype, data="mixed", ops=[{"op": op, **_FIELDS.get(op, _WINDOW)}], **fields
+    )

@@ -99,6 +99,7 @@ class Investigator:
         finding.summary = words.summary(self.runner.spec.name, trial, named.words if named else "")
         finding.why, finding.call = words.why(trial, self.runner.contract), words.call(source)
         finding.remarks = [*words.remarks(trial), *levels, *(self._worst(cause) if probe else [])]
+        finding.remarks += words.examples(cause.trigger, finding.fits, finding.passes)
         finding.output, finding.grids = fingerprint(trial), grids(trial)
         finding.message = gist(message) if trial.kind in FATAL else message
         finding.repro = self.repro(trial, cause.flaky, levels)

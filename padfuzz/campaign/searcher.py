@@ -17,7 +17,7 @@ from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.triage.cause import Cause
 
-_SEARCH_BATCHES = {"fast": 0, "medium": 10, "slow": 15}  # at least, between investigations
+_SEARCH_BATCHES = {"fast": 2, "medium": 10, "slow": 15}  # at least, between investigations
 _FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
 # Behind a crash or hang, the cases that are skipped between two that are run. It doubles each time.
 _FIRST_GAP, _WIDEST_GAP, _WIDEST_DEAR_GAP = 8, 256, 4096
@@ -34,7 +34,7 @@ class Searcher:
         self._stream = Stream(runner.contract, setup.seed, setup.position, setup.ops)
         self._cases = iter(self._stream)
         self._waiting: list[Case] = []
-        self._batch = 1  # it doubles, so that a slow kernel has results before its time is up
+        self._batch = 4  # it grows, so that a slow kernel has results before its time is up
         self._calm = 0  # batches since the last investigation
         self._dearest = 0.0  # seconds of the longest investigation
         self._gaps: dict[str, int] = {}  # by cause
@@ -91,7 +91,7 @@ class Searcher:
             return True
         # On a slow backend, triage could take all the time. It waits unless it cannot afford to.
         pressing = last or self._budget.left() < 4 * self._dearest * min(len(triage.queue), 3)
-        pressing |= any(trial.kind in FATAL for trial in triage.queue)
+        pressing |= len(triage.queue) > _FORWARDED or any(t.kind in FATAL for t in triage.queue)
         rested = not self._dearest or self._calm >= _SEARCH_BATCHES[self.runner.timing.pace]
         if not (rested or pressing) or (lead := triage.next_discrepancy()) is None:
             return False
@@ -112,7 +112,7 @@ class Searcher:
         trials = self.runner.some(cases, self._patience(), bulk=True)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
-        self._batch = min(2 * self._batch, self.runner.batch)
+        self._batch = min(4 * self._batch, self.runner.batch)
         geometry = None
         for trial in (*sampled, *trials):
             case = trial.case

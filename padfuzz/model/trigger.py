@@ -87,6 +87,7 @@ def _suits(relation: Relation, value: Value) -> bool:
 class Trigger:
     clauses: tuple[Clause, ...]  # the fault shows where any one holds
     exact: bool = True  # False if no short trigger fits, and this only outlines where to look
+    mixed: bool = False  # it stands for failures of several kinds that could not be told apart
     # Of cases that were drawn after it was made: (failed, run) inside it, and the same outside.
     inside: tuple[int, int] = (0, 0)
     outside: tuple[int, int] = (0, 0)
@@ -97,6 +98,8 @@ class Trigger:
 
 def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
     """What a kind of failure needs by its nature, so that no trigger has to say it."""
+    if (case.observe == "shape") != (smallest.observe == "shape"):
+        return False  # inference runs other code
     if kind is Kind.REFUSED and smallest.category is Class.ORDINARY:
         return case.category is Class.ORDINARY  # whether any other may be refused is the contract's
     if kind is Kind.ACCEPTED_INVALID:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from padfuzz.model import features, format1
+from padfuzz.model.case import Case
 from padfuzz.model.judge import FATAL, Kind, Trial, mismatch
 from padfuzz.model.ops.base import Class
+from padfuzz.model.order import order
 from padfuzz.model.outcome import Source
 from padfuzz.model.support import obligation
 from padfuzz.model.trigger import SHOWS, Clause, Relation, Trigger
@@ -136,6 +138,18 @@ def remarks(trial: Trial) -> list[str]:
         lines.append(
             "padfuzz ended the call for its memory. If it needs that much, raise --max-memory."
         )
+    return lines
+
+
+def examples(claim: Trigger, failing: Sequence[Case], passing: Sequence[Case]) -> list[str]:
+    """What a reader needs where a trigger cannot say it all."""
+    lines = [
+        "This operator fails in several ways around here, which could not be told apart. "
+        "This finding stands for all that the others on it do not cover, and so does its trigger."
+    ] * claim.mixed
+    for verb, cases in (("Also fails", failing), ("Passes", passing)) if not claim.exact else ():
+        smallest = sorted(cases, key=order)[:3]
+        lines += [f"{verb}: {'; '.join(map(describe, smallest))}."] * bool(smallest)
     return lines
 
 

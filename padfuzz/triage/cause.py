@@ -52,6 +52,10 @@ class Cause:
 
     def resembles(self, trial: Trial) -> bool:
         """Whether the trial has this fault's damage, wherever it lies."""
+        if (trial.case.observe == "shape") != (self.case.observe == "shape"):
+            return False
+        if self.trigger.mixed:
+            return trial.kind not in FATAL
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE
         return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))
@@ -66,7 +70,8 @@ class Cause:
 
 def owner(causes: Sequence[Cause], trial: Trial) -> Cause | None:
     """The cause that accounts for a failure, with no further runs."""
-    if cause := next((cause for cause in causes if cause.explains(trial)), None):
+    ranked = sorted(causes, key=lambda cause: cause.trigger.mixed)
+    if cause := next((cause for cause in ranked if cause.explains(trial)), None):
         return cause
     # Two faults at once give a result that neither predicts, and one may lead into the other.
     wrong = trial.kind in OUTPUTS or is_side_effect(trial)

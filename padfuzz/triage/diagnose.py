@@ -12,6 +12,7 @@ from padfuzz.model.order import order
 from padfuzz_backends.contract import Contract
 
 _JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
+_UPHELD = 0.7
 
 
 def diagnose(
@@ -51,6 +52,25 @@ def diagnose(
     best = [one for one, score in survivors.items() if score == max(survivors.values())]
     shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
     return best, min(shown, key=lambda other: order(other.case)), False
+
+
+def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> list[Diagnosis]:
+    """The diagnosis, or a better one, that predicts nearly all of these wrong outputs.
+
+    The few that it may miss are left to be found as a second fault.
+    """
+    outputs = [other for other in (trial, *failing) if other.kind in _JUDGED]
+
+    def share(one: Diagnosis) -> float:
+        fits = [one.fit(other) for other in outputs]
+        right = sum(fit >= Fit.SHAPE for fit in fits)
+        return right / max(right + fits.count(Fit.NONE), len(fits) / 3, 1)
+
+    if share(current) == 1:
+        return [current]
+    rivals = [one for one in diagnosis.candidates(trial.case.names) if one.fit(trial) >= Fit.SHAPE]
+    best = max([current, *rivals], key=share)
+    return [best] if share(best) >= _UPHELD else []
 
 
 def refuters(case: Case, contract: Contract, count: int) -> list[Case]:

@@ -8,10 +8,11 @@ from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.trigger import Trigger
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import Confirmation, following
-from padfuzz.triage.diagnose import diagnose, enriched, refuters
+from padfuzz.triage.diagnose import diagnose, enriched, refuters, upheld
 from padfuzz.triage.minimise import Minimiser
 from padfuzz.triage.symptom import OUTPUTS, is_side_effect, same_damage, symptom
 
@@ -32,6 +33,7 @@ class Inquiry:
         self.diagnoses: list[Diagnosis] = []
         self.symptoms = {symptom(self.trial)}
         self.minimal = False
+        self.mixed = False  # any failure short of a crash or hang counts as this one
         self.met: dict[str, Trial] = {}
         self.seen = {self.trial.case: self.trial}
         self.causes = causes
@@ -83,6 +85,8 @@ class Inquiry:
         """Whether a trial has the damage that is being looked into."""
         if not trial.kind:
             return False
+        if self.mixed:
+            return trial.kind not in FATAL
         if self.diagnoses:
             return any(one.fit(trial) >= fit for one in self.diagnoses)
         if symptom(trial) not in self.symptoms:
@@ -115,6 +119,21 @@ class Inquiry:
             self.diagnoses = found
         if found and move:
             self._move(shown)
+
+    def reconsider(self, trigger: Trigger) -> bool:
+        """Hold the diagnosis against the failures that mapping met. True if it had to change."""
+        if not self.diagnoses:
+            return False
+        inside = [
+            t
+            for t in self.seen.values()
+            if t.kind and trigger.holds(t.case) and t.case.names == self.trial.case.names
+        ]
+        before = self.diagnoses[0]
+        self.diagnoses = upheld(
+            self.trial, [t for t in inside[-60:] if not owner(self.causes, t)], before
+        )
+        return self.diagnoses != [before]
 
     def settle(self) -> None:
         """Shrink a diagnosed case, and again if the smaller case overturns the diagnosis."""

@@ -89,7 +89,14 @@ class Evidence:
                 continue
             found, own, bias = np.array(column), column[anchor], place / 2000
             if isinstance(own, str):
-                yield from _sets(key, found, held, failing, passing, 0.8 + bias)
+                yield from _sets(
+                    key,
+                    found,
+                    held,
+                    failing,
+                    passing,
+                    (1.4 if key.startswith("option_") else 0.8) + bias,
+                )
                 continue
             tests: list[tuple[Relation, Any, float]] = [("is", own, 1 if own is True else 1.35)]
             if not isinstance(own, bool):

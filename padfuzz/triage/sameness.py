@@ -9,6 +9,7 @@ from typing import Any
 from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
+from padfuzz.model.diagnosis import Fit
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Trial
 from padfuzz.model.trigger import Clause, Trigger, can_show
@@ -50,7 +51,14 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
             return Sameness.DIFFERENT
         if first == second or (mapped and mapped.exact and mapped.holds(first)):
             return Sameness.SAME
-        holes = not a.trigger.exact or (mapped and not mapped.exact) or b.trial.outcome.unwritten
+        # Where a mistake leads to a call with no one result, anything may come of it.
+        astray = a.diagnosis and a.diagnosis.fit(b.trial) is Fit.ALLOWS
+        holes = (
+            astray
+            or not a.trigger.exact
+            or (mapped and not mapped.exact)
+            or b.trial.outcome.unwritten
+        )
         if holes and any(_broken(clause, second) <= 1 for clause in a.trigger.clauses):
             return Sameness.SAME
         # One check that refuses both is more than a likeness.
@@ -60,6 +68,14 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
         return Sameness.DIFFERENT if mapped else _walk(a, b, alike)
     except OutOfTime:
         return Sameness.UNKNOWN
+
+
+def borders(a: Cause, b: Inquiry) -> bool:
+    """Whether `b` lies in `a`'s region or next to it, whatever its damage."""
+    near_it = any(_broken(clause, b.trial.case) <= 1 for clause in a.trigger.clauses)
+    return (
+        near_it or a.trigger.holds(b.trial.case) or _adjoins(a, b, lambda trial: bool(trial.kind))
+    )
 
 
 def _broken(clause: Clause, case: Case) -> float:

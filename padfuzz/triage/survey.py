@@ -95,7 +95,7 @@ class _Surveyor:
                 self._try(self._proposals(clause), clause)
         (missed, outside), (failed, run) = self._counts
         exact = exact and failed >= 0.8 * run
-        trigger = Trigger((clause,), exact, (failed, run), (missed, outside))
+        trigger = Trigger((clause,), exact, self._inquiry.mixed, (failed, run), (missed, outside))
         failing = [
             self._inquiry.seen[c]
             for c in evidence.among(evidence.failing)
@@ -147,7 +147,7 @@ class _Surveyor:
     def _label(self, trial: Trial) -> bool | None:
         """Whether the fault showed, or None if the trial cannot tell."""
         inquiry, case = self._inquiry, trial.case
-        if case.names != self._case.names or not can_show(self._kind, case, self._case):
+        if case.names != self._case.names or not self._can_show(case):
             return None
         if trial.kind:
             if inquiry.same_fault(trial):
@@ -161,6 +161,9 @@ class _Surveyor:
         weak &= edit.plain_fills(self._case) or case.dtype == "bool"
         return False if trial.passed and not (weak and self._kind in CELLS) else None
 
+    def _can_show(self, case: Case) -> bool:
+        return can_show(self._kind, case, self._case)
+
     def _neighbours(self, case: Case) -> list[Case]:
         """One of each sort before a second of any, since a round may be cut short."""
         groups = [near.steps(case), *near.settings(case, self._contract)]
@@ -172,7 +175,7 @@ class _Surveyor:
             wanted = case not in self._inquiry.seen and near.usable(
                 case, self._contract, self._case
             )
-            if wanted and can_show(self._kind, case, self._case):
+            if wanted and self._can_show(case):
                 yield case
 
     def _proposals(self, clause: Clause) -> list[Case]:

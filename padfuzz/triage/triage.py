@@ -8,19 +8,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from padfuzz.model import edit, features
+from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.support import outside
 from padfuzz.model.trigger import Clause, Trigger
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import confirm, following, simplify_earlier
 from padfuzz.triage.inquiry import Inquiry
-from padfuzz.triage.sameness import Sameness, same_cause
+from padfuzz.triage.sameness import Sameness, borders, same_cause
 from padfuzz.triage.survey import Survey, survey
 from padfuzz.triage.symptom import OUTPUTS, fingerprint, sort, symptom, wrong_places
 
-_MOST_CLAUSES = 3
+_MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
+_CROWD = 3  # findings on one chain in one mode, after which failures next to them are pooled
 
 
 class Triage:
@@ -148,18 +150,50 @@ class Triage:
             for cause in self.causes
             if cause.case.names == trial.case.names and not cause.elusive
         ]
+        pooled = next(
+            (cause for cause in rivals if cause.trigger.mixed and cause.resembles(trial)), None
+        )
+        rivals = [cause for cause in rivals if not cause.trigger.mixed]
         for cause in rivals:
             if same_cause(cause, inquiry) is Sameness.SAME:
                 return self._widen(cause, inquiry)
         # Half shrunk, it cannot be told from a like fault that is already reported.
         if any(cause.resembles(trial) for cause in rivals):
             inquiry.bench.run([])  # which raises OutOfTime if the time is up
+        crowd = [cause for cause in rivals if cause.case.mode == trial.case.mode]
+        plain = (
+            trial.kind not in FATAL
+            and not inquiry.whole.case.after
+            and trial.case.computes | bool(trial.case.chain[1:])
+        )
+        if (
+            plain
+            and len(crowd) >= _CROWD
+            and any(borders(c, inquiry) for c in [*crowd, *filter(None, [pooled])])
+        ):
+            return self._pool(pooled, inquiry)
         mapped = survey(inquiry, [trial.case])
+        if inquiry.reconsider(mapped.trigger):
+            mapped = survey(inquiry, [trial.case], brief=True)
         for cause in rivals:
             if same_cause(cause, inquiry, mapped.trigger) is Sameness.SAME:
                 return self._widen(cause, inquiry, mapped)
         self.queue += [*inquiry.met.values(), *mapped.beyond]
         return self.add(self._id(inquiry), inquiry, mapped)
+
+    def _pool(self, pooled: Cause | None, inquiry: Inquiry) -> Cause:
+        """Where an operator is wrong in many ways at once, they cannot be told apart from outside.
+
+        One finding then stands for the rest of that region, and says so.
+        """
+        inquiry.mixed, inquiry.diagnoses = True, []
+        inquiry.causes = [cause for cause in self.causes if cause.kind in FATAL]
+        mapped = survey(inquiry, [inquiry.trial.case], brief=True)
+        if pooled is None:
+            return self.add(self._id(inquiry), inquiry, mapped)
+        self.revised[pooled.id] = pooled
+        pooled.trigger = _joined(pooled.trigger, mapped.trigger, inquiry.trial.case)
+        return pooled
 
     def _seen_once(self, inquiry: Inquiry) -> Cause:
         """No experiment can be made on a failure that does not come again, so each sort is one."""
@@ -227,36 +261,17 @@ class Triage:
                 cause.trigger = both.trigger
                 return cause
         if len(old.clauses) < _MOST_CLAUSES:
-            own = (mapped or survey(inquiry, anchors[:1], known, brief=True)).trigger
-            counts = [
-                tuple(map(sum, zip(*pair)))
-                for pair in ((old.inside, own.inside), (old.outside, own.outside))
-            ]
-            cause.trigger = Trigger(old.clauses + own.clauses, old.exact and own.exact, *counts)  # type: ignore[arg-type]
-            return cause
-
-        # The clause that is nearest gives up the conditions that the case breaks.
-        def kept(clause: Clause) -> Clause:
-            met = (
-                c
-                for c in clause.conditions
-                if Clause(clause.ops, (c,)).holds(trial.case, blind=True)
-            )
-            return Clause(clause.ops, tuple(met))
-
-        nearest = min(
-            old.clauses, key=lambda clause: len(clause.conditions) - len(kept(clause).conditions)
-        )
-        cause.trigger = Trigger(
-            tuple(kept(c) if c is nearest else c for c in old.clauses), exact=False
-        )
+            mapped = mapped or survey(inquiry, anchors[:1], known, brief=True)
+        cause.trigger = _joined(old, mapped.trigger if mapped else old, trial.case)
         return cause
 
     def _id(self, inquiry: Inquiry) -> str:
         """From the nature of the fault, not its exact sizes, so that it holds across seeds."""
         trial = inquiry.whole
         case = trial.case
-        what = next((one.name for one in inquiry.diagnoses), str(trial.kind))
+        what = next(
+            (one.name for one in inquiry.diagnoses), "mixed" if inquiry.mixed else str(trial.kind)
+        )
         nature = [
             *(feature.id for feature in features.marked(case, "notable")), case.category, case.observe,
             case.dtype, case.layout, case.spelling, len(case.shape), bool(case.after),
@@ -278,6 +293,26 @@ class Triage:
             if all(cause.id != name for cause in self.causes):
                 break
         return name
+
+
+def _joined(old: Trigger, own: Trigger, case: Case) -> Trigger:
+    """A trigger that also holds of `case`, whose own trigger is `own`."""
+    if len(old.clauses) < (_MOST_MIXED_CLAUSES if old.mixed else _MOST_CLAUSES):
+        wider = set(own.clauses[0].conditions)
+        clauses = (*(c for c in old.clauses if not wider <= set(c.conditions)), *own.clauses)
+        inside = (old.inside[0] + own.inside[0], old.inside[1] + own.inside[1])
+        # What the old clauses missed may be inside the new one, so only its count holds.
+        return Trigger(clauses, old.exact and own.exact, old.mixed, inside, own.outside)
+
+    def kept(clause: Clause) -> Clause:
+        met = (c for c in clause.conditions if Clause(clause.ops, (c,)).holds(case, blind=True))
+        return Clause(clause.ops, tuple(met))
+
+    # With no room for another, the nearest clause gives up the conditions that the case breaks.
+    nearest = min(
+        old.clauses, key=lambda clause: len(clause.conditions) - len(kept(clause).conditions)
+    )
+    return Trigger(tuple(kept(c) if c is nearest else c for c in old.clauses), False, old.mixed)
 
 
 def _urgency(trial: Trial) -> tuple[object, ...]:

@@ -38,7 +38,7 @@ def processes_in(folder):
 
 def searchers_under(pid):
     children = psutil.Process(pid).children(recursive=True)
-    return [child for child in children if "campaign.host" in " ".join(_command(child))]
+    return [child for child in children if "campaign.places" in " ".join(_command(child))]
 
 
 def _command(process):

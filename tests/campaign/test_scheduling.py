@@ -109,7 +109,7 @@ def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, s
 def states(*served):
     return [
         BackendState(
-            spec.parse("numpy"), TriageQueue([]), None, Contract.__new__(Contract), served=seconds
+            spec.parse("numpy"), TriageQueue(), None, Contract.__new__(Contract), served=seconds
         )
         for seconds in served
     ]

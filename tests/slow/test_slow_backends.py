@@ -14,7 +14,9 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
+from padfuzz.store import corpus
 from padfuzz_backends.source import literal
+from tests.user import plain_case
 
 pytestmark = pytest.mark.slow
 
@@ -96,10 +98,24 @@ def test_sound_cases_match_the_oracle(backend):
 
 
 @pytest.mark.parametrize("backend", SOUND)
+def test_each_operator_runs_or_shows_a_recorded_fault(backend):
+    shipped = corpus.read([corpus.builtin()]).entries
+    known = [
+        e.known.trigger
+        for e in shipped
+        if e.known and e.known.backend == backend and e.known.trigger
+    ]
+    with Runner(spec.parse(backend)) as runner:
+        for done in runner.trials([plain_case(op) for op in runner.contract.ops if op != "pad"]):
+            right = (done.kind, done.outcome.ending) == (None, Ending.OK)
+            assert right or (done.kind and any(trigger.holds(done.case) for trigger in known)), done
+
+
+@pytest.mark.parametrize("backend", SOUND)
 def test_script_runs_without_padfuzz(backend, tmp_path):
     case = SOUND[backend][0]
     with Runner(spec.parse(backend)) as runner:
-        source, _ = runner.describe(case)
+        source = runner.describe(case)
     parts = (
         "import numpy as np",
         source.imports,

@@ -72,8 +72,16 @@ FEATURES = (
     Feature("unanswered", "a window with no one right value", lambda op, x: op.unanswered(x), opens=True),
     *window.FEATURES,
 )  # fmt: skip
+
+
+def _rounding(up: bool) -> window.Instead:
+    return lambda op, x: [op.but(ceil_mode=up)] if max(op.strides) > 1 else None
+
+
 MISTAKES = (
-    window.ignoring("ceil_mode", "ceil-mode-ignored", "ignores ceil_mode"),
-    Mistake("always-ceil", "ceil-mode-ignored", "rounds the output's size up without ceil_mode", lambda op, x: [op.but(ceil_mode=True)]),
+    Mistake("ceil-ignored", "ceil-mode-ignored", "ignores ceil_mode", _rounding(False)),
+    Mistake(
+        "always-ceil", "ceil-mode-ignored", "rounds sizes up without ceil_mode", _rounding(True)
+    ),
     *window.MISTAKES,
-)  # fmt: skip
+)

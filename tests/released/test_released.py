@@ -1,0 +1,116 @@
+"""What worked against the release of format 1 still works. That release wrote `corpus/`."""
+
+import dataclasses
+import inspect
+import pickle
+import shutil
+from pathlib import Path
+
+import pytest
+
+import padfuzz
+from padfuzz import Case
+from padfuzz.store import casefile
+from padfuzz_backends import About, Binding, Contract, Job, Script
+from tests.user import command
+
+HERE = Path(__file__).parent
+FIELDS = ["shape", "pads", "mode", "dtype", "value", "data", "layout", "route", "window", "options"]
+LEAD = ((0, 0), (0, 0))
+SIGNATURES = {
+    padfuzz.fuzz: "backends time cases seed jobs timeout out corpus resume scheduler max_cells",
+    padfuzz.replay: "paths backends builtin strict timeout out max_cells",
+    padfuzz.check: "cases backends timeout out",
+    padfuzz.minimise: "case backend timeout out",
+    padfuzz.load_case: "path max_cells",
+}
+POSITIONAL = {
+    Case: " ".join(FIELDS),
+    Job: "shape dtype pads mode value layout route window options",
+    About: "version device library tracker",
+    Script: "imports call args load setup note model bits expose",
+    Binding: "cases modes source",
+    Contract: "source modes dtypes gaps min_rank max_rank batched layouts routes options cheap "
+    "binding pace timeout batch together",
+}
+FLAGS = {
+    "fuzz": "-b --time --cases --seed --jobs --timeout --out --corpus --resume --scheduler --max-cells",
+    "replay": "--builtin -b --strict --timeout --out --max-cells",
+    "check": "--shape --mode --dtype --value --pads --torch-pad --onnx-pads -b --timeout --out",
+    "accept": "--corpus --link",
+    "bisect": "-b --from --to --timeout --out --max-cells",
+}
+
+
+def test_arguments_and_flags_remain(tmp_path):
+    for function, names in SIGNATURES.items():
+        assert set(names.split()) <= inspect.signature(function).parameters.keys()
+    for kind, names in POSITIONAL.items():
+        assert list(inspect.signature(kind).parameters)[: len(names.split())] == names.split()
+    for name, flags in FLAGS.items():
+        assert set(flags.split()) <= set(
+            command(tmp_path, name, "-h").out.replace(",", " ").split()
+        )
+
+
+@pytest.mark.parametrize(
+    ("pads", "mode", "route", "window", "options"),
+    [
+        ((1, 2), "wrap", "pad", (), (("opset", "21"),)),
+        ((1, 2), "edge", "module", (), ()),
+        ((1, 2), "reflect", "gradient", (), ()),
+        ((1, 2), "constant", "shape-inference", (), ()),
+        ((-1, 2), "wrap", "conv", (2,), ()),
+        ((0, 1), "edge", "conv", (2,), (("padding", "same"),)),
+        ((1, 2), "constant", "pad-conv", (2,), (("padding", "same"),)),
+        ((0, 0), "constant", "pad-maxpool", (4,), ()),
+        ((0, 0), "edge", "pad-averagepool", (2,), ()),
+    ],
+)
+def test_a_case_keeps_its_fields_and_its_format(pads, mode, route, window, options):
+    given = (
+        (1, 2, 3),
+        (*LEAD, pads),
+        mode,
+        "float32",
+        0.0,
+        "ramp",
+        "contiguous",
+        route,
+        window,
+        options,
+    )
+    case = Case(*given)
+    assert [field.name for field in dataclasses.fields(case)] == FIELDS
+    assert dataclasses.astuple(case) == given
+    assert dataclasses.replace(case, data="negative") == Case(*given[:5], "negative", *given[6:])
+    assert pickle.loads(pickle.dumps(case)) == eval(repr(case)) == case
+    assert case.padded_shape == (1, 2, 3 + sum(pads))
+    assert '"format": 1' in casefile.dumps(case) and '"ops"' not in casefile.dumps(case)
+
+
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "kernels.py:three_faults",
+        "kernels.py:three_faults_without_a_name",
+        "kernels.py:aborts_on_a_crop",
+        "routes.py:FusedConvDropsTheFill",  # these two are third-party adapters with contracts
+        "routes.py:SamePadsTheWrongSide",
+    ],
+)
+def test_accepted_faults_stay_known_under_their_ids_and_accept_updates_them(tmp_path, backend):
+    shutil.copytree(HERE / "corpus", tmp_path / "corpus")
+    records = [casefile.read_entry(path).known for path in (tmp_path / "corpus").iterdir()]
+    ids = {record.id for record in records if record.backend == backend}
+    label = f"{HERE.parent / 'planted'}/{backend}"
+    run = padfuzz.fuzz(
+        [label], cases=2000, seed=5, jobs=1, out=tmp_path / "run", corpus=tmp_path / "corpus"
+    )
+    assert {(f.id, f.status) for f in run.findings} == {(name, "known") for name in ids}
+    assert run.exit_status == 0
+    assert command(tmp_path, "accept", "run").out.count("updated in") == len(ids)
+    assert all(
+        casefile.read_entry(tmp_path / "corpus" / f"{name}.json").known.trigger for name in ids
+    )
+    assert command(tmp_path, "replay", "-b", label).status == 0

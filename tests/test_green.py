@@ -1,0 +1,185 @@
+"""Green means tested: a faulty kernel never exits 0, and a sound one is not accused."""
+
+import subprocess
+import sys
+
+import pytest
+
+import padfuzz
+from padfuzz import Case
+from padfuzz.model.result import Suspect
+from padfuzz.report import facts
+from tests.needs import needs
+from tests.planted import misleading
+from tests.planted.search import backend, search
+from tests.user import command, write_kernel
+
+WRAP = Case([3], [(1, 2)], "wrap")
+
+
+def use(folder, name):
+    source = f"import runpy\npad = runpy.run_path({misleading.__file__!a})[{name!r}]\n"
+    (folder / "kernel.py").write_text(source)
+    return f"{folder / 'kernel.py'}:pad"
+
+
+def fuzz(folder, kernel, seed, cases=2500):
+    return padfuzz.fuzz(
+        [kernel], cases=cases, seed=seed, jobs=1, out=folder / "run", corpus=folder / "corpus"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("spread", "changed"),
+        ("crash", "new"),
+        ("neighbour", "changed"),
+        ("flaky", "new"),
+        ("dropped", "changed"),
+        ("nested", "changed"),
+    ],
+)
+def test_an_accepted_fault_hides_no_later_one(tmp_path, name, status):
+    (first,) = fuzz(tmp_path, use(tmp_path, f"{name}_first"), 1).findings
+    assert command(tmp_path, "accept", "run").status == 0
+    assert fuzz(tmp_path, use(tmp_path, f"{name}_first"), 2).exit_status == 0
+    later = fuzz(tmp_path, use(tmp_path, f"{name}_later"), 3)
+    assert later.exit_status == 1
+    assert status in {finding.status for finding in later.findings}
+    assert first.id in {finding.id for finding in later.findings}
+
+
+def test_the_region_behind_a_crash_is_sampled_and_the_rest_counted(tmp_path):
+    run = fuzz(tmp_path, use(tmp_path, "crash_first"), 1, 6000)
+    (tally,) = run.backends.values()
+    assert 3 < tally.fatal < tally.skipped < tally.compared / 10
+    assert f"{tally.skipped} cases skipped" in facts.headline(run)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("forgets_the_fill_in_its_key", "wrong-values"),
+        ("keeps_its_lock", "hang"),
+        ("dies_one_call_later", "crash"),
+    ],
+)
+def test_a_fault_that_needs_an_earlier_call_gets_it(name, kind):
+    (finding,) = search(backend(name, misleading.__file__), 150, timeout=1).findings
+    assert (finding.kind, len(finding.case.after), finding.flaky) == (kind, 1, False)
+    assert finding.repro_status == "verified"
+    assert any("unless this call comes first" in remark for remark in finding.remarks)
+
+
+def test_an_error_on_reading_the_result_is_the_kernels():
+    (finding,) = search(backend("fails_when_read", misleading.__file__), 300).findings
+    assert (finding.kind, finding.repro_status) == ("refused", "verified")
+    assert "illegal memory access" in finding.message
+
+
+def test_a_slow_kernel_is_reported_after_a_few_cases():
+    (finding,) = search(backend("slow_and_wrong", misleading.__file__), 20).findings
+    assert (finding.case.mode, finding.kind) == ("reflect", "wrong-values")
+
+
+def test_a_hang_that_does_not_come_again_is_reported(tmp_path):
+    once = f"if not os.path.exists({str(tmp_path / 'hung')!a}):\n    open({str(tmp_path / 'hung')!a}, 'w'); time.sleep(99)"
+    run = padfuzz.check(WRAP, [write_kernel(tmp_path, once)], timeout=0.5, out=tmp_path / "run")
+    (finding,) = run.findings
+    assert (finding.kind, finding.flaky, run.exit_status) == ("hang", True, 1)
+
+
+def test_what_stays_unconfirmed_is_status_3():
+    run = padfuzz.Run(state="finished", suspects=[Suspect("kernel", "wrong-values", WRAP)])
+    assert run.exit_status == 3 and "Nothing new" not in facts.headline(run)
+
+
+def test_padfuzzs_own_failure_is_not_green(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "from padfuzz_backends import *\n"
+        "class A(Adapter):\n"
+        "    contract = Contract('a test', modes=('edge', 'wrap'))\n"
+        "    def open(self): return About('1')\n"
+        "    def script(self, job):\n"
+        "        call = 'y = np.pad(x, {p}, \"edge\")' if job.mode == 'edge' else 'z = 1'\n"
+        "        return Script('', call, {'p': job.pads or 0})\n"
+    )
+    done = command(tmp_path, "fuzz", "-b", "a.py:A", "--cases", 100, "--seed", 1)
+    assert done.status == 3 and "Nothing new" not in done.out
+    assert "script sets no 'y'" in done.err
+
+
+def test_a_backend_that_compares_few_of_its_cases_says_so(tmp_path):
+    kernel = write_kernel(tmp_path, "if x.ndim != 4 or x.dtype != 'f4': raise NotImplementedError")
+    assert (
+        "compared only" in command(tmp_path, "fuzz", "-b", kernel, "--cases", 300, "--seed", 1).out
+    )
+
+
+def test_a_repro_that_dies_in_another_way_is_not_verified(tmp_path):
+    mistake = "if 'padfuzz_backends' in sys.modules: os.abort()\nraise NotImplementedError"
+    run = padfuzz.check(WRAP, [write_kernel(tmp_path, mistake)], out=tmp_path / "run")
+    assert run.findings[0].repro_status.startswith("not verified: it failed in another way")
+    assert (
+        "failed in this way.\n"
+        not in next(tmp_path.glob("run/findings/*/issue.md")).read_text("utf-8").partition("```")[2]
+    )
+
+
+def sound(folder, source, **options):
+    (folder / "sound.py").write_text(source)
+    run = padfuzz.check(WRAP, [f"{folder / 'sound.py'}:pad"], out=folder / "run", **options)
+    return [result.verdict for result in run.results] == ["passing"]
+
+
+def test_a_kernel_may_use_a_process_pool(tmp_path):
+    assert sound(
+        tmp_path,
+        "import numpy as np\nfrom concurrent.futures import ProcessPoolExecutor\n"
+        "def work(x, pads, mode): return np.pad(x, pads, mode)\n"
+        "def pad(x, pads, mode, value):\n"
+        "    with ProcessPoolExecutor(1) as pool: return pool.submit(work, x, pads, mode).result()\n",
+    )
+
+
+def test_a_first_call_may_take_longer_than_the_timeout(tmp_path):
+    source = "import time, numpy as np\ndef pad(x, p, m, v): time.sleep(11); return np.pad(x, p, m)"
+    assert sound(tmp_path, source)
+
+
+def test_a_kernels_file_runs_once(tmp_path):
+    source = "import sys, numpy as np\nassert not hasattr(sys, 'ran'); sys.ran = 1\n"
+    assert sound(tmp_path, source + "def pad(x, p, m, v): return np.pad(x, p, m)")
+
+
+def test_a_workspace_is_no_crash_and_a_flag_sets_the_limit(tmp_path):
+    kernel = use(tmp_path, "has_a_workspace")
+    assert padfuzz.check(WRAP, [kernel], out=tmp_path / "a").exit_status == 0
+    (finding,) = padfuzz.check(WRAP, [kernel], max_memory="200MiB", out=tmp_path / "b").findings
+    assert finding.kind == "crash" and "--max-memory" in " ".join(finding.remarks)
+
+
+TORCH = """import numpy as np, torch
+def pad(x, pads, mode, value):
+    bits = x.dtype.name == "bfloat16"
+    t = torch.from_numpy(x.view(np.int16)).view(torch.bfloat16) if bits else torch.from_numpy(x)
+    return torch.nn.functional.pad(t, [p for pair in pads[::-1] for p in pair], value=value)
+"""
+
+
+def test_a_wrapper_around_torch_is_told_what_it_inherits(tmp_path):
+    needs("torch-cpu")
+    (tmp_path / "wrapper.py").write_text(TORCH)
+    cases = [
+        Case([2], [(1, 1)], dtype="bfloat16", value=7),
+        Case([1], [(0, 1)], dtype="int64", value=2**53 + 1),
+    ]
+    run = padfuzz.check(cases, [f"{tmp_path / 'wrapper.py'}:pad"], out=tmp_path / "run")
+    assert [result.verdict for result in run.results] == ["passing", "new"]
+    (finding,) = run.findings
+    draft = (run.folder / "findings" / finding.id / "issue.md").read_text("utf-8")
+    assert "looks inherited" in draft and "becomes -9223372036854775808" in draft
+    assert "Already reported:** https://github.com/pytorch/pytorch/issues/170798" in draft
+    done = subprocess.run([sys.executable, "-c", finding.repro], capture_output=True, text=True)
+    assert "AssertionError: wrong-values" in done.stderr

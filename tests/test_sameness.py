@@ -1,0 +1,113 @@
+"""One cause stays one finding, two causes stay two, and a trigger says where each shows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import padfuzz
+from padfuzz import Case
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
+from padfuzz.execute.runner import Runner
+from tests.planted import pairs, quality
+from tests.planted.search import backend
+from tests.user import write_kernel
+
+FACES = Path(__file__).with_name("planted") / "faces.py"
+LEAD = [(0, 0), (0, 0)]
+
+
+def opened(name):
+    return Runner(spec.parse(f"{FACES}:{name}"), Budget(timeout=60))
+
+
+def investigate(investigator, case):
+    trial = investigator.runner.trial(case)
+    assert trial.kind
+    return investigator.investigate(trial)[0]
+
+
+def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
+    with opened("unwritten_bools_read_as_true") as runner:
+        investigator = Investigator(runner)
+        name = investigate(investigator, Case([2], [(0, 3)], "wrap"))
+        bools = Case([40], [(0, 90)], "wrap", "bool", data=[False])
+        assert runner.trial(bools).kind == "uninitialised"
+        assert investigate(investigator, bools) == name
+
+
+def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():
+    with opened("LeavesDeviceMemoryUnwritten") as runner:
+        trials = runner.trials([Case([2], [(0, 1)], value=fill) for fill in (0, 7)])
+    assert [trial.kind for trial in trials] == ["uninitialised"] * 2
+
+
+def test_an_operators_crash_is_expected_behind_any_pad():
+    pool = {"route": "pad-maxpool", "window": [2]}
+    with opened("PoolAbortsOnFourChannels") as runner:
+        investigator = Investigator(runner)
+        investigate(investigator, Case([1, 4, 2], [*LEAD, (0, 0)], **pool))
+    (cause,) = investigator.triage.causes
+    assert cause.would_end_a_worker(Case([1, 3, 1], [(0, 0), (0, 1), (0, 1)], **pool))
+    assert not cause.would_end_a_worker(Case([1, 2, 1], [(0, 0), (0, 1), (0, 1)], **pool))
+
+
+def test_stray_memory_in_a_convolution_is_one_finding():
+    def conv(channels):
+        return Case([1, channels, 3], [*LEAD, (-1, 1)], route="conv", window=[1])
+
+    with opened("ConvReadsStrayMemory") as runner:
+        investigator = Investigator(runner)
+        assert investigate(investigator, conv(2)) == investigate(investigator, conv(5))
+
+
+def test_a_failure_that_does_not_come_again_is_not_merged_on_a_guess():
+    with opened("ConvReadsStrayMemory") as runner:
+        investigator, case = (
+            Investigator(runner),
+            Case([1, 2, 3], [*LEAD, (-1, 1)], route="conv", window=[1]),
+        )
+        name = investigate(investigator, case)
+        elsewhere = Case([1, 2, 3], [*LEAD, (1, 1)], route="conv", window=[1])
+        other, (finding,) = investigator.investigate(
+            replace(runner.trial(case), case=elsewhere, earlier=None)
+        )
+    assert other != name and finding.flaky
+
+
+@pytest.mark.parametrize(
+    "number",
+    [n if n % 4 == 0 else pytest.param(n, marks=pytest.mark.slow) for n in range(len(pairs.PAIRS))],
+)
+def test_neither_fault_of_a_pair_is_hidden(number):
+    assert quality.hidden_in_pair(number)[1] == []
+
+
+def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):
+    kernel = write_kernel(tmp_path, "if x.ndim and x.shape[-1] % 8 == 7: y.reshape(-1)[-1:] = 0")
+    padfuzz.minimise(Case([2, 23], [(0, 1), (1, 1)], "edge"), kernel, out=tmp_path / "run")
+    (finding,) = padfuzz.load_run(tmp_path / "run").findings
+    assert finding.trigger == "the last axis is 7 more than a multiple of 8"
+    assert [n for n in range(1, 33) if finding.predicts(Case([n], [(1, 1)], "wrap"))] == [
+        7,
+        15,
+        23,
+        31,
+    ]
+    assert finding.conditions.inside[0] == finding.conditions.inside[1] > 30
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("corners_left_zero", Case([3, 3], [(1, 1), (1, 1)], "edge")),
+        ("refuses_zero_batch", Case([0, 3], [(0, 0), (1, 1)], "reflect")),
+        ("reflect_repeats_the_edge", Case([4], [(1, 2)], "reflect")),
+    ],
+)
+def test_a_trigger_holds_on_cases_from_another_generator(tmp_path, name, case):
+    (finding,) = padfuzz.minimise(case, backend(name), out=tmp_path).findings
+    precision, recall = quality.trigger_scores(backend(name), finding)
+    assert precision >= 0.9 and recall >= 0.95
