@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from rediscovery import baselines, faults
 from rediscovery.measure import Row, measure
 
-from padfuzz.model.case import Case
 from padfuzz.model.errors import PadfuzzError
+from padfuzz.report.text import describe
 
 
 def main() -> int:
@@ -43,7 +43,7 @@ def _progress(row: Row) -> Iterator[str]:
     yield f"{row.fault.name}: {_verdict(row)}"
     for finding in [row.finding] if row.finding else row.others:
         what = "as" if row.finding else "but saw"
-        yield f"  {what} {finding.id}, {finding.case.route}: {_spelt(finding.case)}"
+        yield f"  {what} {finding.id}: {describe(finding.case)}"
 
 
 def _table(rows: Sequence[Row], suites: Sequence[str]) -> Iterator[str]:
@@ -57,7 +57,7 @@ def _table(rows: Sequence[Row], suites: Sequence[str]) -> Iterator[str]:
         cells += ["".join(fault.good[:1]), _verdict(row)]
         if found:
             sizes = f"{math.prod(found.case.shape)} ({math.prod(fault.case.shape)})"
-            cells += [f"{row.cases:,}", _spelt(found.case), sizes]
+            cells += [f"{row.cases:,}", f"`{describe(found.case)}`".replace("|", "→"), sizes]
         else:
             cells += [""] * 3
         yield _line(cells + ["" if row.not_run else _yes(row.baselines[suite]) for suite in suites])
@@ -71,14 +71,6 @@ def _verdict(row: Row) -> str:
     if row.not_run:
         return f"not run: {row.not_run}"
     return f"{row.seconds:.1f} s" if row.finding else f"missed in {row.fault.seconds} s"
-
-
-def _spelt(case: Case) -> str:
-    shape = ",".join(map(str, case.shape))
-    pads = ",".join(f"{before}:{after}" for before, after in case.pads)
-    dtype = "" if case.dtype == "float32" else f" {case.dtype}"
-    window = f", window {'x'.join(map(str, case.window))}" if case.window else ""
-    return f"{case.mode}{dtype} `{shape}` by `{pads}`{window}"
 
 
 def _yes(exposed: bool) -> str:

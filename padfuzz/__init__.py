@@ -19,9 +19,21 @@ if TYPE_CHECKING:
     from padfuzz_backends.kernels.cpu import pad, pad_backward
 
 __all__ = [
-    "BadInput", "Case", "Finding", "PadfuzzError", "Run", "check", "expected", "fuzz", "load_case",
-    "load_run", "minimise", "pad", "pad_backward", "replay",
-]  # fmt: skip
+    "BadInput",
+    "Case",
+    "Finding",
+    "PadfuzzError",
+    "Run",
+    "check",
+    "expected",
+    "fuzz",
+    "load_case",
+    "load_run",
+    "minimise",
+    "pad",
+    "pad_backward",
+    "replay",
+]
 
 # Imported on first use, because pytest loads this package in every project that has it installed.
 _HOMES = {

@@ -84,7 +84,8 @@ def test_a_slow_kernel_is_reported_after_a_few_cases():
 
 
 def test_a_hang_that_does_not_come_again_is_reported(tmp_path):
-    once = f"if not os.path.exists({str(tmp_path / 'hung')!a}):\n    open({str(tmp_path / 'hung')!a}, 'w'); time.sleep(99)"
+    mark = ascii(str(tmp_path / "hung"))
+    once = f"if not os.path.exists({mark}):\n    open({mark}, 'w'); time.sleep(99)"
     run = padfuzz.check(WRAP, [write_kernel(tmp_path, once)], timeout=0.5, out=tmp_path / "run")
     (finding,) = run.findings
     assert (finding.kind, finding.flaky, run.exit_status) == ("hang", True, 1)
@@ -139,7 +140,8 @@ def test_a_kernel_may_use_a_process_pool(tmp_path):
         "import numpy as np\nfrom concurrent.futures import ProcessPoolExecutor\n"
         "def work(x, pads, mode): return np.pad(x, pads, mode)\n"
         "def pad(x, pads, mode, value):\n"
-        "    with ProcessPoolExecutor(1) as pool: return pool.submit(work, x, pads, mode).result()\n",
+        "    with ProcessPoolExecutor(1) as pool:\n"
+        "        return pool.submit(work, x, pads, mode).result()\n",
     )
 
 

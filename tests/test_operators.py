@@ -31,31 +31,80 @@ RIGHT = [
     ([1, 2], [op("max-pool", **SAME)], [[2, 1]]),
     ([1, 2, 3], [op("conv", **SAME, weights=[1, 2])], [[4, 7, 2]]),
     ([2, 4], [op("average-pool", kernel=[2], pads=[[2, 0]], count_include_pad=True)], [[0, 1, 3]]),
-    ([1, 2, 3, 4, 5], [op("max-pool", kernel=[3], strides=[3], pads=[[1, 1]], **CEIL)], [[2, 5], [2, 5, 0]]),
-    ([[1, 2]], [op("conv-transpose", kernel=[1, 3], auto_pad="SAME_UPPER", weights=[1, 10, 100])], [[12, 120]]),
+    (
+        [1, 2, 3, 4, 5],
+        [op("max-pool", kernel=[3], strides=[3], pads=[[1, 1]], **CEIL)],
+        [[2, 5], [2, 5, 0]],
+    ),
+    (
+        [[1, 2]],
+        [op("conv-transpose", kernel=[1, 3], auto_pad="SAME_UPPER", weights=[1, 10, 100])],
+        [[12, 120]],
+    ),
     ([1, 2], [op("max-pool", kernel=[2], pads=[[0, 1]])], [[2, 2]]),
     ([1, 2, 3], [op("conv-transpose", kernel=[2], output_shape=[2], weights=[1, 2])], [[4, 7]]),
     ([1, 2, 3], [last(1, 2)], [[0, 1, 2, 3, 0, 0]]),
     ([1], [op("conv-transpose", kernel=[3], output_shape=[1], weights=[1, 2, 3])], [[2]]),
     ([1, 2], [last(3, -1)], [[0, 0, 0, 1]]),
-    ([1], [op("conv-transpose", kernel=[2], auto_pad="SAME_UPPER", output_shape=[1], weights=[1, 2])], [[1]]),
+    (
+        [1],
+        [op("conv-transpose", kernel=[2], auto_pad="SAME_UPPER", output_shape=[1], weights=[1, 2])],
+        [[1]],
+    ),
     ([1, 2], [op("max-pool", kernel=[2], strides=[2], pads=[[0, 1]], **CEIL)], [[2], [2, 0]]),
     ([1, 2], [last(1, 0)], [[0, 1, 2]]),
     ([1], [op("conv-transpose", kernel=[2], auto_pad="VALID", weights=[1, 2])], [[1, 2]]),
     ([-1], [last(0, 1), op("max-pool", kernel=[2])], [[0]]),
     ([1, 2, 3], [op("conv", kernel=[2], auto_pad="SAME_LOWER", weights=[1, 10])], [[10, 21, 32]]),
-    ([1, 2, 3], [op("conv", kernel=[2], strides=[2], pads=[[3, 0]], weights=[1, 10], bias=True)], [[5, 15, 37]]),
-    ([1, 2, 3], [op("conv", kernel=[3], pads=[[1, 1]], mode="reflect", weights=[1, 10, 100])], [[212, 321, 232]]),
-    ([1, 2], [op("conv-transpose", kernel=[2], strides=[2], output_padding=[1], pads=[[1, 0]], weights=[1, 10])], [[10, 2, 20, 0]]),
+    (
+        [1, 2, 3],
+        [op("conv", kernel=[2], strides=[2], pads=[[3, 0]], weights=[1, 10], bias=True)],
+        [[5, 15, 37]],
+    ),
+    (
+        [1, 2, 3],
+        [op("conv", kernel=[3], pads=[[1, 1]], mode="reflect", weights=[1, 10, 100])],
+        [[212, 321, 232]],
+    ),
+    (
+        [1, 2],
+        [
+            op(
+                "conv-transpose",
+                kernel=[2],
+                strides=[2],
+                output_padding=[1],
+                pads=[[1, 0]],
+                weights=[1, 10],
+            )
+        ],
+        [[10, 2, 20, 0]],
+    ),
     ([2, 4, 9], [op("average-pool", kernel=[2], pads=[[1, 0]])], [[2, 3, 6.5]]),
-    ([2, 4, 9], [op("average-pool", kernel=[2], strides=[2], count_include_pad=True, **CEIL)], [[3, 9], [3, 4.5]]),
+    (
+        [2, 4, 9],
+        [op("average-pool", kernel=[2], strides=[2], count_include_pad=True, **CEIL)],
+        [[3, 9], [3, 4.5]],
+    ),
     ([1, 2, 3], [op("max-pool", kernel=[2], strides=[2], auto_pad="VALID", **CEIL)], [[2], [2, 3]]),
-    ([1, 2, 3, 4], [op("max-pool", kernel=[1], strides=[4], auto_pad="SAME_UPPER")], [[1], [3], [2]]),
+    (
+        [1, 2, 3, 4],
+        [op("max-pool", kernel=[1], strides=[4], auto_pad="SAME_UPPER")],
+        [[1], [3], [2]],
+    ),
     ([1, 2, 3], [op("unfold", kernel=[2], pads=[[1, 0]])], [[0, 1, 2, 1, 2, 3]]),
     ([1, 2, 3], [last(1, -1, interior=[0, 0, 1], value=9)], [[9, 1, 9, 2, 9]]),
-    ([1, 2], [op("quantise", scale=0.5, zero_point=3), last(1, 0), op("dequantise", scale=0.5, zero_point=3)], [[-1.5, 1, 2]]),
+    (
+        [1, 2],
+        [
+            op("quantise", scale=0.5, zero_point=3),
+            last(1, 0),
+            op("dequantise", scale=0.5, zero_point=3),
+        ],
+        [[-1.5, 1, 2]],
+    ),
     ([-1, 2], [last(1, 0, value=-3), op("relu"), op("sum")], [[2]]),
-]  # fmt: skip
+]
 
 
 def case_of(x, ops, **fields):
@@ -178,9 +227,13 @@ def test_check_takes_operators_from_the_command_line_and_draws_the_window(tmp_pa
 
 
 QUICK = (
-    "conv_same_forgets_dilation", "transpose_crops_only_the_end", "max_pool_pads_with_zero",
-    "average_counts_the_pad", "conv_integer_pads_with_zero", "pad_folded_into_max_pool",
-)  # fmt: skip
+    "conv_same_forgets_dilation",
+    "transpose_crops_only_the_end",
+    "max_pool_pads_with_zero",
+    "average_counts_the_pad",
+    "conv_integer_pads_with_zero",
+    "pad_folded_into_max_pool",
+)
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -216,7 +269,8 @@ def zeros(x, kernel, strides, pads):
     return maximum(x, kernel, strides, pads, 0)
 
 def mean(x, kernel, strides):
-    return windows(x, kernel, strides, [(0, 0)] * len(kernel), 0).mean(tuple(range(-len(kernel), 0)))
+    k = len(kernel)
+    return windows(x, kernel, strides, [(0, 0)] * k, 0).mean(tuple(range(-k, 0)))
 
 def spread(x, w):
     y = np.zeros((len(x), w.shape[1], *np.add(x.shape[2:], w.shape[2:]) - 1), x.dtype)

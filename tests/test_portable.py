@@ -18,9 +18,19 @@ def test_a_narrow_console_and_a_wide_path(cli, tmp_path, encoding):
         "def pad(x, pads, mode, value):\n    raise RuntimeError('n\\u00f8 \\u96ea \\U0001f41b')\n"
     )
     done = cli(
-        "check", "--shape", "2", "--pads", "0:1", "--mode", "edge", "-b", f"{folder / 'k.py'}:pad",
-        "--out", folder / "run", env={**os.environ, "PYTHONIOENCODING": encoding},
-    )  # fmt: skip
+        "check",
+        "--shape",
+        "2",
+        "--pads",
+        "0:1",
+        "--mode",
+        "edge",
+        "-b",
+        f"{folder / 'k.py'}:pad",
+        "--out",
+        folder / "run",
+        env={**os.environ, "PYTHONIOENCODING": encoding},
+    )
     assert (done.returncode, done.stderr) == (1, "")
     (issue,) = folder.glob("run/findings/*/issue.md")
     assert "nø 雪 🐛" in issue.read_text(encoding="utf-8")

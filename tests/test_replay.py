@@ -215,9 +215,13 @@ def two_known(tmp_path_factory):
 
 def fuzz(folder, seed):
     return padfuzz.fuzz(
-        [f"{folder}/kernel.py:pad"], cases=1200, seed=seed, jobs=1,
-        out=folder / "fuzzed", corpus=folder / "corpus",
-    )  # fmt: skip
+        [f"{folder}/kernel.py:pad"],
+        cases=1200,
+        seed=seed,
+        jobs=1,
+        out=folder / "fuzzed",
+        corpus=folder / "corpus",
+    )
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

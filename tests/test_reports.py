@@ -147,8 +147,10 @@ def test_the_page_has_findings_first_and_needs_nothing_else(plain):
     assert places == sorted(places) and 'class="wrong"' in text and ">never<" in text
     assert not Tags(text).tags & {"script", "link", "img"}
     assert set(facts.divergences(plain)["wrap", "mixed signs"].values()) == {
-        "pads first", "crops first", "refuses",
-    }  # fmt: skip
+        "pads first",
+        "crops first",
+        "refuses",
+    }
 
 
 def test_junit_counts_its_tests(plain):
@@ -172,8 +174,12 @@ def test_a_grid_traces_each_cell_to_its_source(dtype):
     outcome = Outcome(Ending.OK, y=Tensor(y.shape, dtype, y.tobytes()))
     (row,) = grids(Trial(case, outcome, Kind.WRONG_VALUES))[-1].rows
     assert [(cell.origin, cell.wrong) for cell in row] == [
-        (2, True), (-1, True), (None, True), (2, False), (-1, False),
-    ]  # fmt: skip
+        (2, True),
+        (-1, True),
+        (None, True),
+        (2, False),
+        (-1, False),
+    ]
 
 
 def test_a_large_grid_shows_the_wrong_cell_and_fits_a_card():

@@ -8,10 +8,24 @@ from typing import Any, Mapping, Sequence
 # Each tuple runs from simplest to least simple: the minimiser shrinks towards the front.
 MODES = ("constant", "edge", "wrap", "symmetric", "reflect")
 DTYPES = (
-    "float32", "float64", "int32", "int64", "float16", "int16", "int8",
-    "uint8", "uint16", "uint32", "uint64", "bool", "complex64", "complex128",
-    "bfloat16", "float8_e4m3fn", "float8_e5m2",
-)  # fmt: skip
+    "float32",
+    "float64",
+    "int32",
+    "int64",
+    "float16",
+    "int16",
+    "int8",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bool",
+    "complex64",
+    "complex128",
+    "bfloat16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+)
 ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 LAYOUTS = ("contiguous", "transposed", "strided", "channels-last")
 OBSERVATIONS = ("values", "shape", "gradient")

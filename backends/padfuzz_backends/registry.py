@@ -49,8 +49,11 @@ BUILTIN = {
     "numpy": Backend("numpy_:Numpy", "", "numpy", Recipe(optional=("ml-dtypes",))),
     "torch-cpu": Backend("torch_:Cpu", _extra("torch"), "torch", _TORCH, "pytorch"),
     "torch-cuda": Backend(
-        "torch_:Cuda", "needs an NVIDIA GPU and a CUDA build of torch", "torch",
-        Recipe(_TORCH.probe, ("setuptools", "torch!={}+cpu")), "pytorch",
+        "torch_:Cuda",
+        "needs an NVIDIA GPU and a CUDA build of torch",
+        "torch",
+        Recipe(_TORCH.probe, ("setuptools", "torch!={}+cpu")),
+        "pytorch",
     ),
     "torch-mps": Backend(
         "torch_:Mps", "needs a Mac with Metal; " + _extra("torch"), "torch", _TORCH, "pytorch"
@@ -58,66 +61,107 @@ BUILTIN = {
     "torch-directml": Backend(
         "torch_:DirectMl",
         "on Windows or WSL, use -b torch-directml==0.2.5.dev240914 or " + _extra("directml"),
-        "torch-directml", _TORCH, "directml",
+        "torch-directml",
+        _TORCH,
+        "directml",
     ),
     "onnxruntime": Backend("onnxruntime_:Cpu", _extra("onnx"), "onnxruntime", _ORT, "onnxruntime"),
     "onnxruntime-cuda": Backend(
-        "onnxruntime_:Cuda", "needs an NVIDIA GPU, onnx and onnxruntime-gpu", "onnxruntime-gpu",
-        Recipe("import onnx", ("onnx",)), "onnxruntime",  # its own import may need the driver
+        "onnxruntime_:Cuda",
+        "needs an NVIDIA GPU, onnx and onnxruntime-gpu",
+        "onnxruntime-gpu",
+        Recipe("import onnx", ("onnx",)),
+        "onnxruntime",  # its own import may need the driver
     ),
     "onnxruntime-directml": Backend(
-        "onnxruntime_:DirectMl", "on Windows, " + _extra("directml"), "onnxruntime-directml",
-        _ORT, "onnxruntime",
+        "onnxruntime_:DirectMl",
+        "on Windows, " + _extra("directml"),
+        "onnxruntime-directml",
+        _ORT,
+        "onnxruntime",
     ),
     "onnx-reference": Backend(
         "onnx_reference:Reference", _extra("onnx"), "onnx", Recipe("import onnx"), "onnx"
     ),
     "jax": Backend("jax_:Cpu", _extra("jax"), "jax", _JAX, "jax"),
     "jax-cuda": Backend(
-        "jax_:Cuda", "needs an NVIDIA GPU and jax[cuda12]", "jax",
-        Recipe(_JAX.probe, ("jax[cuda12]",)), "jax",
+        "jax_:Cuda",
+        "needs an NVIDIA GPU and jax[cuda12]",
+        "jax",
+        Recipe(_JAX.probe, ("jax[cuda12]",)),
+        "jax",
     ),
     "torch-compile": Backend(
-        "torch_compile:Inductor", _extra("torch") + _COMPILER, "torch", _TORCH, "torch.compile",
+        "torch_compile:Inductor",
+        _extra("torch") + _COMPILER,
+        "torch",
+        _TORCH,
+        "torch.compile",
         default=False,
     ),
     "torch-onnx-export": Backend(
-        "torch_export:Exporter", _extra("export"), "torch",
+        "torch_export:Exporter",
+        _extra("export"),
+        "torch",
         Recipe(
-            f"{_TORCH.probe}; {_ORT.probe}", ("setuptools", "onnx", "onnxruntime"),
-            ("onnxscript",), cpu_torch=True,
+            f"{_TORCH.probe}; {_ORT.probe}",
+            ("setuptools", "onnx", "onnxruntime"),
+            ("onnxscript",),
+            cpu_torch=True,
         ),
-        "pytorch", default=False,
+        "pytorch",
+        default=False,
     ),
     "libtorch": Backend(
-        "libtorch:Libtorch", _extra("libtorch") + _COMPILER, "torch",
-        replace(_TORCH, companions=("setuptools", "ninja")), "pytorch", default=False,
+        "libtorch:Libtorch",
+        _extra("libtorch") + _COMPILER,
+        "torch",
+        replace(_TORCH, companions=("setuptools", "ninja")),
+        "pytorch",
+        default=False,
     ),
     "torch-mlir": Backend(
-        "mlir:TorchMlir", _extra("mlir"), "torch-mlir",
+        "mlir:TorchMlir",
+        _extra("mlir"),
+        "torch-mlir",
         Recipe("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), cpu_torch=True),
         default=False,
     ),
     "iree": Backend(
-        "mlir:Iree", _extra("mlir"), "iree-base-compiler", _IREE, "iree", default=False,
+        "mlir:Iree",
+        _extra("mlir"),
+        "iree-base-compiler",
+        _IREE,
+        "iree",
+        default=False,
         former=(
-            "iree-compiler", Recipe(_IREE.probe, ("onnx==1.16.2", "numpy<2", "iree-runtime=={}"))
+            "iree-compiler",
+            Recipe(_IREE.probe, ("onnx==1.16.2", "numpy<2", "iree-runtime=={}")),
         ),
     ),
     "wonnx": Backend(
-        "wonnx_:Wonnx", _extra("wonnx") + _DRIVER, "wonnx",
-        Recipe("import onnx, wonnx", ("onnx",)), default=False,
+        "wonnx_:Wonnx",
+        _extra("wonnx") + _DRIVER,
+        "wonnx",
+        Recipe("import onnx, wonnx", ("onnx",)),
+        default=False,
     ),
     "onnxruntime-webgpu": Backend(
-        "onnxruntime_webgpu:WebGpu", _extra("webgpu") + _DRIVER, "onnxruntime-ep-webgpu",
-        Recipe(_ORT.probe, ("onnx", "onnxruntime")), "onnxruntime", default=False,
+        "onnxruntime_webgpu:WebGpu",
+        _extra("webgpu") + _DRIVER,
+        "onnxruntime-ep-webgpu",
+        Recipe(_ORT.probe, ("onnx", "onnxruntime")),
+        "onnxruntime",
+        default=False,
     ),
-}  # fmt: skip
+}
 # Code that has imported one of these modules may merely inherit the fault of that backend.
 WRAPPED = {
-    "torch": "torch-cpu", "onnxruntime": "onnxruntime", "onnx.reference": "onnx-reference",
+    "torch": "torch-cpu",
+    "onnxruntime": "onnxruntime",
+    "onnx.reference": "onnx-reference",
     "jax": "jax",
-}  # fmt: skip
+}
 # The prefixes of `-b FORM:FILE:F`, with the adapter that calls F.
 FORMS = {
     "onnx": "onnx_function:OnnxFunction",

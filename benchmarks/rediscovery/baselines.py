@@ -45,7 +45,7 @@ def opinfo() -> Iterator[Case]:
                 case = _torch_case(tuple(sample.input.shape), dtype, *sample.args, **sample.kwargs)
                 yield case
                 if dtype == "float64":
-                    yield case._but(route="gradient")
+                    yield case._but(observe="gradient")
 
 
 def _torch_case(

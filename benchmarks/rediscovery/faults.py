@@ -31,7 +31,9 @@ class Fault:
 
     @property
     def seconds(self) -> int:
-        return 600 if self.backend in _COMPILERS else 60
+        if self.backend in _COMPILERS:
+            return 600
+        return 180 if self.case.route == "chain" else 60
 
     @property
     def bad_backend(self) -> str:

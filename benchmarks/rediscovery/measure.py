@@ -74,9 +74,14 @@ def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
 
     with tempfile.TemporaryDirectory() as out, contextlib.suppress(_AllFound):
         run = api.fuzz(
-            [fault.bad_backend], time=fault.seconds, seed=seed, jobs=1, out=out, corpus=None,
+            [fault.bad_backend],
+            time=fault.seconds,
+            seed=seed,
+            jobs=1,
+            out=out,
+            corpus=None,
             _listener=listen,
-        )  # fmt: skip
+        )
         if run.state == "interrupted":
             raise KeyboardInterrupt
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from padfuzz.execute.runner import Runner
+from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.values import family
-from padfuzz.triage import cause, order
+from padfuzz.triage import symptom as symptoms
 
 from .faults import Fault
 
@@ -18,15 +19,25 @@ class NotReproduced(Exception):
 
 def traits(case: Case) -> frozenset[str]:
     """What sets a case apart from an everyday pad of float32."""
-    special = order.traits(case) & (order.OPEN_TRAITS | {"empty"})
+    special = features.openings(case) & {"crop", "oversize", "invalid"}
+    special |= {"empty"} if 0 in case.shape else set()
     if 0 in case.padded_shape:  # an empty output is one trait, whether or not a crop made it so
         special = special - {"crop"} | {"empty"}
     return special if case.dtype == "float32" else special | {family(case.dtype).lstrip("u")}
 
 
+def subject(case: Case) -> tuple[str, ...]:
+    """What is observed, and of which operators. A Pad before a window may shrink into it."""
+    return case.observe, *(name for name in case.names if name != "pad")
+
+
+def slipped(trial: Trial) -> bool:
+    return trial.kind in symptoms.OUTPUTS or symptoms.is_side_effect(trial)
+
+
 def symptom(trial: Trial) -> str:
     # Whether a stray read lands on poisoned memory is chance.
-    return Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else cause.symptom(trial)
+    return Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else symptoms.sort(trial)
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,18 @@ class Target:
     def is_reported_by(self, finding: Finding) -> bool:
         """The strict rule, for padfuzz: a minimal case has only the traits its fault needs."""
         own, case = self.fault.case, finding.case
+        if subject(case) != subject(own) or (finding.conditions and finding.conditions.mixed):
+            return False
+        if own.route == "chain":  # such an operator has too many faults for traits to tell apart
+            alike = symptom(self.bad.trial(case)) == symptom(self.seen)
+            return alike and finding.predicts(own) and self._absent_from_good(case)
         if case.mode != own.mode:
             # One finding covers all the modes that its trigger names.
-            modes = finding.trigger.partition(";")[0]
-            if not (modes == "any mode" or (own.mode in modes) != modes.startswith("any mode but")):
+            others = (other for other in edit.other_choices(case) if other.mode == own.mode)
+            case = next(others, case)
+            if case.mode != own.mode or not finding.predicts(case):
                 return False
-            case = case._but(mode=own.mode)
-        if case.route != own.route or traits(case) != traits(own):
+        if traits(case) != traits(own):
             return False
         if (finding.kind is Kind.HANG) != (symptom(self.seen) == Kind.HANG):
             return False  # spares a timeout
@@ -67,12 +83,14 @@ class Target:
 
     def could_show_in(self, case: Case) -> bool:
         own = self.fault.case
-        return (case.mode, case.route) == (own.mode, own.route) and traits(case) >= traits(own)
+        return (case.mode, subject(case)) == (own.mode, subject(own)) and traits(case) >= traits(
+            own
+        )
 
     def is_exposed_by(self, case: Case) -> bool:
         """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
-        trial = self.bad.trial(case._but(options=self.fault.case.options))
-        alike = symptom(trial) == symptom(self.seen) or all(map(cause.is_slip, (trial, self.seen)))
+        trial = self.bad.trial(case._but(spelling=self.fault.case.spelling))
+        alike = symptom(trial) == symptom(self.seen) or all(map(slipped, (trial, self.seen)))
         return alike and self._absent_from_good(trial.case)
 
     def _absent_from_good(self, case: Case) -> bool:

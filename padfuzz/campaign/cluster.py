@@ -1,4 +1,4 @@
-"""Searchers on the workers of a Dask cluster. A task is one task, passed to a searcher's process there.
+"""Searchers on the workers of a Dask cluster. Each task is passed to a searcher's process there.
 
 Dask waits for ever for a worker that is gone, and for minutes for one that is frozen. So every
 wait on it happens in a thread, and padfuzz decides for itself which workers are alive.

@@ -80,13 +80,23 @@ class Investigator:
         """What a finding says of where its fault shows."""
         named = cause.diagnosis
         return Finding(
-            cause.id, self.runner.spec.label, cause.kind, named.name if named else None, Status.NEW, cause.case,
-            trigger=words.trigger(cause.trigger, self.runner.contract), conditions=cause.trigger,
-            mistake=cause.mistake, nearest_pass=next(iter(cause.passes), None),
-            passes=[] if cause.flaky else list(cause.passes), fits=[case for case, _ in cause.fits],
-            outputs=[output for _, output in cause.fits], failed=cause.failed, runs=cause.runs,
+            cause.id,
+            self.runner.spec.label,
+            cause.kind,
+            named.name if named else None,
+            Status.NEW,
+            cause.case,
+            trigger=words.trigger(cause.trigger, self.runner.contract),
+            conditions=cause.trigger,
+            mistake=cause.mistake,
+            nearest_pass=next(iter(cause.passes), None),
+            passes=[] if cause.flaky else list(cause.passes),
+            fits=[case for case, _ in cause.fits],
+            outputs=[output for _, output in cause.fits],
+            failed=cause.failed,
+            runs=cause.runs,
             minimal=cause.minimal,
-        )  # fmt: skip
+        )
 
     def _finding(self, cause: Cause, probe: bool) -> Finding:
         finding, trial, named = self._outline(cause), cause.trial, cause.diagnosis
@@ -189,10 +199,18 @@ class Investigator:
             )
         else:
             finding = Finding(
-                record.id, self.runner.spec.label, record.kind, record.diagnosis, status, entry.case,
-                record.summary, conditions=record.trigger, failed=0 if cause else 1,
-                runs=cause.runs if cause else 1, supported=not recalled.lost,
-            )  # fmt: skip
+                record.id,
+                self.runner.spec.label,
+                record.kind,
+                record.diagnosis,
+                status,
+                entry.case,
+                record.summary,
+                conditions=record.trigger,
+                failed=0 if cause else 1,
+                runs=cause.runs if cause else 1,
+                supported=not recalled.lost,
+            )
         finding.status, finding.link, finding.sightings = status, record.link, 0
         about = describe(recalled.about) if recalled.about else ""
         if status is Status.FIXED:

@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker: it keeps searchers for as long as their campaign asks after them."""
+"""What runs inside a Dask worker: it keeps searchers while their campaign asks after them."""
 
 import importlib.metadata
 import pickle

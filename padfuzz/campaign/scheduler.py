@@ -87,9 +87,16 @@ class Scheduler:
         rounds = self.run.backends[label].rounds if label in self.run.backends else 0
         budget = self._budget
         setup = Setup(
-            label, f"{self.run.seed} {slot.stream}", rounds, budget.left(), budget.timeout, budget.memory,
-            tuple(entry.case for entry in self.plan.entries), salt(state.spec, self.plan.specs), self._search.ops,
-        )  # fmt: skip
+            label,
+            f"{self.run.seed} {slot.stream}",
+            rounds,
+            budget.left(),
+            budget.timeout,
+            budget.memory,
+            tuple(entry.case for entry in self.plan.entries),
+            salt(state.spec, self.plan.specs),
+            self._search.ops,
+        )
         self._slots.send(slot, setup)
 
     def _awaits_a_place(self, state: BackendState) -> bool:

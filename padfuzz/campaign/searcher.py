@@ -16,6 +16,7 @@ from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.symptom import sort
 
 _SEARCH_BATCHES = {"fast": 2, "medium": 10, "slow": 15}  # at least, between investigations
 _FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
@@ -127,9 +128,9 @@ class Searcher:
                 triage.note(trial)
 
     def _patience(self) -> Budget:
-        """A hang that needs earlier calls can strike anywhere, so no region can be skipped for it."""
-        roams = any(c.kind is Kind.HANG and c.case.after for c in self._triage.causes)
-        return replace(self._budget, short=roams)
+        """A known hang may strike outside its trigger, and must not cost a whole wait each time."""
+        hangs = any(sort(cause.trial) == Kind.HANG for cause in self._triage.causes)
+        return replace(self._budget, short=hangs)
 
     def _ender(self, case: Case) -> Cause | None:
         return next(

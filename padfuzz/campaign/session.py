@@ -111,7 +111,8 @@ def own_errors(run: Run) -> list[Problem]:
     return [
         Problem(
             3,
-            f"{label}: padfuzz or its adapter failed on {count(b.errors, 'case')}: {b.first_error.strip().splitlines()[-1]}",
+            f"{label}: padfuzz or its adapter failed on {count(b.errors, 'case')}: "
+            f"{b.first_error.strip().splitlines()[-1]}",
         )
         for label, b in run.backends.items()
         if b.errors

@@ -101,7 +101,7 @@ class Slots:
 
 
 def searchers_wanted(limits: Sequence[float], cores: int) -> list[int]:
-    """A searcher for each backend, then equal numbers within their limits until every core has one."""
+    """A searcher for each backend, then equal numbers, within limits, until each core has one."""
     each = 1
     while each < cores and sum(min(each, limit) for limit in limits) < cores:
         each += 1

@@ -64,7 +64,7 @@ class BackendState:
         return self.abandoned or (self.quota == 0 and self.settled)
 
     def open(self, opened: Opened, run: Run) -> str:
-        """Returns how the searcher differs from the first, if it does: its findings would mislead."""
+        """How the searcher differs from the first, if it does: its findings would mislead."""
         label, found = self.spec.label, opened.environment
         backend = run.backends.setdefault(label, Backend(name=self.spec.name, **asdict(found)))
         old, new = (f"{e.version} on {e.device}" for e in (backend, found))

@@ -64,7 +64,8 @@ def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Ent
     elif record:
         _remark(
             finding,
-            f"padfuzz's own corpus knows this fault as {record.id}, and has no upstream report of it.",
+            f"padfuzz's own corpus knows this fault as {record.id}, "
+            "and has no upstream report of it.",
         )
 
 
@@ -100,7 +101,8 @@ def _trace(finding: Finding, module: str, runner: Runner, shipped: Sequence[Entr
             name = f"{runner.spec.name} {runner.environment.version}"
             _remark(
                 finding,
-                f"This code imports {module}, and {name} fails in the same way by itself, so the fault looks inherited from there.",
+                f"This code imports {module}, and {name} fails in the same way by itself, "
+                "so the fault looks inherited from there.",
             )
             return _recognise(finding, trial.case, runner.spec.name, shipped)
     return None

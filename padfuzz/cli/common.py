@@ -21,11 +21,14 @@ from padfuzz.store.settings import Settings
 Backends = Annotated[
     list[str] | None,
     typer.Option(
-        "-b", "--backend", metavar="BACKEND",
-        help="A name, file.py:pad, pkg.module:pad, pad.wgsl, onnx:file.py:run, conv:file.py:conv, NAME@python or NAME==version. "
+        "-b",
+        "--backend",
+        metavar="BACKEND",
+        help="A name, file.py:pad, pkg.module:pad, pad.wgsl, onnx:file.py:run, "
+        "conv:file.py:conv, NAME@python or NAME==version. "
         "Repeats, and takes commas. Default: all available.",
     ),
-]  # fmt: skip
+]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. Default: new, under reports/.")
 ]

@@ -214,10 +214,13 @@ class Runner:
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
         outcomes = worker.run(
-            cases, inputs, lambda case: timing.limits(case, budget, worker.used),
+            cases,
+            inputs,
+            lambda case: timing.limits(case, budget, worker.used),
             lambda case, seconds, answers: timing.note(case, seconds, answers, worker.used),
-            budget, poison,
-        )  # fmt: skip
+            budget,
+            poison,
+        )
         self._history += cases[: len(outcomes)]
         return outcomes
 

@@ -1,7 +1,7 @@
 """How long a backend's honest answers take, and so how long to wait for one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
 from padfuzz.execute.worker import Limits
@@ -20,6 +20,7 @@ class Timing:
     slowest_large: float = 0
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
+    observed: set[str] = field(default_factory=set)  # a first gradient may load more code
 
     @property
     def pace(self) -> str:
@@ -30,6 +31,7 @@ class Timing:
 
     def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
         self.answers += answers
+        self.observed = {case.observe, *(self.observed if warm else ())}
         self.quickest = min(self.quickest, seconds / answers)
         if not warm:
             self.cold = max(self.cold or 0, seconds)
@@ -52,6 +54,7 @@ class Timing:
             # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
             usual = max(SHORT_TIMEOUT, self.restart, 4 * self.slowest)
             usual += (case.extent > _LARGE) * (3 + 4 * self.slowest_large)
+            usual += 3 * (case.observe not in ("values", *(self.observed if warm else ())))
         else:
             usual = max(2, self.restart, 4 * self.slowest, 4 * self.slowest_large) + cold / 4
-        return Limits(min(seconds, usual) + (not warm) * 2 * cold, growth)
+        return Limits(min(seconds, usual) + (not warm) * 2 * cold, growth, 3)

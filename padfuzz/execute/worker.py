@@ -211,8 +211,8 @@ class Worker:
                     self.end()
                     why = f"allocated over {limits.growth / MIB:.0f} MiB"
                     return Outcome(Ending.CRASH, why, runaway=True, early=budget.short)
-                compiling = now - grew < _STILL < now - start < limits.growing
-                if now - start > limits.seconds and not compiling:
+                growing = now - grew < min(_STILL, (now - start) / 2)
+                if now - start > max(limits.seconds, growing * limits.growing):
                     self.end()
                     return Outcome(
                         Ending.HANG, f"gave no answer in {limits.seconds:.3g} s", early=budget.short

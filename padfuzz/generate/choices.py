@@ -30,7 +30,7 @@ class Choices:
         self._begun, self._thrifty = 0, False
 
     def begin(self) -> str:
-        """What the next case observes. Its rivals share that and a price, or novelty would favour the dear."""
+        """What the next case observes. Its rivals share it, or novelty would favour slow cases."""
         if self.contract.cheap:
             self._begun += 1
             share = 0.965 if self.contract.together else 0.75

@@ -62,9 +62,14 @@ class LonePads:
             value = rng.choice(values.specials(dtype) if rng.random() < 0.4 else _fills(dtype))
         choices.steering.tried[observe, mode, dtype, edge] += 1
         return BLANK._but(
-            shape=shape, dtype=dtype, data=content, layout=choices.layout(len(shape)),
-            chain=(Pad(pads, mode, value),), observe=observe, spelling=choices.spelling(choices.respell),
-        )  # fmt: skip
+            shape=shape,
+            dtype=dtype,
+            data=content,
+            layout=choices.layout(len(shape)),
+            chain=(Pad(pads, mode, value),),
+            observe=observe,
+            spelling=choices.spelling(choices.respell),
+        )
 
     def _dtype(self, observe: str, mode: str, edge: str) -> str:
         choices, dtypes = self._choices, self._dtypes[mode]

@@ -143,12 +143,22 @@ def _memory_order(case: Case) -> Instead | None:
 
 _OF_CASE = (
     *(
-        Diagnosis(f"{key}-{narrow}", "precision-lost", f"passes {what} through {narrow}", _data_through(narrow, fill))
-        for key, what, fill in (("data", "the data", False), ("values", "the data and the fill value", True))
+        Diagnosis(
+            f"{key}-{narrow}",
+            "precision-lost",
+            f"passes {what} through {narrow}",
+            _data_through(narrow, fill),
+        )
+        for key, what, fill in (
+            ("data", "the data", False),
+            ("values", "the data and the fill value", True),
+        )
         for narrow in values.NARROWER
     ),
-    Diagnosis("layout", "layout-ignored", "reads the input as if it were contiguous", _memory_order),
-)  # fmt: skip
+    Diagnosis(
+        "layout", "layout-ignored", "reads the input as if it were contiguous", _memory_order
+    ),
+)
 
 
 @functools.cache
@@ -156,8 +166,11 @@ def candidates(names: tuple[str, ...]) -> tuple[Diagnosis, ...]:
     """For a chain of these operators. Where several predict equally well, the first wins."""
     own = (
         Diagnosis(f"{name}/{m.id}", m.name, m.words, _rewriting(name, m))
+        # A chain is blamed only if no part fails alone, so a mistake in joining is likeliest.
+        for joins in (True, False)
         for name in dict.fromkeys(names)
         for m in OPS[name].mistakes
+        if bool(m.after) == joins
     )
     return (*own, *_OF_CASE)
 

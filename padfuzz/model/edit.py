@@ -25,7 +25,7 @@ def with_chain(case: Case, chain: Chain, shape: Shape | None = None) -> Case:
 
 
 def numbers(case: Case) -> dict[Number, int]:
-    """Every number that can move. Axis 0 stands for the channels, and the rest count from the end."""
+    """Every number that can move. Axis 0 stands for the channels; the rest count from the end."""
     found: dict[Number, int] = {
         (SIZE, ("size", axis, None)): n for axis, n in enumerate(case.shape, -len(case.shape))
     }

@@ -20,8 +20,11 @@ _OBSERVED = {
     "gradient": "gradient",
 }
 _WINDOWS: dict[str, type[Window]] = {
-    "conv": Conv, "pad-conv": Conv, "pad-maxpool": MaxPool, "pad-averagepool": AveragePool,
-}  # fmt: skip
+    "conv": Conv,
+    "pad-conv": Conv,
+    "pad-maxpool": MaxPool,
+    "pad-averagepool": AveragePool,
+}
 _AFTER_PAD = {kind: route for route, kind in _WINDOWS.items() if route != "conv"}
 ROUTES = (*_OBSERVED, *_WINDOWS)
 CHAIN = "chain"  # the route of a case that has none of those
@@ -29,9 +32,18 @@ _MODULE, _SAME = ("call", "module"), ("padding", "same")
 _MAX_CHANNELS = _MAX_TAPS = 64
 # How many of each option's values it had.
 _OPTIONS = {
-    "api": 2, "axes": 3, "exporter": 2, "fill": 2, "format": 2, "opset": 38, "optimiser": 2,
-    "padding": 2, "pads": 2, "shapes": 2, "span": 2,
-}  # fmt: skip
+    "api": 2,
+    "axes": 3,
+    "exporter": 2,
+    "fill": 2,
+    "format": 2,
+    "opset": 38,
+    "optimiser": 2,
+    "padding": 2,
+    "pads": 2,
+    "shapes": 2,
+    "span": 2,
+}
 
 
 class View(NamedTuple):

@@ -89,6 +89,20 @@ def wording(message: str) -> str:
 
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|0x\w+|\[[^]]*]|'[^']*'")
 _CHOICES = {
-    "bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn",
-    "constant", "edge", "wrap", "reflect", "symmetric", "replicate", "circular",
-}  # fmt: skip
+    "bool",
+    "int",
+    "uint",
+    "float",
+    "bfloat",
+    "complex",
+    "double",
+    "half",
+    "fn",
+    "constant",
+    "edge",
+    "wrap",
+    "reflect",
+    "symmetric",
+    "replicate",
+    "circular",
+}

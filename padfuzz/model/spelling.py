@@ -14,15 +14,30 @@ from padfuzz.model.errors import BadInput
 from padfuzz.model.values import Scalar, family, hold
 
 _MODES = {
-    "replicate": "edge", "replication": "edge", "circular": "wrap", "zeros": "constant",
-    "zero": "constant", "reflection": "reflect",
-}  # fmt: skip
+    "replicate": "edge",
+    "replication": "edge",
+    "circular": "wrap",
+    "zeros": "constant",
+    "zero": "constant",
+    "reflection": "reflect",
+}
 _DTYPES = {
-    "half": "float16", "float": "float32", "single": "float32", "double": "float64",
-    "long": "int64", "short": "int16", "bool_": "bool", "boolean": "bool", "cfloat": "complex64",
-    "cdouble": "complex128", "bf16": "bfloat16", "float8e4m3fn": "float8_e4m3fn",
-    "float8e5m2": "float8_e5m2", "e4m3fn": "float8_e4m3fn", "e5m2": "float8_e5m2",
-}  # fmt: skip
+    "half": "float16",
+    "float": "float32",
+    "single": "float32",
+    "double": "float64",
+    "long": "int64",
+    "short": "int16",
+    "bool_": "bool",
+    "boolean": "bool",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
+    "bf16": "bfloat16",
+    "float8e4m3fn": "float8_e4m3fn",
+    "float8e5m2": "float8_e5m2",
+    "e4m3fn": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+}
 _PREFIXES = {"f": "float", "fp": "float", "i": "int", "u": "uint", "ui": "uint", "c": "complex"}
 _UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hr": 3600, "d": 86400}
 

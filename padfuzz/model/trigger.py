@@ -1,4 +1,4 @@
-"""A trigger: the claim that a fault shows where some conditions hold, in a form that can be tested."""
+"""A trigger: the claim, in a form that can be tested, that a fault shows under some conditions."""
 
 import functools
 from collections.abc import Iterator

@@ -19,9 +19,15 @@ Array = np.ndarray[Any, Any]
 # The largest prime that the dtype counts to exactly: an index that wraps at a power of two
 # then lands on another value.
 _PERIODS = {
-    "int8": 127, "uint8": 251, "int16": 32749, "uint16": 65521, "float16": 2039,
-    "bfloat16": 251, "float8_e4m3fn": 13, "float8_e5m2": 7,
-}  # fmt: skip
+    "int8": 127,
+    "uint8": 251,
+    "int16": 32749,
+    "uint16": 65521,
+    "float16": 2039,
+    "bfloat16": 251,
+    "float8_e4m3fn": 13,
+    "float8_e5m2": 7,
+}
 # Keeps the sums of a convolution exact, in reduced-precision hardware too.
 ARITHMETIC_PERIOD = 127
 NAMED_DATA = ("ramp", "negative", "mixed")

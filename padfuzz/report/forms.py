@@ -21,17 +21,27 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
     forms: dict[str, Sections] = {
         "pytorch": [(_BUG, whole), ("Versions", system)],
         "torch.compile": [(_BUG, whole), ("Error logs", log), ("Versions", system)],
-        "jax": [("Description", whole), ("System info (python version, jaxlib version, accelerator, etc.)", system)],
+        "jax": [
+            ("Description", whole),
+            ("System info (python version, jaxlib version, accelerator, etc.)", system),
+        ],
         "onnx": [
-            ("Describe the bug", what), ("System information", system),
-            ("Reproduction instructions", repro), ("Expected behavior", expected),
+            ("Describe the bug", what),
+            ("System information", system),
+            ("Reproduction instructions", repro),
+            ("Expected behavior", expected),
         ],
         "iree": [
-            ("What happened?", problem), ("Steps to reproduce your issue", repro),
+            ("What happened?", problem),
+            ("Steps to reproduce your issue", repro),
             ("Version information", system),
         ],
-        "onnxruntime": [("Describe the issue", problem), ("To reproduce", repro), *_runtime(backend)],
-    }  # fmt: skip
+        "onnxruntime": [
+            ("Describe the issue", problem),
+            ("To reproduce", repro),
+            *_runtime(backend),
+        ],
+    }
     plainest = [("Description", what), ("To reproduce", repro), ("Results", expected)]
     return forms.get(backend.tracker, [*plainest, ("Environment", system)])
 

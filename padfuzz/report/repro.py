@@ -171,8 +171,10 @@ def _near(found: Mismatch, kind: str) -> list[str]:
     ):
         # Any reading is sound, so long as the gradient follows the same one.
         pairs = literal([[y.tolist(), grad.tolist()] for y, grad in zip(outputs, sound)])
-        return [f"sound = {pairs}  # output, gradient",
-                f'assert [y.tolist(), grad.tolist()] in sound, f"{kind}: {{y}}, {{grad}}"']  # fmt: skip
+        return [
+            f"sound = {pairs}  # output, gradient",
+            f'assert [y.tolist(), grad.tolist()] in sound, f"{kind}: {{y}}, {{grad}}"',
+        ]
     got, remark = name, "  # NaN where any value will do" * any(np.isnan(e).any() for e in sound)
     if max(array.size for array in sound) > _SPELT_OUT:
         wrong = found.wrong
@@ -216,8 +218,11 @@ def _same_bits(found: Mismatch, bits: bool) -> list[str]:
         options = list(dict.fromkeys(str(result.tolist()) for result in sound))
         message = f'f"wrong-values: expected {{expected}}, got {{{name}.tolist()}}"'
         if options[1:]:
-            return [*lines, f"expected = {options}  # either reading is sound",
-                    f"assert {got} in expected, {message}"]  # fmt: skip
+            return [
+                *lines,
+                f"expected = {options}  # either reading is sound",
+                f"assert {got} in expected, {message}",
+            ]
         return [*lines, f"expected = {options[0]!r}", f"assert {got} == expected, {message}"]
     comparable = actual is not None and (actual.shape, actual.dtype) == (first.shape, first.dtype)
     if actual is not None and comparable and not sound[1:]:

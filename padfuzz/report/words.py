@@ -54,7 +54,8 @@ def _symptom(trial: Trial) -> str:
         noun = "cells" if found.expected[0].name == "y" else "indices"
         if (wrong := found.wrong) is None:
             return f"gives {noun} of the wrong shape or type"
-        cells = f"{int(wrong.sum()):,} of {count(wrong.size, 'cell') if noun == 'cells' else f'{wrong.size:,} indices'}"
+        whole = count(wrong.size, "cell") if noun == "cells" else f"{wrong.size:,} indices"
+        cells = f"{int(wrong.sum()):,} of {whole}"
         if trial.kind is Kind.WRONG_VALUES:
             return f"gets {cells} wrong"
         return f"reads stray memory for {cells}" if trial.case.computes else f"never writes {cells}"
@@ -104,7 +105,10 @@ def why(trial: Trial, contract: Contract) -> str:
     sound = "give a result that the definition allows, such as the one shown"
     if not case.computes:
         sound = "repeat oversize pads and crop either before or after padding"
-    return f"A library may refuse this call, or {sound}. This is neither. The operation is defined by {source}"
+    return (
+        f"A library may refuse this call, or {sound}. This is neither. "
+        f"The operation is defined by {source}"
+    )
 
 
 def call(source: Source) -> str:
@@ -128,11 +132,13 @@ def remarks(trial: Trial) -> list[str]:
     if case.after[1:]:
         calls = "; ".join(map(describe, case.after[:4])) + "; ..." * bool(case.after[4:])
         lines.append(
-            f"It passes in a fresh process, unless these {len(case.after)} calls come first: {calls}."
+            f"It passes in a fresh process, unless these {len(case.after)} calls come first: "
+            f"{calls}."
         )
     if trial.kind is Kind.REFUSED and not outcome.accident and _RULE.search(outcome.message):
         lines.append(
-            "The refusal looks deliberate, since its message states a rule. The definition has no such rule."
+            "The refusal looks deliberate, since its message states a rule. "
+            "The definition has no such rule."
         )
     if outcome.runaway:
         lines.append(

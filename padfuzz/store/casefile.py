@@ -60,7 +60,8 @@ def check_size(case: Case, max_cells: int) -> Case:
         large = math.prod(max(n, 1) for n in case.shape) > max_cells
         raise BadInput(
             f"{'shape' if large else 'pads' if released else 'ops'}: the case spans about "
-            f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; --max-cells raises it"
+            f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; "
+            "--max-cells raises it"
         )
     if not released and work(case) > WORK_PER_CELL * max_cells:  # format 1 has small windows
         raise BadInput(

@@ -79,16 +79,26 @@ def _step(
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
     summary = finding.summary.partition(" The corpus records")[0]
     record = Record(
-        finding.id, backend.name, backend.version, finding.kind, finding.diagnosis,
+        finding.id,
+        backend.name,
+        backend.version,
+        finding.kind,
+        finding.diagnosis,
         summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
-        link or (old.link if old else finding.link), flaky=finding.flaky, output=finding.output,
-        passes=tuple(finding.passes), fits=tuple(finding.fits), outputs=tuple(finding.outputs),
-        mistake=finding.mistake, trigger=finding.conditions,
-    )  # fmt: skip
+        link or (old.link if old else finding.link),
+        flaky=finding.flaky,
+        output=finding.output,
+        passes=tuple(finding.passes),
+        fits=tuple(finding.fits),
+        outputs=tuple(finding.outputs),
+        mistake=finding.mistake,
+        trigger=finding.conditions,
+    )
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
-        if finding.conditions in (None, old.trigger) and finding.case == entry.case:
-            if link in ("", old.link):
-                return "already in", path, ""
+        same = finding.conditions in (None, old.trigger) and finding.case == entry.case
+        if same and link in ("", old.link):
+            return "already in", path, ""
+        if same:
             return "linked in", path, casefile.dumps(entry.case, replace(old, link=link))
     return "updated in" if entry else "added as", path, casefile.dumps(finding.case, record)
 

@@ -17,9 +17,25 @@ from padfuzz.store.casefile import check_size
 
 # Exporters compute pads with little chains of these. No other operator of a model is evaluated.
 _FOLDABLE = (
-    "Add", "Cast", "CastLike", "Concat", "Constant", "ConstantOfShape", "Div", "Gather", "Identity",
-    "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze",
-)  # fmt: skip
+    "Add",
+    "Cast",
+    "CastLike",
+    "Concat",
+    "Constant",
+    "ConstantOfShape",
+    "Div",
+    "Gather",
+    "Identity",
+    "Mod",
+    "Mul",
+    "Neg",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Sub",
+    "Transpose",
+    "Unsqueeze",
+)
 # Any field of a damaged model may hold any type, and ONNX's checker rejects usable models.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _SMALL = 256  # values in an operand that could be a list of pads

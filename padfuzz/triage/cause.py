@@ -53,7 +53,7 @@ class Cause:
     def resembles(self, trial: Trial) -> bool:
         """Whether the trial has this fault's damage, wherever it lies."""
         if (trial.case.observe == "shape") != (self.case.observe == "shape"):
-            return False
+            return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
         if self.trigger.mixed:
             return trial.kind not in FATAL
         if self.diagnosis:

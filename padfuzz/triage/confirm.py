@@ -49,7 +49,7 @@ def confirm(bench: Bench, lead: Trial, hints: Sequence[Case] = ()) -> Confirmati
     failed = [
         trial
         for trial in trials
-        if trial.kind and (trial.kind is lead.kind or not trial.outcome.early)
+        if trial.kind and (sort(trial) == sort(lead) or not trial.outcome.early)
     ]
     best = first if first.kind and patient else lead if first.kind or not failed else failed[0]
     return Confirmation(best, 1 + len(failed), 1 + len(trials))

@@ -163,7 +163,7 @@ def check_bounds(triage: Triage, entry: Entry, review: Review, version: str) -> 
 def _check_fits(
     bench: Bench, record: Record, review: Review, cause: Cause, others: list[Cause]
 ) -> None:
-    """A second fault that lies wholly inside this one shows only in outputs that were wrong already."""
+    """A second fault wholly inside this one shows only in outputs that were wrong already."""
     if record.kind is Kind.HANG:
         return
     outputs = record.outputs or ("",) * len(record.fits)
@@ -194,12 +194,15 @@ def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Tri
         case = near.wandered(rng.choice(known), rng)
         if rng.random() < 0.3 and not case.flaw():
             case = rng.choice(list(rng.choice(near.settings(case, bench.contract)[1:])) or [case])
-        if near.usable(case, bench.contract, entry.case) and can_show(
-            record.kind, case, entry.case
+        usable = near.usable(case, bench.contract, entry.case)
+        if (
+            usable
+            and can_show(record.kind, case, entry.case)
+            and record.trigger
+            and record.trigger.holds(case)
         ):
-            if record.trigger and record.trigger.holds(case):
-                cases[case] = None
-                known.append(case)
+            cases[case] = None
+            known.append(case)
         if len(cases) >= _SAMPLED[bench.pace]:
             break
     for case in cases:

@@ -51,6 +51,8 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
             return Sameness.DIFFERENT
         if first == second or (mapped and mapped.exact and mapped.holds(first)):
             return Sameness.SAME
+        if _only_respelt(a, b):
+            return Sameness.SAME
         # Where a mistake leads to a call with no one result, anything may come of it.
         astray = a.diagnosis and a.diagnosis.fit(b.trial) is Fit.ALLOWS
         holes = (
@@ -79,13 +81,22 @@ def borders(a: Cause, b: Inquiry) -> bool:
 
 
 def _broken(clause: Clause, case: Case) -> float:
-    """How many conditions a case breaks, if it keeps one that is more than a choice of mode or type."""
+    """How many conditions a case breaks, if it keeps one that is more than a mode or a type."""
     met = {c: Clause(clause.ops, (c,)).holds(case, blind=True) for c in clause.conditions}
     telling = any(
         kept and relation not in ("in", "not in") and value is not False
         for (_, relation, value), kept in met.items()
     )
     return sum(not kept for kept in met.values()) if telling else math.inf
+
+
+def _only_respelt(a: Cause, b: Inquiry) -> bool:
+    """Whether `b`, spelt as `a` is, lies inside `a` and gives the very same wrong output."""
+    case, y = b.trial.case._but(spelling=a.case.spelling), b.trial.outcome.y
+    if y is None or case == b.trial.case or case.flaw() or not a.trigger.holds(case):
+        return False
+    (trial,) = _run(b, [case])
+    return bool(trial and trial.outcome.y == y)
 
 
 def _modes_alike(a: Cause, b: Inquiry) -> bool:
@@ -143,7 +154,7 @@ def _shared(first: Case, second: Case) -> Callable[[Case], bool]:
             # What both lack is left free, or nothing could lie between them.
             if one == other and one is not False:
                 tests.append((at, feature, one.__eq__))
-        elif feature.periodic and one != other and (one - other) % 4 == 0:
+        elif feature.periodic and 1 < min(one, other) != max(one, other) and (one - other) % 4 == 0:
             period = (one - other) & -(one - other)
             tests.append((at, feature, lambda n, one=one, period=period: (n - one) % period == 0))  # type: ignore[misc]
         else:

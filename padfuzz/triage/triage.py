@@ -88,13 +88,10 @@ class Triage:
                 inquiry.diagnose(move=shrink)
             if repeats and shrink:
                 inquiry.settle()
+        before = [cause.trigger for cause in self.causes]
         cause = self._place(inquiry, repeats)
-        if (
-            shrink
-            and cause.id in self.revised
-            and not cause.explains(lead)
-            and inquiry.trial.case != lead.case
-        ):
+        learnt = before != [cause.trigger for cause in self.causes]
+        if shrink and learnt and not cause.explains(lead) and inquiry.trial.case != lead.case:
             self.queue.append(replace(lead))  # shrinking may have slid from it to another fault
         return cause
 
@@ -213,9 +210,16 @@ class Triage:
         trial, confirmed = inquiry.whole, inquiry.confirmed
         assert trial.kind is not None
         cause = Cause(
-            name, trial, trial.kind, mapped.trigger, set(inquiry.symptoms),
-            next((one.id for one in inquiry.diagnoses), ""), confirmed.failed, confirmed.runs, inquiry.minimal,
-        )  # fmt: skip
+            name,
+            trial,
+            trial.kind,
+            mapped.trigger,
+            set(inquiry.symptoms),
+            next((one.id for one in inquiry.diagnoses), ""),
+            confirmed.failed,
+            confirmed.runs,
+            inquiry.minimal,
+        )
         self._bound(cause, inquiry, mapped)
         self.causes.append(cause)
         self.revised[name] = cause
@@ -236,7 +240,7 @@ class Triage:
         if not cause.diagnosis:
             cause.symptoms.add(symptom(trial))
         self.revised[cause.id] = cause
-        if len(cause.fits) < 30 and not (cause.flaky or cause.case.after):
+        if len(cause.fits) < 60 and not (cause.flaky or cause.case.after):
             cause.fits.append((trial.case, fingerprint(trial)))
         if old.holds(trial.case, blind=True):
             return cause
@@ -244,15 +248,10 @@ class Triage:
         inquiry.causes = [other for other in self.causes if other is not cause]
         inquiry.symptoms |= cause.symptoms
         inquiry.diagnoses = [cause.diagnosis] if cause.diagnosis else []
-        anchors, known = (
-            [trial.case, cause.case._but(after=())],
-            [*cause.passes, *(c for c, _ in cause.fits)],
-        )
-        if (
-            mapped
-            and mapped.trigger.exact
-            and all(map(mapped.trigger.holds, (anchors[1], *(c for c, _ in cause.fits))))
-        ):
+        # A trigger never gives up a known failure, or two could replace each other for ever.
+        anchors = [trial.case, cause.case._but(after=()), *(case for case, _ in cause.fits)]
+        anchors, known = list(dict.fromkeys(anchors)), cause.passes
+        if mapped and mapped.trigger.exact and all(map(mapped.trigger.holds, anchors[1:])):
             cause.trigger = mapped.trigger
             return cause
         if old.exact and len(old.clauses) == 1:
@@ -261,7 +260,7 @@ class Triage:
                 cause.trigger = both.trigger
                 return cause
         if len(old.clauses) < _MOST_CLAUSES:
-            mapped = mapped or survey(inquiry, anchors[:1], known, brief=True)
+            mapped = mapped or survey(inquiry, anchors[:1], [*known, *anchors[1:]], brief=True)
         cause.trigger = _joined(old, mapped.trigger if mapped else old, trial.case)
         return cause
 
@@ -273,9 +272,15 @@ class Triage:
             (one.name for one in inquiry.diagnoses), "mixed" if inquiry.mixed else str(trial.kind)
         )
         nature = [
-            *(feature.id for feature in features.marked(case, "notable")), case.category, case.observe,
-            case.dtype, case.layout, case.spelling, len(case.shape), bool(case.after),
-        ]  # fmt: skip
+            *(feature.id for feature in features.marked(case, "notable")),
+            case.category,
+            case.observe,
+            case.dtype,
+            case.layout,
+            case.spelling,
+            len(case.shape),
+            bool(case.after),
+        ]
         subject = case.mode if case.names == ("pad",) else "-".join(case.names)
         stem = re.sub(r"[^a-z0-9.]+", "-", self._name.lower()).strip("-.")[:40].replace(".py-", "-")
         for more in ("", repr(case), len(self.causes)):

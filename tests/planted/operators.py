@@ -15,11 +15,20 @@ base = types.SimpleNamespace(
 right, settle = base.right, base.settle
 FAULTS = {}
 NODES = {
-    "conv": "Conv", "conv-transpose": "ConvTranspose", "conv-integer": "ConvInteger", "pad": "Pad",
-    "conv-quantised": "QLinearConv", "max-pool": "MaxPool", "average-pool": "AveragePool",
-    "fold": "Col2Im", "transpose": "Transpose", "relu": "Relu", "dequantise": "DequantizeLinear",
-    "sum": "ReduceSum", "slice": "Slice",
-}  # fmt: skip
+    "conv": "Conv",
+    "conv-transpose": "ConvTranspose",
+    "conv-integer": "ConvInteger",
+    "pad": "Pad",
+    "conv-quantised": "QLinearConv",
+    "max-pool": "MaxPool",
+    "average-pool": "AveragePool",
+    "fold": "Col2Im",
+    "transpose": "Transpose",
+    "relu": "Relu",
+    "dequantise": "DequantizeLinear",
+    "sum": "ReduceSum",
+    "slice": "Slice",
+}
 
 
 def fault(chain, diagnosis, cells):

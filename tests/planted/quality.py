@@ -29,7 +29,7 @@ def hidden_in_pair(number, cases=5000):
 
 
 def around(case, rng):
-    """A lone pad that keeps each trait of `case` more often than not. It shares no code with triage."""
+    """A lone pad that tends to keep each trait of `case`. It shares no code with triage."""
 
     def kept(own, others):
         return own if rng.random() < 0.7 else rng.choice(others)
@@ -44,10 +44,17 @@ def around(case, rng):
     dtype, mode = kept(case.dtype, DTYPES), kept(case.mode, MODES)
     value = kept(case.value, values.specials(dtype)) if mode == "constant" else 0
     return Case(
-        [axis[0] for axis in moved], [axis[1:] for axis in moved], mode, dtype,
-        value or 7 * (mode == case.mode == "constant" and case.value != 0), kept(case.data, ("ramp", "negative")),
-        kept(case.layout, LAYOUTS), case.route, case.window, case.options,
-    )  # fmt: skip
+        [axis[0] for axis in moved],
+        [axis[1:] for axis in moved],
+        mode,
+        dtype,
+        value or 7 * (mode == case.mode == "constant" and case.value != 0),
+        kept(case.data, ("ramp", "negative")),
+        kept(case.layout, LAYOUTS),
+        case.route,
+        case.window,
+        case.options,
+    )
 
 
 def trigger_scores(label, finding, count=600):

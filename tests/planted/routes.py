@@ -32,12 +32,20 @@ class Sound(Adapter):
         "the tests",
         dtypes=("float32", "int64"),
         routes=(
-            "pad", "module", "shape-inference",
-            "conv", "pad-conv", "pad-maxpool", "pad-averagepool",
+            "pad",
+            "module",
+            "shape-inference",
+            "conv",
+            "pad-conv",
+            "pad-maxpool",
+            "pad-averagepool",
         ),
-        options={"optimiser": ("on", "off"), "axes": ("absent", "positive", "negative"),
-                 "padding": ("explicit", "same")},
-    )  # fmt: skip
+        options={
+            "optimiser": ("on", "off"),
+            "axes": ("absent", "positive", "negative"),
+            "padding": ("explicit", "same"),
+        },
+    )
 
     def open(self):
         return About("1.0")

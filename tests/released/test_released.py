@@ -34,7 +34,8 @@ POSITIONAL = {
     "binding pace timeout batch together",
 }
 FLAGS = {
-    "fuzz": "-b --time --cases --seed --jobs --timeout --out --corpus --resume --scheduler --max-cells",
+    "fuzz": "-b --time --cases --seed --jobs --timeout --out --corpus "
+    "--resume --scheduler --max-cells",
     "replay": "--builtin -b --strict --timeout --out --max-cells",
     "check": "--shape --mode --dtype --value --pads --torch-pad --onnx-pads -b --timeout --out",
     "accept": "--corpus --link",

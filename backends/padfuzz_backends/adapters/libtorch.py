@@ -65,13 +65,17 @@ def _functions() -> dict[str, str]:
         body = _MODULE.format(f"ConvTranspose{axes}d", "w.size(1) * groups", chosen)
         add(f"conv_transpose{axes}d", conv, body)
         windowed(
-            f"max_pool{axes}d", f"MaxPool{axes}dFuncOptions(kernel)",
-            ".dilation(dilation).ceil_mode(ceil)", ", bool ceil",
-        )  # fmt: skip
+            f"max_pool{axes}d",
+            f"MaxPool{axes}dFuncOptions(kernel)",
+            ".dilation(dilation).ceil_mode(ceil)",
+            ", bool ceil",
+        )
         windowed(
-            f"avg_pool{axes}d", f"AvgPool{axes}dFuncOptions(kernel)",
-            ".ceil_mode(ceil).count_include_pad(counts)", ", bool ceil, bool counts",
-        )  # fmt: skip
+            f"avg_pool{axes}d",
+            f"AvgPool{axes}dFuncOptions(kernel)",
+            ".ceil_mode(ceil).count_include_pad(counts)",
+            ", bool ceil, bool counts",
+        )
     windowed("unfold", "UnfoldFuncOptions(kernel)", ".dilation(dilation)")
     windowed("fold", "FoldFuncOptions(size, kernel)", ".dilation(dilation)", ", V size")
     return functions

@@ -16,9 +16,11 @@ from .history import release
 
 _KERNELS = "https://onnxruntime.ai/docs/reference/operators/OperatorKernels.html"
 _LEVELS = {
-    "on": "ORT_ENABLE_ALL", "off": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC", "extended": "ORT_ENABLE_EXTENDED",
-}  # fmt: skip
+    "on": "ORT_ENABLE_ALL",
+    "off": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+}
 # How ONNX Runtime says that its tables of kernels and types have no entry for a node.
 _NO_KERNEL = (
     "Could not find an implementation for",

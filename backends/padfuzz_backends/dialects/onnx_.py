@@ -268,10 +268,15 @@ _WRITERS: dict[str, Callable[[_Builder, Step], None]] = {
     "dequantise": _linear("DequantizeLinear", "dtype"),
 }
 _PAGES = {
-    "pad": "Pad", "conv": "Conv", "conv-transpose": "ConvTranspose", "conv-integer": "ConvInteger",
-    "conv-quantised": "QLinearConv", "max-pool": "MaxPool", "average-pool": "AveragePool",
+    "pad": "Pad",
+    "conv": "Conv",
+    "conv-transpose": "ConvTranspose",
+    "conv-integer": "ConvInteger",
+    "conv-quantised": "QLinearConv",
+    "max-pool": "MaxPool",
+    "average-pool": "AveragePool",
     "fold": "Col2Im",
-}  # fmt: skip
+}
 _MODES = ("constant", "edge", "wrap", "reflect")
 CONTRACT = Contract(
     _OPERATORS,

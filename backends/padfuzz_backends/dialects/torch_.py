@@ -12,8 +12,11 @@ from ..source import UPSTREAM, literal
 
 MODE_NAMES = {"constant": "constant", "edge": "replicate", "wrap": "circular", "reflect": "reflect"}
 MODULE_NAMES = {
-    "constant": "Constant", "reflect": "Reflection", "edge": "Replication", "wrap": "Circular",
-}  # fmt: skip
+    "constant": "Constant",
+    "reflect": "Reflection",
+    "edge": "Replication",
+    "wrap": "Circular",
+}
 
 
 class Program:
@@ -141,11 +144,12 @@ def _conv(function: str, module: str) -> Writer:
     def write(program: Program, step: Step) -> str:
         axes, extra, mode = len(step["kernel"]), step.get("output_padding", ()), step.get("mode")
         keywords = _keywords(
-            program, step,
+            program,
+            step,
             groups=step["groups"] if step["groups"] > 1 else None,
             output_padding=program.sizes(extra) if any(extra) else None,
             padding_mode=MODE_NAMES[mode] if mode not in (None, "constant") else None,
-        )  # fmt: skip
+        )
         arrays = [program.weights(step, name) for name in ("wb" if step["bias"] else "w")]
         if not program.modules and "padding_mode" not in keywords:
             return f"F.{function}{axes}d({', '.join([program.body, *arrays])}, {keywords})"
@@ -180,12 +184,17 @@ WRITERS: dict[str, Writer] = {
     "conv": _conv("conv", "Conv"),
     "conv-transpose": _conv("conv_transpose", "ConvTranspose"),
     "max-pool": _windowed(
-        "max_pool{}d", "MaxPool{}d",
+        "max_pool{}d",
+        "MaxPool{}d",
         lambda s: {"ceil_mode": s["ceil_mode"] or None, "return_indices": s["indices"] or None},
     ),
     "average-pool": _windowed(
-        "avg_pool{}d", "AvgPool{}d",
-        lambda s: {"ceil_mode": s["ceil_mode"] or None, "count_include_pad": s["count_include_pad"]},
+        "avg_pool{}d",
+        "AvgPool{}d",
+        lambda s: {
+            "ceil_mode": s["ceil_mode"] or None,
+            "count_include_pad": s["count_include_pad"],
+        },
     ),
     "unfold": _windowed("unfold", "Unfold", lambda s: {}),
     "fold": _windowed("fold", "Fold", lambda s: {"output_size": s["output_shape"]}),
@@ -195,7 +204,7 @@ WRITERS: dict[str, Writer] = {
     "cast": lambda program, step: f"{program.body}.to(torch.{step['to']})",
     "relu": lambda program, step: f"{program.body}.relu()",
     "sum": lambda program, step: f"{program.body}.sum({step['axis']}, keepdim=True)",
-}  # fmt: skip
+}
 
 _DOCS = "https://docs.pytorch.org/docs/stable/generated/torch.nn."
 # The reflection and replication kernels are not dispatched for these.

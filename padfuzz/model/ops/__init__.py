@@ -24,9 +24,24 @@ from padfuzz.model.ops.unfold import Fold, Unfold
 __all__ = ["OPS", "AveragePool", "Conv", "MaxPool", "Pad", "from_text", "kind_of", "parse"]
 
 _ALL: tuple[type[Op], ...] = (
-    Pad, Conv, MaxPool, AveragePool, ConvTranspose, Unfold, Fold, ConvInteger, ConvQuantised,
-    Transpose, Slice, Reshape, Cast, Relu, Sum, Quantise, Dequantise,
-)  # fmt: skip
+    Pad,
+    Conv,
+    MaxPool,
+    AveragePool,
+    ConvTranspose,
+    Unfold,
+    Fold,
+    ConvInteger,
+    ConvQuantised,
+    Transpose,
+    Slice,
+    Reshape,
+    Cast,
+    Relu,
+    Sum,
+    Quantise,
+    Dequantise,
+)
 OPS = {op.name: op for op in _ALL}
 
 

@@ -80,10 +80,13 @@ class Relu(Op):
     }
     mistakes = (
         Mistake(
-            "pad-moved", "pad-folded", "moves the Pad past the relu and keeps its fill",
-            lambda pad, op, x: [op, pad], Pad,
+            "pad-moved",
+            "pad-folded",
+            "moves the Pad past the relu and keeps its fill",
+            lambda pad, op, x: [op, pad],
+            Pad,
         ),
-    )  # fmt: skip
+    )
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         if math.isnan(held.largest):

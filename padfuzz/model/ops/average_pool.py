@@ -73,15 +73,25 @@ class AveragePool(Pool):
 
 
 AveragePool.features = (
-    Feature("count_include_pad", "count_include_pad", lambda op, x: op.count_include_pad, notable=True),
+    Feature(
+        "count_include_pad", "count_include_pad", lambda op, x: op.count_include_pad, notable=True
+    ),
     *pool.FEATURES,
-)  # fmt: skip
+)
 AveragePool.mistakes = (
-    Mistake("counts-pad", "wrong-divisor", "counts the padding in the divisor", lambda op, x: [op.but(count_include_pad=True)]),
+    Mistake(
+        "counts-pad",
+        "wrong-divisor",
+        "counts the padding in the divisor",
+        lambda op, x: [op.but(count_include_pad=True)],
+    ),
     window.ignoring("count_include_pad", "wrong-divisor", "leaves the padding out of the divisor"),
     *pool.MISTAKES,
     Mistake(
-        "folded-counted", "pad-folded", "folds the Pad into the pool, and then counts all padding",
-        window.folding(True, count_include_pad=True), Pad,
+        "folded-counted",
+        "pad-folded",
+        "folds the Pad into the pool, and then counts all padding",
+        window.folding(True, count_include_pad=True),
+        Pad,
     ),
-)  # fmt: skip
+)

@@ -284,20 +284,26 @@ TENSOR_FEATURES = (
     Feature("longest", "the longest axis", lambda op, x: max(x.shape, default=0)),
     Feature("cells", "the number of input cells", lambda op, x: math.prod(x.shape), periodic=True),
     Feature(
-        "out_width", "the output's last axis",
-        lambda op, x: sum(op.output(x).shape[-1:]), periodic=True,
+        "out_width",
+        "the output's last axis",
+        lambda op, x: sum(op.output(x).shape[-1:]),
+        periodic=True,
     ),
     Feature(
-        "out_cells", "the number of output cells",
-        lambda op, x: abs(math.prod(op.output(x).shape)), periodic=True,
+        "out_cells",
+        "the number of output cells",
+        lambda op, x: abs(math.prod(op.output(x).shape)),
+        periodic=True,
     ),
     Feature(
-        "out_longest", "the output's longest axis",
+        "out_longest",
+        "the output's longest axis",
         lambda op, x: max(op.output(x).shape, default=0),
     ),
     Feature("unit_output", "an output axis of length 1", lambda op, x: 1 in op.output(x).shape),
     Feature(
-        "oblong", "the last two axes of unequal length",
+        "oblong",
+        "the last two axes of unequal length",
         lambda op, x: len(x.shape) > 1 and x.shape[-1] != x.shape[-2],
     ),
-)  # fmt: skip
+)

@@ -30,9 +30,44 @@ from padfuzz.model.values import Array, Scalar
 
 # They repeat in row-major order. The length is a prime, so that no two taps or channels keep step.
 DENSE = (
-    1, 2, 3, 4, -1, -3, 2, -4, 3, -2, 1, 4, -3, 3, -1, 2, 4, -2, -4,
-    1, 3, -3, 2, -1, 4, 1, -2, 3, 2, -4, -1, 4, -3, 1, -2, 2, -4,
-)  # fmt: skip
+    1,
+    2,
+    3,
+    4,
+    -1,
+    -3,
+    2,
+    -4,
+    3,
+    -2,
+    1,
+    4,
+    -3,
+    3,
+    -1,
+    2,
+    4,
+    -2,
+    -4,
+    1,
+    3,
+    -3,
+    2,
+    -1,
+    4,
+    1,
+    -2,
+    3,
+    2,
+    -4,
+    -1,
+    4,
+    -3,
+    1,
+    -2,
+    2,
+    -4,
+)
 _MODES = ("constant", "edge", "wrap", "reflect")
 
 
@@ -79,7 +114,8 @@ class Weighted(Window):
     def sources(self, x: Form) -> dict[str, str]:
         """Source for the weights and the bias, which the oracle and the adapters both evaluate."""
         shape, filters = self.weight_shape(x), self.filters or x.shape[1]
-        w = f"np.resize(np.{x.dtype}({list(self.weight_cycle(x.dtype)[: math.prod(shape)])}), {shape})"
+        cycle = list(self.weight_cycle(x.dtype)[: math.prod(shape)])
+        w = f"np.resize(np.{x.dtype}({cycle}), {shape})"
         if self.weights == "diagonal":
             taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
             w = f"np.multiply.outer(np.eye({filters}), {taps}).astype(np.{x.dtype})"
@@ -153,10 +189,18 @@ WEIGHTED_FEATURES = (
     Feature("grouped", "groups", lambda op, x: op.groups > 1, notable=True),
     Feature("depthwise", "one channel to a group", lambda op, x: op.groups == x.shape[1]),
     Feature("bias", "a bias", lambda op, x: op.bias, notable=True),
-    Feature("filters", "the number of filters", lambda op, x: op.filters or x.shape[1], periodic=True),
-    Feature("group_channels", "the number of channels in a group", lambda op, x: x.shape[1] // op.groups),
-    Feature("group_filters", "the number of filters in a group", lambda op, x: (op.filters or x.shape[1]) // op.groups),
-)  # fmt: skip
+    Feature(
+        "filters", "the number of filters", lambda op, x: op.filters or x.shape[1], periodic=True
+    ),
+    Feature(
+        "group_channels", "the number of channels in a group", lambda op, x: x.shape[1] // op.groups
+    ),
+    Feature(
+        "group_filters",
+        "the number of filters in a group",
+        lambda op, x: (op.filters or x.shape[1]) // op.groups,
+    ),
+)
 WEIGHTED_MISTAKES = (*window.MISTAKES, window.ignoring("bias", "bias-ignored", "ignores the bias"))
 
 

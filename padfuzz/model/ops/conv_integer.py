@@ -27,7 +27,7 @@ from padfuzz.model.values import Array
 
 @dataclass(frozen=True)
 class ConvInteger(Weighted):
-    """The weights have the input's dtype. Unsigned ones are raised by 4, so that none is negative."""
+    """The weights have the input's dtype. Unsigned ones are raised by 4, so none is negative."""
 
     zero_point: Whole = 0
     weight_zero_point: Whole = 0
@@ -124,12 +124,23 @@ class ConvQuantised(ConvInteger):
 
 ConvInteger.features = (
     Feature("zero_point", "a zero point other than 0", lambda op, x: op.zero_point != 0),
-    Feature("weight_zero_point", "a weight zero point other than 0", lambda op, x: op.weight_zero_point != 0),
+    Feature(
+        "weight_zero_point",
+        "a weight zero point other than 0",
+        lambda op, x: op.weight_zero_point != 0,
+    ),
     *WEIGHTED_FEATURES,
-)  # fmt: skip
+)
 ConvInteger.mistakes = (
-    Mistake("pads-with-0", "zero-point-ignored", "pads with 0, not with the zero point", window.padded_apart),
+    Mistake(
+        "pads-with-0",
+        "zero-point-ignored",
+        "pads with 0, not with the zero point",
+        window.padded_apart,
+    ),
     window.ignoring("zero_point", "zero-point-ignored", "ignores the input's zero point", 0),
-    window.ignoring("weight_zero_point", "zero-point-ignored", "ignores the weights' zero point", 0),
+    window.ignoring(
+        "weight_zero_point", "zero-point-ignored", "ignores the weights' zero point", 0
+    ),
     *WEIGHTED_MISTAKES,
-)  # fmt: skip
+)

@@ -111,6 +111,10 @@ class ConvTranspose(Weighted):
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         yield x.shape, self.explicit(x)
         yield x.shape, self.but(output_padding=(0,) * len(self.kernel))
+        if min(x.shape[2:]) > 0 and len(x.shape) - 2 == len(self.kernel):
+            ones = (1,) * len(self.kernel)
+            one_cell = self.but(kernel=tuple(self.full(x.shape[2:])), dilations=ones)
+            yield (*x.shape[:2], *ones), one_cell
         yield from self._refitted(x, super().simpler(x))
 
     def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
@@ -150,21 +154,36 @@ def _cropped(change: Any) -> Any:
 
 ConvTranspose.features = (
     Feature("output_shape", "an output_shape", lambda op, x: bool(op.output_shape), notable=True),
-    Feature("output_padding", "an output_padding", lambda op, x: any(op.output_padding), notable=True),
     Feature(
-        "output_padding_from_stride", "an output_padding as large as the stride",
+        "output_padding", "an output_padding", lambda op, x: any(op.output_padding), notable=True
+    ),
+    Feature(
+        "output_padding_from_stride",
+        "an output_padding as large as the stride",
         lambda op, x: any(p >= s for p, s in zip(op.output_padding, op.strides)),
     ),
     Feature(
-        "output_below_input", "an output axis shorter than the input's",
+        "output_below_input",
+        "an output axis shorter than the input's",
         lambda op, x: any(span.size < n for span, n in zip(op.spans(x), x.shape[2:])),
     ),
-    *WEIGHTED_FEATURES,
-)  # fmt: skip
+    # Its windows lie on its output, so those two would say something untrue.
+    *(f for f in WEIGHTED_FEATURES if f.id not in ("reads_padding", "remainder")),
+)
 ConvTranspose.mistakes = (
     window.ignoring("output_padding", "output-padding-ignored", "ignores output_padding", 0),
     window.ignoring("output_shape", "output-shape-ignored", "ignores output_shape", ()),
-    Mistake("shape-at-end", "sides-swapped", "takes output_shape's whole crop off the end", _cropped(lambda b, a: (0, b + a))),
-    Mistake("shape-odd-side", "sides-swapped", "takes output_shape's odd cell off the wrong side", _cropped(lambda b, a: (a, b))),
+    Mistake(
+        "shape-at-end",
+        "sides-swapped",
+        "takes output_shape's whole crop off the end",
+        _cropped(lambda b, a: (0, b + a)),
+    ),
+    Mistake(
+        "shape-odd-side",
+        "sides-swapped",
+        "takes output_shape's odd cell off the wrong side",
+        _cropped(lambda b, a: (a, b)),
+    ),
     *(mistake for mistake in WEIGHTED_MISTAKES if not mistake.after),
-)  # fmt: skip
+)

@@ -73,6 +73,11 @@ MaxPool.features = (
     *pool.FEATURES,
 )
 MaxPool.mistakes = (
-    Mistake("pads-with-0", "pool-pads-with-zero", "pads with 0, which wins over negative data", window.padded_apart),
+    Mistake(
+        "pads-with-0",
+        "pool-pads-with-zero",
+        "pads with 0, which wins over negative data",
+        window.padded_apart,
+    ),
     *pool.MISTAKES,
-)  # fmt: skip
+)

@@ -30,18 +30,25 @@ class Transpose(Move):
 
     name, title = "transpose", "a transpose"
     patterns: ClassVar = {
-        "transpose pad transpose": 4, "transpose pad": 1, "pad transpose": 1,
-        "transpose pad transpose conv": 1, "pad transpose conv": 1, "pad transpose max-pool": 1,
-    }  # fmt: skip
+        "transpose pad transpose": 4,
+        "transpose pad": 1,
+        "pad transpose": 1,
+        "transpose pad transpose conv": 1,
+        "pad transpose conv": 1,
+        "pad transpose max-pool": 1,
+    }
     features = (
         Feature("permutes", "axes that move", lambda op, x: list(op.perm) != sorted(op.perm)),
     )
     mistakes = (
         Mistake(
-            "pad-moved", "pad-folded", "moves the Pad past the transpose and keeps its axes",
-            lambda pad, op, x: [op, pad], Pad,
+            "pad-moved",
+            "pad-folded",
+            "moves the Pad past the transpose and keeps its axes",
+            lambda pad, op, x: [op, pad],
+            Pad,
         ),
-    )  # fmt: skip
+    )
 
     def flaw(self, x: Form) -> str:
         fits = x.shape and sorted(self.perm) == list(range(len(x.shape)))
@@ -82,7 +89,8 @@ class Slice(Move):
 
     def flaw(self, x: Form) -> str:
         if not x.shape or len(self.trim) != len(x.shape):
-            return f"trim: a shape of rank {len(x.shape)} needs {len(x.shape) or 'an axis and its'} pairs"
+            rank = len(x.shape)
+            return f"trim: a shape of rank {rank} needs {rank or 'an axis and its'} pairs"
         if any(min(pair) < 0 or sum(pair) > n for n, pair in zip(x.shape, self.trim)):
             return "trim: none may be negative, or take more than its axis has"
         return ""

@@ -279,17 +279,31 @@ def on_axes(feature: Feature) -> Feature:
 
 Pad.features = (
     Feature("mode", "{} only", lambda pad, x: pad.mode),
-    Feature("oversize", "an oversize pad", lambda pad, x: _oversize(pad.mode, pad.axes(x)), notable=True, opens=True),
+    Feature(
+        "oversize",
+        "an oversize pad",
+        lambda pad, x: _oversize(pad.mode, pad.axes(x)),
+        notable=True,
+        opens=True,
+    ),
     Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
     Feature("empty_beyond_batch", "an empty axis other than the batch", _empty_beyond_batch),
-    Feature("spatial_only", "the first two axes unpadded", lambda pad, x: not any(map(any, pad.pads[:2]))),
+    Feature(
+        "spatial_only",
+        "the first two axes unpadded",
+        lambda pad, x: not any(map(any, pad.pads[:2])),
+    ),
     *map(on_axes, sides.FEATURES),
     Feature("fill", "a fill other than 0", lambda pad, x: bool(pad.value != 0)),
     *(
-        Feature(f"fill_{name}", f"a fill that is {words}", lambda pad, x, test=test: test(pad.value, x.dtype))
+        Feature(
+            f"fill_{name}",
+            f"a fill that is {words}",
+            lambda pad, x, test=test: test(pad.value, x.dtype),
+        )
         for name, (words, test) in values.SORTS.items()
     ),
-)  # fmt: skip
+)
 
 
 def _misread(change: sides.Change) -> Callable[[Pad, Form], list[Pad]]:
@@ -335,27 +349,48 @@ _MISREAD = [Mistake(key, name, words, _misread(how)) for key, name, words, how i
 Pad.mistakes = (
     *_MISREAD[:7],
     Mistake("zeros", "wrong-mode", "pads with zeros instead", _in_mode("constant", zeros=True)),
-    *(Mistake(f"as-{mode}", "wrong-mode", f"runs {mode} mode instead", _in_mode(mode)) for mode in MODES),
+    *(
+        Mistake(f"as-{mode}", "wrong-mode", f"runs {mode} mode instead", _in_mode(mode))
+        for mode in MODES
+    ),
     *_MISREAD[7:16],
     Mistake(
-        "fill-ignored", "fill-ignored", "fills with 0, not with the given value",
+        "fill-ignored",
+        "fill-ignored",
+        "fills with 0, not with the given value",
         lambda pad, x: [pad.but(value=values.zero(x.dtype))],
     ),
     *(
-        Mistake(f"fill-{narrow}", "precision-lost", f"passes the fill value through {narrow}", _fill_through(narrow))
+        Mistake(
+            f"fill-{narrow}",
+            "precision-lost",
+            f"passes the fill value through {narrow}",
+            _fill_through(narrow),
+        )
         for narrow in values.NARROWER
     ),
     *_MISREAD[16:18],
     Mistake("clamped-below", "pads-clamped", "cuts oversize pads down to n-1", _clamped(1)),
     Mistake("clamped", "pads-clamped", "cuts oversize pads down to n", _clamped(0)),
     *_MISREAD[18:-2],
-    Mistake("interior-ignored", "interior-ignored", "ignores interior padding", lambda pad, x: [pad.but(interior=())]),
     Mistake(
-        "merged-as-first", "pad-folded", "merges the two pads into one with the first's mode and fill",
-        lambda first, second, x: _merged(first, second, first), Pad,
+        "interior-ignored",
+        "interior-ignored",
+        "ignores interior padding",
+        lambda pad, x: [pad.but(interior=())],
     ),
     Mistake(
-        "merged-as-second", "pad-folded", "merges the two pads into one with the second's mode and fill",
-        lambda first, second, x: _merged(first, second, second), Pad,
+        "merged-as-first",
+        "pad-folded",
+        "merges the two pads into one with the first's mode and fill",
+        lambda first, second, x: _merged(first, second, first),
+        Pad,
     ),
-)  # fmt: skip
+    Mistake(
+        "merged-as-second",
+        "pad-folded",
+        "merges the two pads into one with the second's mode and fill",
+        lambda first, second, x: _merged(first, second, second),
+        Pad,
+    ),
+)

@@ -35,10 +35,14 @@ class Pool(Window):
         counts = [-((r - n - b - a) // s) + 1 for n, r, s, (b, a) in axes]
         inside = [-(-(n + b) // s) for n, _, s, (b, _) in axes]  # windows that start before the pad
         for name, until, kept in (
-            ("drops a last window that starts in the pad", 0, [c - (c > i) for c, i in zip(counts, inside)]),
+            (
+                "drops a last window that starts in the pad",
+                0,
+                [c - (c > i) for c, i in zip(counts, inside)],
+            ),
             ("drops all windows that start in the pad", 0, list(map(min, counts, inside))),
             ("keeps a last window that starts in the pad", 22, counts),
-        ):  # fmt: skip
+        ):
             yield Placement(tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), name, until)
 
     def undecided(self, x: Form) -> bool:
@@ -63,15 +67,24 @@ class Pool(Window):
 
 FEATURES = (
     Feature("ceil_mode", "ceil_mode", lambda op, x: op.ceil_mode, notable=True),
-    Feature("overhangs", "a window larger than the padded axis", lambda op, x: op.overhangs(x), notable=True, opens=True),
     Feature(
-        "taller", "a window taller than the padded input",
+        "overhangs",
+        "a window larger than the padded axis",
+        lambda op, x: op.overhangs(x),
+        notable=True,
+        opens=True,
+    ),
+    Feature(
+        "taller",
+        "a window taller than the padded input",
         lambda op, x: any(r > sum(axis) for axis, r in zip(op.axes(x)[-2:-1], op.reach[-2:-1])),
     ),
     Feature("empty_window", "a window that holds only padding", lambda op, x: op.empty_window(x)),
-    Feature("unanswered", "a window with no one right value", lambda op, x: op.unanswered(x), opens=True),
+    Feature(
+        "unanswered", "a window with no one right value", lambda op, x: op.unanswered(x), opens=True
+    ),
     *window.FEATURES,
-)  # fmt: skip
+)
 
 
 def _rounding(up: bool) -> window.Instead:

@@ -99,10 +99,13 @@ class Dequantise(Linear):
     }
     mistakes = (
         Mistake(
-            "fill-as-real", "zero-point-ignored", "takes the Pad's raw fill for a real value",
-            lambda pad, op, x: [op, pad.but(value=float(pad.value))], Pad,
+            "fill-as-real",
+            "zero-point-ignored",
+            "takes the Pad's raw fill for a real value",
+            lambda pad, op, x: [op, pad.but(value=float(pad.value))],
+            Pad,
         ),
-    )  # fmt: skip
+    )
 
     def flaw(self, x: Form) -> str:
         return self.linear_flaw(x.dtype)
@@ -124,7 +127,10 @@ class Dequantise(Linear):
 
 Quantise.mistakes = (
     Mistake(
-        "fill-as-raw", "zero-point-ignored", "quantises first, and then pads with the fill as it is",
-        lambda pad, op, x: [op, pad.retyped(x.dtype, op.to)], Pad,
+        "fill-as-raw",
+        "zero-point-ignored",
+        "quantises first, and then pads with the fill as it is",
+        lambda pad, op, x: [op, pad.retyped(x.dtype, op.to)],
+        Pad,
     ),
-)  # fmt: skip
+)

@@ -81,7 +81,7 @@ class Fold(Window):
         )
 
     def input_for(self, shape: Shape) -> Shape:
-        if len(shape) < 2 or self.field_flaw(len(self.output_shape)):
+        if len(shape) < 2 or not self.output_shape or self.field_flaw(len(self.output_shape)):
             return shape
         counts = [max(span.size, 0) for span in self.placements(self.output_shape)[0].spans]
         return shape[0], max(shape[1] // self.taps, 1) * self.taps, math.prod(counts)

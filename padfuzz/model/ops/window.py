@@ -100,7 +100,7 @@ class Window(Op):
             return f"auto_pad: {self.auto_pad!r:.40} is not one of {', '.join(AUTO_PADS)}"
         if self.auto_pad != "NOTSET" and any(map(any, self.pads)):
             return "pads: give either pads or auto_pad"
-        if not self.crops and min(map(min, self.pads)) < 0:
+        if not self.crops and min(map(min, self.pads), default=0) < 0:
             return "pads: none may be negative"
         return ""
 
@@ -109,7 +109,7 @@ class Window(Op):
             if n + b + a < 1:
                 return "pads: they leave nothing of an axis"
             if reach > n + b + a + self.may_overhang(stride):
-                return f"kernel: a window of {reach} cells is larger than the padded axis of {n + b + a}"
+                return f"kernel: a window of {reach} cells exceeds the padded axis of {n + b + a}"
         return ""
 
     def may_overhang(self, stride: int) -> bool:
@@ -241,6 +241,8 @@ class Window(Op):
         if len(x.shape) - 2 == len(self.kernel):
             least = [max(r - b - a, 1) for r, (b, a) in zip(self.reach, self.pads)]
             yield (1, x.shape[1], *least), self
+            grown = tuple((b, a + n - 1) for n, b, a in self.axes(x))
+            yield (*x.shape[:2], *[1] * len(grown)), self.explicit(x, grown)
             padded = [n + b + a for n, b, a in self.axes(x)]
             yield (*x.shape[:2], *padded), self.explicit(x, ((0, 0),) * len(padded))
         yield x.shape, self.but(pads=tuple(pair[::-1] for pair in self.pads))
@@ -357,16 +359,54 @@ FEATURES = (
     Feature("dilated", "a dilation above 1", lambda op, x: max(op.dilations) > 1, notable=True),
     Feature("wide", "a kernel above 1", lambda op, x: op.taps > 1),
     *(on_axes(feature) for feature in sides.FEATURES if feature.id in _SHARED),
+    Feature(
+        "reads_padding",
+        "a window that reads padding",
+        _any_axis(lambda n, b, a, k, s, r: b > 0 or a > (n + b + a - r) % s),
+    ),
     Feature("spread", "a dilated kernel above 1", _any_axis(lambda n, b, a, k, s, r: r > k)),
-    Feature("pad_from_kernel", "a pad as large as the kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) >= k)),
-    Feature("pad_from_reach", "a pad as large as the dilated kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) >= r)),
-    Feature("pad_over_half", "a pad above half the kernel", _any_axis(lambda n, b, a, k, s, r: max(b, a) > k // 2)),
-    Feature("stride_over_reach", "a stride above the dilated kernel", _any_axis(lambda n, b, a, k, s, r: s > r)),
-    Feature("reach_over_input", "a window larger than the unpadded axis", _any_axis(lambda n, b, a, k, s, r: r > n)),
-    Feature("remainder", "a stride that leaves cells over at the end", _any_axis(lambda n, b, a, k, s, r: (n + b + a - r) % s)),
-    Feature("uneven", "an axis that is not a multiple of its stride", _any_axis(lambda n, b, a, k, s, r: n % s)),
+    Feature(
+        "pad_from_kernel",
+        "a pad as large as the kernel",
+        _any_axis(lambda n, b, a, k, s, r: max(b, a) >= k),
+    ),
+    Feature(
+        "pad_from_reach",
+        "a pad as large as the dilated kernel",
+        _any_axis(lambda n, b, a, k, s, r: max(b, a) >= r),
+    ),
+    Feature(
+        "pad_over_half",
+        "a pad above half the kernel",
+        _any_axis(lambda n, b, a, k, s, r: max(b, a) > k // 2),
+    ),
+    Feature(
+        "stride_over_reach",
+        "a stride above the dilated kernel",
+        _any_axis(lambda n, b, a, k, s, r: s > r),
+    ),
+    Feature(
+        "reach_over_input",
+        "a window larger than the unpadded axis",
+        _any_axis(lambda n, b, a, k, s, r: r > n),
+    ),
+    Feature(
+        "remainder",
+        "a stride that leaves cells over at the end",
+        _any_axis(lambda n, b, a, k, s, r: (n + b + a - r) % s),
+    ),
+    Feature(
+        "uneven",
+        "an axis that is not a multiple of its stride",
+        _any_axis(lambda n, b, a, k, s, r: n % s),
+    ),
     Feature("even_kernel", "a kernel of even size", _any_axis(lambda n, b, a, k, s, r: k % 2 == 0)),
-    Feature("undecided", "windows whose places the specification leaves open", lambda op, x: op.undecided(x), opens=True),
+    Feature(
+        "undecided",
+        "windows whose places the specification leaves open",
+        lambda op, x: op.undecided(x),
+        opens=True,
+    ),
     Feature("square", "a kernel of one size on every axis", lambda op, x: len(set(op.kernel)) == 1),
     Feature("spatial", "the number of spatial axes", lambda op, x: len(op.kernel)),
     Feature("kernel", "the largest kernel size", lambda op, x: max(op.kernel)),
@@ -375,7 +415,7 @@ FEATURES = (
     Feature("last_kernel", "the last axis's kernel size", lambda op, x: op.kernel[-1]),
     Feature("last_stride", "the last axis's stride", lambda op, x: op.strides[-1]),
     Feature("last_dilation", "the last axis's dilation", lambda op, x: op.dilations[-1]),
-)  # fmt: skip
+)
 
 Instead = Callable[[Any, Form], list[Op] | None]
 
@@ -407,6 +447,8 @@ def _misread(change: sides.Change) -> Instead:
 
 def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op]:
     """The window's own padding as a Pad before it."""
+    if op.undecided(x):
+        raise Unpredictable
     pad = Pad(((0, 0), (0, 0), *op.sides(x)), value=values.hold(value, x.dtype))
     return [pad, op.explicit(x, ((0, 0),) * len(op.kernel))]
 
@@ -423,35 +465,63 @@ def folding(keep: bool, **changes: Any) -> Callable[[Pad, Window, Form], list[Op
 _OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 MISTAKES = (
     Mistake(
-        "same-undilated", "same-forgets-dilation", "leaves dilation out when it works out SAME's pads",
+        "same-undilated",
+        "same-forgets-dilation",
+        "leaves dilation out when it works out SAME's pads",
         _same_as(lambda op: op.but(dilations=(1,) * len(op.kernel))),
     ),
     Mistake(
-        "same-odd-side", "sides-swapped", "puts SAME's odd cell on the wrong side",
+        "same-odd-side",
+        "sides-swapped",
+        "puts SAME's odd cell on the wrong side",
         lambda op, x: [op.but(auto_pad=_OTHER_SAME[op.auto_pad])] if op.same else None,
     ),
     Mistake(
-        "same-unstrided", "same-forgets-stride", "leaves the stride out when it works out SAME's pads",
+        "same-unstrided",
+        "same-forgets-stride",
+        "leaves the stride out when it works out SAME's pads",
         _same_as(lambda op: op.but(strides=(1,) * len(op.kernel))),
     ),
     Mistake(
-        "same-ignored", "auto-pad-ignored", "ignores SAME, and does not pad",
+        "same-ignored",
+        "auto-pad-ignored",
+        "ignores SAME, and does not pad",
         lambda op, x: [op.but(auto_pad="NOTSET")] if op.same else None,
     ),
     *(
         Mistake(
-            f"valid-as-{same.lower()}", "auto-pad-ignored", f"runs VALID as {same}",
+            f"valid-as-{same.lower()}",
+            "auto-pad-ignored",
+            f"runs VALID as {same}",
             lambda op, x, same=same: [op.but(auto_pad=same)] if op.auto_pad == "VALID" else None,
         )
         for same in _OTHER_SAME
     ),
-    *(Mistake(key, name, words, _misread(change)) for key, name, words, change in sides.MISREADINGS),
+    *(
+        Mistake(key, name, words, _misread(change))
+        for key, name, words, change in sides.MISREADINGS
+    ),
     ignoring("dilations", "dilation-ignored", "ignores dilations", 1),
     ignoring("strides", "stride-ignored", "ignores strides", 1),
-    Mistake("folded", "pad-folded", "folds the Pad into the next operator's own padding, which differs", folding(True), Pad),
-    Mistake("folded-over", "pad-folded", "folds the Pad into the next operator in place of its own padding", folding(False), Pad),
     Mistake(
-        "folded-into-auto", "pad-folded", "drops the Pad before an operator with auto_pad",
-        lambda pad, op, x: [op] if op.auto_pad != "NOTSET" else None, Pad,
+        "folded",
+        "pad-folded",
+        "folds the Pad into the next operator's own padding, which differs",
+        folding(True),
+        Pad,
     ),
-)  # fmt: skip
+    Mistake(
+        "folded-over",
+        "pad-folded",
+        "folds the Pad into the next operator in place of its own padding",
+        folding(False),
+        Pad,
+    ),
+    Mistake(
+        "folded-into-auto",
+        "pad-folded",
+        "drops the Pad before an operator with auto_pad",
+        lambda pad, op, x: [op] if op.auto_pad != "NOTSET" else None,
+        Pad,
+    ),
+)

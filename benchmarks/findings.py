@@ -1,0 +1,51 @@
+"""How well findings describe planted faults: `python benchmarks/findings.py [PART]...`.
+
+The parts are `pairs`, `triggers` and `operators`.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tests.planted import kernels, operators, pairs, quality
+from tests.planted.search import backend, search
+
+LIMIT = 30
+Row = tuple[str, bool, str]  # the fault, whether it meets the mark, and the details
+
+
+def of_pairs() -> Iterator[Row]:
+    for number, pair in enumerate(pairs.PAIRS):
+        findings, hidden = quality.hidden_in_pair(number)
+        details = f"{len(findings)} findings" + (f", HIDES {hidden}" if hidden else "")
+        yield " + ".join(pair), len(findings) == 2 and not hidden, details
+
+
+def of_triggers() -> Iterator[Row]:
+    for name in kernels.FAULTS:
+        findings = search(backend(name), 1500, timeout=2).findings
+        if not findings:
+            yield name, False, "not found"
+            continue
+        precision, recall = quality.trigger_scores(backend(name), findings[0])
+        details = f"precision {precision:.2f}, recall {recall:.2f}: {findings[0].trigger}"
+        yield name, precision >= 0.9 and recall >= 0.95, details
+
+
+def of_operators() -> Iterator[Row]:
+    for name in operators.FAULTS:
+        start = time.monotonic()
+        findings = search("onnx:" + backend(name, operators.__file__), 2500, timeout=30).findings
+        seconds, flaws = time.monotonic() - start, quality.flaws_of(findings, name)
+        yield name, seconds <= LIMIT and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
+
+
+PARTS = {"pairs": of_pairs, "triggers": of_triggers, "operators": of_operators}
+for part in sys.argv[1:] or PARTS:
+    marks = []
+    for name, met, details in PARTS[part]():
+        marks.append(met)
+        print(f"{'ok  ' if met else 'MISS'} {name}: {details}", flush=True)
+    print(f"{part}: {sum(marks)} of {len(marks)}\n")
