@@ -22,3 +22,11 @@ def needs(*names):
     for name in names:
         if why := _why_not(name):
             pytest.skip(f"backend unavailable: {name}: {why}")
+
+
+def sample(values, step):
+    """Parameters of which `make test` takes every step-th, and `make test-full` all."""
+    return [
+        pytest.param(value, marks=[pytest.mark.slow] * bool(at % step))
+        for at, value in enumerate(values)
+    ]

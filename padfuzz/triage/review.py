@@ -133,8 +133,9 @@ def check_bounds(triage: Triage, entry: Entry, review: Review, version: str) -> 
                 trial.case,
             )
         elif trial.kind and not owner([other for other in others if other.recorded], trial):
-            spread = cause is not None and (
-                cause.resembles(trial) or sort(trial) == sort(cause.trial)
+            alike = cause is not None and trial.case.mode == cause.case.mode
+            spread = cause and (
+                cause.resembles(trial) or (alike and sort(trial) == sort(cause.trial))
             )
             if (
                 spread

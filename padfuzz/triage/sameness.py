@@ -16,7 +16,7 @@ from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.minimise import plainer
-from padfuzz.triage.symptom import sort, symptom
+from padfuzz.triage.symptom import sort, stray, symptom, zeroed
 
 _WALKED = {"fast": 60, "medium": 12, "slow": 6}
 _BY_CHANCE = 0.2  # the share of cases that may pass because a wrong cell holds the right value
@@ -59,7 +59,7 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
             astray
             or not a.trigger.exact
             or (mapped and not mapped.exact)
-            or b.trial.outcome.unwritten
+            or (stray(a.trial) and stray(b.trial))
         )
         if holes and any(_broken(clause, second) <= 1 for clause in a.trigger.clauses):
             return Sameness.SAME
@@ -67,7 +67,8 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
         one_check = symptom(b.trial) in a.symptoms and symptom(b.trial) != sort(b.trial)
         if (holes or one_check) and _adjoins(a, b, alike):
             return Sameness.SAME
-        return Sameness.DIFFERENT if mapped else _walk(a, b, alike)
+        unlike = not a.diagnosis and {zeroed(a.trial), zeroed(b.trial)} == {True, False}
+        return Sameness.DIFFERENT if mapped or unlike else _walk(a, b, alike)
     except OutOfTime:
         return Sameness.UNKNOWN
 

@@ -159,7 +159,8 @@ class _Surveyor:
             self._case.data, str
         )
         weak &= edit.plain_fills(self._case) or case.dtype == "bool"
-        return False if trial.passed and not (weak and self._kind in CELLS) else None
+        weak &= self._kind in (*CELLS, Kind.INPUT_MODIFIED)
+        return False if trial.passed and not weak else None
 
     def _can_show(self, case: Case) -> bool:
         return can_show(self._kind, case, self._case)

@@ -40,6 +40,17 @@ def is_side_effect(trial: Trial) -> bool:
     return accident or trial.kind in (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
 
 
+def stray(trial: Trial) -> bool:
+    """Whether it shows stray memory: poison, or fractions where sums of whole numbers belong."""
+    found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and trial.case.computes else None
+    if found is None or found.actual is None or found.actual.dtype.kind != "f":
+        return trial.kind is Kind.UNINITIALISED
+    expected = found.expected[0].cells
+    return bool((expected == np.rint(expected)).all()) and not np.array_equal(
+        found.actual, np.rint(found.actual)
+    )
+
+
 def fingerprint(trial: Trial) -> str:
     """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
     case, y = trial.case, trial.outcome.y
@@ -61,6 +72,15 @@ def wrong_places(trial: Trial) -> str:
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and not trial.case.computes else None
     wrong = found.wrong if found else None
     return "" if wrong is None else "at " + hashlib.sha256(wrong.tobytes()).hexdigest()[:8]
+
+
+def zeroed(trial: Trial) -> bool | None:
+    """Whether the wrong cells of a lone pad are all 0. None for any other failure."""
+    lone = trial.kind is Kind.WRONG_VALUES and trial.case.names == ("pad",)
+    found = mismatch(trial) if lone else None
+    if not found or found.actual is None or (wrong := found.wrong) is None:
+        return None
+    return not found.actual[wrong].any()
 
 
 def same_damage(first: Trial, second: Trial) -> bool:

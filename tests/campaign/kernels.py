@@ -55,7 +55,7 @@ def logged(x, pads, mode, value):
 
 
 def gated(x, pads, mode, value):
-    """Waits in mid-shard for as long as the file `gate` exists."""
+    """Waits in mid-task for as long as the file `gate` exists."""
     while os.path.exists("gate"):
         Path("waiting").touch()
         time.sleep(0.05)

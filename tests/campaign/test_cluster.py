@@ -63,7 +63,7 @@ def only(tmp_path, *processes):
     return {p.pid for p in processes_in(tmp_path)} <= {p.pid for p in processes}
 
 
-def test_a_worker_killed_in_mid_shard_loses_nothing(dask, tmp_path):
+def test_a_worker_killed_in_mid_task_loses_nothing(dask, tmp_path):
     workers = dict(zip("ab", dask.workers("a", "b")))
     for name in workers:
         (tmp_path / name / "gate").touch()
@@ -115,7 +115,7 @@ def test_a_run_waits_for_its_only_worker_to_be_replaced(dask, tmp_path):
     assert assert_whole(fuzz.out).backends["k.py:gated"].attempted == 400
 
 
-def test_a_worker_ends_the_lanes_of_a_campaign_that_has_gone_quiet(monkeypatch):
+def test_a_worker_ends_the_searchers_of_a_campaign_that_has_gone_quiet(monkeypatch):
     me = psutil.Process().pid
     remote._start("searcher")
     eventually(lambda: searchers_under(me))

@@ -8,6 +8,7 @@ import pytest
 import padfuzz
 from padfuzz import load_run
 from padfuzz.campaign.session import Interrupts, drive
+from padfuzz.execute.budget import Budget
 from padfuzz.store.runfolder import RunFolder
 
 from .live import REPORTS, Fuzz, assert_whole, eventually, posix, processes_in, searchers_under
@@ -50,7 +51,9 @@ def test_a_signal_does_not_cut_the_reports_short(tmp_path):
             signal.raise_signal(signal.SIGINT)
             super().finish()
 
-    drive(Signalled(padfuzz.Run(), tmp_path / "out"), lambda stop: (e for e in ()), print)
+    drive(
+        Signalled(padfuzz.Run(), tmp_path / "out"), lambda budget: (e for e in ()), Budget(), print
+    )
     assert sorted(os.listdir(tmp_path / "out")) == sorted(REPORTS)
 
 
@@ -63,7 +66,7 @@ def test_kill_9_leaves_no_hung_worker_or_grandchild(tmp_path, group):
     eventually(lambda: not processes_in(tmp_path))
 
 
-def test_a_killed_lane_is_replaced_and_takes_its_workers_with_it(tmp_path):
+def test_a_killed_searcher_is_replaced_and_takes_its_workers_with_it(tmp_path):
     (tmp_path / "gate").touch()
     fuzz = Fuzz(tmp_path, "-b", "k.py:gated", "--cases", 600, "--timeout", "1h")
     fuzz.until((tmp_path / "waiting").exists)
@@ -77,7 +80,7 @@ def test_a_killed_lane_is_replaced_and_takes_its_workers_with_it(tmp_path):
     assert (len(run.findings), run.backends["k.py:gated"].attempted) == (1, 600)
 
 
-def test_a_backend_whose_lanes_keep_dying_does_not_end_the_others(cli, tmp_path):
+def test_a_backend_whose_searchers_keep_dying_does_not_end_the_others(cli, tmp_path):
     (tmp_path / "rogue.py").write_text(
         "import psutil\n"
         "def pad(*args):\n"
