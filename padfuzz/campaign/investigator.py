@@ -86,7 +86,7 @@ class Investigator:
             named.name if named else None,
             Status.NEW,
             cause.case,
-            trigger=words.trigger(cause.trigger, self.runner.contract),
+            trigger=words.trigger(cause.trigger, cause.kind, self.runner.contract),
             conditions=cause.trigger,
             mistake=cause.mistake,
             nearest_pass=next(iter(cause.passes), None),

@@ -172,12 +172,14 @@ def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
     )
 
 
-def trigger(claim: Trigger, contract: Contract) -> str:
+def trigger(claim: Trigger, kind: Kind, contract: Contract) -> str:
     clauses = [_clause(clause, contract) for clause in claim.clauses]
     text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
+    if kind is Kind.ACCEPTED_INVALID:
+        text = f"a call that has no result; {text}".removesuffix("; every such call")
     if claim.exact:
         return text
-    return "no short trigger fits" + f"; look among calls with {text}" * any(
+    return "no short trigger fits" + f"; look among calls where this holds: {text}" * any(
         c.conditions for c in claim.clauses
     )
 

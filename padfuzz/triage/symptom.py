@@ -44,7 +44,7 @@ def stray(trial: Trial) -> bool:
     """Whether it shows stray memory: poison, or fractions where sums of whole numbers belong."""
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and trial.case.computes else None
     if found is None or found.actual is None or found.actual.dtype.kind != "f":
-        return trial.kind is Kind.UNINITIALISED
+        return trial.outcome.unwritten
     expected = found.expected[0].cells
     return bool((expected == np.rint(expected)).all()) and not np.array_equal(
         found.actual, np.rint(found.actual)

@@ -157,7 +157,7 @@ class Triage:
         # Half shrunk, it cannot be told from a like fault that is already reported.
         if any(cause.resembles(trial) for cause in rivals):
             inquiry.bench.run([])  # which raises OutOfTime if the time is up
-        crowd = [cause for cause in rivals if cause.case.mode == trial.case.mode]
+        crowd = [c for c in rivals if _area(c.case) == _area(trial.case) and c.kind not in FATAL]
         plain = (
             trial.kind not in FATAL
             and not inquiry.whole.case.after
@@ -298,6 +298,11 @@ class Triage:
             if all(cause.id != name for cause in self.causes):
                 break
         return name
+
+
+def _area(case: Case) -> tuple[str, bool]:
+    """Shape inference is other code than the kernel."""
+    return case.mode, case.observe == "shape"
 
 
 def _joined(old: Trigger, own: Trigger, case: Case) -> Trigger:

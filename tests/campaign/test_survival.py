@@ -85,7 +85,7 @@ def test_a_backend_whose_searchers_keep_dying_does_not_end_the_others(cli, tmp_p
         "import psutil\n"
         "def pad(*args):\n"
         "    parents = psutil.Process().parents()\n"
-        "    next(p for p in parents if 'campaign.host' in p.cmdline()[-1]).kill()\n"
+        "    next(p for p in parents if 'campaign.places' in p.cmdline()[-1]).kill()\n"
     )
     done = cli("fuzz", "-b", "rogue.py:pad,k.py:good", "--cases", 400, "--out", "out")
     assert done.returncode == 3
