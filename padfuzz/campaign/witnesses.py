@@ -13,6 +13,7 @@ from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, wording
 from padfuzz.model.result import Run
+from padfuzz.model.trigger import can_show
 from padfuzz.store import corpus
 from padfuzz.triage.symptom import CELLS, fingerprint
 from padfuzz_backends.registry import WRAPPED
@@ -78,8 +79,9 @@ def _records(record: Record, own: Case, finding: Finding, case: Case, backend: s
         or record.diagnosis != finding.diagnosis
     ):
         return False
+    trigger = record.trigger if can_show(record.kind, case, own) else None
     return own == case or bool(
-        record.trigger and record.trigger.exact and record.trigger.holds(case)
+        trigger and trigger.exact and not trigger.mixed and trigger.holds(case)
     )
 
 

@@ -25,7 +25,7 @@ _CONTRACT = replace(
         "opset": onnx_.opsets(22),
         "axes": onnx_.SPELLINGS["axes"],
         "fill": onnx_.SPELLINGS["fill"],
-        "pads": ("constant", "node", "ints"),
+        "pads": ("constant", "input", "node", "ints"),
     },
     pace="slow",
 )

@@ -167,13 +167,13 @@ def _indices(pads: tuple[tuple[int, int], ...], form: str) -> tuple[Any, Any]:
 
 
 def _computed(graph: _Builder, pads: Any) -> str:
-    """As exporters write pads that depend on the input's size."""
-    shape, twice, result = (name + graph.suffix for name in ("shape", "twice", "pads"))
-    goal = graph.numbers("goal", pads + np.array(graph.step["shape"] * 2))
+    """As exporters write pads. The shape cancels, as an earlier operator may leave it open."""
+    shape, twice, less, result = (n + graph.suffix for n in ("shape", "twice", "less", "pads"))
     graph.nodes += [
         Node("Shape", (graph.source,), (shape,), ()),
         Node("Concat", (shape, shape), (twice,), (("axis", 0),)),
-        Node("Sub", (goal, twice), (result,), ()),
+        Node("Sub", (twice, graph.numbers("amounts", pads)), (less,), ()),
+        Node("Sub", (twice, less), (result,), ()),
     ]
     return result
 

@@ -287,7 +287,11 @@ Pad.features = (
         opens=True,
     ),
     Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
-    Feature("empty_beyond_batch", "an axis other than the batch that is or becomes empty", _empty_beyond_batch),
+    Feature(
+        "empty_beyond_batch",
+        "an axis other than the batch that is or becomes empty",
+        _empty_beyond_batch,
+    ),
     Feature(
         "spatial_only",
         "the first two axes unpadded",
