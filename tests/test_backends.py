@@ -124,6 +124,7 @@ def test_backends_lists_each_with_a_version_or_a_reason(cli):
             assert row["device"] != "cpu"
 
 
+@pytest.mark.slow
 def test_the_example_shader_is_caught_and_its_documented_fix_is_clean(tmp_path):
     needs("wgpu")
     (finding,) = search(str(SHADER), 800, timeout=60).findings

@@ -34,10 +34,10 @@ def fuzz(folder, kernel, seed, cases=2500):
     [
         ("spread", "changed"),
         ("crash", "new"),
-        ("neighbour", "changed"),
+        pytest.param("neighbour", "changed", marks=pytest.mark.slow),
         ("flaky", "new"),
         ("dropped", "changed"),
-        ("nested", "changed"),
+        pytest.param("nested", "changed", marks=pytest.mark.slow),
     ],
 )
 def test_an_accepted_fault_hides_no_later_one(tmp_path, name, status):
@@ -61,7 +61,7 @@ def test_the_region_behind_a_crash_is_sampled_and_the_rest_counted(tmp_path):
     ("name", "kind"),
     [
         ("forgets_the_fill_in_its_key", "wrong-values"),
-        ("keeps_its_lock", "hang"),
+        pytest.param("keeps_its_lock", "hang", marks=pytest.mark.slow),
         ("dies_one_call_later", "crash"),
     ],
 )
@@ -145,6 +145,7 @@ def test_a_kernel_may_use_a_process_pool(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_first_call_may_take_longer_than_the_timeout(tmp_path):
     source = "import time, numpy as np\ndef pad(x, p, m, v): time.sleep(11); return np.pad(x, p, m)"
     assert sound(tmp_path, source)
@@ -155,6 +156,7 @@ def test_a_kernels_file_runs_once(tmp_path):
     assert sound(tmp_path, source + "def pad(x, p, m, v): return np.pad(x, p, m)")
 
 
+@pytest.mark.slow
 def test_a_workspace_is_no_crash_and_a_flag_sets_the_limit(tmp_path):
     kernel = use(tmp_path, "has_a_workspace")
     assert padfuzz.check(WRAP, [kernel], out=tmp_path / "a").exit_status == 0
@@ -170,6 +172,7 @@ def pad(x, pads, mode, value):
 """
 
 
+@pytest.mark.slow
 def test_a_wrapper_around_torch_is_told_what_it_inherits(tmp_path):
     needs("torch-cpu")
     (tmp_path / "wrapper.py").write_text(TORCH)

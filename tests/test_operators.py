@@ -10,7 +10,7 @@ from padfuzz import BadInput, Case
 from padfuzz.model.judge import Kind, judge
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz_backends import Contract
-from tests.needs import needs
+from tests.needs import needs, sample
 from tests.planted import operators, quality
 from tests.planted.search import backend, search
 from tests.user import command
@@ -236,7 +236,7 @@ QUICK = (
 )
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", sample(QUICK, 2))
 def test_a_planted_fault_is_one_minimal_finding(name):
     label = "onnx:" + backend(name, operators.__file__)
     findings = search(label, 400, timeout=30, ops=tuple(operators.FAULTS[name]["ops"])).findings

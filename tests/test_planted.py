@@ -15,7 +15,7 @@ PLANTED = {
 RARE = {"batch_past_the_launch_limit": 15_000, "one_row_of_workgroups": 6000}
 
 
-@pytest.mark.parametrize("name", sample(PLANTED, 5))
+@pytest.mark.parametrize("name", sample(PLANTED, 7))
 def test_a_planted_fault_is_one_minimal_finding(name):
     label, truth = PLANTED[name]
     cases = RARE.get(name, 4000 if name in routes.FAULTS else 2000)

@@ -91,6 +91,7 @@ def test_a_real_old_release_shows_its_fault() -> None:
         assert runner.trial(Case([3], [[1, 2]], "wrap")).passed
 
 
+@pytest.mark.slow
 def test_threads_share_one_install_which_is_then_listed_and_cleared(wheels: Path) -> None:
     add_wheel(wheels, "numpy", "1.0")
     said: list[str] = []
@@ -109,6 +110,7 @@ def test_threads_share_one_install_which_is_then_listed_and_cleared(wheels: Path
     assert sum(file.stat().st_size for file in cache.root().rglob("*") if file.is_file()) < 100
 
 
+@pytest.mark.slow
 def test_numpy_is_held_back_for_a_release_that_cannot_load_under_numpy_2(wheels: Path) -> None:
     add_wheel(wheels, "numpy", "1.26")
     add_wheel(wheels, "numpy", "2.0")
@@ -116,6 +118,7 @@ def test_numpy_is_held_back_for_a_release_that_cannot_load_under_numpy_2(wheels:
     assert numpy_of(interpreter("onnx-reference", "1.0")) == "1.26"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "release", "reason"),
     [
@@ -137,6 +140,7 @@ def test_a_failed_install_says_why_in_one_line_and_leaves_nothing(
     assert cache.entries() == []
 
 
+@pytest.mark.slow
 def test_an_interrupted_install_leaves_nothing(wheels: Path) -> None:
     def interrupt(message: str) -> None:
         if "on Python" in message:
@@ -148,6 +152,7 @@ def test_an_interrupted_install_leaves_nothing(wheels: Path) -> None:
     assert cache.entries() == []
 
 
+@pytest.mark.slow
 def test_a_killed_install_leaves_no_uv_and_is_done_again(
     wheels: Path, silent_index: socket.socket, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -172,6 +177,7 @@ def test_a_killed_install_leaves_no_uv_and_is_done_again(
     assert numpy_of(interpreter("numpy", "1.0")) == "1.0"
 
 
+@pytest.mark.slow
 def test_a_range_holds_final_releases_with_a_usable_wheel(wheels: Path) -> None:
     for version in ("1.2", "1.10", "1.9+cpu", "1.9", "1.11rc1", "2.0", "3.0"):
         add_wheel(wheels, "numpy", version)
@@ -179,6 +185,7 @@ def test_a_range_holds_final_releases_with_a_usable_wheel(wheels: Path) -> None:
     assert between("numpy", "1.2.0", "2.5") == ["1.2.0", "1.9", "1.10", "2.0", "2.5"]
 
 
+@pytest.mark.slow
 def test_uvs_own_settings_are_followed_too(wheels: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.delenv("PIP_FIND_LINKS")
     monkeypatch.setenv("UV_FIND_LINKS", wheels.as_uri())

@@ -80,6 +80,7 @@ def test_a_worker_killed_in_mid_task_loses_nothing(dask, tmp_path):
     eventually(lambda: only(tmp_path, dask.scheduler, *workers.values()))
 
 
+@pytest.mark.slow
 def test_a_backend_goes_to_the_worker_that_has_it(dask, tmp_path):
     workers = dask.workers("a", "b")
     for folder in (tmp_path, tmp_path / "b"):
@@ -102,6 +103,7 @@ def test_a_backend_goes_to_the_worker_that_has_it(dask, tmp_path):
         eventually(lambda: only(tmp_path, dask.scheduler, *workers))
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_its_only_worker_to_be_replaced(dask, tmp_path):
     (first,) = dask.workers("a")
     (tmp_path / "a" / "gate").touch()

@@ -44,6 +44,7 @@ def test_time_ends_a_run_whose_kernel_or_import_never_returns(cli, tmp_path):
     eventually(lambda: not processes_in(tmp_path))
 
 
+@pytest.mark.slow
 def test_slow_and_hanging_backends_do_not_starve_a_fast_one(tmp_path):
     backends = "k.py:hangs,k.py:slow,numpy"
     fuzz = Fuzz(tmp_path, "-b", backends, "--jobs", 1, "--time", "1h", "--timeout", "1h")
@@ -77,6 +78,7 @@ def test_the_default_set_skips_what_is_absent(tmp_path, monkeypatch):
     assert (run.exit_status, list(run.backends), list(run.unavailable)) == (0, ["numpy"], [absent])
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_corpus(cli, tmp_path):
     args = ("-b", "k.py:no_fill", "--cases", 600)
     assert cli("fuzz", *args, "--out", "first").returncode == 1

@@ -66,6 +66,7 @@ def test_kill_9_leaves_no_hung_worker_or_grandchild(tmp_path, group):
     eventually(lambda: not processes_in(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_killed_searcher_is_replaced_and_takes_its_workers_with_it(tmp_path):
     (tmp_path / "gate").touch()
     fuzz = Fuzz(tmp_path, "-b", "k.py:gated", "--cases", 600, "--timeout", "1h")
@@ -119,6 +120,7 @@ def test_resume_goes_on_after_kill_9(cli, tmp_path):
     assert sorted(os.listdir(fuzz.out)) == sorted([*REPORTS, "findings"])
 
 
+@pytest.mark.slow
 def test_a_finding_accepted_before_the_resume_becomes_known(cli, tmp_path):
     args = ("fuzz", "-b", "k.py:no_fill", "--cases", 400)
     assert cli(*args).returncode == 1
