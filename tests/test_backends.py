@@ -172,3 +172,10 @@ def test_the_documented_plug_in_runs_through_its_entry_point(cli, tmp_path):
     done = cli("fuzz", "-b", "ndimage", "--cases", 800, "--seed", 1, "--out", "run", env=env)
     assert done.returncode == 0, done.stdout + done.stderr
     assert padfuzz.load_run(tmp_path / "run").backends["ndimage"].compared > 400
+
+
+def test_a_binding_crop_does_not_oblige_torch_to_grow_an_empty_axis():
+    needs("torch-cpu")
+    with Runner(spec.parse("torch-cpu")) as runner:
+        trial = runner.trial(Case([0, 0, 2], [(0, 0), (0, 1), (0, -1)], "wrap"))
+    assert (trial.outcome.ending, trial.kind) == ("refused", None)

@@ -1,6 +1,7 @@
 """Wrong ways to run a case. One that predicts what a backend does is a diagnosis."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -91,15 +92,14 @@ class Diagnosis:
             return False
         if other.extent > 64 * case.extent + 2**16:
             return True
-        reading = next(oracle.readings(other, cells))
-        y, *second = (
-            Tensor(e.cells.shape, str(e.cells.dtype), e.cells.tobytes())
-            for e in outputs(other, reading, Rules())
-        )
-        return (
-            compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), Rules())[0]
-            is not None
-        )
+        for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
+            y, *second = (
+                Tensor(e.cells.shape, str(e.cells.dtype), e.cells.tobytes())
+                for e in outputs(other, reading, Rules())
+            )
+            if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), Rules())[0]:
+                return True
+        return False
 
 
 def _rewriting(name: str, mistake: Mistake) -> Callable[[Case], Instead | None]:

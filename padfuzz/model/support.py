@@ -78,7 +78,11 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
 
     mode = features.value(case, at, "mode")
     # With nothing left of an axis, a mode that copies has nothing to go by.
-    unclear = has("mixed_signs", "cropped_away") if mode != "constant" else has("crop_past")
+    unclear = (
+        has("crop_past")
+        if mode == "constant"
+        else has("mixed_signs", "cropped_away", "empty_padded")
+    )
     covered = {
         "all": True,
         "crop": has("crop") and not (unclear or has("oversize")),

@@ -179,9 +179,10 @@ def trigger(claim: Trigger, kind: Kind, contract: Contract) -> str:
         text = f"a call that has no result; {text}".removesuffix("; every such call")
     if claim.exact:
         return text
-    return "no short trigger fits" + f"; look among calls where this holds: {text}" * any(
-        c.conditions for c in claim.clauses
-    )
+    tested = claim.inside[1] + claim.outside[1]
+    return (
+        "no short trigger fits" if tested else "no tested trigger"
+    ) + f"; look among calls where this holds: {text}" * any(c.conditions for c in claim.clauses)
 
 
 def _clause(clause: Clause, contract: Contract) -> str:

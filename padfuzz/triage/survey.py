@@ -94,7 +94,7 @@ class _Surveyor:
             with contextlib.suppress(OutOfTime):
                 self._try(self._proposals(clause), clause)
         (missed, outside), (failed, run) = self._counts
-        exact = exact and failed >= 0.8 * run
+        exact = exact and (failed >= 0.8 * run if run else outside > 0 == missed)
         trigger = Trigger((clause,), exact, self._inquiry.mixed, (failed, run), (missed, outside))
         failing = [
             self._inquiry.seen[c]

@@ -96,5 +96,11 @@ MISTAKES = (
     Mistake(
         "always-ceil", "ceil-mode-ignored", "rounds sizes up without ceil_mode", _rounding(True)
     ),
+    Mistake(
+        "ceil-under-same",
+        "ceil-mode-under-same",
+        "lets ceil_mode round up under SAME, whose size is fixed",
+        lambda op, x: [op.explicit(x)] if op.same and op.ceil_mode else None,
+    ),
     *window.MISTAKES,
 )

@@ -442,7 +442,11 @@ def _same_as(change: Callable[[Window], Window]) -> Instead:
 
 
 def _misread(change: sides.Change) -> Instead:
-    return lambda op, x: [op.explicit(x, change(op.sides(x)))]
+    def instead(op: Window, x: Form) -> list[Op] | None:
+        pads = change(op.sides(x))
+        return None if tuple(pads) == op.sides(x) else [op.explicit(x, pads)]
+
+    return instead
 
 
 def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op]:
