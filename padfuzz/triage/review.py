@@ -133,9 +133,9 @@ def check_bounds(triage: Triage, entry: Entry, review: Review, version: str) -> 
                 trial.case,
             )
         elif trial.kind and not owner([other for other in others if other.recorded], trial):
-            alike = cause is not None and trial.case.mode == cause.case.mode
+            same_mode = cause is not None and trial.case.mode == cause.case.mode
             spread = cause and (
-                cause.resembles(trial) or (alike and sort(trial) == sort(cause.trial))
+                cause.resembles(trial) or (same_mode and sort(trial) == sort(cause.trial))
             )
             if (
                 spread
