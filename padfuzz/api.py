@@ -11,6 +11,7 @@ import os
 import random
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -20,16 +21,17 @@ from padfuzz.campaign.messages import Event
 from padfuzz.campaign.places import Places, ThisMachine
 from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
 from padfuzz.execute.budget import Budget
+from padfuzz.generate.scope import Aim, narrowing
 from padfuzz.model import spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry
-from padfuzz.model.ops import OPS, kind_of
 from padfuzz.model.result import Problem, Run
 from padfuzz.store import corpus as corpora
 from padfuzz.store import runfolder
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
+from padfuzz_backends.contract import MAX_THREADS
 
 PathLike = str | os.PathLike[str]
 Duration = str | float  # "90s", "10m", "8h", or seconds
@@ -49,7 +51,9 @@ def fuzz(
     resume: bool = False,
     scheduler: str | None = None,
     max_cells: int = MAX_CELLS,
-    only: Mapping[str, Sequence[str]] | None = None,
+    only: Mapping[str, Any] | None = None,
+    threads: int = 1,
+    huge: bool = False,
     _listener: Listener = silent,
 ) -> Run:
     """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
@@ -63,7 +67,7 @@ def fuzz(
     known = corpora.read([Path(corpus)] if corpus and Path(corpus).exists() else [], max_cells)
     plan, search = (
         Plan(specs, named, known.entries),
-        scheduling.Search(seconds, cases, _ops(only or {})),
+        scheduling.Search(seconds, cases, _aim(only or {}, threads, huge)),
     )
     limits = _budget(timeout, max_memory)
     path = Path(out) if out else runfolder.latest() if resume else None
@@ -159,15 +163,11 @@ def _budget(timeout: Duration | None, memory: str | int | None) -> Budget:
     return Budget(timeout=_seconds("timeout", timeout), memory=most)
 
 
-def _ops(only: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
-    if unknown := sorted(only.keys() - {"ops"}):
-        raise BadInput(f"--only: {unknown[0]!r:.40} is not one of the keys: ops")
-    given = only.get("ops", ())
-    names = given.split(",") if isinstance(given, str) else given
-    with naming("--only ops"):
-        if only and not names:
-            raise BadInput(f"name some of {', '.join(OPS)}")
-        return tuple(kind_of({"op": name}).name for name in names)
+def _aim(only: Mapping[str, Any], threads: int, huge: bool) -> Aim:
+    if not 1 <= threads <= MAX_THREADS:
+        raise BadInput(f"threads must be 1 to {MAX_THREADS}, not {threads}")
+    with naming("--only"):
+        return Aim({key: narrowing(key, given) for key, given in only.items()}, threads, huge)
 
 
 def _seconds(name: str, given: Duration | None) -> float | None:

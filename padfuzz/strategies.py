@@ -12,14 +12,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from padfuzz.generate.geometry import GEOMETRIES, Geometry
+from padfuzz.generate.geometry import GEOMETRIES, Geometry, parted, recast
 from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import sides
 from padfuzz.model.ops.base import Class
-from padfuzz.model.ops.sides import Axes
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
+from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS
 
 __all__ = ["cases", "geometries"]
 
@@ -33,7 +32,7 @@ def cases(
     *,
     modes: Sequence[str] = MODES,
     dtypes: Sequence[str] = DTYPES,
-    layouts: Sequence[str] = LAYOUTS,
+    layouts: Sequence[str] = PLAIN_LAYOUTS,
     classes: Sequence[str] = ("ordinary", "open", "invalid"),
 ) -> st.SearchStrategy[Case]:
     """Plain pad calls: `geometries()` crossed with modes, dtypes, data, fills and layouts."""
@@ -50,9 +49,9 @@ def cases(
         value = content["value"] if mode == "constant" else values.zero(content["dtype"])
         axes = [(n, *pair) for n, pair in zip(*geometry)]
         axes = [(2, 0, 0)] * (LAYOUT_RANKS[layout] - len(axes)) + axes
-        if sides.classify(*_parted(axes), mode) not in classes:
-            axes = _recast(axes, mode, classes[0])
-        return Case(*_parted(axes), mode, content["dtype"], value, content["data"], layout)
+        if sides.classify(*parted(axes), mode) not in classes:
+            axes = recast(axes, mode, classes[0])
+        return Case(*parted(axes), mode, content["dtype"], value, content["data"], layout)
 
     parts = (st.sampled_from(modes), st.sampled_from(layouts), st.one_of(*map(_contents, dtypes)))
     return st.builds(build, GEOMETRIES, *parts)
@@ -66,20 +65,3 @@ def _contents(dtype: str) -> st.SearchStrategy[dict[str, object]]:
     )
     fill = st.just(values.plain_fill(dtype)) | special
     return st.fixed_dictionaries({"dtype": st.just(dtype), "data": data, "value": fill})
-
-
-def _parted(axes: Axes) -> Geometry:
-    return tuple(axis[0] for axis in axes), tuple(axis[1:] for axis in axes)
-
-
-def _recast(axes: Axes, mode: str, wanted: str) -> Axes:
-    """Bend a geometry into a class: filtering would throw most draws away."""
-    limits = [sides.largest_pad(mode, n) for n, _, _ in axes]
-    axes = [
-        (n, int(min(abs(b), top)), int(min(abs(a), top))) for top, (n, b, a) in zip(limits, axes)
-    ]
-    if wanted != "ordinary":
-        n, before, _ = axes.pop() if axes else (1, 0, 0)
-        n = max(n, 1)
-        axes.append((n, before, -1 if wanted == "open" else -n - before - 1))
-    return axes

@@ -11,6 +11,8 @@ from .contract import Contract
 # "out", and whatever else the operator works out for adapters.
 Step = Mapping[str, Any]
 TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
+CHANGED, UNCHANGED = "with the graph changed", "with the graph as it was"  # a rewriter's tags
+GUARD = {"guard": ("after", "before")}  # the option of a library that takes memory without a copy
 
 
 class Unavailable(Exception):
@@ -83,6 +85,7 @@ class Script:
     model: bytes = b""  # saved as model.onnx beside a finding
     bits: bool = False  # `x` and `y` hold the dtype's bits as unsigned integers
     expose: str = ""  # source that makes unwritten memory show in a repro
+    show: str = ""  # source that only a repro needs, to get `y` from a rewritten model
 
 
 class Adapter:
@@ -111,6 +114,14 @@ class Adapter:
         The others are run alone, and so is any whose output is wrong.
         """
         return {}
+
+    def kind(self, job: Job) -> object:
+        """Only jobs of one kind are offered together."""
+        return None
+
+    def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
+        """For a rewriter: the operators of the model that its script left, and a tag."""
+        raise NotImplementedError
 
     def observe(self, job: Job) -> str:
         """Name something worth counting about a job that ran, such as "fused"."""

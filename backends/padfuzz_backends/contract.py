@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Iterable, Mapping, Sequence
 
 # Each tuple runs from simplest to least simple: the minimiser shrinks towards the front.
 MODES = ("constant", "edge", "wrap", "symmetric", "reflect")
@@ -27,26 +27,39 @@ DTYPES = (
     "float8_e5m2",
 )
 ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
-LAYOUTS = ("contiguous", "transposed", "strided", "channels-last")
-OBSERVATIONS = ("values", "shape", "gradient")
+PLAIN_LAYOUTS = ("contiguous", "transposed", "strided", "channels-last")  # a contract's default
+LAYOUTS = (*PLAIN_LAYOUTS, "unaligned", "offset", "reversed", "broadcast", "read-only")
+CLASSES = ("ordinary", "open", "invalid")
+# A "sample" is some of the values, of an output that is too large to hold twice.
+OBSERVATIONS = ("values", "shape", "gradient", "sample")
+SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", "empty", "ops")
+MAX_THREADS = 256
 
 # Spellings of one call. None changes the right answer, so a backend ignores those it lacks.
 OPTIONS: Mapping[str, Sequence[str]] = {
-    "api": ("numpy", "lax"),
+    "api": ("numpy", "lax", "v2", "v1", "interpolation", "filter"),
     "axes": ("absent", "positive", "negative", "int32"),
     "call": ("function", "module"),
+    "chunks": ("whole", "halves", "ragged"),
     "exporter": ("dynamo", "legacy"),
     "fill": ("given", "omitted", "vector"),
     "format": ("nchw", "nhwc"),
+    "guard": ("after", "before"),
     "opset": tuple(str(opset) for opset in range(2, 40)),
     "optimiser": ("on", "off", "basic", "extended"),
     "padding": ("explicit", "same"),
     "pads": ("input", "constant", "node", "ints", "fed", "computed"),
+    "quantised": ("operator", "qdq"),
     "shapes": ("dynamic", "static", "open"),
     "sizes": ("long", "short"),
     "span": ("least", "most"),
+    "threads": tuple(str(count) for count in range(1, MAX_THREADS + 1)),
     "vmap": ("off", "on"),
 }
+
+
+class BadContract(ValueError):
+    """The message names the field, and what it may hold."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,7 @@ class Contract:
     max_rank: int = 32
     # Modes that pad only the last k <= 3 axes of a tensor of rank k+1 or k+2.
     batched: Sequence[str] = ()
-    layouts: Sequence[str] = LAYOUTS
+    layouts: Sequence[str] = PLAIN_LAYOUTS
     routes: Sequence[str] = ("pad",)  # read only where `ops` is empty
     # The first value of each option is its default.
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -100,6 +113,41 @@ class Contract:
     opset: int = 0  # whose rules it follows, if it has no such option; 0 allows any
     pages: Mapping[str, str] = field(default_factory=dict)  # that define operators, if not `source`
     winograd: bool = False  # it may convolve inexactly
+    ranks: Sequence[int] | None = None  # None for all from `min_rank` to `max_rank`
+    axes: Sequence[int] | None = None  # those that may be padded; None for all
+    classes: Sequence[str] = CLASSES
+    empty: bool = True  # the input or the output may have no cells
+    plain_floats: bool = False  # it need not keep a zero's sign, a NaN or an infinity
+    fills_out: bool = False  # its scripts are given the buffer `out`
+    rewrites: bool = False  # its scripts give a model, whose meaning is judged
+    learns: bool = False  # nobody has said what it supports, so a search suggests a declaration
+
+    def __post_init__(self) -> None:
+        for name, known in (
+            ("modes", MODES),
+            ("dtypes", DTYPES),
+            ("layouts", LAYOUTS),
+            ("classes", CLASSES),
+            ("observes", OBSERVATIONS),
+            ("ranks", range(33)),
+            ("axes", range(-32, 32)),
+        ):
+            _require_some(name, getattr(self, name), known)
+        _require_some("pace", [self.pace], ("fast", "medium", "slow"))
+        _require_some("empty", [self.empty], (True, False))
+        for name, values in self.options.items():
+            _require_some("options", [name], tuple(OPTIONS))
+            _require_some(f"options[{name!r}]", values, OPTIONS[name])
+        for binding in self.binding:
+            _require_some("binding", [binding.cases], ("crop", "oversize", "all"))
+
+    def declaring(self, supports: Any) -> Contract:
+        """With a user's `supports` in place of its own keys. Raises BadContract."""
+        if not isinstance(supports, Mapping):
+            raise BadContract(f"expected a dict with some of the keys {', '.join(SUPPORT_KEYS)}")
+        _require_some("the key", list(supports), SUPPORT_KEYS)
+        given = {key: _listed(key, values) for key, values in supports.items()}
+        return replace(self, **given, learns=False)
 
     def to_wire(self) -> dict[str, Any]:
         return asdict(self)
@@ -114,3 +162,27 @@ class Contract:
 def limit(ops: Sequence[str], source: str, **when: Any) -> Limit:
     """A feature may be given one value, or a tuple of them."""
     return Limit(ops, {k: v if isinstance(v, tuple) else (v,) for k, v in when.items()}, source)
+
+
+def _listed(key: str, values: Any) -> Any:
+    if key == "empty":
+        return values
+    listed = (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+    if not listed and key != "axes":
+        raise BadContract(f"{key}: needs at least one value")
+    # NumPy's own names for dtypes are as good as ours.
+    names = [getattr(v, "__name__", None) or getattr(v, "name", v) for v in listed]
+    return tuple(names if key == "dtypes" else listed)
+
+
+def _require_some(field: str, given: Iterable[Any] | None, known: Sequence[Any]) -> None:
+    for value in [given] if isinstance(given, str) else given or ():
+        if value not in known:
+            allowed = (
+                f"{known[0]} to {known[-1]}"
+                if isinstance(known, range)
+                else ", ".join(map(str, known))
+            )
+            raise BadContract(f"{field}: {value!r:.40} is not one of {allowed}")

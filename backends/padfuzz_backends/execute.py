@@ -11,13 +11,15 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from . import guards, inputs
 from .adapter import TOGETHER, Adapter, Job, Unsupported
 from .poison import Poison
-from .source import FILENAME, LAYOUT_SOURCE, READ_TENSOR, bits_dtype, dtype_of, imported
+from .source import FILENAME, READ_TENSOR, bits_dtype, imported
 
 _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
 _INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 _READ_TENSOR = compile(READ_TENSOR, FILENAME, "exec")
+_MOST_POISONED = 2**28  # bytes
 # No header stands for the usual one: one output, of the expected shape and dtype, and no remark.
 Reply = Tuple[Any, bytes]
 
@@ -27,28 +29,51 @@ class Order(NamedTuple):
     data: bytes  # of the input, in row-major order
     shape: tuple[int, ...]  # of the output to expect
     dtype: str
+    probes: bytes | None = None  # the only cells to send back; then `data` repeats
 
 
 class Executor:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
+        self.tracing = False  # a refusal prints its traceback
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
-        self._poison = Poison()
+        self._poison, self._arena = Poison(), guards.Arena()
+        self._margins: Sequence[int] | None = None
         self._ahead: dict[int, Mapping[str, Any]] = {}  # outputs for the next run, by position
         self._set_up = functools.lru_cache(maxsize=adapter.kept_setups)(self._setup)
 
-    def prepare(self, orders: Sequence[Order], pattern: int) -> None:
-        """Let the adapter run the next orders in one call. If that fails, each is run alone."""
+    def prepare(self, orders: Mapping[int, Order], pattern: int) -> None:
+        """Let the adapter run some of the next orders, by their positions, in few calls."""
         self._poison.use(pattern)
-        with contextlib.suppress(Exception):
-            inputs = [_input(job, False, data) for job, data, *_ in orders]
-            outputs = self.adapter.together([order.job for order in orders], inputs)
-            self._ahead = {
-                at: outputs[at] for at in outputs if inputs[at].tobytes() == orders[at].data
-            }
+        groups: dict[object, list[tuple[int, Order]]] = {}
+        for at, order in orders.items():
+            with contextlib.suppress(Exception):
+                self.adapter.script(order.job)  # alone, it will say what is wrong
+                groups.setdefault(self.adapter.kind(order.job), []).append((at, order))
+        for group in groups.values():
+            self._together(group)
 
-    def run(self, orders: Sequence[Order], pattern: int) -> Iterator[Reply]:
+    def _together(self, group: Sequence[tuple[int, Order]]) -> None:
+        """One refusal spoils the call, so then each half gets another."""
+        if len(group) < 2:
+            return
+        try:
+            arrays = [inputs.plain(order.job, False, order.data) for _, order in group]
+            outputs = self.adapter.together([order.job for _, order in group], arrays)
+        except Exception:
+            self._together(group[: len(group) // 2])
+            return self._together(group[len(group) // 2 :])
+        for place, scope in outputs.items():
+            at, order = group[place]
+            if arrays[place].tobytes() == order.data:
+                self._ahead[at] = scope
+
+    def run(
+        self, orders: Sequence[Order], pattern: int, margins: Sequence[int] | None
+    ) -> Iterator[Reply]:
+        """With `margins`, inputs lie between those two guard values, and beside no page."""
         self._poison.use(pattern)
+        self._margins = margins
         ahead, self._ahead = self._ahead, {}
         for at, order in enumerate(orders):
             if at in ahead:
@@ -56,12 +81,27 @@ class Executor:
             else:
                 yield self._alone(order)
 
+    def _input(self, order: Order, bits: bool) -> Any:
+        job, pattern = order.job, self._poison.pattern
+        if order.probes is not None:
+            self._arena.margins = None
+            return inputs.plain(job, bits, order.data)
+        side, place, margins = job.options.get("guard", "after"), self._arena.place, self._margins
+        return inputs.placed(
+            job, bits, order.data, lambda data, skew: place(data, side, pattern, margins, skew)
+        )
+
     def _alone(self, order: Order) -> Reply:
-        job, data, shape, _ = order
+        job, data, shape, _, probes = order
+        adapter, pattern = self.adapter, self._poison.pattern
+        out = margins = None
         try:
-            script = self.adapter.script(job)
+            script = adapter.script(job)
             imported(script.imports)
-            x = _input(job, script.bits, data)
+            x = self._input(order, script.bits)
+            if adapter.contract.fills_out:
+                # As a float, the usual poison is too small to show in a sum.
+                out, margins = guards.output(shape, x.dtype, pattern ^ 0xFF)
         except Unsupported as why:
             return ["unsupported", str(why)], b""
         except Exception:
@@ -70,15 +110,16 @@ class Executor:
         loading = False
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
-            loading = True
+            scope["out"], loading = out, True
             if script.load:
                 exec(_compiled(script.load, names), scope)
             size = abs(math.prod(shape)) * x.itemsize
-            self.adapter.poison_device(size, self._poison.pattern)
-            self._poison.scribble(size)
+            if size < _MOST_POISONED:
+                adapter.poison_device(size, pattern)
+                self._poison.scribble(size)
             loading = False
             exec(_compiled(script.call, names), scope)
-            for name in job.outputs:
+            for name in () if adapter.contract.rewrites else job.outputs:
                 if name not in scope:
                     return ["error", f"the adapter's script sets no {name!r}"], b""
                 if type(scope[name]) is not np.ndarray:  # a device's error may come only now
@@ -86,12 +127,31 @@ class Executor:
         except self._declines as why:
             return ["unsupported", _message(why)], b""
         except BaseException as error:  # a Rust panic is not an Exception
-            return _failure(error, loading), b""
+            if self.tracing:
+                traceback.print_exception(type(error), error, _library_frames(error))
+            return self._stray(margins) or (_failure(error, loading), b"")
         try:
-            tag = self.adapter.observe(job)
-            return self._result(order, script.bits, scope, x.tobytes() != data, tag)
+            if (margins or self._arena.margins) and (stray := self._stray(margins)):
+                return stray
+            if adapter.contract.rewrites:
+                return ["chain", *adapter.meaning(job, scope)], b""
+            if probes is not None:
+                return _sampled(order, script.bits, scope["y"], probes)
+            return self._result(
+                order, script.bits, scope, x.tobytes() != data, adapter.observe(job)
+            )
+        except Unsupported as why:
+            return ["unsupported", str(why)], b""
         except Exception:
             return ["error", traceback.format_exc()], b""
+        finally:
+            scope.clear()  # a lambda in it makes a cycle, which would keep the input's memory
+
+    def _stray(self, out: guards.Margins | None) -> Reply | None:
+        for buffer, margins in (("out", out), ("input", self._arena.margins)):
+            if margins and (end := margins.overwritten()):
+                return ["stray", "write", buffer, end], b""
+        return None
 
     def _result(
         self, order: Order, bits: bool, scope: Mapping[str, Any], modified: bool, tag: str
@@ -136,18 +196,18 @@ def _name(dtype: np.dtype[Any]) -> str:
     return str(dtype)
 
 
-def _input(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:
-    try:
-        dtype = dtype_of(bits_dtype(job.dtype) if bits else job.dtype)
-    except ImportError:
-        raise Unsupported(f"{job.dtype} needs the ml_dtypes package") from None
-    x = np.ndarray(job.shape, dtype, data).copy() if data else np.zeros(job.shape, dtype)
-    if job.layout == "contiguous":
-        return x
-    scope: dict[str, Any] = {"np": np, "x": x}
-    exec(_compiled(LAYOUT_SOURCE[job.layout], ()), scope)
-    arranged: np.ndarray[Any, Any] = scope["x"]
-    return arranged
+def _sampled(order: Order, bits: bool, y: Any, probes: bytes) -> Reply:
+    dtype = order.dtype if bits and y.dtype == bits_dtype(order.dtype) else _name(y.dtype)
+    usual = y.shape == order.shape and dtype == order.dtype
+    data = y[np.unravel_index(np.frombuffer(probes, np.int64), y.shape)].tobytes() if usual else b""
+    return ["ok", [[y.shape, dtype, len(data)]], False, ""], data
+
+
+def _library_frames(error: BaseException) -> Any:
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename in (FILENAME, __file__):
+        trace = trace.tb_next
+    return trace
 
 
 def _read(result: Any, x: Any) -> np.ndarray[Any, Any]:

@@ -16,6 +16,7 @@ class Recipe:
     companions: tuple[str, ...] = ()  # "{}" stands for the release; NumPy goes without saying
     optional: tuple[str, ...] = ()  # left out where they do not fit
     cpu_torch: bool = False  # torch is used, but none of its CUDA
+    python: int = 8  # the oldest minor version that it imports on, whatever its wheels say
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,24 @@ class Backend:
 
 
 def _extra(name: str) -> str:
-    return f"install padfuzz's [{name}] extra"
+    return f'in a clone of padfuzz, run pip install ".[{name}]"'
 
 
-_DRIVER = " and a Vulkan, Metal or D3D12 driver"
-_COMPILER = " and a C++ compiler"
+def _named(
+    adapter: str, extra: str, package: str, recipe: Recipe, tracker: str = "generic", also: str = ""
+) -> Backend:
+    """A backend that runs only when it is named."""
+    get = _extra(extra) + f"; it needs {also} too" * bool(also)
+    return Backend(adapter, get, package, recipe, tracker, default=False)
+
+
+_DRIVER = ", and have a Vulkan, Metal or D3D12 driver"
+_COMPILER = ", and have a C++ compiler"
 # Many releases of torch use setuptools without requiring it.
 _TORCH = Recipe("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
 _ORT = Recipe("import onnx, onnxruntime", ("onnx",))
+_WRITES_ONNX = Recipe("import onnx", ("onnx",))
+_OPENCV = "opencv-python-headless"
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
 _IREE = Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
 
@@ -60,9 +71,9 @@ BUILTIN = {
     ),
     "torch-directml": Backend(
         "torch_:DirectMl",
-        "on Windows or WSL, use -b torch-directml==0.2.5.dev240914 or " + _extra("directml"),
+        "on Windows or WSL, use -b torch-directml==0.2.5.dev240914, or " + _extra("directml"),
         "torch-directml",
-        _TORCH,
+        replace(_TORCH, python=10),
         "directml",
     ),
     "onnxruntime": Backend("onnxruntime_:Cpu", _extra("onnx"), "onnxruntime", _ORT, "onnxruntime"),
@@ -154,6 +165,34 @@ BUILTIN = {
         "onnxruntime",
         default=False,
     ),
+    "openvino": _named("openvino_:OpenVino", "openvino", "openvino", _WRITES_ONNX, "openvino"),
+    "opencv-dnn": _named("opencv_dnn:Dnn", "opencv", _OPENCV, _WRITES_ONNX, "opencv"),
+    "tract": _named("tract_:Tract", "tract", "tract", _WRITES_ONNX),
+    "tvm": _named("tvm_:Tvm", "tvm", "apache-tvm", _WRITES_ONNX, "tvm"),
+    "tinygrad": _named("tinygrad_:Tinygrad", "tinygrad", "tinygrad", _WRITES_ONNX, also="clang"),
+    "litert": _named("litert:LiteRt", "litert", "ai-edge-litert", Recipe("import ai_edge_litert")),
+    "mlx": _named("mlx_:Mlx", "mlx", "mlx", Recipe("import mlx.core", ("mlx[cpu]",)), "mlx"),
+    "onnxoptimizer": _named("rewriters:Optimizer", "rewriters", "onnxoptimizer", _ORT),
+    "onnxsim": _named("rewriters:Simplifier", "rewriters", "onnxsim", _ORT, "onnxsim"),
+    "onnxslim": _named("rewriters:Slim", "rewriters", "onnxslim", _ORT, "onnxslim"),
+    "onnxscript": _named("rewriters:OnnxScript", "rewriters", "onnxscript", _ORT),
+    "opencv": _named("opencv:Border", "opencv", _OPENCV, Recipe("import cv2"), "opencv"),
+    "scipy": _named("scipy_:Ndimage", "scipy", "scipy", Recipe("import scipy.ndimage"), "scipy"),
+    "torchvision": _named(
+        "torchvision_:Transforms",
+        "torchvision",
+        "torchvision",
+        # Its wheel needs the same build of torch, and PyPI's is for CUDA.
+        Recipe("import torchvision", ("setuptools",)),
+        "torchvision",
+    ),
+    "dask-array": _named(
+        "dask_array:DaskArray",
+        "dask",
+        "dask",
+        Recipe("import dask.array", ("dask[array]",)),
+        "dask",
+    ),
 }
 # Code that has imported one of these modules may merely inherit the fault of that backend.
 WRAPPED = {
@@ -165,6 +204,8 @@ WRAPPED = {
 # The prefixes of `-b FORM:FILE:F`, with the adapter that calls F.
 FORMS = {
     "onnx": "onnx_function:OnnxFunction",
+    "rewrite": "rewriters:UserRewriter",
+    "torch": "torch_function:TorchFunction",
     "conv": "operator_function:Conv",
     "conv-transpose": "operator_function:ConvTranspose",
     "max-pool": "operator_function:MaxPool",

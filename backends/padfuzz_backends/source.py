@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ LAYOUT_SOURCE = {
     "transposed": "x = x.T.copy().T",
     "strided": "x = np.repeat(x, 2, axis=-1)[..., 1::2]",
     "channels-last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)",
+    "unaligned": "x = np.append(x.ravel()[:1], x)[min(x.size, 1) :].reshape(x.shape)",
+    "offset": "x = np.concatenate([np.zeros_like(x), x], axis=-1)[..., x.shape[-1] :]",
+    "reversed": "x = np.flip(np.flip(x).copy())",
+    "broadcast": "x = np.ndarray(x.shape, x.dtype, x, 0, "
+    "np.where(np.cumsum(np.greater(x.shape, 1)) > 1, x.strides, 0).tolist())",
+    "read-only": "x.flags.writeable = False",
 }
 # Small integers keep gradients exact. The oracle states them again.
 UPSTREAM = (
@@ -75,3 +82,14 @@ def literal(value: Any) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
     return ascii(value)
+
+
+def threads() -> int:
+    """How many threads this worker's library is to use."""
+    return int(os.environ.get("PADFUZZ_THREADS", "1"))
+
+
+def thread_settings(count: int) -> dict[str, str]:
+    """The environment that sets `threads`, and the pools of the usual libraries."""
+    pools = (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "TVM"))
+    return dict.fromkeys(("PADFUZZ_THREADS", *pools), str(count))

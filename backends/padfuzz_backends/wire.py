@@ -12,6 +12,7 @@ import pickle
 import struct
 from typing import IO, Any
 
+PRINTED = b"\0padfuzz: that is all that the case printed\n"
 SIZES = struct.Struct("<IQ")
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 

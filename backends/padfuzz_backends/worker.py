@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import os
@@ -16,21 +17,28 @@ from typing import IO, Any
 import numpy as np
 
 from . import registry, spares, wire
-from .adapter import Adapter, BadBackend, Job, Unavailable
+from .adapter import About, Adapter, BadBackend, Job, Unavailable
+from .contract import BadContract, Contract
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, literal
+
+_AS_THEY_ARE = ("imports", "setup", "note", "bits", "expose", "show")
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
     faulthandler.enable()
     warnings.simplefilter("ignore")
     _quiet_crashes()
+    sys.breakpointhook = lambda *args, **kwargs: None  # nobody is there to answer
     gc.disable()  # importing a large library spends a fifth of its time collecting
     try:
         adapter = registry.load(greeting["target"], greeting["form"])
         about = adapter.open()
+        _require_parts(adapter, about)
     except BadBackend as why:
         return wire.write(replies, ["bad", str(why)])
+    except BadContract as why:
+        return wire.write(replies, ["bad", f"its contract: {why}"])
     except Unavailable as why:
         return wire.write(replies, ["unavailable", str(why)])
     except Exception as why:
@@ -56,17 +64,34 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
-            for header, data in executor.run(orders, request["poison"]):
+            executor.tracing = request["trace"]
+            for header, data in executor.run(orders, request["poison"], request["margins"]):
+                if executor.tracing:
+                    _flush_prints()
                 wire.write(replies, header, data)
         elif operation == "describe":
             wire.write(replies, *_describe(adapter, orders[0].job))
         elif operation == "prepare":
-            executor.prepare(orders, request["poison"])
+            executor.prepare(dict(zip(request["positions"], orders)), request["poison"])
             wire.write(replies, ["done"])
         else:
             with contextlib.suppress(ImportError):
                 dtype_of("bfloat16")
             wire.write(replies, ["done"])
+
+
+def _require_parts(adapter: Adapter, about: object) -> None:
+    if not isinstance(getattr(adapter, "contract", None), Contract):
+        raise BadBackend("an adapter needs a Contract as its attribute `contract`")
+    if not isinstance(about, About):
+        raise BadBackend(f"open() must return an About, not {type(about).__name__}")
+
+
+def _flush_prints() -> None:
+    """C's streams too, and then a mark by which padfuzz knows that it has them all."""
+    if sys.platform != "win32":
+        ctypes.CDLL(None).fflush(None)
+    os.write(2, wire.PRINTED)
 
 
 def _order(
@@ -83,7 +108,8 @@ def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
         parts = {
             "load": script.load.format(**values),
             "call": script.call.format(**values),
-            **{key: getattr(script, key) for key in ("imports", "setup", "note", "bits", "expose")},
+            **{key: getattr(script, key) for key in _AS_THEY_ARE},
+            "out": adapter.contract.fills_out,
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
             "uses": [name for name in registry.WRAPPED if name in sys.modules],
         }
@@ -95,8 +121,6 @@ def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
 def _host() -> dict[str, str]:
     system = platform.platform()
     if sys.platform == "win32":
-        import ctypes
-
         if hasattr(ctypes.windll.ntdll, "wine_get_version"):
             system += " under Wine"
     return {"python": platform.python_version(), "numpy": np.__version__, "platform": system}
@@ -105,8 +129,6 @@ def _host() -> dict[str, str]:
 def _quiet_crashes() -> None:
     """A crash must end the process at once, with no dialog to answer and no core file."""
     if sys.platform == "win32":
-        import ctypes
-
         ctypes.windll.kernel32.SetErrorMode(0x8003)
     else:
         import resource

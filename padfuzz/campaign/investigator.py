@@ -1,17 +1,17 @@
 """One backend's way from a discrepancy or a corpus entry to a finding. Every job shares it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from padfuzz.execute.budget import REPORTING, SHRINKING
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.verify import PASSED, verify
 from padfuzz.model import edit, values
-from padfuzz.model.case import Case
+from padfuzz.model.case import Case, threads
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
-from padfuzz.model.judge import FATAL, Kind, Trial, mismatch
+from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.outcome import Ending, Source
 from padfuzz.model.support import obligation
 from padfuzz.report import repro, words
@@ -33,6 +33,7 @@ class Investigator:
         )
         self._patient = runner.budget.until(SHRINKING)
         self._short = replace(self._patient, short=True)
+        self._pause: Callable[[], None] | None = None
         self._reporting = runner.budget.until(REPORTING)
 
     def _bench(self) -> Bench:
@@ -43,16 +44,24 @@ class Investigator:
         self, cases: Sequence[Case], fresh: bool = False, patient: bool = False
     ) -> list[Trial]:
         self._patient.check()
+        if self._pause and cases:
+            self._pause()
         if fresh:
             self.runner.refresh()
         return self.runner.trials(cases, self._patient if patient else self._short)
 
-    def investigate(self, lead: Trial, shrink: bool = True) -> tuple[str, list[Finding]]:
+    def investigate(
+        self, lead: Trial, shrink: bool = True, pause: Callable[[], None] | None = None
+    ) -> tuple[str, list[Finding]]:
         """The id of its cause ("" if it was none), and the findings that are new or revised.
 
-        Raises OutOfTime, and then the discrepancy stays in the queue.
+        Raises OutOfTime, and then the discrepancy stays in the queue. `pause` comes between runs.
         """
-        cause = self.triage.investigate(lead, shrink)
+        self._pause = pause
+        try:
+            cause = self.triage.investigate(lead, shrink)
+        finally:
+            self._pause = None
         revised, self.triage.revised = self.triage.revised, {}
         return cause.id if cause else "", [self._report(one, lead) for one in revised.values()]
 
@@ -105,16 +114,35 @@ class Investigator:
                 trial, outcome=replace(trial.outcome, message=_ENDLESS[trial.outcome.runaway])
             )
         source, message = self._source(trial.case), trial.outcome.message
-        levels = self._levels(cause) if probe else []
+        levels = [*self._levels(cause), *self._threads(cause)] if probe else []
         finding.summary = words.summary(self.runner.spec.name, trial, named.words if named else "")
         finding.why, finding.call = words.why(trial, self.runner.contract), words.call(source)
         finding.remarks = [*words.remarks(trial), *levels, *(self._worst(cause) if probe else [])]
         finding.remarks += words.examples(cause.trigger, finding.fits, finding.passes)
         finding.output, finding.grids = fingerprint(trial), grids(trial)
-        finding.message = gist(message) if trial.kind in FATAL else message
+        finding.message = gist(message) if trial.fatal else message
+        finding.log = message if trial.fatal else self._log(trial) if probe else ""
+        finding.log *= finding.log != finding.message
         finding.repro = self.repro(trial, cause.flaky, levels)
         finding.model, finding.imports = source.model.hex(), list(source.uses)
         return finding
+
+    def _log(self, trial: Trial) -> str:
+        with contextlib.suppress(OutOfTime):
+            if not trial.case.after and trial.case.observe != "sample":
+                return self.runner.transcript(trial.case, self._reporting)
+        return ""
+
+    def _threads(self, cause: Cause) -> list[str]:
+        count = threads(cause.case)
+        with contextlib.suppress(OutOfTime):
+            alone = edit.with_option(cause.case, "threads", None)
+            runs = 1 if cause.case.observe == "sample" else _ON_ONE_THREAD
+            if count > 1 and all(trial.passed for trial in self._run([alone] * runs)):
+                return [
+                    f"It needs threads: it fails on {count}, and passed {runs} times on one."
+                ]
+        return []
 
     def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:
         runner, case = self.runner, trial.case
@@ -136,7 +164,7 @@ class Investigator:
     def _levels(self, cause: Cause) -> list[str]:
         levels = self.runner.contract.options.get("optimiser", ())
         with contextlib.suppress(OutOfTime):
-            if levels and not cause.flaky:
+            if levels and not cause.flaky and cause.case.observe != "sample":
                 trials = self._run(
                     [edit.with_option(cause.case, "optimiser", one) for one in levels]
                 )
@@ -229,4 +257,5 @@ class Investigator:
         return finding
 
 
+_ON_ONE_THREAD = 50  # runs
 _ENDLESS = {False: "gave no answer", True: "kept allocating memory"}

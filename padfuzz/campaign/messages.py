@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
+from padfuzz.generate.scope import Aim
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import Trial
@@ -23,7 +25,7 @@ class Setup:
     memory: int | None = None
     parents: tuple[Case, ...] = ()
     salt: str = ""  # keeps ids apart when two backends of a run have one name
-    ops: tuple[str, ...] = ()  # the only operators that a case may hold
+    aim: Aim = field(default_factory=Aim)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class TaskResult:
     causes: list[Cause] = field(default_factory=list)
     queue: TriageQueue = field(default_factory=TriageQueue)
     position: int = 0
+    supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
     exhausted: bool = False  # there are no cases to draw
     late: bool = False  # the time ran out
 

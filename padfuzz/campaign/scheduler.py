@@ -10,9 +10,11 @@ from padfuzz.campaign.places import Places, SearcherLost, TooLate
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.slots import Slot, Slots
 from padfuzz.campaign.state import BackendState, Seen, first_queue
+from padfuzz.campaign.witnesses import worth_asking
 from padfuzz.execute.budget import LAST_WORD, TASK, Budget
+from padfuzz.generate.scope import Aim
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Finding, Status
+from padfuzz.model.finding import Finding
 from padfuzz.model.result import Problem, Run
 
 _SUSPECTS = 5  # kept per backend
@@ -23,7 +25,7 @@ _RESTARTS = 3  # in a row, of one backend's searchers in one place
 class Search:
     seconds: float
     cases: int | None  # per backend
-    ops: tuple[str, ...] = ()  # the only operators that a case may hold
+    aim: Aim
 
 
 class Scheduler:
@@ -95,7 +97,7 @@ class Scheduler:
             budget.memory,
             tuple(entry.case for entry in self.plan.entries),
             salt(state.spec, self.plan.specs),
-            self._search.ops,
+            self._search.aim,
         )
         self._slots.send(slot, setup)
 
@@ -130,7 +132,7 @@ class Scheduler:
     def _ask_others(self, finding: Finding) -> None:
         for state in self._states:
             asked = state.spec.label in (finding.backend, *finding.agreement)
-            if not asked and finding.status is not Status.FIXED and finding.supported:
+            if not asked and worth_asking(finding):
                 state.questions[finding.id] = finding.case
 
     def _failed(self, slot: Slot, task: Setup | Task, error: Exception) -> Iterator[Event]:
@@ -196,7 +198,7 @@ def _why_idle(run: Run, state: BackendState) -> str:
     elif run.backends[label].errors:
         return ""  # that is a problem of its own
     elif state.quota == 0 and not run.backends[label].attempted:
-        why = "it has none of the operators asked for"
+        why = "it has no case of the sort asked for"
     elif state.suspects() or not run.backends[label].attempted:
         why = "it gave no result in the time given"
     else:

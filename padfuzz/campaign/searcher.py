@@ -13,12 +13,14 @@ from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.symptom import sort
 
 _SEARCH_BATCHES = {"fast": 2, "medium": 10, "slow": 15}  # at least, between investigations
+_HEAD_START = 4.0  # seconds of triage before it shares, so that a first finding comes soon
+_MOST_QUEUED = 3000  # discrepancies; with more, searching would tell nothing new
 _FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
 # Behind a crash or hang, the cases that are skipped between two that are run. It doubles each time.
 _FIRST_GAP, _WIDEST_GAP, _WIDEST_DEAR_GAP = 8, 256, 4096
@@ -32,12 +34,13 @@ class Searcher:
         self._investigator = Investigator(runner, setup.salt)
         self._triage = self._investigator.triage
         self._budget = runner.budget.until(SHRINKING / 2)
-        self._stream = Stream(runner.contract, setup.seed, setup.position, setup.ops)
+        self._stream = Stream(runner.contract, setup.seed, setup.position, setup.aim)
         self._cases = iter(self._stream)
         self._waiting: list[Case] = []
         self._batch = 4  # it grows, so that a slow kernel has results before its time is up
         self._calm = 0  # batches since the last investigation
         self._dearest = 0.0  # seconds of the longest investigation
+        self._searched = self._triaged = 0.0  # seconds
         self._gaps: dict[str, int] = {}  # by cause
         self._to_skip: Counter[str] = Counter()
 
@@ -51,7 +54,7 @@ class Searcher:
         try:
             self._answer(task.questions, done)
             while not (done.findings or done.exhausted):
-                if task.queue and self._settle(queue, done, last=not task.seconds):
+                if task.queue and self._settle(queue, done, task):
                     if task.seconds and time.monotonic() >= until:
                         break
                     continue
@@ -61,13 +64,15 @@ class Searcher:
                 if not left or time.monotonic() >= until:
                     break
                 self._search(left, done)
-                fatal = any(trial.kind in FATAL for trial in triage.queue)
+                fatal = any(trial.fatal for trial in triage.queue)
                 if not task.queue and (fatal or len(triage.queue) > _FORWARDED):
                     break  # it would only hit the same fault again
         except OutOfTime:
             done.late = True
         done.causes, done.queue = triage.causes, replace(queue, discrepancies=triage.queue)
         done.position = self._stream.position
+        if self.runner.contract.learns:
+            done.supports = self._stream.steering.learner.declaration(self.runner.contract)
         return done
 
     def _answer(self, questions: dict[str, Case], done: TaskResult) -> None:
@@ -76,7 +81,7 @@ class Searcher:
             if not self._ender(case):
                 done.answers[name] = opinion(self.runner.trial(case, self._budget.until(REPORTING)))
 
-    def _settle(self, queue: TriageQueue, done: TaskResult, last: bool) -> bool:
+    def _settle(self, queue: TriageQueue, done: TaskResult, task: Task) -> bool:
         """Deal with one item of the queue, if one is due."""
         investigator, triage = self._investigator, self._triage
         if queue.entries:
@@ -91,18 +96,48 @@ class Searcher:
             del queue.recalled[0]
             return True
         # On a slow backend, triage could take all the time. It waits unless it cannot afford to.
-        pressing = last or self._budget.left() < 4 * self._dearest * min(len(triage.queue), 3)
-        pressing |= len(triage.queue) > _FORWARDED or any(t.kind in FATAL for t in triage.queue)
+        pressing = not task.seconds or self._budget.left() < 4 * self._dearest * min(
+            len(triage.queue), 3
+        )
+        pressing |= len(triage.queue) > _FORWARDED or any(t.fatal for t in triage.queue)
         rested = not self._dearest or self._calm >= _SEARCH_BATCHES[self.runner.timing.pace]
         if not (rested or pressing) or (lead := triage.next_discrepancy()) is None:
             return False
-        start = time.monotonic()
-        done.findings += investigator.investigate(lead)[1]
-        self._dearest = max(self._dearest, time.monotonic() - start)
+        self._investigate(lead, done, shared=task.cases is None and bool(task.seconds))
         self._calm *= not done.findings
         return True
 
-    def _search(self, count: int, done: TaskResult) -> None:
+    def _investigate(self, lead: Trial, done: TaskResult, shared: bool) -> None:
+        """If the time is `shared`, the search goes on between the runs, to keep half of it.
+
+        A counted run does not share, as it would then not repeat.
+        """
+        start, searched = time.monotonic(), self._searched
+
+        def spent() -> float:
+            return time.monotonic() - start - (self._searched - searched)
+
+        def catch_up() -> None:
+            # What is still to be confirmed at the end would leave the job undone.
+            while (
+                self._triaged + spent() > max(self._searched, _HEAD_START)
+                and self.runner.budget.left() > max(self._dearest, spent(), _HEAD_START)
+                and len(self._triage.queue) < _MOST_QUEUED
+                and not done.exhausted
+            ):
+                self._search(self._batch, done, lead)
+
+        try:
+            done.findings += self._investigator.investigate(
+                lead, pause=catch_up if shared else None
+            )[1]
+        finally:
+            self._dearest = max(self._dearest, spent())
+            self._triaged += spent()
+
+    def _search(self, count: int, done: TaskResult, lead: Trial | None = None) -> None:
+        """`lead` is the discrepancy whose triage is waiting."""
+        start = time.monotonic()
         triage, steering = self._triage, self._stream.steering
         self._stream.parents = [*self._parents, *(cause.case for cause in triage.causes)]
         drawn = self._waiting + list(
@@ -110,7 +145,10 @@ class Searcher:
         )
         done.exhausted = not drawn
         cases, sampled = self._affordable(drawn[:count], done)
-        trials = self.runner.some(cases, self._patience(), bulk=True)
+        if lead:  # until a crash or hang has a trigger, its whole mode is kept clear of
+            fatal = {(t.case.names, t.case.mode) for t in (lead, *triage.queue) if t.fatal}
+            cases = [case for case in cases if (case.names, case.mode) not in fatal]
+        trials = self.runner.some(cases, self._patience(lead), bulk=True, risky=self._expected)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
         self._batch = min(4 * self._batch, self.runner.batch)
@@ -126,10 +164,17 @@ class Searcher:
                     done.geometry_keys.append(hash(repr(geometry)))
             if trial.kind:
                 triage.note(trial)
+        self._searched += time.monotonic() - start
 
-    def _patience(self) -> Budget:
+    def _expected(self, case: Case) -> bool:
+        """Whether a known fault is likely to spoil a program that holds the case."""
+        refusals = (c for c in self._triage.causes if c.kind is Kind.REFUSED or c.fatal)
+        return any(cause.trigger.holds(case) for cause in refusals)
+
+    def _patience(self, lead: Trial | None) -> Budget:
         """A known hang may strike outside its trigger, and must not cost a whole wait each time."""
-        hangs = any(sort(cause.trial) == Kind.HANG for cause in self._triage.causes)
+        seen = [*(cause.trial for cause in self._triage.causes), *filter(None, [lead])]
+        hangs = any(sort(trial) == Kind.HANG for trial in seen)
         return replace(self._budget, short=hangs)
 
     def _ender(self, case: Case) -> Cause | None:
@@ -142,7 +187,7 @@ class Searcher:
 
         Only a case that really ends its worker makes others be skipped.
         """
-        fatal = [cause for cause in self._triage.causes if cause.kind in FATAL]
+        fatal = [cause for cause in self._triage.causes if cause.fatal]
         if not fatal:
             return cases, []
         kept, sampled = [], []
@@ -155,7 +200,7 @@ class Searcher:
                 done.tally.skipped += 1
             else:
                 sampled.append(self.runner.trial(case, replace(self._budget, short=True)))
-                if sampled[-1].kind in FATAL:
+                if sampled[-1].fatal:
                     cheap = self.runner.forks and not sampled[-1].outcome.early
                     gap = 2 * self._gaps.get(cause.id, _FIRST_GAP // 2)
                     gap = min(gap, _WIDEST_GAP if cheap else _WIDEST_DEAR_GAP)

@@ -111,6 +111,7 @@ class BackendState:
         backend.add(done.tally)
         self.compared += done.tally.compared
         backend.rounds = max(backend.rounds, done.position)
+        backend.supports = done.supports if task.queue else backend.supports
         if task.queue is None:
             self.forwarded += done.queue.discrepancies
         else:

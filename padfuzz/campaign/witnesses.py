@@ -33,11 +33,18 @@ def opinion(trial: Trial) -> str:
     return f"{AGREES} ({trial.reading})" if trial.reading else AGREES
 
 
+def worth_asking(finding: Finding) -> bool:
+    live = finding.status is not Status.FIXED and finding.supported
+    return live and finding.case.observe != "sample"  # which would hold up each backend for long
+
+
 def consult(run: Run) -> None:
     live = [f for f in run.findings if f.status is not Status.FIXED and f.supported]
     for name in _WITNESSES:
         unasked = [
-            f for f in live if name not in (f.backend, *f.agreement) and f.case.names == ("pad",)
+            f
+            for f in filter(worth_asking, live)
+            if name not in (f.backend, *f.agreement) and f.case.names == ("pad",)
         ]
         if unasked:
             with contextlib.suppress(PadfuzzError), Runner(spec.parse(name)) as runner:

@@ -16,6 +16,7 @@ from padfuzz.cli.common import (
     settings,
     watched,
 )
+from padfuzz_backends.contract import SUPPORT_KEYS
 
 
 def fuzz(
@@ -25,8 +26,14 @@ def fuzz(
     seed: Annotated[int | None, Option(metavar="N", help="With --cases, repeats a run.")] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
     only: Annotated[
-        list[str] | None, Option(metavar="ops=A,B", help="The operators that a case may hold.")
+        list[str] | None,
+        Option(metavar="KEY=A,B", help=f"Narrow by {', '.join(SUPPORT_KEYS)}. Repeats."),
     ] = None,
+    threads: Annotated[int, Option(metavar="N", help="For libraries and OpenMP.")] = 1,
+    huge: Annotated[
+        bool,
+        Option("--huge", help="Add tensors past 2^24 and 2^31 cells, and sizes that overflow."),
+    ] = False,
     timeout: Timeout = None,
     out: Out = None,
     corpus: CorpusFolder = None,
@@ -50,6 +57,8 @@ def fuzz(
             out=out,
             corpus=corpus or given.corpus or "corpus",
             only=_narrowed(only or []),
+            threads=threads,
+            huge=huge,
             resume=resume,
             scheduler=scheduler,
             max_cells=max_cells or given.max_cells,

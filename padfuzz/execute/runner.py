@@ -1,24 +1,35 @@
 """Run and judge cases on one backend, whatever becomes of its workers."""
 
+import functools
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import TracebackType
 
+import psutil
+from packaging.version import InvalidVersion, Version
+
+from padfuzz.execute import memory_faults
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
-from padfuzz.execute.worker import Limits, Worker
-from padfuzz.model.case import Case, flat_input
-from padfuzz.model.judge import FATAL, Kind, Trial, judge
+from padfuzz.execute.worker import Limits, Memory, Worker
+from padfuzz.model import meaning, sample
+from padfuzz.model.case import Case, flat_input, threads
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.judge import Trial, judge
+from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source
-from padfuzz.model.support import outside
+from padfuzz.model.support import obligation, outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
 from padfuzz_backends.adapter import TOGETHER
-from padfuzz_backends.poison import PATTERNS
-from padfuzz_backends.source import dtype_of
 
+Apart = Callable[[Case], bool]
+_USUAL = Memory()
+_NO_MEMORY = "it needs more memory than this machine has free"
+_PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
 
@@ -34,15 +45,20 @@ class Runner:
         spec: Spec,
         budget: Budget | None = None,
         progress: Callable[[str], None] = lambda message: None,
+        threads: int = 1,
     ) -> None:
-        self.spec, self.budget = spec, budget or Budget()
+        self.spec, self.budget, self._threads = spec, budget or Budget(), threads
+        self._others: dict[int, Runner] = {}  # a thread pool's size is fixed when it is loaded
         self.python = spec.python or sys.executable
         if spec.release:
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
-        self._worker = Worker(spec, self.python, self.budget)
+        self._worker = Worker(spec, self.python, self.budget, threads)
         self.environment, self.contract = self._worker.environment, self._worker.contract
         self.forks = self._worker.forks
+        if why := _wrong_release(spec, self.environment.version):
+            self.close()
+            raise BackendUnavailable(why)
         self.timing = Timing(self.contract, 0 if self.forks else time.monotonic() - start)
         self._history: list[Case] = []
         self._canary: Case | None = None  # a case that passed
@@ -56,6 +72,9 @@ class Runner:
         self.close()
 
     def close(self) -> None:
+        """It may be used again, and then starts a new worker."""
+        for runner in self._others.values():
+            runner.close()
         self._worker.close()
 
     @property
@@ -73,6 +92,8 @@ class Runner:
 
     def refresh(self) -> None:
         """The next case gets a worker that has run nothing."""
+        for runner in self._others.values():
+            runner.refresh()
         if self._history:
             self._worker.end()
 
@@ -86,18 +107,32 @@ class Runner:
         return done
 
     def some(
-        self, cases: Sequence[Case], budget: Budget | None = None, bulk: bool = False
+        self,
+        cases: Sequence[Case],
+        budget: Budget | None = None,
+        bulk: bool = False,
+        risky: Apart | None = None,
     ) -> list[Trial]:
         """Trials for the first of `cases`: one batch at most, ending where the worker broke.
 
-        In `bulk`, as for a search, batches may be larger, and may run in one call.
+        In `bulk`, as for a search, batches may be larger, and may run in one call, but for
+        the cases that are `risky` or may be refused.
         """
         budget = budget or self.budget
+        first = threads(cases[0]) if cases else self._threads
+        if first != self._threads:
+            return self._on(first, budget).some(cases, budget, bulk, risky)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
-        cases = cases[: next((at for at, case in enumerate(cases) if case.after), None)]
-        trials = self._batch(cases, budget, bulk and self.contract.together)
+        odd = (at for at, case in enumerate(cases) if case.after or threads(case) != first)
+        cases = cases[: next(odd, None)]
+
+        def apart(case: Case) -> bool:
+            safe = case.observe != "sample" and obligation(case, self.contract)
+            return not safe or bool(risky and risky(case))
+
+        trials = self._batch(cases, budget, apart if bulk and self.contract.together else None)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
             return trials
         self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
@@ -116,7 +151,21 @@ class Runner:
 
     def describe(self, case: Case, budget: Budget | None = None) -> Source:
         budget = budget or self.budget
-        return self._live_worker(budget).describe(case._but(after=()), budget)
+        worker = self._on(threads(case), budget)._live_worker(budget)
+        return worker.describe(case._but(after=()), budget)
+
+    def transcript(self, case: Case, budget: Budget) -> str:
+        """What a case prints, with the traceback of a refusal. It must not end its worker."""
+        runner = self._on(threads(case), budget)
+        for _ in range(2):  # the first run takes what was printed before
+            runner._run([case], [_data(case)], budget, trace=True)
+            printed = runner._worker.printed() if runner._worker.alive else ""
+        return "\n".join(line[:400] for line in printed.splitlines()[-_PRINTED_LINES:])
+
+    def _on(self, count: int, budget: Budget) -> "Runner":
+        if count != self._threads and count not in self._others:
+            self._others[count] = Runner(self.spec, budget, threads=count)
+        return self._others.get(count, self)
 
     def _after_others(self, case: Case, budget: Budget) -> Trial:
         self.refresh()
@@ -140,13 +189,16 @@ class Runner:
         self._worker.end()
         return True
 
-    def _batch(self, cases: Sequence[Case], budget: Budget, together: bool = False) -> list[Trial]:
+    def _batch(
+        self, cases: Sequence[Case], budget: Budget, apart: Apart | None = None
+    ) -> list[Trial]:
+        """With `apart`, the cases that it does not name may run in one call."""
         budget.check()
         contract = self.contract
-        lacks = [outside(case, contract) for case in cases]
+        lacks = [outside(case, contract) or _too_large(case) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
-        inputs = [flat_input(case) for case in inside]
-        outcomes = self._run(inside, inputs, budget, together=together)
+        inputs = list(map(_data, inside))
+        outcomes = self._run(inside, inputs, budget, apart=apart)
         history = self._history
         results = zip(outcomes, inputs, range(len(history) - len(outcomes), len(history)))
         trials = []
@@ -154,59 +206,50 @@ class Runner:
             outcome, cells, at = (
                 (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
             )
+            if outcome.chain is not None:
+                outcome = meaning.evaluated(case, outcome, contract)
+            elif case.observe == "sample" and _ran_out(case, outcome):
+                outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
             trials.append(trial := judge(case, outcome, contract, cells))
             if trial.kind:
                 trial.earlier = history, at
-                if trial.kind in FATAL:
-                    break
+            if not lack and at + 1 == len(history) and not self._worker.alive:
+                break  # the worker ended here
         for trial in trials:
-            if trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
-                self._look_for_unwritten(trial, budget)
+            if trial.kind and trial.outcome.tag != TOGETHER and not contract.rewrites:
+                rerun = functools.partial(self._again, trial.case, budget)
+                memory_faults.look_into(trial, rerun, contract.fills_out)
         return [
             self._alone(t, budget) if t.kind and t.outcome.tag == TOGETHER else t for t in trials
         ]
+
+    def _again(self, case: Case, budget: Budget, memory: Memory) -> Outcome:
+        return self._run([case], [flat_input(case)], budget, memory)[0]
 
     def _alone(self, trial: Trial, budget: Budget) -> Trial:
         """What a repro would show. If the case passes alone, the wrong output still stands."""
         again = self._batch([trial.case], budget)[0]
         return again if again.kind else trial
 
-    def _look_for_unwritten(self, trial: Trial, budget: Budget) -> None:
-        """One poisoned cell could be chance. A cell that changes with the poison is proof."""
-        forward = trial.kind is Kind.WRONG_VALUES
-        first, dtype = (
-            trial.outcome.y if forward else trial.outcome.second,
-            trial.case.forms[-1].dtype,
-        )
-        # A copy of a bool keeps only whether it was zero, so there the other poison is zero.
-        marks, other = ((PATTERNS[0], 1), 0) if dtype == "bool" else (PATTERNS[:1], PATTERNS[1])
-        size = dtype_of(dtype).itemsize
-        if not first or not any(bytes([mark]) * size in first.data for mark in marks):
-            return
-        again = self._run([trial.case], [flat_input(trial.case)], budget, other)[0]
-        second = again.y if forward else again.second
-        if not second or second.shape != first.shape:
-            return
-        if any((mark, other) in zip(first.data, second.data) for mark in marks):
-            trial.outcome.unwritten = True
-            trial.kind = Kind.UNINITIALISED if forward else trial.kind
-
     def _run(
         self,
         cases: Sequence[Case],
         inputs: Sequence[Array],
         budget: Budget,
-        poison: int = PATTERNS[0],
-        together: bool = False,
+        memory: Memory = _USUAL,
+        apart: Apart | None = None,
+        trace: bool = False,
     ) -> list[Outcome]:
         if not cases:
             return []
         worker, timing = self._live_worker(budget), self.timing
-        if together:
+        if apart and (packed := {at: c for at, c in enumerate(cases) if not apart(c)}):
             growth = max(budget.allocation(self.contract.pace, case.extent) for case in cases)
-            worker.prepare(cases, inputs, Limits(self.timeout, growth), budget)
+            start = time.monotonic()
+            worker.prepare(packed, inputs, Limits(timing.for_program(self.timeout), growth), budget)
+            timing.note_program(time.monotonic() - start if worker.alive else 0)
         if not worker.alive:  # nobody can say which case broke it, so now they run one by one
-            outcomes = self._run(cases, inputs, budget, poison)
+            outcomes = self._run(cases, inputs, budget, memory)
             if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
                 for outcome in outcomes:
                     outcome.tag = "crashed or hung when run together, but not one by one"
@@ -219,7 +262,8 @@ class Runner:
             lambda case: timing.limits(case, budget, worker.used),
             lambda case, seconds, answers: timing.note(case, seconds, answers, worker.used),
             budget,
-            poison,
+            memory,
+            trace,
         )
         self._history += cases[: len(outcomes)]
         return outcomes
@@ -233,3 +277,34 @@ class Runner:
 
 def _sound(trial: Trial) -> bool:
     return trial.passed and trial.outcome.ending is Ending.OK and 0 not in trial.case.shape
+
+
+def _data(case: Case) -> Array:
+    return sample.cycle(case) if case.observe == "sample" else flat_input(case)
+
+
+def _too_large(case: Case) -> str:
+    short = (
+        case.observe == "sample" and sample.memory(case) > psutil.virtual_memory().available * 0.7
+    )
+    return _NO_MEMORY if short else ""
+
+
+def _ran_out(case: Case, outcome: Outcome) -> bool:
+    """A result that does exist may still take more memory or time than can be spared."""
+    spent = outcome.runaway or outcome.ending is Ending.HANG or "MemoryError" in outcome.message
+    return spent and case.category is not Class.INVALID
+
+
+def _wrong_release(spec: Spec, found: str) -> str:
+    """An installer's settings can swap one version for another, and the cache would keep it."""
+    try:
+        versions = [Version(Version(each).public) for each in (spec.release, found)]
+    except InvalidVersion:
+        return ""
+    # Some libraries leave out the last part of their wheel's version.
+    asked, got = (version.release for version in versions)
+    if versions[0] == versions[1] or asked[: len(got)] == got:
+        return ""
+    label = f"{spec.name}=={spec.release}"
+    return f"its environment holds {found}; run `padfuzz cache clear {label}` and try again"

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
 from padfuzz.execute.worker import Limits
+from padfuzz.model import sample
 from padfuzz.model.case import Case
 from padfuzz_backends.contract import Contract
 
+_HUGE_RATE = 50e6  # bytes a second, below which a huge case is given up
 _LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
 
 
@@ -18,6 +20,7 @@ class Timing:
     cold: float | None = None  # the slowest first call, which may have had to compile
     slowest: float = 0
     slowest_large: float = 0
+    longest_program: float = 0
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
     observed: set[str] = field(default_factory=set)  # a first gradient may load more code
@@ -30,6 +33,8 @@ class Timing:
         return "slow" if self.quickest > 0.2 else "medium" if self.quickest > 0.02 else "fast"
 
     def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
+        if case.observe == "sample":
+            return
         self.answers += answers
         self.observed = {case.observe, *(self.observed if warm else ())}
         self.quickest = min(self.quickest, seconds / answers)
@@ -40,8 +45,19 @@ class Timing:
         else:
             self.slowest = max(self.slowest, seconds)
 
+    def note_program(self, seconds: float) -> None:
+        self.longest_program = max(self.longest_program, seconds)
+
+    def for_program(self, timeout: float) -> float:
+        """Seconds for many cases in one program. Giving up proves nothing, so it may be soon."""
+        return max(timeout, 3 * self.longest_program)
+
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
         contract, cold = self.contract, self.cold or 0
+        if case.observe == "sample":
+            size = sample.memory(case)
+            seconds = (budget.timeout or contract.timeout) + 2 * cold + size / _HUGE_RATE
+            return Limits(seconds, budget.allocation(contract.pace, 0) + size, WARM_UP)
         growth = budget.allocation(contract.pace, case.extent)
         seconds = (budget.timeout or contract.timeout) * max(1, case.extent / 100_000)
         warm_up = 0 if budget.timeout else WARM_UP

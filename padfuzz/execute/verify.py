@@ -7,8 +7,10 @@ import time
 from pathlib import Path
 
 from padfuzz.execute.budget import START, Budget
+from padfuzz.execute.crash import crash
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.worker import child_environment
+from padfuzz.model import sample
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import wording
 from padfuzz.process.child import Child, describe_exit
@@ -43,11 +45,12 @@ def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
             env.pop("PYTHONPATH", None)
         env["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "")
         child = Child([runner.python, "-c", _LAUNCH, str(script)], env)
+        child.close_input()  # or a debugger in the kernel would wait on it
         try:
             # A repro may first have to run a compiler, which the worker's library was spared.
-            room = budget.allocation(
-                runner.contract.pace if trial.outcome.runaway else "slow", trial.case.extent
-            )
+            case, pace = trial.case, runner.contract.pace if trial.outcome.runaway else "slow"
+            huge = case.observe == "sample"
+            room = budget.allocation(pace, 0 if huge else case.extent) + huge * sample.memory(case)
             status = _wait(child, budget, START + runner.timeout, runner.usual_memory + room)
         finally:
             child.kill()
@@ -68,10 +71,13 @@ def _as_found(trial: Trial, status: int, error: str, log: str) -> bool:
     outcome = trial.outcome
     if trial.kind is Kind.HANG or outcome.runaway:
         return not error and (status == _RUNAWAY or "Timeout (" in log)
-    if trial.kind is Kind.CRASH:
-        return not error and describe_exit(status) == outcome.message.partition("\n")[0]
-    if trial.kind is Kind.REFUSED:
-        return wording(error) == wording(outcome.message)
+    how = crash(status, log).message.partition("\n")[0]
+    if trial.fatal:
+        return not error and how == outcome.message.partition("\n")[0]
+    if outcome.stray and outcome.stray.buffer == "input":  # the repro puts a page there
+        return not error and how in ("killed by SIGSEGV", "killed by SIGBUS")
+    if trial.kind is Kind.REFUSED:  # a runtime has its own words for an invalid model
+        return wording(error) == wording(outcome.message) or bool(error and outcome.chain)
     # Unwritten cells are wrong values to a script that knows nothing of the poison.
     kind = Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else trial.kind
     return error.startswith(f"AssertionError: {kind}")

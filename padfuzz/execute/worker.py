@@ -4,25 +4,30 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import padfuzz_backends
 from padfuzz.execute.budget import MIB, START, Budget
+from padfuzz.execute.crash import crash
 from padfuzz.execute.spec import Spec
+from padfuzz.model import sample
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, BadInput
-from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Tensor
-from padfuzz.model.values import Array
-from padfuzz.process.child import Child, describe_exit
+from padfuzz.model.ops import OPS
+from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Stray, Tensor
+from padfuzz.model.values import Array, dtype_of
+from padfuzz.process.child import Child
 from padfuzz_backends import spares, wire
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
+from padfuzz_backends.source import thread_settings
 
 _MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05
-_RECYCLE_BYTES = 400 * MIB  # of growth since start-up
+_RECYCLE_BYTES = 150 * MIB  # of growth since the first call
+_COMMON = 2  # crashes or hangs
 _STILL = 3.0  # seconds without growth, after which a worker is not taken to be compiling
 Frames = list[tuple[Any, bytes]]
 
@@ -35,25 +40,35 @@ class Limits(NamedTuple):
     growing: float = 0  # seconds, for as long as its memory grows as a compiler's does
 
 
-def child_environment() -> dict[str, str]:
+class Memory(NamedTuple):
+    """How a worker fills memory for a run."""
+
+    poison: int = PATTERNS[0]
+    margins: tuple[int, int] | None = None  # guard values around the input, in place of a page
+
+
+def child_environment(threads: int = 1) -> dict[str, str]:
     # glibc's per-thread cache hands memory out without poisoning it.
     tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
     return {
-        "OMP_NUM_THREADS": "1",  # a thread pool makes a small pad twenty times slower
-        "OPENBLAS_NUM_THREADS": "1",
+        **thread_settings(1),  # a thread pool makes a small pad twenty times slower
         "ORT_DISABLE_TELEMETRY": "1",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         **os.environ,
+        **(thread_settings(threads) if threads > 1 else {}),
         "GLIBC_TUNABLES": ":".join(filter(None, tunables)),
+        "PYTHONBREAKPOINT": "0",
     }
 
 
 class Worker:
     """Starts the process and waits until its library is loaded."""
 
-    def __init__(self, spec: Spec, python: str, budget: Budget) -> None:
-        self._spec, self._python = spec, python
+    def __init__(self, spec: Spec, python: str, budget: Budget, threads: int = 1) -> None:
+        self._spec, self._python, self._threads = spec, python, threads
         self._child: Child | None = None
+        self._spare: Child | None = None
+        self._crashes = 0
         self.forks = self.alive = False
         self.start(budget)
 
@@ -75,16 +90,20 @@ class Worker:
         assert self._child is not None
         return self._child
 
-    def _launch(self, budget: Budget) -> None:
+    def _spawn(self) -> Child:
         try:
-            self._child = Child([self._python, "-I", _MAIN], child_environment())
+            child = Child([self._python, "-I", "-u", _MAIN], child_environment(self._threads))
         except OSError as error:
             raise BackendUnavailable(f"cannot start {self._python}: {error.strerror}") from None
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         path = sys.path if sys.flags.safe_path else sys.path[1:]  # but not the script's folder
         seen = path if self._python == sys.executable else []
+        child.send({"target": self._spec.target, "form": self._spec.form, "path": seen})
+        return child
+
+    def _launch(self, budget: Budget) -> None:
+        self._child, self._spare = self._spare or self._spawn(), None
         self.forks = False
-        self.child.send({"target": self._spec.target, "form": self._spec.form, "path": seen})
         status, *details = self._greeting(budget)
         if status != "ready":
             self.close()
@@ -92,7 +111,14 @@ class Worker:
                 raise BadInput(f"backend {self._spec.label!r}: {details[0]}")
             raise BackendUnavailable(details[0])
         self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
+        if stranger := next((name for name in self.contract.ops if name not in OPS), None):
+            self.close()
+            why = f"ops: {stranger!r:.40} is not one of {', '.join(OPS)}"
+            raise BadInput(f"backend {self._spec.label!r}: its contract: {why}")
         self.forks = details[2]
+        # Where restarts are common and slow, the next worker loads its library ahead of time.
+        if self._crashes >= _COMMON and not self.forks:
+            self._spare = self._spawn()
 
     def _greeting(self, budget: Budget) -> list[Any]:
         reply = self._wait(Limits(START), budget)
@@ -102,10 +128,11 @@ class Worker:
         return list(reply[0][0])
 
     def prepare(
-        self, cases: Sequence[Case], inputs: Sequence[Array], limits: Limits, budget: Budget
+        self, cases: Mapping[int, Case], inputs: Sequence[Array], limits: Limits, budget: Budget
     ) -> None:
-        """Offer the next run's cases to the adapter all at once. This may end the worker."""
-        self._send("prepare", cases, inputs, budget)
+        """Offer the adapter some of the next run's cases, by position. This may end the worker."""
+        request = {"op": "prepare", "poison": PATTERNS[0], "positions": list(cases)}
+        self._send(request, list(cases.values()), [inputs[at] for at in cases], budget)
         self._wait(limits, budget)
 
     def run(
@@ -115,16 +142,18 @@ class Worker:
         limits: Callable[[Case], Limits],
         took: Callable[[Case, float, int], None],
         budget: Budget,
-        poison: int = PATTERNS[0],
+        memory: Memory,
+        trace: bool = False,
     ) -> list[Outcome]:
         """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
-        self._send("run", cases, inputs, budget, poison)
+        self._send({"op": "run", "trace": trace, **memory._asdict()}, cases, inputs, budget)
         outcomes: list[Outcome] = []
         while len(outcomes) < len(cases):
             running, start = cases[len(outcomes)], time.monotonic()
             self.child.expecting = len(cases) - len(outcomes)
-            replies = self._wait(limits(running), budget)
+            replies = self._wait(limits(running), budget, running)
             if isinstance(replies, Outcome):
+                self._crashes += 1
                 return [*outcomes, replies]
             took(running, time.monotonic() - start, len(replies))
             answers = list(map(_outcome, cases[len(outcomes) :], replies))
@@ -157,7 +186,7 @@ class Worker:
     def end(self) -> None:
         """End the worker, but keep the process that it is a copy of."""
         if not self.forks:
-            return self.close()
+            return self._kill()
         if self.alive:
             self.alive = False
             self.child.kill_followed()
@@ -168,9 +197,19 @@ class Worker:
                         raise EOFError
                 self.child.log_until(spares.MARK)
             except (EOFError, ValueError):  # it was killed in mid-reply
-                self.close()
+                self._kill()
+
+    def printed(self) -> str:
+        """What a live worker has printed, up to the end of a run with `trace`."""
+        return self.child.log_until(wire.PRINTED)
 
     def close(self) -> None:
+        self._kill()
+        if self._spare:
+            self._spare.kill()
+            self._spare = None
+
+    def _kill(self) -> None:
         self.alive = self.forks = False
         if self._child:
             self._child.kill()
@@ -178,11 +217,10 @@ class Worker:
 
     def _send(
         self,
-        op: str,
+        request: dict[str, Any],
         cases: Sequence[Case],
         inputs: Sequence[Array],
         budget: Budget,
-        poison: int = PATTERNS[0],
     ) -> None:
         if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
             # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
@@ -192,9 +230,9 @@ class Worker:
                 self.start(budget)  # an earlier case has damaged it
                 self._widened = True
         orders = [_order(case, cells.tobytes()) for case, cells in zip(cases, inputs)]
-        self.child.send({"op": op, "poison": poison}, wire.pack(orders))
+        self.child.send(request, wire.pack(orders))
 
-    def _wait(self, limits: Limits, budget: Budget) -> Frames | Outcome:
+    def _wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
         """Some replies, or else how the worker ended."""
         start = grew = time.monotonic()
         least, most = math.inf, 0
@@ -219,8 +257,8 @@ class Worker:
                     )
         except EOFError:
             child, status = self.child, self.child.exit_status(2)
-            self.close()
-            return _crash(status, child.log())
+            self._kill()
+            return crash(status, child.log(), self._buffers(case))
         except BaseException:
             self.end()
             raise
@@ -229,24 +267,27 @@ class Worker:
             return frames[: len(frames) - len(self._unread)]
         self.alive = False
         self.child.kill_followed()
-        return _crash(frames[0][0][1], self.child.log_until(spares.MARK))
+        return crash(frames[0][0][1], self.child.log_until(spares.MARK), self._buffers(case))
+
+    def _buffers(self, case: Case | None) -> dict[str, int]:
+        if case is None:
+            return {}
+        forms = zip(
+            ("input", "out")[: 1 + self.contract.fills_out], (case.forms[0], case.forms[-1])
+        )
+        return {name: math.prod(x.shape) * dtype_of(x.dtype).itemsize for name, x in forms}
 
 
 def _ended(frame: tuple[Any, bytes]) -> bool:
     return frame[0] is not None and frame[0][0] == "ended"
 
 
-def _crash(status: int | None, log: str) -> Outcome:
-    log = log.split("\nExtension modules:")[0]
-    # The worker's own frames in a fault handler's trace say nothing about the library.
-    lines = [line for line in log.splitlines() if line and "padfuzz_backends" not in line]
-    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines[-12:]]))
-
-
 def _order(case: Case, data: bytes) -> tuple[Any, ...]:
     """The fields of a Job, and then those of an Order."""
+    if case.observe == "sample":
+        return *_order(case._but(observe="values"), data), sample.probes(case).tobytes()
     forms, view = case.forms, case.view
-    call = (case.shape, case.dtype, *case.padding, case.layout, *view[:2])
+    call = (case.shape, case.dtype, *case.padding, case.layout, view.route, view.window)
     steps = tuple([op.step(x, y) for op, x, y in zip(case.chain, forms, forms[1:])])
     options = case.spelling + view.options if view.options != case.spelling else case.spelling
     return call, options, (steps, case.observe), data, *forms[-1]
@@ -258,6 +299,10 @@ def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:
         return Outcome(Ending.OK, "", Tensor(*case.forms[-1], blob))
     if header[0] == "refused":
         return Outcome(Ending.REFUSED, header[1], accident=header[2], site=header[3])
+    if header[0] == "stray":
+        return Outcome(Ending.OK, stray=Stray(*header[1:]))
+    if header[0] == "chain":
+        return Outcome(Ending.OK, chain=header[1], tag=header[2])
     if header[0] != "ok":
         return Outcome(Ending(header[0]), header[1])
     _, outputs, modified, tag = header

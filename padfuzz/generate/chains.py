@@ -1,7 +1,7 @@
 """Chains of operators, in the patterns that each operator offers."""
 
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from padfuzz.generate.choices import BLANK, Choices
 from padfuzz.model import edit, format1
@@ -60,8 +60,8 @@ def draw_chain(rng: random.Random, names: Sequence[str], x: Form) -> Chain | Non
 
 
 class Chains:
-    def __init__(self, choices: Choices, ops: Collection[str]) -> None:
-        self._choices, contract = choices, choices.contract
+    def __init__(self, choices: Choices) -> None:
+        self._choices, contract, ops = choices, choices.contract, choices.scope.ops
         self.patterns = {
             tuple(names): share
             for op in OPS.values()
@@ -75,10 +75,7 @@ class Chains:
         """None if no case of the pattern that came up fits the contract."""
         choices = self._choices
         rng, contract = choices.rng, choices.contract
-        for _ in range(6):
-            (names,) = rng.choices(list(self.patterns), list(self.patterns.values()))
-            if choices.steering.futile.isdisjoint(names):
-                break
+        (names,) = rng.choices(list(self.patterns), list(self.patterns.values()))
         dtypes = self._dtypes(names)
         for _ in range(_TRIES if dtypes else 0):
             dtype = dtypes[0] if rng.random() < 0.7 else choices.pick(dtypes)

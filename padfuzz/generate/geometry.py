@@ -8,7 +8,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from padfuzz.model.ops.base import Pads
-from padfuzz.model.ops.sides import Axis
+from padfuzz.model.ops.sides import Axes, Axis, largest_pad
 
 T = TypeVar("T")
 Geometry = tuple[tuple[int, ...], Pads]
@@ -17,7 +17,10 @@ Rule = tuple[int, int]  # a pad of times * n + plus, for an axis of n cells
 _SMALL = (2, 1, 3, 4, 5, 2, 3, 4, 1, 6, 7)
 _WIDTHS = (8, 7, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 100, 127, 128, 129)
 _LONG = (255, 256, 257, 258, 300, 511, 513, 1023, 1024, 1025, 2049, 4097)
-_HUGE = (32769, 65535, 65536, 65537, 65540, 70001)
+_PAST_A_BYTE = range(240, 273)  # each remainder by 32
+_HUGE = (*(2**k + d for k in (15, 16) for d in (0, 1, -1, *range(-8, 9))), 70001)
+# Channels and sides of the activations of common networks.
+_ACTIVATIONS = ((3, 224), (3, 299), (32, 112), (64, 56), (128, 28), (256, 14), (512, 7), (96, 35))
 
 _FEW: Sequence[Rule] = [(0, plus) for plus in (0, 1, 2, 0, 1, 3, 0, 1, 2, 4, 5)]
 _WITHIN: Sequence[Rule] = [*_FEW, (1, -1), (1, -1), (1, -2), (1, 0), (1, 0), (0, 8)]
@@ -118,12 +121,40 @@ def _images(sizes: Sequence[int], room: int) -> st.SearchStrategy[Geometry]:
     return parts.map(arrange)
 
 
+def _activation(sizes: tuple[int, int], before: int, after: int) -> Geometry:
+    channels, side = sizes
+    return (1, channels, side, side), ((0, 0), (0, 0), (before, after), (before, after))
+
+
+def _volume(*axes: Axis) -> Geometry:
+    """Rank 5, with a plane of 2^16 cells or more."""
+    return parted([(1, 0, 0), (1, 0, 0), *axes])
+
+
+def parted(axes: Axes) -> Geometry:
+    return tuple([axis[0] for axis in axes]), tuple([axis[1:] for axis in axes])
+
+
+def recast(axes: Axes, mode: str, wanted: str, at: int = -1) -> Axes:
+    """Bend a geometry into a class, on the axis `at`: filtering would throw most draws away."""
+    limits = [largest_pad(mode, n) for n, _, _ in axes]
+    axes = [
+        (n, int(min(abs(b), top)), int(min(abs(a), top))) for top, (n, b, a) in zip(limits, axes)
+    ]
+    if wanted != "ordinary":
+        axes = axes or [(1, 0, 0)]
+        n, before = max(axes[at][0], 1), axes[at][1]
+        axes[at] = n, before, -1 if wanted == "open" else -n - before - 1
+    return axes
+
+
 _FEWER = (0, 1, 1, 2, 3)
 COMMON = _weighted(
     (7, _around(_PLAIN)),
     (3, _images((4, 2, 3, 5, 6, 7, 8, 9, 12, 14, 16), 3000)),
     (3, _around(_axis(_WIDTHS, _WITHIN, fit=True), counts=_FEWER)),
-    (1, _around(_axis(range(8, 72), [(0, p) for p in range(20)], fit=True), counts=_FEWER)),
+    (2, _around(_axis(range(8, 136), [(0, p) for p in range(20)], fit=True), counts=_FEWER)),
+    (1, _around(_axis(_PAST_A_BYTE, _FEW), counts=_FEWER, room=6000)),
     (4, _around(_axis(_SMALL, _BEYOND))),
     (1, _around(_axis((*_SMALL, *_WIDTHS[:9]), _BEYOND), _axis(_SMALL, _BEYOND), _FEWER)),
     (2, _around(_axis(_SMALL, _CROPS))),
@@ -138,10 +169,12 @@ COMMON = _weighted(
     (1, st.lists(_UNPADDED, max_size=3).map(lambda axes: _assemble(axes, 100))),
 )
 LARGE = st.one_of(
-    _around(_axis(_HUGE, _FEW), counts=(0, 1, 1, 2), room=300_000),
-    _around(_axis(_HUGE, [(0, 0)]), _axis((2, 3), _FEW[:3], fit=True), (1, 1, 2), 400_000),
-    _around(_axis((1, 2, 3, 300), [*_FEW[:2], (0, 65537)]), counts=(0, 1), room=300_000),
+    _around(_axis(_HUGE, _FEW), counts=(0, 1, 1, 2, 3), room=300_000),
+    _around(_axis(_HUGE, [(0, 0)]), _axis((2, 3), _FEW[:3], fit=True), (1, 2, 3, 4), 400_000),
+    _around(_axis((1, 2, 3, 300), [*_FEW[:2], (0, 65537)]), counts=(0, 1, 3, 4), room=300_000),
     _images((130, 224, 257, 260, 300), 250_000),
+    st.builds(_activation, st.sampled_from(_ACTIVATIONS), st.integers(0, 3), st.integers(1, 3)),
+    st.builds(_volume, _axis((1, 2), _FEW[:2]), *[_axis((256, 257, 260), _FEW)] * 2),
 )
 GEOMETRIES = _weighted((30, COMMON), (1, LARGE))
 

@@ -4,11 +4,13 @@ import functools
 import random
 
 from padfuzz.generate.choices import BLANK, Choices
-from padfuzz.generate.geometry import Geometry
+from padfuzz.generate.geometry import Geometry, parted, recast
 from padfuzz.model import values
 from padfuzz.model.case import Case
 from padfuzz.model.features import boundary
 from padfuzz.model.ops import Pad
+from padfuzz.model.ops.sides import classify
+from padfuzz.model.support import offered
 
 
 @functools.cache
@@ -32,6 +34,7 @@ def _uniform(geometry: Geometry, pad: int) -> Geometry:
 class LonePads:
     def __init__(self, choices: Choices) -> None:
         self._choices, self._contract, self._rng = choices, choices.contract, choices.rng
+        self._ranks = offered(self._contract)["ranks"]
         gaps, dtypes = self._contract.gaps, self._contract.dtypes
         self._dtypes = {
             mode: [dtype for dtype in dtypes if dtype not in gaps.get(mode, ())] or list(dtypes)
@@ -76,7 +79,7 @@ class LonePads:
         if observe == "gradient":
             dtypes = [dtype for dtype in dtypes if dtype in _DIFFERENTIABLE] or dtypes
         usual = 0.3 if choices.fast else 0.5
-        if self._rng.random() < usual and dtypes[0] not in choices.steering.futile:
+        if self._rng.random() < usual:
             return dtypes[0]
         first, second = choices.pick(dtypes), choices.pick(dtypes)
         tried = choices.steering.tried
@@ -87,20 +90,28 @@ class LonePads:
         )
 
     def fitted(self, geometry: Geometry, mode: str) -> Geometry:
-        shape, pads = geometry
-        low, high = self._contract.min_rank, self._contract.max_rank
-        batched = mode in self._contract.batched
-        if batched:
-            low, high = max(low, 2), min(high, 5)
-            if pads and len(shape) < 4 and pads[0] != (0, 0):
-                low = len(shape) + 1
-        if not low <= len(shape) <= high:
-            lead = tuple(self._rng.choice((1, 1, 2)) for _ in range(low - len(shape)))
-            shape, pads = (lead + shape)[-high:], (((0, 0),) * len(lead) + pads)[-high:]
-        if batched:
-            batch = max(1, len(shape) - 3)
-            pads = ((0, 0),) * batch + pads[batch:]
-        return shape, pads
+        """The nearest geometry that the contract covers. It keeps the axes of most interest."""
+        contract = self._contract
+        axes = [(n or 1 - contract.empty, *pair) for n, pair in zip(*geometry)]
+        batched = mode in contract.batched
+        ranks = [r for r in self._ranks if 2 <= r <= 5] if batched else self._ranks
+        wanted = len(axes) + (batched and 0 < len(axes) < 4 and any(axes[0][1:]))
+        rank = min(ranks, key=lambda r: (abs(r - wanted), -r), default=wanted)
+        axes[:0] = [(self._rng.choice((1, 1, 2, 3)), 0, 0) for _ in range(rank - len(axes))]
+        while len(axes) > rank:
+            axes.remove(min(axes, key=lambda axis: (any(axis[1:]), axis[0])))
+        free = [
+            at
+            for at in range(max(1, rank - 3) * batched, rank)
+            if contract.axes is None or at in contract.axes or at - rank in contract.axes
+        ]
+        for at in (at for at in range(rank) if at not in free and any(axes[at][1:])):
+            spare = next((other for other in free[::-1] if not any(axes[other][1:])), at)
+            axes[at], axes[spare] = axes[spare], axes[at]
+            axes[at] = axes[at][0], 0, 0
+        if classify(*parted(axes), mode) not in contract.classes:
+            axes = recast(axes, mode, contract.classes[0], free[-1] if free else -1)
+        return parted(axes)
 
 
 _DIFFERENTIABLE = ("float32", "float64")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from padfuzz.generate.chains import MOST_WORK, draw_chain, draw_shape
 from padfuzz.model import edit, format1, values
-from padfuzz.model.case import Case, work
+from padfuzz.model.case import Case, threads, work
 from padfuzz.model.ops.base import Form
 from padfuzz.model.support import outside
 from padfuzz_backends.contract import Contract
@@ -42,6 +42,7 @@ def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
             for fill in (values.plain_fill(dtype), *values.specials(dtype))
         ),
         (case._but(data=data) for data in _data(case, contract)),
+        *[iter([edit.with_option(case, "threads", None)])] * (threads(case) > 1),
     ]
 
 

@@ -1,12 +1,14 @@
 """What a backend has been tried on, and so what is worth trying next."""
 
-from collections import Counter
+from collections import Counter, deque
 
+from padfuzz.generate.learning import Learner
 from padfuzz.model import features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Pads
 from padfuzz.model.outcome import Ending
+from padfuzz_backends.adapter import CHANGED
 
 Aspects = list[tuple[tuple[object, ...], float]]  # what a case would try, and what that is worth
 
@@ -14,14 +16,12 @@ Aspects = list[tuple[tuple[object, ...], float]]  # what a case would try, and w
 class Steering:
     """The counts that the generator steers by."""
 
-    _GIVE_UP = 30  # declined this often, and never taken
     _REFUNDS = 6
 
     def __init__(self) -> None:
         self.tried: Counter[tuple[object, ...]] = Counter()
-        self.futile: set[str] = set()  # operators, modes, dtypes and so on that are always declined
-        self._declined: Counter[str] = Counter()
-        self._taken: set[str] = set()
+        self.learner = Learner()
+        self.rewritten: deque[Case] = deque(maxlen=200)  # cases whose graph a rewriter changed
         self._answers: Counter[tuple[str, str]] = Counter()
         self._refusals: Counter[tuple[str, str]] = Counter()
         self._choosy = False  # only a backend whose cases are chosen pays for the rest
@@ -30,19 +30,14 @@ class Steering:
         self._refunded: Counter[object] = Counter()
 
     def note(self, trial: Trial) -> None:
-        """A user's kernel has no contract, so what it supports is learnt from its answers."""
         case, ending = trial.case, trial.outcome.ending
-        choices = (*case.names, case.observe, case.mode, case.dtype, case.layout)
-        if ending is Ending.UNSUPPORTED:
-            self._declined.update(choices)
-            untaken = set(choices) - self._taken
-            self.futile.update(name for name in untaken if self._declined[name] > self._GIVE_UP)
-            if self._choosy:
-                self._refund(case)
+        if case.observe == "sample":
             return
-        if not self._taken.issuperset(choices):
-            self._taken.update(choices)
-            self.futile.difference_update(choices)
+        self.learner.note(case, ending is Ending.UNSUPPORTED)
+        if ending is Ending.UNSUPPORTED:
+            return self._refund(case) if self._choosy else None
+        if trial.outcome.tag == CHANGED:
+            self.rewritten.append(case)
         if case.names != ("pad",):
             return
         sort = case.mode, features.boundary(case.shape, case.pads, case.mode)

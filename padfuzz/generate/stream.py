@@ -3,16 +3,20 @@
 import itertools
 import math
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from padfuzz.generate import near
+from padfuzz.generate import huge, near
 from padfuzz.generate.chains import Chains
 from padfuzz.generate.choices import BLANK, Choices
 from padfuzz.generate.geometry import COMMON, LARGE, Geometry, draw
 from padfuzz.generate.lone import LonePads
+from padfuzz.generate.scope import Aim, Scope
 from padfuzz.generate.steering import Steering
 from padfuzz.model.case import Case
 from padfuzz.model.features import boundary
+from padfuzz.model.ops import Pad
+from padfuzz.model.support import Trait, outside
+from padfuzz.model.values import dtype_of
 from padfuzz_backends.contract import Contract
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
@@ -26,46 +30,65 @@ _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 # Lone pads to each other case. A fast backend runs one in a seventh of a chain's time, so on any
 # backend the two get about half of the time each.
 _PADS_PER_CHAIN = {"fast": 7, "medium": 1, "slow": 1}
+_PER_HUGE = {"fast": 500, "medium": 50, "slow": 20}  # other cases
 
 
 class Stream:
     """Each case depends only on the seed, its round and the steering so far."""
 
     def __init__(
-        self, contract: Contract, seed: str, position: int = 0, only: Collection[str] = ()
+        self, contract: Contract, seed: str, position: int = 0, aim: Aim | None = None
     ) -> None:
-        """`only` names the operators that a case may hold, if not all of the contract's."""
         self.steering = Steering()
         self.position = position  # rounds begun
         self.parents: Sequence[Case] = ()  # corpus cases and findings, to mutate
-        self._contract, self._seed = contract, seed
+        self._whole, self._seed, self._aim = contract, seed, aim or Aim()
         self._rng = random.Random(f"{seed} {position}")
-        self._choices = Choices(contract, self.steering, self._rng)
-        self.ops = {name for name in self._choices.ops if not only or name in only}
-        self._lone, self._chains = LonePads(self._choices), Chains(self._choices, self.ops)
         self._grid = random.Random(seed).sample(_GRID, len(_GRID))
         self._recent: set[int] = set()
         self._older: set[int] = set()
+        self._huge = self._huge_cases() if self._aim.huge else iter(())
+        self._futile: frozenset[Trait] = frozenset()
+        self._narrow()
+
+    def _narrow(self) -> None:
+        scope = Scope(self._whole, self._aim.only, self._futile)
+        self._scope, self._contract = scope, scope.contract
+        self._choices = Choices(scope, self.steering, self._rng, self._aim.threads)
+        self._lone, self._chains = LonePads(self._choices), Chains(self._choices)
+
+    def _learn(self) -> None:
+        """What has always been declined still gets the odd try, one thing at a time."""
+        futile = sorted(self.steering.learner.futile, key=repr)
+        if futile and self._rng.random() < 0.04:
+            futile.remove(self._rng.choice(futile))
+        if self._futile != (wanted := frozenset(futile)):
+            self._futile = wanted
+            self._narrow()
 
     def __iter__(self) -> Iterator[Case]:
-        """It is empty if the backend has none of the operators asked for."""
-        while "pad" in self.ops or self._chains.patterns:
+        """It is empty if the backend has nothing of what was asked for."""
+        while not self._scope.barren and ("pad" in self._scope.ops or self._chains.patterns):
             self.position += 1
             barren = True
-            for case in self._round():
+            for count, case in enumerate(self._round(), 1):
                 # A repeat means that small cases are running out, so it grows until it is new.
-                for _ in range(4):
+                for _ in range(4 * self._scope.holds(case)):
                     if self._is_new(case):
                         barren = False
                         yield case
                         break
                     case = self._mutated(case, stretch=True)
+                if count % _PER_HUGE[self._whole.pace] == 0:
+                    yield from next(self._huge, ())
             if barren:
                 return
 
     def _round(self) -> Iterator[Case]:
-        if "pad" not in self.ops:
+        # A rewriter has little to do to a lone pad.
+        if "pad" not in self._scope.ops or (self._whole.rewrites and self._chains.patterns):
             for _ in range(1000):
+                self._learn()
                 yield from self._chain()
             return
         every = _PADS_PER_CHAIN[self._contract.pace]
@@ -75,13 +98,47 @@ class Stream:
                 yield from self._chain()
 
     def _chain(self) -> Iterator[Case]:
+        rng, rewritten = self._rng, self.steering.rewritten
+        if rewritten and rng.random() < 0.7:  # what it changes is where a rewriter can go wrong
+            parent = rng.choice(rewritten)
+            for _ in range(8):
+                case = near.wandered(parent, rng)
+                if rng.random() < 0.3 and not case.flaw():
+                    case = rng.choice([case, *rng.choice(near.settings(case, self._contract))])
+                if case != parent and near.usable(case, self._contract, BLANK):
+                    yield case
+                    return
         observe = self._choices.begin()
         # An operator costs so much more than its gradient or its shape that those get more.
         observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
-        if case := self._chains.draw(observe):
-            yield case
-        if self.parents and "pad" not in self.ops and self._rng.random() < 0.05:
+        if self._chains.patterns and (drawn := self._chains.draw(observe)):
+            yield drawn
+        if self.parents and "pad" not in self._scope.ops and rng.random() < 0.05:
             yield from self._offspring()
+
+    def _huge_cases(self) -> Iterator[list[Case]]:
+        """Sizes that overflow cost nothing to refuse, so they come first."""
+        rng = random.Random(self._seed)
+
+        def cases(geometries: Iterable[Geometry], modes: Sequence[str]) -> list[Case]:
+            narrow = sorted(
+                self._contract.dtypes, key=lambda d: (d == "bool", dtype_of(d).itemsize)
+            )
+            built = []
+            for geometry, mode in itertools.product(geometries, modes):
+                shape, pads = self._lone.fitted(geometry, mode)
+                dtype = narrow[0] if math.prod(shape) > 2**30 else self._contract.dtypes[0]
+                pad = Pad(pads, mode)
+                chain = (pad.but(value=pad.plain_value(dtype)),)
+                built.append(BLANK._but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
+            vast = (self._choices.priced(case) for case in built if case.extent > 2**24)
+            return [case for case in vast if not case.flaw() and not outside(case, self._contract)]
+
+        if "pad" in self._scope.ops:
+            yield cases(huge.overflowing(rng), self._contract.modes)
+        while "pad" in self._scope.ops:
+            for bits, mode in itertools.product((24, 31), self._contract.modes):
+                yield cases([huge.past(bits, rng)], [mode])
 
     def _geometries(self) -> list[Geometry]:
         seed, start = f"{self._seed} {self.position}", (self.position - 1) * _GRID_PER_ROUND
@@ -91,9 +148,15 @@ class Stream:
         if self.position > 1 and (self._choices.fast or self._contract.together):
             mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
         self._rng.shuffle(mixed)
-        large = draw(LARGE, seed, 12)
-        for geometry in self._rng.sample(large, min(len(large), _LARGE_PER_ROUND)):
-            mixed.insert(self._rng.randrange(len(mixed) // 4, len(mixed)), geometry)
+        # Libraries share out only tensors above their grain size among threads.
+        threaded = self._aim.threads > 1
+        large = draw(LARGE, seed, 100 if threaded else 12)
+        for geometry in self._rng.sample(large, len(large))[
+            : None if threaded else _LARGE_PER_ROUND
+        ]:
+            mixed.insert(
+                self._rng.randrange(len(mixed) // 4 * (not threaded), len(mixed)), geometry
+            )
         return mixed
 
     def _spliced(self, first: Geometry, second: Geometry) -> Geometry:
@@ -105,11 +168,11 @@ class Stream:
 
     def _crossed(self) -> Iterator[Case]:
         """Each geometry in every mode and, once the opening is over, in several dtypes."""
-        rng, lone, steering, begin = self._rng, self._lone, self.steering, self._choices.begin
+        rng, steering = self._rng, self.steering
         for geometry in self._geometries():
+            self._learn()
+            lone, begin = self._lone, self._choices.begin
             for mode in self._contract.modes:
-                if mode in steering.futile and rng.random() < 0.95:
-                    continue
                 fitted = lone.fitted(geometry, mode)
                 if self._too_long(fitted, mode):
                     continue
@@ -127,11 +190,14 @@ class Stream:
         rng, geometries = self._rng, self._geometries()
         rivals = _RIVALS[self._contract.pace]
         for _ in range(len(geometries) * 2 // rivals):
+            self._learn()
             observe = self._choices.begin()
             built = {}
             for at in rng.choices(range(len(geometries)), k=rivals):
                 case = self._lone.build(geometries[at], rng.choice(self._contract.modes), observe)
-                if not self._too_long((case.shape, case.pads), case.mode):
+                if not self._too_long((case.shape, case.pads), case.mode) and self._scope.holds(
+                    case
+                ):
                     built[case] = at
             if best := max(built, key=self.steering.novelty, default=None):
                 del geometries[built[best]]
@@ -143,9 +209,8 @@ class Stream:
     def _offspring(self) -> Iterator[Case]:
         rng = self._rng
         parent = rng.choice(self.parents)._but(after=())
-        if not self.ops.issuperset(parent.names) or (
-            parent.names[1:] and not self._chains.patterns
-        ):
+        foreign = not set(parent.names) <= set(self._scope.ops) or parent.observe == "sample"
+        if foreign or (parent.names[1:] and not self._chains.patterns):
             return
         case = self._mutated(parent, stretch=rng.random() < 0.3)
         if rng.random() < 0.5 and case.names == ("pad",):

@@ -20,7 +20,19 @@ from padfuzz_backends.source import LAYOUT_SOURCE
 
 MAX_RANK = 32
 MAX_OPS = 16
-LAYOUT_RANKS = {"contiguous": 0, "strided": 1, "transposed": 2, "channels-last": 3}
+# The least rank of each layout, simplest first.
+LAYOUT_RANKS = {
+    "contiguous": 0,
+    "strided": 1,
+    "transposed": 2,
+    "channels-last": 3,
+    "unaligned": 1,
+    "offset": 1,
+    "reversed": 1,
+    "broadcast": 1,
+    "read-only": 0,
+}
+_SAMPLE_PERIOD = 65521  # a prime, so that an index that wraps lands on another value
 _STATE = ("shape", "dtype", "data", "layout", "chain", "observe", "spelling", "after")
 
 
@@ -81,7 +93,7 @@ class Case:
         if ops is not None:
             if (pads, mode, value, view.route, view.window) != (None, "constant", 0, "pad", ()):
                 raise BadInput("ops: give either ops, or pads with their mode and value")
-            chain = _parsed(ops, x)
+            chain = chain_from(ops, x)
         elif pads is None:
             raise BadInput("pads: missing; give pads or ops")
         else:
@@ -184,6 +196,8 @@ class Case:
         self.__dict__["forms"] = tuple(forms)
         if self.observe != "values" and getattr(self.chain[-1], "indices", False):
             return "observe: with indices, only values are observed"
+        if self.observe == "sample" and not _plain_pad(self):
+            return "observe: a sample is taken only of a lone, contiguous pad with no crop"
         if self.observe == "gradient" and {x.dtype for x in self.forms} - {"float32", "float64"}:
             return "dtype: gradients are exact only in float32 and float64"
         try:
@@ -210,7 +224,7 @@ def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
     """In format 1 if that can hold it. Unless `whole`, fields at their defaults are left out."""
     x = {"shape": list(case.shape), "dtype": case.dtype}
     common = {"data": spelling.for_json(case.data), "layout": case.layout}
-    if format1.holds(case.view, case.data):
+    if format1.holds(case.view, case.data, case.layout):
         pad = dict(zip(("pads", "mode", "value"), spelling.for_json(case.padding)))
         route = {"route": case.route, "window": list(case.window), "options": dict(case.options)}
         data = {"format": 1, **x, **pad, **common, **route}
@@ -278,11 +292,26 @@ _DERIVED: dict[str, Callable[[Case], Any]] = {
 
 
 def ramp_period(case: Case) -> int | None:
+    if case.observe == "sample":
+        return values.ramp_period(case.dtype) or _SAMPLE_PERIOD
     return values.ARITHMETIC_PERIOD if case.computes else None
 
 
 def flat_input(case: Case) -> Array:
-    return values.cells(math.prod(case.shape), case.dtype, case.data, ramp_period(case))
+    cells = values.cells(math.prod(case.shape), case.dtype, case.data, ramp_period(case))
+    if case.layout == "broadcast":  # the first axis that is longer than 1 repeats its first entry
+        return np.tile(cells[: len(cells) // (n := next((n for n in case.shape if n > 1), 1))], n)
+    return cells
+
+
+def threads(case: Case) -> int:
+    return int(dict(case.spelling).get("threads", 1)) if case.spelling else 1
+
+
+def _plain_pad(case: Case) -> bool:
+    pad = case.chain[0]
+    lone = case.names == ("pad",) and not vars(pad)["interior"] and not case.after
+    return lone and case.layout == "contiguous" and min(map(min, case.pads), default=0) >= 0
 
 
 def work(case: Case) -> int:
@@ -336,7 +365,7 @@ def _held_data(data: Iterable[Scalar], dtype: str) -> tuple[Scalar, ...]:
     return tuple(spelling.held("data", value, dtype) for value in data)
 
 
-def _parsed(given: Iterable[Mapping[str, Any]], x: Form) -> Chain:
+def chain_from(given: Iterable[Mapping[str, Any]], x: Form) -> Chain:
     listed = list(given)
     if len(listed) > MAX_OPS:
         raise BadInput(f"ops: needs 1 to {MAX_OPS} operators")

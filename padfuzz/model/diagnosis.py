@@ -36,6 +36,8 @@ class Diagnosis:
     instead: Callable[[Case], Instead | None]
 
     def fit(self, trial: Trial) -> Fit:
+        if trial.case.observe == "sample":
+            return Fit.NONE
         try:
             return self._fit(trial)
         except Unpredictable:
@@ -77,6 +79,8 @@ class Diagnosis:
 
     def shows(self, case: Case) -> bool:
         """Whether this mistake would make a difference to the case."""
+        if case.observe == "sample":
+            return False
         try:
             found = self.instead(case)
         except Unpredictable:
@@ -138,7 +142,10 @@ def _data_through(narrow: str, fill: bool) -> Callable[[Case], Instead | None]:
 def _memory_order(case: Case) -> Instead | None:
     if case.layout == "strided":
         return case, np.repeat(flat_input(case), 2)[1 : math.prod(case.shape) + 1]
-    return None if case.layout == "contiguous" else (case, case.input().ravel("K"))
+    x = case.input()
+    if case.layout == "offset":
+        return case, np.concatenate([x, np.zeros_like(x)], axis=-1).ravel()[: x.size]
+    return (case, x.ravel("K")) if case.layout in ("transposed", "channels-last") else None
 
 
 _OF_CASE = (

@@ -62,6 +62,7 @@ class Entry:
     name: str
     case: Case
     known: Record | None = None
+    note: str = ""
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Finding:
     imports: list[str] = field(default_factory=list)  # libraries whose fault it may inherit
     supported: bool = True  # False if the backend no longer runs the recorded case
     message: str = ""  # the library's own words: outside text
+    log: str = ""  # its traceback and the last that it printed: outside text too
     call: str = ""  # in the library's own spelling
     grids: list[Grid] = field(default_factory=list)
     agreement: dict[str, str] = field(default_factory=dict)  # backend: what it made of the case

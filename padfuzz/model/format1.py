@@ -10,7 +10,7 @@ from padfuzz.model.ops import AveragePool, Conv, MaxPool, Pad
 from padfuzz.model.ops.base import Chain, Form, Pads, Shape
 from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Data, Scalar
-from padfuzz_backends.contract import OPTIONS, Contract
+from padfuzz_backends.contract import OPTIONS, PLAIN_LAYOUTS, Contract
 
 Options = tuple[tuple[str, str], ...]
 _OBSERVED = {
@@ -79,6 +79,8 @@ def chain_of(
 def view_of(x: Form, data: Data, chain: Chain, observe: str, spelling: Options) -> View:
     first, last = chain[0], chain[-1]
     if len(chain) == 1 and isinstance(first, Pad) and not first.interior:
+        if observe == "sample":
+            return View(CHAIN, (), spelling)
         if observe == "values" and _MODULE in spelling:
             return View("module", (), tuple(pair for pair in spelling if pair != _MODULE))
         return View(
@@ -96,9 +98,9 @@ def view_of(x: Form, data: Data, chain: Chain, observe: str, spelling: Options) 
     return View(CHAIN, (), spelling)
 
 
-def holds(view: View, data: Data) -> bool:
+def holds(view: View, data: Data, layout: str) -> bool:
     known = all(value in OPTIONS[name][: _OPTIONS.get(name, 0)] for name, value in view.options)
-    return view.route != CHAIN and data != "mixed" and known
+    return view.route != CHAIN and data != "mixed" and known and layout in PLAIN_LAYOUTS
 
 
 def supported(contract: Contract) -> tuple[tuple[str, ...], tuple[str, ...]]:

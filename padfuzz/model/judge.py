@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.model import oracle, support
+from padfuzz.model import oracle, sample, support
 from padfuzz.model.case import Case, value_range
 from padfuzz.model.ops.base import Class, Reading
 from padfuzz.model.outcome import Ending, Outcome, Tensor
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, dtype_of
 from padfuzz_backends.contract import Contract
 
 
@@ -24,11 +24,13 @@ class Kind(StrEnum):
     INPUT_MODIFIED = "input-modified"
     REFUSED = "refused"
     ACCEPTED_INVALID = "accepted-invalid"
+    OUT_OF_BOUNDS = "out-of-bounds"
     CRASH = "crash"
     HANG = "hang"
 
 
 FATAL = (Kind.CRASH, Kind.HANG)
+_ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)
 
 
 class Rules(NamedTuple):
@@ -52,6 +54,11 @@ class Trial:
     rules: Rules = _PLAIN
     # For a discrepancy: cases that its worker ran, and how many of them came before it.
     earlier: tuple[list[Case], int] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def fatal(self) -> bool:
+        """It cost a worker."""
+        return self.outcome.ending in _ENDS_A_WORKER
 
     @property
     def passed(self) -> bool:
@@ -109,6 +116,8 @@ def wrong_cells(actual: Array, expected: Array) -> Array:
 def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None = None) -> Trial:
     """`cells` is the case's flat input, for a caller that has it already."""
     rules = Rules(support.opset(case, contract), contract.winograd) if case.computes else _PLAIN
+    if outcome.stray:
+        return Trial(case, outcome, Kind.OUT_OF_BOUNDS, "", rules)
     if outcome.ending is Ending.OK:
         return Trial(case, outcome, *compare(case, outcome, rules, cells), rules)
     if outcome.ending is Ending.REFUSED:
@@ -132,6 +141,11 @@ def compare(
         return Kind.WRONG_DTYPE, ""
     if case.observe == "shape" and y.shape == case.forms[-1].shape:
         return None, ""
+    if case.observe == "sample":
+        if y.shape != case.forms[-1].shape:
+            return Kind.WRONG_SHAPE, ""
+        wrong = wrong_cells(np.frombuffer(y.data, dtype_of(y.dtype)), sample.reading(case).y)
+        return Kind.WRONG_VALUES if wrong.any() else None, ""
     kind = Kind.WRONG_SHAPE
     for reading in oracle.readings(case, cells, rules.opset):
         if y.shape != reading.y.shape:
@@ -173,6 +187,10 @@ def mismatch(trial: Trial) -> Mismatch | None:
     case, outcome = trial.case, trial.outcome
     if case.category is Class.INVALID:
         return None
+    if case.observe == "sample":
+        right, given = sample.reading(case), outcome.y
+        cells = np.frombuffer(given.data, right.y.dtype) if given and given.data else None
+        return Mismatch([right], [Expected("y", right.y)], cells)
     rows = []
     for reading in oracle.readings(case, opset=trial.rules.opset):
         y, *second = outputs(case, reading, trial.rules)

@@ -11,6 +11,7 @@ from padfuzz.model.ops.base import Class
 from padfuzz_backends.contract import DTYPES, OBSERVATIONS
 
 _CLASSES = {category: place for place, category in enumerate(Class)}
+_LAYOUTS = {name: place for place, name in enumerate(LAYOUT_RANKS)}
 _OPS = {name: place for place, name in enumerate(OPS)}
 
 
@@ -41,7 +42,7 @@ def order(case: Case) -> tuple[Any, ...]:
         choices,
         sum(map(abs, numbers)),
         DTYPES.index(case.dtype),
-        LAYOUT_RANKS[case.layout],
+        _LAYOUTS[case.layout],
         data,
         [
             _fill_rank(vars(case.chain[at])["value"], case.forms[at].dtype)

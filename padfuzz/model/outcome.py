@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,14 @@ class Tensor(NamedTuple):
             return None  # an empty tensor of a dtype that NumPy does not know
 
 
+class Stray(NamedTuple):
+    """An access outside a buffer."""
+
+    access: str  # "read" or "write"
+    buffer: str  # "input" or "out"
+    end: str  # "before" or "after"
+
+
 @dataclass(slots=True)
 class Outcome:
     ending: Ending
@@ -62,6 +70,9 @@ class Outcome:
     runaway: bool = False  # killed for its memory
     early: bool = False  # killed under the short limits, so it might have answered
     tag: str = ""
+    stray: Stray | None = None
+    leftover: bool = False  # the output depends on what `out` held before the call
+    chain: list[dict[str, Any]] | None = None  # the operators of a rewriter's model
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,8 @@ class Source:
     note: str = ""
     bits: bool = False
     expose: str = ""
+    show: str = ""  # gets `y` from a rewritten model
+    out: bool = False  # the call needs the buffer `out`
     read: str = ""  # makes `y` readable if it is another library's tensor
     uses: Sequence[str] = ()  # the libraries with backends of their own that it has imported
     model: bytes = b""

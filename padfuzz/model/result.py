@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from padfuzz.model.case import Case
 from padfuzz.model.features import BOUNDARIES, cell
@@ -76,6 +77,7 @@ class Backend(Environment, Tally):
 
     name: str = ""  # what corpus entries call it
     rounds: int = 0  # how far its stream of cases has got
+    supports: dict[str, Any] = field(default_factory=dict)  # what its answers suggest declaring
 
 
 class Verdict(StrEnum):
@@ -97,6 +99,18 @@ class Result:
     verdict: Verdict
     detail: str = ""
     finding: str = ""  # its id
+    compared: bool = False  # it gave an output
+
+
+@dataclass
+class Site:
+    """A node of a model that pads."""
+
+    node: str
+    op: str  # as ONNX names it
+    tested: bool = False
+    why: str = ""  # it was not tested, or not just as it stands
+    verdicts: dict[str, str] = field(default_factory=dict)  # by backend
 
 
 @dataclass
@@ -130,6 +144,7 @@ class Run:
     unavailable: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -1,17 +1,23 @@
 """What a contract says about a case."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from padfuzz.model import features, format1
+from padfuzz.model import features, format1, values
 from padfuzz.model.case import Case
-from padfuzz.model.ops.base import Class
+from padfuzz.model.ops.base import Class, Form, Op
 from padfuzz_backends.contract import Contract, Limit
+
+Trait = tuple[str, Any]  # a key of `supports`, with one value
+_ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
 def outside(case: Case, contract: Contract) -> str:
     """What the contract lacks for this case, or "" if the case is supported."""
-    if case.after:
-        return outside(case._but(after=()), contract)
+    if case.after or case.observe == "sample":
+        return outside(
+            case._but(after=(), observe=case.observe.replace("sample", "values")), contract
+        )
     if not contract.ops:
         if lack := format1.lacks(contract, case.view, case.observe):
             return lack
@@ -21,30 +27,93 @@ def outside(case: Case, contract: Contract) -> str:
         return "no chain of operators"
     if case.layout not in contract.layouts:
         return f"no {case.layout} layout"
-    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
-        rank, mode = len(x.shape), getattr(op, "mode", "")
-        if contract.ops and op.name not in contract.ops:
-            return f"no {op.name}"
-        if mode and mode not in contract.modes:
-            return f"no {mode} mode"
-        if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
-            return f"no {x.dtype}" + (f" in {mode} mode" if mode else "")
-        if x.dtype not in contract.takes.get(op.name, (x.dtype,)):
-            return f"no {x.dtype} in {op.name}"
-        if not contract.min_rank <= rank <= contract.max_rank:
-            return f"no rank {rank}"
-        if mode in contract.batched and (padding := op.padding(x)):
-            batch = max(1, rank - 3)
-            if not 2 <= rank <= 5 or padding[0][:batch] != ((0, 0),) * batch:
-                return f"{mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
-        if limit := _met(contract.lacks, case, at):
-            return f"no {op.name} with {' and '.join(limit.when)} of that sort ({limit.source})"
+    for op, x in zip(case.chain, case.forms):
+        if lack := _lack(op, x, contract):
+            return lack
+    if lack := beyond_limits(case, contract.lacks):
+        return lack
     if case.forms[-1].dtype not in contract.dtypes:
         return f"no {case.forms[-1].dtype}"
+    if case.category not in contract.classes:
+        return f"no {case.category} cases"
+    if not contract.empty and any(0 in x.shape for x in case.forms):
+        return "no empty tensors"
+    for sort in _ODD_FLOATS if contract.plain_floats else ():
+        fill = values.SORTS[sort][1](case.value, case.dtype)
+        if fill or features.value(case, 0, f"data_{sort}"):
+            return f"no promise about a value that is {values.SORTS[sort][0]}"
     for name, value in case.options if not contract.ops else case.spelling:
-        if value not in contract.options.get(name, (value,)):
+        listed = contract.options.get(name, (value,))
+        # A contract lists the opsets that are worth drawing, and takes those in between too.
+        if value not in listed and (name != "opset" or int(value) > max(map(int, listed))):
             return f"no {name} {value}"
     return ""
+
+
+def _lack(op: Op, x: Form, contract: Contract) -> str:
+    rank, mode = len(x.shape), vars(op).get("mode", "")
+    if contract.ops and op.name not in contract.ops:
+        return f"no {op.name}"
+    if mode and mode not in contract.modes and (mode != "constant" or not op.computes):
+        return f"no {mode} mode"
+    if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
+        return f"no {x.dtype}" + (f" in {mode} mode" if mode else "")
+    if x.dtype not in contract.takes.get(op.name, (x.dtype,)):
+        return f"no {x.dtype} in {op.name}"
+    if not contract.min_rank <= rank <= contract.max_rank or rank not in (
+        contract.ranks or (rank,)
+    ):
+        return f"no rank {rank}"
+    if mode in contract.batched and (padding := op.padding(x)):
+        batch = max(1, rank - 3)
+        if not 2 <= rank <= 5 or padding[0][:batch] != ((0, 0),) * batch:
+            return f"{mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
+    if contract.axes is not None and (padding := op.padding(x)):
+        for axis, pair in enumerate(padding[0]):
+            if pair != (0, 0) and axis not in contract.axes and axis - rank not in contract.axes:
+                return f"no pads on axis {axis} of {rank}"
+    return ""
+
+
+def beyond_limits(case: Case, limits: Sequence[Limit]) -> str:
+    for at, name in enumerate(case.names):
+        if limit := _met(limits, case, at):
+            return f"no {name} with {' and '.join(limit.when)} of that sort ({limit.source})"
+    return ""
+
+
+def traits(case: Case) -> set[Trait]:
+    """What a case asks of a backend, in the keys of `supports`."""
+    rank, empty = len(case.shape), any(0 in x.shape for x in case.forms)
+    padded = [axis for axis, pair in enumerate(case.pads, -len(case.pads)) if pair != (0, 0)]
+    return {
+        *(("ops", name) for name in case.names),
+        *(("axes", axis) for axis in padded),
+        *[("empty", True)] * empty,
+        ("modes", case.mode),
+        ("dtypes", case.dtype),
+        ("ranks", rank),
+        ("layouts", case.layout),
+        ("classes", str(case.category)),
+        ("observes", case.observe),
+    }
+
+
+def offered(contract: Contract) -> dict[str, Sequence[Any]]:
+    """Each key's values in a contract."""
+    ops, observes = format1.supported(contract)
+    ranks = range(contract.min_rank, contract.max_rank + 1)
+    return {
+        "modes": contract.modes,
+        "dtypes": contract.dtypes,
+        "ranks": [rank for rank in contract.ranks or ranks if rank in ranks],
+        "axes": range(-32, 0) if contract.axes is None else contract.axes,
+        "layouts": contract.layouts,
+        "classes": contract.classes,
+        "empty": [True] * contract.empty,
+        "ops": ops,
+        "observes": observes,
+    }
 
 
 def _met(limits: Sequence[Limit], case: Case, at: int) -> Limit | None:

@@ -100,6 +100,8 @@ def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
     """What a kind of failure needs by its nature, so that no trigger has to say it."""
     if (case.observe == "shape") != (smallest.observe == "shape"):
         return False  # inference runs other code
+    if kind is Kind.OUT_OF_BOUNDS:
+        return True
     if kind is Kind.REFUSED and smallest.category is Class.ORDINARY:
         return case.category is Class.ORDINARY  # whether any other may be refused is the contract's
     if kind is Kind.ACCEPTED_INVALID:

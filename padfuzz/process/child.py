@@ -20,7 +20,7 @@ from padfuzz_backends import wire
 
 _PIPE = subprocess.PIPE
 _PIPE_BYTES = 1 << 18
-_LOG_TAIL = 4000
+_LOG_TAIL = 32_000  # enough for a sanitiser's whole report
 # Ctrl-C goes to padfuzz alone, which then ends its children in good order.
 _DETACHED: dict[str, Any] = (
     {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
@@ -45,9 +45,10 @@ class Child:
             stdout=_PIPE,
             stderr=_PIPE,
             env=env,
-            pipesize=_PIPE_BYTES,
             **_DETACHED,
         )
+        for pipe in (self._popen.stdin, self._popen.stdout):
+            _widen(pipe)
         self._process = psutil.Process(self._popen.pid)
         self._tell(f"+{self._popen.pid}\n")
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -76,6 +77,11 @@ class Child:
         with self._send_lock, contextlib.suppress(OSError, ValueError):
             self._popen.stdin.write(data)
             self._popen.stdin.flush()
+
+    def close_input(self) -> None:
+        assert self._popen.stdin is not None
+        with contextlib.suppress(OSError):
+            self._popen.stdin.close()
 
     def follow(self, pid: int) -> None:
         """The child has forked a copy of itself, which now does the work."""
@@ -143,9 +149,7 @@ class Child:
         reaper.kill_tree(self._process)
         self._popen.wait()
         self._tell(f"-{self._popen.pid}\n")
-        assert self._popen.stdin is not None
-        with contextlib.suppress(OSError):
-            self._popen.stdin.close()
+        self.close_input()
 
     def _pump(self) -> None:
         assert self._popen.stdout is not None
@@ -173,6 +177,15 @@ def describe_exit(status: int | None) -> str:
         with contextlib.suppress(ValueError):
             return f"killed by {signal.Signals(-status).name}"
     return f"exited with status {status:#x}" if status > 255 else f"exited with status {status}"
+
+
+def _widen(pipe: IO[bytes] | None) -> None:
+    """It only saves time, and Linux refuses a user who has many pipes."""
+    if sys.platform == "linux" and pipe:
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _read(stream: IO[bytes]) -> bytes:

@@ -32,6 +32,10 @@ def headline(run: Run) -> str:
     compared = sum(backend.compared for backend in run.backends.values())
     work = f"{count(compared, 'case')} compared on {count(len(run.backends), 'backend')}"
     seed = "" if run.seed is None else f", seed {run.seed}"
+    if run.sites:
+        work = (
+            f"{sum(s.tested for s in run.sites)} of {count(len(run.sites), 'site')} tested, {work}"
+        )
     state = {"finished": "", "running": " The run did not finish."}.get(run.state, " Interrupted.")
     state += " The job was not done in full." if run.problems or run.suspects else ""
     if skipped := sum(backend.skipped for backend in run.backends.values()):
@@ -58,6 +62,11 @@ def warnings(run: Run) -> list[str]:
         scarce = run.command == "fuzz" and backend.compared < min(_FEW, backend.attempted / 2 + 1)
         if scarce or backend.judged < backend.attempted / 2 or not backend.attempted:
             lines.append(f"{label} compared {_work(backend)}.")
+        if backend.supports:
+            lines.append(
+                f"{label} declined some sorts of case. To spend none on them, add this after it:\n"
+                f"{backend.name.rpartition(':')[2]}.supports = {backend.supports!r}"
+            )
         if backend.skipped:
             lines.append(
                 f"{label}: {count(backend.skipped, 'case')} skipped, as sure to crash or hang."

@@ -18,6 +18,7 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
     system = "\n".join(f"- {plain(name)}: {plain(value)}" for name, value in facts.items())
     whole, problem = f"{what}\n\n{repro}\n\n{expected}", f"{what}\n\n{expected}"
     log = fenced(error) if error else "There is no error."
+    usual = [("Describe the bug", what), ("To Reproduce", repro), ("Expected behavior", expected)]
     forms: dict[str, Sections] = {
         "pytorch": [(_BUG, whole), ("Versions", system)],
         "torch.compile": [(_BUG, whole), ("Error logs", log), ("Versions", system)],
@@ -35,6 +36,42 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
             ("What happened?", problem),
             ("Steps to reproduce your issue", repro),
             ("Version information", system),
+        ],
+        "openvino": [
+            ("OpenVINO Version", plain(backend.version)),
+            ("Operating System", plain(backend.platform)),
+            ("Device used for inference", "CPU"),
+            ("Framework", "ONNX"),
+            ("Issue description", problem),
+            ("Step-by-step reproduction", repro),
+            ("Relevant log output", log),
+        ],
+        "opencv": [
+            ("System Information", system),
+            ("Detailed description", problem),
+            ("Steps to reproduce", repro),
+        ],
+        "tvm": [
+            ("Expected behavior", expected),
+            ("Actual behavior", what),
+            ("Environment", system),
+            ("Steps to reproduce", repro),
+            ("Triage", "* needs-triage"),
+        ],
+        "mlx": [*usual, ("Desktop", system)],
+        "onnxslim": [*usual, ("Environment", system)],
+        "onnxsim": [("Describe the bug", f"{problem}\n\n{system}"), ("Model", repro)],
+        "scipy": [
+            ("Describe your issue.", problem),
+            ("Reproducing Code Example", repro),
+            ("Error message", log),
+            ("SciPy/NumPy/Python version information", system),
+        ],
+        "torchvision": [(_BUG, whole), ("Versions", system)],
+        "dask": [
+            ("Describe the issue", problem),
+            ("Minimal Complete Verifiable Example", repro),
+            ("Environment", system),
         ],
         "onnxruntime": [
             ("Describe the issue", problem),

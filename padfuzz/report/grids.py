@@ -20,10 +20,14 @@ _FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 
 
 def grids(trial: Trial) -> list[Grid]:
+    if trial.case.observe == "sample":
+        return []
     case, outcome, found = trial.case, trial.outcome, mismatch(trial)
     x = flat_input(case).reshape(case.shape)
     shown = [_grid("input", x, np.arange(x.size).reshape(x.shape))]
     y = outcome.y
+    if outcome.stray:
+        return shown
     nothing = Grid("actual", _form(y) if y else str(outcome.ending))
     if found is None:
         actual = y.array() if y and case.observe != "shape" else None
@@ -179,6 +183,8 @@ def brief(trial: Trial) -> str:
     """What a backend gave, in one line."""
     outcome = trial.outcome
     y = outcome.y
+    if outcome.stray:
+        return "a {} {end} {buffer}".format(outcome.stray.access, **outcome.stray._asdict())
     if y is None:
         return one_line(f"{outcome.ending}: {gist(outcome.message)}", 160)
     array = y.array() if trial.case.observe != "shape" else None

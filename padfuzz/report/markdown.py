@@ -41,12 +41,11 @@ def _expected(finding: Finding) -> str:
         f"{g.title}: {g.caption}\n{facts.grid_text(g)}".rstrip() for g in finding.grids
     )
     marked = any(cell.wrong for grid in finding.grids for row in grid.rows for cell in row)
-    parts = [
-        "**Expected and actual**" + ", with wrong cells in brackets" * marked + ":",
-        fenced(grids),
-    ]
-    if finding.message:
-        parts.append(fenced(finding.message))
+    heading = "**Expected and actual**" + ", with wrong cells in brackets" * marked + ":"
+    parts = [heading, fenced(grids)] * (len(finding.grids) > 1)
+    parts += map(
+        fenced, filter(None, [finding.message * (finding.message not in finding.log), finding.log])
+    )
     parts.append(f"**Why the expected result is right.** {plain(finding.why)}")
     opinions = facts.opinions(finding).items()
     if opinions:

@@ -8,19 +8,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from padfuzz.model import values
-from padfuzz.model.case import Case, flat_input, ramp_period
+from padfuzz.model import sample, values
+from padfuzz.model.case import Case, flat_input, ramp_period, threads
 from padfuzz.model.judge import Expected, Kind, Mismatch, Trial, mismatch, wrong_cells
 from padfuzz.model.outcome import Source
 from padfuzz.model.values import Array
+from padfuzz.report import repro_memory as memory
 from padfuzz.report.text import one_line
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.poison import PATTERNS
-from padfuzz_backends.source import LAYOUT_SOURCE, bits_dtype, dtype_source, literal
+from padfuzz_backends.source import (
+    LAYOUT_SOURCE,
+    bits_dtype,
+    dtype_source,
+    literal,
+    thread_settings,
+)
 
 _SPELT_OUT = 64  # cells; larger tensors are given by a formula or a digest
 _SPELT_RAMP = 12
-_TRIES = 50  # of a flaky fault
+_TRIES, _RACES = 50, 3000  # of a flaky fault, and of one that needs threads
+_MODULES = ("ctypes", "faulthandler", "hashlib", "ml_dtypes", "mmap")
 # (mask without the sign, largest pattern that is not a NaN)
 _NAN_BITS = {
     "bfloat16": (0x7FFF, 0x7F80),
@@ -44,6 +52,8 @@ def script(
     """
     case = trial.case
     run = _run(source)
+    if source.out:
+        run = f"{memory.out_buffer(case, memory.sanitised(trial))}\n{run}"
     if source.read or not (source.setup or source.load):
         run = "\n".join([run, *_as_array(trial, source)])
     if may_refuse:
@@ -53,26 +63,37 @@ def script(
         *_preparations(trial, source, timeout),
         _comments(source.note),
         run,
+        *memory.out_check(trial),
         *_checks(trial, source.bits),
     ]
-    if flaky:
-        body = [f"for _ in range({_TRIES}):  # it does not fail every time", *map(_indented, body)]
+    count = threads(case)
+    if flaky or (count > 1 and trial.kind and case.observe != "sample"):
+        tries = _TRIES if count == 1 else _RACES
+        body = [f"for _ in range({tries}):  # it need not fail every time", *map(_indented, body)]
     lines = list(dict.fromkeys(one.imports for one in (source, *earlier)))
     for other, its in zip(case.after, earlier):
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
         lines += [
             _input(other, its.bits),
             LAYOUT_SOURCE[other.layout],
+            memory.out_buffer(other, False) * its.out,
             f"{call}\nexcept Exception:\n    pass",
         ]
-    lines += [_input(case, source.bits), LAYOUT_SOURCE[case.layout], *body]
+    lines += [
+        _input(case, source.bits),
+        LAYOUT_SOURCE[case.layout],
+        memory.guarded_input(trial),
+        *body,
+    ]
     text = "\n".join(filter(None, lines))
-    modules = [name for name in ("faulthandler", "hashlib", "ml_dtypes") if f"{name}." in text]
-    return f"{_comments(title)}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", text)]
+    title += "\nRun it with the sanitiser's runtime in LD_PRELOAD." * memory.sanitised(trial)
+    pool = f"\nimport os; os.environ.update({thread_settings(count)})" * (count > 1)
+    return f"{_comments(title)}{pool}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
 
 
 def _run(source: Source) -> str:
-    return "\n".join(filter(None, [source.setup, source.load, source.call]))
+    return "\n".join(filter(None, [source.setup, source.load, source.call, source.show]))
 
 
 def _comments(text: str) -> str:
@@ -94,12 +115,12 @@ def _preparations(trial: Trial, source: Source, timeout: float) -> list[str]:
     if trial.kind is Kind.INPUT_MODIFIED:
         return ["original = x.tobytes()"]
     if trial.kind is Kind.HANG or outcome.runaway:
-        seconds = timeout * max(1, case.extent // 100_000)
+        seconds = timeout * (1 if case.observe == "sample" else max(1, case.extent // 100_000))
         why = "beware: it allocates without bound" if outcome.runaway else "ends the hang"
         return [f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # {why}"]
-    itemsize = flat_input(case).itemsize
+    itemsize = values.dtype_of(case.dtype).itemsize
     poisoned = outcome.second and bytes(PATTERNS[:1]) * itemsize in outcome.second.data
-    if trial.kind is Kind.UNINITIALISED or poisoned:
+    if (trial.kind is Kind.UNINITIALISED and not source.out) or poisoned:
         size = math.prod(case.shape if poisoned else case.forms[-1].shape) * itemsize
         dirty = f"[np.full({size}, 0xA5, np.uint8) for _ in range(8)]  # leaves freed memory dirty"
         return [source.expose or dirty]
@@ -117,6 +138,8 @@ def _as_array(trial: Trial, source: Source) -> list[str]:
 
 
 def _input(case: Case, bits: bool) -> str:
+    if case.observe == "sample":
+        return memory.huge_input(case, bits)
     x, data = flat_input(case).reshape(case.shape), values.listed(case.data, case.dtype)
     formula = isinstance(data, str) and not bits
     if x.size <= (_SPELT_RAMP if formula else _SPELT_OUT):
@@ -142,6 +165,8 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     first = found.expected[0]
     name, kind = first.name, "wrong-gradient" if first.name == "grad" else "wrong-values"
     shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
+    if trial.case.observe == "sample":
+        return _one_cell(trial.case, found, bits)
     if trial.case.observe == "shape":
         return [f'assert tuple(y.tolist()) in {shapes}, f"wrong-shape: {{y}}"']
     dtype = first.cells.dtype.name
@@ -154,6 +179,18 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     if all(each.cells.size == 0 for each in found.expected):
         return lines
     return lines + (_same_bits(found, bits) if first.slack is None else _near(found, kind))
+
+
+def _one_cell(case: Case, found: Mismatch, bits: bool) -> list[str]:
+    """Of a huge output: the first of the sampled cells that is wrong."""
+    shape, first = case.forms[-1].shape, 0 if found.wrong is None else found.wrong.argmax()
+    at = list(map(int, np.unravel_index(sample.probes(case)[first], shape)))
+    right = _carried(found.expected[0].cells, bits)[first]
+    return [
+        'assert y.dtype == x.dtype, f"wrong-dtype: {y.dtype}"',
+        f'assert y.shape == {shape}, f"wrong-shape: {{y.shape}}"',
+        f'assert str(y{at}.item()) == {str(right.item())!r}, f"wrong-values: {{y{at}}}"',
+    ]
 
 
 def _near(found: Mismatch, kind: str) -> list[str]:

@@ -45,7 +45,7 @@ def backends_table(run: Run, wide: bool) -> Table:
 
 def show(console: Console, run: Run, every_card: bool = False) -> None:
     """Known faults get a line each, so that what is new stands out."""
-    if run.results and run.command != "replay":
+    if run.results and run.command != "replay" and not run.sites:
         console.print(_side_by_side(run))
     for finding in facts.ranked(run)[::-1]:
         if finding.status is Status.FIXED or (finding.status is Status.KNOWN and not every_card):
@@ -60,12 +60,15 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
             console.print(line, soft_wrap=True)
     elif run.command == "fuzz":
         console.print("", backends_table(run, console.width >= 100))
+    elif run.sites:
+        console.print("", _sites_table(run))
     console.print()
     if run.unavailable:
         absent = f"Not available: {', '.join(run.unavailable)}. `padfuzz backends` says why."
         console.print(text(absent, "dim"), soft_wrap=True)
     for warning in facts.warnings(run):
-        console.print(text(one_line(warning, 600), "yellow"), soft_wrap=True)
+        for line in warning.splitlines():
+            console.print(text(one_line(line, 600), "yellow"), soft_wrap=True)
     console.print(
         text(facts.headline(run), "bold red" if run.exit_status else "bold green"), soft_wrap=True
     )
@@ -81,6 +84,7 @@ def card(finding: Finding, run: Run) -> Panel:
     for name, value in (
         ("case", describe(finding.case)),
         ("error", one_line(finding.message, 500)),
+        ("output", "\n".join(finding.log.splitlines()[-8:])),
         ("trigger", finding.trigger),
         ("", facts.tested(finding)),
         ("nearest pass", finding.nearest_pass and describe(finding.nearest_pass)),
@@ -125,6 +129,19 @@ def _verdicts_table(run: Run, wide: bool) -> Table:
             for verdict, number in counts
         )
         grid.add_row(*map(text, (label, backend.version)[: len(about)]), *cells)
+    return grid
+
+
+def _sites_table(run: Run) -> Table:
+    noted = any(site.why for site in run.sites)
+    grid = table("node", "op", *run.backends, *["note"] * noted)
+    for column in grid.columns:
+        column.header = text(column.header)
+    for site in run.sites:
+        verdicts = (site.verdicts.get(label, Verdict.NOT_RUN) for label in run.backends)
+        cells = [text(verdict, _STYLES.get(verdict, "dim")) for verdict in verdicts]
+        note = [text(one_line(site.why), "dim" if site.tested else "yellow")] * noted
+        grid.add_row(text(one_line(site.node, 80)), text(site.op), *cells, *note)
     return grid
 
 

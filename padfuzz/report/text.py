@@ -41,7 +41,7 @@ def describe(case: Case) -> str:
         parts = [f"{case.mode} {tensor}", f"pads {_field(case.pads) or 'none'}"]
         parts += [f"fill {case.value!r}"] * (case.mode == "constant")
     else:
-        parts = [" | ".join([tensor, *map(_operator, case.ops)])]
+        parts = [f"{tensor} | {chain_text(case)}"]
     if case.data != "ramp":
         parts.append(f"data {case.data if isinstance(case.data, str) else list(case.data[:4])}")
     parts += [case.layout] * (case.layout != "contiguous")
@@ -50,6 +50,10 @@ def describe(case: Case) -> str:
     )
     parts += [f"{name} {value}" for name, value in case.spelling]
     return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
+
+
+def chain_text(case: Case) -> str:
+    return " | ".join(map(_operator, case.ops))
 
 
 def _operator(fields: dict[str, Any]) -> str:

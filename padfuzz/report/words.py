@@ -1,22 +1,23 @@
 """The sentences of a finding. Each says only what was seen."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from padfuzz.model import features, format1
+from padfuzz.model import features, format1, meaning
 from padfuzz.model.case import Case
-from padfuzz.model.judge import FATAL, Kind, Trial, mismatch
+from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Class
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Source
 from padfuzz.model.support import obligation
 from padfuzz.model.trigger import SHOWS, Clause, Relation, Trigger
-from padfuzz.report.text import count, describe, either, one_line
+from padfuzz.report.text import chain_text, count, describe, either, one_line
 from padfuzz_backends.contract import Contract
 from padfuzz_backends.source import UPSTREAM
 
-_PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at")
+_PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at", "memory[...]", "x[...] = t")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 _RULE = re.compile(
     r"(?i)\b(must|should|expected|cannot|unsupported|not supported|only supports?)\b"
@@ -34,6 +35,9 @@ def summary(backend: str, trial: Trial, diagnosis: str) -> str:
         case.observe, ""
     ) + where
     has = list(dict.fromkeys(feature.words for feature in features.marked(case, "notable")))
+    has += [f"2^{math.prod(case.forms[-1].shape).bit_length() - 1} cells or more"] * (
+        case.observe == "sample"
+    )
     has += [f"{case.layout} input"] * (case.layout != "contiguous")
     if (
         len(case.chain) == 1
@@ -49,21 +53,35 @@ def summary(backend: str, trial: Trial, diagnosis: str) -> str:
 
 
 def _symptom(trial: Trial) -> str:
-    y, found = trial.outcome.y, mismatch(trial)
+    y, stray = trial.outcome.y, trial.outcome.stray
+    if stray:
+        buffer = "its input" if stray.buffer == "input" else "`out`"
+        where = "before the start" if stray.end == "before" else "past the end"
+        return f"{stray.access}s {where} of {buffer}"
+    found, sampled = mismatch(trial), trial.case.observe == "sample"
+    if trial.kind is Kind.REFUSED and trial.outcome.chain:
+        return "writes a model that ONNX does not allow"
     if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
         noun = "cells" if found.expected[0].name == "y" else "indices"
         if (wrong := found.wrong) is None:
             return f"gives {noun} of the wrong shape or type"
-        whole = count(wrong.size, "cell") if noun == "cells" else f"{wrong.size:,} indices"
+        whole = (
+            count(wrong.size, "sampled " * sampled + "cell")
+            if noun == "cells"
+            else f"{wrong.size:,} indices"
+        )
         cells = f"{int(wrong.sum()):,} of {whole}"
         if trial.kind is Kind.WRONG_VALUES:
             return f"gets {cells} wrong"
+        if trial.outcome.leftover:
+            return f"lets what `out` held before the call into {cells}"
         return f"reads stray memory for {cells}" if trial.case.computes else f"never writes {cells}"
     if trial.kind is Kind.WRONG_SHAPE and y and found:
-        return f"gives shape {list(y.shape)} instead of {list(found.readings[0].y.shape)}"
+        right = trial.case.forms[-1].shape if sampled else found.readings[0].y.shape
+        return f"gives shape {list(y.shape)} instead of {list(right)}"
     if trial.kind is Kind.WRONG_DTYPE and y:
         return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
-    how = one_line(trial.outcome.message.partition("\n")[0], 60)
+    how = one_line(trial.outcome.message.partition("\n")[0], 120)
     unwritten = "leaves cells of the gradient unwritten" * trial.outcome.unwritten
     return {
         Kind.WRONG_GRADIENT: unwritten or "gives a gradient that does not match its own output",
@@ -81,6 +99,10 @@ def why(trial: Trial, contract: Contract) -> str:
     source = either(pages, "and") or contract.source
     if trial.kind is Kind.INPUT_MODIFIED:
         return f"The call returns a new tensor and only reads its input. See {source}"
+    if trial.kind is Kind.OUT_OF_BOUNDS:
+        return (
+            "Memory outside a call's buffers is not its own, even if what it reads is thrown away."
+        )
     if trial.kind is Kind.WRONG_GRADIENT:
         return (
             "Each input cell's gradient is the sum of the upstream gradient over the output cells "
@@ -89,6 +111,7 @@ def why(trial: Trial, contract: Contract) -> str:
     if case.category is Class.INVALID:
         negative = min(case.forms[-1].shape, default=0) < 0
         flaw = "The output size would be negative" if negative else "There is no cell to copy"
+        flaw = "The output's size does not fit in 64 bits" if case.observe == "sample" else flaw
         return f"{flaw}, so the only right answer is an error."
     if case.category is Class.ORDINARY:
         apart = " The operators together must give what they give one by one." * (
@@ -97,7 +120,7 @@ def why(trial: Trial, contract: Contract) -> str:
         return f"This call has exactly one right result.{apart} It is defined by {source}"
     if bound := obligation(case, contract):
         return f"The library is bound to accept these pads by {bound}"
-    if trial.kind in FATAL:
+    if trial.fatal:
         return (
             "A library may refuse this call with an error, but never crash or hang on it. "
             f"The operation is defined by {source}"
@@ -135,7 +158,18 @@ def remarks(trial: Trial) -> list[str]:
             f"It passes in a fresh process, unless these {len(case.after)} calls come first: "
             f"{calls}."
         )
-    if trial.kind is Kind.REFUSED and not outcome.accident and _RULE.search(outcome.message):
+    if outcome.chain and outcome.y:
+        lines.append(
+            f"The rewritten model is: {chain_text(meaning.rewritten(case, outcome))}. "
+            "The actual result is what that means by the specification."
+        )
+    if outcome.stray and outcome.stray.buffer == "input" and "Sanitizer" not in outcome.message:
+        lines.append(
+            f"The repro puts an unreadable page {outcome.stray.end} the input. In a trigger, "
+            '"guard" says where that page lay. Alignment leaves up to 15 bytes before one after it.'
+        )
+    deliberate = not (outcome.accident or outcome.chain)
+    if trial.kind is Kind.REFUSED and deliberate and _RULE.search(outcome.message):
         lines.append(
             "The refusal looks deliberate, since its message states a rule. "
             "The definition has no such rule."

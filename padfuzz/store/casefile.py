@@ -55,6 +55,8 @@ def check_size(case: Case, max_cells: int) -> Case:
     for earlier in case.after:
         with naming("after"):
             check_size(earlier, max_cells)
+    if case.observe == "sample":  # it runs only where there is the memory
+        return case
     released = to_json(case)["format"] == 1 if case.computes or case.extent > max_cells else True
     if case.extent > max_cells:
         large = math.prod(max(n, 1) for n in case.shape) > max_cells

@@ -38,6 +38,10 @@ class Cause:
         return diagnosis.by_id(self.mistake) if self.mistake else None
 
     @property
+    def fatal(self) -> bool:
+        return self.kind in FATAL or self.trial.fatal
+
+    @property
     def flaky(self) -> bool:
         return self.failed < self.runs
 
@@ -47,7 +51,7 @@ class Cause:
         return self.failed <= 1 < self.runs and not self.trigger.inside[1]
 
     def would_end_a_worker(self, case: Case) -> bool:
-        sure = self.kind in FATAL and not (self.case.after or self.elusive)
+        sure = self.fatal and not (self.case.after or self.elusive)
         return sure and self.trigger.holds(case)
 
     def resembles(self, trial: Trial) -> bool:
@@ -55,7 +59,7 @@ class Cause:
         if (trial.case.observe == "shape") != (self.case.observe == "shape"):
             return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
         if self.trigger.mixed:
-            return trial.kind not in FATAL
+            return not trial.fatal
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE
         return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))
@@ -74,6 +78,8 @@ def owner(causes: Sequence[Cause], trial: Trial) -> Cause | None:
     if cause := next((cause for cause in ranked if cause.explains(trial)), None):
         return cause
     # Two faults at once give a result that neither predicts, and one may lead into the other.
+    if trial.case.observe == "sample":
+        return None
     wrong = trial.kind in OUTPUTS or is_side_effect(trial)
     for first in causes:
         if first.kind not in OUTPUTS or first.case.after or not first.trigger.holds(trial.case):

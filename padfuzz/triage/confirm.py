@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from padfuzz.model import edit
-from padfuzz.model.case import Case
-from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.case import Case, threads
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.minimise import Minimiser
 from padfuzz.triage.symptom import sort
@@ -36,11 +36,15 @@ def confirm(bench: Bench, lead: Trial, hints: Sequence[Case] = ()) -> Confirmati
     first = bench.run([case], fresh=True, patient=patient)[0]
     if lead.outcome.early and not first.kind:
         return None
-    if not first.kind and not case.after and (later := _after_others(bench, lead, hints)):
+    if (
+        not first.kind
+        and not case.after
+        and threads(case) == 1
+        and (later := _after_others(bench, lead, hints))
+    ):
         return Confirmation(later, 1, 1)
-    quick = (
-        bench.pace == "fast" and case.extent < 4096 and (lead.kind not in FATAL or not first.kind)
-    )
+    cheap = case.extent < 4096 or threads(case) > 1  # a race needs size, and many tries
+    quick = bench.pace == "fast" and cheap and not (lead.fatal and first.kind)
     count = 7 if quick else int(sort(lead) != Kind.HANG)
     trials = [first, *bench.run([case] * count)]
     for more in (22, 300) if quick else (3,):

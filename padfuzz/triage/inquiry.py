@@ -7,7 +7,7 @@ from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.trigger import Trigger
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
@@ -38,9 +38,7 @@ class Inquiry:
         self.seen = {self.trial.case: self.trial}
         self.causes = causes
         # A crash that was expected here and did not come is no reason to skip anything.
-        self._fatal = [
-            c for c in causes if c.kind in FATAL and not c.would_end_a_worker(self.trial.case)
-        ]
+        self._fatal = [c for c in causes if c.fatal and not c.would_end_a_worker(self.trial.case)]
         self._modes_alike: dict[tuple[str, str], bool] = {}
         self._steps = 0
 
@@ -50,7 +48,7 @@ class Inquiry:
         trial, quick = self.trial, self.bench.restarts_quickly
         if trial.kind is Kind.HANG or trial.outcome.runaway:
             return True
-        return not quick and (trial.kind is Kind.CRASH or bool(self._model.after))
+        return not quick and (trial.fatal or bool(self._model.after))
 
     @property
     def whole(self) -> Trial:
@@ -86,7 +84,7 @@ class Inquiry:
         if not trial.kind:
             return False
         if self.mixed:
-            return trial.kind not in FATAL
+            return not trial.fatal
         if self.diagnoses:
             return any(one.fit(trial) >= fit for one in self.diagnoses)
         if symptom(trial) not in self.symptoms:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from padfuzz.generate import near
 from padfuzz.model import diagnosis
-from padfuzz.model.case import Case
+from padfuzz.model.case import Case, threads
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Entry, Record, Status, older
 from padfuzz.model.judge import FATAL, Kind, Trial
@@ -45,12 +45,14 @@ def recall(triage: Triage, entry: Entry, version: str) -> Review:
     """Run a recorded case, and teach `triage` its cause if it still fails."""
     bench, record = triage.bench(), entry.known
     assert record is not None
-    quick = bench.pace == "fast" and record.kind not in FATAL and not entry.case.after
+    plain = not entry.case.after and entry.case.observe != "sample"
+    quick = bench.pace == "fast" and record.kind not in FATAL and plain
     repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
+    repeats *= 5 if threads(entry.case) > 1 else 1
     # A hang that is on record need not sit out its whole timeout again.
     trials = bench.run([entry.case] * repeats, patient=record.kind is not Kind.HANG)
     first, failed = trials[0], [trial for trial in trials if trial.kind]
-    if first.outcome.ending is Ending.UNSUPPORTED and not older(version, record.version):
+    if _lost(first) and not older(version, record.version):
         return Review(first, Status.CHANGED, None, "{} as supported", entry.case, lost=True)
     if not failed and not first.passed:
         return Review(first, None)
@@ -79,12 +81,17 @@ def recall(triage: Triage, entry: Entry, version: str) -> Review:
     return Review(failed[0], Status.CHANGED if change else Status.KNOWN, cause, change)
 
 
+def _lost(trial: Trial) -> bool:
+    """Whether a huge case runs is up to the machine."""
+    return trial.outcome.ending is Ending.UNSUPPORTED and trial.case.observe != "sample"
+
+
 def guard(triage: Triage, entry: Entry) -> Review:
     """An entry whose fault is fixed: its cases must still be supported, and pass."""
     record = entry.known
     assert record is not None
     first, *others = triage.bench().run([entry.case, *record.fits], patient=True)
-    if first.outcome.ending is Ending.UNSUPPORTED:
+    if _lost(first):
         return Review(first, Status.CHANGED, None, "{} as supported", entry.case, lost=True)
     triage.queue += [trial for trial in (first, *others) if trial.kind]
     return Review(first, None)
@@ -187,7 +194,7 @@ def _check_fits(
 
 def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Trial | None:
     """A case inside the trigger that still fails as the recorded one did."""
-    if entry.case.after:
+    if entry.case.after or entry.case.observe == "sample":
         return None
     rng, known = random.Random(0), [entry.case, *record.fits]
     cases = dict.fromkeys(record.fits)

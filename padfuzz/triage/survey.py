@@ -66,7 +66,7 @@ class _Surveyor:
             effort = effort._replace(cases=min(effort.cases, 60), rounds=min(effort.rounds, 3))
         if inquiry.dear:
             effort = effort._replace(failures=min(effort.failures, 5), rounds=min(effort.rounds, 3))
-        elif self._kind is Kind.CRASH:
+        elif inquiry.trial.fatal:
             effort = effort._replace(failures=min(effort.failures, 25))
         self._effort = effort._replace(rounds=min(effort.rounds, 2)) if brief else effort
         self._counts = [[0, 0], [0, 0]]  # (failed, run) outside and inside, in the last round

@@ -16,6 +16,8 @@ def sort(trial: Trial) -> str:
     """The kind of failure, with a refusal's type of exception."""
     if trial.outcome.runaway:
         return Kind.HANG  # which limit a runaway loop meets first is chance
+    if trial.outcome.stray:
+        return " ".join([Kind.OUT_OF_BOUNDS, *trial.outcome.stray])
     if trial.kind is Kind.REFUSED:
         return f"refused {trial.outcome.message.partition(':')[0]}"
     if trial.kind is Kind.UNINITIALISED and trial.case.computes:
@@ -58,7 +60,8 @@ def fingerprint(trial: Trial) -> str:
         return str(list(y.shape))
     if y and trial.kind is Kind.WRONG_DTYPE:
         return y.dtype[:30]
-    actual = y.array() if y and trial.kind is Kind.WRONG_VALUES else None
+    whole = trial.kind is Kind.WRONG_VALUES and case.observe != "sample"
+    actual = y.array() if y and whole else None
     if y is None or actual is None:
         return ""
     # Foreign values may be stray memory.

@@ -10,9 +10,10 @@ from dataclasses import replace
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.support import outside
 from padfuzz.model.trigger import Clause, Trigger
+from padfuzz.triage import huge
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import confirm, following, simplify_earlier
@@ -66,6 +67,8 @@ class Triage:
             self.note(trial)
 
     def _investigate(self, bench: Bench, lead: Trial, shrink: bool) -> Cause | None:
+        if lead.case.observe == "sample":
+            return self._huge(bench, lead)
         if shrink and (part := self._shortest(bench, lead)) is not lead:
             return owner(self.causes, part) or self._investigate(bench, part, shrink)
         earlier = [cause for cause in self.causes if cause.case.after]
@@ -94,6 +97,15 @@ class Triage:
         if shrink and learnt and not cause.explains(lead) and inquiry.trial.case != lead.case:
             self.queue.append(replace(lead))  # shrinking may have slid from it to another fault
         return cause
+
+    def _huge(self, bench: Bench, lead: Trial) -> Cause | None:
+        if small := huge.small_failure(bench, lead):
+            return owner(self.causes, small) or self._investigate(bench, small, True)
+        confirmed = huge.shrunk(bench, lead)
+        inquiry = Inquiry(bench, confirmed, [])
+        return owner(self.causes, confirmed.trial) or self.add(
+            self._id(inquiry), inquiry, Survey(huge.outline(confirmed.trial.case))
+        )
 
     def _shortest(self, bench: Bench, lead: Trial) -> Trial:
         """A part of a chain that fails by itself, in any way, is to blame before the whole."""
@@ -145,7 +157,9 @@ class Triage:
         rivals = [
             cause
             for cause in self.causes
-            if cause.case.names == trial.case.names and not cause.elusive
+            if cause.case.names == trial.case.names
+            and not cause.elusive
+            and cause.case.observe != "sample"
         ]
         pooled = next(
             (cause for cause in rivals if cause.trigger.mixed and cause.resembles(trial)), None
@@ -157,9 +171,9 @@ class Triage:
         # Half shrunk, it cannot be told from a like fault that is already reported.
         if any(cause.resembles(trial) for cause in rivals):
             inquiry.bench.run([])  # which raises OutOfTime if the time is up
-        crowd = [c for c in rivals if _area(c.case) == _area(trial.case) and c.kind not in FATAL]
+        crowd = [c for c in rivals if _area(c.case) == _area(trial.case) and not c.fatal]
         plain = (
-            trial.kind not in FATAL
+            not trial.fatal
             and not inquiry.whole.case.after
             and trial.case.computes | bool(trial.case.chain[1:])
         )
@@ -184,7 +198,7 @@ class Triage:
         One finding then stands for the rest of that region, and says so.
         """
         inquiry.mixed, inquiry.diagnoses = True, []
-        inquiry.causes = [cause for cause in self.causes if cause.kind in FATAL]
+        inquiry.causes = [cause for cause in self.causes if cause.fatal]
         mapped = survey(inquiry, [inquiry.trial.case], brief=True)
         if pooled is None:
             return self.add(self._id(inquiry), inquiry, mapped)

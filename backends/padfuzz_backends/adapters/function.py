@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..adapter import About, Adapter, Job, Script
-from ..contract import Contract
+from ..adapter import GUARD, About, Adapter, Job, Script
+from ..contract import LAYOUTS, Contract, limit
 from ..source import UPSTREAM
 from . import user_code
 
+_RULES = "padfuzz's rules for kernels (docs/judging.md)"
+# torch and Cython refuse these, so a kernel that is built on them may, unless it declares them.
+_AWKWARD = limit(["pad"], _RULES, layout=("reversed", "read-only"))
 _UPSTREAM = UPSTREAM.replace("y.dtype", "x.dtype")  # `y` may be any library's tensor
 
 
 class Function(Adapter):
     """`imports` binds the kernel to the name `pad`; `pad.backward`, if set, is its gradient."""
 
-    contract = Contract("padfuzz's rules for kernels (docs/judging.md)")
+    contract = Contract(_RULES, layouts=LAYOUTS, options=GUARD)
     declines = (NotImplementedError,)
     returns_anything = True
     imports = ""
     backward = "pad.backward"
 
     def script(self, job: Job) -> Script:
-        call = "y = pad(x, {pads}, {mode}, {value})"
+        call = "y = pad(x, {pads}, {mode}, {value}" + ", out=out" * self.contract.fills_out + ")"
         if job.observe == "gradient":
             call += f"\ngrad = {self.backward}({_UPSTREAM}, x.shape, {{pads}}, {{mode}})"
         args = {"pads": list(job.pads), "mode": job.mode, "value": job.value}
@@ -31,10 +34,17 @@ class Function(Adapter):
 
 class UserFunction(Function):
     def __init__(self, code: user_code.UserCode) -> None:
-        code.require_call("x", "pads", "mode", "value")
-        self.imports, self._about = code.imports, code.about
+        fills = code.takes("out")
+        code.require_call("x", "pads", "mode", "value", **({"out": None} if fills else {}))
+        self.imports, self._about, self.declines = code.imports, code.about, code.declines
+        contract = code.contract(replace(self.contract, fills_out=fills))
+        if "layouts" not in getattr(code.function, "supports", ()):
+            contract = replace(contract, may_refuse=(_AWKWARD,))
         if hasattr(code.function, "backward"):
-            self.contract = replace(self.contract, observes=("values", "gradient"))
+            contract = replace(contract, observes=("values", "gradient"))
+        if fills:  # no buffer fits a result that does not exist
+            contract = replace(contract, classes=[c for c in contract.classes if c != "invalid"])
+        self.contract = contract
 
     def open(self) -> About:
         return self._about

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script
-from ..contract import Contract
+from ..adapter import GUARD, About, Adapter, Job, Script
+from ..contract import LAYOUTS, Contract
 from ..dialects.numpy_ import pad_width
 
 
 class Numpy(Adapter):
     contract = Contract(
         "https://numpy.org/doc/stable/reference/generated/numpy.pad.html",
-        options={"sizes": ("long", "short")},
+        layouts=LAYOUTS,
+        options={"sizes": ("long", "short"), **GUARD},
     )
 
     def open(self) -> About:

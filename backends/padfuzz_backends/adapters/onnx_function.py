@@ -12,12 +12,12 @@ _COMMON = ("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "
 
 
 class OnnxFunction(Adapter):
-    declines = (NotImplementedError,)
     returns_anything = True
 
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "run")
         self._code.require_call("model", "inputs")
+        self.declines = self._code.declines
 
     def open(self) -> About:
         try:
@@ -25,7 +25,7 @@ class OnnxFunction(Adapter):
         except ImportError:
             raise Unavailable("writing models needs onnx: install padfuzz's [onnx] extra") from None
         windows = ("conv", "conv-transpose", "max-pool", "average-pool", "fold")
-        self.contract = replace(
+        widest = replace(
             onnx_.CONTRACT,
             dtypes=_COMMON,
             layouts=("contiguous",),
@@ -33,6 +33,7 @@ class OnnxFunction(Adapter):
             takes=dict.fromkeys(windows, ("float32",)),
             winograd=True,
         )
+        self.contract = self._code.contract(widest)
         return self._code.about
 
     def script(self, job: Job) -> Script:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..adapter import About, Adapter, Job, Script, Step, Unavailable, Unsupported
-from ..contract import ML_DTYPES
+from ..contract import LAYOUTS, ML_DTYPES
 from ..dialects import onnx_
 from .history import release
 
@@ -20,7 +20,7 @@ _OLD_NUMPY = release(np.__version__) < (2, 0)
 
 
 class Reference(Adapter):
-    contract = replace(onnx_.CONTRACT, observes=("values", "shape"), timeout=10)
+    contract = replace(onnx_.CONTRACT, layouts=LAYOUTS, observes=("values", "shape"), timeout=10)
 
     def open(self) -> About:
         import onnx

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import io
 import os
 import tempfile
 from dataclasses import replace
 from typing import Any
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import DTYPES, ML_DTYPES
+from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
+from ..contract import ML_DTYPES, PLAIN_LAYOUTS
 from ..dialects import onnx_
-from ..dialects.onnx_model import Node, Value, serialise
+from ..dialects.onnx_model import Node, Value, element_type, serialise
+from ..source import bits_dtype, imported, threads
 from .history import release
 
 _KERNELS = "https://onnxruntime.ai/docs/reference/operators/OperatorKernels.html"
@@ -27,6 +30,14 @@ _NO_KERNEL = (
     "is not currently registered or supported",
     "fallback to CPU EP has been",
 )
+# The binding's `run` takes and gives no bfloat16 or float8, so their bits go in and out.
+_AS_BITS = """\
+typed = lambda a: ort.OrtValue.ortvalue_from_numpy_with_onnx_type(a, {code})
+arrays = dict((name, np.array(a, order='C')) for name, a in {feeds}.items())
+wrap = lambda a: typed(a) if a.dtype == x.dtype else ort.OrtValue.ortvalue_from_numpy(a)
+[out] = session.run_with_ort_values(None, dict(zip(arrays, map(wrap, arrays.values()))))
+size = int(np.prod(out.shape())) * x.itemsize
+y = np.frombuffer(ctypes.string_at(out.data_ptr(), size), x.dtype).reshape(out.shape())"""
 
 
 class Cpu(Adapter):
@@ -35,8 +46,7 @@ class Cpu(Adapter):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_KERNELS}",
-        # The Python binding cannot take bfloat16 or float8 as NumPy arrays.
-        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ML_DTYPES),
+        layouts=(*PLAIN_LAYOUTS, "unaligned", "read-only"),  # the binding copies any other
         takes=dict.fromkeys(("conv", "conv-transpose", "average-pool"), ("float32", "float16")),
         timeout=10,
         batch=1000,
@@ -55,12 +65,14 @@ class Cpu(Adapter):
         ort.set_default_logger_severity(4)
         opsets = tuple(filter(_reads, onnx_.opsets(onnx.defs.onnx_opset_version())))
         first = next((opset for opset in opsets if self._pads(opset, "float32")), None)
-        if first is None or not self._placed(first):
-            raise Unavailable(f"{self.provider} cannot create a session on this machine")
-        opsets, dtypes = opsets[opsets.index(first) :], self.contract.dtypes
+        if why := self._why_not_placed(first or opsets[0]):
+            raise Unavailable(f"{self.provider} cannot create a session on this machine: {why}")
+        opsets, dtypes = opsets[opsets.index(first or opsets[0]) :], self.contract.dtypes
+        if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+            dtypes = tuple(dtype for dtype in dtypes if dtype not in ML_DTYPES)
         if self.provider == Cpu.provider:  # a device's sessions are too slow to ask up front
-            dtypes = tuple(dtype for dtype in dtypes if self._pads(first, dtype))
-        options = {"opset": opsets, **onnx_.SPELLINGS, "optimiser": tuple(_LEVELS)}
+            dtypes = tuple(d for d in dtypes if any(self._pads(opset, d) for opset in opsets))
+        options = {"opset": opsets, **onnx_.SPELLINGS, "optimiser": tuple(_LEVELS), **GUARD}
         self.contract = replace(self.contract, dtypes=dtypes, options=options)
         device = self.provider.replace("ExecutionProvider", "").lower()
         return About(ort.__version__, device, "onnxruntime", companions={"onnx": onnx.__version__})
@@ -69,10 +81,17 @@ class Cpu(Adapter):
         graph = onnx_.build(job)
         if not self._has_kernels(job, graph):
             raise Unsupported(f"{self.provider} has no kernel for this dtype and opset")
+        bits = job.dtype in ML_DTYPES
+        call, args = f"{onnx_.results(job)} = session.run(None, {graph.feed_source})", graph.feeds
+        if bits:
+            call = _AS_BITS.format(code=element_type(job.dtype), feeds=graph.feed_source)
+            raw = bits_dtype(job.dtype)
+            args = {k: v.view(raw) if k == "value" else v for k, v in graph.feeds.items()}
         return Script(
-            self.imports,
-            f"{onnx_.results(job)} = session.run(None, {graph.feed_source})",
-            graph.feeds,
+            "import ctypes\n" * bits + self.imports,
+            call,
+            args,
+            bits=bits,
             setup=self._setup(graph.model, job.options["optimiser"]),
             note=graph.text,
             model=graph.model,
@@ -98,7 +117,7 @@ class Cpu(Adapter):
         # Without the arena, outputs come from malloc, where unwritten cells are poisoned.
         return (
             "options = ort.SessionOptions()\n"
-            "options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False\n"
+            f"options.intra_op_num_threads, options.enable_cpu_mem_arena = {threads()}, False\n"
             f"options.graph_optimization_level = ort.GraphOptimizationLevel.{_LEVELS[optimiser]}\n"
             f"{extra}{self.create_source(model)}"
         )
@@ -108,7 +127,8 @@ class Cpu(Adapter):
 
     def _create(self, source: str) -> Any:
         scope: dict[str, Any] = {}
-        exec(f"{self.imports}\n{source}", scope)
+        scope.update(imported(self.imports))
+        exec(source, scope)
         return scope["session"]
 
     def _pads(self, opset: str, dtype: str) -> bool:
@@ -118,12 +138,18 @@ class Cpu(Adapter):
         except Unsupported:
             return False
 
-    def _placed(self, opset: str) -> bool:
-        """A provider that cannot start leaves its work to the CPU's, in silence."""
+    def _why_not_placed(self, opset: str) -> str:
+        """A provider that cannot start leaves its work to the CPU's, and only prints why."""
         model = onnx_.build(Job.plain((2,), "float32", ((1, 1),), opset=opset)).model
-        return bool(
-            self._create(self.session_source(model, "off")).get_providers()[0] == self.provider
-        )
+        printed = io.StringIO()
+        try:
+            with contextlib.redirect_stdout(printed):
+                session = self._create(self.session_source(model, "off"))
+        except Exception as error:
+            return " ".join(f"{printed.getvalue()} {error}".replace("*", "").split())
+        if session.get_providers()[0] == self.provider:
+            return ""
+        return " ".join(printed.getvalue().replace("*", "").split()) or "the CPU's took its place"
 
     def _has_kernels(self, job: Job, graph: onnx_.Graph) -> bool:
         """A session is made and nothing is run. Any other failure is the library's refusal."""
@@ -189,6 +215,8 @@ class Device(Cpu):
 
 class Cuda(Device):
     provider = "CUDAExecutionProvider"
+    # From 1.21 on, this finds the CUDA and cuDNN that pip installs.
+    imports = "import onnxruntime as ort\nif hasattr(ort, 'preload_dlls'): ort.preload_dlls()"
 
 
 class DirectMl(Device):

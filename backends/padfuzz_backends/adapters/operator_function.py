@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any, ClassVar, Mapping
 
-from ..adapter import About, Adapter, Job, Script, Step
+from ..adapter import GUARD, About, Adapter, Job, Script, Step
 from ..contract import Contract, limit
 from . import user_code
 
@@ -24,7 +24,6 @@ class _Operator(Adapter):
     op: ClassVar[str]
     second: ClassVar[str]  # the argument after x
     fields: ClassVar[Mapping[str, Mapping[str, Any]]]
-    declines = (NotImplementedError,)
     returns_anything = True
 
     def __init__(self, target: str) -> None:
@@ -37,7 +36,7 @@ class _Operator(Adapter):
         self._named = [name for name in parameters if name in (*self.fields, "kernel", "filters")]
         self._code.require_call("x", self.second, **dict.fromkeys(self._named))
         absent = [when for name, when in self.fields.items() if name not in self._named]
-        self.contract = Contract(
+        widest = Contract(
             _RULES,
             ("constant",),
             ("float32", "float64"),
@@ -45,8 +44,10 @@ class _Operator(Adapter):
             ops=(self.op,),
             longest=1,
             lacks=[limit([self.op], "its signature", **when) for when in [*absent, {"crop": True}]],
+            options=GUARD,
             winograd=True,
         )
+        self.contract, self.declines = self._code.contract(widest), self._code.declines
 
     def open(self) -> About:
         return self._code.about

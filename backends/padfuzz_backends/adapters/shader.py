@@ -11,7 +11,7 @@ from ..adapter import About, Adapter, BadBackend, Job, Script, Unsupported
 from ..contract import MODES, Contract
 from ..kernels import gpu
 from ..kernels.geometry import output_shape
-from .user_code import file_version
+from .user_version import digest
 
 _SETUP = """\
 gpu = wgpu.gpu.request_adapter_sync(power_preference="high-performance").request_device_sync()
@@ -51,8 +51,11 @@ class Shader(Adapter):
         modes = _declared(code, "modes", MODES)
         self._takes = _declared(code, "pads", ("positive", "negative"))
         source = "padfuzz's rules for shaders (docs/shaders.md)"
-        self.contract = Contract(source, modes, ("float32",), layouts=("contiguous",), timeout=10)
-        return About(file_version(self.path), device, Path(self.path).name)
+        # WGSL may drop a zero's sign, flush subnormals and assume that all numbers are finite.
+        self.contract = Contract(
+            source, modes, ("float32",), layouts=("contiguous",), timeout=10, plain_floats=True
+        )
+        return About(digest(self.path), device, Path(self.path).name)
 
     def script(self, job: Job) -> Script:
         if "negative" not in self._takes and any(min(pair) < 0 for pair in job.pads):

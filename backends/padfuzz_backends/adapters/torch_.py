@@ -5,22 +5,34 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import math
+import os
 import sys
 import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import DTYPES, ML_DTYPES
+from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
+from ..contract import DTYPES, ML_DTYPES, PLAIN_LAYOUTS
 from ..dialects.torch_ import CONTRACT, Program, pad_tuple, results
 from ..poison import PATTERNS
 from ..source import bits_dtype
 from . import torch_history
 
+# torch has no negative strides, and no read-only tensors.
+_LAYOUTS = (*PLAIN_LAYOUTS, "unaligned", "offset", "broadcast")
+_OFFSETS = {"unaligned": "1", "offset": "x.shape[-1]"}  # in cells, from the start of the storage
+_VIEW = """\
+memory = np.zeros(2 * x.size + {offset}, x.dtype)
+kept = np.ndarray(x.shape, x.dtype, memory, {offset} * x.itemsize, x.strides); kept[...] = x
+{move}
+t = storage.as_strided(x.shape, [step // x.itemsize for step in x.strides], {offset})"""
+
 
 class Cpu(Adapter):
-    contract = replace(CONTRACT, batch=1000)
+    contract = replace(
+        CONTRACT, layouts=_LAYOUTS, options={**CONTRACT.options, **GUARD}, batch=1000
+    )
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
@@ -63,11 +75,19 @@ class Cpu(Adapter):
             return False
         return True
 
+    def program(self, job: Job, to: str) -> Program:
+        return Program(job, to)
+
     def _spell(self, job: Job) -> Script:
         to = f".to({self.device})" if self.device else ""
         load, array = transfers(job.dtype, job.observe == "gradient", to)
-        program = Program(job, to)
+        program = self.program(job, to)
         call = "\n".join([*program.before, results(job, program.body, array, to)])
+        if job.layout in _OFFSETS or (to and job.layout != "contiguous"):
+            load, read_back = _viewed(job, to)
+            call += read_back
+        elif to:
+            call += f"\nx[...] = t{array}  # shows a change to the input"
         if to:
             check = f"assert out.device.type == {self.device_type!r}, 'the result left the device'"
             call = call.replace("\ny = out", f"\n{check}\ny = out")
@@ -99,9 +119,21 @@ def transfers(dtype: str, gradient: bool, to: str = "") -> tuple[str, str]:
     return (load + ".requires_grad_()", ".detach()" + array) if gradient else (load, array)
 
 
+def _viewed(job: Job, to: str) -> tuple[str, str]:
+    """The source that makes `t` a view of a moved storage, and that reads the storage back.
+
+    A move makes a view contiguous, and `from_numpy` gives none an offset.
+    """
+    load, array = transfers(job.dtype, False, to)
+    move = load.replace("t = torch.from_numpy(x", "storage = torch.from_numpy(memory")
+    view = _VIEW.format(offset=_OFFSETS.get(job.layout, "0"), move=move)
+    back = f"\nmemory[...] = storage{array}; x[...] = kept  # shows a change to the input"
+    return view + ".requires_grad_()" * (job.observe == "gradient"), back
+
+
 class Cuda(Cpu):
     device, device_type = "'cuda'", "cuda"
-    contract = replace(Cpu.contract, winograd=True)
+    contract = replace(CONTRACT, layouts=_LAYOUTS, batch=1000, winograd=True)
 
     def open(self) -> About:
         if importlib.metadata.version("torch").endswith("+cpu"):  # spares the slow import
@@ -123,14 +155,19 @@ class Cuda(Cpu):
 
 class Mps(Cpu):
     device, device_type = "'mps'", "mps"
+    declines = (NotImplementedError,)  # how torch says that MPS lacks an operator
     _lacks = ("float64", "complex128", "uint16", "uint32", "uint64", *ML_DTYPES[1:])
     contract = replace(
-        CONTRACT, dtypes=tuple(sorted({*DTYPES} - {*_lacks}, key=DTYPES.index)), winograd=True
+        CONTRACT,
+        dtypes=tuple(sorted({*DTYPES} - {*_lacks}, key=DTYPES.index)),
+        layouts=_LAYOUTS,
+        winograd=True,
     )
 
     def open(self) -> About:
         if sys.platform != "darwin":
             raise Unavailable("this is not macOS")
+        os.environ["PYTORCH_ENABLE_MPS_FALLBACK"] = "0"  # or the CPU would stand in, in silence
         import torch
 
         if not torch.backends.mps.is_available():
@@ -143,7 +180,7 @@ class DirectMl(Cpu):
     device, device_type = "torch_directml.device()", "privateuseone"
     # The device has no complex, bfloat16, float8 or wide unsigned types.
     _has = ("float32", "float64", "int32", "int64", "float16", "int16", "int8", "uint8", "bool")
-    contract = replace(CONTRACT, dtypes=_has, winograd=True)
+    contract = replace(CONTRACT, dtypes=_has, layouts=_LAYOUTS, winograd=True)
     declines = (UserWarning,)
 
     def script(self, job: Job) -> Script:
@@ -164,6 +201,10 @@ class DirectMl(Cpu):
         # The plug-in only warns when it falls back; as an error, that case counts as unsupported.
         torch.set_warn_always(True)
         warnings.filterwarnings("error", ".*fall back to run on the CPU", UserWarning)
-        name = torch_directml.device_name(0).strip("\0 ")
+        device = torch_directml.default_device()
+        if not torch_directml.has_float64_support(device):
+            dtypes = [dtype for dtype in self._has if dtype != "float64"]
+            self.contract = replace(self.contract, dtypes=dtypes)
+        name = torch_directml.device_name(device).strip("\0 ")
         version = importlib.metadata.version("torch-directml")
         return About(version, f"directml ({name})", "torch-directml")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Job, Script, Unavailable
 from ..contract import ML_DTYPES
 from ..dialects.torch_ import CONTRACT, Program, results
+from ..source import imported
 from .torch_ import transfers
 from .torch_derived import Derived
 
@@ -27,6 +29,8 @@ class Inductor(Derived):
         options={**CONTRACT.options, "shapes": ("static", "dynamic")},
         pace="slow",
         timeout=120,
+        batch=32,
+        together=True,
     )
 
     def open(self) -> About:
@@ -49,3 +53,26 @@ class Inductor(Derived):
         # The reset keeps an earlier case's graph, and the limit on recompiles, out of this one.
         lines = ["torch.compiler.reset()", *program.before, results(job, call, array)]
         return Script(_IMPORTS, "\n".join(lines), program.args, load, bits=job.dtype in ML_DTYPES)
+
+    def kind(self, job: Job) -> object:
+        return job.options["shapes"]
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        import torch
+
+        calls = {}
+        for at, (job, x) in enumerate(zip(jobs, inputs)):
+            if job.outputs == ("y",) and job.dtype not in ML_DTYPES:
+                program = Program(job)
+                scope = {**imported(_IMPORTS), **program.args, "__name__": f"case{at}"}
+                before = "\n".join(program.before).format(**{name: name for name in program.args})
+                exec(f"{before}\nf = lambda t: {program.inlined()}", scope)
+                calls[at] = scope["f"], torch.from_numpy(x)
+        functions = [f for f, _ in calls.values()]
+        torch.compiler.reset()
+        outputs = torch.compile(
+            lambda tensors: [f(t) for f, t in zip(functions, tensors)],
+            fullgraph=True,
+            dynamic=self.kind(jobs[0]) == "dynamic",
+        )([t for _, t in calls.values()])
+        return {at: {"y": out.numpy()} for at, out in zip(calls, outputs)}

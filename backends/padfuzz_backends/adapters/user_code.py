@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import os
 import sys
 import traceback
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..adapter import About, BadBackend
+from ..contract import BadContract, Contract
 from ..source import imported
+from . import user_version
 
 # A real module, so that the kernel's functions can be pickled, as a process pool needs.
 _FROM_FILE = """\
@@ -25,6 +27,31 @@ class UserCode(NamedTuple):
     name: str
     about: About
 
+    @property
+    def declines(self) -> tuple[type[BaseException], ...]:
+        """Inside what it says that it supports, "not implemented" is a refusal."""
+        return () if hasattr(self.function, "supports") else (NotImplementedError,)
+
+    def contract(self, widest: Contract) -> Contract:
+        """`widest`, narrowed by the function's own `supports`."""
+        if not hasattr(self.function, "supports"):
+            return replace(widest, learns=True)
+        try:
+            declared = widest.declaring(self.function.supports)
+            ops = widest.ops or ("pad",)
+            if stranger := next((op for op in declared.ops if op not in ops), None):
+                raise BadContract(f"ops: {stranger!r:.40} is not one of {', '.join(ops)}")
+        except BadContract as why:
+            raise BadBackend(f"{self.name}.supports: {why}") from None
+        # A lone pad's function takes no chain, and no interior padding.
+        return declared if widest.ops else replace(declared, ops=())
+
+    def takes(self, parameter: str) -> bool:
+        try:
+            return parameter in inspect.signature(self.function).parameters
+        except (TypeError, ValueError):
+            return False
+
     def require_call(self, *arguments: str, **keywords: Any) -> None:
         """A wrong signature would otherwise look like a kernel that refuses everything."""
         try:
@@ -34,11 +61,6 @@ class UserCode(NamedTuple):
             raise BadBackend(f"{self.name!r} cannot be called as {self.name}({call})") from None
         except ValueError:
             pass  # a compiled function need not have a signature
-
-
-def file_version(path: str) -> str:
-    with open(path, "rb") as file:
-        return "sha256:" + hashlib.sha256(file.read()).hexdigest()[:8]
 
 
 def load(target: str, alias: str) -> UserCode:
@@ -53,6 +75,7 @@ def load(target: str, alias: str) -> UserCode:
     else:
         imports = f"import sys\nsys.path.insert(0, {os.getcwd()!a})\n"
         imports += f"from {place} import {name} as {alias}"
+    before = user_version.loaded()
     try:
         function = imported(imports)[alias]
     except BaseException as error:
@@ -60,7 +83,9 @@ def load(target: str, alias: str) -> UserCode:
     path = (
         place if os.path.isfile(place) else getattr(inspect.getmodule(function), "__file__", None)
     )
-    about = About(file_version(path) if path else "unknown", library=os.path.basename(place))
+    namespace = list(getattr(function, "__globals__", {}).values())
+    version = user_version.version(path, before, namespace) if path else "unknown"
+    about = About(version, library=os.path.basename(place))
     return UserCode(imports, function, name, about)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..adapter import Job, Step, Unsupported
 from ..contract import Binding, Contract, limit
 from ..source import dtype_of
-from .onnx_model import IR_VERSIONS, Node, Value, element_type, require, serialise
+from .onnx_model import OPSETS, Node, Value, element_type, require, serialise
 
 _OPERATORS = "https://onnx.ai/onnx/operators/"
 SPEC = _OPERATORS + "onnx__Pad.html"
@@ -21,6 +21,7 @@ SPELLINGS = {
     "axes": ("absent", "positive", "negative", "int32"),
     "fill": ("given", "omitted", "vector"),
     "shapes": ("dynamic", "static", "open"),
+    "quantised": ("operator", "qdq"),
 }
 
 
@@ -37,7 +38,13 @@ class Graph(NamedTuple):
 
 
 def opsets(newest: int) -> tuple[str, ...]:
-    return tuple(str(opset) for opset in IR_VERSIONS if opset <= newest)
+    """Those worth drawing. A given case may have any other up to the largest."""
+    return tuple(str(opset) for opset in dict.fromkeys([*OPSETS, newest]) if opset <= newest)
+
+
+def having(*missing: str) -> tuple[str, ...]:
+    """ONNX's operators but for some."""
+    return tuple(op for op in _WRITERS if op not in missing)
 
 
 def results(job: Job) -> str:
@@ -218,7 +225,17 @@ def _conv_quantised(graph: _Builder, step: Step) -> None:
         for name, scale, zero in zip("xwy", step["scales"], zeros)
     )
     bias = [graph.evaluated("b")] if step["bias"] else []
-    graph.node("QLinearConv", *x, graph.evaluated("w"), *w, *y, *bias, **_window(step))
+    if graph.options.get("quantised") != "qdq":
+        return graph.node("QLinearConv", *x, graph.evaluated("w"), *w, *y, *bias, **_window(step))
+    require("DequantizeLinear", graph.opset, step["dtype"], ())
+    stored = [(graph.source, *x), (graph.evaluated("w"), *w), *((b, y[0]) for b in bias)]
+    real = tuple(f"real_{name}{graph.suffix}" for name in "xwb"[: len(stored)])
+    sums = "real_y" + graph.suffix
+    graph.nodes += [
+        *(Node("DequantizeLinear", given, (name,), ()) for given, name in zip(stored, real)),
+        Node("Conv", real, (sums,), tuple(_window(step).items())),
+        Node("QuantizeLinear", (sums, *y), (graph.result,), ()),
+    ]
 
 
 def _fold(graph: _Builder, step: Step) -> None:
@@ -228,6 +245,8 @@ def _fold(graph: _Builder, step: Step) -> None:
 
 
 def _slice(graph: _Builder, step: Step) -> None:
+    if graph.opset < 10:
+        raise Unsupported("padfuzz writes Slice as opset 10 has it")
     starts, ends = zip(
         *[(before, n - after) for n, (before, after) in zip(step["shape"], step["trim"])]
     )

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
 from ..adapter import Unsupported
 from ..source import dtype_of
 
-# Each opset that changed an operator of ours, with the IR version of its day. The default comes
-# first: it has every mode, and optimisers take years to learn a later one.
-IR_VERSIONS = {19: 9, 21: 10, 18: 8, 13: 7, 11: 6, 10: 5, 22: 10, 23: 11, 24: 12, 25: 13}
+# Each opset that changed an operator of ours. The default comes first: it has every mode, and
+# optimisers take years to learn a later one.
+OPSETS = (19, 21, 18, 13, 11, 10, 22, 23, 24, 25)
 _SHOWN = 24  # values of a constant
 
 
@@ -56,13 +56,28 @@ def serialise(
     ]
     graph = helper.make_graph([node(*n) for n in nodes], "pad", *ends, list(map(tensor, constants)))
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    model.ir_version = IR_VERSIONS[opset]
+    # That of the opset's day. Before version 4, every constant had to be an input too.
+    model.ir_version = max(4, min(row[1] for row in helper.VERSION_TABLE if row[2] >= opset))
     lines = [
         f"opset {opset}; input {', '.join(map(_declared, inputs))}",
         *(f"{_declared(value)} = {_shown(value)}" for value in constants),
         *map(_node_text, nodes),
     ]
     return model.SerializeToString(), "\n".join(lines)
+
+
+def side_by_side(models: Sequence[bytes]) -> bytes:
+    """One model that holds several of one opset, with their inputs and outputs in order."""
+    import onnx
+    import onnx.compose
+
+    whole, *others = (
+        onnx.compose.add_prefix(onnx.load_from_string(model), f"case{at}_", inplace=True)
+        for at, model in enumerate(models)
+    )
+    for other in others:
+        whole.graph.MergeFrom(other.graph)
+    return bytes(whole.SerializeToString())
 
 
 def _declared(value: Value) -> str:

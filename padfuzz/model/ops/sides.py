@@ -24,7 +24,7 @@ def largest_pad(mode: str, n: int) -> float:
 @functools.lru_cache(maxsize=1024)
 def classify(shape: Shape, pads: Pads, mode: str) -> Class:
     padded = [n + before + after for n, (before, after) in zip(shape, pads)]
-    if min(padded, default=0) < 0:
+    if min(padded, default=0) < 0 or math.prod(padded) >= 2**63:
         return Class.INVALID
     if mode != "constant" and 0 in shape and 0 not in padded:
         return Class.INVALID
@@ -36,19 +36,19 @@ def classify(shape: Shape, pads: Pads, mode: str) -> Class:
 
 def line(mode: str, n: int, before: int, after: int) -> Array:
     """The cell that each position of one padded axis copies. Negative pads crop afterwards."""
-    position = np.arange(-before, n + after, dtype=np.int64)
-    cells = np.arange(n, dtype=np.int64)
+    return copied(mode, n, np.arange(-before, n + after, dtype=np.int64))
+
+
+def copied(mode: str, n: int, position: Array) -> Array:
+    """The cell of an axis that each position copies. Position 0 is the axis's first cell."""
     if mode == "constant":
         return np.where((position >= 0) & (position < n), position, FILL)
     if mode == "edge":
         return np.minimum(np.maximum(position, 0), n - 1)
-    period = {
-        "wrap": [cells],  # 0 1 2
-        "symmetric": [cells, cells[::-1]],  # 0 1 2 2 1 0
-        "reflect": [cells, cells[-2:0:-1]],  # 0 1 2 1
-    }[mode]
-    cycle = np.concatenate(period)
-    return cycle[position % len(cycle)]
+    # One period is 0 1 2 in wrap mode, 0 1 2 2 1 0 in symmetric and 0 1 2 1 in reflect.
+    period = {"wrap": n, "symmetric": 2 * n, "reflect": max(2 * n - 2, 1)}[mode]
+    at = position % period
+    return np.where(at < n, at, period - at - (mode == "symmetric"))
 
 
 def lines(mode: str, n: int, before: int, after: int) -> dict[str, Array]:

@@ -1,0 +1,68 @@
+"""LiteRT's interpreter, with its default delegate and without."""
+
+from __future__ import annotations
+
+import importlib.metadata
+
+from ..adapter import About, Adapter, Job, Script
+from ..contract import Contract, limit
+from ..dialects import tflite
+from ..source import imported, threads
+
+_OPS = "https://www.tensorflow.org/mlir/tfl_ops"
+_POOLS = ("max-pool", "average-pool")
+_WINDOWS = ("conv", "conv-transpose", *_POOLS)
+_RESOLVERS = {"on": "AUTO", "off": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
+_CALL = """\
+net = Interpreter(model_content={{model}}, num_threads={threads}, \
+experimental_op_resolver_type=OpResolverType.{resolver})
+net.allocate_tensors(); net.set_tensor(0, {x}); net.invoke()
+y = net.get_tensor(net.get_output_details()[0]['index']){back}"""
+
+
+class LiteRt(Adapter):
+    contract = Contract(
+        _OPS,
+        modes=("constant", "symmetric", "reflect"),
+        dtypes=("float32", "int32", "int64"),  # bytes would have to be quantised
+        min_rank=1,
+        max_rank=5,
+        layouts=("contiguous",),
+        options={"optimiser": tuple(_RESOLVERS)},
+        ops=tflite.OPS,
+        takes=dict.fromkeys((*_WINDOWS, "relu"), ("float32",)),
+        lacks=(
+            limit(["pad"], _OPS, interior=True),
+            limit(["pad"], _OPS, crop=True),
+            limit(_WINDOWS, _OPS, spatial=(1, 3)),
+            limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
+            limit(_WINDOWS, _OPS, auto_pad="NOTSET", padded=True),
+            limit(["conv"], _OPS, crop=True),
+            limit(["conv"], _OPS, mode="reflect"),
+            limit(_WINDOWS[1:], _OPS, dilated=True),
+            limit(["conv-transpose"], _OPS, grouped=True),
+            limit(["conv-transpose"], _OPS, output_shape=True),
+            limit(["conv-transpose"], _OPS, output_padding=True),
+            limit(_POOLS, _OPS, ceil_mode=True),
+            limit(["max-pool"], _OPS, indices=True),
+            limit(["average-pool"], _OPS, count_include_pad=True),
+        ),
+        winograd=True,
+        timeout=10,
+    )
+    imports = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
+
+    def open(self) -> About:
+        imported(self.imports)
+        importlib.import_module("ai_edge_litert.schema_py_generated")
+        return About(importlib.metadata.version("ai-edge-litert"), "cpu", "LiteRT")
+
+    def script(self, job: Job) -> Script:
+        model = tflite.Model(job)
+        call = _CALL.format(
+            threads=threads(),
+            resolver=_RESOLVERS[job.options["optimiser"]],
+            x="x.transpose(0, 2, 3, 1)" if model.last else "x",
+            back=".transpose(0, 3, 1, 2)" * model.last,
+        )
+        return Script(self.imports, call, {"model": model.serialised()}, note=model.text)

@@ -1,0 +1,111 @@
+"""MLX on its CPU device. Its windows have their channels last."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from ..adapter import About, Adapter, Job, Script, Step
+from ..contract import Contract, limit
+from ..dialects.numpy_ import pad_width
+from ..source import UPSTREAM, imported, literal
+
+_DOCS = "https://ml-explore.github.io/mlx/build/html/python/"
+_POOLS = ("max-pool", "average-pool")
+_WINDOWS = ("conv", "conv-transpose", *_POOLS)
+_PAGES = {
+    "pad": _DOCS + "_autosummary/mlx.core.pad.html",
+    "conv": _DOCS + "_autosummary/mlx.core.conv_general.html",
+    "conv-transpose": _DOCS + "_autosummary/mlx.core.conv_transpose2d.html",
+    "max-pool": _DOCS + "nn/_autosummary/mlx.nn.MaxPool2d.html",
+    "average-pool": _DOCS + "nn/_autosummary/mlx.nn.AvgPool2d.html",
+}
+
+
+def _pad(t: str, step: Step, job: Job) -> str:
+    fill = f"mx.array(np.array({literal(step['value'])}, x.dtype))"
+    how = f"constant_values={fill}" if step["mode"] == "constant" else f"mode={step['mode']!r}"
+    return f"mx.pad({t}, {pad_width(step['pads'], job.options)}, {how})"
+
+
+def _sizes(numbers: Any) -> Any:
+    return numbers[0] if len(numbers) == 1 else tuple(numbers)
+
+
+def _convolved(call: str, step: Step) -> str:
+    bias = f" + mx.array({step['b']})" * step["bias"]
+    return f"mx.moveaxis({call}{bias}, -1, 1)"
+
+
+def _conv(t: str, step: Step, job: Job) -> str:
+    w, pads = f"mx.array(np.moveaxis({step['w']}, 1, -1))", tuple(map(list, zip(*step["pads"])))
+    fields = f"{step['strides']}, {pads}, {step['dilations']}, groups={step['groups']}"
+    return _convolved(f"mx.conv_general(mx.moveaxis({t}, 1, -1), {w}, {fields})", step)
+
+
+def _conv_transpose(t: str, step: Step, job: Job) -> str:
+    w, pads = f"mx.array(np.moveaxis({step['w']}, 0, -1))", [pair[0] for pair in step["pads"]]
+    fields = map(_sizes, (step["strides"], pads, step["dilations"], step["output_padding"]))
+    operands = ", ".join([f"mx.moveaxis({t}, 1, -1)", w, *map(str, fields)])
+    return _convolved(f"mx.conv_transpose{len(pads)}d({operands})", step)
+
+
+def _pool(module: str) -> Callable[[str, Step, Job], str]:
+    def write(t: str, step: Step, job: Job) -> str:
+        fields = (step["kernel"], step["strides"], [pair[0] for pair in step["pads"]])
+        made = f"nn.{module}{len(step['kernel'])}d{tuple(map(_sizes, fields))}"
+        return f"mx.moveaxis({made}(mx.moveaxis({t}, 1, -1)), -1, 1)"
+
+    return write
+
+
+_WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
+    "pad": _pad,
+    "conv": _conv,
+    "conv-transpose": _conv_transpose,
+    "max-pool": _pool("MaxPool"),
+    "average-pool": _pool("AvgPool"),
+    "transpose": lambda t, step, job: f"{t}.transpose({step['perm']})",
+    "reshape": lambda t, step, job: f"{t}.reshape({step['out']})",
+}
+
+
+class Mlx(Adapter):
+    contract = Contract(
+        _PAGES["pad"],
+        modes=("constant", "edge", "symmetric", "reflect"),
+        dtypes=("float32", "int32", "int64", "float16", "int16", "int8", "uint8", "uint32", "bool"),
+        layouts=("contiguous",),
+        options={"sizes": ("long", "short")},
+        ops=tuple(_WRITERS),
+        observes=("values", "gradient"),
+        takes=dict.fromkeys(_WINDOWS, ("float32",)),
+        pages=_PAGES,
+        lacks=(
+            limit(["pad"], _PAGES["pad"], interior=True),
+            limit(_WINDOWS, _PAGES["conv"], auto_pad=("SAME_UPPER", "SAME_LOWER", "VALID")),
+            limit(["conv"], _PAGES["conv"], mode=("edge", "reflect")),
+            limit(["conv"], _DOCS + "_autosummary/mlx.core.conv3d.html", spatial=3, grouped=True),
+            limit(_WINDOWS[1:], _PAGES["conv-transpose"], unequal=True),
+            limit(["conv-transpose"], _PAGES["conv-transpose"], grouped=True),
+            limit(["conv-transpose"], _PAGES["conv-transpose"], output_shape=True),
+            limit(_POOLS, _PAGES["max-pool"], dilated=True),
+            limit(_POOLS, _PAGES["max-pool"], ceil_mode=True),
+            limit(["max-pool"], _PAGES["max-pool"], indices=True),
+            limit(["average-pool"], _PAGES["average-pool"], count_include_pad=False),
+        ),
+        winograd=True,
+        timeout=10,
+    )
+    imports = "import mlx.core as mx, mlx.nn as nn\nmx.set_default_device(mx.cpu)"
+
+    def open(self) -> About:
+        return About(imported(self.imports)["mx"].__version__, "cpu", "mlx")
+
+    def script(self, job: Job) -> Script:
+        body = "t"
+        for step in job.ops:
+            body = _WRITERS[step["op"]](body, step, job)
+        call = f"f = lambda t: {body}\ny = np.array(f(mx.array(x)))"
+        if job.observe == "gradient":
+            call += f"\ngrad = np.array(mx.vjp(f, [mx.array(x)], [mx.array({UPSTREAM})])[1][0])"
+        return Script(self.imports, call)

@@ -1,0 +1,51 @@
+"""What the compilers of ONNX share: one model may hold many cases, so that it is compiled once."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from ..adapter import Adapter, Job, Script, Unavailable
+from ..dialects import onnx_
+from ..dialects.onnx_model import side_by_side
+from ..source import imported
+
+
+class Compiler(Adapter):
+    batch = 32
+    imports: str
+    call: str  # a template over `model` that makes the list `outputs` of the list `inputs`
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_.build(job)
+        args = {"model": graph.model, "forms": _forms(job)}
+        call = f"inputs = [x]\n{self.call}\n{onnx_.results(job)} = outputs"
+        return Script(self.imports, call, args, note=graph.text, model=graph.model)
+
+    def kind(self, job: Job) -> object:
+        return job.options["opset"]
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        model = side_by_side([onnx_.build(job).model for job in jobs])
+        forms = [form for job in jobs for form in _forms(job)]
+        scope = {**imported(self.imports), "model": model, "forms": forms, "inputs": inputs}
+        exec(self.call.format(model="model", forms="forms"), scope)
+        outputs = iter(scope["outputs"])
+        return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
+
+    def prove(self) -> None:
+        """Passes and flags come and go, and a missing one must not look like a refusal."""
+        options = {name: values[0] for name, values in self.contract.options.items()}
+        imported(self.imports)
+        try:
+            self.together([Job.plain((2,), "float32", ((1, 1),), **options)], [np.ones(2, "f")])
+        except Exception as error:
+            raise Unavailable(f"this release does not run the simplest pad: {error}") from None
+
+
+def _forms(job: Job) -> list[tuple[int, str]]:
+    """The rank and dtype of each output."""
+    last = job.ops[-1]
+    dtypes = (last.get("out_dtype", last["dtype"]), "int64")
+    return [(len(last["out"]), dtype) for dtype in dtypes[: len(job.outputs)]]

@@ -1,0 +1,48 @@
+"""OpenVINO's ONNX frontend and CPU plug-in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script
+from ..dialects import onnx_
+from ..source import imported, threads
+
+_DOCS = "https://docs.openvino.ai/2025/"
+_CPU = _DOCS + "openvino-workflow/running-inference/inference-devices-and-modes/cpu-device.html"
+_PAD = (
+    _DOCS + "documentation/openvino-ir-format/operation-sets/operation-specs/movement/pad-12.html"
+)
+
+
+class OpenVino(Adapter):
+    contract = replace(
+        onnx_.CONTRACT,
+        source=f"{onnx_.CONTRACT.source}, {_PAD} and {_CPU}",
+        modes=("constant", "edge", "reflect"),
+        dtypes=("float32", "int32", "int8", "uint8"),  # the CPU converts the others to these
+        layouts=("contiguous",),
+        options={"opset": onnx_.opsets(22), **onnx_.SPELLINGS},
+        pace="medium",
+        timeout=20,
+        winograd=True,
+    )
+    imports = (
+        "import sys; sys.modules['openvino_telemetry'] = None  # or the import sends an event\n"
+        "import openvino as ov\ncore = ov.Core()"
+    )
+
+    def open(self) -> About:
+        return About(
+            imported(self.imports)["ov"].get_version().partition("-")[0], "cpu", "openvino"
+        )
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_.build(job)
+        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
+        call = (
+            "compiled = core.compile_model(core.read_model({model}), 'CPU', {config})\n"
+            f"{onnx_.results(job)} = compiled({graph.feed_source}).to_tuple()"
+        )
+        args = {"model": graph.model, "config": config, **graph.feeds}
+        return Script(self.imports, call, args, note=graph.text, model=graph.model)

@@ -1,0 +1,144 @@
+"""ONNX optimisers. No runtime runs what they write: padfuzz's oracle says what it means."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from dataclasses import replace
+from typing import Any, Mapping
+
+import numpy as np
+
+from ..adapter import CHANGED, UNCHANGED, About, Adapter, Job, Script, Unavailable, Unsupported
+from ..dialects import onnx_, onnx_read
+from ..dialects.onnx_walk import Visit, Walk
+from ..source import imported
+from . import user_code
+
+_SHOW = """\
+import onnxruntime as ort; options = ort.SessionOptions()  # it only shows what the model now means
+options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+{results} = ort.InferenceSession(rewritten.SerializeToString(), options).run(None, dict(x=x))"""
+
+
+class Rewriter(Adapter):
+    package: str
+    imports: str
+    rewrite: str  # an expression in `original`
+
+    def open(self) -> About:
+        self.prepare()
+        versions = {name: importlib.metadata.version(name) for name in (self.package, "onnx")}
+        return About(versions.pop(self.package), "cpu", self.package, companions=versions)
+
+    def prepare(self) -> None:
+        onnx = imported(self.imports)["onnx"]
+        importlib.import_module("onnx.reference")
+        spellings = {**onnx_.SPELLINGS, "pads": ("constant", "node", "ints", "computed")}
+        spellings.update(shapes=("static", "open"), quantised=("operator",))
+        self.contract = replace(
+            onnx_.CONTRACT,
+            dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8"),
+            layouts=("contiguous",),
+            options={"opset": onnx_.opsets(min(onnx.defs.onnx_opset_version(), 23)), **spellings},
+            classes=("ordinary", "open"),  # a rewriter need not notice that a model cannot run
+            rewrites=True,
+            timeout=20,
+        )
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_.build(job)
+        if not _infers(graph.model):
+            raise Unsupported("onnx's own inference, which rewriters lean on, fails on this model")
+        call = (
+            f"original = onnx.load_from_string({{model}})\nrewritten = {self.rewrite}\n"
+            "onnx.checker.check_model(rewritten)"
+        )
+        show = _SHOW.format(results=onnx_.results(job))
+        args = {"model": graph.model}
+        return Script(self.imports, call, args, note=graph.text, model=graph.model, show=show)
+
+    def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
+        import onnx
+
+        try:
+            before = _chain(onnx.load_from_string(scope["model"]), job)
+            after = _chain(scope["rewritten"], job)
+        except onnx_read.Unreadable as why:
+            raise Unsupported(
+                f"padfuzz cannot tell what the rewritten model means: {why}"
+            ) from None
+        return after, UNCHANGED if repr(before) == repr(after) else CHANGED
+
+
+def _infers(model: bytes) -> bool:
+    import onnx
+
+    try:
+        onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
+
+
+def _chain(model: Any, job: Job) -> list[dict[str, Any]]:
+    from onnx import numpy_helper
+
+    tensor: Any = Walk(model, {"x": job.shape}, numpy_helper.to_array).outputs[0]
+    chain = []
+    while tensor.maker and tensor.value is None:
+        chain.append({**onnx_read.fields(tensor.maker), **_weights(tensor.maker, job)})
+        tensor = tensor.maker.inputs[0]
+    if tensor.value is not None or tensor.stored is not None:
+        raise onnx_read.Unreadable("its output is a constant")
+    return chain[::-1] or [{"op": "pad", "pads": [[0, 0]] * len(job.shape)}]
+
+
+def _weights(visit: Visit, job: Job) -> dict[str, Any]:
+    """A chain has one convolution at most, whose weights no sound rewrite of it changes."""
+    from onnx import numpy_helper
+
+    if not onnx_read.weights(visit):
+        return {}
+    step = next((step for step in job.ops if "w" in step), {})
+    held = [numpy_helper.to_array(t.stored) for t in visit.inputs if t and t.stored is not None]
+    for name in "wb" if step.get("bias") else "w":
+        if not step or not any(np.array_equal(eval(step[name], {"np": np}), a) for a in held):
+            raise onnx_read.Unreadable("it has other weights")
+    return {"weights": step["weights"]}
+
+
+class Optimizer(Rewriter):
+    package, imports = "onnxoptimizer", "import onnx, onnxoptimizer"
+    rewrite = "onnxoptimizer.optimize(original)"
+
+
+class Simplifier(Rewriter):
+    package, imports = "onnxsim", "import onnx, onnxsim"
+    rewrite = "onnxsim.simplify(original)[0]"
+
+
+class Slim(Rewriter):
+    package, imports = "onnxslim", "import onnx, onnxslim"
+    rewrite = "onnxslim.slim(original)"
+
+
+class OnnxScript(Rewriter):
+    package, imports = "onnxscript", "import onnx, onnxscript.optimizer"
+    rewrite = "onnxscript.optimizer.optimize(original)"
+
+
+class UserRewriter(Rewriter):
+    rewrite = "rewrite(original)"
+
+    def __init__(self, target: str) -> None:
+        self._code = user_code.load(target, "rewrite")
+        self._code.require_call("model")
+        self.imports, self.declines = f"import onnx\n{self._code.imports}", self._code.declines
+
+    def open(self) -> About:
+        try:
+            self.prepare()
+        except ImportError:
+            raise Unavailable("writing models needs onnx: install padfuzz's [onnx] extra") from None
+        self.contract = self._code.contract(self.contract)
+        return self._code.about

@@ -1,0 +1,50 @@
+"""tract, an ONNX runtime in Rust."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script
+from ..dialects import onnx_
+
+_OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
+# It loads only from a path, and would take an output's open sizes for a contradiction.
+_LOAD = """\
+with tempfile.TemporaryDirectory() as folder:
+    pathlib.Path(folder, 'model.onnx').write_bytes({model})
+    net = tract.onnx().load(pathlib.Path(folder, 'model.onnx'))
+for at in range(net.output_count()): net.set_output_fact(at, None)
+"""
+
+
+class Tract(Adapter):
+    contract = replace(
+        onnx_.CONTRACT,
+        source=f"{onnx_.CONTRACT.source} and {_OPERATORS}",
+        modes=("constant", "edge", "reflect"),
+        dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool"),
+        layouts=("contiguous",),
+        # Its manual has users fix the input's sizes, and its Pad takes constant operands.
+        options={
+            "opset": onnx_.opsets(22),
+            **onnx_.SPELLINGS,
+            "pads": ("constant", "node", "ints", "computed"),
+            "shapes": ("static",),
+        },
+        ops=onnx_.having("fold"),
+        timeout=10,
+    )
+
+    def open(self) -> About:
+        os.environ["RUST_BACKTRACE"] = "0"  # a panic's trace takes seconds
+        importlib.import_module("tract")
+        return About(importlib.metadata.version("tract"), "cpu", "tract")
+
+    def script(self, job: Job) -> Script:
+        graph = onnx_.build(job)
+        run = "[out.to_numpy() for out in net.into_model().into_runnable().run([x])]"
+        call = f"{_LOAD}{onnx_.results(job)} = {run}"
+        imports = "import pathlib, tempfile, tract"
+        return Script(imports, call, {"model": graph.model}, note=graph.text, model=graph.model)

@@ -1,0 +1,46 @@
+"""Apache TVM: its ONNX frontend for Relax, compiled for LLVM."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from dataclasses import replace
+
+from ..adapter import About
+from ..dialects import onnx_
+from .onnx_compiler import Compiler
+
+_FRONTEND = (
+    "https://github.com/apache/tvm/blob/main/python/tvm/relax/frontend/onnx/onnx_frontend.py"
+)
+_CALL = """\
+module = from_onnx(onnx.load_from_string({model}))
+machine = tvm.relax.VirtualMachine(tvm.compile(module, target='llvm'), tvm.cpu())
+out = machine['main'](*map(tvm.runtime.tensor, inputs))
+outputs = [each.numpy() for each in ([out] if hasattr(out, 'numpy') else out)]"""
+
+
+class Tvm(Compiler):
+    contract = replace(
+        onnx_.CONTRACT,
+        source=f"{onnx_.CONTRACT.source} and {_FRONTEND}",
+        dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool"),
+        layouts=("contiguous",),
+        # The frontend says that it has no pads that are known only at run time.
+        options={
+            "opset": onnx_.opsets(22),
+            **onnx_.SPELLINGS,
+            "pads": ("constant", "node", "ints"),
+            "shapes": ("static",),
+        },
+        ops=onnx_.having("fold", "conv-integer", "conv-quantised"),
+        pace="medium",
+        timeout=30,
+        batch=Compiler.batch,
+        together=True,
+    )
+    imports = "import onnx, tvm\nfrom tvm.relax.frontend.onnx import from_onnx"
+    call = _CALL
+
+    def open(self) -> About:
+        self.prove()
+        return About(importlib.metadata.version("apache-tvm"), "cpu (llvm)", "tvm")

@@ -1,0 +1,42 @@
+"""The version of a user's code: a digest of its file, and of its own modules and libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import hashlib
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Iterable
+
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/System", "/usr/local/cuda")
+
+
+def digest(*paths: str | Path) -> str:
+    contents = b"".join(Path(path).read_bytes() for path in paths)
+    return "sha256:" + hashlib.sha256(contents).hexdigest()[:8]
+
+
+def loaded() -> set[Path]:
+    """The files of the modules and shared libraries in this process."""
+    names = [vars(m).get("__file__") for m in list(sys.modules.values()) if hasattr(m, "__dict__")]
+    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
+        names += [
+            row[5] for line in maps if (row := line.rstrip().split(None, 5))[5:] and "x" in row[1]
+        ]
+    return {Path(name).resolve() for name in names if isinstance(name, str)}
+
+
+def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
+    """Of what was loaded since `before`. Installed packages count only if `main` is in them."""
+    own = Path(main).resolve()
+    # Where the system does not list a process's libraries, these are the ones that can be seen.
+    handles = (each._name for each in namespace if isinstance(each, ctypes.CDLL) and each._name)
+    files = (loaded() | {Path(name).resolve() for name in handles}) - before - {own}
+    homes = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), site.USER_SITE or "/lib"]
+    foreign = {Path(home).resolve() for home in (*homes, *_SYSTEM, Path(__file__).parents[1])}
+    package = next((folder for folder in own.parents if folder.parent in foreign), None)
+    mine = [f for f in files if package in f.parents or foreign.isdisjoint(f.parents)]
+    return digest(own, *sorted(file for file in mine if file.is_file()))

@@ -1,0 +1,235 @@
+"""Follow a model node by node, to learn each tensor's shape and each small constant's value.
+
+onnx does the work: its inference gives the shapes, and its evaluator the values.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections import ChainMap
+from dataclasses import dataclass, field
+from typing import Any, Callable, Mapping, MutableMapping, NamedTuple, Sequence
+
+import numpy as np
+
+SMALL = 4096  # cells of a value that is worth working out
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+
+
+@dataclass(eq=False)
+class Tensor:
+    element: int = 0  # ONNX's code for its dtype
+    shape: tuple[int | None, ...] | None = None
+    value: Any = None
+    why: str = ""  # it has no value
+    form: str = "computed"  # as in the option "pads"
+    stored: Any = None  # the TensorProto that it came from
+    maker: Visit | None = None
+    readers: list[Visit] = field(default_factory=list)
+
+    @property
+    def dtype(self) -> str:
+        from onnx import helper
+
+        return str(np.dtype(helper.tensor_dtype_to_np_dtype(self.element))) if self.element else ""
+
+    @property
+    def sized(self) -> bool:
+        return self.shape is not None and None not in self.shape
+
+
+@dataclass(eq=False)
+class Visit:
+    """A node, once for each call of the function that holds it."""
+
+    name: str
+    op: str
+    domain: str
+    opset: int
+    attributes: dict[str, Any]
+    inputs: list[Tensor | None]
+    outputs: list[Tensor] = field(default_factory=list)
+
+
+class _Place(NamedTuple):
+    """Where in the model a node stands."""
+
+    tensors: MutableMapping[str, Tensor]
+    declared: Mapping[str, Any]
+    opsets: Mapping[str, int]
+    arguments: Mapping[str, Any]  # the attributes of the call that it is inside
+    path: str
+
+
+class Walk:
+    """`read` gives a small stored tensor's value. `shapes` replace the inputs' own."""
+
+    def __init__(
+        self, model: Any, shapes: Mapping[str, Sequence[int]], read: Callable[[Any], Any]
+    ) -> None:
+        self.visits: list[Visit] = []
+        self._read = read
+        self._functions = {function_key(f, f.name): f for f in model.functions}
+        self._symbols: dict[str, int] = {}
+        given = {}
+        for value in model.graph.input:
+            if value.name in shapes:
+                dims = value.type.tensor_type.shape.dim
+                self._symbols.update(zip((dim.dim_param for dim in dims), shapes[value.name]))
+                given[value.name] = Tensor(value.type.tensor_type.elem_type, (*shapes[value.name],))
+        self._symbols.pop("", None)
+        place = _Place({}, {}, _opsets(model), {}, "")
+        self.outputs = self._graph(model.graph, place, given)
+
+    def _graph(self, graph: Any, outer: _Place, given: Mapping[str, Tensor]) -> list[Tensor]:
+        declared = {v.name: v.type for v in (*graph.value_info, *graph.output, *graph.input)}
+        place = outer._replace(tensors=ChainMap({}, outer.tensors), declared=declared)
+        for value in graph.input:
+            tensor = given.get(value.name) or self._typed(value.type)
+            tensor.why = f"it depends on the input {value.name!r}, and so on the data of each run"
+            place.tensors[value.name] = tensor
+        for stored in graph.initializer:
+            place.tensors[stored.name] = self._stored(stored, "constant")
+        for node in graph.node:
+            self._node(node, place)
+        return [place.tensors.get(value.name) or Tensor() for value in graph.output]
+
+    def _typed(self, kind: Any) -> Tensor:
+        tensor = kind.tensor_type
+        sizes = (
+            d.dim_value
+            if d.HasField("dim_value") and d.dim_value >= 0
+            else self._symbols.get(d.dim_param)
+            for d in tensor.shape.dim
+        )
+        return Tensor(tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
+
+    def _stored(self, stored: Any, form: str) -> Tensor:
+        tensor = Tensor(stored.data_type, tuple(stored.dims), form=form, stored=stored)
+        tensor.why = f"it depends on {stored.name!r}, which has over {SMALL:,} values"
+        if math.prod(stored.dims) <= SMALL:
+            try:
+                tensor.value = self._read(stored)
+            except Exception as error:
+                tensor.why = f"{stored.name!r} cannot be read ({error})"
+        return tensor
+
+    def _node(self, node: Any, place: _Place) -> None:
+        from onnx import helper
+
+        attributes = {
+            a.name: place.arguments.get(a.ref_attr_name) if a.ref_attr_name else a
+            for a in node.attribute
+        }
+        attributes = {name: a for name, a in attributes.items() if a is not None}
+        inputs = [place.tensors.get(name) if name else None for name in node.input]
+        name = place.path + (node.name or next(iter(node.output), ""))
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        function = self._functions.get(function_key(node, node.op_type))
+        if function:
+            outputs = self._call(function, inputs, attributes, place._replace(path=f"{name}/"))
+        elif (domain, node.op_type) == ("", "Identity"):
+            outputs = [inputs[0] or Tensor()]
+        else:
+            values = {key: helper.get_attribute_value(a) for key, a in attributes.items()}
+            visit = Visit(name, node.op_type, domain, place.opsets.get(domain, 0), values, inputs)
+            self.visits.append(visit)
+            graphs = {key: a.g for key, a in attributes.items() if a.HasField("g")}
+            found = (
+                self._control(visit, graphs, place)
+                if graphs
+                else self._results(visit, len(node.output), attributes)
+            )
+            outputs = visit.outputs = self._completed(visit, found, node.output, place)
+            for tensor in filter(None, inputs):
+                tensor.readers.append(visit)
+        place.tensors.update(zip(node.output, outputs))
+
+    def _call(
+        self, function: Any, inputs: list[Any], attributes: Mapping[str, Any], place: _Place
+    ) -> list[Tensor]:
+        tensors = {name: tensor for name, tensor in zip(function.input, inputs) if tensor}
+        arguments = {**{a.name: a for a in function.attribute_proto}, **attributes}
+        inner = _Place(tensors, {}, {**place.opsets, **_opsets(function)}, arguments, place.path)
+        for node in function.node:
+            self._node(node, inner)
+        return [tensors.get(name) or Tensor() for name in function.output]
+
+    def _control(self, visit: Visit, graphs: Mapping[str, Any], place: _Place) -> list[Tensor]:
+        results = {}
+        for key, graph in graphs.items():
+            # A loop's values start as its inputs.
+            carried = list(zip(graph.input, visit.inputs))[2:] if visit.op == "Loop" else []
+            given = {v.name: Tensor(t.element, t.shape) for v, t in carried if t and t.shape}
+            results[key] = self._graph(graph, place._replace(path=f"{visit.name}/{key}/"), given)
+        if visit.op != "If":
+            return []
+        condition, branches = visit.inputs[0], (results["else_branch"], results["then_branch"])
+        if condition and condition.value is not None:
+            return [Tensor(t.element, t.shape, t.value) for t in branches[bool(condition.value)]]
+        return [
+            Tensor(a.element, a.shape if a.shape == b.shape else None) for a, b in zip(*branches)
+        ]
+
+    def _results(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[Tensor]:
+        import onnx
+        from onnx import helper, numpy_helper
+        from onnx.reference import ReferenceEvaluator
+
+        if (visit.domain, visit.op) == ("", "Constant") and "value" in attributes:
+            return [self._stored(attributes["value"].t, "node")]
+        given = {f"in{at}": tensor for at, tensor in enumerate(visit.inputs) if tensor}
+        sources = [f"in{at}" if tensor else "" for at, tensor in enumerate(visit.inputs)]
+        results = [f"out{at}" for at in range(count)]
+        node = helper.make_node(visit.op, sources, results, domain=visit.domain)
+        for key, attribute in attributes.items():
+            node.attribute.append(attribute)
+            node.attribute[-1].name = key
+        known = {name: t.value for name, t in given.items() if t.value is not None}
+        outputs = [Tensor() for _ in results]
+        with contextlib.suppress(Exception):  # then the model's own word on them must do
+            inferred = onnx.shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(visit.op, visit.opset, visit.domain),
+                node,
+                {k: helper.make_tensor_type_proto(t.element, t.shape) for k, t in given.items()},
+                {name: numpy_helper.from_array(value) for name, value in known.items()},
+            )
+            outputs = [self._typed(inferred[n]) if n in inferred else Tensor() for n in results]
+        if visit.op in ("Shape", "Size") and given["in0"].sized:
+            known["in0"] = np.broadcast_to(np.uint8(0), given["in0"].shape)  # type: ignore[arg-type]
+        small = all(t.sized and math.prod(t.shape) <= SMALL for t in outputs)  # type: ignore[arg-type]
+        windowed = "pads" in attributes or "auto_pad" in attributes  # its work has no bound
+        if len(known) == len(given) and small and not (windowed or visit.op.startswith(_RANDOM)):
+            with contextlib.suppress(Exception), np.errstate(all="ignore"):
+                evaluator = ReferenceEvaluator(node, opsets={visit.domain: visit.opset})
+                for tensor, value in zip(outputs, evaluator.run(None, known)):
+                    tensor.value = np.asarray(value, tensor.dtype).reshape(tensor.shape)
+                    tensor.form = "ints" if visit.op == "Constant" else "computed"
+        return outputs
+
+    def _completed(
+        self, visit: Visit, found: list[Tensor], names: Sequence[str], place: _Place
+    ) -> list[Tensor]:
+        unknown = (t.why for t in visit.inputs if t and t.value is None and visit.op != "Shape")
+        why = next(unknown, f"onnx cannot work out the {visit.op} {visit.name!r}")
+        outputs = []
+        for at, name in enumerate(names):
+            tensor = found[at] if at < len(found) else Tensor()
+            if not tensor.sized and name in place.declared:
+                declared = self._typed(place.declared[name])
+                tensor.element = tensor.element or declared.element
+                if declared.sized or tensor.shape is None:
+                    tensor.shape = declared.shape
+            tensor.maker, tensor.why = visit, tensor.why or why
+            outputs += [tensor] * bool(name or at + 1 < len(names))
+        return outputs
+
+
+def function_key(holder: Any, name: str) -> tuple[str, str, str]:
+    """Of a function, or of the node that may call one."""
+    return holder.domain, name, getattr(holder, "overload", "")
+
+
+def _opsets(holder: Any) -> dict[str, int]:
+    return {"" if o.domain == "ai.onnx" else o.domain: o.version for o in holder.opset_import}

@@ -1,0 +1,133 @@
+"""A job as a LiteRT model, written with the library's own schema. Its windows are NHWC."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import numpy as np
+
+from ..adapter import Job, Step, Unsupported
+
+_MIRRORS = {"reflect": 0, "symmetric": 1}
+
+
+class Model:
+    """With `last`, every tensor of the model has its channels last."""
+
+    def __init__(self, job: Job) -> None:
+        from ai_edge_litert import schema_py_generated as schema
+
+        self.schema = schema
+        self.last = any("kernel" in step for step in job.ops)
+        self._graph = schema.SubGraphT([], [0], [], [])
+        self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
+        self._lines = [f"input x: {job.dtype}{self.ordered(job.shape)}"]
+        self._source = self._tensor(self.ordered(job.shape), job.dtype)
+        for step in job.ops:
+            _WRITERS[step["op"]](self, step)
+        self._graph.outputs = [self._source]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self._lines)
+
+    def serialised(self) -> bytes:
+        import flatbuffers
+
+        builder = flatbuffers.Builder()
+        builder.Finish(self._model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+    def ordered(self, by_axis: Any) -> list[Any]:
+        return [by_axis[0], *by_axis[2:], by_axis[1]] if self.last else list(by_axis)
+
+    def node(
+        self, step: Step, op: str, operands: list[Any], options: str = "", **fields: int
+    ) -> None:
+        """None among the operands stands for the step's input."""
+        schema, model = self.schema, self._model
+        code = getattr(schema.BuiltinOperator, op)
+        model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), builtinCode=code))
+        inputs = [self._source if array is None else self._constant(array) for array in operands]
+        self._source = self._tensor(self.ordered(step["out"]), step["dtype"])
+        node = schema.OperatorT(len(model.operatorCodes) - 1, inputs, [self._source])
+        if options:
+            node.builtinOptionsType = getattr(schema.BuiltinOptions, options)
+            node.builtinOptions = getattr(schema, options + "T")(**fields)
+        self._graph.operators.append(node)
+        shown = ["x" if array is None else _shown(array) for array in operands]
+        shown += [f"{k}={('SAME', 'VALID')[v] if k == 'padding' else v}" for k, v in fields.items()]
+        self._lines.append(f"x = {op}({', '.join(shown)})")
+
+    def _tensor(self, shape: Any, dtype: str, buffer: int = 0) -> int:
+        kind = getattr(self.schema.TensorType, dtype.upper())
+        tensors = self._graph.tensors
+        tensors.append(self.schema.TensorT(list(shape), kind, buffer, f"t{len(tensors)}"))
+        return len(tensors) - 1
+
+    def _constant(self, array: Any) -> int:
+        buffers = self._model.buffers
+        buffers.append(self.schema.BufferT(np.frombuffer(array.tobytes(), np.uint8)))
+        return self._tensor(array.shape, str(array.dtype), len(buffers) - 1)
+
+
+def _shown(array: Any) -> str:
+    return str(array.tolist()) if array.size <= 24 else f"{array.dtype}{list(array.shape)}"
+
+
+def _pad(model: Model, step: Step) -> None:
+    if any(min(pair) < 0 for pair in step["pads"]):
+        raise Unsupported("LiteRT has no negative pads")
+    operands = [None, np.array(model.ordered(step["pads"]), np.int32)]
+    if step["mode"] != "constant":
+        mode = _MIRRORS[step["mode"]]
+        return model.node(step, "MIRROR_PAD", operands, "MirrorPadOptions", mode=mode)
+    fill = np.array(step["value"], step["dtype"])
+    if any(fill.tobytes()):
+        return model.node(step, "PADV2", [*operands, fill])
+    model.node(step, "PAD", operands)
+
+
+def _window(step: Step) -> dict[str, int]:
+    height, width = step["strides"]
+    return {"padding": int(step["auto_pad"] != "SAME_UPPER"), "strideH": height, "strideW": width}
+
+
+def _weights(step: Step) -> tuple[Any, Any]:
+    w, b = (eval(step[name], {"np": np}) for name in "wb")
+    return w, b * step["bias"]
+
+
+def _conv(model: Model, step: Step) -> None:
+    (w, b), (height, width) = _weights(step), step["dilations"]
+    fields = {**_window(step), "dilationHFactor": height, "dilationWFactor": width}
+    if 1 < step["groups"] == step["shape"][1]:
+        operands, each = [None, w.transpose(1, 2, 3, 0), b], len(w) // step["groups"]
+        fields["depthMultiplier"] = each
+        return model.node(step, "DEPTHWISE_CONV_2D", operands, "DepthwiseConv2DOptions", **fields)
+    model.node(step, "CONV_2D", [None, w.transpose(0, 2, 3, 1), b], "Conv2DOptions", **fields)
+
+
+def _conv_transpose(model: Model, step: Step) -> None:
+    w, b = _weights(step)
+    operands = [np.array(model.ordered(step["out"]), np.int32), w.transpose(1, 2, 3, 0), None, b]
+    model.node(step, "TRANSPOSE_CONV", operands, "TransposeConvOptions", **_window(step))
+
+
+def _pool(op: str) -> Callable[[Model, Step], None]:
+    def write(model: Model, step: Step) -> None:
+        kernel = dict(zip(("filterHeight", "filterWidth"), step["kernel"]))
+        model.node(step, op, [None], "Pool2DOptions", **_window(step), **kernel)
+
+    return write
+
+
+_WRITERS: dict[str, Callable[[Model, Step], None]] = {
+    "pad": _pad,
+    "conv": _conv,
+    "conv-transpose": _conv_transpose,
+    "max-pool": _pool("MAX_POOL_2D"),
+    "average-pool": _pool("AVERAGE_POOL_2D"),
+    "relu": lambda model, step: model.node(step, "RELU", [None]),
+}
+OPS = tuple(_WRITERS)

@@ -1,0 +1,39 @@
+"""What a dead process's status and last words say about its death."""
+
+import re
+
+from padfuzz.model.outcome import Ending, Outcome, Stray
+from padfuzz.process.child import describe_exit
+
+_ERROR = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
+_ACCESS = re.compile(r"\b(READ|WRITE)\b")
+_FRAME = re.compile(r"^\s*#\d+ 0x\w+ in (\S+) (\S+?:\d+)", re.MULTILINE)
+_REGION = re.compile(
+    r"is located \d+ bytes (to the left of|before|to the right of|after) (\d+)-byte"
+)
+_RUNTIME = re.compile("sanitizer|compiler-rt|/usr/include/|/usr/lib/")  # its memcpy, or a header's
+
+
+def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -> Outcome:
+    """`buffers` has the size in bytes of the input, and of `out` if there was one."""
+    if error := _ERROR.search(log):
+        return _sanitised(error, log[error.start() :], buffers or {})
+    log = log.split("\nExtension modules:")[0]
+    # The worker's own frames in a fault handler's trace say nothing about the library.
+    lines = [line[:400] for line in log.splitlines() if line and "padfuzz_backends" not in line]
+    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines[-12:]]))
+
+
+def _sanitised(error: re.Match[str], report: str, buffers: dict[str, int]) -> Outcome:
+    access, stack = _ACCESS.search(report), report.split("\n\n")[0]
+    frames = [frame for frame in _FRAME.findall(stack) if not _RUNTIME.search(frame[1])]
+    how = f"{error[1]}: {error[2]}" + (f", a {access[1].lower()}" if access else "")
+    how += "".join(f" at {line.rpartition('/')[2]} in {name}" for name, line in frames[:1])
+    outcome = Outcome(Ending.CRASH, "\n".join([how, *stack.splitlines()[1:6]]))
+    if access and (region := _REGION.search(report)):
+        # Where both buffers have that size, a write is likelier to be meant for `out`.
+        names = sorted(buffers, reverse=access[1] == "WRITE")
+        end = "before" if region[1] in ("to the left of", "before") else "after"
+        found = (Stray(access[1].lower(), n, end) for n in names if buffers[n] == int(region[2]))
+        outcome.stray = next(found, None)
+    return outcome

@@ -1,0 +1,70 @@
+"""Tell what a failure has to do with memory, by running its case again with other memory."""
+
+from collections.abc import Callable
+
+from padfuzz.execute.worker import Memory
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending, Outcome, Stray, Tensor
+from padfuzz.model.values import dtype_of
+from padfuzz_backends.poison import PATTERNS
+
+Rerun = Callable[[Memory], Outcome]
+_FAULTS = ("killed by SIGSEGV", "killed by SIGBUS")
+_CONTROLS = 3  # runs without the page, so that a crash that comes by chance is not blamed on it
+
+
+def look_into(trial: Trial, rerun: Rerun, fills_out: bool) -> None:
+    """May change the trial's kind."""
+    if trial.case.observe == "sample":
+        return
+    if trial.kind is Kind.CRASH and trial.outcome.message.startswith(_FAULTS):
+        stray = _hit_the_page(trial, rerun)
+    elif trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
+        stray = _follows_poison(trial, rerun, fills_out)
+    else:
+        return
+    if stray:
+        trial.outcome.stray, trial.kind = stray, Kind.OUT_OF_BOUNDS
+
+
+def _hit_the_page(trial: Trial, rerun: Rerun) -> Stray | None:
+    """It did, if it lives whenever guard values take the page's place, and dies again beside it."""
+    for _ in range(_CONTROLS):
+        control = rerun(Memory(margins=(PATTERNS[0], PATTERNS[0])))
+        if control.ending in (Ending.CRASH, Ending.HANG):
+            return None
+    if rerun(Memory()).ending is not Ending.CRASH:
+        return None
+    return control.stray or Stray("read", "input", dict(trial.case.spelling).get("guard", "after"))
+
+
+def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None:
+    """One poisoned cell could be chance. A cell that changes with the poison is proof."""
+    forward, dtype = trial.kind is Kind.WRONG_VALUES, trial.case.forms[-1].dtype
+
+    def output(outcome: Outcome) -> Tensor | None:
+        return outcome.y if forward else outcome.second
+
+    first, usual = output(trial.outcome), PATTERNS[0]
+    # A copy of a bool keeps only whether it was zero, so there the other poison is zero.
+    marks, other = ((usual, 1), 0) if dtype == "bool" else ((usual,), PATTERNS[1])
+    size = dtype_of(dtype).itemsize
+    if not first or not (fills_out or any(bytes([mark]) * size in first.data for mark in marks)):
+        return None
+    second = output(rerun(Memory(other)))
+    if not second or second.shape != first.shape or second == first:
+        return None
+    if any((mark, other) in zip(first.data, second.data) for mark in marks):
+        still = output(rerun(Memory(margins=(usual, usual))))
+        for end, margins in (("before", (other, usual)), ("after", (usual, other))):
+            moved = output(rerun(Memory(margins=margins)))
+            if still and moved and any((m, other) in zip(still.data, moved.data) for m in marks):
+                return Stray("read", "input", end)
+        trial.outcome.unwritten = True
+    elif fills_out and output(rerun(Memory())) == first:
+        kept = bytes([other ^ 0xFF]) * size in second.data  # `out` holds the poison's complement
+        trial.outcome.unwritten, trial.outcome.leftover = kept, not kept
+    else:
+        return None
+    trial.kind = Kind.UNINITIALISED if forward else trial.kind
+    return None

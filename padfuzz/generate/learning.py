@@ -1,0 +1,42 @@
+"""What a backend supports, learnt from which cases it declines."""
+
+from collections import Counter
+from typing import Any
+
+from padfuzz.model import support
+from padfuzz.model.case import Case
+from padfuzz.model.support import Trait
+from padfuzz_backends.contract import SUPPORT_KEYS, Contract
+
+_GIVE_UP = 10  # declined cases that had nothing else new about them
+_STUDIED = 3000  # cases that ran; after these, only a sample can teach anything
+
+
+class Learner:
+    def __init__(self) -> None:
+        self.futile: set[Trait] = set()
+        self._taken: set[Trait] = set()
+        self._blame: Counter[Trait] = Counter()
+        self._ran = 0
+
+    def note(self, case: Case, declined: bool) -> None:
+        self._ran += not declined
+        if not declined and self._ran > _STUDIED and self._ran % 16:
+            return
+        new = support.traits(case) - self._taken
+        if not declined:
+            self._taken |= new
+            self.futile -= new
+        elif len(new) == 1:
+            self._blame.update(new)
+            self.futile.update(trait for trait in new if self._blame[trait] >= _GIVE_UP)
+
+    def declaration(self, contract: Contract) -> dict[str, Any]:
+        """A `supports` that holds what ran, for each key of which something was declined."""
+        doubted, offered = {key for key, _ in self.futile}, support.offered(contract)
+        found: dict[str, Any] = {
+            key: [value for value in offered[key] if (key, value) in self._taken]
+            for key in SUPPORT_KEYS
+            if key in doubted
+        }
+        return {**found, "empty": False} if "empty" in found else found

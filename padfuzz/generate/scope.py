@@ -1,0 +1,77 @@
+"""What a search draws from: a contract, less what the user or the backend's answers rule out."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from padfuzz.model import spelling, support
+from padfuzz.model.case import Case
+from padfuzz.model.errors import BadInput
+from padfuzz.model.ops import OPS, kind_of
+from padfuzz.model.support import Trait
+from padfuzz_backends.contract import BadContract, Contract
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What the user asked of a search."""
+
+    only: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # "empty" has [True] or []
+    threads: int = 1
+    huge: bool = False
+
+
+def narrowing(key: str, given: Any) -> list[Any]:
+    """One key of `Aim.only`, from a list or from text as it is typed. Raises BadInput."""
+    words = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    words = [word for word in (words if isinstance(words, Iterable) else [words]) if word != ""]
+    read = _READERS.get(key, str.lower)
+    values = [read(word.strip()) if isinstance(word, str) else word for word in words]
+    if key == "ops" and not values:
+        raise BadInput(f"ops: name some of {', '.join(OPS)}")
+    try:
+        contract = Contract("").declaring({key: values[0] if key == "empty" and values else values})
+    except BadContract as why:
+        raise BadInput(str(why)) from None
+    return [True] * contract.empty if key == "empty" else list(getattr(contract, key))
+
+
+def _number(word: str) -> int | str:
+    return int(word) if re.fullmatch(r"[+-]?\d{1,3}", word) else word
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "modes": spelling.mode,
+    "dtypes": spelling.dtype,
+    "ranks": _number,
+    "axes": _number,
+    "empty": lambda word: {"true": True, "false": False}.get(word.lower(), word),
+    "ops": lambda word: kind_of({"op": word}).name,
+}
+
+
+class Scope:
+    def __init__(
+        self, whole: Contract, only: Mapping[str, Sequence[Any]], futile: Collection[Trait] = ()
+    ) -> None:
+        offered = support.offered(whole)
+        kept = {
+            key: [v for v in values if v in only.get(key, (v,)) and (key, v) not in futile]
+            for key, values in offered.items()
+        }
+        # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
+        kept["axes"] = list(only.get("axes", kept["axes"]))
+        self.ops, self.observes = kept.pop("ops"), kept.pop("observes")
+        self.barren = not all([self.ops, *(kept[k] for k in kept.keys() - {"axes", "empty"})])
+        changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
+        changes.update({"empty": False} if "empty" in changes else {})
+        self.whole, self.contract = whole, replace(whole, **changes)
+        limited = (whole.axes is not None, len(whole.classes) < 3, not whole.empty)
+        self._filters = bool(changes) or any(limited) or whole.plain_floats
+
+    def holds(self, case: Case) -> bool:
+        """For a case that was drawn with this scope's choices."""
+        if not self._filters:
+            return True
+        return not (support.outside(case, self.contract) or support.outside(case, self.whole))

@@ -1,0 +1,42 @@
+"""What a rewritten model gives, by the oracle. No runtime is asked, so none can be to blame."""
+
+from dataclasses import replace
+
+from padfuzz.model import oracle, support
+from padfuzz.model.case import Case, chain_from
+from padfuzz.model.errors import BadInput
+from padfuzz.model.judge import Rules, compare, outputs
+from padfuzz.model.ops.base import Class
+from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz_backends.contract import Contract
+
+
+def rewritten(case: Case, outcome: Outcome) -> Case:
+    """Raises BadInput if the operators do not fit together."""
+    return case._but(chain=chain_from(outcome.chain or (), case.forms[0]))
+
+
+def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
+    """Of the model's sound readings, one that is right for the case, if there is one."""
+    try:
+        other = rewritten(case, outcome)
+        flaw = support.beyond_limits(other, contract.lacks)
+        flaw = flaw or "a Pad with no result" * (other.category is Class.INVALID)
+    except BadInput as why:
+        flaw = str(why)
+    if flaw:
+        return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {flaw}")
+    if other.chain != case.chain and (why := other.flaw()):
+        return Outcome(Ending.UNSUPPORTED, f"the rewritten model cannot be judged exactly: {why}")
+    rules, candidates = Rules(support.opset(case, contract)), []
+    for reading in oracle.readings(other, opset=rules.opset):
+        y, *second = (
+            Tensor(each.cells.shape, str(each.cells.dtype), each.cells.tobytes())
+            for each in outputs(other, reading, rules)
+        )
+        candidates.append(replace(outcome, y=y, second=next(iter(second), None)))
+        if not compare(case, candidates[-1], rules)[0]:
+            return candidates[-1]
+        if reading.free is not None:
+            return Outcome(Ending.UNSUPPORTED, "the rewritten model has cells with no one value")
+    return candidates[0] if candidates else Outcome(Ending.UNSUPPORTED, "it has no sound reading")

@@ -1,0 +1,67 @@
+"""The lines of a repro that lay out memory as the worker did: guards, `out` and huge inputs."""
+
+import math
+
+from padfuzz.model import sample, values
+from padfuzz.model.case import Case, ramp_period
+from padfuzz.model.judge import Trial
+from padfuzz_backends.guards import MARGIN
+from padfuzz_backends.poison import PATTERNS
+from padfuzz_backends.source import bits_dtype, dtype_source, literal
+
+_OUT_POISON = PATTERNS[0] ^ 0xFF
+_PAGE = """\
+reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)]
+size, page = (sum(map(abs, reaches)) + x.itemsize) * bool(x.size), mmap.PAGESIZE
+room = np.frombuffer(mmap.mmap(-1, (size // page + 3) * page), np.uint8)
+for guard in room[:page], room[-page:]:  # any access to these two pages is fatal
+    ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0)
+start = {start} - sum(reach for reach in reaches if reach < 0) * bool(x.size)
+kept = np.ndarray(x.shape, x.dtype, room, start, x.strides); kept[...] = x; x = kept"""
+
+
+def guarded_input(trial: Trial) -> str:
+    """After the layout, if the fault is an access beside the input."""
+    stray = trial.outcome.stray
+    if not stray or stray.buffer != "input" or sanitised(trial):
+        return ""
+    start = "page" if stray.end == "before" else "len(room) - page - size"
+    # If it died beside the page at an aligned address, the repro keeps that alignment.
+    aligned = trial.fatal and stray.end == "after" and trial.case.layout != "unaligned"
+    return _PAGE.format(start=f"({start}) // 16 * 16" if aligned else start)
+
+
+def sanitised(trial: Trial) -> bool:
+    return "Sanitizer" in trial.outcome.message.partition("\n")[0]
+
+
+def out_buffer(case: Case, exact: bool) -> str:
+    """An `exact` one has no guard values, since a sanitiser has its own."""
+    shape = case.forms[-1].shape
+    size = math.prod(shape) * values.dtype_of(case.dtype).itemsize
+    if exact:
+        return f"out = np.full({size}, {_OUT_POISON:#x}, np.uint8).view(x.dtype).reshape({shape})"
+    return (
+        f"around = np.full({size} + 2 * {MARGIN}, {_OUT_POISON:#x}, np.uint8)  # poison\n"
+        f"out = around[{MARGIN}:-{MARGIN}].view(x.dtype).reshape({shape})"
+    )
+
+
+def out_check(trial: Trial) -> list[str]:
+    stray = trial.outcome.stray
+    if not stray or stray.buffer != "out" or trial.fatal:
+        return []
+    part = f":{MARGIN}" if stray.end == "before" else f"-{MARGIN}:"
+    return [
+        f"assert (around[{part}] == {_OUT_POISON:#x}).all(), 'out-of-bounds: {stray.end} out'"
+    ]
+
+
+def huge_input(case: Case, bits: bool) -> str:
+    cycle, size = sample.cycle(case), math.prod(case.shape)
+    if isinstance(case.data, str) and case.data != "mixed" and not bits:
+        ramp = values.ramp_source(len(cycle), case.dtype, case.data, ramp_period(case))
+        once = f"({ramp}).astype({dtype_source(case.dtype)})"
+    else:
+        once = literal(cycle.view(bits_dtype(case.dtype)) if bits else cycle)
+    return f"x = np.tile({once}, {size // len(cycle) + 1})[:{size}].reshape({case.shape})"
