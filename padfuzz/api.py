@@ -9,7 +9,7 @@ import functools
 import math
 import os
 import random
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -149,11 +149,12 @@ def _run_entries(
     budget: Budget,
     out: PathLike | None,
     listener: Listener = silent,
+    events: Callable[[Run, Plan, Budget], Generator[Event, None, None]] = replaying.events,
 ) -> Run:
     if not entries or not all(isinstance(entry.case, Case) for entry in entries):
         raise BadInput("expected one Case or more; load_case reads one from a file")
     specs, named = choose(backends)
-    job = functools.partial(replaying.events, run, Plan(specs, named, entries))
+    job = functools.partial(events, run, Plan(specs, named, entries))
     folder = RunFolder(run, Path(out) if out else None)
     return drive(folder, job, budget, listener, specs)
 

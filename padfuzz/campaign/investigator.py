@@ -139,9 +139,7 @@ class Investigator:
             alone = edit.with_option(cause.case, "threads", None)
             runs = 1 if cause.case.observe == "sample" else _ON_ONE_THREAD
             if count > 1 and all(trial.passed for trial in self._run([alone] * runs)):
-                return [
-                    f"It needs threads: it fails on {count}, and passed {runs} times on one."
-                ]
+                return [f"It needs threads: it fails on {count}, and passed {runs} times on one."]
         return []
 
     def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:

@@ -10,8 +10,8 @@ from dataclasses import asdict, replace
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Event, Found, Progress
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
-from padfuzz.campaign.witnesses import opinion
-from padfuzz.execute.budget import Budget, Stop
+from padfuzz.campaign.witnesses import opinion, worth_asking
+from padfuzz.execute.budget import Budget, Stop, most_resident
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
@@ -96,7 +96,12 @@ class Replayer:
             verdict = Verdict.KNOWN
         name = finding.id if finding else ""
         self._results[entry.name] = Result(
-            entry.name, self.runner.spec.label, verdict, brief(trial), name
+            entry.name,
+            self.runner.spec.label,
+            verdict,
+            brief(trial),
+            name,
+            trial.outcome.y is not None,
         )
 
 
@@ -116,11 +121,14 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
         except OutOfTime:
             return None
         runners.put(runner)
-        replayer = Replayer(runner, plan, shrink=run.command != "check")
+        replayer = Replayer(runner, plan, shrink=run.command != "check" or bool(run.sites))
         replayer.run()
+        if len(plan.specs) > room:
+            runner.close()
         return replayer
 
-    with ThreadPoolExecutor(len(plan.specs)) as pool:
+    room = most_resident()
+    with ThreadPoolExecutor(min(len(plan.specs), room)) as pool:
         futures = [pool.submit(replay, spec) for spec in plan.specs]
         try:
             while not all(future.done() for future in futures):
@@ -133,7 +141,7 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
                     break
                 time.sleep(0.03)
             replayers = [replayer for future in futures if (replayer := future.result())]
-            yield from _collect(run, plan, replayers)
+            yield from _collect(run, plan, replayers, keep=len(plan.specs) <= room)
         finally:
             own.stop.set()
             pool.shutdown()
@@ -143,7 +151,7 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
     yield Progress()
 
 
-def _collect(run: Run, plan: Plan, replayers: Sequence[Replayer]) -> Iterator[Event]:
+def _collect(run: Run, plan: Plan, replayers: Sequence[Replayer], keep: bool) -> Iterator[Event]:
     for replayer in replayers:
         label, backend = replayer.runner.spec.label, replayer.backend
         run.backends[label] = backend
@@ -158,14 +166,11 @@ def _collect(run: Run, plan: Plan, replayers: Sequence[Replayer]) -> Iterator[Ev
         backend.judged for backend in run.backends.values()
     ):
         run.problems.append(Problem(3, "no backend ran any case"))
-    for finding in run.findings:
-        for replayer in replayers:
-            runner = replayer.runner
-            if (
-                runner.spec.label != finding.backend
-                and finding.status is not Status.FIXED
-                and finding.supported
-            ):
+    for runner in (replayer.runner for replayer in replayers):
+        for finding in filter(worth_asking, run.findings):
+            if runner.spec.label != finding.backend:
                 with contextlib.suppress(OutOfTime):
                     finding.agreement[runner.spec.label] = opinion(runner.trial(finding.case))
-        yield Found(finding)
+        if not keep:
+            runner.close()
+    yield from map(Found, run.findings)

@@ -11,7 +11,7 @@ from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.slots import Slot, Slots
 from padfuzz.campaign.state import BackendState, Seen, first_queue
 from padfuzz.campaign.witnesses import worth_asking
-from padfuzz.execute.budget import LAST_WORD, TASK, Budget
+from padfuzz.execute.budget import LAST_WORD, TASK, Budget, most_resident
 from padfuzz.generate.scope import Aim
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.finding import Finding
@@ -38,7 +38,7 @@ class Scheduler:
             BackendState(spec, first_queue(run, spec, plan.entries), search.cases)
             for spec in plan.specs
         ]
-        self._slots = Slots(self._states)
+        self._slots = Slots(self._states, most_resident(), search.seconds)
         self._seen = Seen()
         for finding in run.findings:
             self._ask_others(finding)
@@ -64,6 +64,7 @@ class Scheduler:
             self._interrupt()
         left = max(self._budget.left(), 0)
         if left:
+            pool.make_room()
             for state, place in pool.vacancies(cores):
                 self._open(state, place)
         else:
@@ -73,9 +74,8 @@ class Scheduler:
             if task := slot.state.task(min(TASK, left)):
                 pool.send(slot, task)
         awaited = [self._awaits_a_place(state) for state in self._states if left]
-        return (any(slot.task for slot in pool.slots) or any(awaited)) and self._budget.until(
-            LAST_WORD
-        ).left() > 0
+        busy = any(slot.task for slot in pool.slots) or any(awaited)
+        return busy and self._budget.until(LAST_WORD).left() > 0
 
     def _interrupt(self) -> None:
         self.run.state = "interrupted"
@@ -105,6 +105,8 @@ class Scheduler:
         """Whether the backend has lost its last searcher, and a new worker may yet take it up."""
         if any(slot.state is state for slot in self._slots.slots) or state.over:
             return False
+        if not (state.losses or state.unable):  # it waits for its turn in memory
+            return self._slots.waiting()
         if state.contract is None and not (state.losses and self.plan.named):
             return False
         if time.monotonic() - state.heard < self._places.patience:

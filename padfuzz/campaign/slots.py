@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from padfuzz.campaign.messages import Setup, Task
@@ -15,6 +15,7 @@ from padfuzz.campaign.state import BackendState
 
 _LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
 _CATCH_UP = 2.0  # seconds of the others' head start that a late backend gets back
+_LONGEST_TURN = 120.0  # seconds in memory, while another backend waits for it
 _MOST_SEARCHERS = {"fast": math.inf, "medium": 3, "slow": 1}  # compilers are heavy on memory
 
 
@@ -28,26 +29,46 @@ class Slot:
     stream: int  # which of the backend's streams of cases it draws
     task: Setup | Task | None = None
     since: float = 0
+    opened: float = field(default_factory=time.monotonic)
 
 
 class Slots:
-    def __init__(self, states: Sequence[BackendState]) -> None:
+    """On this machine at most `room` searchers are open, so backends may have to take turns."""
+
+    def __init__(self, states: Sequence[BackendState], room: int, seconds: float) -> None:
         self.slots: list[Slot] = []
-        self._states = states
+        self._states, self._room = states, room
+        self._turn = min(seconds / math.ceil(len(states) / room), _LONGEST_TURN)
         self._replies: queue.SimpleQueue[tuple[Slot, Any]] = queue.SimpleQueue()
 
     def vacancies(self, cores: dict[str, int]) -> Iterator[tuple[BackendState, str]]:
         """Where a searcher should be opened. Each is to be added before the next is asked for."""
         for place, count in cores.items():
             here = [state for state in self._states if place not in state.unable]
-            for state, wanted in zip(
-                here, searchers_wanted([_most(state) for state in here], count)
-            ):
+            here.sort(key=lambda state: state.turns)
+            most = count if place else min(count, self._room)
+            for state, wanted in zip(here, searchers_wanted([_most(s) for s in here], most)):
+                if not place and len(self.slots) >= self._room:
+                    break
                 places = [slot.place for slot in self.slots if slot.state is state]
                 # A counted run repeats only if one searcher does it all.
                 vacant = places.count(place) < wanted if state.quota is None else not places
                 if vacant and not state.over:
                     yield state, place
+
+    def make_room(self) -> None:
+        """Close the idle searchers whose turn is over, if another backend is waiting for one."""
+        for slot in [slot for slot in self.slots if not slot.task and not slot.place]:
+            state = slot.state
+            # A counted run repeats only if one searcher does it all.
+            spent = state.quota is None and time.monotonic() - slot.opened > self._turn
+            if self.waiting() and (state.over or spent):
+                state.turns += 1
+                self.remove(slot)
+
+    def waiting(self) -> bool:
+        absent = (s for s in self._states if all(slot.state is not s for slot in self.slots))
+        return len(self.slots) >= self._room and any(not (s.over or s.unable) for s in absent)
 
     def add(self, handle: Handle, state: BackendState, place: str) -> Slot:
         taken = {slot.stream for slot in self.slots if slot.state is state}

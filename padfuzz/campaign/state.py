@@ -53,6 +53,7 @@ class BackendState:
     settled: bool = False  # the search is over and the queue has had its last look
     compared: int = 0  # leaving out what a resumed run did before
     served: float = 0  # seconds for which its searchers have held a core
+    turns: int = 0  # that it has had in memory, where there is not room for all
     unable: set[str] = field(default_factory=set)  # places that cannot run it
     losses: Counter[str] = field(default_factory=Counter)  # searchers lost in a row, by place
     heard: float = 0  # when it last lost one

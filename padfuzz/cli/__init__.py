@@ -1,50 +1,15 @@
-"""The command line. Whatever goes wrong on purpose ends as one line and an exit status."""
+"""The command line."""
 
-import io
 import sys
-import traceback
 from typing import NoReturn
-
-import typer
-
-from padfuzz.cli import cases, fuzzing, runs, setup
-from padfuzz.cli.common import complain
-from padfuzz.model.errors import PadfuzzError
-
-app = typer.Typer(
-    help="Find, shrink and report bugs in tensor padding.",
-    epilog="Exit status: 0 nothing new, 1 new findings, 2 bad usage or input, "
-    "3 the job could not be done, 130 interrupted.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.callback(invoke_without_command=True)(setup.root)
-for command in (setup.backends, fuzzing.fuzz, cases.check, cases.minimise, runs.accept):
-    app.command()(command)
-for later in (fuzzing.replay, runs.report, runs.merge, cases.bisect):
-    app.command()(later)
-app.command("minimize", hidden=True)(cases.minimise)
-app.add_typer(setup.cache, name="cache")
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a Windows pipe is not UTF-8
     try:
-        status = app(prog_name="padfuzz", standalone_mode=False) or 0
-    except PadfuzzError as error:
-        complain(str(error))
-        status = error.status
-    except typer.TyperException as error:
-        complain(f"{error.format_message()} (see --help)")
-        status = 2
-    except (typer.Abort, KeyboardInterrupt):
+        # Imported here, since that takes long enough for a Ctrl-C.
+        from padfuzz.cli.app import run
+
+        status = run()
+    except KeyboardInterrupt:
         status = 130
-    except Exception:  # Python's own status for this is 1, which would read as a finding
-        traceback.print_exc()
-        complain("this is a bug in padfuzz, not in a backend")
-        status = 3
     sys.exit(status)

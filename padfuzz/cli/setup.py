@@ -3,7 +3,7 @@
 import importlib.metadata
 import json
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,12 +11,15 @@ from typer import Argument, Option
 from padfuzz.campaign.session import why_not
 from padfuzz.cli.common import Backends, console
 from padfuzz.execute import spec
+from padfuzz.execute.budget import most_resident
 from padfuzz.execute.runner import Runner
 from padfuzz.model import format1
 from padfuzz.model.errors import BadInput, PadfuzzError
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.window import Window
 from padfuzz.releases import cache as environments
 from padfuzz.report.terminal import table, text
-from padfuzz.report.text import one_line
+from padfuzz.report.text import count, one_line
 from padfuzz_backends.registry import BUILTIN
 
 cache = typer.Typer(help="List or clear the environments built for NAME==version.")
@@ -40,22 +43,27 @@ def backends(
 ) -> None:
     """List the backends, and why any is unavailable."""
     specs = spec.parse_all(backend or [*BUILTIN, *spec.plugins()])
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(min(4, most_resident())) as pool:
         rows = dict(zip((one.label for one in specs), pool.map(_probe, specs)))
     if as_json:
         print(json.dumps(rows, indent=1))
         return
-    grid = table("backend", "version", "device, or why it is unavailable")
+    grid = table("backend", "version", "device", "what it covers, or why it is unavailable")
     for label, row in rows.items():
         name = text(label + ("" if row["default"] else " *"), "bold" if row["available"] else "dim")
-        where = (
-            text(row["device"]) if row["available"] else text(one_line(str(row["reason"])), "dim")
-        )
-        grid.add_row(name, text(row["version"] or "unavailable"), where)
+        what = text(_covers(row)) if row["available"] else text(one_line(row["reason"]), "dim")
+        grid.add_row(name, text(row["version"] or "unavailable"), text(row["device"] or ""), what)
     console().print(grid, text("* runs only when named with -b", "dim"))
 
 
-def _probe(one: spec.Spec) -> dict[str, object]:
+def _covers(row: dict[str, Any]) -> str:
+    pads = [f"pad ({', '.join(row['modes'])})"] * ("pad" in row["ops"])
+    windows = [name for name in row["ops"] if issubclass(OPS[name], Window)]
+    chains = ["chains"] * (len(row["ops"]) > 1)
+    return ", ".join([*pads, *windows, *chains, count(len(row["dtypes"]), "dtype")])
+
+
+def _probe(one: spec.Spec) -> dict[str, Any]:
     row = {"name": one.label, "default": one.target in BUILTIN and BUILTIN[one.target].default}
     try:
         with Runner(one) as runner:
@@ -73,6 +81,8 @@ def _probe(one: spec.Spec) -> dict[str, object]:
         "available": True,
         "version": about.version,
         "device": about.device,
+        "modes": list(contract.modes),
+        "dtypes": list(contract.dtypes),
         **format1.coverage(contract),
     }
 

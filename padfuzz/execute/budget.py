@@ -4,6 +4,8 @@ import math
 import time
 from dataclasses import dataclass, field, replace
 
+import psutil
+
 from padfuzz.model.errors import OutOfTime
 
 MIB = 2**20
@@ -17,6 +19,12 @@ TASK = 0.5  # of searching, before a searcher reports back
 _MEMORY = {"fast": 2048 * MIB, "medium": 4096 * MIB, "slow": 6144 * MIB}
 _SHORT_MEMORY = {"fast": 256 * MIB, "medium": 2048 * MIB, "slow": 6144 * MIB}
 _BYTES_PER_CELL = 128
+_RESIDENT = 800 * MIB  # a searcher and a worker with a large library, with room to grow
+
+
+def most_resident() -> int:
+    """How many backends this machine's free memory can hold at once."""
+    return max(1, int(psutil.virtual_memory().available * 0.8) // _RESIDENT)
 
 
 class Stop:

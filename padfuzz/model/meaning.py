@@ -22,8 +22,8 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
         other = rewritten(case, outcome)
         flaw = support.beyond_limits(other, contract.lacks)
         flaw = flaw or "a Pad with no result" * (other.category is Class.INVALID)
-    except BadInput as why:
-        flaw = str(why)
+    except BadInput as error:
+        flaw = str(error)
     if flaw:
         return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {flaw}")
     if other.chain != case.chain and (why := other.flaw()):

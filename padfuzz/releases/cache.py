@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 import filelock
 import platformdirs
@@ -49,7 +49,7 @@ class Slot:
     def size(self) -> int:
         """Bytes on disk. A file with several hard links counts once."""
         sizes = {}
-        for folder, _, files in os.walk(self.folder):
+        for folder, _, files in os.walk(long_path(self.folder)):
             for file in files:
                 with contextlib.suppress(OSError):  # an install may be moving it
                     status = os.lstat(os.path.join(folder, file))
@@ -61,8 +61,7 @@ class Slot:
 
     def remove(self) -> None:
         self._seal.unlink(missing_ok=True)  # first, in case the rest is interrupted
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        remove_tree(self.folder)
 
     @contextlib.contextmanager
     def locked(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -80,6 +79,19 @@ class Slot:
             yield
         finally:
             lock.release()
+
+
+def long_path(folder: PurePath) -> str:
+    """Windows takes a path past 260 characters, as torch's headers have, only in this form."""
+    if not isinstance(folder, PureWindowsPath) or str(folder).startswith("\\\\?\\"):
+        return str(folder)
+    share = folder.drive.startswith("\\\\")
+    return "\\\\?\\" + ("UNC" + str(folder)[1:] if share else str(folder))
+
+
+def remove_tree(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(long_path(folder))
 
 
 def root() -> Path:

@@ -1,7 +1,6 @@
 """Build and cache the environment that one release of a backend runs in."""
 
 import contextlib
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,7 @@ from packaging.version import Version
 
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.releases import recipes, tools
-from padfuzz.releases.cache import Slot
+from padfuzz.releases.cache import Slot, remove_tree
 from padfuzz.releases.planner import Plan, Planner
 from padfuzz.releases.pythons import pythons
 from padfuzz.releases.settings import Settings
@@ -54,13 +53,15 @@ class _Build:
         # uv's downloads go here and not to its own cache, so removing a slot frees all its disk.
         self._scratch = slot.folder / "scratch"
         self._scratch.mkdir(parents=True)
+        (self._scratch / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
         progress(f"choosing a Python and packages for {self._library} {slot.release}")
         self._settings = Settings.read()
         self._env = {**self._settings.uv_environment(), "UV_CACHE_DIR": str(self._scratch / "uv")}
 
     def run(self) -> None:
         """Keep the first plan that installs and imports."""
-        planner, offered = Planner(self._uv_pip, self._scratch), pythons()
+        planner = Planner(self._uv_pip, self._scratch)
+        offered = [python for python in pythons() if python.minor >= self._recipe.python]
         tried: list[Plan] = []
         failure = ""
         for plan in planner.plans(f"{self._library}=={self._slot.release}", self._recipe, offered):
@@ -72,7 +73,7 @@ class _Build:
             except ToolFailed as error:
                 failure = failure or f"on Python {plan.python}: {error}"
                 continue
-            shutil.rmtree(self._scratch)
+            remove_tree(self._scratch)
             return self._slot.seal("\n".join(_pins(plan.versions)))
         raise ToolFailed(
             failure
@@ -86,7 +87,7 @@ class _Build:
         named = [name for name in dict.fromkeys((self._library, *_HEADLINE)) if name in versions]
         packages = ", ".join(f"{name} {versions[name]}" for name in named)
         self._progress(f"installing {packages} on Python {plan.python}")
-        shutil.rmtree(self._slot.venv, ignore_errors=True)
+        remove_tree(self._slot.venv)
         base = plan.python.path or f"cpython@{plan.python}"
         self._run(*tools.uv(), "venv", "--no-project", "--python", base, str(self._slot.venv))
         install = ("install", "--python", python, "--no-deps", "--link-mode=hardlink")
@@ -112,7 +113,9 @@ class _Build:
 
     def _uv_pip(self, *arguments: str) -> None:
         # Wheels only: building an old release from source takes long and seldom works.
-        self._run(*tools.uv(), "pip", *arguments, "--no-build", *self._settings.uv_options())
+        # From the scratch folder, whose own settings end uv's search for the user's project's.
+        options = ("--no-build", f"--directory={self._scratch}", *self._settings.uv_options())
+        self._run(*tools.uv(), "pip", *arguments, *options)
 
     def _run(self, *command: str) -> None:
         tools.run(command, self._env, self._tick)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from padfuzz.releases.tools import ToolFailed, ask, pip, uv
 
 _PYPI = "https://pypi.org/simple"
+_VERSION_RULES = ("UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_EXCLUDE_NEWER", "UV_RESOLUTION")
 _SECTIONS = ("global", "install", ":env:")  # each overrides those before it
 
 
@@ -31,24 +32,33 @@ class Settings:
         return self.no_index or any(map(self._both, ("index-url", "extra-index-url", "find-links")))
 
     def uv_options(self) -> list[str]:
-        # The option would replace uv's own links, and uv stops at a folder that pip passes over.
-        links = self._both("find-links").split() if "find-links" in self.pip else []
-        usable = [link for link in links if "://" in link or os.path.exists(link)]
+        # uv stops at a folder that pip passes over.
+        usable = [
+            link if "://" in link else os.path.abspath(link)
+            for link in self._both("find-links").split()
+            if "://" in link or os.path.exists(link)
+        ]
         return [f"--find-links={link}" for link in usable] + ["--no-index"] * self.no_index
 
     def uv_environment(self) -> dict[str, str]:
-        """pip's settings where uv has none. URLs may hold passwords, so they are not arguments."""
-        extra = "" if "extra-index-url" in self.uv else self.pip.get("extra-index-url", "")
+        """Where packages come from, and none of the user's rules on which versions to take.
+
+        A project's overrides would swap the release that was asked for. URLs may hold passwords,
+        so they are not arguments.
+        """
+        own = "extra-index-url" in self.uv
+        extra = self.uv.get("extra-index-url") or self.pip.get("extra-index-url", "")
         borrowed = {
-            "UV_DEFAULT_INDEX": "" if "index-url" in self.uv else self.pip.get("index-url"),
+            "UV_DEFAULT_INDEX": self.uv.get("index-url") or self.pip.get("index-url"),
             "UV_EXTRA_INDEX_URL": extra,
-            "UV_INDEX_STRATEGY": extra and "unsafe-best-match",  # how pip treats those indexes
+            "UV_INDEX_STRATEGY": "" if own else extra and "unsafe-best-match",  # as pip has it
             "UV_INSECURE_HOST": self.pip.get("trusted-host"),
             "SSL_CERT_FILE": self.pip.get("cert"),
             "SSL_CLIENT_CERT": self.pip.get("client-cert"),
             "ALL_PROXY": self.pip.get("proxy"),
         }
-        return {**{name: value for name, value in borrowed.items() if value}, **os.environ}
+        kept = {name: value for name, value in os.environ.items() if name not in _VERSION_RULES}
+        return {**{name: value for name, value in borrowed.items() if value}, **kept}
 
     def pip_environment(self) -> dict[str, str]:
         """Makes pip look where uv will."""

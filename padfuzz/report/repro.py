@@ -76,7 +76,7 @@ def script(
         lines += [
             _input(other, its.bits),
             LAYOUT_SOURCE[other.layout],
-            memory.out_buffer(other, False) * its.out,
+            memory.out_buffer(other, False) if its.out else "",
             f"{call}\nexcept Exception:\n    pass",
         ]
     lines += [
@@ -85,9 +85,22 @@ def script(
         memory.guarded_input(trial),
         *body,
     ]
+    title += "\nRun it with the sanitiser's runtime in LD_PRELOAD." * memory.sanitised(trial)
+    return _program(title, lines, count)
+
+
+def bare(case: Case, sources: Sequence[Source]) -> str:
+    """The calls alone, for a debugger. `sources` are of the earlier calls and then of the case."""
+    lines = list(dict.fromkeys(source.imports for source in sources))
+    for each, source in zip((*case.after, case), sources):
+        lines += [_input(each, source.bits), LAYOUT_SOURCE[each.layout]]
+        lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
+    return _program("One case, as padfuzz runs it.", [*lines, "print('y =', y)"], threads(case))
+
+
+def _program(title: str, lines: Sequence[str], count: int) -> str:
     text = "\n".join(filter(None, lines))
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", text)]
-    title += "\nRun it with the sanitiser's runtime in LD_PRELOAD." * memory.sanitised(trial)
     pool = f"\nimport os; os.environ.update({thread_settings(count)})" * (count > 1)
     return f"{_comments(title)}{pool}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
 

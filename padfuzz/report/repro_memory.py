@@ -52,9 +52,7 @@ def out_check(trial: Trial) -> list[str]:
     if not stray or stray.buffer != "out" or trial.fatal:
         return []
     part = f":{MARGIN}" if stray.end == "before" else f"-{MARGIN}:"
-    return [
-        f"assert (around[{part}] == {_OUT_POISON:#x}).all(), 'out-of-bounds: {stray.end} out'"
-    ]
+    return [f"assert (around[{part}] == {_OUT_POISON:#x}).all(), 'out-of-bounds: {stray.end} out'"]
 
 
 def huge_input(case: Case, bits: bool) -> str:

@@ -67,8 +67,8 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
         absent = f"Not available: {', '.join(run.unavailable)}. `padfuzz backends` says why."
         console.print(text(absent, "dim"), soft_wrap=True)
     for warning in facts.warnings(run):
-        for line in warning.splitlines():
-            console.print(text(one_line(line, 600), "yellow"), soft_wrap=True)
+        for part in warning.splitlines():
+            console.print(text(one_line(part, 600), "yellow"), soft_wrap=True)
     console.print(
         text(facts.headline(run), "bold red" if run.exit_status else "bold green"), soft_wrap=True
     )

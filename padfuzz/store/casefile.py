@@ -1,5 +1,6 @@
 """Case files. A corpus file is a case file with a `known` section."""
 
+import functools
 import json
 import math
 import os
@@ -15,11 +16,13 @@ from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry, Record
 from padfuzz.model.judge import Kind
 from padfuzz.model.trigger import Trigger
+from padfuzz.model.values import Data
 from padfuzz.store.files import read_json
 
 MAX_CELLS = 2**24
 WORK_PER_CELL = 8
-MAX_EARLIER = 1000
+MAX_EARLIER = MAX_NEIGHBOURS = 1000
+_SHARED = 64  # values of data, beyond which a record's other cases do not each read their own
 _MAX_BYTES = 2**20
 _OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
 _TRIGGER = pydantic.TypeAdapter(Trigger)
@@ -76,17 +79,41 @@ def check_size(case: Case, max_cells: int) -> Case:
 def read_entry(path: Path, max_cells: int = MAX_CELLS) -> Entry:
     data = read_json(path, _MAX_BYTES)
     with naming(path):
-        known = _Extras.model_validate(data).known
+        extras = _Extras.model_validate(data)
         fields = {key: value for key, value in data.items() if key not in _Extras.model_fields}
         case = check_size(from_json(fields), max_cells)
-    if known is None:
-        return Entry(str(path), case)
+    if (known := extras.known) is None:
+        return Entry(str(path), case, None, extras.note)
     record = dict(known)
+    # The data is read once, or a long list of it would be read again for each neighbour.
+    shared = ("after", "data") if len(case.data) > _SHARED else ("after",)
+    light = {"data": "ramp", **fields}
+    light = {key: value for key, value in light.items() if key not in shared}
     for name in _OTHERS:
         with naming(f"{path}: known.{name}"):
-            others = (from_json(_applied(difference, fields)) for difference in record[name])
+            if len(record[name]) > MAX_NEIGHBOURS:
+                raise BadInput(f"more than the limit of {MAX_NEIGHBOURS:,} cases")
+            others = (_neighbour(difference, light, case) for difference in record[name])
             record[name] = tuple(check_size(other, max_cells) for other in others)
-    return Entry(str(path), case, Record(**record))
+    return Entry(str(path), case, Record(**record), extras.note)
+
+
+def _neighbour(difference: dict[str, Any], fields: dict[str, Any], base: Case) -> Case:
+    """`fields` are those of `base`, but for its earlier cases, and for its data if that is long."""
+    other = from_json(_applied(difference, fields))
+    if base.after and difference.keys().isdisjoint({"after", "pads"}):
+        other = other._but(after=base.after)
+    if "data" in difference or "data" in fields:
+        return other
+    other = other._but(data=_held(base, other.dtype))
+    if flaw := other.flaw():
+        raise BadInput(flaw)
+    return other
+
+
+@functools.lru_cache(maxsize=32)
+def _held(base: Case, dtype: str) -> Data:
+    return Case((), (), dtype=dtype, data=base.data).data
 
 
 def load_case(path: str | os.PathLike[str], max_cells: int = MAX_CELLS) -> Case:
@@ -94,9 +121,9 @@ def load_case(path: str | os.PathLike[str], max_cells: int = MAX_CELLS) -> Case:
     return read_entry(Path(path), max_cells).case
 
 
-def dumps(case: Case, record: Record | None = None) -> str:
+def dumps(case: Case, record: Record | None = None, note: str = "") -> str:
     """One field to a line, so that a diff shows what changed."""
-    lines = _lines(to_json(case), "  ")
+    lines = _lines({**to_json(case), **({"note": note} if note else {})}, "  ")
     if record:
         kept = ("version", "diagnosis")
         fields = {k: v for k, v in vars(record).items() if k not in _OTHERS and (v or k in kept)}

@@ -1,9 +1,14 @@
 """The corpus: one file per case, so that two branches or two runs never edit the same one."""
 
+import hashlib
 import os
+import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import filelock
 
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.finding import Entry, Finding, Record, Status, older
@@ -59,13 +64,20 @@ def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[t
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot use {folder} as a corpus: {error.strerror}") from None
-    held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
-    # Everything is checked before anything is written.
-    steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in chosen]
-    for _, path, text in steps:
-        if text:
-            files.write(path, text)
+    with _locked(folder):
+        held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
+        # Everything is checked before anything is written.
+        steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in chosen]
+        for _, path, text in steps:
+            if text:
+                files.write(path, text)
     return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(chosen, steps)]
+
+
+def _locked(folder: Path) -> filelock.BaseFileLock:
+    """From reading a corpus to writing it. The lock lies elsewhere, as a corpus is committed."""
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
+    return filelock.FileLock(Path(tempfile.gettempdir(), f"padfuzz-{name}.lock"), mode=0o666)
 
 
 def _step(
@@ -77,7 +89,7 @@ def _step(
         return _retired(finding, entry, path, backend.version)
     if entry is None and path.exists():
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
-    summary = finding.summary.partition(" The corpus records")[0]
+    summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
     record = Record(
         finding.id,
         backend.name,
@@ -99,8 +111,13 @@ def _step(
         if same and link in ("", old.link):
             return "already in", path, ""
         if same:
-            return "linked in", path, casefile.dumps(entry.case, replace(old, link=link))
-    return "updated in" if entry else "added as", path, casefile.dumps(finding.case, record)
+            return (
+                "linked in",
+                path,
+                casefile.dumps(entry.case, replace(old, link=link), entry.note),
+            )
+    text = casefile.dumps(finding.case, record, entry.note if entry else "")
+    return "updated in" if entry else "added as", path, text
 
 
 def _retired(
@@ -110,11 +127,11 @@ def _retired(
     if entry is None or entry.known is None:
         return "nothing to record, since no file has it:", path, ""
     if not finding.supported:
-        return "recorded as unsupported in", path, casefile.dumps(entry.case)
+        return "recorded as unsupported in", path, casefile.dumps(entry.case, None, entry.note)
     if entry.known.fixed_in or older(version, entry.known.version):
         return "left alone, as it is about another release:", path, ""
     fixed = replace(entry.known, fixed_in=version.partition("+")[0])
-    return "recorded as fixed in", path, casefile.dumps(entry.case, fixed)
+    return "recorded as fixed in", path, casefile.dumps(entry.case, fixed, entry.note)
 
 
 def _named(run: Run, name: str) -> Finding:

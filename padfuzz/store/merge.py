@@ -35,6 +35,7 @@ def merged(runs: Sequence[Run]) -> Run:
         for result in run.results:
             result.finding = ids.get(result.finding, result.finding)
         whole.results += run.results
+        whole.sites += run.sites
         whole.suspects += [lead for lead in run.suspects if lead not in whole.suspects]
         whole.problems += [problem for problem in run.problems if problem not in whole.problems]
         whole.notes += [

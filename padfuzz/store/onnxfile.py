@@ -1,211 +1,149 @@
-"""The Pad nodes of an ONNX model, as cases."""
+"""Open a model, within limits, and walk it with its inputs' sizes fixed."""
 
-import contextlib
-import math
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+import graphlib
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-import numpy as np
-
-from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, PadfuzzError, naming
-from padfuzz.model.finding import Entry
-from padfuzz.store.casefile import check_size
+from padfuzz_backends.dialects.onnx_walk import Visit, Walk, function_key
 
-# Exporters compute pads with little chains of these. No other operator of a model is evaluated.
-_FOLDABLE = (
-    "Add",
-    "Cast",
-    "CastLike",
-    "Concat",
-    "Constant",
-    "ConstantOfShape",
-    "Div",
-    "Gather",
-    "Identity",
-    "Mod",
-    "Mul",
-    "Neg",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Sub",
-    "Transpose",
-    "Unsqueeze",
-)
-# Any field of a damaged model may hold any type, and ONNX's checker rejects usable models.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_SMALL = 256  # values in an operand that could be a list of pads
-_STEPS = 100  # operators behind one operand
-_STAND_IN = 2  # for a size that the model leaves open
+MAX_NODES = 100_000  # with every call of a function counted
+_MAX_DEPTH = 50  # of calls within calls
+# Two stand-ins for an open size. What differs between the two depends on that size.
+_STAND_INS = (64, 101)
+
+Shapes = Mapping[str, Sequence[int]]
 
 
-@dataclass
-class Pads:
-    entries: list[Entry] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)  # nodes that could not be read
+class Model:
+    """Raises BadInput, naming the file."""
 
-
-@dataclass(frozen=True)
-class _Scope:
-    opset: int
-    makers: Mapping[str, Any]  # the node or initializer behind each name
-    types: Mapping[str, Any]
-
-
-def read(path: Path, max_cells: int) -> Pads:
-    try:
-        import onnx
-        import onnx.inliner
-    except ImportError:
-        raise PadfuzzError("reading a model needs onnx: install padfuzz's [onnx] extra") from None
-    try:
-        # Weights in other files are never needed, so a model cannot make us open any.
-        model = onnx.load_model_from_string(path.read_bytes())
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
-        model = _inferred(model, opset)
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except Exception as error:
-        raise BadInput(f"{path}: not a whole ONNX model ({error})") from None
-    pads = Pads()
-    nodes = _pad_nodes(model.graph, _Scope(opset, {}, {}))
-    for number, (node, scope) in enumerate(nodes, 1):
-        name = f"{path.name}, Pad {number}" + (f" ({node.name})" if node.name else "")
+    def __init__(self, path: Path, inputs: Shapes) -> None:
         try:
-            with naming(name):
-                case = check_size(_case(node, scope, name, pads.notes), max_cells)
-            pads.entries.append(Entry(name, case))
-        except BadInput as error:
-            pads.errors.append(str(error))
-        except _MALFORMED as error:
-            pads.errors.append(f"{name}: not a valid Pad node ({error})")
-    if not pads.entries:
-        raise BadInput(pads.errors[0] if pads.errors else f"{path}: the model has no Pad node")
-    return pads
+            import onnx
+        except ImportError:
+            raise PadfuzzError(
+                "reading a model needs onnx: install padfuzz's [onnx] extra"
+            ) from None
+        self.path, self._given = path, inputs
+        with naming(path):
+            try:
+                self._model = onnx.load_model_from_string(path.read_bytes())
+            except OSError as error:
+                raise BadInput(error.strerror) from None
+            except Exception as error:
+                raise BadInput(f"not a whole ONNX model ({error})") from None
+            _check_calls(self._model)
+            _check_locations(self._model)
+            self.declared = _inputs(self._model.graph)
+            self._check_inputs()
+        self.open = {
+            k: v for k, v in self.declared.items() if None in (v or ()) and k not in inputs
+        }
 
-
-def _inferred(model: Any, opset: int) -> Any:
-    """Inference loses track of sizes at a Pad whose pads are computed, so work those out for it."""
-    import onnx
-
-    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    for number, (node, scope) in enumerate(_pad_nodes(model.graph, _Scope(opset, {}, {}))):
-        with contextlib.suppress(BadInput, *_MALFORMED):  # `read` says what is wrong with it
-            name = f"padfuzz pads {number}"
-            pads = onnx.numpy_helper.from_array(_constant(node.input[1], scope, {}), name)
-            model.graph.initializer.append(pads)
-            node.input[1] = name
-    return onnx.shape_inference.infer_shapes(model, data_prop=True)
-
-
-def _pad_nodes(graph: Any, outer: _Scope) -> Iterator[tuple[Any, _Scope]]:
-    makers = {name: node for node in graph.node for name in node.output}
-    makers.update({tensor.name: tensor for tensor in graph.initializer})
-    types = {v.name: v.type.tensor_type for v in (*graph.output, *graph.value_info, *graph.input)}
-    scope = _Scope(
-        outer.opset, ChainMap(makers, dict(outer.makers)), ChainMap(types, dict(outer.types))
-    )
-    for node in graph.node:
-        if node.op_type == "Pad" and node.domain in ("", "ai.onnx"):
-            yield node, scope
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _pad_nodes(attribute.g, scope)
-
-
-def _case(node: Any, scope: _Scope, name: str, notes: list[str]) -> Case:
-    from onnx import helper
-
-    given = {a.name: helper.get_attribute_value(a) for a in node.attribute}
-    for operand, source in zip(("pads", "value", "axes"), node.input[1:]):
-        if source:
-            with naming(operand):
-                given[operand] = _constant(source, scope, {})
-    flat = np.ravel(given.get("pads", given.get("paddings", []))).tolist()
-    shape, dtype = _tensor(node.input[0] if node.input else "", scope)
-    if shape is None and "axes" in given:
-        raise BadInput("shape: the model does not give the rank of the input")
-    shape = [None] * (len(flat) // 2) if shape is None else shape
-    axes = np.ravel(given["axes"]).tolist() if "axes" in given else list(range(len(shape)))
-    if len(flat) != 2 * len(axes) or not all(-len(shape) <= axis < len(shape) for axis in axes):
-        raise BadInput(f"pads: {len(flat)} numbers do not fit axes {axes} at rank {len(shape)}")
-    if len({axis % len(shape) for axis in axes}) < len(axes):
-        raise BadInput(f"axes: {axes} names an axis twice")
-    pads = [(0, 0)] * len(shape)
-    for axis, before, after in zip(axes, flat, flat[len(axes) :]):
-        pads[axis] = (before, after)
-    sizes = [
-        _STAND_IN + abs(b) + abs(a) if n is None else n for n, (b, a) in zip(shape, pads)
-    ]  # long enough that the stand-in does not make the pad oversize
-    if None in shape:
-        notes.append(f"{name}: the model leaves sizes open, so the shape {sizes} stands in.")
-    mode = given.get("mode", b"constant").decode(errors="replace")
-    value = np.ravel(given.get("value", 0)).tolist() or [0]
-    return Case(sizes, pads, mode, dtype, value[0] if mode == "constant" else 0)
-
-
-def _tensor(name: str, scope: _Scope) -> tuple[list[int | None] | None, str]:
-    from onnx import helper
-
-    maker: Any = scope.makers.get(name)
-    known = scope.types.get(name)
-    shape: list[int | None] | None = None
-    if hasattr(maker, "dims"):
-        shape, element = list(maker.dims), maker.data_type
-    elif known is not None and known.elem_type:
-        element = known.elem_type
-        if known.HasField("shape"):
-            shape = [
-                d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None
-                for d in known.shape.dim
+    def shapes(self, turn: int = 0) -> dict[str, Sequence[int]]:
+        """Those given, and stand-ins for the others. An open batch is 1."""
+        filled = {
+            name: [
+                (1 if not at and len(sizes) > 1 else _STAND_INS[turn]) if n is None else n
+                for at, n in enumerate(sizes)
             ]
-    else:
-        raise BadInput("dtype: the model does not give the type of the input")
-    return shape, str(np.dtype(helper.tensor_dtype_to_np_dtype(element)))
+            for name, sizes in self.open.items()
+            if sizes
+        }
+        return {**filled, **self._given}
+
+    def visits(self, turn: int = 0) -> list[Visit]:
+        try:
+            return Walk(self._model, self.shapes(turn), self._read).visits
+        # Any field of a damaged model may hold any type, and ONNX's checker rejects usable models.
+        except Exception as error:
+            raise BadInput(f"{self.path}: not a valid ONNX model ({error})") from None
+
+    def flags(self) -> str:
+        """What would fix the open sizes."""
+        return " ".join(f"--input {k}={','.join(map(str, self.shapes()[k]))}" for k in self.open)
+
+    def _read(self, tensor: Any) -> Any:
+        from onnx import numpy_helper
+
+        folder = self.path.parent.resolve()
+        for location in _locations(tensor):
+            if not (folder / location).resolve().is_relative_to(folder):
+                raise BadInput(f"{location!r} is a link to a file outside the model's folder")
+        return numpy_helper.to_array(tensor, str(folder))
+
+    def _check_inputs(self) -> None:
+        for name, sizes in self._given.items():
+            if name not in self.declared:
+                raise BadInput(
+                    f"--input: it has no input {name!r}, only {', '.join(self.declared)}"
+                )
+            own = self.declared[name] or [None] * len(sizes)
+            if len(own) != len(sizes) or any(n not in (None, m) for n, m in zip(own, sizes)):
+                shown = ", ".join("?" if n is None else str(n) for n in own)
+                raise BadInput(f"--input: {name} has the shape [{shown}], not {list(sizes)}")
 
 
-def _constant(name: str, scope: _Scope, folded: dict[str, Any]) -> Any:
-    """`folded` keeps shared operands from being worked out again, and bounds the work."""
-    if name not in folded:
-        if len(folded) > _STEPS:
-            raise BadInput("not known until the model runs")
-        folded[name] = None
-        folded[name] = _fold(name, scope, folded)
-    return folded[name]
+def _inputs(graph: Any) -> dict[str, list[int | None] | None]:
+    stored = {tensor.name for tensor in graph.initializer}
+    return {
+        str(value.name): [
+            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
+            for dim in value.type.tensor_type.shape.dim
+        ]
+        or None
+        for value in graph.input
+        if value.name not in stored
+    }
 
 
-def _fold(name: str, scope: _Scope, folded: dict[str, Any]) -> Any:
-    import onnx
-    from onnx.reference import ReferenceEvaluator
+def _graphs(nodes: Iterable[Any]) -> Iterator[Any]:
+    for node in nodes:
+        for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            yield graph
+            yield from _graphs(graph.node)
 
-    maker: Any = scope.makers.get(name)
-    tensors = (
-        [a.t for a in maker.attribute if a.HasField("t")] if hasattr(maker, "op_type") else [maker]
-    )
-    if maker is None or any(t.data_location or math.prod(t.dims) > _SMALL for t in tensors):
-        raise BadInput("not known until the model runs")
-    if not hasattr(maker, "op_type"):
-        return onnx.numpy_helper.to_array(maker)
-    if maker.op_type == "Shape":
-        shape, _ = _tensor(maker.input[0], scope)
-        ends = {attribute.name: attribute.i for attribute in maker.attribute}
-        if shape is not None and None not in (sizes := shape[ends.get("start") : ends.get("end")]):
-            return np.array(sizes, np.int64)
-    if maker.op_type not in _FOLDABLE or maker.domain:
-        raise BadInput("not known until the model runs")
-    operands = {source: _constant(source, scope, folded) for source in maker.input if source}
-    if maker.op_type == "ConstantOfShape" and math.prod(operands[maker.input[0]].tolist()) > _SMALL:
-        raise BadInput("too large to be pads")
+
+def _nodes(holder: Any) -> list[Any]:
+    return [node for each in (holder, *_graphs(holder.node)) for node in each.node]
+
+
+def _check_calls(model: Any) -> None:
+    """A few functions that each call the last twice stand for more nodes than any memory holds."""
+    bodies: dict[Any, Any] = {function_key(f, f.name): f for f in model.functions}
+    calls = {
+        key: Counter(function_key(node, node.op_type) for node in _nodes(body))
+        for key, body in {**bodies, None: model.graph}.items()
+    }
+    sizes: dict[Any, int] = {}
+    depths: dict[Any, int] = {}
     try:
-        result = ReferenceEvaluator(maker, opsets={"": scope.opset}).run(None, operands)[0]
-    except Exception as error:
-        raise BadInput(f"{maker.op_type} cannot be evaluated ({error})") from None
-    if result.size > _SMALL:
-        raise BadInput("too large to be pads")
-    return result
+        for key in graphlib.TopologicalSorter(calls).static_order():
+            inner = calls.get(key, Counter())
+            sizes[key] = min(1 + sum(n * sizes[k] for k, n in inner.items()), 2 * MAX_NODES)
+            depths[key] = 1 + max((depths[k] for k in inner), default=0)
+    except graphlib.CycleError:
+        raise BadInput("a function calls itself") from None
+    if sizes[None] > MAX_NODES:
+        raise BadInput(f"with its functions expanded it is over the limit of {MAX_NODES:,} nodes")
+    if depths[None] > _MAX_DEPTH:
+        raise BadInput(f"its functions are nested past the limit of {_MAX_DEPTH} deep")
+
+
+def _locations(tensor: Any) -> list[str]:
+    return [str(entry.value) for entry in tensor.external_data if entry.key == "location"]
+
+
+def _check_locations(model: Any) -> None:
+    holders = [model.graph, *model.functions]
+    graphs = [model.graph, *(graph for holder in holders for graph in _graphs(holder.node))]
+    tensors = [tensor for graph in graphs for tensor in graph.initializer]
+    tensors += [a.t for holder in holders for node in _nodes(holder) for a in node.attribute]
+    for location in (location for tensor in tensors for location in _locations(tensor)):
+        path = PurePosixPath(posixpath.normpath(location.replace("\\", "/")))
+        if PureWindowsPath(location).anchor or path.parts[:1] == ("..",):
+            raise BadInput(f"its external data {location!r:.80} lies outside the model's folder")

@@ -19,7 +19,7 @@ class Function(Adapter):
     """`imports` binds the kernel to the name `pad`; `pad.backward`, if set, is its gradient."""
 
     contract = Contract(_RULES, layouts=LAYOUTS, options=GUARD)
-    declines = (NotImplementedError,)
+    declines: tuple[type[BaseException], ...] = (NotImplementedError,)
     returns_anything = True
     imports = ""
     backward = "pad.backward"

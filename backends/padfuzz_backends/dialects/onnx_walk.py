@@ -118,11 +118,11 @@ class Walk:
     def _node(self, node: Any, place: _Place) -> None:
         from onnx import helper
 
-        attributes = {
+        bound = {
             a.name: place.arguments.get(a.ref_attr_name) if a.ref_attr_name else a
             for a in node.attribute
         }
-        attributes = {name: a for name, a in attributes.items() if a is not None}
+        attributes = {name: a for name, a in bound.items() if a is not None}
         inputs = [place.tensors.get(name) if name else None for name in node.input]
         name = place.path + (node.name or next(iter(node.output), ""))
         domain = "" if node.domain == "ai.onnx" else node.domain

@@ -120,6 +120,7 @@ class Op:
     counts: ClassVar[Mapping[str, int]] = {}  # fields that go with the channels, likewise
     choices: ClassVar[Choices] = {}  # other fields' values, simplest first
     patterns: ClassVar[Mapping[str, int]] = {}  # chains worth drawing, with their shares
+    telling_data: ClassVar[Sequence[str]] = ()  # that its faults need, if not just any
     features: ClassVar[Sequence[Feature]] = ()
     mistakes: ClassVar[Sequence[Mistake]] = ()
 
@@ -188,6 +189,10 @@ class Op:
 
     def retyped(self, old: str, new: str) -> Self:
         """For an input of another dtype."""
+        return self
+
+    def resized(self, old: Form, new: Form) -> Self:
+        """For an input of other sizes, with the fields that go with those sizes in step."""
         return self
 
     def numbers(self) -> dict[Place, int]:

@@ -169,6 +169,12 @@ class Weighted(Window):
         fields = cls.draw_window(rng, x.shape[2:])
         return cls(**fields, groups=groups, filters=filters, bias=rng.random() < 0.3)
 
+    def resized(self, old: Form, new: Form) -> Self:
+        """A depthwise convolution stays one."""
+        if not 1 < self.groups == old.shape[1] != new.shape[1]:
+            return self
+        return self.but(groups=new.shape[1], filters=self.filters // self.groups * new.shape[1])
+
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         for count in (1, 2):
             yield (

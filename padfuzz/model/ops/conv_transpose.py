@@ -104,6 +104,11 @@ class ConvTranspose(Weighted):
         shape = tuple(max(n - rng.choice(cuts), 1) for n in op.full(x.shape[2:]))
         return op.but(output_shape=shape, pads=((0, 0),) * len(shape))
 
+    def resized(self, old: Form, new: Form) -> Self:
+        axes = zip(self.output_shape, self.strides, old.shape[2:], new.shape[2:])
+        shape = tuple(size + stride * (n - was) for size, stride, was, n in axes)
+        return super().resized(old, new).but(output_shape=shape)
+
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         keep = field == "auto_pad" and self.output_shape
         return self.but(auto_pad=value) if keep else super().choosing(x, field, value)

@@ -34,6 +34,7 @@ class MaxPool(Pool):
     name, title = "max-pool", "a max-pool"
     dtypes = (*FLOATS, *BYTES)
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True)}
+    telling_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
     patterns: ClassVar = {"max-pool": 14, "pad max-pool": 8, "max-pool pad": 1}
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:

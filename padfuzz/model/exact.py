@@ -1,0 +1,114 @@
+"""A model's operators as cases that can be judged exactly, with their geometry kept."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model import edit, values
+from padfuzz.model.case import Case, chain_from, work
+from padfuzz.model.errors import BadInput
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.base import Form
+
+Fields = Mapping[str, Any]
+_CELLS, _WORK = 2**21, 2**25  # for arithmetic, so that the oracle takes a fraction of a second
+_ALIGNMENTS = (64, 16, 8)  # of sizes: the largest is kept that lets a case be small enough
+_SIGNS = (
+    1,
+    -1,
+    0,
+    -1,
+    1,
+    1,
+    0,
+    -1,
+    -1,
+    1,
+    0,
+    0,
+    1,
+    -1,
+    1,
+    -1,
+    -1,
+)  # for where sums must stay small
+
+
+def unchecked(x: Form, ops: Sequence[Fields], spelling: Mapping[str, str] | None = None) -> Case:
+    """Its operators fit together, but it may be too large or inexact. Raises BadInput."""
+    chain = chain_from([_plain(fields, x.dtype) for fields in ops], x)
+    blank = Case((), (), dtype=x.dtype, options=spelling or {})
+    return blank._but(shape=x.shape, chain=chain)
+
+
+def cases(
+    x: Form, ops: Sequence[Fields], spelling: Mapping[str, str], max_cells: int
+) -> list[Case]:
+    """One case, or one for each sort of data that its operators need. Raises BadInput."""
+    whole = unchecked(x, ops, spelling)
+    wanted = dict.fromkeys(data for op in whole.chain for data in op.telling_data)
+    flaw = f"shape: it cannot be scaled down to the limit of {max_cells:,} cells"
+    for case in _scaled(whole):
+        most = min(_CELLS, max_cells) if case.computes else max_cells
+        if case.extent > most or (case.computes and work(case) > _WORK):
+            continue
+        for choices in _data(case, list(wanted)):
+            found = [case._but(data=data) for data in choices]
+            if not (flaw := next((each.flaw() for each in found if each.flaw()), "")):
+                return found
+    raise BadInput(flaw)
+
+
+def _plain(fields: Fields, dtype: str) -> Fields:
+    """Scales become powers of two, and the weights' and sums' zero points suit our weights."""
+    kind = OPS[fields["op"]]
+    plain = {**fields, "scale": 1.0} if "scale" in fields else dict(fields)
+    if hasattr(kind, "weight_zero_point"):
+        plain["weight_zero_point"] = 4 * (dtype == "uint8")
+    if hasattr(kind, "output_zero_point"):
+        plain["output_zero_point"] = 128 * (dtype == "uint8") + 1
+    return plain
+
+
+def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
+    """The most telling first, and then smaller values."""
+    points = [vars(op)["zero_point"] for op in case.chain if "zero_point" in vars(op)]
+    if points and "int" in case.dtype:  # far from its zero point, all data would saturate
+        limits = np.iinfo(case.dtype)
+        yield [tuple(np.clip(np.add(_SIGNS, points[0]), limits.min, limits.max).tolist())]
+    yield wanted or ["mixed" if case.computes else "ramp"]
+    yield ["mixed"]
+    yield [tuple(values.hold(abs(n) if "uint" in case.dtype else n, case.dtype) for n in _SIGNS)]
+
+
+def _scaled(case: Case) -> Iterator[Case]:
+    """The case, and then ever smaller ones whose sizes leave the same remainders."""
+    yield case
+    strides = math.prod(math.lcm(*vars(op).get("strides", (1,))) for op in case.chain)
+    for alignment in _ALIGNMENTS:
+        while other := next(_halved(case, math.lcm(alignment, strides)), None):
+            yield (case := other)
+
+
+def _halved(case: Case, period: int) -> Iterator[Case]:
+    numbers = edit.numbers(case)
+    sizes = [k for k in numbers if k[0] == edit.SIZE or k[1][0] == "filters"]
+    for number in sorted(sizes, key=numbers.__getitem__, reverse=True):
+        if less := numbers[number] // 2 // period * period:
+            changed = edit.with_numbers(case, {number: numbers[number] - less})
+            if other := _refitted(case, changed):
+                yield other
+    if len(case.shape) > 2 and case.shape[0] > 2 and case.computes:  # the batch
+        yield case._but(shape=(2, *case.shape[1:]))
+
+
+def _refitted(old: Case, new: Case) -> Case | None:
+    x, chain = Form(new.shape, new.dtype), []
+    for op, was, before in zip(new.chain, old.chain, old.forms):
+        chain.append(op := op.resized(before, x))
+        if op.flaw(x) or (not op.computes and op.category(x) is not was.category(before)):
+            return None
+        x = op.output(x)
+    return new._but(chain=tuple(chain))
