@@ -33,7 +33,6 @@ class LiteRt(Adapter):
         takes=dict.fromkeys((*_WINDOWS, "relu"), ("float32",)),
         lacks=(
             limit(["pad"], _OPS, interior=True),
-            limit(["pad"], _OPS, crop=True),
             limit(_WINDOWS, _OPS, spatial=(1, 3)),
             limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
             limit(_WINDOWS, _OPS, auto_pad="NOTSET", padded=True),

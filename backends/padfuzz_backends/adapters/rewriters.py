@@ -41,6 +41,7 @@ class Rewriter(Adapter):
             layouts=("contiguous",),
             options={"opset": onnx_.opsets(min(onnx.defs.onnx_opset_version(), 23)), **spellings},
             classes=("ordinary", "open"),  # a rewriter need not notice that a model cannot run
+            empty=False,  # the oracle has no window over an empty axis, which a fold can leave
             rewrites=True,
             timeout=20,
         )

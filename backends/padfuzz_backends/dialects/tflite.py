@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..adapter import Job, Step, Unsupported
+from ..adapter import Job, Step
 
 _MIRRORS = {"reflect": 0, "symmetric": 1}
 
@@ -76,8 +76,6 @@ def _shown(array: Any) -> str:
 
 
 def _pad(model: Model, step: Step) -> None:
-    if any(min(pair) < 0 for pair in step["pads"]):
-        raise Unsupported("LiteRT has no negative pads")
     operands = [None, np.array(model.ordered(step["pads"]), np.int32)]
     if step["mode"] != "constant":
         mode = _MIRRORS[step["mode"]]
