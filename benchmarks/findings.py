@@ -1,15 +1,20 @@
 """How well findings describe planted faults: `python benchmarks/findings.py [PART]...`.
 
-The parts are `pairs`, `triggers` and `operators`.
+The parts are `pairs`, `triggers`, `operators` and `native`.
 """
 
+import math
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
+
+import timing
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.planted import kernels, operators, pairs, quality
+from tests.planted import kernels, native, operators, pairs, quality
 from tests.planted.search import backend, search
 
 LIMIT = 30
@@ -42,7 +47,18 @@ def of_operators() -> Iterator[Row]:
         yield name, seconds <= LIMIT and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 
-PARTS = {"pairs": of_pairs, "triggers": of_triggers, "operators": of_operators}
+def of_native() -> Iterator[Row]:
+    for name, fault in native.FAULTS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            label = native.planted(Path(folder), name)
+            arguments = ["-b", label, "--time=20", f"--threads={fault.threads}", "--jobs=1"]
+            timed = timing.fuzz(arguments, fault.threads, until_found=True)
+        findings = [SimpleNamespace(**finding) for finding in timed.run["findings"]]
+        flaws, seconds = native.flaws_of(findings, name), min(timed.found, default=math.inf)
+        yield name, seconds <= 20 and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
+
+
+PARTS = {"native": of_native, "pairs": of_pairs, "triggers": of_triggers, "operators": of_operators}
 for part in sys.argv[1:] or PARTS:
     marks = []
     for name, met, details in PARTS[part]():

@@ -14,7 +14,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     flags = ("", "_backend", "_corpus", "_builtin", "_strict")
-    if any(config.getoption(f"padfuzz{flag}") for flag in flags):
+    named = any(arg.startswith("padfuzz::") for arg in config.args)
+    if named or any(config.getoption(f"padfuzz{flag}") for flag in flags):
         from padfuzz.pytest_replay import Replay
 
         config.addinivalue_line("markers", "padfuzz: a corpus case on one backend")

@@ -1,6 +1,9 @@
 """The pytest plugin's tests: one for each case and backend, judged as `padfuzz replay` does."""
 
-from collections.abc import Generator, Iterator
+import itertools
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from padfuzz.campaign.session import Plan, choose, why_not
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, PadfuzzError
-from padfuzz.model.finding import Finding
+from padfuzz.model.finding import Entry, Finding
 from padfuzz.model.result import Result, Verdict
 from padfuzz.report.text import describe, one_line, printable
 from padfuzz.store import corpus, settings
@@ -34,7 +37,10 @@ class Replay:
         except PadfuzzError as error:
             raise pytest.UsageError(f"padfuzz: {one_line(str(error))}") from None
         self.strict = option("padfuzz_strict") or given.strict
-        self._done: dict[str, Replayer | PadfuzzError] = {}
+        self._opened: dict[str, Replayer | PadfuzzError] = {}
+        # pytest would take these ids for paths.
+        self._chosen = [arg for arg in config.args if arg.startswith("padfuzz::")]
+        config.args[:] = [arg for arg in config.args if arg not in self._chosen]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
@@ -42,29 +48,65 @@ class Replay:
     ) -> Generator[None, None, None]:
         # Before the other plugins' hooks, so that -k and -m apply to these tests too.
         parent = Corpus.from_parent(session, name="padfuzz", nodeid="padfuzz", replay=self)
-        items.extend(session.genitems(parent))
+        ours = {item.nodeid: item for item in session.genitems(parent)}
+        if missing := next((name for name in self._chosen if name not in ours), None):
+            raise pytest.UsageError(f"padfuzz: no such test: {one_line(missing)}")
+        items.extend(ours[name] for name in dict.fromkeys(self._chosen or ours))
         return (yield)
 
-    def replayed(self, spec: Spec) -> Replayer:
-        """A backend's first test runs the whole corpus, since faults are told apart together."""
-        if spec.label not in self._done:
-            try:
-                with Runner(spec, self.budget) as runner:
-                    self._done[spec.label] = replayer = Replayer(runner, self.plan)
-                    replayer.run()
-            except PadfuzzError as error:
-                self._done[spec.label] = error
-        done = self._done[spec.label]
-        if isinstance(done, BackendUnavailable) and not self.plan.named:
-            pytest.skip(one_line(why_not(spec, str(done))))
-        if isinstance(done, PadfuzzError):
-            pytest.fail(
-                one_line(f"{spec.label} cannot run: {why_not(spec, str(done))}"), pytrace=False
-            )
-        if done.backend.errors or (self.plan.named and not (done.backend.judged or done.findings)):
-            why = done.backend.first_error or "it supports none of the cases"
+    def pytest_unconfigure(self) -> None:
+        self._rest()
+
+    def replayed(self, spec: Spec, entry: Entry) -> tuple[Result, Finding | None]:
+        """Only this entry is run, so that each xdist worker runs only its share."""
+        replayer = self._replayer(spec)
+        result, backend = replayer.replay(entry), replayer.backend
+        others = iter(self.plan.entries if self.plan.named else ())
+        while not (backend.judged or replayer.findings) and (other := next(others, None)):
+            replayer.replay(other)  # skipping every test must not pass for testing
+        if backend.errors or (self.plan.named and not (backend.judged or replayer.findings)):
+            why = backend.first_error or "it supports none of the cases"
             pytest.fail(printable(f"{spec.label} was not tested: {why}"), pytrace=False)
-        return done
+        return result, replayer.findings.get(result.finding)
+
+    def _replayer(self, spec: Spec) -> Replayer:
+        self._rest(but=spec.label)
+        if spec.label not in self._opened:
+            try:
+                self._opened[spec.label] = Replayer(Runner(spec, self.budget), self.plan)
+            except PadfuzzError as error:
+                self._opened[spec.label] = error
+        opened = self._opened[spec.label]
+        if isinstance(opened, BackendUnavailable) and not self.plan.named:
+            pytest.skip(one_line(why_not(spec, str(opened))))
+        if isinstance(opened, PadfuzzError):
+            why = one_line(f"{spec.label} cannot run: {why_not(spec, str(opened))}")
+            pytest.fail(why, pytrace=False)
+        return opened
+
+    def _rest(self, but: str = "") -> None:
+        """Tests come backend by backend, so one worker at a time will do."""
+        for label, opened in self._opened.items():
+            if label != but and isinstance(opened, Replayer):
+                opened.runner.close()
+
+
+def _ids(names: Sequence[str]) -> list[str]:
+    """Unique, and of only the characters that -k takes."""
+    ids: dict[str, None] = {}
+    for name in names:
+        plain = re.sub(r"[^\w:+./-]+|::+", "_", name.replace("==", "-"))
+        numbered = (f"{plain}-{number}" for number in itertools.count(2))
+        ids[next(one for one in itertools.chain([plain], numbered) if one not in ids)] = None
+    return list(ids)
+
+
+def _short(paths: Sequence[Path]) -> list[str]:
+    """A file's stem, with as many of its folders as tell it from the others."""
+    whole = [path.absolute().with_suffix("").parts for path in paths]
+    tails = Counter(parts[at:] for parts in whole for at in range(len(parts)))
+    unique = ([p[at:] for at in range(len(p)) if tails[p[at:]] == 1] or [p[-1:]] for p in whole)
+    return ["/".join(choices[-1]) for choices in unique]
 
 
 class Corpus(pytest.Collector):
@@ -75,10 +117,13 @@ class Corpus(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
         for number, error in enumerate(self.replay.corpus.errors, 1):
             yield BadFile.from_parent(self, name=f"bad-file-{number}", error=error)
-        for spec in self.replay.plan.specs:
-            for index, entry in enumerate(self.replay.plan.entries):
-                name = f"{Path(entry.name).stem}[{spec.label}]"
-                yield Test.from_parent(self, name=name, replay=self.replay, spec=spec, index=index)
+        specs, entries = self.replay.plan.specs, self.replay.plan.entries
+        names = _ids(_short([Path(entry.name) for entry in entries]))
+        for spec, label in zip(specs, _ids([spec.label for spec in specs])):
+            for entry, name in zip(entries, names):
+                yield Test.from_parent(
+                    self, name=f"{name}[{label}]", replay=self.replay, spec=spec, entry=entry
+                )
 
 
 class _Item(pytest.Item):
@@ -100,14 +145,12 @@ class BadFile(_Item):
 
 
 class Test(_Item):
-    def __init__(self, *, replay: Replay, spec: Spec, index: int, **kwargs: Any) -> None:
+    def __init__(self, *, replay: Replay, spec: Spec, entry: Entry, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.replay, self.spec, self.index = replay, spec, index
+        self.replay, self.spec, self.entry = replay, spec, entry
 
     def runtest(self) -> None:
-        replayer = self.replay.replayed(self.spec)
-        result = replayer.result(self.replay.plan.entries[self.index])
-        finding = replayer.findings.get(result.finding)
+        result, finding = self.replay.replayed(self.spec, self.entry)
         if result.verdict is Verdict.NOT_RUN:
             pytest.skip(one_line(result.detail))
         if result.verdict in (Verdict.KNOWN, Verdict.FLAKY):

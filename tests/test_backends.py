@@ -15,6 +15,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.chains import Chains
 from padfuzz.generate.choices import Choices
+from padfuzz.generate.scope import Scope
 from padfuzz.generate.steering import Steering
 from padfuzz.store import corpus
 from padfuzz_backends.registry import BUILTIN
@@ -94,8 +95,8 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
         e.known.trigger for e in shipped if e.known and e.known.backend == name and e.known.trigger
     ]
     with Runner(spec.parse(name), Budget(timeout=120)) as runner:
-        choices = Choices(runner.contract, Steering(), random.Random(0))
-        chains = Chains(choices, runner.contract.ops)
+        choices = Choices(Scope(runner.contract, {}), Steering(), random.Random(0))
+        chains = Chains(choices)
         drawn = filter(None, (chains.draw(choices.begin()) for _ in range(2 * count)))
         cases = [case for case in drawn if not any(t.holds(case) for t in known)][:count]
         trials = []

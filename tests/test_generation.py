@@ -8,6 +8,7 @@ from hypothesis import find, given, settings
 
 from padfuzz import BadInput
 from padfuzz.campaign.state import Seen
+from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
 from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.format1 import ROUTES
@@ -22,7 +23,9 @@ from tests.user import axes_of
 
 
 def first(count, contract=None, seed="0"):
-    return list(itertools.islice(Stream(contract or Contract("a test"), seed), count))
+    return list(
+        itertools.islice(Stream(contract or Contract("a test", layouts=LAYOUTS), seed), count)
+    )
 
 
 @pytest.fixture(scope="module", params=["1", "2"])
@@ -44,6 +47,10 @@ ROWS = {
     "image": lambda c: len(c.shape) == 4 and c.shape[1] in (1, 3) and min(c.shape[2:]) > 3,
     "width past a vector": lambda c: c.shape[-1:] in ((17,), (33,), (65,)),
     "axis past 2^8": some_axis(lambda n, b, a: 256 < n < 5000),
+    **{
+        f"long axis {at}": lambda c, at=at: len(c.shape) > 2 and c.shape[at] > 200
+        for at in (0, 1, -2, -1)
+    },
     "total past 2^16": lambda c: math.prod(c.padded_shape) > 2**16,
     **{f"n{d:+}": some_axis(lambda n, b, a, d=d: n > 4 and a == n + d) for d in (-1, 0, 1)},
     "many periods": some_axis(lambda n, b, a: n > 1 and b > 4 * n),
@@ -88,7 +95,7 @@ def test_chains_reach_every_operator_and_fast_path():
 
 
 def test_only_pad_is_lone_pads():
-    stream = Stream(onnx_.CONTRACT, "0", only=["pad"])
+    stream = Stream(onnx_.CONTRACT, "0", aim=Aim({"ops": ["pad"]}))
     assert {case.names for case in itertools.islice(stream, 2000)} == {("pad",)}
 
 

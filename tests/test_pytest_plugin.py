@@ -80,3 +80,21 @@ def test_bad_settings_are_a_usage_error(project):
     result = project.runpytest("--padfuzz-backend", "nunpy")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*did you mean numpy*"])
+
+
+def test_files_of_one_name_get_their_own_ids_and_no_failure_is_dropped(project):
+    for folder, mode in (("a", "edge"), ("b", "reflect")):
+        text = casefile.dumps(Case([2], [(0, 1)], mode))
+        (project.mkdir(f"corpus/{folder}") / "case.json").write_text(text)
+    write_kernel(project.path, REFUSES_WRAP + "\nif mode == 'reflect': y = y + 1")
+    flags = ("--padfuzz-backend", "kernel.py:pad")
+    result = project.runpytest_subprocess(*flags, "-n2", "--dist", "loadfile")
+    result.assert_outcomes(passed=3, xfailed=1, failed=1)
+    project.runpytest(*flags, "-k", "a/case").assert_outcomes(passed=1, deselected=4)
+    project.runpytest("padfuzz::b/case[kernel.py:pad]").assert_outcomes(failed=1)
+
+
+def test_a_selected_test_runs_only_its_own_case(project):
+    write_kernel(project.path, "with open('calls', 'a') as file: print(mode, file=file)")
+    project.runpytest("padfuzz::edge[kernel.py:pad]").assert_outcomes(passed=1)
+    assert (project.path / "calls").read_text().split() == ["edge"]

@@ -17,7 +17,7 @@ from hypothesis.extra import numpy as hnp
 
 from padfuzz.model import oracle, spelling
 from padfuzz.model.case import Case
-from padfuzz.store import onnxfile
+from padfuzz.store import onnxfile, onnxsites
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz_backends.contract import DTYPES
 
@@ -69,7 +69,8 @@ def node_tests() -> Iterator[Case]:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(array), slot.name))
             path = Path(folder, f"{test.name}.onnx")
             path.write_bytes(test.model.SerializeToString())
-            yield from (entry.case for entry in onnxfile.read(path, MAX_CELLS).entries)
+            for planned in onnxsites.plan(onnxfile.Model(path, {}), MAX_CELLS):
+                yield from (case._but(spelling=()) for case in planned.cases)
 
 
 def plain_loop(seed: int) -> Iterator[Case]:

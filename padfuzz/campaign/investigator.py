@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from padfuzz.execute.budget import REPORTING, SHRINKING
 from padfuzz.execute.runner import Runner
-from padfuzz.execute.verify import PASSED, verify
+from padfuzz.execute.verify import PASSED, VERIFIED, verify
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending, Source
 from padfuzz.model.support import obligation
 from padfuzz.report import repro, words
@@ -78,7 +79,22 @@ class Investigator:
             # Shrinking, which does not wait long, has slid to a case that is only slow.
             cause.trial, cause.minimal = replace(lead, earlier=None), False
             finding = self._verified(cause)
+        if self.runner.contract.rewrites and finding.repro_status != VERIFIED:
+            return self._showable(cause) or finding
         return finding
+
+    def _showable(self, cause: Cause) -> Finding | None:
+        """A repro shows a rewritten model on a runtime, which may refuse the smallest one."""
+        with contextlib.suppress(OutOfTime):
+            for trial in self._run(sorted((case for case, _ in cause.fits), key=order)[:4]):
+                other = replace(cause, trial=trial, minimal=False)
+                if (
+                    trial.kind is cause.kind
+                    and (found := self._verified(other)).repro_status == VERIFIED
+                ):
+                    cause.trial, cause.minimal = trial, False
+                    return found
+        return None
 
     def _verified(self, cause: Cause) -> Finding:
         finding = self._finding(cause, probe=True)

@@ -14,12 +14,14 @@ from padfuzz.campaign.witnesses import opinion, worth_asking
 from padfuzz.execute.budget import Budget, Stop, most_resident
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
+from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Backend, Problem, Result, Run, Verdict
 from padfuzz.report.grids import brief
+from padfuzz.triage.review import Review
 
 _PROBED_CELLS = 2**17
 
@@ -34,40 +36,62 @@ class Replayer:
         self._results: dict[str, Result] = {}
         self._investigator = Investigator(runner, salt(runner.spec, plan.specs))
         self._triage = self._investigator.triage
+        self._trials: dict[Case, Trial] = {}
+        self._reviews: dict[str, Review] = {}
+        self._own = [e for e in plan.entries if e.known and e.known.backend == runner.spec.name]
 
     def result(self, entry: Entry) -> Result:
         unreached = Result(entry.name, self.runner.spec.label, Verdict.NOT_RUN, "interrupted")
         return self._results.get(entry.name, unreached)
 
     def run(self) -> None:
-        investigator, name = self._investigator, self.runner.spec.name
-        own = [entry for entry in self._entries if entry.known and entry.known.backend == name]
-        others = [
-            entry for entry in self._entries if not (entry.known and entry.known.backend == name)
-        ]
-        trials = {}
         with contextlib.suppress(OutOfTime):
-            reviews = [investigator.recall(entry) for entry in own]
-            for entry, review in zip(own, reviews):
-                trials[entry.case] = review.trial
-                finding = investigator.conclude(entry, review)
-                self._record(entry, review.trial, finding or self._attribute(review.trial))
-                self._blame_neighbours(entry)
-            cases = list(dict.fromkeys(entry.case for entry in others if entry.case not in trials))
-            trials.update(zip(cases, self.runner.trials(cases)))
-            for entry in others:
-                self._record(entry, trials[entry.case], self._attribute(trials[entry.case]))
+            for entry in self._own:
+                self.replay(entry)
+            # In batches, which is far quicker than one by one.
+            self._try([entry.case for entry in self._entries if entry.name not in self._results])
+            for entry in self._entries:
+                self.replay(entry)
             # Other faults that shrinking came across are findings of their own.
             while self._shrink and (lead := self._triage.next_discrepancy()):
                 self._attribute(lead)
-        for trial in trials.values():
-            self.backend.count(trial)
-        compared = [case for case, trial in trials.items() if trial.outcome.ending is Ending.OK]
+        compared = [c for c, trial in self._trials.items() if trial.outcome.ending is Ending.OK]
         self.backend.geometries = len({(case.shape, case.pads) for case in compared})
+
+    def replay(self, entry: Entry) -> Result:
+        """One entry. The backend's recorded faults are recalled only once one of them matters."""
+        if entry.name in self._results:
+            return self._results[entry.name]
+        if entry.known and entry.known.backend == self.runner.spec.name:
+            review = self._recalled()[entry.name]
+            self._keep(review.trial)
+            finding = self._investigator.conclude(entry, review)
+            self._record(entry, review.trial, finding or self._attribute(review.trial))
+            self._blame_neighbours(entry)
+        else:
+            self._try([entry.case])
+            trial = self._trials[entry.case]
+            self._record(entry, trial, self._attribute(trial))
+        return self._results[entry.name]
+
+    def _recalled(self) -> dict[str, Review]:
+        for entry in self._own[len(self._reviews) :]:
+            self._reviews[entry.name] = self._investigator.recall(entry)
+        return self._reviews
+
+    def _try(self, cases: Sequence[Case]) -> None:
+        for trial in self.runner.trials([c for c in dict.fromkeys(cases) if c not in self._trials]):
+            self._keep(trial)
+
+    def _keep(self, trial: Trial) -> None:
+        if trial.case not in self._trials:
+            self._trials[trial.case] = trial
+            self.backend.count(trial)
 
     def _attribute(self, trial: Trial) -> Finding | None:
         if not trial.kind:
             return None
+        self._recalled()
         # Measuring a trigger takes hundreds of runs, too many for a tensor from a real model.
         shrink = self._shrink or trial.case.extent > _PROBED_CELLS
         name, findings = self._investigator.investigate(trial, shrink)

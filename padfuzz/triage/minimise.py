@@ -119,6 +119,8 @@ def plainer(case: Case) -> Iterator[Case]:
         yield from (case._but(data=(value,)) for value in case.data)
     yield from (edit.with_dtype(case, dtype) for dtype in DTYPES)
     yield from edit.other_choices(case)
+    for data in (data for op in case.chain for data in op.telling_data):
+        yield from edit.other_choices(case._but(data=data))
 
 
 def _fewer_axes(case: Case) -> Iterator[Case]:

@@ -323,12 +323,12 @@ def pad_folded_into_average_pool(pad, node):
     return None if node.ceil_mode else folded(pad, node)
 
 
-@fault("pad conv", "fill-ignored", 1)
+@fault("pad conv", "pad-folded", 1)
 def any_fill_folded_into_conv(pad, node):
     return folded(pad, node, any_fill=True)
 
 
-@fault("pad conv", "wrong-mode", 2)
+@fault("pad conv", "pad-folded", 2)
 def reflect_folded_into_conv(pad, node):
     return folded(pad, node, modes=("reflect",))
 

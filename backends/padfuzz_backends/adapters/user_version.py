@@ -35,7 +35,10 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
     # Where the system does not list a process's libraries, these are the ones that can be seen.
     handles = (each._name for each in namespace if isinstance(each, ctypes.CDLL) and each._name)
     files = (loaded() | {Path(name).resolve() for name in handles}) - before - {own}
-    homes: list[Any] = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), site.USER_SITE or "/lib"]
+    homes: list[Any] = [
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+        site.USER_SITE or "/lib",
+    ]
     foreign = {Path(home).resolve() for home in (*homes, *_SYSTEM, Path(__file__).parents[1])}
     package = next((folder for folder in own.parents if folder.parent in foreign), None)
     mine = [f for f in files if package in f.parents or foreign.isdisjoint(f.parents)]
