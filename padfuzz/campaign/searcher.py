@@ -187,7 +187,7 @@ class Searcher:
 
         Only a case that really ends its worker makes others be skipped.
         """
-        fatal = [cause for cause in self._triage.causes if cause.fatal]
+        fatal = [cause for cause in self._triage.causes if cause.fatal or cause.damages]
         if not fatal:
             return cases, []
         kept, sampled = [], []
@@ -200,7 +200,9 @@ class Searcher:
                 done.tally.skipped += 1
             else:
                 sampled.append(self.runner.trial(case, replace(self._budget, short=True)))
-                if sampled[-1].fatal:
+                if cause.damages:
+                    self.runner.refresh()
+                if sampled[-1].fatal or (cause.damages and sampled[-1].kind):
                     cheap = self.runner.forks and not sampled[-1].outcome.early
                     gap = 2 * self._gaps.get(cause.id, _FIRST_GAP // 2)
                     gap = min(gap, _WIDEST_GAP if cheap else _WIDEST_DEAR_GAP)

@@ -5,6 +5,8 @@ import re
 from padfuzz.model.outcome import Ending, Outcome, Stray
 from padfuzz.process.child import describe_exit
 
+# The worker's own frames in a fault handler's trace, and the long stack of a Rust panic.
+_NOISE = re.compile(r"padfuzz_backends|^ +(\d+: +0x|at )|^stack backtrace")
 _ERROR = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
 _ACCESS = re.compile(r"\b(READ|WRITE)\b")
 _FRAME = re.compile(r"^\s*#\d+ 0x\w+ in (\S+) (\S+?:\d+)", re.MULTILINE)
@@ -19,9 +21,8 @@ def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -
     if error := _ERROR.search(log):
         return _sanitised(error, log[error.start() :], buffers or {})
     log = log.split("\nExtension modules:")[0]
-    # The worker's own frames in a fault handler's trace say nothing about the library.
-    lines = [line[:400] for line in log.splitlines() if line and "padfuzz_backends" not in line]
-    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines[-12:]]))
+    lines = [line[:400] for line in log.splitlines() if line and not _NOISE.search(line)]
+    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines[-16:]]))
 
 
 def _sanitised(error: re.Match[str], report: str, buffers: dict[str, int]) -> Outcome:

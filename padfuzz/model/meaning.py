@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from padfuzz.model import oracle, support
-from padfuzz.model.case import Case, chain_from
+from padfuzz.model.case import Case, chain_from, flat_input
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Rules, compare, outputs
 from padfuzz.model.ops.base import Class
@@ -29,7 +29,7 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
     if other.chain != case.chain and (why := other.flaw()):
         return Outcome(Ending.UNSUPPORTED, f"the rewritten model cannot be judged exactly: {why}")
     rules, candidates = Rules(support.opset(case, contract)), []
-    for reading in oracle.readings(other, opset=rules.opset):
+    for reading in oracle.readings(other, flat_input(case), rules.opset):
         y, *second = (
             Tensor(each.cells.shape, str(each.cells.dtype), each.cells.tobytes())
             for each in outputs(other, reading, rules)

@@ -26,6 +26,7 @@ class Cause:
     minimal: bool = True
     recorded: bool = False  # the corpus has it
     reported: bool = False  # it has a finding
+    damages: bool = False  # its cases leave a worker that later calls crash in
     passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
     fits: list[tuple[Case, str]] = field(default_factory=list)  # other failures, with fingerprints
 
@@ -51,7 +52,7 @@ class Cause:
         return self.failed <= 1 < self.runs and not self.trigger.inside[1]
 
     def would_end_a_worker(self, case: Case) -> bool:
-        sure = self.fatal and not (self.case.after or self.elusive)
+        sure = (self.fatal or self.damages) and not (self.case.after or self.elusive)
         return sure and self.trigger.holds(case)
 
     def resembles(self, trial: Trial) -> bool:

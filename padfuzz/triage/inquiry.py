@@ -38,7 +38,11 @@ class Inquiry:
         self.seen = {self.trial.case: self.trial}
         self.causes = causes
         # A crash that was expected here and did not come is no reason to skip anything.
-        self._fatal = [c for c in causes if c.fatal and not c.would_end_a_worker(self.trial.case)]
+        self._fatal = [
+            c
+            for c in causes
+            if (c.fatal or c.damages) and not c.would_end_a_worker(self.trial.case)
+        ]
         self._modes_alike: dict[tuple[str, str], bool] = {}
         self._steps = 0
 

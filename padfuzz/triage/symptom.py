@@ -1,6 +1,7 @@
 """How a trial failed, in terms that carry over from one case to another."""
 
 import hashlib
+import re
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def symptom(trial: Trial) -> str:
     if trial.kind is Kind.REFUSED:
         return f"refused {wording(outcome.message)} {outcome.site}"
     if trial.kind is Kind.CRASH and not outcome.runaway:
-        how, *log = outcome.message.splitlines()
-        return f"crash {how} {next((line for line in log if line.startswith('  File ')), '')}"
+        place = re.search(r"panicked at .*|^  File .*", outcome.message, re.MULTILINE)
+        return f"crash {outcome.message.splitlines()[0]} {place[0] if place else ''}"
     return sort(trial)
 
 

@@ -236,6 +236,9 @@ class Triage:
         )
         self._bound(cause, inquiry, mapped)
         self.causes.append(cause)
+        culprits = [case for one in self.causes if one.fatal for case in one.case.after]
+        for one in self.causes:
+            one.damages = not one.case.after and any(map(one.trigger.holds, culprits))
         self.revised[name] = cause
         return cause
 

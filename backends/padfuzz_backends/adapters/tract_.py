@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib.metadata
-import os
 from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import onnx_
+from ..source import imported
 
 _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
@@ -36,15 +36,19 @@ class Tract(Adapter):
         ops=onnx_.having("fold"),
         timeout=10,
     )
+    imports = (
+        "import os; os.environ['RUST_BACKTRACE'] = '0'  # or each error takes long to word\n"
+        "import pathlib, tempfile, tract"
+    )
 
     def open(self) -> About:
-        os.environ["RUST_BACKTRACE"] = "0"  # a panic's trace takes seconds
-        importlib.import_module("tract")
+        imported(self.imports)
         return About(importlib.metadata.version("tract"), "cpu", "tract")
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
         run = "[out.to_numpy() for out in net.into_model().into_runnable().run([x])]"
         call = f"{_LOAD}{onnx_.results(job)} = {run}"
-        imports = "import pathlib, tempfile, tract"
-        return Script(imports, call, {"model": graph.model}, note=graph.text, model=graph.model)
+        return Script(
+            self.imports, call, {"model": graph.model}, note=graph.text, model=graph.model
+        )

@@ -304,6 +304,7 @@ CONTRACT = Contract(
     binding=(Binding("crop", _MODES, SPEC),),
     ops=tuple(_WRITERS),
     pages={op: f"{_OPERATORS}onnx__{name}.html" for op, name in _PAGES.items()},
+    may_refuse=(limit(["pad"], SPEC, option_fill="vector"),),  # it asks for a scalar
     lacks=(
         limit(["pad"], SPEC, interior=True),
         limit(["conv"], _OPERATORS + "onnx__Conv.html", mode=_MODES[1:]),
