@@ -9,6 +9,7 @@ from padfuzz.model import values
 from padfuzz.model.case import Case
 from padfuzz.model.features import boundary
 from padfuzz.model.ops import Pad
+from padfuzz.model.ops.base import Pads, Shape
 from padfuzz.model.ops.sides import classify
 from padfuzz.model.support import offered
 
@@ -31,10 +32,19 @@ def _uniform(geometry: Geometry, pad: int) -> Geometry:
     return shape, ((pad, pad),) * len(shape)
 
 
+@functools.lru_cache(maxsize=4)
+def _derived(shape: Shape, pads: Pads, mode: str) -> dict[str, object]:
+    case = BLANK._but(shape=shape, chain=(Pad(pads, mode),))
+    return {
+        k: getattr(case, k) for k in ("names", "computes", "category", "pads", "mode", "extent")
+    }
+
+
 class LonePads:
     def __init__(self, choices: Choices) -> None:
         self._choices, self._contract, self._rng = choices, choices.contract, choices.rng
         self._ranks = offered(self._contract)["ranks"]
+        self._unlimited = choices.scope.any_geometry
         gaps, dtypes = self._contract.gaps, self._contract.dtypes
         self._dtypes = {
             mode: [dtype for dtype in dtypes if dtype not in gaps.get(mode, ())] or list(dtypes)
@@ -65,6 +75,9 @@ class LonePads:
             value = rng.choice(values.specials(dtype) if rng.random() < 0.4 else _fills(dtype))
         choices.steering.tried[observe, mode, dtype, edge] += 1
         return BLANK._but(
+            # What follows from the geometry is known here, and dear to work out for each case.
+            **_derived(shape, pads, mode),
+            padding=(pads, mode, value),
             shape=shape,
             dtype=dtype,
             data=content,
@@ -92,11 +105,14 @@ class LonePads:
     def fitted(self, geometry: Geometry, mode: str) -> Geometry:
         """The nearest geometry that the contract covers. It keeps the axes of most interest."""
         contract = self._contract
+        if self._unlimited and mode not in contract.batched and len(geometry[0]) in self._ranks:
+            return geometry
         axes = [(n or 1 - contract.empty, *pair) for n, pair in zip(*geometry)]
         batched = mode in contract.batched
-        ranks = [r for r in self._ranks if 2 <= r <= 5] if batched else self._ranks
+        ranks = [r for r in (2, 3, 4, 5) if r in self._ranks] if batched else self._ranks
         wanted = len(axes) + (batched and 0 < len(axes) < 4 and any(axes[0][1:]))
-        rank = min(ranks, key=lambda r: (abs(r - wanted), -r), default=wanted)
+        nearest = wanted in ranks or not ranks
+        rank = wanted if nearest else min(ranks, key=lambda r: (abs(r - wanted), -r))
         axes[:0] = [(self._rng.choice((1, 1, 2, 3)), 0, 0) for _ in range(rank - len(axes))]
         while len(axes) > rank:
             axes.remove(min(axes, key=lambda axis: (any(axis[1:]), axis[0])))

@@ -9,6 +9,7 @@ from padfuzz.model import spelling, support
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, kind_of
+from padfuzz.model.ops.base import Class
 from padfuzz.model.support import Trait
 from padfuzz_backends.contract import BadContract, Contract
 
@@ -67,8 +68,9 @@ class Scope:
         changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
         changes.update({"empty": False} if "empty" in changes else {})
         self.whole, self.contract = whole, replace(whole, **changes)
-        limited = (whole.axes is not None, len(whole.classes) < 3, not whole.empty)
-        self._filters = bool(changes) or any(limited) or whole.plain_floats
+        own = self.contract
+        self.any_geometry = own.axes is None and len(own.classes) == len(Class) and own.empty
+        self._filters = bool(changes) or not self.any_geometry or whole.plain_floats
 
     def holds(self, case: Case) -> bool:
         """For a case that was drawn with this scope's choices."""

@@ -123,18 +123,12 @@ class Case:
         view: View
         padding: tuple[Pads, str, Scalar]
         identity: bytes
-    else:
-
-        def __getattr__(self, name: str) -> Any:
-            if name not in _DERIVED:
-                raise AttributeError(f"'Case' object has no attribute {name!r}")
-            self.__dict__[name] = found = _DERIVED[name](self)
-            return found
 
     def _but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
         other = object.__new__(Case)
-        object.__setattr__(other, "__dict__", dict(zip(_STATE, _state(self.__dict__)), **changes))
+        own = self.__dict__
+        object.__setattr__(other, "__dict__", {name: own[name] for name in _STATE} | changes)
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -289,6 +283,23 @@ _DERIVED: dict[str, Callable[[Case], Any]] = {
     "window": lambda case: case.view.window,
     "options": lambda case: case.view.options,
 }
+
+
+class _Derived:
+    """Like functools.cached_property, without the lock that makes that slow before Python 3.12."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._work_out = name, _DERIVED[name]
+
+    def __get__(self, case: Case | None, owner: type) -> Any:
+        if case is None:
+            return self
+        case.__dict__[self._name] = found = self._work_out(case)
+        return found
+
+
+for _name in _DERIVED:
+    setattr(Case, _name, _Derived(_name))
 
 
 def ramp_period(case: Case) -> int | None:

@@ -76,7 +76,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
 
 
 def beyond_limits(case: Case, limits: Sequence[Limit]) -> str:
-    for at, name in enumerate(case.names):
+    for at, name in enumerate(case.names) if limits else ():
         if limit := _met(limits, case, at):
             return f"no {name} with {' and '.join(limit.when)} of that sort ({limit.source})"
     return ""
@@ -119,9 +119,12 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
 def _met(limits: Sequence[Limit], case: Case, at: int) -> Limit | None:
     name = case.names[at]
     for limit in limits:
-        if name in limit.ops and all(
-            features.value(case, at, k) in v for k, v in limit.when.items()
-        ):
+        if name not in limit.ops:
+            continue
+        for feature, wanted in limit.when.items():
+            if features.value(case, at, feature) not in wanted:
+                break
+        else:
             return limit
     return None
 

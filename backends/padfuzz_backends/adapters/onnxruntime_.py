@@ -54,6 +54,7 @@ class Cpu(Adapter):
 
     def __init__(self) -> None:
         self._setup = functools.lru_cache(maxsize=1024)(self.session_source)
+        self._scripts: dict[object, Script] = {}  # for jobs that differ only in what is fed
         self._kernels: dict[tuple[Any, ...], bool] = {}
 
     def open(self) -> About:
@@ -78,6 +79,16 @@ class Cpu(Adapter):
         return About(ort.__version__, device, "onnxruntime", companions={"onnx": onnx.__version__})
 
     def script(self, job: Job) -> Script:
+        fed = None if job.dtype in ML_DTYPES else onnx_.fed(job)
+        if fed is None:
+            return self._script(job)
+        key, feeds = fed
+        if key not in self._scripts:
+            self._scripts[key] = self._script(job)
+        known = self._scripts[key]
+        return Script(known.imports, known.call, feeds, "", known.setup, known.note, known.model)
+
+    def _script(self, job: Job) -> Script:
         graph = onnx_.build(job)
         if not self._has_kernels(job, graph):
             raise Unsupported(f"{self.provider} has no kernel for this dtype and opset")

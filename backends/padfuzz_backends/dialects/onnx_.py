@@ -75,6 +75,23 @@ def build(job: Job, declare: bool = False) -> Graph:
     return Graph(*model, graph.feeds, nodes)
 
 
+def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
+    """For a lone pad in the usual spelling: all that its model depends on, and its feeds.
+
+    This is what `build` would give, several times sooner.
+    """
+    step, options = job.ops[0], job.options
+    usual = [options.get(name) for name in _USUAL] == _FIRSTS and int(options["opset"]) >= 11
+    if not usual or job.ops[1:] or step["op"] != "pad" or job.observe != "values":
+        return None
+    feeds = {"pads": _indices(job.pads, "absent")[0]}
+    if job.mode == "constant":
+        feeds["value"] = np.array(job.value, job.dtype)
+    return (job.mode, job.dtype, len(job.shape), options["opset"], options.get("optimiser")), feeds
+
+
+_USUAL = ("pads", "axes", "fill", "shapes")
+_FIRSTS = [SPELLINGS[name][0] for name in _USUAL]
 _name = functools.lru_cache(maxsize=None)(str)
 
 
