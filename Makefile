@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: fuzz test test-full lint replay directml
+.PHONY: fuzz test test-full lint replay ledger directml
 
 fuzz: $(VENV)/.ready
 	$(BIN)/padfuzz fuzz --time 60s $(ARGS)
@@ -21,6 +21,9 @@ lint: $(VENV)/.ready
 
 replay: $(VENV)/.ready
 	$(BIN)/padfuzz replay $(ARGS)
+
+ledger: $(VENV)/.ready
+	$(BIN)/python docs/ledger.py
 
 # Needs root: the rig is a chroot.
 directml:

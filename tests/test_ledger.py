@@ -1,14 +1,15 @@
-import re
 from pathlib import Path
 
+from padfuzz.report import ledger
 from padfuzz.store import corpus
 
 LEDGER = Path(__file__).parents[1] / "docs/ledger.md"
 
 
-def test_the_ledger_lists_exactly_the_live_faults_of_the_corpus():
+def test_the_ledger_is_what_the_corpus_gives():
     shipped = corpus.read([corpus.builtin()])
     assert shipped.errors == []
-    live = {entry.known.id for entry in shipped.entries if entry.known and not entry.known.fixed_in}
-    listed = set(re.findall(r"`([a-z0-9.]+(?:-[a-z0-9.]+){3,})`", LEDGER.read_text("utf-8")))
-    assert listed == live
+    page = LEDGER.read_text("utf-8")
+    assert page == ledger.page(shipped.entries), "run `make ledger`"
+    for record in filter(None, (entry.known for entry in shipped.entries)):
+        assert (f"`{record.id}`" in page) != bool(record.fixed_in)

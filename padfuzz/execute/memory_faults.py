@@ -13,12 +13,12 @@ _FAULTS = ("killed by SIGSEGV", "killed by SIGBUS")
 _CONTROLS = 3  # runs without the page, so that a crash that comes by chance is not blamed on it
 
 
-def look_into(trial: Trial, rerun: Rerun, fills_out: bool) -> None:
-    """May change the trial's kind."""
+def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -> None:
+    """May change the trial's kind. `proven` collects the backend's accesses, to spare runs."""
     if trial.case.observe == "sample":
         return
     if trial.kind is Kind.CRASH and trial.outcome.message.startswith(_FAULTS):
-        stray = _hit_the_page(trial, rerun)
+        stray = _hit_the_page(trial, rerun, proven)
     elif trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
         stray = _follows_poison(trial, rerun, fills_out)
     else:
@@ -27,15 +27,20 @@ def look_into(trial: Trial, rerun: Rerun, fills_out: bool) -> None:
         trial.outcome.stray, trial.kind = stray, Kind.OUT_OF_BOUNDS
 
 
-def _hit_the_page(trial: Trial, rerun: Rerun) -> Stray | None:
+def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | None:
     """It did, if it lives whenever guard values take the page's place, and dies again beside it."""
+    side = dict(trial.case.spelling).get("guard", "after")
     for _ in range(_CONTROLS):
         control = rerun(Memory(margins=(PATTERNS[0], PATTERNS[0])))
         if control.ending in (Ending.CRASH, Ending.HANG):
             return None
+        stray = control.stray or Stray("read", "input", side)
+        if stray in proven:
+            return stray
     if rerun(Memory()).ending is not Ending.CRASH:
         return None
-    return control.stray or Stray("read", "input", dict(trial.case.spelling).get("guard", "after"))
+    proven.add(stray)
+    return stray
 
 
 def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None:

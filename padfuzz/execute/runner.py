@@ -20,7 +20,7 @@ from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Trial, judge
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Ending, Outcome, Source
+from padfuzz.model.outcome import Ending, Outcome, Source, Stray
 from padfuzz.model.support import obligation, outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
@@ -61,6 +61,7 @@ class Runner:
             raise BackendUnavailable(why)
         self.timing = Timing(self.contract, 0 if self.forks else time.monotonic() - start)
         self._history: list[Case] = []
+        self._strays: set[Stray] = set()
         self._canary: Case | None = None  # a case that passed
 
     def __enter__(self) -> "Runner":
@@ -218,7 +219,7 @@ class Runner:
         for trial in trials:
             if trial.kind and trial.outcome.tag != TOGETHER and not contract.rewrites:
                 rerun = functools.partial(self._again, trial.case, budget)
-                memory_faults.look_into(trial, rerun, contract.fills_out)
+                memory_faults.look_into(trial, rerun, contract.fills_out, self._strays)
         return [
             self._alone(t, budget) if t.kind and t.outcome.tag == TOGETHER else t for t in trials
         ]

@@ -16,7 +16,8 @@ def kill_tree(process: psutil.Process) -> None:
     """A reaper in the tree is spared: it knows of processes that start while the rest are dying."""
     tree = [process]
     with contextlib.suppress(psutil.Error):
-        tree += process.children(recursive=True)
+        if process.is_running():  # listing children reads every process, and the dead have none
+            tree += process.children(recursive=True)
     for member in tree:
         with contextlib.suppress(psutil.Error):
             if member is not process and __file__ in member.cmdline():

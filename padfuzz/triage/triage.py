@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
@@ -127,7 +128,16 @@ class Triage:
                 and (part not in own or one_check or case.mode != "constant")
             ):
                 return trial
+        if lead.outcome.stray and case.layout != "contiguous" and case.shape and not case.after:
+            return self._flush(bench, lead)
         return self._respelt(bench, lead) if lead.kind is Kind.REFUSED else lead
+
+    def _flush(self, bench: Bench, lead: Trial) -> Trial:
+        """An aligned input touches the page after it only if its size suits, and this one does."""
+        case, first = lead.case, (edit.SIZE, ("size", -len(lead.case.shape), None))
+        twin = edit.with_numbers(case, {first: 16 * case.shape[0]})._but(layout="contiguous")
+        trials = bench.run([twin] if near.usable(twin, bench.contract, case) else [])
+        return next((trial for trial in trials if sort(trial) == sort(lead)), lead)
 
     def _respelt(self, bench: Bench, lead: Trial) -> Trial:
         """One operator may meet the same check alone, if it is spelt as it was in the chain."""
