@@ -271,3 +271,14 @@ def test_on_any_history_the_answer_is_a_real_change_with_only_skips_inside() -> 
             assert span == list(truth)[list(truth).index(result.before) :][: len(span)]
             skips = [Verdict.SKIPPED] * (len(span) - 2)
             assert [truth[release] for release in span] == [judged[0], *skips, judged[-1]]
+
+
+def test_a_projects_overrides_do_not_swap_the_release(
+    wheels: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    for version in ("1.0", "2.0"):
+        add_wheel(wheels, "numpy", version)
+    (tmp_path / "pyproject.toml").write_text('[tool.uv]\noverride-dependencies = ["numpy==2.0"]')
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.chdir(tmp_path)  # the cache lies under it too
+    assert numpy_of(interpreter("numpy", "1.0")) == "1.0"

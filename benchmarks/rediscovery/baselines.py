@@ -74,7 +74,7 @@ def node_tests() -> Iterator[Case]:
 
 
 def plain_loop(seed: int) -> Iterator[Case]:
-    """The shapes, pads and modes that benchmarks/plain_loop.py draws."""
+    """The shapes, pads and modes of a Hypothesis test that keeps to what torch accepts."""
     cases = []
 
     @hypothesis.seed(seed)

@@ -14,8 +14,8 @@ _INTRODUCTION = """\
 # Ledger of live padding faults
 
 Each fault is a file in [corpus/](../corpus), and `make ledger` writes this page from them.
-`padfuzz check ID -b BACKEND` writes a fault's repro and a draft report. One with no link has not been
-filed by this project. A blank cell means that no fault is on record, not that there is none:
+`padfuzz check ID -b BACKEND` writes a fault's repro and a draft report. One with no link has not
+been filed by this project. A blank cell means that no fault is on record, not that there is none:
 [backends](backends.md) says what each library has, and how far it has been searched.
 """
 _KINDS = {

@@ -1,0 +1,79 @@
+"""The runtimes, rewriters and array libraries that run only when named, on the real packages."""
+
+import subprocess
+import sys
+
+import pytest
+
+import padfuzz
+from padfuzz import Case
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.support import outside
+from padfuzz.store import corpus
+from tests.user import plain_case
+
+KEEP = (0, 0)
+LIGHT = ["scipy", "dask-array"]
+HEAVY = [
+    *("openvino", "opencv-dnn", "tract", "tvm", "tinygrad", "litert", "mlx", "opencv"),
+    *("onnxoptimizer", "onnxsim", "onnxslim", "onnxscript"),
+    "torchvision==0.28.0",  # its wheel does not load beside the CPU build of torch
+]
+BACKENDS = [*LIGHT, *(pytest.param(name, marks=pytest.mark.slow) for name in HEAVY)]
+SAME = {"kernel": [2, 3], "strides": [1, 2], "auto_pad": "SAME_UPPER"}
+
+
+def everyday(contract):
+    """Unequal sizes and pads, so that an adapter that mixes up axes or sides is caught."""
+    sides = [(1, 2), (3, 0)]
+    for mode in contract.modes:
+        yield Case((2, 3, 4), (KEEP, *sides), mode, value=7)
+        yield Case((3, 4), sides, mode, value=7)
+    for op in (op for op in contract.ops if op != "pad"):
+        yield plain_case(op)
+        if op in ("conv", "conv-transpose", "max-pool", "average-pool"):
+            yield Case([1, 2, 4, 5], data="mixed", ops=[{"op": op, **SAME}])
+        if op == "average-pool":
+            fields = {**plain_case(op).ops[0], "count_include_pad": True}
+            yield Case([1, 2, 4, 5], data="mixed", ops=[fields])
+
+
+@pytest.mark.parametrize("label", BACKENDS)
+def test_each_mode_and_operator_is_right_or_shows_a_recorded_fault(label):
+    with Runner(spec.parse(label)) as runner:
+        contract, name = runner.contract, runner.spec.name
+        trials = runner.trials([case for case in everyday(contract) if not outside(case, contract)])
+    shipped = [entry.known for entry in corpus.read([corpus.builtin()]).entries]
+    known = [r.trigger for r in shipped if r and r.backend == name and r.trigger]
+    assert {trial.case.names[0] for trial in trials} == set(contract.ops or ["pad"])
+    for trial in trials:
+        right = (trial.kind, trial.outcome.ending) == (None, "ok")
+        assert right or (trial.kind and any(t.holds(trial.case) for t in known)), trial
+
+
+@pytest.mark.parametrize("label", BACKENDS)
+def test_its_recorded_faults_are_still_as_recorded(label, tmp_path):
+    name = spec.parse(label).name
+    entries = corpus.read([corpus.builtin()]).entries
+    paths = [e.name for e in entries if e.known and e.known.backend == name]
+    run = padfuzz.replay(paths or [corpus.builtin()], [label], out=tmp_path / "run")
+    assert [f.id for f in run.findings if f.status != "known"] == []
+    assert run.exit_status == 0
+
+
+@pytest.mark.slow
+def test_openvino_never_loads_its_telemetry():
+    with Runner(spec.parse("openvino")) as runner:
+        imports = runner.describe(Case([1], [(0, 1)])).imports
+    check = "assert not [m for m in sys.modules if m.startswith('openvino_telemetry.')]"
+    subprocess.run([sys.executable, "-c", f"{imports}\n{check}"], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["torch-mlir", "iree", "tvm", "torch-compile"])
+def test_a_compiler_runs_several_cases_as_one_program(name):
+    cases = [Case([1, 2, n], [KEEP, KEEP, (1, n)], value=n) for n in (1, 2, 3)]
+    with Runner(spec.parse(name)) as runner:
+        trials = runner.some([*cases, plain_case("conv")], bulk=True)
+    assert [(t.kind, t.outcome.tag) for t in trials] == [(None, "ran several to a program")] * 4

@@ -1,0 +1,68 @@
+"""A rewriter is judged by what its output means, whatever a runtime would make of it."""
+
+import pytest
+
+import padfuzz
+from padfuzz import Case
+from padfuzz_backends.adapter import CHANGED, UNCHANGED
+from tests.needs import needs
+from tests.planted.search import search
+
+KEEP = (0, 0)
+FOLDS = """
+import numpy as np, onnx
+
+def rewrite(model):
+    nodes = model.graph.node
+    given = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
+    if [node.op_type for node in nodes] not in (["Pad", "Conv"], ["Pad", "%s"]):
+        return model
+    pad, window = nodes
+    own = next((a for a in window.attribute if a.name == "pads"), None)
+    if not own or len(pad.input) != 3 or pad.input[1] not in given or given[pad.input[2]].any():
+        return model
+    pads = given[pad.input[1]].reshape(2, -1)
+    if pads[:, :2].any() or pads.min() < %d:
+        return model
+    own.ints[:] = (np.array(own.ints) + pads[:, 2:].ravel()).tolist()
+    window.input[0] = pad.input[0]
+    del nodes[0]
+    return model
+"""
+
+
+@pytest.fixture
+def rewriter(tmp_path):
+    needs("onnxruntime")
+
+    def write(pool="", least=0):
+        (tmp_path / "folds.py").write_text(FOLDS % (pool, least))
+        return f"rewrite:{tmp_path / 'folds.py'}:rewrite"
+
+    return write
+
+
+def padded(op, before, **fields):
+    pad = {"op": "pad", "pads": [KEEP, KEEP, (before, 0)]}
+    return Case([1, 1, 3], data="negative", ops=[pad, {"op": op, "kernel": [2], **fields}])
+
+
+def test_a_sound_rewriter_is_green_and_is_aimed_at(rewriter):
+    run = search(rewriter(), 500, until=None)
+    (backend,) = run.backends.values()
+    assert (run.findings, backend.errors) == ([], 0)
+    assert backend.tags[CHANGED] > backend.tags[UNCHANGED] / 5
+
+
+def test_it_is_not_blamed_for_what_a_runtime_gets_wrong(rewriter, tmp_path):
+    case = padded("max-pool", 1, dilations=[2], auto_pad="SAME_UPPER")
+    run = padfuzz.check(case, [rewriter(), "onnxruntime"], out=tmp_path / "run")
+    assert [result.verdict for result in run.results] == ["passing", "new"]
+
+
+def test_a_wrong_fold_and_an_invalid_model_are_findings(rewriter, tmp_path):
+    cases = [padded("max-pool", 1), padded("conv", -1)]
+    wrong, invalid = padfuzz.check(cases, [rewriter("MaxPool", -9)], out=tmp_path / "run").findings
+    assert (wrong.diagnosis, wrong.repro_status) == ("pad-folded", "verified")
+    assert "The rewritten model is: max-pool kernel=2 pads=1:0" in " ".join(wrong.remarks)
+    assert "ONNX does not allow" in invalid.summary and invalid.repro_status == "verified"
