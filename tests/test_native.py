@@ -186,6 +186,7 @@ def test_huge_finds_a_fault_past_2_to_the_24_and_a_size_that_wraps(tmp_path):
     assert {24, 31, 64} <= sizes
 
 
+@pytest.mark.slow
 def test_under_the_sanitiser_a_read_and_a_write_each_name_their_line(cli, tmp_path):
     runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
     env = {**os.environ, "LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}

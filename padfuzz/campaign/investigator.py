@@ -39,7 +39,7 @@ class Investigator:
 
     def _bench(self) -> Bench:
         runner = self.runner
-        return Bench(self._run, runner.contract, runner.timing.pace, runner.forks)
+        return Bench(self._run, runner.contract, runner.timing.pace, runner.timing.restarts_quickly)
 
     def _run(
         self, cases: Sequence[Case], fresh: bool = False, patient: bool = False

@@ -29,8 +29,12 @@ _PROBED_CELLS = 2**17
 class Replayer:
     """One backend's pass over the entries."""
 
-    def __init__(self, runner: Runner, plan: Plan, shrink: bool = True) -> None:
-        self.runner, self._entries, self._shrink = runner, plan.entries, shrink
+    def __init__(
+        self, runner: Runner, plan: Plan, shrink: bool = True, explore: bool = True
+    ) -> None:
+        """With `explore`, other faults that shrinking comes across are findings too."""
+        self.runner, self._entries = runner, plan.entries
+        self._shrink, self._explore = shrink, explore
         self.backend = Backend(name=runner.spec.name, **asdict(runner.environment))
         self.findings: dict[str, Finding] = {}
         self._results: dict[str, Result] = {}
@@ -52,8 +56,7 @@ class Replayer:
             self._try([entry.case for entry in self._entries if entry.name not in self._results])
             for entry in self._entries:
                 self.replay(entry)
-            # Other faults that shrinking came across are findings of their own.
-            while self._shrink and (lead := self._triage.next_discrepancy()):
+            while self._explore and (lead := self._triage.next_discrepancy()):
                 self._attribute(lead)
         compared = [c for c, trial in self._trials.items() if trial.outcome.ending is Ending.OK]
         self.backend.geometries = len({(case.shape, case.pads) for case in compared})
@@ -145,7 +148,8 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
         except OutOfTime:
             return None
         runners.put(runner)
-        replayer = Replayer(runner, plan, shrink=run.command != "check" or bool(run.sites))
+        explore = run.command != "check" and not run.sites
+        replayer = Replayer(runner, plan, explore or bool(run.sites), explore)
         replayer.run()
         if len(plan.specs) > room:
             runner.close()

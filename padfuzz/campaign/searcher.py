@@ -203,7 +203,7 @@ class Searcher:
                 if cause.damages:
                     self.runner.refresh()
                 if sampled[-1].fatal or (cause.damages and sampled[-1].kind):
-                    cheap = self.runner.forks and not sampled[-1].outcome.early
+                    cheap = self.runner.timing.restarts_quickly and not sampled[-1].outcome.early
                     gap = 2 * self._gaps.get(cause.id, _FIRST_GAP // 2)
                     gap = min(gap, _WIDEST_GAP if cheap else _WIDEST_DEAR_GAP)
                     self._gaps[cause.id] = self._to_skip[cause.id] = gap

@@ -257,6 +257,7 @@ class Runner:
             return outcomes
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
+        start = time.monotonic()
         outcomes = worker.run(
             cases,
             inputs,
@@ -266,6 +267,8 @@ class Runner:
             memory,
             trace,
         )
+        if outcomes[-1].ending is Ending.CRASH:
+            timing.note_crash(time.monotonic() - start)
         self._history += cases[: len(outcomes)]
         return outcomes
 

@@ -20,6 +20,7 @@ class Timing:
     cold: float | None = None  # the slowest first call, which may have had to compile
     slowest: float = 0
     slowest_large: float = 0
+    quickest_crash: float | None = None
     longest_program: float = 0
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
@@ -44,6 +45,14 @@ class Timing:
             self.slowest_large = max(self.slowest_large, seconds)
         else:
             self.slowest = max(self.slowest, seconds)
+
+    def note_crash(self, seconds: float) -> None:
+        self.quickest_crash = min(self.quickest_crash or seconds, seconds)
+
+    @property
+    def restarts_quickly(self) -> bool:
+        """Some libraries take long to die, as they word a backtrace."""
+        return not self.restart and (self.quickest_crash or 0) < SHORT_TIMEOUT
 
     def note_program(self, seconds: float) -> None:
         self.longest_program = max(self.longest_program, seconds)

@@ -38,8 +38,8 @@ _SIGNS = (
 
 def unchecked(x: Form, ops: Sequence[Fields], spelling: Mapping[str, str] | None = None) -> Case:
     """Its operators fit together, but it may be too large or inexact. Raises BadInput."""
-    chain = chain_from([_plain(fields, x.dtype) for fields in ops], x)
     blank = Case((), (), dtype=x.dtype, options=spelling or {})
+    chain = chain_from([_plain(fields, x.dtype) for fields in ops], x)
     return blank._but(shape=x.shape, chain=chain)
 
 

@@ -33,6 +33,7 @@ _EFFORTS = {
     "slow": Effort(1, 10, 10, 5),
 }
 _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
+_FEW = 6  # crashes in a round, of whatever fault, where each is slow
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
 
 
@@ -127,15 +128,17 @@ class _Surveyor:
     def _try(self, cases: Iterable[Case], clause: Clause | None) -> None:
         """Run cases, and count how well `clause` foretold them."""
         effort, listed = self._effort, list(cases)
-        self._counts, failures = [[0, 0], [0, 0]], 0
-        step = effort.cases if effort.failures >= effort.cases else 1
+        self._counts, failures, deaths = [[0, 0], [0, 0]], 0, 0
+        cheap = self._inquiry.bench.restarts_quickly
+        step = 1 if effort.failures < effort.cases else effort.cases if cheap else _FEW
         for start in range(0, len(listed), step):
             trials = self._inquiry.run(listed[start : start + step])
             for case, failed in self._learn(trials):
                 counts = self._counts[bool(clause and clause.holds(case))]
                 counts[0], counts[1] = counts[0] + failed, counts[1] + 1
             failures += sum(bool(trial and trial.kind) for trial in trials)
-            if step == 1 and failures >= effort.failures:
+            deaths += sum(bool(trial and trial.fatal) for trial in trials) * (not cheap)
+            if (step == 1 and failures >= effort.failures) or deaths >= _FEW:
                 break
 
     def _learn(self, trials: Iterable[Trial | None]) -> list[tuple[Case, bool]]:
