@@ -5,6 +5,7 @@ from typing import Any
 
 from padfuzz.model import support
 from padfuzz.model.case import Case
+from padfuzz.model.outcome import Ending
 from padfuzz.model.support import Trait
 from padfuzz_backends.contract import SUPPORT_KEYS, Contract
 
@@ -19,7 +20,12 @@ class Learner:
         self._blame: Counter[Trait] = Counter()
         self._ran = 0
 
-    def note(self, case: Case, declined: bool) -> None:
+    def note(self, case: Case, ending: Ending) -> None:
+        declined = ending is Ending.UNSUPPORTED
+        if not declined and ending is not Ending.OK:
+            # A kernel may reject a bad call before it looks at whether it supports the rest.
+            self._taken.add(("classes", str(case.category)))
+            return
         self._ran += not declined
         if not declined and self._ran > _STUDIED and self._ran % 16:
             return

@@ -62,6 +62,13 @@ def steps(case: Case) -> Iterator[Case]:
     yield from (edit.with_new_axis(case, axis, size) for axis in range(rank + 1) for size in (1, 2))
 
 
+def leaps(case: Case) -> Iterator[Case]:
+    """A long axis longer by each width that a vector or a tile may have."""
+    for number, now in edit.numbers(case).items():
+        if number[0] == edit.SIZE and now > 8:
+            yield from (edit.with_numbers(case, {number: now + 2**bit}) for bit in range(1, 7))
+
+
 def mutated(case: Case, rng: random.Random, stretch: bool = False) -> Case:
     """Some numbers of one axis moved. With `stretch` it grows, and its long pads with it."""
     numbers = edit.numbers(case)

@@ -33,7 +33,7 @@ class Steering:
         case, ending = trial.case, trial.outcome.ending
         if case.observe == "sample":
             return
-        self.learner.note(case, ending is Ending.UNSUPPORTED)
+        self.learner.note(case, ending)
         if ending is Ending.UNSUPPORTED:
             return self._refund(case) if self._choosy else None
         if trial.outcome.tag == CHANGED:

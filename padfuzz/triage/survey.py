@@ -170,7 +170,7 @@ class _Surveyor:
 
     def _neighbours(self, case: Case) -> list[Case]:
         """One of each sort before a second of any, since a round may be cut short."""
-        groups = [near.steps(case), *near.settings(case, self._contract)]
+        groups = [near.steps(case), near.leaps(case), *near.settings(case, self._contract)]
         mixed = (other for row in itertools.zip_longest(*map(self._fresh, groups)) for other in row)
         return list(filter(None, mixed))[: max(self._effort.cases, 16)]
 
