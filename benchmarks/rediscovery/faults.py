@@ -16,6 +16,7 @@ from padfuzz_backends.registry import BUILTIN
 
 _ROOT = Path(__file__).resolve().parents[2]
 _COMPILERS = ("iree", "jax", "torch-mlir", "torch-onnx-export")
+_FOR_MODELS = ("onnxoptimizer", "opencv-dnn", "openvino", "tinygrad", "tract", "tvm")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Fault:
     def seconds(self) -> int:
         if self.backend in _COMPILERS:
             return 600
+        if self.backend in _FOR_MODELS:
+            return 300
         return 180 if self.case.route == "chain" else 60
 
     @property

@@ -76,7 +76,7 @@ def warnings(run: Run) -> list[str]:
             fusion = backend.tags.keys() <= {"fused", "not fused"}
             lines.append(f"{label}{', Pad before an operator' * fusion}: {tags}.")
     lines += [
-        f"{lead.backend}: no time was left to look into a {lead.kind} on {describe(lead.case)}"
+        f"{lead.backend}: no time was left to look into {describe(lead.case)} ({lead.kind})"
         for lead in run.suspects
     ]
     return lines

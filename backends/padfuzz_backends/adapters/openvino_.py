@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import onnx_
+from ..dialects.onnx_model import side_by_side
 from ..source import imported, threads
 
 _DOCS = "https://docs.openvino.ai/2025/"
@@ -26,6 +28,8 @@ class OpenVino(Adapter):
         pace="medium",
         timeout=20,
         winograd=True,
+        batch=32,
+        together=True,
     )
     imports = (
         "import sys; sys.modules['openvino_telemetry'] = None  # or the import sends an event\n"
@@ -39,10 +43,28 @@ class OpenVino(Adapter):
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
         call = (
             "compiled = core.compile_model(core.read_model({model}), 'CPU', {config})\n"
             f"{onnx_.results(job)} = compiled({graph.feed_source}).to_tuple()"
         )
-        args = {"model": graph.model, "config": config, **graph.feeds}
+        args = {"model": graph.model, "config": _config(), **graph.feeds}
         return Script(self.imports, call, args, note=graph.text, model=graph.model)
+
+    def kind(self, job: Job) -> object:
+        return job.options["opset"]
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        """Compiling even the smallest model takes as long as a dozen cases add to it."""
+        core, graphs = imported(self.imports)["core"], [onnx_.build(job) for job in jobs]
+        model = core.read_model(side_by_side([graph.model for graph in graphs]))
+        feeds = {
+            f"case{at}_{name}": value
+            for at, (graph, x) in enumerate(zip(graphs, inputs))
+            for name, value in {"x": x, **graph.feeds}.items()
+        }
+        outputs = iter(core.compile_model(model, "CPU", _config())(feeds).to_tuple())
+        return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
+
+
+def _config() -> dict[str, Any]:
+    return {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
