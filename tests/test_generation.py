@@ -2,17 +2,20 @@
 
 import itertools
 import math
+import random
 
 import pytest
 from hypothesis import find, given, settings
 
 from padfuzz import BadInput
 from padfuzz.campaign.state import Seen
+from padfuzz.generate.chains import draw_chain
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
 from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.format1 import ROUTES
 from padfuzz.model.ops import OPS
+from padfuzz.model.ops.base import Form
 from padfuzz.model.support import outside
 from padfuzz.strategies import cases
 from padfuzz_backends import Contract
@@ -132,3 +135,8 @@ def test_the_record_of_cases_counts_each_once_in_fixed_memory():
     keys = [hash(str(number)) for number in range(1000)]
     assert (seen.add(keys + keys), seen.add(keys)) == (1000, 0)
     assert seen.add([hash(f"more {number}") for number in range(100_000)]) == 100_000
+
+
+def test_no_operator_is_drawn_on_a_batch_that_was_cropped_past_its_size():
+    x = Form((-1, 2, 3), "float32")
+    assert [name for name in OPS if draw_chain(random.Random(0), [name], x)] == []

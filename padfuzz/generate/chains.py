@@ -48,7 +48,8 @@ def draw_shape(rng: random.Random) -> Shape:
 def draw_chain(rng: random.Random, names: Sequence[str], x: Form) -> Chain | None:
     chain: list[Op] = []
     for name in names:
-        if len(x.shape) < 3 or x.dtype not in OPS[name].dtypes or min(x.shape[1:]) < 1:
+        sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
+        if not sound or x.dtype not in OPS[name].dtypes:
             return None
         op = OPS[name].draw(rng, x).settled(x)
         x = x if chain else x._replace(shape=op.input_for(x.shape))

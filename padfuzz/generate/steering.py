@@ -101,6 +101,8 @@ def _sorts(case: Case) -> Aspects:
 
 
 def _aspects(case: Case) -> Aspects:
+    if case.names != ("pad",):
+        return _settings(case)
     subject, mode, dtype, edge = features.cell(case)
     padded = tuple(any(pair) for pair in case.pads[-3:])
     spellings = case.spelling or [()]  # the default is a spelling too
@@ -111,9 +113,14 @@ def _aspects(case: Case) -> Aspects:
         ((dtype,), 1),
         ((case.layout, mode), 0.3),
         *(((option, mode, edge), _weight(edge) / len(spellings)) for option in spellings),
-        *(
-            ((subject, feature.id), 3)
-            for feature in features.marked(case, "notable")
-            if case.computes
-        ),
     ]
+
+
+def _settings(case: Case) -> Aspects:
+    """What each operator is set to. A longer chain is worth no more."""
+    found: list[tuple[object, ...]] = [("opset", dict(case.spelling).get("opset"))]
+    for op, x in zip(case.chain, case.forms):
+        notable = (f for f in features.of_operator(op.name).values() if f.notable)
+        found += [(op.name, feature.id) for feature in notable if feature.measure(op, x)]
+        found += [(op.name, name, getattr(op, name)) for name in op.choices]
+    return [(key, 1 / len(case.chain)) for key in found]

@@ -25,6 +25,7 @@ _SPLICED = 600
 _COPIES = 4
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
+_CHAIN_RIVALS = {"fast": 1, "medium": 2, "slow": 8}
 # Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
 _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 # Lone pads to each other case. A fast backend runs one in a seventh of a chain's time, so on any
@@ -111,8 +112,12 @@ class Stream:
         observe = self._choices.begin()
         # An operator costs so much more than its gradient or its shape that those get more.
         observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
-        if self._chains.patterns and (drawn := self._chains.draw(observe)):
-            yield drawn
+        rivals = _CHAIN_RIVALS[self._contract.pace] * bool(self._chains.patterns)
+        drawn = [case for _ in range(rivals) if (case := self._chains.draw(observe))]
+        if drawn[1:]:
+            drawn = [max(drawn, key=self.steering.novelty)]
+            self.steering.choose(drawn[0])
+        yield from drawn
         if self.parents and "pad" not in self._scope.ops and rng.random() < 0.05:
             yield from self._offspring()
 

@@ -162,6 +162,7 @@ class _Surveyor:
             self._case.data, str
         )
         weak &= edit.plain_fills(self._case) or case.dtype == "bool"
+        weak |= case.layout == "broadcast" != self._case.layout
         weak &= self._kind in (*CELLS, Kind.INPUT_MODIFIED)
         return False if trial.passed and not weak else None
 

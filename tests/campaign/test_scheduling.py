@@ -118,7 +118,7 @@ def states(*served):
 
 
 def test_the_least_served_backend_gets_the_core():
-    pool = Slots(all_states := states(5, 1, 3))
+    pool = Slots(all_states := states(5, 1, 3), room=3, seconds=60)
     for state in all_states:
         pool.add(None, state, "")
     chosen = []
@@ -130,7 +130,7 @@ def test_the_least_served_backend_gets_the_core():
 
 def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
     late, *others = states(0, 100, 500)
-    Slots([late, *others]).join(late)
+    Slots([late, *others], room=3, seconds=60).join(late)
     assert 95 < late.served <= 100
 
 

@@ -91,7 +91,8 @@ class Cpu(Adapter):
     def _script(self, job: Job) -> Script:
         graph = onnx_.build(job)
         if not self._has_kernels(job, graph):
-            raise Unsupported(f"{self.provider} has no kernel for this dtype and opset")
+            opset = job.options["opset"]
+            raise Unsupported(f"{self.provider} has no kernel for this dtype at opset {opset}")
         bits = job.dtype in ML_DTYPES
         call, args = f"{onnx_.results(job)} = session.run(None, {graph.feed_source})", graph.feeds
         if bits:
