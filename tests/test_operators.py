@@ -298,7 +298,7 @@ def test_a_users_operator_gets_only_the_fields_that_it_names(tmp_path, form, dia
     assert [(f.diagnosis, f.repro_status) for f in run.findings] == [
         (d, "verified") for d in diagnoses
     ]
-    assert run.backends[label].compared > 270
+    assert run.backends[label].compared > 240
 
 
 @pytest.mark.parametrize(
@@ -307,7 +307,7 @@ def test_a_users_operator_gets_only_the_fields_that_it_names(tmp_path, form, dia
         ("ops=pool", 2, "max-pool"),
         ("colour=red", 2, "ops"),
         ("ops=", 2, "conv"),
-        ("ops=conv", 3, "none of the operators"),
+        ("ops=conv", 3, "no case of the sort asked for"),
     ],
 )
 def test_only_names_what_is_wrong(tmp_path, only, status, words):

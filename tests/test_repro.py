@@ -15,6 +15,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.judge import Kind
 from tests.needs import needs
+from tests.planted import native
 from tests.planted.search import KERNELS
 from tests.user import write_kernel
 
@@ -81,7 +82,7 @@ def test_repro_follows_the_kernel(tmp_path, name):
 
 def test_every_kind_has_a_repro_test():
     tested = {kind for kind, _, _ in FAULTS.values()} | {"accepted-invalid", "wrong-gradient"}
-    assert tested == set(Kind)
+    assert tested | {fault.kind for fault in native.FAULTS.values()} == set(Kind)
 
 
 @pytest.mark.parametrize(

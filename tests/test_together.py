@@ -8,7 +8,7 @@ import pytest
 from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
-from padfuzz.execute.runner import Runner
+from padfuzz.execute.runner import VICTIM, Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER
@@ -50,3 +50,14 @@ def test_jax_gives_together_what_it_gives_alone():
     assert [trial.case for trial in joint + alone if trial.kind] == []
     assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]
     assert joint[0].outcome.second == alone[0].outcome.second is not None
+
+
+def test_a_call_that_dies_of_an_earlier_wrong_shape_is_counted_but_not_blamed():
+    with Runner(spec.parse(f"{PLANTED}:Overruns"), Budget(timeout=60)) as runner:
+        trials = runner.trials([*CASES, CASES[1], Case([3], [[3, 3]])])
+    assert [(trial.kind, trial.outcome.tag) for trial in trials[1:]] == [
+        (Kind.WRONG_SHAPE, ""),
+        (None, VICTIM),
+        (Kind.WRONG_SHAPE, ""),
+        (Kind.CRASH, ""),
+    ]

@@ -9,12 +9,13 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Setup, Task, TaskResult, TriageQueue
 from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
-from padfuzz.execute.runner import Runner
+from padfuzz.execute.runner import MISSIZED, Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
+from padfuzz.model.support import obligation
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.symptom import sort
 
@@ -148,6 +149,8 @@ class Searcher:
         if lead:  # until a crash or hang has a trigger, its whole mode is kept clear of
             fatal = {(t.case.names, t.case.mode) for t in (lead, *triage.queue) if t.fatal}
             cases = [case for case in cases if (case.names, case.mode) not in fatal]
+        if self.runner.contract.together:  # a crash would lose the joint results that follow it
+            cases.sort(key=lambda case: not obligation(case, self.runner.contract))
         trials = self.runner.some(cases, self._patience(lead), bulk=True, risky=self._expected)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
@@ -187,6 +190,8 @@ class Searcher:
 
         Only a case that really ends its worker makes others be skipped.
         """
+        for cause in self._triage.causes if self.runner.fragile else ():
+            cause.damages |= cause.kind in MISSIZED
         fatal = [cause for cause in self._triage.causes if cause.fatal or cause.damages]
         if not fatal:
             return cases, []

@@ -18,7 +18,7 @@ from padfuzz.execute.worker import Limits, Memory, Worker
 from padfuzz.model import meaning, sample
 from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.errors import BackendUnavailable
-from padfuzz.model.judge import Trial, judge
+from padfuzz.model.judge import Kind, Trial, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source, Stray
 from padfuzz.model.support import obligation, outside
@@ -29,6 +29,8 @@ from padfuzz_backends.adapter import TOGETHER
 Apart = Callable[[Case], bool]
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
+MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
+VICTIM = "crashed after a call with a wrongly sized output, but not in a fresh worker"
 _PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
@@ -62,6 +64,8 @@ class Runner:
         self.timing = Timing(self.contract, 0 if self.forks else time.monotonic() - start)
         self._history: list[Case] = []
         self._strays: set[Stray] = set()
+        self._missized: set[Case] = set()
+        self.fragile = False  # such a case has been seen to damage a worker
         self._canary: Case | None = None  # a case that passed
 
     def __enter__(self) -> "Runner":
@@ -134,6 +138,8 @@ class Runner:
             return not safe or bool(risky and risky(case))
 
         trials = self._batch(cases, budget, apart if bulk and self.contract.together else None)
+        if self.contract.pace != "fast":
+            trials = self._past_damage(trials, budget)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
             return trials
         self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
@@ -178,6 +184,23 @@ class Runner:
         trial.case, trial.earlier = case, None
         self.refresh()
         return trial
+
+    def _past_damage(self, trials: list[Trial], budget: Budget) -> list[Trial]:
+        """A call that sizes its output wrongly may overrun it, and then any later call can die.
+
+        On a slow backend, tracing each victim to its culprit would take the whole run.
+        """
+        self._missized.update(t.case for t in trials if t.kind in MISSIZED)
+        for at, trial in enumerate(trials):
+            history, count = trial.earlier or ([], 0)
+            if trial.kind is Kind.CRASH and not self._missized.isdisjoint(history[:count]):
+                self.refresh()
+                (trials[at],) = self._batch([trial.case], budget)
+                if trials[at].kind is not Kind.CRASH:
+                    trials[at].outcome.tag, self.fragile = VICTIM, True
+        if self.fragile and not self._missized.isdisjoint(self._history):
+            self.refresh()
+        return trials
 
     def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""

@@ -16,7 +16,7 @@ from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.minimise import plainer
-from padfuzz.triage.symptom import sort, stray, symptom, zeroed
+from padfuzz.triage.symptom import names_a_check, sort, stray, symptom, zeroed
 
 _WALKED = {"fast": 60, "medium": 12, "slow": 6}
 _BY_CHANCE = 0.2  # the share of cases that may pass because a wrong cell holds the right value
@@ -63,8 +63,8 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
         )
         if holes and any(_broken(clause, second) <= 1 for clause in a.trigger.clauses):
             return Sameness.SAME
-        # One check that refuses both is more than a likeness.
-        one_check = symptom(b.trial) in a.symptoms and symptom(b.trial) != sort(b.trial)
+        # One check that stops both is more than a likeness.
+        one_check = symptom(b.trial) in a.symptoms and names_a_check(b.trial)
         if (holes or one_check) and _adjoins(a, b, alike):
             return Sameness.SAME
         unlike = not a.diagnosis and {zeroed(a.trial), zeroed(b.trial)} == {True, False}

@@ -37,6 +37,11 @@ def symptom(trial: Trial) -> str:
     return sort(trial)
 
 
+def names_a_check(trial: Trial) -> bool:
+    """A plain crash names only the Python line that called into the library, as any would."""
+    return trial.kind is Kind.REFUSED or "panicked at " in symptom(trial)
+
+
 def is_side_effect(trial: Trial) -> bool:
     """Whether it is how a wrong output shows where the output itself is not what is judged."""
     accident = trial.kind is Kind.REFUSED and trial.outcome.accident

@@ -47,6 +47,9 @@ def read(model, inputs):
             known[proto.output[0]] = (
                 numpy_helper.to_array(value) if value else np.array(given["value_ints"])
             )
+        elif proto.op_type == "DequantizeLinear" and proto.input[0] in known.keys() - {"x"}:
+            stored, scale, zero_point = [*(known[name] for name in proto.input), 0][:3]
+            known[proto.output[0]] = (stored.astype(np.float32) - zero_point) * scale
         elif proto.op_type not in OPERATORS:
             raise NotImplementedError(proto.op_type)
         else:

@@ -46,3 +46,13 @@ class ModifiesItsInput(Joint):
         y = super().run(x, pads, *rest)
         x[0] += pads == BAD
         return y
+
+
+class Overruns(Joint):
+    damaged = False
+
+    def run(self, x, pads, *rest):
+        if self.damaged or pads == ((3, 3),):
+            os.abort()
+        type(self).damaged = pads == BAD
+        return x if pads == BAD else super().run(x, pads, *rest)

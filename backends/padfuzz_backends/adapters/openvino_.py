@@ -51,10 +51,11 @@ class OpenVino(Adapter):
         return Script(self.imports, call, args, note=graph.text, model=graph.model)
 
     def kind(self, job: Job) -> object:
-        return job.options["opset"]
+        # An empty output comes back with wrong sizes, and would overrun its neighbours.
+        return job.options["opset"] if all(job.shape) else object()
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        """Compiling even the smallest model takes as long as a dozen cases add to it."""
+        """Compiling even the smallest model takes as long as several cases add to it."""
         core, graphs = imported(self.imports)["core"], [onnx_.build(job) for job in jobs]
         model = core.read_model(side_by_side([graph.model for graph in graphs]))
         feeds = {
