@@ -14,7 +14,7 @@ from padfuzz.campaign.witnesses import worth_asking
 from padfuzz.execute.budget import LAST_WORD, TASK, Budget, most_resident
 from padfuzz.generate.scope import Aim
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Finding
+from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Problem, Run
 
 _SUSPECTS = 5  # kept per backend
@@ -132,7 +132,7 @@ class Scheduler:
                 yield Found(finding)
 
     def _ask_others(self, finding: Finding) -> None:
-        for state in self._states:
+        for state in self._states if finding.status is not Status.KNOWN else ():
             asked = state.spec.label in (finding.backend, *finding.agreement)
             if not asked and worth_asking(finding):
                 state.questions[finding.id] = finding.case

@@ -41,7 +41,7 @@ class Searcher:
         self._batch = 4  # it grows, so that a slow kernel has results before its time is up
         self._calm = 0  # batches since the last investigation
         self._dearest = 0.0  # seconds of the longest investigation
-        self._searched = self._triaged = 0.0  # seconds
+        self._searched = self._triaged = self._reviewed = 0.0  # seconds
         self._gaps: dict[str, int] = {}  # by cause
         self._to_skip: Counter[str] = Counter()
 
@@ -92,7 +92,11 @@ class Searcher:
             del queue.entries[0]
             return True
         if queue.recalled:
+            if task.cases is None and task.seconds and self._reviewed > 1 + 2 * self._searched:
+                return False  # a large corpus would take all of a short run
+            start = time.monotonic()
             finding = investigator.conclude(*queue.recalled[0])
+            self._reviewed += time.monotonic() - start
             done.findings += [finding] if finding else []
             del queue.recalled[0]
             return True

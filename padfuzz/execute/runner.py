@@ -30,7 +30,7 @@ Apart = Callable[[Case], bool]
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
 MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
-VICTIM = "crashed after a call with a wrongly sized output, but not in a fresh worker"
+VICTIM = "crashed after an odd or wrongly sized call, but not in a fresh worker"
 _PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
@@ -65,7 +65,7 @@ class Runner:
         self._history: list[Case] = []
         self._strays: set[Stray] = set()
         self._missized: set[Case] = set()
-        self.fragile = False  # such a case has been seen to damage a worker
+        self.fragile = False  # a call has been seen to damage its worker
         self._canary: Case | None = None  # a case that passed
 
     def __enter__(self) -> "Runner":
@@ -186,21 +186,25 @@ class Runner:
         return trial
 
     def _past_damage(self, trials: list[Trial], budget: Budget) -> list[Trial]:
-        """A call that sizes its output wrongly may overrun it, and then any later call can die.
+        """A call that is odd, or sizes its output wrongly, may overrun it. Any later one can die.
 
         On a slow backend, tracing each victim to its culprit would take the whole run.
         """
         self._missized.update(t.case for t in trials if t.kind in MISSIZED)
         for at, trial in enumerate(trials):
             history, count = trial.earlier or ([], 0)
-            if trial.kind is Kind.CRASH and not self._missized.isdisjoint(history[:count]):
+            if trial.kind is Kind.CRASH and any(map(self._may_overrun, history[:count])):
                 self.refresh()
                 (trials[at],) = self._batch([trial.case], budget)
                 if trials[at].kind is not Kind.CRASH:
                     trials[at].outcome.tag, self.fragile = VICTIM, True
-        if self.fragile and not self._missized.isdisjoint(self._history):
+        if self.fragile and any(map(self._may_overrun, self._history)):
             self.refresh()
         return trials
+
+    def _may_overrun(self, case: Case) -> bool:
+        empty = any(0 in form.shape for form in case.forms)
+        return empty or case.category is not Class.ORDINARY or case in self._missized
 
     def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""
