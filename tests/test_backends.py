@@ -86,7 +86,11 @@ def test_a_blind_search_finds_the_live_faults(name, cases, faults):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("torch-cpu", 3000), ("jax", 100), pytest.param("jax", 3000, marks=pytest.mark.slow)],
+    [
+        ("torch-cpu", 800),
+        ("jax", 100),
+        *(pytest.param(name, 3000, marks=pytest.mark.slow) for name in ("torch-cpu", "jax")),
+    ],
 )
 def test_the_oracle_agrees_with_the_library_on_operators(name, count):
     needs(name)

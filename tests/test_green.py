@@ -36,7 +36,7 @@ def fuzz(folder, kernel, seed, cases=2500):
         ("crash", "new"),
         pytest.param("neighbour", "changed", marks=pytest.mark.slow),
         ("flaky", "new"),
-        ("dropped", "changed"),
+        pytest.param("dropped", "changed", marks=pytest.mark.slow),
         pytest.param("nested", "changed", marks=pytest.mark.slow),
     ],
 )

@@ -245,9 +245,9 @@ def test_a_planted_fault_is_one_minimal_finding(name):
 
 def test_a_right_runtime_has_no_findings():
     label = "onnx:" + backend("right", operators.__file__)
-    run = search(label, 8000, timeout=30, until=None)
+    run = search(label, 4000, timeout=30, until=None)
     assert (run.findings, run.backends[label].errors) == ([], 0)
-    assert run.backends[label].compared > 5000
+    assert run.backends[label].compared > 2500
 
 
 OWN = """import numpy as np

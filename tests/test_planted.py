@@ -69,7 +69,7 @@ def test_a_race_is_one_flaky_finding():
 
 
 @pytest.mark.parametrize(
-    "name", ["sides_swapped", "oversize_reflect_underflows", "corners_left_zero"]
+    "name", sample(["sides_swapped", "oversize_reflect_underflows", "corners_left_zero"], 3)
 )
 def test_a_fault_has_the_same_id_and_case_under_any_seed(name):
     runs = [search(backend(name), 1500, seed) for seed in (1, 2, 3)]

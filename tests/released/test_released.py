@@ -94,9 +94,10 @@ def test_a_case_keeps_its_fields_and_its_format(pads, mode, route, window, optio
     "backend",
     [
         "kernels.py:three_faults",
-        "kernels.py:three_faults_without_a_name",
+        pytest.param("kernels.py:three_faults_without_a_name", marks=pytest.mark.slow),
         "kernels.py:aborts_on_a_crop",
-        "routes.py:FusedConvDropsTheFill",  # these two are third-party adapters with contracts
+        # These two are third-party adapters with contracts.
+        pytest.param("routes.py:FusedConvDropsTheFill", marks=pytest.mark.slow),
         "routes.py:SamePadsTheWrongSide",
     ],
 )
