@@ -194,8 +194,8 @@ class Searcher:
 
         Only a case that really ends its worker makes others be skipped.
         """
-        for cause in self._triage.causes if self.runner.fragile else ():
-            cause.damages |= cause.kind in MISSIZED
+        for one in self._triage.causes if self.runner.fragile else ():
+            one.damages |= one.kind in MISSIZED
         fatal = [cause for cause in self._triage.causes if cause.fatal or cause.damages]
         if not fatal:
             return cases, []

@@ -113,7 +113,7 @@ class Stream:
         # An operator costs so much more than its gradient or its shape that those get more.
         observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
         rivals = _CHAIN_RIVALS[self._contract.pace] * bool(self._chains.patterns)
-        drawn = [case for _ in range(rivals) if (case := self._chains.draw(observe))]
+        drawn = list(filter(None, (self._chains.draw(observe) for _ in range(rivals))))
         if drawn[1:]:
             drawn = [max(drawn, key=self.steering.novelty)]
             self.steering.choose(drawn[0])
