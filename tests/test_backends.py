@@ -63,10 +63,11 @@ def test_a_sound_backend_raises_no_alarm(name, cases):
 @pytest.mark.parametrize(
     ("name", "cases", "faults"),
     [
-        (
+        pytest.param(
             "torch-cpu",
             3000,
             {("wrap", "uninitialised"), ("constant", "precision-lost")},
+            marks=pytest.mark.slow,
         ),
         ("onnxruntime", 1000, {("wrap", "refused")}),
         ("onnx-reference", 1000, {("reflect", "refused")}),

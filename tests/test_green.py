@@ -33,9 +33,9 @@ def fuzz(folder, kernel, seed, cases=2500):
     ("name", "status"),
     [
         ("spread", "changed"),
-        ("crash", "new"),
+        pytest.param("crash", "new", marks=pytest.mark.slow),
         pytest.param("neighbour", "changed", marks=pytest.mark.slow),
-        ("flaky", "new"),
+        pytest.param("flaky", "new", marks=pytest.mark.slow),
         pytest.param("dropped", "changed", marks=pytest.mark.slow),
         pytest.param("nested", "changed", marks=pytest.mark.slow),
     ],

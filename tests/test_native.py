@@ -72,7 +72,7 @@ def trials(label, cases):
         return runner.trials(cases)
 
 
-@pytest.mark.parametrize("name", some(native.FAULTS, 5))
+@pytest.mark.parametrize("name", some(native.FAULTS, 7))
 def test_a_planted_fault_has_its_kind_and_a_repro_that_fails(tmp_path, name):
     run = search(native.planted(tmp_path, name), 600, threads=native.FAULTS[name].threads)
     assert native.flaws_of(run.findings, name) == []

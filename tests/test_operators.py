@@ -236,7 +236,7 @@ QUICK = (
 )
 
 
-@pytest.mark.parametrize("name", sample(QUICK, 2))
+@pytest.mark.parametrize("name", sample(QUICK, 4))
 def test_a_planted_fault_is_one_minimal_finding(name):
     label = "onnx:" + backend(name, operators.__file__)
     findings = search(label, 400, timeout=30, ops=tuple(operators.FAULTS[name]["ops"])).findings

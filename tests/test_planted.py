@@ -51,9 +51,10 @@ def test_a_correct_kernel_has_no_findings(label):
             "three_faults_in_one_mode",
             {("reflect", "axes-swapped"), ("reflect", "wrong-values"), ("reflect", "refused")},
         ),
-        (
+        pytest.param(
             "three_faults_without_a_name",
             {("edge", "wrong-values"), ("wrap", "wrong-values"), ("reflect", "wrong-values")},
+            marks=pytest.mark.slow,
         ),
     ],
 )

@@ -239,6 +239,7 @@ def test_a_known_fault_hides_no_others_in_its_mode(two_known):
     assert new == {("wrap", "refused"), ("wrap", "wrong-values")} and run.exit_status == 1
 
 
+@pytest.mark.slow
 def test_a_second_fault_wholly_inside_a_known_one_shows_as_a_change(two_known):
     write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode="edge"))
     news = {(f.status, f.kind) for f in fuzz(two_known, 1).findings if f.case.mode == "edge"}

@@ -78,7 +78,7 @@ def test_a_failure_that_does_not_come_again_is_not_merged_on_a_guess():
     assert other != name and finding.flaky
 
 
-@pytest.mark.parametrize("number", sample(range(len(pairs.PAIRS)), 7))
+@pytest.mark.parametrize("number", sample(range(len(pairs.PAIRS)), 20))
 def test_neither_fault_of_a_pair_is_hidden(request, number):
     if "crop_before" in pairs.PAIRS[number][0]:
         why = "both faults have one symptom, and together they have one short trigger"

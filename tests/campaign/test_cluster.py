@@ -63,6 +63,7 @@ def only(tmp_path, *processes):
     return {p.pid for p in processes_in(tmp_path)} <= {p.pid for p in processes}
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_task_loses_nothing(dask, tmp_path):
     workers = dict(zip("ab", dask.workers("a", "b")))
     for name in workers:

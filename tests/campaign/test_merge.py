@@ -1,3 +1,5 @@
+import pytest
+
 from padfuzz import Case, Finding, Run, load_run
 from padfuzz.model.finding import Status
 from padfuzz.model.judge import Kind
@@ -13,6 +15,7 @@ def run(name="a", size=1, status=Status.NEW, version="1", **fields):
     return Run(backends={"b": backend}, findings=[finding], **{"state": "finished", **fields})
 
 
+@pytest.mark.slow
 def test_runs_of_two_seeds_merge_into_one_folder(cli, tmp_path):
     for seed in (1, 2):
         cli("fuzz", "-b", "k.py:no_fill", "--cases", 400, "--seed", seed, "--out", seed)

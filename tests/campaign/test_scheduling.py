@@ -14,6 +14,7 @@ from padfuzz_backends.contract import Contract
 from .live import REPORTS, Fuzz, eventually, processes_in
 
 
+@pytest.mark.slow
 def test_a_seed_and_a_count_repeat_a_run_whatever_the_jobs(cli, tmp_path):
     def fuzz(jobs):
         backends = "k.py:two_faults,k.py:logged"

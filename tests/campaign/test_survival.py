@@ -81,6 +81,7 @@ def test_a_killed_searcher_is_replaced_and_takes_its_workers_with_it(tmp_path):
     assert (len(run.findings), run.backends["k.py:gated"].attempted) == (1, 600)
 
 
+@pytest.mark.slow
 def test_a_backend_whose_searchers_keep_dying_does_not_end_the_others(cli, tmp_path):
     (tmp_path / "rogue.py").write_text(
         "import psutil\n"
@@ -94,6 +95,7 @@ def test_a_backend_whose_searchers_keep_dying_does_not_end_the_others(cli, tmp_p
     assert load_run(tmp_path / "out").backends["k.py:good"].attempted == 400
 
 
+@pytest.mark.slow
 def test_resume_goes_on_after_kill_9(cli, tmp_path):
     args = ("-b", "k.py:two_faults,k.py:logged", "--jobs", 1)
     calls = tmp_path / "calls.log"
