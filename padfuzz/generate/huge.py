@@ -8,8 +8,12 @@ from padfuzz.generate.geometry import Geometry, parted
 
 
 def overflowing(rng: random.Random) -> Iterator[Geometry]:
-    """The output has 2^64 cells or more, and a product that wraps comes out small."""
+    """The output has 2^64 cells or more, and a sum or product that wraps comes out small."""
     for lead in (2, 1, 0):
+        for count in (1, 2, 3):
+            axes = [(rng.randint(3, 5), 0, 0) for _ in range(count)]
+            axes[0] = (axes[0][0], 2**63 - 1, 2**63 - rng.randint(1, 2))
+            yield parted([*[(1, 0, 0)] * lead, *axes])
         for count in (3, 2, 4):
             bits = -(-64 // count) + rng.randint(0, 1)
             for more in (0, 1):

@@ -21,7 +21,7 @@ from padfuzz.triage.confirm import confirm, following, simplify_earlier
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.sameness import Sameness, borders, same_cause
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import OUTPUTS, fingerprint, sort, symptom, wrong_places
+from padfuzz.triage.symptom import OUTPUTS, fingerprint, is_side_effect, sort, symptom, wrong_places
 
 _MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
 _CROWD = 3  # findings on one chain in one mode, after which failures next to them are pooled
@@ -35,6 +35,8 @@ class Triage:
         self.causes: list[Cause] = []
         self.sightings: Counter[str] = Counter()
         self.queue: list[Trial] = []  # discrepancies that no cause accounts for
+        # Leads that gave no new cause. One wide fault must not keep the others waiting.
+        self._retold: Counter[tuple[object, ...]] = Counter()
         self.revised: dict[str, Cause] = {}  # causes that are new, or whose trigger has grown
 
     def note(self, trial: Trial) -> None:
@@ -46,14 +48,18 @@ class Triage:
 
     def next_discrepancy(self) -> Trial | None:
         """The most telling one. It stays in the queue until it has been dealt with."""
-        return min(self.queue, key=_urgency, default=None)
+        return min(
+            self.queue, key=lambda one: (self._retold[_region(one)], _urgency(one)), default=None
+        )
 
     def investigate(self, lead: Trial, shrink: bool = True) -> Cause | None:
         """The cause behind a discrepancy, or None if it was no failure after all.
 
         Raises OutOfTime if that cannot be told in the time left.
         """
+        count = len(self.causes)
         cause = owner(self.causes, lead) or self._investigate(self.bench(), lead, shrink)
+        self._retold[_region(lead)] += len(self.causes) == count
         if cause:
             self.sightings[cause.id] += 1
         self.queue = [trial for trial in self.queue if trial is not lead]
@@ -350,6 +356,10 @@ def _joined(old: Trigger, own: Trigger, case: Case) -> Trigger:
         old.clauses, key=lambda clause: len(clause.conditions) - len(kept(clause).conditions)
     )
     return Trigger(tuple(kept(c) if c is nearest else c for c in old.clauses), False, old.mixed)
+
+
+def _region(trial: Trial) -> tuple[object, ...]:
+    return trial.case.names, trial.case.mode, trial.kind in OUTPUTS or is_side_effect(trial)
 
 
 def _urgency(trial: Trial) -> tuple[object, ...]:

@@ -20,7 +20,7 @@ def _not_bool(value: object) -> object:
     return value
 
 
-Whole = Annotated[int, pydantic.BeforeValidator(_not_bool), pydantic.Field(gt=-(2**62), lt=2**62)]
+Whole = Annotated[int, pydantic.BeforeValidator(_not_bool), pydantic.Field(gt=-(2**62), lt=2**63)]
 Shape = tuple[int, ...]
 Sizes = tuple[Whole, ...]
 Pads = tuple[tuple[Whole, Whole], ...]
