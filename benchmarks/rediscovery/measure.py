@@ -55,14 +55,15 @@ def measure(
 
 
 def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
-    fault, start = hunted[0][0].fault, time.monotonic()
+    fault = max((row.fault for row, _ in hunted), key=lambda fault: fault.seconds)
+    start = time.monotonic()
 
     def listen(run: Run, event: Event) -> None:
         seconds = time.monotonic() - start
-        if not isinstance(event, Found) or seconds > fault.seconds:
+        if not isinstance(event, Found):
             return
         for row, target in hunted:
-            if row.finding:
+            if row.finding or seconds > row.fault.seconds:
                 continue
             if target.is_reported_by(event.finding):
                 row.finding, row.seconds = event.finding, seconds

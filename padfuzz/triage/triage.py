@@ -368,6 +368,7 @@ def _urgency(trial: Trial) -> tuple[object, ...]:
     narrow = case.dtype == "bool" or not isinstance(case.data, str)
     return (
         len(case.chain),
+        case.computes,  # a lone pad is far quicker to look into
         trial.kind not in OUTPUTS,
         len(features.openings(case)),
         narrow,
