@@ -31,10 +31,6 @@ def subject(case: Case) -> tuple[str, ...]:
     return case.observe, *(name for name in case.names if name != "pad")
 
 
-def slipped(trial: Trial) -> bool:
-    return trial.kind in symptoms.OUTPUTS or symptoms.is_side_effect(trial)
-
-
 def symptom(trial: Trial) -> str:
     # Whether a stray read lands on poisoned memory is chance.
     return Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else symptoms.sort(trial)
@@ -90,7 +86,9 @@ class Target:
     def is_exposed_by(self, case: Case) -> bool:
         """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
         trial = self.bad.trial(case._but(spelling=self.fault.case.spelling))
-        alike = symptom(trial) == symptom(self.seen) or all(map(slipped, (trial, self.seen)))
+        alike = symptom(trial) == symptom(self.seen) or all(
+            map(symptoms.slipped, (trial, self.seen))
+        )
         return alike and self._absent_from_good(trial.case)
 
     def _absent_from_good(self, case: Case) -> bool:

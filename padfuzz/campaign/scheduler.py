@@ -132,9 +132,10 @@ class Scheduler:
                 yield Found(finding)
 
     def _ask_others(self, finding: Finding) -> None:
-        for state in self._states if finding.status is not Status.KNOWN else ():
-            asked = state.spec.label in (finding.backend, *finding.agreement)
-            if not asked and worth_asking(finding):
+        if finding.status is Status.KNOWN or not worth_asking(finding):
+            return
+        for state in self._states:
+            if state.spec.label not in (finding.backend, *finding.agreement):
                 state.questions[finding.id] = finding.case
 
     def _failed(self, slot: Slot, task: Setup | Task, error: Exception) -> Iterator[Event]:

@@ -91,8 +91,9 @@ class Searcher:
             queue.recalled += [] if resumed else [(entry, recalled)]
             del queue.entries[0]
             return True
+        shared = task.cases is None and bool(task.seconds)
         if queue.recalled:
-            if task.cases is None and task.seconds and self._reviewed > 1 + 2 * self._searched:
+            if shared and self._reviewed > 1 + 2 * self._searched:
                 return False  # a large corpus would take all of a short run
             start = time.monotonic()
             finding = investigator.conclude(*queue.recalled[0])
@@ -108,7 +109,7 @@ class Searcher:
         rested = not self._dearest or self._calm >= _SEARCH_BATCHES[self.runner.timing.pace]
         if not (rested or pressing) or (lead := triage.next_discrepancy()) is None:
             return False
-        self._investigate(lead, done, shared=task.cases is None and bool(task.seconds))
+        self._investigate(lead, done, shared)
         self._calm *= not done.findings
         return True
 

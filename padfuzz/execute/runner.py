@@ -21,7 +21,7 @@ from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind, Trial, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source, Stray
-from padfuzz.model.support import obligation, outside
+from padfuzz.model.support import has_empty, obligation, outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
 from padfuzz_backends.adapter import TOGETHER
@@ -203,8 +203,7 @@ class Runner:
         return trials
 
     def _may_overrun(self, case: Case) -> bool:
-        empty = any(0 in form.shape for form in case.forms)
-        return empty or case.category is not Class.ORDINARY or case in self._missized
+        return has_empty(case) or case.category is not Class.ORDINARY or case in self._missized
 
     def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""

@@ -36,7 +36,7 @@ def outside(case: Case, contract: Contract) -> str:
         return f"no {case.forms[-1].dtype}"
     if case.category not in contract.classes:
         return f"no {case.category} cases"
-    if not contract.empty and any(0 in x.shape for x in case.forms):
+    if not contract.empty and has_empty(case):
         return "no empty tensors"
     for sort in _ODD_FLOATS if contract.plain_floats else ():
         fill = values.SORTS[sort][1](case.value, case.dtype)
@@ -82,9 +82,14 @@ def beyond_limits(case: Case, limits: Sequence[Limit]) -> str:
     return ""
 
 
+def has_empty(case: Case) -> bool:
+    """Whether the input, or any operator's output, has no cells."""
+    return any(0 in x.shape for x in case.forms)
+
+
 def traits(case: Case) -> set[Trait]:
     """What a case asks of a backend, in the keys of `supports`."""
-    rank, empty = len(case.shape), any(0 in x.shape for x in case.forms)
+    rank, empty = len(case.shape), has_empty(case)
     padded = [axis for axis, pair in enumerate(case.pads, -len(case.pads)) if pair != (0, 0)]
     return {
         *(("ops", name) for name in case.names),

@@ -10,7 +10,7 @@ from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.ops.base import Unpredictable
 from padfuzz.model.trigger import Trigger
-from padfuzz.triage.symptom import OUTPUTS, is_side_effect, symptom
+from padfuzz.triage.symptom import OUTPUTS, is_side_effect, slipped, symptom
 
 
 @dataclass
@@ -81,7 +81,7 @@ def owner(causes: Sequence[Cause], trial: Trial) -> Cause | None:
     # Two faults at once give a result that neither predicts, and one may lead into the other.
     if trial.case.observe == "sample":
         return None
-    wrong = trial.kind in OUTPUTS or is_side_effect(trial)
+    wrong = slipped(trial)
     for first in causes:
         if first.kind not in OUTPUTS or first.case.after or not first.trigger.holds(trial.case):
             continue

@@ -48,6 +48,11 @@ def is_side_effect(trial: Trial) -> bool:
     return accident or trial.kind in (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
 
 
+def slipped(trial: Trial) -> bool:
+    """Whether it is a wrong output, or the side effect of one."""
+    return trial.kind in OUTPUTS or is_side_effect(trial)
+
+
 def stray(trial: Trial) -> bool:
     """Whether it shows stray memory: poison, or fractions where sums of whole numbers belong."""
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and trial.case.computes else None

@@ -21,7 +21,7 @@ from padfuzz.triage.confirm import confirm, following, simplify_earlier
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.sameness import Sameness, borders, same_cause
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import OUTPUTS, fingerprint, is_side_effect, sort, symptom, wrong_places
+from padfuzz.triage.symptom import OUTPUTS, fingerprint, slipped, sort, symptom, wrong_places
 
 _MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
 _CROWD = 3  # findings on one chain in one mode, after which failures next to them are pooled
@@ -359,7 +359,7 @@ def _joined(old: Trigger, own: Trigger, case: Case) -> Trigger:
 
 
 def _region(trial: Trial) -> tuple[object, ...]:
-    return trial.case.names, trial.case.mode, trial.kind in OUTPUTS or is_side_effect(trial)
+    return trial.case.names, trial.case.mode, slipped(trial)
 
 
 def _urgency(trial: Trial) -> tuple[object, ...]:
