@@ -54,8 +54,9 @@ class Diagnosis:
         if category is Class.INVALID or outcome.y is None:
             moved = case.chain != trial.case.chain
             return Fit.ALLOWS if moved and category is not Class.ORDINARY else Fit.NONE
-        if case.extent > 64 * trial.case.extent + 2**16:
-            return Fit.NONE
+        if case.extent > 64 * trial.case.extent + 2**16:  # too dear to work out, but for its shape
+            same = tuple(outcome.y.shape) == case.forms[-1].shape
+            return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:
             seconds = (list(outputs(case, r, trial.rules))[1:] for r in oracle.readings(case))
             return (
