@@ -32,7 +32,7 @@ LOST = "crashed or hung when run together, but not one by one"
 )
 def test_a_fault_in_the_joint_call_is_neither_lost_nor_misplaced(name, expected):
     with Runner(spec.parse(f"{PLANTED}:{name}"), Budget(timeout=60)) as runner:
-        trials = runner.some(CASES, bulk=True)
+        trials = runner.some(CASES, bulk=True, packed=3)
     assert [(trial.kind, trial.outcome.tag) for trial in trials] == expected
 
 
@@ -45,7 +45,7 @@ def test_jax_gives_together_what_it_gives_alone():
     with Runner(spec.parse("jax"), Budget(timeout=120)) as runner:
         drawn = (case for case in Stream(runner.contract, "0") if not case.window)
         cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
-        joint, alone = runner.some(cases, bulk=True), runner.trials(cases)
+        joint, alone = runner.some(cases, bulk=True, packed=34), runner.trials(cases)
     assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]
     assert [trial.case for trial in joint + alone if trial.kind] == []
     assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]

@@ -1,4 +1,4 @@
-"""Start a worker, by path, under any interpreter."""
+"""Start a worker or a repro, by path, under any interpreter."""
 
 import importlib
 import importlib.util
@@ -16,4 +16,5 @@ if __name__ == "__main__":
     requests, replies = wire.take_stdio()
     greeting, _ = wire.read(requests)
     sys.path.extend(path for path in greeting["path"] if path not in sys.path)
-    importlib.import_module("padfuzz_backends.worker").serve(greeting, requests, replies)
+    server = importlib.import_module(f"padfuzz_backends.{greeting['serve']}")
+    server.serve(greeting, requests, replies)

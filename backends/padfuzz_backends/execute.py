@@ -42,27 +42,28 @@ class Executor:
         self._ahead: dict[int, Mapping[str, Any]] = {}  # outputs for the next run, by position
         self._set_up = functools.lru_cache(maxsize=adapter.kept_setups)(self._setup)
 
-    def prepare(self, orders: Mapping[int, Order], pattern: int) -> None:
-        """Let the adapter run some of the next orders, by their positions, in few calls."""
+    def prepare(self, orders: Sequence[Order], pattern: int) -> None:
+        """Let the adapter run the first of the next orders in few calls."""
         self._poison.use(pattern)
         groups: dict[object, list[tuple[int, Order]]] = {}
-        for at, order in orders.items():
+        for at, order in enumerate(orders):
             with contextlib.suppress(Exception):
                 self.adapter.script(order.job)  # alone, it will say what is wrong
                 groups.setdefault(self.adapter.kind(order.job), []).append((at, order))
         for group in groups.values():
-            self._together(group)
+            if group[1:]:
+                self._together(group)
 
     def _together(self, group: Sequence[tuple[int, Order]]) -> None:
-        """One refusal spoils the call, so then each half gets another."""
-        if len(group) < 2:
-            return
+        """One refusal spoils the call, so then each half gets another, if it is worth one."""
         try:
             arrays = [inputs.plain(order.job, False, order.data) for _, order in group]
             outputs = self.adapter.together([order.job for _, order in group], arrays)
         except Exception:
-            self._together(group[: len(group) // 2])
-            return self._together(group[len(group) // 2 :])
+            for half in (group[: len(group) // 2], group[len(group) // 2 :]):
+                if len(half) > 2:
+                    self._together(half)
+            return
         for place, scope in outputs.items():
             at, order = group[place]
             if arrays[place].tobytes() == order.data:

@@ -72,7 +72,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         elif operation == "describe":
             wire.write(replies, *_describe(adapter, orders[0].job))
         elif operation == "prepare":
-            executor.prepare(dict(zip(request["positions"], orders)), request["poison"])
+            executor.prepare(orders, request["poison"])
             wire.write(replies, ["done"])
         else:
             with contextlib.suppress(ImportError):

@@ -1,6 +1,7 @@
 """A searcher draws, runs and triages cases for one backend, a task at a time, at its own pace."""
 
 import itertools
+import math
 import time
 from collections import Counter
 from dataclasses import replace
@@ -21,6 +22,8 @@ from padfuzz.triage.symptom import sort
 
 _SEARCH_BATCHES = {"fast": 2, "medium": 10, "slow": 15}  # at least, between investigations
 _HEAD_START = 4.0  # seconds of triage before it shares, so that a first finding comes soon
+_SHARE = 0.8  # of the search's time, so that some is left for a last discrepancy
+_PACKED_RISK = 0.3  # above this, a case is likelier to spoil a program than to gain from it
 _MOST_QUEUED = 3000  # discrepancies; with more, searching would tell nothing new
 _FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
 # Behind a crash or hang, the cases that are skipped between two that are run. It doubles each time.
@@ -41,7 +44,7 @@ class Searcher:
         self._batch = 4  # it grows, so that a slow kernel has results before its time is up
         self._calm = 0  # batches since the last investigation
         self._dearest = 0.0  # seconds of the longest investigation
-        self._searched = self._triaged = self._reviewed = 0.0  # seconds
+        self.searched = self.triaged = self._reviewed = 0.0  # seconds
         self._gaps: dict[str, int] = {}  # by cause
         self._to_skip: Counter[str] = Counter()
 
@@ -51,6 +54,8 @@ class Searcher:
         triage.causes, triage.queue = task.causes, queue.discrepancies
         triage.sightings = done.sightings
         triage.sweep()
+        if not triage.queue:
+            self.runner.repros.close_if_idle()
         until = time.monotonic() + task.seconds
         try:
             self._answer(task.questions, done)
@@ -93,7 +98,7 @@ class Searcher:
             return True
         shared = task.cases is None and bool(task.seconds)
         if queue.recalled:
-            if shared and self._reviewed > 1 + 2 * self._searched:
+            if shared and self._reviewed > 1 + 2 * self.searched:
                 return False  # a large corpus would take all of a short run
             start = time.monotonic()
             finding = investigator.conclude(*queue.recalled[0])
@@ -118,16 +123,14 @@ class Searcher:
 
         A counted run does not share, as it would then not repeat.
         """
-        start, searched = time.monotonic(), self._searched
+        start, searched = time.monotonic(), self.searched
 
         def spent() -> float:
-            return time.monotonic() - start - (self._searched - searched)
+            return time.monotonic() - start - (self.searched - searched)
 
         def catch_up() -> None:
-            # What is still to be confirmed at the end would leave the job undone.
             while (
-                self._triaged + spent() > max(self._searched, _HEAD_START)
-                and self.runner.budget.left() > max(self._dearest, spent(), _HEAD_START)
+                self.triaged + spent() > self._allowance(max(self._dearest, spent()))
                 and len(self._triage.queue) < _MOST_QUEUED
                 and not done.exhausted
             ):
@@ -139,13 +142,21 @@ class Searcher:
             )[1]
         finally:
             self._dearest = max(self._dearest, spent())
-            self._triaged += spent()
+            self.triaged += spent()
+
+    def _allowance(self, needed: float) -> float:
+        """Seconds for all triage so far. A discrepancy that is left over leaves the job undone."""
+        left = self.runner.budget.left()
+        if left < _HEAD_START:
+            return math.inf
+        return max(self.searched * (1 if left < needed else _SHARE), _HEAD_START)
 
     def _search(self, count: int, done: TaskResult, lead: Trial | None = None) -> None:
         """`lead` is the discrepancy whose triage is waiting."""
         start = time.monotonic()
         triage, steering = self._triage, self._stream.steering
         self._stream.parents = [*self._parents, *(cause.case for cause in triage.causes)]
+        steering.known = [cause.trigger for cause in triage.causes if cause.trigger.exact]
         drawn = self._waiting + list(
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )
@@ -154,9 +165,11 @@ class Searcher:
         if lead:  # until a crash or hang has a trigger, its whole mode is kept clear of
             fatal = {(t.case.names, t.case.mode) for t in (lead, *triage.queue) if t.fatal}
             cases = [case for case in cases if (case.names, case.mode) not in fatal]
-        if self.runner.contract.together:  # a crash would lose the joint results that follow it
-            cases.sort(key=lambda case: not obligation(case, self.runner.contract))
-        trials = self.runner.some(cases, self._patience(lead), bulk=True, risky=self._expected)
+        # The packed ones go first, since a crash would lose the joint results that follow it.
+        alone = {case: not self._packs(case) for case in cases if self.runner.contract.together}
+        cases = sorted(cases, key=alone.__getitem__) if alone else cases
+        packed = len(alone) - sum(alone.values())
+        trials = self.runner.some(cases, self._patience(lead), bulk=True, packed=packed)
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._calm += 1
         self._batch = min(4 * self._batch, self.runner.batch)
@@ -172,12 +185,11 @@ class Searcher:
                     done.geometry_keys.append(hash(repr(geometry)))
             if trial.kind:
                 triage.note(trial)
-        self._searched += time.monotonic() - start
+        self.searched += time.monotonic() - start
 
-    def _expected(self, case: Case) -> bool:
-        """Whether a known fault is likely to spoil a program that holds the case."""
-        refusals = (c for c in self._triage.causes if c.kind is Kind.REFUSED or c.fatal)
-        return any(cause.trigger.holds(case) for cause in refusals)
+    def _packs(self, case: Case) -> bool:
+        safe = case.observe != "sample" and bool(obligation(case, self.runner.contract))
+        return safe and self._stream.steering.risk(case) < _PACKED_RISK
 
     def _patience(self, lead: Trial | None) -> Budget:
         """A known hang may strike outside its trigger, and must not cost a whole wait each time."""

@@ -12,21 +12,21 @@ from packaging.version import InvalidVersion, Version
 
 from padfuzz.execute import memory_faults
 from padfuzz.execute.budget import Budget
+from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
-from padfuzz.execute.worker import Limits, Memory, Worker
+from padfuzz.execute.worker import Memory, Worker
 from padfuzz.model import meaning, sample
 from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind, Trial, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source, Stray
-from padfuzz.model.support import has_empty, obligation, outside
+from padfuzz.model.support import has_empty, outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
 from padfuzz_backends.adapter import TOGETHER
 
-Apart = Callable[[Case], bool]
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
 MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
@@ -57,11 +57,11 @@ class Runner:
         start = time.monotonic()
         self._worker = Worker(spec, self.python, self.budget, threads)
         self.environment, self.contract = self._worker.environment, self._worker.contract
-        self.forks = self._worker.forks
+        self.repros = Repros(self.python)
         if why := _wrong_release(spec, self.environment.version):
             self.close()
             raise BackendUnavailable(why)
-        self.timing = Timing(self.contract, 0 if self.forks else time.monotonic() - start)
+        self.timing = Timing(self.contract, 0 if self._worker.forks else time.monotonic() - start)
         self._history: list[Case] = []
         self._strays: set[Stray] = set()
         self._missized: set[Case] = set()
@@ -80,6 +80,7 @@ class Runner:
         """It may be used again, and then starts a new worker."""
         for runner in self._others.values():
             runner.close()
+        self.repros.close()
         self._worker.close()
 
     @property
@@ -116,28 +117,23 @@ class Runner:
         cases: Sequence[Case],
         budget: Budget | None = None,
         bulk: bool = False,
-        risky: Apart | None = None,
+        packed: int = 0,
     ) -> list[Trial]:
         """Trials for the first of `cases`: one batch at most, ending where the worker broke.
 
-        In `bulk`, as for a search, batches may be larger, and may run in one call, but for
-        the cases that are `risky` or may be refused.
+        In `bulk`, as for a search, batches may be larger. The first `packed` cases may share
+        a program, so none of them should be likely to be refused.
         """
         budget = budget or self.budget
         first = threads(cases[0]) if cases else self._threads
         if first != self._threads:
-            return self._on(first, budget).some(cases, budget, bulk, risky)
+            return self._on(first, budget).some(cases, budget, bulk, packed)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
         odd = (at for at, case in enumerate(cases) if case.after or threads(case) != first)
         cases = cases[: next(odd, None)]
-
-        def apart(case: Case) -> bool:
-            safe = case.observe != "sample" and obligation(case, self.contract)
-            return not safe or bool(risky and risky(case))
-
-        trials = self._batch(cases, budget, apart if bulk and self.contract.together else None)
+        trials = self._batch(cases, budget, packed)
         if self.contract.pace != "fast":
             trials = self._past_damage(trials, budget)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
@@ -216,16 +212,13 @@ class Runner:
         self._worker.end()
         return True
 
-    def _batch(
-        self, cases: Sequence[Case], budget: Budget, apart: Apart | None = None
-    ) -> list[Trial]:
-        """With `apart`, the cases that it does not name may run in one call."""
+    def _batch(self, cases: Sequence[Case], budget: Budget, packed: int = 0) -> list[Trial]:
         budget.check()
         contract = self.contract
         lacks = [outside(case, contract) or _too_large(case) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = list(map(_data, inside))
-        outcomes = self._run(inside, inputs, budget, apart=apart)
+        outcomes = self._run(inside, inputs, budget, packed=lacks[:packed].count(""))
         history = self._history
         results = zip(outcomes, inputs, range(len(history) - len(outcomes), len(history)))
         trials = []
@@ -264,17 +257,16 @@ class Runner:
         inputs: Sequence[Array],
         budget: Budget,
         memory: Memory = _USUAL,
-        apart: Apart | None = None,
+        packed: int = 0,
         trace: bool = False,
     ) -> list[Outcome]:
         if not cases:
             return []
         worker, timing = self._live_worker(budget), self.timing
-        if apart and (packed := {at: c for at, c in enumerate(cases) if not apart(c)}):
-            growth = max(budget.allocation(self.contract.pace, case.extent) for case in cases)
-            start = time.monotonic()
-            worker.prepare(packed, inputs, Limits(timing.for_program(self.timeout), growth), budget)
-            timing.note_program(time.monotonic() - start if worker.alive else 0)
+        if packed > 1:
+            start, program = time.monotonic(), cases[:packed]
+            worker.prepare(program, inputs, timing.for_program(program, budget), budget)
+            timing.note_program((time.monotonic() - start) / packed * worker.alive)
         if not worker.alive:  # nobody can say which case broke it, so now they run one by one
             outcomes = self._run(cases, inputs, budget, memory)
             if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):

@@ -1,6 +1,7 @@
 """How long a backend's honest answers take, and so how long to wait for one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
@@ -21,7 +22,7 @@ class Timing:
     slowest: float = 0
     slowest_large: float = 0
     quickest_crash: float | None = None
-    longest_program: float = 0
+    slowest_packed: float = 0  # for each case of a program
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
     observed: set[str] = field(default_factory=set)  # a first gradient may load more code
@@ -55,11 +56,14 @@ class Timing:
         return not self.restart and (self.quickest_crash or 0) < SHORT_TIMEOUT
 
     def note_program(self, seconds: float) -> None:
-        self.longest_program = max(self.longest_program, seconds)
+        self.slowest_packed = max(self.slowest_packed, seconds)
 
-    def for_program(self, timeout: float) -> float:
-        """Seconds for many cases in one program. Giving up proves nothing, so it may be soon."""
-        return max(timeout, 3 * self.longest_program)
+    def for_program(self, cases: Sequence[Case], budget: Budget) -> Limits:
+        """For many cases in one program. Giving up proves nothing, so it may be soon."""
+        usual = self.slowest_packed or max(self.slowest, self.cold or 0) / 2
+        seconds = len(cases) * 2 * usual + 2 * self.slowest + 1
+        growth = budget.allocation(self.contract.pace, max(case.extent for case in cases))
+        return Limits(seconds if usual else budget.timeout or self.contract.timeout, growth)
 
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
         contract, cold = self.contract, self.cold or 0
@@ -69,7 +73,8 @@ class Timing:
             return Limits(seconds, budget.allocation(contract.pace, 0) + size, WARM_UP)
         growth = budget.allocation(contract.pace, case.extent)
         seconds = (budget.timeout or contract.timeout) * max(1, case.extent / 100_000)
-        warm_up = 0 if budget.timeout else WARM_UP
+        # A slow backend's timeout allows for its compiler already.
+        warm_up = 0 if budget.timeout else WARM_UP if contract.pace == "fast" else seconds
         # The usual times are those of the cheap spelling.
         if not budget.short or not set(contract.cheap.items()) <= set(case.spelling):
             first = not warm and not budget.short

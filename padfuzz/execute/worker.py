@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import thread_settings
 
-_MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
+MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05
 _RECYCLE_BYTES = 150 * MIB  # of growth since the first call
 _COMMON = 2  # crashes or hangs
@@ -92,13 +92,14 @@ class Worker:
 
     def _spawn(self) -> Child:
         try:
-            child = Child([self._python, "-I", "-u", _MAIN], child_environment(self._threads))
+            child = Child([self._python, "-I", "-u", MAIN], child_environment(self._threads))
         except OSError as error:
             raise BackendUnavailable(f"cannot start {self._python}: {error.strerror}") from None
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         path = sys.path if sys.flags.safe_path else sys.path[1:]  # but not the script's folder
         seen = path if self._python == sys.executable else []
-        child.send({"target": self._spec.target, "form": self._spec.form, "path": seen})
+        spec = self._spec
+        child.send({"serve": "worker", "target": spec.target, "form": spec.form, "path": seen})
         return child
 
     def _launch(self, budget: Budget) -> None:
@@ -128,11 +129,10 @@ class Worker:
         return list(reply[0][0])
 
     def prepare(
-        self, cases: Mapping[int, Case], inputs: Sequence[Array], limits: Limits, budget: Budget
+        self, cases: Sequence[Case], inputs: Sequence[Array], limits: Limits, budget: Budget
     ) -> None:
-        """Offer the adapter some of the next run's cases, by position. This may end the worker."""
-        request = {"op": "prepare", "poison": PATTERNS[0], "positions": list(cases)}
-        self._send(request, list(cases.values()), [inputs[at] for at in cases], budget)
+        """Offer the adapter the first of the next run's cases. This may end the worker."""
+        self._send({"op": "prepare", "poison": PATTERNS[0]}, cases, inputs, budget)
         self._wait(limits, budget)
 
     def run(

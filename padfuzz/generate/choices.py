@@ -45,8 +45,9 @@ class Choices:
             self._thrifty = self._begun <= _CHEAP_OPENING or self.rng.random() < share
         if self._opsets and self._begun % (2 * self.contract.batch) == 0:
             self._fixed.pop("opset", None)
-            if self.rng.random() < 0.5:
-                self._fixed["opset"] = self.pick(self._opsets)
+            if self.rng.random() < 0.6:  # libraries learn the newest rules last
+                newest = max(self._opsets, key=int)
+                self._fixed["opset"] = self.pick((newest, self.pick(self._opsets)))
         return self.pick(self._observes)
 
     def pick(self, choices: Sequence[str]) -> str:

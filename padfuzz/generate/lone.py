@@ -9,7 +9,7 @@ from padfuzz.model import values
 from padfuzz.model.case import Case
 from padfuzz.model.features import boundary
 from padfuzz.model.ops import Pad
-from padfuzz.model.ops.base import Pads, Shape
+from padfuzz.model.ops.base import Form
 from padfuzz.model.ops.sides import classify
 from padfuzz.model.support import offered
 
@@ -32,12 +32,23 @@ def _uniform(geometry: Geometry, pad: int) -> Geometry:
     return shape, ((pad, pad),) * len(shape)
 
 
-@functools.lru_cache(maxsize=4)
-def _derived(shape: Shape, pads: Pads, mode: str) -> dict[str, object]:
-    case = BLANK._but(shape=shape, chain=(Pad(pads, mode),))
-    return {
-        k: getattr(case, k) for k in ("names", "computes", "category", "pads", "mode", "extent")
-    }
+class Outline:
+    """A geometry in one mode. What follows from those is worked out once for all its cases."""
+
+    def __init__(self, geometry: Geometry, mode: str) -> None:
+        shape, pads = geometry
+        self.pad = Pad(pads, mode)
+        self.out = tuple([n + before + after for n, (before, after) in zip(shape, pads)])
+        self.shape, self.boundary = shape, boundary(shape, pads, mode)
+        self.known = {
+            "shape": shape,
+            "pads": pads,
+            "mode": mode,
+            "names": ("pad",),
+            "computes": False,
+            "category": classify(shape, pads, mode),
+            "boundary": self.boundary,
+        }
 
 
 class LonePads:
@@ -55,12 +66,11 @@ class LonePads:
         # A fast backend meets uniform pads by chance.
         if not self._choices.fast and self._rng.random() < 0.15:
             geometry = _uniform(geometry, self._rng.randint(1, 2))
-        fitted = self.fitted(geometry, mode)
-        return self.build_fitted(fitted, mode, observe, boundary(*fitted, mode))
+        return self.filled(Outline(self.fitted(geometry, mode), mode), observe)
 
-    def build_fitted(self, geometry: Geometry, mode: str, observe: str, edge: str) -> Case:
-        """`edge` is the geometry's boundary class."""
-        rng, choices, (shape, pads) = self._rng, self._choices, geometry
+    def filled(self, outline: Outline, observe: str) -> Case:
+        rng, choices, pad = self._rng, self._choices, outline.pad
+        shape, mode, edge = outline.shape, pad.mode, outline.boundary
         dtype = self._dtype(observe, mode, edge)
         observe = observe if observe != "gradient" or dtype in _DIFFERENTIABLE else "values"
         value, roll = values.zero(dtype), rng.random()
@@ -75,14 +85,13 @@ class LonePads:
             value = rng.choice(values.specials(dtype) if rng.random() < 0.4 else _fills(dtype))
         choices.steering.tried[observe, mode, dtype, edge] += 1
         return BLANK._but(
-            # What follows from the geometry is known here, and dear to work out for each case.
-            **_derived(shape, pads, mode),
-            padding=(pads, mode, value),
-            shape=shape,
+            **outline.known,
+            padding=(pad.pads, mode, value),
+            forms=(Form(shape, dtype), Form(outline.out, dtype)),
             dtype=dtype,
             data=content,
             layout=choices.layout(len(shape)),
-            chain=(Pad(pads, mode, value),),
+            chain=(pad.but(value=value),),
             observe=observe,
             spelling=choices.spelling(choices.respell),
         )

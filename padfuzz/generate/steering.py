@@ -1,13 +1,16 @@
 """What a backend has been tried on, and so what is worth trying next."""
 
 from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 
 from padfuzz.generate.learning import Learner
+from padfuzz.generate.odds import Odds
 from padfuzz.model import features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Pads
 from padfuzz.model.outcome import Ending
+from padfuzz.model.trigger import Trigger
 from padfuzz_backends.adapter import CHANGED
 
 Aspects = list[tuple[tuple[object, ...], float]]  # what a case would try, and what that is worth
@@ -17,16 +20,17 @@ class Steering:
     """The counts that the generator steers by."""
 
     _REFUNDS = 6
+    _LEAST_ODDS = 0.05
 
     def __init__(self) -> None:
         self.tried: Counter[tuple[object, ...]] = Counter()
         self.learner = Learner()
+        self.known: Sequence[Trigger] = ()  # of the faults that have been found
         self.rewritten: deque[Case] = deque(maxlen=200)  # cases whose graph a rewriter changed
         self._answers: Counter[tuple[str, str]] = Counter()
         self._refusals: Counter[tuple[str, str]] = Counter()
         self._choosy = False  # only a backend whose cases are chosen pays for the rest
-        self._asked: Counter[object] = Counter()  # ordinary cases, by feature
-        self._answered: Counter[object] = Counter()  # those that gave an output
+        self._odds = Odds()
         self._refunded: Counter[object] = Counter()
 
     def note(self, trial: Trial) -> None:
@@ -36,17 +40,15 @@ class Steering:
         self.learner.note(case, ending)
         if ending is Ending.UNSUPPORTED:
             return self._refund(case) if self._choosy else None
+        if self._choosy:
+            self._odds.note(case, ending is not Ending.OK or bool(trial.kind))
         if trial.outcome.tag == CHANGED:
             self.rewritten.append(case)
         if case.names != ("pad",):
             return
-        sort = case.mode, features.boundary(case.shape, case.pads, case.mode)
+        sort = case.mode, features.cell(case)[3]
         self._answers[sort] += 1
         self._refusals[sort] += ending is Ending.REFUSED
-        if self._choosy and sort[1] == "ordinary":
-            self._asked.update(_traits(case))
-            if ending is Ending.OK:
-                self._answered.update(_traits(case))
 
     def worth(self, mode: str, edge: str) -> float:
         """The share of such cases to run: a sort that is nearly always refused shows little."""
@@ -55,18 +57,28 @@ class Steering:
             return 1
         return max(0.04, 0.2 * enough / answers, 1 - self._refusals[mode, edge] / answers)
 
-    def novelty(self, case: Case) -> float:
-        """Higher for a case that would try more that is untried, and is likely to give an output.
+    def risk(self, case: Case) -> float:
+        """The chance that a case will fail or be refused."""
+        return 1 if any(trigger.holds(case) for trigger in self.known) else self._odds.risk(case)
 
-        A fault that refuses most cases would otherwise hide the faults behind it.
+    def choose(self, rivals: Iterable[Case]) -> Case:
+        """The case that would try most that is untried, and is likely to pass.
+
+        A fault that strikes most cases would otherwise hide the faults behind it.
         """
-        odds = min((1 + self._answered[key]) / (1 + self._asked[key]) for key in _traits(case))
-        untried = sum(weight / (1 + self.tried[key]) for key, weight in _aspects(case))
-        return untried * max(odds, 0.2) * self.worth(case.mode, features.cell(case)[3])
-
-    def choose(self, case: Case) -> None:
-        self._choosy = True
-        self.tried.update(key for key, _ in _aspects(case))
+        untried = {
+            case: sum(weight / (1 + self.tried[key]) for key, weight in _aspects(case))
+            * self.worth(case.mode, features.cell(case)[3])
+            for case in rivals
+        }
+        scores: dict[Case, float] = {}
+        for case in sorted(untried, key=untried.__getitem__, reverse=True):
+            if untried[case] < max(scores.values(), default=0):
+                break  # a risk is dear to work out
+            scores[case] = untried[case] * max((1 - self.risk(case)) ** 2, self._LEAST_ODDS)
+        best, self._choosy = max(scores, key=scores.__getitem__), True
+        self.tried.update(key for key, _ in _aspects(best))
+        return best
 
     def _refund(self, case: Case) -> None:
         """Perhaps only its spelling was declined, so its sort of case is still untried."""
@@ -81,10 +93,6 @@ def _form(pads: Pads) -> str:
     if len(sides) < 2:
         return "uniform" if any(sides) else "unpadded"
     return "centred" if all(before == after for before, after in pads) else "lopsided"
-
-
-def _traits(case: Case) -> list[object]:
-    return [case.names, case.observe, case.dtype, _form(case.pads), *case.spelling]
 
 
 def _weight(edge: str) -> int:

@@ -9,11 +9,10 @@ from padfuzz.generate import huge, near
 from padfuzz.generate.chains import Chains
 from padfuzz.generate.choices import BLANK, Choices
 from padfuzz.generate.geometry import COMMON, LARGE, Geometry, draw
-from padfuzz.generate.lone import LonePads
+from padfuzz.generate.lone import LonePads, Outline
 from padfuzz.generate.scope import Aim, Scope
 from padfuzz.generate.steering import Steering
 from padfuzz.model.case import Case
-from padfuzz.model.features import boundary
 from padfuzz.model.ops import Pad
 from padfuzz.model.support import Trait, outside
 from padfuzz.model.values import dtype_of
@@ -22,10 +21,10 @@ from padfuzz_backends.contract import Contract
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
 _DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 8
 _SPLICED = 600
-_COPIES = 4
+_COPIES = 3
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
-_CHAIN_RIVALS = {"fast": 1, "medium": 2, "slow": 8}
+_CHAIN_RIVALS = {"fast": 1, "medium": 3, "slow": 16}
 # Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
 _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 # Lone pads to each other case. A fast backend runs one in a seventh of a chain's time, so on any
@@ -114,10 +113,7 @@ class Stream:
         observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
         rivals = _CHAIN_RIVALS[self._contract.pace] * bool(self._chains.patterns)
         drawn = list(filter(None, (self._chains.draw(observe) for _ in range(rivals))))
-        if drawn[1:]:
-            drawn = [max(drawn, key=self.steering.novelty)]
-            self.steering.choose(drawn[0])
-        yield from drawn
+        yield from [self.steering.choose(drawn)] if drawn[1:] else drawn
         if self.parents and "pad" not in self._scope.ops and rng.random() < 0.05:
             yield from self._offspring()
 
@@ -181,12 +177,13 @@ class Stream:
                 fitted = lone.fitted(geometry, mode)
                 if self._too_long(fitted, mode):
                     continue
-                edge = boundary(*fitted, mode)
+                outline = Outline(fitted, mode)
+                edge = outline.boundary
                 # Only constant mode has a fill to vary.
                 copies = (mode == "constant") + (1 if self.position == 1 else _COPIES)
                 copies = 1 if math.prod(geometry[0]) > 4096 or edge == "large" else copies
                 for _ in range(int(copies * steering.worth(mode, edge) + rng.random())):
-                    yield lone.build_fitted(fitted, mode, begin(), edge)
+                    yield lone.filled(outline, begin())
             if rng.random() < min(0.3, 0.03 * len(self.parents)):  # a few parents soon run dry
                 yield from self._offspring()
 
@@ -204,9 +201,9 @@ class Stream:
                     case
                 ):
                     built[case] = at
-            if best := max(built, key=self.steering.novelty, default=None):
+            if built:
+                best = self.steering.choose(built)
                 del geometries[built[best]]
-                self.steering.choose(best)
                 yield best
             if self.parents and rng.random() < 0.05:
                 yield from self._offspring()

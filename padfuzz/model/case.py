@@ -127,8 +127,10 @@ class Case:
     def _but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
         other = object.__new__(Case)
-        own = self.__dict__
-        object.__setattr__(other, "__dict__", {name: own[name] for name in _STATE} | changes)
+        own, state = self.__dict__, other.__dict__
+        for name in _STATE:
+            state[name] = own[name]
+        state.update(changes)
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -255,7 +257,7 @@ def _padding(case: Case) -> tuple[Pads, str, Scalar]:
 def _identity(case: Case) -> bytes:
     shape, dtype, data, layout, chain, observe, spelt, after = _state(case.__dict__)
     calls = [(op.name, *op.__dict__.values()) for op in chain]
-    earlier = [other.identity for other in after]
+    earlier = [other.identity for other in after] if after else []
     # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
     return marshal.dumps((shape, dtype, data, layout, calls, observe, spelt, earlier), 2)
 

@@ -165,32 +165,29 @@ Cell = tuple[str, str, str, str]  # subject, mode, dtype, boundary
 
 def cell(case: Case) -> Cell:
     """Where a case is counted. Its subject is its operators, and what is observed of them."""
+    subject = "+".join(case.names)
+    subject = subject if case.observe == "values" else f"{subject} {case.observe}"
+    return subject, case.mode, case.dtype, vars(case).get("boundary") or _boundary_of(case)
+
+
+def _boundary_of(case: Case) -> str:
     pads, mode, _ = case.padding
-    subject = (
-        "+".join(case.names)
-        if case.observe == "values"
-        else f"{'+'.join(case.names)} {case.observe}"
-    )
     edge = boundary(case.shape, pads, mode) if len(pads) == len(case.shape) else "ordinary"
     if case.names != ("pad",) and BOUNDARIES[edge] is not case.category:
         edge = {Class.OPEN: "open window"}.get(case.category, str(case.category))
-    return subject, mode, case.dtype, edge
+    vars(case)["boundary"] = edge
+    return edge
 
 
 @functools.lru_cache(maxsize=8192)
 def boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
-    pad, x, known = OPS["pad"](pads, mode), Form(shape, ""), of_operator("pad")  # type: ignore[call-arg]
     category = classify(shape, pads, mode)
     if category is Class.ORDINARY:
-        return (
-            "empty"
-            if 0 in shape
-            else "large"
-            if math.prod(pad.output(x).shape) > 2**15
-            else "ordinary"
-        )
+        cells = math.prod([n + before + after for n, (before, after) in zip(shape, pads)])
+        return "empty" if 0 in shape else "large" if cells > 2**15 else "ordinary"
     if category is Class.INVALID:
         return "invalid"
+    pad, x, known = OPS["pad"](pads, mode), Form(shape, ""), of_operator("pad")  # type: ignore[call-arg]
     if known["mixed_signs"].measure(pad, x):
         return "crop past the axis" if known["crop_whole"].measure(pad, x) else "mixed signs"
     return next(

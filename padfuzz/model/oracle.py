@@ -1,5 +1,6 @@
 """What a case should give: each sound reading of each operator, one after the other."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -51,7 +52,7 @@ def _joined(first: Reading, rest: Reading) -> Reading:
 
 
 def upstream(shape: tuple[int, ...]) -> Array:
-    return np.asarray(np.arange(np.prod(shape, dtype=int)) % 7 + 1.0).reshape(shape)
+    return np.asarray(np.arange(math.prod(shape)) % 7 + 1.0).reshape(shape)
 
 
 def gradient(case: Case, reading: Reading) -> Array | None:

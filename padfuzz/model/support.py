@@ -60,9 +60,8 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
         return f"no {x.dtype}" + (f" in {mode} mode" if mode else "")
     if x.dtype not in contract.takes.get(op.name, (x.dtype,)):
         return f"no {x.dtype} in {op.name}"
-    if not contract.min_rank <= rank <= contract.max_rank or rank not in (
-        contract.ranks or (rank,)
-    ):
+    listed = not contract.ranks or rank in contract.ranks
+    if not (listed and contract.min_rank <= rank <= contract.max_rank):
         return f"no rank {rank}"
     if mode in contract.batched and (padding := op.padding(x)):
         batch = max(1, rank - 3)

@@ -82,6 +82,11 @@ def held(values: list[Scalar], dtype: str) -> tuple[Scalar, ...]:
     return tuple(kept.values())
 
 
+@functools.lru_cache(maxsize=1024)
+def can_hold(value: Scalar, dtype: str) -> bool:
+    return bool(held([value], dtype))
+
+
 @functools.cache
 def zero(dtype: str) -> Scalar:
     return hold(0, dtype)

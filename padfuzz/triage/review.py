@@ -17,7 +17,7 @@ from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import Confirmation, confirm
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import CELLS, fingerprint, sort, symptom, wrong_places
+from padfuzz.triage.symptom import CELLS, fingerprint, sort, stray, symptom, wrong_places
 from padfuzz.triage.triage import Triage
 
 _SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault counts as fixed
@@ -182,6 +182,7 @@ def _check_fits(
             cause.symptoms.add(symptom(trial))
         today = wrong_places(trial) if output.startswith("at ") else fingerprint(trial)
         spoilt = today != output if output else _defies(record, trial)
+        spoilt &= not (trial.kind is Kind.WRONG_SHAPE and stray(trial))
         if spoilt and not any(
             other.recorded and other.trigger.holds(trial.case) for other in others
         ):

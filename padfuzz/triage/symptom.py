@@ -11,6 +11,7 @@ from padfuzz.model.outcome import wording
 
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
 OUTPUTS = (*CELLS, Kind.WRONG_SHAPE)
+_ABSURD = 1000  # times a case's cells, which no mistake in arithmetic gives
 
 
 def sort(trial: Trial) -> str:
@@ -54,7 +55,9 @@ def slipped(trial: Trial) -> bool:
 
 
 def stray(trial: Trial) -> bool:
-    """Whether it shows stray memory: poison, or fractions where sums of whole numbers belong."""
+    """Whether it shows stray memory: poison, an absurd size, or a fraction in a whole sum."""
+    if trial.kind is Kind.WRONG_SHAPE and trial.outcome.y:
+        return max(map(abs, trial.outcome.y.shape), default=0) > _ABSURD * trial.case.extent
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and trial.case.computes else None
     if found is None or found.actual is None or found.actual.dtype.kind != "f":
         return trial.outcome.unwritten
@@ -68,7 +71,7 @@ def fingerprint(trial: Trial) -> str:
     """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
     case, y = trial.case, trial.outcome.y
     if y and trial.kind is Kind.WRONG_SHAPE:
-        return str(list(y.shape))
+        return "" if stray(trial) else str(list(y.shape))
     if y and trial.kind is Kind.WRONG_DTYPE:
         return y.dtype[:30]
     whole = trial.kind is Kind.WRONG_VALUES and case.observe != "sample"

@@ -369,6 +369,7 @@ def _urgency(trial: Trial) -> tuple[object, ...]:
     return (
         len(case.chain),
         case.computes,  # a lone pad is far quicker to look into
+        sort(trial) == Kind.HANG,
         trial.kind not in OUTPUTS,
         len(features.openings(case)),
         narrow,

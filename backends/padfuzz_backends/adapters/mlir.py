@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 from dataclasses import replace
+from typing import Any, Mapping, Sequence
 
-from ..adapter import About
+from ..adapter import About, Job
 from ..contract import DTYPES, ML_DTYPES
 from ..dialects import onnx_
-from .onnx_compiler import Compiler
+from ..source import imported
+from .onnx_compiler import Compiler, forms
 
 _LOWERING = (
     "https://github.com/llvm/torch-mlir/blob/main/lib/Conversion/TorchOnnxToTorch/"
@@ -37,12 +40,17 @@ module = info.create_module(context)
 onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
 """
 
+_CONTEXT = """\
+context = ir.Context(); torch.register_dialect(context)
+def run(passes): PassManager.parse('builtin.module(' + passes + ')', context).run(module.operation)
+"""
+_TO_TORCH = "run('torch-onnx-to-torch-backend-pipeline')\n"
+
 # torch-mlir's two pipelines end at linalg. Its reference backend, which goes on to LLVM, is not
 # in the wheel, so the second `run` does that. A failed check would abort the process, but it
 # is a refusal, and with static shapes it shows before anything runs.
 _LOWER = """\
-def run(passes): PassManager.parse('builtin.module(' + passes + ')', context).run(module.operation)
-run('torch-onnx-to-torch-backend-pipeline, torch-backend-to-linalg-on-tensors-backend-pipeline')
+run('torch-backend-to-linalg-on-tensors-backend-pipeline')
 if 'cf.assert %false' in str(module): raise RuntimeError('compiled to a check that fails')
 run('func.func(refback-generalize-tensor-pad, refback-generalize-tensor-concat), \
 one-shot-bufferize{{bufferize-function-boundaries copy-before-write \
@@ -72,11 +80,42 @@ class TorchMlir(Compiler):
         "from torch_mlir.dialects import torch; from torch_mlir.extras import onnx_importer\n"
         "from torch_mlir.passmanager import PassManager"
     )
-    call = "context = ir.Context(); torch.register_dialect(context)\n" + _IMPORT + _LOWER
+    call = _CONTEXT + _IMPORT + _TO_TORCH + _LOWER
 
     def open(self) -> About:
         self.prove()
         return About(importlib.metadata.version("torch-mlir"), "cpu", "torch-mlir")
+
+    def kind(self, job: Job) -> object:
+        return None  # each function has an opset of its own
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        """Only the first pipeline is shared: it is slow to start, and refusals come after it."""
+        scope = dict(imported(self.imports))
+        exec(_CONTEXT, scope)
+        ir, context = scope["ir"], scope["context"]
+
+        def module_of(functions: Sequence[Any], names: Sequence[str]) -> Any:
+            module = ir.Module.create(ir.Location.unknown(context))
+            for function, name in zip(functions, names):
+                function.attributes["sym_name"] = ir.StringAttr.get(name, context)
+                module.body.append(function)
+            return module
+
+        modules = []
+        for job in jobs:
+            exec(_IMPORT.format(model="model"), scope, own := {"model": onnx_.build(job).model})
+            modules.append(own["module"])
+        functions = [module.body.operations[0] for module in modules]
+        scope["module"] = whole = module_of(functions, [f"case{at}" for at in range(len(jobs))])
+        exec(_TO_TORCH, scope)
+        outputs: dict[int, Mapping[str, Any]] = {}
+        for at, (job, function) in enumerate(zip(jobs, list(whole.body))):
+            scope.update(module=module_of([function], ["pad"]), inputs=[inputs[at]])
+            with contextlib.suppress(Exception):  # alone, it will give its refusal again
+                exec(_LOWER.format(forms=forms(job)), scope)
+                outputs[at] = dict(zip(job.outputs, map(scope["np"].array, scope["outputs"])))
+        return outputs
 
 
 class Iree(Compiler):

@@ -19,7 +19,7 @@ class Compiler(Adapter):
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        args = {"model": graph.model, "forms": _forms(job)}
+        args = {"model": graph.model, "forms": forms(job)}
         call = f"inputs = [x]\n{self.call}\n{onnx_.results(job)} = outputs"
         return Script(self.imports, call, args, note=graph.text, model=graph.model)
 
@@ -28,8 +28,8 @@ class Compiler(Adapter):
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         model = side_by_side([onnx_.build(job).model for job in jobs])
-        forms = [form for job in jobs for form in _forms(job)]
-        scope = {**imported(self.imports), "model": model, "forms": forms, "inputs": inputs}
+        every = [form for job in jobs for form in forms(job)]
+        scope = {**imported(self.imports), "model": model, "forms": every, "inputs": inputs}
         exec(self.call.format(model="model", forms="forms"), scope)
         outputs = iter(scope["outputs"])
         return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
@@ -39,12 +39,13 @@ class Compiler(Adapter):
         options = {name: values[0] for name, values in self.contract.options.items()}
         imported(self.imports)
         try:
-            self.together([Job.plain((2,), "float32", ((1, 1),), **options)], [np.ones(2, "f")])
+            job = Job.plain((2,), "float32", ((1, 1),), **options)
+            Compiler.together(self, [job], [np.ones(2, "f")])
         except Exception as error:
             raise Unavailable(f"this release does not run the simplest pad: {error}") from None
 
 
-def _forms(job: Job) -> list[tuple[int, str]]:
+def forms(job: Job) -> list[tuple[int, str]]:
     """The rank and dtype of each output."""
     last = job.ops[-1]
     dtypes = (last.get("out_dtype", last["dtype"]), "int64")

@@ -112,7 +112,7 @@ class Weighted(Window):
         return DENSE if isinstance(self.weights, str) else self.weights
 
     def sources(self, x: Form) -> dict[str, str]:
-        """Source for the weights and the bias, which the oracle and the adapters both evaluate."""
+        """Source for `arrays`, which adapters evaluate."""
         shape, filters = self.weight_shape(x), self.filters or x.shape[1]
         cycle = list(self.weight_cycle(x.dtype)[: math.prod(shape)])
         w = f"np.resize(np.{x.dtype}({cycle}), {shape})"
@@ -123,9 +123,15 @@ class Weighted(Window):
         return {"w": w, "b": f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"}
 
     def arrays(self, x: Array) -> tuple[Array, Array]:
-        sources = self.sources(Form(x.shape, str(x.dtype)))
-        w, b = (eval(sources[name], {"np": np}).astype(float) for name in "wb")
-        return w, b.reshape(-1, *[1] * len(self.kernel)) * self.bias
+        form = Form(x.shape, x.dtype.name)
+        shape, filters = self.weight_shape(form), self.filters or x.shape[1]
+        if self.weights == "diagonal":
+            w = np.multiply.outer(np.eye(filters), np.arange(1, self.taps + 1).reshape(self.kernel))
+        else:
+            cycle = np.array(self.weight_cycle(form.dtype), form.dtype).astype(float)
+            w = cycle.take(np.arange(math.prod(shape)) % len(cycle)).reshape(shape)
+        b = (5.0 - np.arange(filters) % 7 * 2) * self.bias
+        return w, b.reshape(-1, *[1] * len(self.kernel))
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         if self.weights == "diagonal":

@@ -60,6 +60,8 @@ class Pad(Op):
             return f"interior: needs {rank} numbers, none of them negative"
         if self.interior and self.mode != "constant":
             return "interior: only constant mode has it"
+        if self.value and not values.can_hold(self.value, x.dtype):
+            return f"value: {x.dtype} cannot hold {self.value!r:.40}"
         return ""
 
     def spread(self, shape: Shape) -> Shape:
