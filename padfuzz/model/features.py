@@ -6,7 +6,7 @@ of one name is "pad2". What belongs to the whole case has no prefix.
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,12 +113,26 @@ def measure(case: Case, at: int | None, feature: Feature) -> Any:
     return feature.measure(case) if at is None else feature.measure(case.chain[at], case.forms[at])
 
 
-def every(names: tuple[str, ...]) -> Iterator[tuple[str, int | None, Feature]]:
+@functools.cache
+def every(names: tuple[str, ...]) -> Sequence[tuple[str, int | None, Feature]]:
     """Each key of a chain, with its operator's position and its feature."""
-    for at, prefix in enumerate(prefixes(names)):
-        for feature in of_operator(names[at]).values():
-            yield f"{prefix}.{feature.id}", at, feature
-    yield from ((key, None, feature) for key, feature in _OF_CASE.items())
+    own = [
+        (f"{prefix}.{feature.id}", at, feature)
+        for at, prefix in enumerate(prefixes(names))
+        for feature in of_operator(names[at]).values()
+    ]
+    return [*own, *((key, None, feature) for key, feature in _OF_CASE.items())]
+
+
+def measured(case: Case) -> list[Any]:
+    """The value of each key of `every`. It is kept, as a survey asks several times."""
+    state, chain, forms = vars(case), case.chain, case.forms
+    if "measured" not in state:
+        state["measured"] = [
+            f.measure(case) if at is None else f.measure(chain[at], forms[at])
+            for _, at, f in every(case.names)
+        ]
+    return list(state["measured"])
 
 
 def value(case: Case, at: int, name: str) -> Any:

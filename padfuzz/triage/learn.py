@@ -42,13 +42,7 @@ class Evidence:
             return
         self.failing |= failed << len(self.cases)
         self.cases[case] = 1 << len(self.cases)
-        chain, forms = case.chain, case.forms
-        self._rows.append(
-            [
-                f.measure(case) if at is None else f.measure(chain[at], forms[at])
-                for _, at, f in self._features
-            ]
-        )
+        self._rows.append(features.measured(case))
         self._shows.append(failed or not self._diagnosis or self._diagnosis.shows(case))
 
     def among(self, bits: int) -> list[Case]:

@@ -268,14 +268,11 @@ class _Surveyor:
         return kept
 
 
-def _marks(trial: Trial) -> set[tuple[str, object]]:
+def _marks(trial: Trial) -> set[tuple[int, object]]:
+    """Its features, roughly. Its symptom counts for twenty of them."""
     case = trial.case
-    found = {key: features.measure(case, at, f) for key, at, f in features.every(case.names)}
-    coarse = {
-        key: value if isinstance(value, str) else int(value).bit_length()
-        for key, value in found.items()
-    }
-    return {*coarse.items(), *((f"symptom {n}", symptom(trial)) for n in range(20))}
+    coarse = (v if isinstance(v, str) else int(v).bit_length() for v in features.measured(case))
+    return {*enumerate(coarse), *zip(range(-20, 0), itertools.repeat(symptom(trial)))}
 
 
 def distance(case: Case, other: Case) -> tuple[bool, int]:
