@@ -1,6 +1,8 @@
-"""Many cases to a program, beside one for each: `python benchmarks/compilers.py [NAME]...`."""
+"""A compiler's search with many cases to a program, and with one for each.
 
-import itertools
+`python benchmarks/compilers.py [NAME]...` runs the same cases both ways.
+"""
+
 import sys
 import time
 
@@ -9,21 +11,31 @@ from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.support import obligation
 from padfuzz.store import corpus
+from padfuzz_backends.adapter import TOGETHER
 
-ALONE = 12  # cases
-
-print("| Backend | Cases a second, alone | Together | Ratio |\n" + "|---" * 4 + "|")
+print("| Backend | Cases | Seconds, alone | Together | Ratio |\n" + "|---" * 5 + "|")
 entries = corpus.read([corpus.builtin()]).entries
 for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
     known = [e.known.trigger for e in entries if e.known and e.known.backend == name]
     with Runner(spec.parse(name)) as runner:
-        # Cases that may be refused, or that a known fault strikes, always run alone.
-        drawn = (c for c in Stream(runner.contract, "1") if obligation(c, runner.contract))
-        sound = (c for c in drawn if not any(t and t.holds(c) for t in known))
-        cases = list(itertools.islice(sound, runner.batch))
-        runner.trial(next(sound))
+        stream, cases, alone = Stream(runner.contract, "1"), [], 0.0
+        stream.steering.known = list(filter(None, known))
+        runner.trial(next(iter(stream)))
+        # A search packs only the cases that are likely to pass, so only those that do count.
+        for case in stream:
+            if len(cases) == runner.batch:
+                break
+            if obligation(case, runner.contract) and stream.steering.risk(case) < 1:
+                start = time.monotonic()
+                stream.steering.note(trial := runner.trial(case))
+                if trial.passed:
+                    cases.append(case)
+                    alone += time.monotonic() - start
+        runner.refresh()
         start = time.monotonic()
-        together = len(runner.some(cases, bulk=True)) / (time.monotonic() - start)
-        start = time.monotonic()
-        alone = len(runner.trials(cases[:ALONE])) / (time.monotonic() - start)
-    print(f"| {name} | {alone:.1f} | {together:.1f} | {together / alone:.1f} |", flush=True)
+        trials = runner.some(cases, bulk=True, packed=len(cases))
+        together = time.monotonic() - start
+    shared = f"{len(trials)}, {sum(trial.outcome.tag == TOGETHER for trial in trials)} packed"
+    print(
+        f"| {name} | {shared} | {alone:.0f} | {together:.1f} | {alone / together:.1f} |", flush=True
+    )

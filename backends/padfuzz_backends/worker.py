@@ -20,7 +20,7 @@ from . import registry, spares, wire
 from .adapter import About, Adapter, BadBackend, Job, Unavailable
 from .contract import BadContract, Contract
 from .execute import Executor, Order
-from .source import READ_TENSOR, dtype_of, literal
+from .source import READ_TENSOR, dtype_of, imported, literal
 
 _AS_THEY_ARE = ("imports", "setup", "note", "bits", "expose", "show")
 
@@ -35,6 +35,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         adapter = registry.load(greeting["target"], greeting["form"])
         about = adapter.open()
         _require_parts(adapter, about)
+        defaults = {name: values[0] for name, values in adapter.contract.options.items()}
     except BadBackend as why:
         return wire.write(replies, ["bad", str(why)])
     except BadContract as why:
@@ -43,6 +44,9 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         return wire.write(replies, ["unavailable", str(why)])
     except Exception as why:
         return wire.write(replies, ["unavailable", f"{type(why).__name__}: {why}"])
+    if greeting["target"] in registry.BUILTIN:
+        with contextlib.suppress(Exception):  # what spelling a job imports, each copy would too
+            imported(adapter.script(Job.plain((2,), "float32", ((1, 1),), **defaults)).imports)
     gc.freeze()
     gc.enable()
     gc.set_threshold(20_000)
@@ -54,7 +58,6 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
     if forks:
         spares.serve(requests, replies)
-    defaults = {name: values[0] for name, values in adapter.contract.options.items()}
     while True:
         try:
             request, blob = wire.read(requests)

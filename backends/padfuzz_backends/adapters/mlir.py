@@ -138,3 +138,15 @@ class Iree(Compiler):
         except importlib.metadata.PackageNotFoundError:  # its name until late 2024
             version = importlib.metadata.version("iree-compiler")
         return About(version, "cpu (llvm-cpu)", "iree")
+
+    def kind(self, job: Job) -> object:
+        return super().kind(job), _has_doubles(job)
+
+    def packed_call(self, jobs: Sequence[Job]) -> str:
+        """Like cases share a kernel and pass it their fills, which the VM cannot do in float64."""
+        flag = "--iree-input-demote-f64-to-f32="
+        return self.call.replace(f"{flag}false", f"{flag}{str(not _has_doubles(jobs[0])).lower()}")
+
+
+def _has_doubles(job: Job) -> bool:
+    return any("float64" in (step["dtype"], step.get("out_dtype")) for step in job.ops)

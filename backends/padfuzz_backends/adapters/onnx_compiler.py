@@ -13,7 +13,7 @@ from ..source import imported
 
 
 class Compiler(Adapter):
-    batch = 32
+    batch = 64
     imports: str
     call: str  # a template over `model` that makes the list `outputs` of the list `inputs`
 
@@ -26,11 +26,15 @@ class Compiler(Adapter):
     def kind(self, job: Job) -> object:
         return job.options["opset"]
 
+    def packed_call(self, jobs: Sequence[Job]) -> str:
+        """`call` for many cases. It may save time in ways that a repro should not."""
+        return self.call
+
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         model = side_by_side([onnx_.build(job).model for job in jobs])
         every = [form for job in jobs for form in forms(job)]
         scope = {**imported(self.imports), "model": model, "forms": every, "inputs": inputs}
-        exec(self.call.format(model="model", forms="forms"), scope)
+        exec(self.packed_call(jobs).format(model="model", forms="forms"), scope)
         outputs = iter(scope["outputs"])
         return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
 

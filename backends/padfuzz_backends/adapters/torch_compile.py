@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 from ..adapter import About, Job, Script, Unavailable
 from ..contract import ML_DTYPES
 from ..dialects.torch_ import CONTRACT, Program, results
-from ..source import imported
+from ..source import imported, literal
 from .torch_ import transfers
 from .torch_derived import Derived
 
@@ -29,7 +29,7 @@ class Inductor(Derived):
         options={**CONTRACT.options, "shapes": ("static", "dynamic")},
         pace="slow",
         timeout=120,
-        batch=32,
+        batch=64,
         together=True,
     )
 
@@ -58,21 +58,19 @@ class Inductor(Derived):
         return job.options["shapes"]
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        import torch
-
-        calls = {}
-        for at, (job, x) in enumerate(zip(jobs, inputs)):
-            if job.outputs == ("y",) and job.dtype not in ML_DTYPES:
-                program = Program(job)
-                scope = {**imported(_IMPORTS), **program.args, "__name__": f"case{at}"}
-                before = "\n".join(program.before).format(**{name: name for name in program.args})
-                exec(f"{before}\nf = lambda t: {program.inlined()}", scope)
-                calls[at] = scope["f"], torch.from_numpy(x)
-        functions = [f for f, _ in calls.values()]
+        scope = dict(imported(_IMPORTS))
+        packed = [at for at, job in enumerate(jobs) if job.outputs == ("y",)]
+        packed = [at for at in packed if jobs[at].dtype not in ML_DTYPES]
+        for at in packed:
+            program = Program(jobs[at])
+            values = {name: literal(value) for name, value in program.args.items()}
+            lines = [line.format(**values) for line in program.before]
+            lines += [f"return lambda t: {program.inlined()}"]  # its weights stay its own
+            exec("\n    ".join(["def made():", *lines]) + f"\nf{at} = made()", scope)
+        whole = eval(f"lambda t: [{', '.join(f'f{at}(t[{at}])' for at in packed)}]", scope)
+        torch, dynamic = scope["torch"], self.kind(jobs[0]) == "dynamic"
         torch.compiler.reset()
-        outputs = torch.compile(
-            lambda tensors: [f(t) for f, t in zip(functions, tensors)],
-            fullgraph=True,
-            dynamic=self.kind(jobs[0]) == "dynamic",
-        )([t for _, t in calls.values()])
-        return {at: {"y": out.numpy()} for at, out in zip(calls, outputs)}
+        outputs = torch.compile(whole, fullgraph=True, dynamic=dynamic)(
+            {at: torch.from_numpy(inputs[at]) for at in packed}
+        )
+        return {at: {"y": out.numpy()} for at, out in zip(packed, outputs)}

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import importlib.metadata
 from dataclasses import replace
+from typing import Sequence
 
-from ..adapter import About
+from ..adapter import About, Job
 from ..dialects import onnx_
 from .onnx_compiler import Compiler
 
 _FRONTEND = (
     "https://github.com/apache/tvm/blob/main/python/tvm/relax/frontend/onnx/onnx_frontend.py"
 )
-_CALL = """\
-module = from_onnx(onnx.load_from_string({model}))
-machine = tvm.relax.VirtualMachine(tvm.compile(module, target='llvm'), tvm.cpu())
+_COMPILE = "built = tvm.compile(module, target='llvm')"
+# LLVM's optimiser and the kernels' checks of their arguments take four fifths of the time.
+_COMPILE_QUICKLY = """\
+checks = [k for k in tvm.transform.PassContext.list_configs() if k.endswith('.disable_assert')]
+with tvm.transform.PassContext(config=dict.fromkeys(checks, True)):
+    built = tvm.compile(module, tvm.target.Target({{'kind': 'llvm', 'opt-level': 0}}))"""
+_CALL = f"""\
+module = from_onnx(onnx.load_from_string({{model}}))
+{_COMPILE}
+machine = tvm.relax.VirtualMachine(built, tvm.cpu())
 out = machine['main'](*map(tvm.runtime.tensor, inputs))
 outputs = [each.numpy() for each in ([out] if hasattr(out, 'numpy') else out)]"""
 
@@ -44,3 +52,6 @@ class Tvm(Compiler):
     def open(self) -> About:
         self.prove()
         return About(importlib.metadata.version("apache-tvm"), "cpu (llvm)", "tvm")
+
+    def packed_call(self, jobs: Sequence[Job]) -> str:
+        return self.call.replace(_COMPILE, _COMPILE_QUICKLY)
