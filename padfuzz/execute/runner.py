@@ -62,9 +62,9 @@ class Runner:
             self.close()
             raise BackendUnavailable(why)
         self.timing = Timing(self.contract, 0 if self._worker.forks else time.monotonic() - start)
-        self._history: list[Case] = []
+        self._history: list[bytes] = []  # identities, which are light to keep and to send
         self._strays: set[Stray] = set()
-        self._missized: set[Case] = set()
+        self._unsafe = False  # the worker has run a call that may have overrun its memory
         self.fragile = False  # a call has been seen to damage its worker
         self._canary: Case | None = None  # a case that passed
 
@@ -133,9 +133,10 @@ class Runner:
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
         odd = (at for at, case in enumerate(cases) if case.after or threads(case) != first)
         cases = cases[: next(odd, None)]
+        unsafe = self._unsafe and self._worker.alive
         trials = self._batch(cases, budget, packed)
         if self.contract.pace != "fast":
-            trials = self._past_damage(trials, budget)
+            trials = self._past_damage(trials, unsafe, budget)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
             return trials
         self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
@@ -181,25 +182,22 @@ class Runner:
         self.refresh()
         return trial
 
-    def _past_damage(self, trials: list[Trial], budget: Budget) -> list[Trial]:
+    def _past_damage(self, trials: list[Trial], unsafe: bool, budget: Budget) -> list[Trial]:
         """A call that is odd, or sizes its output wrongly, may overrun it. Any later one can die.
 
         On a slow backend, tracing each victim to its culprit would take the whole run.
         """
-        self._missized.update(t.case for t in trials if t.kind in MISSIZED)
         for at, trial in enumerate(trials):
-            history, count = trial.earlier or ([], 0)
-            if trial.kind is Kind.CRASH and any(map(self._may_overrun, history[:count])):
+            if trial.kind is Kind.CRASH and unsafe:
                 self.refresh()
                 (trials[at],) = self._batch([trial.case], budget)
                 if trials[at].kind is not Kind.CRASH:
                     trials[at].outcome.tag, self.fragile = VICTIM, True
-        if self.fragile and any(map(self._may_overrun, self._history)):
+            unsafe = unsafe or _may_overrun(trial)
+        self._unsafe = unsafe
+        if self.fragile and unsafe:
             self.refresh()
         return trials
-
-    def _may_overrun(self, case: Case) -> bool:
-        return has_empty(case) or case.category is not Class.ORDINARY or case in self._missized
 
     def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""
@@ -287,7 +285,7 @@ class Runner:
         )
         if outcomes[-1].ending is Ending.CRASH:
             timing.note_crash(time.monotonic() - start)
-        self._history += cases[: len(outcomes)]
+        self._history += [case.identity for case in cases[: len(outcomes)]]
         return outcomes
 
     def _live_worker(self, budget: Budget) -> Worker:
@@ -295,6 +293,12 @@ class Runner:
             self._history = []
             self._worker.start(budget)
         return self._worker
+
+
+def _may_overrun(trial: Trial) -> bool:
+    return (
+        has_empty(trial.case) or trial.case.category is not Class.ORDINARY or trial.kind in MISSIZED
+    )
 
 
 def _sound(trial: Trial) -> bool:

@@ -262,6 +262,15 @@ def _identity(case: Case) -> bytes:
     return marshal.dumps((shape, dtype, data, layout, calls, observe, spelt, earlier), 2)
 
 
+def from_identity(identity: bytes) -> Case:
+    shape, dtype, data, layout, calls, observe, spelt, earlier = marshal.loads(identity)
+    chain = tuple([ops.OPS[name](*fields) for name, *fields in calls])
+    state = (shape, dtype, data, layout, chain, observe, spelt, tuple(map(from_identity, earlier)))
+    case = object.__new__(Case)
+    case.__dict__.update(zip(_STATE, state))
+    return case
+
+
 def _view(case: Case) -> View:
     if case.after:
         return View(format1.CHAIN, (), case.spelling)

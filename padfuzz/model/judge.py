@@ -52,8 +52,8 @@ class Trial:
     kind: Kind | None = None
     reading: str = ""  # which sound reading the output took, where they differ
     rules: Rules = _PLAIN
-    # For a discrepancy: cases that its worker ran, and how many of them came before it.
-    earlier: tuple[list[Case], int] | None = field(default=None, compare=False, repr=False)
+    # For a discrepancy: identities of the cases that its worker ran, and how many came before it.
+    earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
 
     @property
     def fatal(self) -> bool:

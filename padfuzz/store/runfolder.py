@@ -74,7 +74,7 @@ class RunFolder:
     def __init__(self, run: Run, out: Path | None, keep: bool = False) -> None:
         self.run, self._keep = run, keep
         self.begun = False
-        self._saved = -math.inf
+        self._saved, self._cost = -math.inf, 0.0  # of the last checkpoint
         self._written: set[str] = set()
         try:
             self._made = out is None or not out.exists()
@@ -104,7 +104,8 @@ class RunFolder:
 
     def checkpoint(self, every: float = 2) -> None:
         """A finding's folder appears complete, and only then does run.json name it."""
-        if time.monotonic() - self._saved < every:
+        start = time.monotonic()
+        if every and start - self._saved < max(every, 50 * self._cost):
             return
         self._begin()
         for finding in self.run.findings:
@@ -117,6 +118,7 @@ class RunFolder:
         )
         files.write(self.path / "run.json", json.dumps(data, indent=1) + "\n")
         self._saved = time.monotonic()
+        self._cost = self._saved - start if every else self._cost
 
     def save(self, finding: Finding) -> None:
         self._written.discard(finding.id)

@@ -10,7 +10,7 @@ from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.ops.base import Unpredictable
 from padfuzz.model.trigger import Trigger
-from padfuzz.triage.symptom import OUTPUTS, is_side_effect, slipped, symptom
+from padfuzz.triage.symptom import OUTPUTS, absurd, is_side_effect, slipped, symptom
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Cause:
         """Whether the trial has this fault's damage, wherever it lies."""
         if (trial.case.observe == "shape") != (self.case.observe == "shape"):
             return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
-        if self.trigger.mixed:
+        if self.trigger.mixed or absurd(self.trial) or absurd(trial):
             return not trial.fatal
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from padfuzz.model import edit
-from padfuzz.model.case import Case, threads
+from padfuzz.model.case import Case, from_identity, threads
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.minimise import Minimiser
@@ -69,7 +69,7 @@ def _after_others(bench: Bench, lead: Trial, hints: Sequence[Case]) -> Trial | N
     history, count = lead.earlier or ([], 0)
     most = {"fast": count, "medium": 256, "slow": 16}[bench.pace]
     lengths = dict.fromkeys(min(length, count, most) for length in (1, 4, 32, 512, count))
-    suffixes = (history[count - length : count] for length in lengths)
+    suffixes = (list(map(from_identity, history[count - length : count])) for length in lengths)
     guesses = (following(hint, lead.case).after for hint in hints)
     for source in (guesses, suffixes):
         for earlier in source:

@@ -17,7 +17,7 @@ from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import Confirmation, confirm
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import CELLS, fingerprint, sort, stray, symptom, wrong_places
+from padfuzz.triage.symptom import CELLS, absurd, fingerprint, sort, symptom, wrong_places
 from padfuzz.triage.triage import Triage
 
 _SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault counts as fixed
@@ -176,13 +176,12 @@ def _check_fits(
         return
     outputs = record.outputs or ("",) * len(record.fits)
     for trial, output in zip(bench.run(record.fits), outputs):
-        if not trial.kind or trial.outcome.early:
+        if not trial.kind or trial.outcome.early or absurd(trial):
             continue
         if not cause.diagnosis and sort(trial) == sort(cause.trial):
             cause.symptoms.add(symptom(trial))
         today = wrong_places(trial) if output.startswith("at ") else fingerprint(trial)
         spoilt = today != output if output else _defies(record, trial)
-        spoilt &= not (trial.kind is Kind.WRONG_SHAPE and stray(trial))
         if spoilt and not any(
             other.recorded and other.trigger.holds(trial.case) for other in others
         ):
@@ -236,6 +235,9 @@ def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Tri
 def _same_kind(trial: Trial, record: Record) -> bool:
     # Which of each pair shows depends on the machine, not on the fault.
     if trial.kind in CELLS and record.kind in CELLS:
+        return True
+    unsized = record.kind is Kind.WRONG_SHAPE and record.trigger and not record.output
+    if absurd(trial) or (unsized and trial.kind in (Kind.REFUSED, Kind.CRASH)):
         return True
     return trial.kind is record.kind or (trial.outcome.runaway and record.kind is Kind.HANG)
 

@@ -54,10 +54,16 @@ def slipped(trial: Trial) -> bool:
     return trial.kind in OUTPUTS or is_side_effect(trial)
 
 
+def absurd(trial: Trial) -> bool:
+    """Whether a size is stray memory. The next process may refuse the call, or die of it."""
+    y = trial.outcome.y if trial.kind is Kind.WRONG_SHAPE else None
+    return bool(y and max(map(abs, y.shape), default=0) > _ABSURD * trial.case.extent)
+
+
 def stray(trial: Trial) -> bool:
     """Whether it shows stray memory: poison, an absurd size, or a fraction in a whole sum."""
-    if trial.kind is Kind.WRONG_SHAPE and trial.outcome.y:
-        return max(map(abs, trial.outcome.y.shape), default=0) > _ABSURD * trial.case.extent
+    if absurd(trial):
+        return True
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and trial.case.computes else None
     if found is None or found.actual is None or found.actual.dtype.kind != "f":
         return trial.outcome.unwritten
@@ -71,7 +77,7 @@ def fingerprint(trial: Trial) -> str:
     """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
     case, y = trial.case, trial.outcome.y
     if y and trial.kind is Kind.WRONG_SHAPE:
-        return "" if stray(trial) else str(list(y.shape))
+        return "" if absurd(trial) else str(list(y.shape))
     if y and trial.kind is Kind.WRONG_DTYPE:
         return y.dtype[:30]
     whole = trial.kind is Kind.WRONG_VALUES and case.observe != "sample"
