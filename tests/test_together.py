@@ -8,7 +8,7 @@ import pytest
 from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
-from padfuzz.execute.runner import VICTIM, Runner
+from padfuzz.execute.runner import LOST, VICTIM, Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER
@@ -16,7 +16,6 @@ from tests.needs import needs
 
 PLANTED = Path(__file__).with_name("planted") / "together.py"
 CASES = [Case([3], [[1, 1]]), Case([3], [[1, 2]]), Case([3], [[2, 2]])]
-LOST = "crashed or hung when run together, but not one by one"
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,10 @@ class Investigator:
         self._reporting = runner.budget.until(REPORTING)
 
     def _bench(self) -> Bench:
-        runner = self.runner
-        return Bench(self._run, runner.contract, runner.timing.pace, runner.timing.restarts_quickly)
+        runner, timing = self.runner, self.runner.timing
+        return Bench(
+            self._run, runner.contract, timing.pace, timing.restarts_quickly, runner.fragile
+        )
 
     def _run(
         self, cases: Sequence[Case], fresh: bool = False, patient: bool = False

@@ -10,7 +10,7 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Setup, Task, TaskResult, TriageQueue
 from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
-from padfuzz.execute.runner import MISSIZED, Runner
+from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
@@ -207,8 +207,7 @@ class Searcher:
 
         Only a case that really ends its worker makes others be skipped.
         """
-        for one in self._triage.causes if self.runner.fragile else ():
-            one.damages |= one.kind in MISSIZED
+        self._triage.mark_damaging()
         fatal = [cause for cause in self._triage.causes if cause.fatal or cause.damages]
         if not fatal:
             return cases, []

@@ -19,7 +19,7 @@ from padfuzz.execute.worker import Memory, Worker
 from padfuzz.model import meaning, sample
 from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.errors import BackendUnavailable
-from padfuzz.model.judge import Kind, Trial, judge
+from padfuzz.model.judge import MISSIZED, Kind, Trial, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source, Stray
 from padfuzz.model.support import has_empty, outside
@@ -29,8 +29,8 @@ from padfuzz_backends.adapter import TOGETHER
 
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
-MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
 VICTIM = "crashed after an odd or wrongly sized call, but not in a fresh worker"
+LOST = "gave no result when run together, but did one by one"
 _PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
@@ -264,13 +264,15 @@ class Runner:
         if packed > 1:
             start, program = time.monotonic(), cases[:packed]
             worker.prepare(program, inputs, timing.for_program(program, budget), budget)
-            timing.note_program((time.monotonic() - start) / packed * worker.alive)
-        if not worker.alive:  # nobody can say which case broke it, so now they run one by one
-            outcomes = self._run(cases, inputs, budget, memory)
-            if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
-                for outcome in outcomes:
-                    outcome.tag = "crashed or hung when run together, but not one by one"
-            return outcomes
+            each = (time.monotonic() - start) / packed
+            if not worker.alive:  # nobody can say which case broke it, so they run one by one
+                outcomes = self._run(cases, inputs, budget, memory)
+                if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
+                    timing.note_program(each)  # it may have been only slow
+                    for outcome in outcomes[:packed]:
+                        outcome.tag = LOST
+                return outcomes
+            timing.note_program(each)
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
         start = time.monotonic()
@@ -296,9 +298,8 @@ class Runner:
 
 
 def _may_overrun(trial: Trial) -> bool:
-    return (
-        has_empty(trial.case) or trial.case.category is not Class.ORDINARY or trial.kind in MISSIZED
-    )
+    odd = has_empty(trial.case) or trial.case.category is not Class.ORDINARY
+    return odd or trial.kind in MISSIZED
 
 
 def _sound(trial: Trial) -> bool:

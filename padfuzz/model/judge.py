@@ -30,6 +30,7 @@ class Kind(StrEnum):
 
 
 FATAL = (Kind.CRASH, Kind.HANG)
+MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
 _ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)
 
 

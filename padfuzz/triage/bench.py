@@ -27,3 +27,4 @@ class Bench:
     contract: Contract
     pace: str
     restarts_quickly: bool
+    fragile: bool = False  # a call has been seen to damage its worker

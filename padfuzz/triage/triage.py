@@ -11,7 +11,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import MISSIZED, Kind, Trial
 from padfuzz.model.support import outside
 from padfuzz.model.trigger import Clause, Trigger
 from padfuzz.triage import huge
@@ -252,11 +252,17 @@ class Triage:
         )
         self._bound(cause, inquiry, mapped)
         self.causes.append(cause)
-        culprits = [case for one in self.causes if one.fatal for case in one.case.after]
-        for one in self.causes:
-            one.damages = not one.case.after and any(map(one.trigger.holds, culprits))
+        self.mark_damaging()
         self.revised[name] = cause
         return cause
+
+    def mark_damaging(self) -> None:
+        """A fault damages a worker if a crash needs its cases first, or may have overrun it."""
+        culprits = [case for one in self.causes if one.fatal for case in one.case.after]
+        fragile = self.bench().fragile
+        for one in self.causes:
+            needed = not one.case.after and any(map(one.trigger.holds, culprits))
+            one.damages = needed or (fragile and one.kind in MISSIZED)
 
     def _bound(self, cause: Cause, inquiry: Inquiry, mapped: Survey) -> None:
         if cause.flaky or cause.case.after:
