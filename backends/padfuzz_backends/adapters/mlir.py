@@ -104,8 +104,9 @@ class TorchMlir(Compiler):
 
         modules = []
         for job in jobs:
-            exec(_IMPORT.format(model="model"), scope, own := {"model": onnx_.build(job).model})
-            modules.append(own["module"])
+            scope["model"] = onnx_.build(job).model
+            exec(_IMPORT.format(model="model"), scope)
+            modules.append(scope["module"])
         functions = [module.body.operations[0] for module in modules]
         scope["module"] = whole = module_of(functions, [f"case{at}" for at in range(len(jobs))])
         exec(_TO_TORCH, scope)
