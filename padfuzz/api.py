@@ -64,7 +64,8 @@ def fuzz(
     positive("jobs", jobs)
     seconds = _seconds("time", time) or (math.inf if cases else 60)
     specs, named = choose(backends)
-    known = corpora.read([Path(corpus)] if corpus and Path(corpus).exists() else [], max_cells)
+    folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
+    known = corpora.read(folders, max_cells, {spec.name for spec in specs})
     plan, search = (
         Plan(specs, named, known.entries),
         scheduling.Search(seconds, cases, _aim(only or {}, threads, huge)),

@@ -44,7 +44,7 @@ class Searcher:
         self._batch = 4  # it grows, so that a slow kernel has results before its time is up
         self._calm = 0  # batches since the last investigation
         self._dearest = 0.0  # seconds of the longest investigation
-        self.searched = self.triaged = self._reviewed = 0.0  # seconds
+        self.searched = self.triaged = 0.0  # seconds
         self._gaps: dict[str, int] = {}  # by cause
         self._to_skip: Counter[str] = Counter()
 
@@ -98,11 +98,11 @@ class Searcher:
             return True
         shared = task.cases is None and bool(task.seconds)
         if queue.recalled:
-            if shared and self._reviewed > 1 + 2 * self.searched:
+            if shared and self.triaged > self._allowance(0):
                 return False  # a large corpus would take all of a short run
             start = time.monotonic()
             finding = investigator.conclude(*queue.recalled[0])
-            self._reviewed += time.monotonic() - start
+            self.triaged += time.monotonic() - start
             done.findings += [finding] if finding else []
             del queue.recalled[0]
             return True

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -76,13 +77,17 @@ def check_size(case: Case, max_cells: int) -> Case:
     return case
 
 
-def read_entry(path: Path, max_cells: int = MAX_CELLS) -> Entry:
+def read_entry(
+    path: Path, max_cells: int = MAX_CELLS, backends: Collection[str] | None = None
+) -> Entry:
+    """With `backends`, another's entry is read without its record, which is most of it."""
     data = read_json(path, _MAX_BYTES)
     with naming(path):
         extras = _Extras.model_validate(data)
         fields = {key: value for key, value in data.items() if key not in _Extras.model_fields}
         case = check_size(from_json(fields), max_cells)
-    if (known := extras.known) is None:
+    known = extras.known
+    if known is None or (backends is not None and known.backend not in backends):
         return Entry(str(path), case, None, extras.note)
     record = dict(known)
     # The data is read once, or a long list of it would be read again for each neighbour.

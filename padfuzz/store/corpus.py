@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,13 +31,17 @@ def builtin() -> Path:
     return shipped if shipped.is_dir() else package.parent / "corpus"
 
 
-def read(paths: Iterable[Path], max_cells: int = casefile.MAX_CELLS) -> Corpus:
+def read(
+    paths: Iterable[Path],
+    max_cells: int = casefile.MAX_CELLS,
+    backends: Collection[str] | None = None,
+) -> Corpus:
     """Files, and folders searched to any depth. A bad file does not stop the others."""
     corpus = Corpus()
     found = {file.resolve(): file for path in paths for file in _files(path)}
     for file in found.values():
         try:
-            corpus.entries.append(casefile.read_entry(file, max_cells))
+            corpus.entries.append(casefile.read_entry(file, max_cells, backends))
         except BadInput as error:
             corpus.errors.append(str(error))
     return corpus

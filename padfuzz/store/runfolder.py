@@ -122,7 +122,9 @@ class RunFolder:
 
     def save(self, finding: Finding) -> None:
         self._written.discard(finding.id)
-        self.checkpoint(0)
+        self.checkpoint(
+            2 * (finding.status is Status.KNOWN)
+        )  # a corpus has many, and has them safe
 
     def finish(self) -> None:
         with contextlib.closing(self):
