@@ -7,15 +7,20 @@ import random
 import pytest
 from hypothesis import find, given, settings
 
-from padfuzz import BadInput
+from padfuzz import BadInput, Case
 from padfuzz.campaign.state import Seen
 from padfuzz.generate.chains import draw_chain
+from padfuzz.generate.odds import Odds
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
+from padfuzz.model import edit
+from padfuzz.model.case import from_identity
 from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.format1 import ROUTES
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Form
+from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.support import outside
 from padfuzz.strategies import cases
 from padfuzz_backends import Contract
@@ -140,3 +145,36 @@ def test_the_record_of_cases_counts_each_once_in_fixed_memory():
 def test_no_operator_is_drawn_on_a_batch_that_was_cropped_past_its_size():
     x = Form((-1, 2, 3), "float32")
     assert [name for name in OPS if draw_chain(random.Random(0), [name], x)] == []
+
+
+def test_a_case_comes_back_whole_from_its_identity():
+    drawn = first(1500, onnx_.CONTRACT)
+    for case in [*drawn, drawn[0]._but(after=tuple(drawn[1:3]))]:
+        other = from_identity(case.identity)
+        assert (other, repr(other)) == (case, repr(case))
+
+
+def test_a_fill_that_an_edit_puts_out_of_range_is_a_flaw():
+    ops = [{"op": "cast", "to": "int32"}, {"op": "pad", "pads": [[0, 1]], "value": 300}]
+    flaws = {c.chain[0].to: c.flaw() for c in edit.other_choices(Case([1], ops=ops))}
+    assert "int8 cannot hold 300" in flaws["int8"] and not flaws["int64"]
+
+
+def test_the_odds_blame_the_trait_that_failures_share():
+    drawn, odds = first(400, Contract("a test", pace="slow")), Odds()
+    for case in drawn[:300]:
+        odds.note(case, case.mode == "wrap")
+    risks = {wrap: [] for wrap in (False, True)}
+    for case in drawn[300:]:
+        risks[case.mode == "wrap"].append(odds.risk(case))
+    assert max(risks[False]) < 0.3 and min(risks[True]) > 0.7
+
+
+def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():
+    stream, modes = Stream(Contract("a test", pace="slow"), "0"), []
+    for case in itertools.islice(stream, 300):
+        refused = case.mode in ("wrap", "reflect", "edge")
+        outcome = Outcome(Ending.REFUSED if refused else Ending.OK)
+        stream.steering.note(Trial(case, outcome, Kind.REFUSED if refused else None))
+        modes.append(refused)
+    assert 0 < sum(modes[100:]) < 0.25 * 200

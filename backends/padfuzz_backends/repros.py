@@ -16,6 +16,8 @@ from . import spares, wire
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
     """The exception that ends the script is written to a file beside it."""
     del sys.path[0]  # this folder
+    for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
+        del sys.modules[name]  # a repro must do without padfuzz
     gc.disable()  # collecting takes 40% of a short torch script
     atexit.register(gc.freeze)
     with contextlib.suppress(Exception):  # the script will meet it again

@@ -75,6 +75,8 @@ class TaskResult:
 class Progress:
     """The counts have moved on."""
 
+    ahead: Counter[str] = field(default_factory=Counter)  # compared, but not yet in the run
+
 
 @dataclass(frozen=True)
 class Found:

@@ -35,6 +35,8 @@ class TooLate(PadfuzzError):
 class Handle(Protocol):
     """Only `call` may wait."""
 
+    ahead: int  # cases compared in the present task, where that is known
+
     def call(self, message: Setup | Task) -> Any: ...
     def stop(self) -> None: ...
     def close(self) -> None: ...
@@ -62,6 +64,8 @@ class ThisMachine:
 class SearcherProcess:
     """A searcher runs no library, so it can always end itself when its input closes."""
 
+    ahead = 0
+
     def __init__(self) -> None:
         env = {
             **os.environ,
@@ -82,12 +86,14 @@ class SearcherProcess:
         """Opened for a Setup and TaskResult for a Task. Raises what the searcher raised."""
         self._child.send("call", pickle.dumps(message))
         try:
-            while not (frames := self._child.receive(1)):
-                pass
+            frames: list[tuple[Any, bytes]] = []
+            while not frames or frames[-1][0] != "reply":
+                self.ahead = frames[-1][0] if frames else self.ahead
+                frames = self._child.receive(1)
         except EOFError:
             last = self._child.log().rpartition("\n")[2]
             raise SearcherLost(f"a padfuzz process died: {last or 'it was killed'}") from None
-        reply = pickle.loads(frames[0][1])
+        self.ahead, reply = 0, pickle.loads(frames[-1][1])
         if isinstance(reply, PadfuzzError):
             raise reply
         return reply
@@ -112,7 +118,7 @@ def serve(born: float) -> None:
         # Hypothesis is slow to import, and an absent backend needs none.
         from padfuzz.campaign.searcher import Searcher
 
-        searcher = Searcher(runner, setup)
+        searcher = Searcher(runner, setup, lambda compared: wire.write(replies, compared))
         gc.freeze()
         gc.set_threshold(50_000)  # cases are many and short-lived, and make no cycles
         reply: object = Opened(runner.environment, runner.contract)

@@ -51,7 +51,7 @@ class Scheduler:
                     yield from self._receive(slot, task, reply)
                 self.run.seconds = round(earlier + time.monotonic() - start, 1)
                 if self.run.backends:
-                    yield Progress()
+                    yield Progress(self._slots.ahead())
         finally:
             for slot in list(self._slots.slots):
                 self._slots.remove(slot)

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from padfuzz.campaign.investigator import Investigator
@@ -33,7 +34,11 @@ _FIRST_GAP, _WIDEST_GAP, _WIDEST_DEAR_GAP = 8, 256, 4096
 class Searcher:
     """What it does depends on the seed and on counts, never on where a task happens to end."""
 
-    def __init__(self, runner: Runner, setup: Setup) -> None:
+    def __init__(
+        self, runner: Runner, setup: Setup, tell: Callable[[int], None] = lambda compared: None
+    ) -> None:
+        """A task can be long, so `tell` is given its count while a discrepancy is looked into."""
+        self._tell = tell
         self.runner, self._parents = runner, setup.parents
         self._investigator = Investigator(runner, setup.salt)
         self._triage = self._investigator.triage
@@ -135,6 +140,7 @@ class Searcher:
                 and not done.exhausted
             ):
                 self._search(self._batch, done, lead)
+                self._tell(done.tally.compared)
 
         try:
             done.findings += self._investigator.investigate(

@@ -5,6 +5,7 @@ import math
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,12 @@ class Slots:
             if self.waiting() and (state.over or spent):
                 state.turns += 1
                 self.remove(slot)
+
+    def ahead(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for slot in self.slots:
+            counts[slot.state.spec.label] += slot.handle.ahead
+        return counts
 
     def waiting(self) -> bool:
         absent = (s for s in self._states if all(slot.state is not s for slot in self.slots))

@@ -75,5 +75,24 @@ def test_openvino_never_loads_its_telemetry():
 def test_a_compiler_runs_several_cases_as_one_program(name):
     cases = [Case([1, 2, n], [KEEP, KEEP, (1, n)], value=n) for n in (1, 2, 3)]
     with Runner(spec.parse(name)) as runner:
-        trials = runner.some([*cases, plain_case("conv")], bulk=True)
+        trials = runner.some([*cases, plain_case("conv")], bulk=True, packed=4)
     assert [(t.kind, t.outcome.tag) for t in trials] == [(None, "ran several to a program")] * 4
+
+
+@pytest.mark.slow
+def test_a_refusal_does_not_spoil_torch_mlirs_program():
+    cases = [Case([2], [(1, 2)]), Case([1], [(0, 1)], "edge"), Case([3], [(0, 1)], value=7)]
+    with Runner(spec.parse("torch-mlir")) as runner:
+        trials = runner.some(cases, bulk=True, packed=3)
+    assert [(t.kind, bool(t.outcome.tag)) for t in trials] == [
+        (None, True),
+        ("refused", False),
+        (None, True),
+    ]
+
+
+@pytest.mark.slow
+def test_a_size_that_is_stray_memory_is_not_recorded_as_an_output(tmp_path):
+    case = Case([0, 1, 1, 106], ops=[{"op": "max-pool", "kernel": [1, 2]}])
+    (finding,) = padfuzz.check(case, ["litert"], out=tmp_path / "run").findings
+    assert finding.output == ""
