@@ -8,23 +8,25 @@ import time
 import psutil
 
 
-def resident(root: psutil.Process) -> int:
-    """Shared pages count once for each process, so this overstates."""
-    total = 0
+def memory(root: psutil.Process) -> tuple[int, int]:
+    """Resident bytes, in which a shared page counts for each process, and with it counted once."""
+    resident = once = 0
     with contextlib.suppress(psutil.Error):
         for process in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
-                total += process.memory_info().rss
-    return total
+                held = process.memory_full_info()
+                resident, once = resident + held.rss, once + held.pss
+    return resident, once
 
 
 seconds = 60 * float(sys.argv[1])
 run = subprocess.Popen(
     [sys.executable, "-m", "padfuzz", "fuzz", f"--time={seconds}", *sys.argv[2:]]
 )
-root, start, peaks = psutil.Process(run.pid), time.monotonic(), [0] * 10
+root, start, peaks = psutil.Process(run.pid), time.monotonic(), [(0, 0)] * 10
 while run.poll() is None:
     tenth = min(9, int(10 * (time.monotonic() - start) / seconds))
-    peaks[tenth] = max(peaks[tenth], resident(root))
-    time.sleep(1)
-print("Peak MiB in each tenth of the run:", " | ".join(f"{peak / 2**20:,.0f}" for peak in peaks))
+    peaks[tenth] = max(peaks[tenth], memory(root))
+    time.sleep(3)
+for name, row in zip(("resident", "proportional"), zip(*peaks)):
+    print(f"Peak {name} MiB in each tenth:", " | ".join(f"{peak / 2**20:,.0f}" for peak in row))

@@ -26,7 +26,7 @@ from padfuzz_backends.source import thread_settings
 
 MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05
-_RECYCLE_BYTES = 150 * MIB  # of growth since the first call
+_RECYCLE_BYTES = 100 * MIB  # of growth since the first call
 _COMMON = 2  # crashes or hangs
 _STILL = 3.0  # seconds without growth, after which a worker is not taken to be compiling
 Frames = list[tuple[Any, bytes]]
