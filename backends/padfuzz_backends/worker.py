@@ -114,7 +114,7 @@ def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
             **{key: getattr(script, key) for key in _AS_THEY_ARE},
             "out": adapter.contract.fills_out,
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
-            "uses": [name for name in registry.WRAPPED if name in sys.modules],
+            "uses": [name for name in registry.WRAPPED if sys.modules.get(name)],
         }
     except Exception:
         return ["error", traceback.format_exc()], b""

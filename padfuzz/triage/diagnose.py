@@ -13,6 +13,7 @@ from padfuzz_backends.contract import Contract
 
 _JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
 _UPHELD = 0.7
+_VARIED = 3  # settings of the operators that a diagnosis must predict, or it may be chance
 
 
 def diagnose(
@@ -71,6 +72,16 @@ def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> list[D
     rivals = [one for one in diagnosis.candidates(trial.case.names) if one.fit(trial) >= Fit.SHAPE]
     best = max([current, *rivals], key=share)
     return [best] if share(best) >= _UPHELD else []
+
+
+def varied(one: Diagnosis, failing: Sequence[Trial]) -> bool:
+    """Whether it predicts wrong outputs under several pads or windows."""
+    settings = {
+        tuple(sorted(n for op in trial.case.chain for n in op.numbers().values() if n))
+        for trial in failing
+        if one.fit(trial) >= Fit.SHAPE
+    }
+    return len(settings) >= _VARIED
 
 
 def refuters(case: Case, contract: Contract, count: int) -> list[Case]:

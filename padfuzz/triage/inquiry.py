@@ -12,7 +12,7 @@ from padfuzz.model.trigger import Trigger
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import Confirmation, following
-from padfuzz.triage.diagnose import diagnose, enriched, refuters, upheld
+from padfuzz.triage.diagnose import diagnose, enriched, refuters, upheld, varied
 from padfuzz.triage.minimise import Minimiser
 from padfuzz.triage.symptom import OUTPUTS, is_side_effect, same_damage, symptom
 
@@ -132,9 +132,10 @@ class Inquiry:
             if t.kind and trigger.holds(t.case) and t.case.names == self.trial.case.names
         ]
         before = self.diagnoses[0]
-        self.diagnoses = upheld(
-            self.trial, [t for t in inside[-60:] if not owner(self.causes, t)], before
-        )
+        own = [t for t in inside[-60:] if not owner(self.causes, t)]
+        self.diagnoses = upheld(self.trial, own, before)
+        if trigger.inside[1] and self.diagnoses and not varied(self.diagnoses[0], own):
+            self.diagnoses = []
         return self.diagnoses != [before]
 
     def settle(self) -> None:

@@ -46,7 +46,10 @@ class Tvm(Compiler):
         batch=Compiler.batch,
         together=True,
     )
-    imports = "import onnx, tvm\nfrom tvm.relax.frontend.onnx import from_onnx"
+    imports = (
+        "import sys; sys.modules['torch'] = None  # or tvm loads it, and may compile an add-on\n"
+        "import onnx, tvm\nfrom tvm.relax.frontend.onnx import from_onnx"
+    )
     call = _CALL
 
     def open(self) -> About:
