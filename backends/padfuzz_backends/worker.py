@@ -54,7 +54,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     environment = {**asdict(about), **_host()}
     if greeting["target"] in registry.BUILTIN:
         environment["tracker"] = registry.BUILTIN[greeting["target"]].tracker
-    forks = about.device == "cpu" and spares.possible()
+    forks = about.device.partition(" ")[0] == "cpu" and spares.possible()
     wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
     if forks:
         spares.serve(requests, replies)
