@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Adapter, Job, Script
+from ..contract import limit
 from ..dialects import onnx_
 from ..dialects.onnx_model import side_by_side
 from ..source import imported, threads
 
 _DOCS = "https://docs.openvino.ai/2025/"
 _CPU = _DOCS + "openvino-workflow/running-inference/inference-devices-and-modes/cpu-device.html"
-_PAD = (
-    _DOCS + "documentation/openvino-ir-format/operation-sets/operation-specs/movement/pad-12.html"
-)
+_MOVES = _DOCS + "documentation/openvino-ir-format/operation-sets/operation-specs/movement/"
+_PAD = _MOVES + "pad-12.html"
+_INT8 = "https://uxlfoundation.github.io/oneDNN/dev_guide_int8_computations.html"
 
 
 class OpenVino(Adapter):
@@ -25,6 +26,12 @@ class OpenVino(Adapter):
         dtypes=("float32", "int32", "int8", "uint8"),  # the CPU converts the others to these
         layouts=("contiguous",),
         options={"opset": onnx_.opsets(22), **onnx_.SPELLINGS},
+        lacks=(
+            *onnx_.CONTRACT.lacks,
+            limit(["fold"], _MOVES + "col2im-15.html", spatial=(1, 3)),
+            # Without VNNI, oneDNN halves and rounds the weights of a signed convolution.
+            limit(["conv-quantised"], _INT8, dtype="int8", zero_point=False),
+        ),
         pace="medium",
         timeout=20,
         winograd=True,
