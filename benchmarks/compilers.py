@@ -1,41 +1,33 @@
-"""A compiler's search with many cases to a program, and with one for each.
+"""Many cases to a program, beside one for each: `python benchmarks/compilers.py [NAME]...`."""
 
-`python benchmarks/compilers.py [NAME]...` runs the same cases both ways.
-"""
-
+import itertools
 import sys
 import time
 
+from padfuzz.campaign.searcher import packs
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
-from padfuzz.model.support import obligation
 from padfuzz.store import corpus
 from padfuzz_backends.adapter import TOGETHER
 
-print("| Backend | Cases | Seconds, alone | Together | Ratio |\n" + "|---" * 5 + "|")
+ALONE = 60  # seconds, which also teach the stream what the backend refuses
+
+print("| Backend | Cases a second, alone | Together | Ratio | Packed |\n" + "|---" * 5 + "|")
 entries = corpus.read([corpus.builtin()]).entries
 for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
     known = [e.known.trigger for e in entries if e.known and e.known.backend == name]
     with Runner(spec.parse(name)) as runner:
-        stream, cases, alone = Stream(runner.contract, "1"), [], 0.0
-        stream.steering.known = list(filter(None, known))
-        runner.trial(next(iter(stream)))
-        # A search packs only the cases that are likely to pass, so only those that do count.
-        for case in stream:
-            if len(cases) == runner.batch:
-                break
-            if obligation(case, runner.contract) and stream.steering.risk(case) < 1:
-                start = time.monotonic()
-                stream.steering.note(trial := runner.trial(case))
-                if trial.passed:
-                    cases.append(case)
-                    alone += time.monotonic() - start
-        runner.refresh()
-        start = time.monotonic()
+        stream = Stream(runner.contract, "1")
+        stream.steering.known = [trigger for trigger in known if trigger and trigger.exact]
+        likely = (case for case in stream if packs(case, runner.contract, stream.steering))
+        runner.trial(next(likely))
+        start, count = time.monotonic(), 0
+        while (seconds := time.monotonic() - start) < ALONE:
+            stream.steering.note(runner.trial(next(likely)))
+            count += 1
+        cases, start = list(itertools.islice(likely, runner.batch)), time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))
-        together = time.monotonic() - start
-    shared = f"{len(trials)}, {sum(trial.outcome.tag == TOGETHER for trial in trials)} packed"
-    print(
-        f"| {name} | {shared} | {alone:.0f} | {together:.1f} | {alone / together:.1f} |", flush=True
-    )
+        alone, together = count / seconds, len(trials) / (time.monotonic() - start)
+    packed = f"{sum(trial.outcome.tag == TOGETHER for trial in trials)} of {len(cases)}"
+    print(f"| {name} | {alone:.2f} | {together:.2f} | {together / alone:.1f} | {packed} |")

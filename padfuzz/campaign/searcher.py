@@ -12,6 +12,7 @@ from padfuzz.campaign.messages import Setup, Task, TaskResult, TriageQueue
 from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.generate.steering import Steering
 from padfuzz.generate.stream import Stream
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
@@ -20,6 +21,7 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.support import obligation
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.symptom import sort
+from padfuzz_backends.contract import Contract
 
 _SEARCH_BATCHES = {"fast": 2, "medium": 10, "slow": 15}  # at least, between investigations
 _HEAD_START = 4.0  # seconds of triage before it shares, so that a first finding comes soon
@@ -29,6 +31,12 @@ _MOST_QUEUED = 3000  # discrepancies; with more, searching would tell nothing ne
 _FORWARDED = 100  # discrepancies, after which a searcher without the queue hands them in
 # Behind a crash or hang, the cases that are skipped between two that are run. It doubles each time.
 _FIRST_GAP, _WIDEST_GAP, _WIDEST_DEAR_GAP = 8, 256, 4096
+
+
+def packs(case: Case, contract: Contract, steering: Steering) -> bool:
+    """Whether a case should share a program with others, which its failure would spoil."""
+    safe = case.observe != "sample" and bool(obligation(case, contract))
+    return safe and steering.risk(case) < _PACKED_RISK
 
 
 class Searcher:
@@ -172,7 +180,8 @@ class Searcher:
             fatal = {(t.case.names, t.case.mode) for t in (lead, *triage.queue) if t.fatal}
             cases = [case for case in cases if (case.names, case.mode) not in fatal]
         # The packed ones go first, since a crash would lose the joint results that follow it.
-        alone = {case: not self._packs(case) for case in cases if self.runner.contract.together}
+        contract = self.runner.contract
+        alone = {case: not packs(case, contract, steering) for case in cases if contract.together}
         cases = sorted(cases, key=alone.__getitem__) if alone else cases
         packed = len(alone) - sum(alone.values())
         trials = self.runner.some(cases, self._patience(lead), bulk=True, packed=packed)
@@ -192,10 +201,6 @@ class Searcher:
             if trial.kind:
                 triage.note(trial)
         self.searched += time.monotonic() - start
-
-    def _packs(self, case: Case) -> bool:
-        safe = case.observe != "sample" and bool(obligation(case, self.runner.contract))
-        return safe and self._stream.steering.risk(case) < _PACKED_RISK
 
     def _patience(self, lead: Trial | None) -> Budget:
         """A known hang may strike outside its trigger, and must not cost a whole wait each time."""
