@@ -185,3 +185,14 @@ def test_a_binding_crop_does_not_oblige_torch_to_grow_an_empty_axis():
     with Runner(spec.parse("torch-cpu")) as runner:
         trial = runner.trial(Case([0, 0, 2], [(0, 0), (0, 1), (0, -1)], "wrap"))
     assert (trial.outcome.ending, trial.kind) == ("refused", None)
+
+
+def test_jax_is_not_sent_an_unfold_so_slow_that_it_would_pass_for_a_hang():
+    needs("jax")
+    ops = [{"op": "unfold", "kernel": [3, 3, 3]}]
+    with Runner(spec.parse("jax")) as runner:
+        trials = runner.trials([Case([1, channels, 3, 3, 3], ops=ops) for channels in (2, 56)])
+    assert [(trial.kind, trial.outcome.ending) for trial in trials] == [
+        (None, "ok"),
+        (None, "unsupported"),
+    ]

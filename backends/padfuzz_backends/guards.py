@@ -23,7 +23,7 @@ class Margins:
     """Some memory between two runs of guard values."""
 
     def __init__(self, room: Any, start: int, size: int, patterns: Sequence[int]) -> None:
-        self._room, self._marks = room, [bytes([pattern]) * MARGIN for pattern in patterns]
+        self._room, self._marks = room, [_marks[pattern] for pattern in patterns]
         self._places = (slice(start - MARGIN, start), slice(start + size, start + size + MARGIN))
         for place, mark in zip(self._places, self._marks):
             room[place] = mark
@@ -91,6 +91,8 @@ class Arena:
                 raise OSError("mprotect failed")
 
 
+# Made once, or a library that reads past its own copy of the input could meet them on the heap.
+_marks = [bytes([pattern]) * MARGIN for pattern in range(256)]
 _poisoned = [bytes([pattern]) * _NEAR for pattern in range(256)]
 _mprotect: Any = ctypes.CDLL(None).mprotect if _POSIX else None
 

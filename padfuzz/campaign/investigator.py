@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from padfuzz.execute.budget import REPORTING, SHRINKING
 from padfuzz.execute.runner import Runner
-from padfuzz.execute.verify import PASSED, VERIFIED, verify
+from padfuzz.execute.verify import VERIFIED, verify
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads
 from padfuzz.model.errors import OutOfTime
@@ -75,10 +75,10 @@ class Investigator:
         finding = self._verified(cause)
         if (
             cause.kind is Kind.HANG
-            and finding.repro_status == PASSED
-            and not (cause.case.after or cause.flaky)
+            and finding.repro_status != VERIFIED
+            and not (cause.case.after or cause.flaky or cause.case == lead.case)
         ):
-            # Shrinking, which does not wait long, has slid to a case that is only slow.
+            # Shrinking, which does not wait long, may have slid to a case that is only slow.
             cause.trial, cause.minimal = replace(lead, earlier=None), False
             finding = self._verified(cause)
         if self.runner.contract.rewrites and finding.repro_status != VERIFIED:

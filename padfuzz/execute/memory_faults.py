@@ -60,11 +60,15 @@ def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None
     if not second or second.shape != first.shape or second == first:
         return None
     if any((mark, other) in zip(first.data, second.data) for mark in marks):
-        still = output(rerun(Memory(margins=(usual, usual))))
-        for end, margins in (("before", (other, usual)), ("after", (usual, other))):
-            moved = output(rerun(Memory(margins=margins)))
-            if still and moved and any((m, other) in zip(still.data, moved.data) for m in marks):
-                return Stray("read", "input", end)
+
+        def follows(before: int, after: int) -> bool:
+            moved = output(rerun(Memory(margins=(before, after))))
+            return bool(
+                moved and any((mark, other) in zip(first.data, moved.data) for mark in marks)
+            )
+
+        if follows(other, other) and not follows(usual, usual):
+            return Stray("read", "input", "before" if follows(other, usual) else "after")
         trial.outcome.unwritten = True
     elif fills_out and output(rerun(Memory())) == first:
         kept = bytes([other ^ 0xFF]) * size in second.data  # `out` holds the poison's complement

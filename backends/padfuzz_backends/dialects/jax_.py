@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
-from ..adapter import Job, Step
+from ..adapter import Job, Step, Unsupported
 from ..contract import Binding, Contract, limit
 from .numpy_ import pad_width
 
 _PADDING = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER", "VALID": "VALID"}
+_MOST_PATCH_CELLS = 256  # with more, a slow call could not be told from a hang
 
 
 class Program:
@@ -92,6 +93,8 @@ def _average_pool(program: Program, step: Step) -> str:
 
 
 def _unfold(program: Program, step: Step) -> str:
+    if step["out"][1] > _MOST_PATCH_CELLS:
+        raise Unsupported("JAX unfolds by a convolution, whose time grows as a patch's square")
     return (
         f"jax.lax.conv_general_dilated_patches({program.body}, {step['kernel']}, "
         f"{step['strides']}, {_padding(step)}, rhs_dilation={step['dilations']})"
