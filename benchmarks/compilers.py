@@ -8,18 +8,21 @@ from padfuzz.campaign.searcher import packs
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
+from padfuzz.model.judge import FATAL
 from padfuzz.store import corpus
 from padfuzz_backends.adapter import TOGETHER
 
-ALONE = 60  # seconds, which also teach the stream what the backend refuses
+ALONE = 45  # seconds, which also teach the stream what the backend refuses
 
 print("| Backend | Cases a second, alone | Together | Ratio | Packed |\n" + "|---" * 5 + "|")
 entries = corpus.read([corpus.builtin()]).entries
 for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
-    known = [e.known.trigger for e in entries if e.known and e.known.backend == name]
+    known = [e.known for e in entries if e.known and e.known.backend == name]
     with Runner(spec.parse(name)) as runner:
         stream = Stream(runner.contract, "1")
-        stream.steering.known = [trigger for trigger in known if trigger and trigger.exact]
+        stream.steering.known = [
+            r.trigger for r in known if r.trigger and (r.trigger.exact or r.kind in FATAL)
+        ]
         likely = (case for case in stream if packs(case, runner.contract, stream.steering))
         runner.trial(next(likely))
         start, count = time.monotonic(), 0
@@ -30,4 +33,6 @@ for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
         trials = runner.some(cases, bulk=True, packed=len(cases))
         alone, together = count / seconds, len(trials) / (time.monotonic() - start)
     packed = f"{sum(trial.outcome.tag == TOGETHER for trial in trials)} of {len(cases)}"
-    print(f"| {name} | {alone:.2f} | {together:.2f} | {together / alone:.1f} | {packed} |")
+    print(
+        f"| {name} | {alone:.2f} | {together:.2f} | {together / alone:.1f} | {packed} |", flush=True
+    )

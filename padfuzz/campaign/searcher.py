@@ -170,7 +170,7 @@ class Searcher:
         start = time.monotonic()
         triage, steering = self._triage, self._stream.steering
         self._stream.parents = [*self._parents, *(cause.case for cause in triage.causes)]
-        steering.known = [cause.trigger for cause in triage.causes if cause.trigger.exact]
+        steering.known = [c.trigger for c in triage.causes if c.trigger.exact or c.fatal]
         drawn = self._waiting + list(
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )

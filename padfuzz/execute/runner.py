@@ -264,15 +264,15 @@ class Runner:
         if packed > 1:
             start, program = time.monotonic(), cases[:packed]
             worker.prepare(program, inputs, timing.for_program(program, budget), budget)
-            each = (time.monotonic() - start) / packed
+            seconds = time.monotonic() - start
             if not worker.alive:  # nobody can say which case broke it, so they run one by one
                 outcomes = self._run(cases, inputs, budget, memory)
                 if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
-                    timing.note_program(each)  # it may have been only slow
+                    timing.note_program(packed, seconds)  # it may have been only slow
                     for outcome in outcomes[:packed]:
                         outcome.tag = LOST
                 return outcomes
-            timing.note_program(each)
+            timing.note_program(packed, seconds)
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
         start = time.monotonic()

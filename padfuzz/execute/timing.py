@@ -22,7 +22,7 @@ class Timing:
     slowest: float = 0
     slowest_large: float = 0
     quickest_crash: float | None = None
-    slowest_packed: float = 0  # for each case of a program
+    program: tuple[int, float] = (0, 0)  # the cases and seconds of the longest so far
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
     observed: set[str] = field(default_factory=set)  # a first gradient may load more code
@@ -55,15 +55,18 @@ class Timing:
         """Some libraries take long to die, as they word a backtrace."""
         return not self.restart and (self.quickest_crash or 0) < SHORT_TIMEOUT
 
-    def note_program(self, seconds: float) -> None:
-        self.slowest_packed = max(self.slowest_packed, seconds)
+    def note_program(self, cases: int, seconds: float) -> None:
+        count, longest = self.program
+        if cases > count or seconds > longest:
+            self.program = max(cases, count), seconds
 
     def for_program(self, cases: Sequence[Case], budget: Budget) -> Limits:
         """For many cases in one program. Giving up proves nothing, so it may be soon."""
-        usual = self.slowest_packed or max(self.slowest, self.cold or 0) / 2
-        seconds = len(cases) * 2 * usual + 2 * self.slowest + 1
+        alone = max(self.slowest, self.slowest_large, self.cold or 0)
+        count, seconds = self.program if self.program[0] else (8, alone)
+        seconds = 2 * seconds * max(1, len(cases) / count) + 2 * alone + 1
         growth = budget.allocation(self.contract.pace, max(case.extent for case in cases))
-        return Limits(seconds if usual else budget.timeout or self.contract.timeout, growth)
+        return Limits(seconds if alone else budget.timeout or self.contract.timeout, growth)
 
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
         contract, cold = self.contract, self.cold or 0

@@ -10,7 +10,7 @@ from padfuzz.model import features
 from padfuzz.model.case import Case
 
 _REMEMBERED = 400  # cases
-_UNTRIED = 0.03  # the risk of a trait that no case has had
+_UNTRIED = 0.06  # the risk of a new trait, by which a new operator or mode is first run alone
 _ROUNDS = 12
 
 
