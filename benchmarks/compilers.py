@@ -25,13 +25,13 @@ for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
         ]
         likely = (case for case in stream if packs(case, runner.contract, stream.steering))
         runner.trial(next(likely))
-        start, count = time.monotonic(), 0
-        while (seconds := time.monotonic() - start) < ALONE:
-            stream.steering.note(runner.trial(next(likely)))
-            count += 1
+        end, passing = time.monotonic() + ALONE, []
+        while (start := time.monotonic()) < end:
+            stream.steering.note(trial := runner.trial(next(likely)))
+            passing += [time.monotonic() - start] * trial.passed
         cases, start = list(itertools.islice(likely, runner.batch)), time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))
-        alone, together = count / seconds, len(trials) / (time.monotonic() - start)
+        alone, together = len(passing) / sum(passing), len(trials) / (time.monotonic() - start)
     packed = f"{sum(trial.outcome.tag == TOGETHER for trial in trials)} of {len(cases)}"
     print(
         f"| {name} | {alone:.2f} | {together:.2f} | {together / alone:.1f} | {packed} |", flush=True

@@ -1,6 +1,7 @@
 """Running many cases in one call is only faster: it blames the same cases for the same things."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,13 @@ def test_a_call_that_dies_of_an_earlier_wrong_shape_is_counted_but_not_blamed():
         (Kind.WRONG_SHAPE, ""),
         (Kind.CRASH, ""),
     ]
+
+
+def test_a_crash_spoils_only_a_small_part_of_a_program():
+    cases = [Case([n], [[2, 2]]) for n in range(3, 19)]
+    cases[-1] = CASES[1]
+    with Runner(spec.parse(f"{PLANTED}:Crashes"), Budget(timeout=60)) as runner:
+        runner.contract = replace(runner.contract, batch=16)
+        trials = runner.some(cases, bulk=True, packed=16)
+    found = [(trial.kind, trial.outcome.tag) for trial in trials]
+    assert found == [*[(None, TOGETHER)] * 12, *[(None, "")] * 3, (Kind.CRASH, "")]

@@ -230,7 +230,7 @@ class Runner:
                 outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
             trials.append(trial := judge(case, outcome, contract, cells))
             if trial.kind:
-                trial.earlier = history, at
+                trial.earlier = history, max(at, 0)
             if not lack and at + 1 == len(history) and not self._worker.alive:
                 break  # the worker ended here
         for trial in trials:
@@ -261,18 +261,8 @@ class Runner:
         if not cases:
             return []
         worker, timing = self._live_worker(budget), self.timing
-        if packed > 1:
-            start, program = time.monotonic(), cases[:packed]
-            worker.prepare(program, inputs, timing.for_program(program, budget), budget)
-            seconds = time.monotonic() - start
-            if not worker.alive:  # nobody can say which case broke it, so they run one by one
-                outcomes = self._run(cases, inputs, budget, memory)
-                if outcomes[-1].ending not in (Ending.CRASH, Ending.HANG):
-                    timing.note_program(packed, seconds)  # it may have been only slow
-                    for outcome in outcomes[:packed]:
-                        outcome.tag = LOST
-                return outcomes
-            timing.note_program(packed, seconds)
+        if packed > 1 and (spoilt := self._prepare(cases, inputs, packed, budget)):
+            return spoilt
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
         start = time.monotonic()
@@ -288,6 +278,30 @@ class Runner:
         if outcomes[-1].ending is Ending.CRASH:
             timing.note_crash(time.monotonic() - start)
         self._history += [case.identity for case in cases[: len(outcomes)]]
+        return outcomes
+
+    def _prepare(
+        self, cases: Sequence[Case], inputs: Sequence[Array], packed: int, budget: Budget
+    ) -> list[Outcome]:
+        """Run the packed cases as one program. If that ends the worker, the outcomes of a retry."""
+        start, program, half = time.monotonic(), cases[:packed], packed // 2
+        ending = self._worker.prepare(
+            program, inputs, self.timing.for_program(program, budget), budget
+        )
+        seconds = time.monotonic() - start
+        if ending is Ending.OK:
+            self.timing.note_program(packed, seconds)
+            return []
+        if ending is Ending.CRASH and half > 2:  # a hang would cost its wait in each half
+            first = self._run(cases[:half], inputs[:half], budget, packed=half)
+            if not self._worker.alive:
+                return first
+            return first + self._run(cases[half:], inputs[half:], budget, packed=packed - half)
+        outcomes = self._run(cases, inputs, budget)
+        if self._worker.alive:
+            self.timing.note_program(packed, seconds)  # it may have been only slow
+            for outcome in outcomes[:packed]:
+                outcome.tag = LOST
         return outcomes
 
     def _live_worker(self, budget: Budget) -> Worker:

@@ -130,10 +130,11 @@ class Worker:
 
     def prepare(
         self, cases: Sequence[Case], inputs: Sequence[Array], limits: Limits, budget: Budget
-    ) -> None:
+    ) -> Ending:
         """Offer the adapter the first of the next run's cases. This may end the worker."""
         self._send({"op": "prepare", "poison": PATTERNS[0]}, cases, inputs, budget)
-        self._wait(limits, budget)
+        reply = self._wait(limits, budget)
+        return reply.ending if isinstance(reply, Outcome) else Ending.OK
 
     def run(
         self,
