@@ -9,6 +9,7 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import FATAL
+from padfuzz.model.support import obligation
 from padfuzz.store import corpus
 from padfuzz_backends.adapter import TOGETHER
 
@@ -23,13 +24,15 @@ for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
         stream.steering.known = [
             r.trigger for r in known if r.trigger and (r.trigger.exact or r.kind in FATAL)
         ]
-        likely = (case for case in stream if packs(case, runner.contract, stream.steering))
-        runner.trial(next(likely))
+        drawn = (case for case in stream if obligation(case, runner.contract))
+        runner.trial(next(drawn))
         end, passing = time.monotonic() + ALONE, []
         while (start := time.monotonic()) < end:
-            stream.steering.note(trial := runner.trial(next(likely)))
+            stream.steering.note(trial := runner.trial(next(drawn)))
             passing += [time.monotonic() - start] * trial.passed
-        cases, start = list(itertools.islice(likely, runner.batch)), time.monotonic()
+        likely = (case for case in drawn if packs(case, runner.contract, stream.steering))
+        cases = list(itertools.islice(likely, runner.batch))
+        start = time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))
         alone, together = len(passing) / sum(passing), len(trials) / (time.monotonic() - start)
     packed = f"{sum(trial.outcome.tag == TOGETHER for trial in trials)} of {len(cases)}"
