@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import find, given, settings
@@ -100,6 +101,22 @@ def test_chains_reach_every_operator_and_fast_path():
     assert {"float16", "channels-last", "negative", 0} <= {
         trait for c in convs for trait in (c.dtype, c.layout, c.data, c.shape[0])
     }
+
+
+def test_few_lone_pads_share_a_geometry():
+    later = first(12_000)[3000:]
+    assert len({(case.shape, case.pads) for case in later}) > len(later) / 4
+
+
+def test_a_model_with_open_sizes_is_run_on_several():
+    contract = replace(onnx_.CONTRACT, batch=1000, options=onnx_.SPELLINGS)
+    stream = Stream(contract, "0", aim=Aim({"ops": ["max-pool"]}))
+    widths = {}
+    for case in itertools.islice(stream, 600):
+        assert not case.flaw()
+        if ("shapes", "open") in case.spelling and case.chain[0].strides[-1] == 3:
+            widths.setdefault(case.chain, set()).add(case.shape[-1] % 3)
+    assert {0, 1, 2} in widths.values()
 
 
 def test_only_pad_is_lone_pads():

@@ -35,6 +35,9 @@ _SIZES = (1, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9)
 _WIDTHS = (7, 8, 9, 12, 14, 15, 16, 17, 28, 31, 32, 33, 63, 64, 65, 129)
 MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
 _TRIES = 40
+_STEPS = (-2, -1, 0, 1, 1, 2, 3, 4, 5)
+# All-negative data tells a pool that pads with 0 from one that does not.
+_DATA = ("mixed", "mixed", "mixed", "negative", "negative", "ramp")
 
 
 def draw_shape(rng: random.Random) -> Shape:
@@ -83,8 +86,7 @@ class Chains:
             x = Form(draw_shape(rng), dtype)
             if not (chain := draw_chain(rng, names, x)):
                 continue
-            # All-negative data tells a pool that pads with 0 from one that does not.
-            data = rng.choice(("mixed", "mixed", "mixed", "negative", "negative", "ramp"))
+            data = choices.pick(_DATA)
             if not contract.ops:
                 chain, data = format1.nearest(chain, x), rng.choice(("ramp", "negative"))
             case = BLANK._but(
@@ -92,11 +94,29 @@ class Chains:
             )
             case = edit.with_chain(case._but(spelling=choices.spelling(0.5, 0.4)), chain, x.shape)
             case = case._but(observe="values") if observe != "values" and case.flaw() else case
-            if case.flaw() or work(case) > MOST_WORK or outside(case, contract):
-                continue
-            if case.category is Class.ORDINARY or rng.random() < 0.5:
+            if self._wanted(case):
                 return case
         return None
+
+    def resized(self, case: Case, count: int) -> list[Case]:
+        """The case and others like it, whose sizes leave other remainders by its strides.
+
+        Where sizes can be left open they share a model, which must then not keep the first's pads.
+        """
+        choices = self._choices
+        if "open" in choices.contract.options.get("shapes", ()):
+            case = edit.with_option(case, "shapes", "open")
+        batch, channels, *sizes = case.shape
+        family = [case]
+        for _ in range(count):
+            shape = choices.pick((1, batch)), channels, *[n + choices.pick(_STEPS) for n in sizes]
+            family.append(case._but(shape=shape, data=choices.pick(_DATA)))
+        return list(filter(self._wanted, dict.fromkeys(family)))
+
+    def _wanted(self, case: Case) -> bool:
+        if case.flaw() or outside(case, self._choices.contract) or work(case) > MOST_WORK:
+            return False
+        return case.category is Class.ORDINARY or self._choices.rng.random() < 0.5
 
     def _dtypes(self, names: Sequence[str]) -> list[str]:
         """Of the input: those that every operator takes, up to the first that converts."""

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from typing import TypeVar
 
 from padfuzz.generate.scope import Scope
 from padfuzz.generate.steering import Steering
@@ -9,6 +10,7 @@ from padfuzz.model import format1
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.format1 import Options
 
+T = TypeVar("T")
 BLANK = Case((), ())
 # Per thousand cases. On a fast backend the others cost several plain runs each.
 _SHARES = {"values": 910, "gradient": 60, "shape": 30}
@@ -50,7 +52,7 @@ class Choices:
                 self._fixed["opset"] = self.pick((newest, self.pick(self._opsets)))
         return self.pick(self._observes)
 
-    def pick(self, choices: Sequence[str]) -> str:
+    def pick(self, choices: Sequence[T]) -> T:
         return choices[int(self.rng.random() * len(choices))]
 
     def layout(self, rank: int) -> str:

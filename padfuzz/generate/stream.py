@@ -19,16 +19,16 @@ from padfuzz.model.values import dtype_of
 from padfuzz_backends.contract import Contract
 
 _GRID = [((n,), ((b, a),)) for n, b, a in itertools.product(range(5), range(-5, 7), range(-5, 7))]
-_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 120, 8
-_SPLICED = 600
-_COPIES = 3
+_DRAWN, _GRID_PER_ROUND, _LARGE_PER_ROUND = 150, 150, 12
+_COPIES = 3  # of a drawn geometry, in each mode
+_SPLICES, _SPLICE_COPIES = 24, 2  # for each drawn geometry; a splice is run in one mode
+_RESIZED, _SIZES = 0.5, 10  # the share of lone windows that are run at many sizes, and how many
 _REMEMBERED = 150_000  # per generation, of which there are two
 _RIVALS = {"medium": 4, "slow": 40}
 _CHAIN_RIVALS = {"fast": 1, "medium": 3, "slow": 16}
 # Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
 _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
-# Lone pads to each other case. A fast backend runs one in a seventh of a chain's time, so on any
-# backend the two get about half of the time each.
+# Lone pads to each draw of a chain, so that the two get about half of the time each.
 _PADS_PER_CHAIN = {"fast": 7, "medium": 1, "slow": 1}
 _PER_HUGE = {"fast": 500, "medium": 50, "slow": 20}  # other cases
 
@@ -45,9 +45,12 @@ class Stream:
         self._whole, self._seed, self._aim = contract, seed, aim or Aim()
         self._rng = random.Random(f"{seed} {position}")
         self._grid = random.Random(seed).sample(_GRID, len(_GRID))
+        self._drawn: list[Geometry] = []  # in this round
         self._recent: set[int] = set()
         self._older: set[int] = set()
         self._huge = self._huge_cases() if self._aim.huge else iter(())
+        # Only where a call costs less than a draw are many sizes of one operator a gain.
+        self._cheap_calls = contract.pace == "fast" and contract.batch and not contract.together
         self._futile: frozenset[Trait] = frozenset()
         self._narrow()
 
@@ -113,7 +116,12 @@ class Stream:
         observe = self._choices.begin() if observe == "values" and self._choices.fast else observe
         rivals = _CHAIN_RIVALS[self._contract.pace] * bool(self._chains.patterns)
         drawn = list(filter(None, (self._chains.draw(observe) for _ in range(rivals))))
-        yield from [self.steering.choose(drawn)] if drawn[1:] else drawn
+        for case in [self.steering.choose(drawn)] if drawn[1:] else drawn:
+            alone = len(case.chain) == 1 and case.computes and case.observe != "shape"
+            if alone and self._cheap_calls and rng.random() < _RESIZED:
+                yield from self._chains.resized(case, _SIZES)
+            else:
+                yield case
         if self.parents and "pad" not in self._scope.ops and rng.random() < 0.05:
             yield from self._offspring()
 
@@ -146,12 +154,13 @@ class Stream:
         drawn = draw(COMMON, seed, _DRAWN)
         # There is only one geometry of rank 0, so a draw is too likely to miss it.
         mixed = [((), ()), *drawn, *self._grid[start : start + _GRID_PER_ROUND]]
-        if self.position > 1 and (self._choices.fast or self._contract.together):
-            mixed += [self._spliced(*self._rng.sample(drawn, 2)) for _ in range(_SPLICED)]
+        self._drawn = drawn
+        if self.position > 1 and self._contract.together and not self._choices.fast:
+            mixed += [self._spliced() for _ in range(4 * _DRAWN)]
         self._rng.shuffle(mixed)
         # Libraries share out only tensors above their grain size among threads.
         threaded = self._aim.threads > 1
-        large = draw(LARGE, seed, 100 if threaded else 12)
+        large = draw(LARGE, seed, 100 if threaded else _LARGE_PER_ROUND)
         for geometry in self._rng.sample(large, len(large))[
             : None if threaded else _LARGE_PER_ROUND
         ]:
@@ -160,32 +169,39 @@ class Stream:
             )
         return mixed
 
-    def _spliced(self, first: Geometry, second: Geometry) -> Geometry:
+    def _spliced(self) -> Geometry:
         """The head of one drawn geometry on the tail of another, which is cheaper than a draw."""
-        head, tail = self._rng.randint(0, 2), -self._rng.randint(1, 2)
+        pick = self._choices.pick
+        first, second = pick(self._drawn), pick(self._drawn)
+        head, tail = pick((1, 2, 1, 2, 3)), -pick((1, 2))
         shape, pads = first[0][:head] + second[0][tail:], first[1][:head] + second[1][tail:]
         extent = math.prod([(n or 1) + abs(b) + abs(a) for n, (b, a) in zip(shape, pads)])
-        return (shape, pads) if extent < 5000 else second
+        return (shape, pads) if extent < 5000 else self._spliced()
 
     def _crossed(self) -> Iterator[Case]:
         """Each geometry in every mode and, once the opening is over, in several dtypes."""
-        rng, steering = self._rng, self.steering
+        opening = self.position == 1
         for geometry in self._geometries():
             self._learn()
-            lone, begin = self._lone, self._choices.begin
-            for mode in self._contract.modes:
-                fitted = lone.fitted(geometry, mode)
-                if self._too_long(fitted, mode):
-                    continue
-                outline = Outline(fitted, mode)
-                edge = outline.boundary
-                # Only constant mode has a fill to vary.
-                copies = (mode == "constant") + (1 if self.position == 1 else _COPIES)
-                copies = 1 if math.prod(geometry[0]) > 4096 or edge == "large" else copies
-                for _ in range(int(copies * steering.worth(mode, edge) + rng.random())):
-                    yield lone.filled(outline, begin())
-            if rng.random() < min(0.3, 0.03 * len(self.parents)):  # a few parents soon run dry
+            modes = self._contract.modes
+            for mode in modes:
+                yield from self._copies(geometry, mode, 1 if opening else _COPIES)
+            for _ in range(0 if opening else _SPLICES):
+                yield from self._copies(self._spliced(), self._choices.pick(modes), _SPLICE_COPIES)
+            # A few parents soon run dry.
+            if self._rng.random() < min(0.9, 0.09 * len(self.parents)) / (1 + 2 * opening):
                 yield from self._offspring()
+
+    def _copies(self, geometry: Geometry, mode: str, count: int) -> list[Case]:
+        lone, begin = self._lone, self._choices.begin
+        fitted = lone.fitted(geometry, mode)
+        if self._too_long(fitted, mode):
+            return []
+        outline = Outline(fitted, mode)
+        large = math.prod(geometry[0]) > 4096 or outline.boundary == "large"
+        count = 1 if large else count + (mode == "constant")  # only that has a fill to vary
+        count = int(count * self.steering.worth(mode, outline.boundary) + self._rng.random())
+        return [lone.filled(outline, begin()) for _ in range(count)]
 
     def _chosen(self) -> Iterator[Case]:
         """The most novel of several rivals, for backends where a case is dear."""

@@ -92,6 +92,7 @@ def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
 
 _USUAL = ("pads", "axes", "fill", "shapes")
 _FIRSTS = [SPELLINGS[name][0] for name in _USUAL]
+_evaluated = functools.lru_cache(maxsize=4)(lambda source: eval(source, {"np": np}))
 _name = functools.lru_cache(maxsize=None)(str)
 
 
@@ -125,7 +126,7 @@ class _Builder:
         return self.operand(name, np.array(numbers, dtype))
 
     def evaluated(self, name: str) -> str:
-        return self.operand(name, eval(self.step[name], {"np": np}))
+        return self.operand(name, _evaluated(self.step[name]))
 
     def node(self, op: str, *operands: str, **attributes: Any) -> None:
         """The node of the present step."""

@@ -3,7 +3,7 @@
 import functools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -21,6 +21,7 @@ from padfuzz.model.ops.base import (
     Mistake,
     Range,
     Reading,
+    Shape,
     adjoint,
 )
 from padfuzz.model.ops.pool import Pool
@@ -44,29 +45,36 @@ class MaxPool(Pool):
 
     def readings(self, x: Array) -> Iterator[Reading]:
         sizes = x.shape[2:]
-        planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], 1) * math.prod(sizes)
         for spans, name, until in self.placements(sizes):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
             patches = window.gather(x, origin, -np.inf)
             best, empty = patches.max(axis=2), (origin < 0).all(axis=0)
-            winners = (patches == best[:, :, None]) & (origin >= 0)
-            first = np.where(winners, origin, math.prod(sizes)).min(axis=2)
-            tied = first != np.where(winners, origin, -1).max(axis=2)
-            chosen = np.where(tied, -1, planes + first).reshape(shape)
+            chosen = functools.partial(_chosen, patches, origin, x.shape, shape)
             y = np.where(empty, 0, best).reshape(shape).astype(x.dtype)
             free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
             back = functools.partial(_back, chosen, x.shape)
-            yield Reading(y, back, name, free, None, chosen if self.indices else None, until)
+            yield Reading(y, back, name, free, None, chosen() if self.indices else None, until)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
         return super().draw(rng, x).but(indices=rng.random() < 0.15)
 
 
-def _back(chosen: Array, shape: tuple[int, ...], upstream: Array) -> Array | None:
+def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
+    """The flat index of each window's maximum, or -1 for a tie."""
+    plane = math.prod(shape[2:])
+    planes = np.arange(math.prod(shape[:2])).reshape(*shape[:2], 1) * plane
+    winners = (patches == patches.max(axis=2, keepdims=True)) & (origin >= 0)
+    first = np.where(winners, origin, plane).min(axis=2)
+    tied = first != np.where(winners, origin, -1).max(axis=2)
+    return np.where(tied, -1, planes + first).reshape(out)
+
+
+def _back(chosen: Callable[[], Array], shape: Shape, upstream: Array) -> Array | None:
     """Which of several equal cells gets the gradient is open."""
-    return None if (chosen < 0).any() else adjoint(chosen, upstream, shape)
+    cells = chosen()
+    return None if (cells < 0).any() else adjoint(cells, upstream, shape)
 
 
 MaxPool.features = (

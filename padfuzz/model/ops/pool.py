@@ -28,7 +28,7 @@ class Pool(Window):
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         if self.same or not self.ceil_mode or self.auto_pad == "VALID":
             name = "rounds down" if self.auto_pad == "VALID" else ""
-            yield from (p._replace(name=p.name or name) for p in super().lay(sizes))
+            yield from (Placement(p.spans, p.name or name) for p in super().lay(sizes))
         if self.same or not self.ceil_mode:
             return
         axes = list(zip(sizes, self.reach, self.strides, self.pads))

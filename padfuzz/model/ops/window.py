@@ -122,11 +122,12 @@ class Window(Op):
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
         if not self.same:
-            yield Placement(tuple(Span(b, a, (n + b + a - r) // s + 1) for n, r, s, (b, a) in axes))
+            spans = [Span(b, a, (n + b + a - r) // s + 1) for n, r, s, (b, a) in axes]
+            yield Placement(tuple(spans))
             return
         counts = [-(-n // s) for n, _, s, _ in axes]
         totals = [(count - 1) * s + r - n for count, (n, r, s, _) in zip(counts, axes)]
-        for name, split in self.splits():
+        for name, split in self.splits()[: None if min(totals) < 0 else 1]:
             yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), name)
 
     def splits(self) -> list[tuple[str, Callable[[int], tuple[int, int]]]]:
@@ -186,15 +187,15 @@ class Window(Op):
         self, sizes: Shape, spans: Sequence[Span], mode: str = "constant"
     ) -> Iterator[tuple[str, Array]]:
         """For each tap and each window, the flat spatial index of the cell that it reads."""
-        axes = [sides.lines(mode, n, span.before, span.after) for n, span in zip(sizes, spans)]
-        for choice in itertools.product(*(axis.items() for axis in axes)):
-            origin = np.zeros((1, 1), np.int64)
-            for at, (_, line) in enumerate(choice):
-                starts = np.arange(spans[at].size) * self.strides[at]
-                places = np.arange(self.kernel[at])[:, None] * self.dilations[at] + starts
-                cells = np.append(line, OVERHANG)[np.minimum(places, len(line))]
+        axes = map(
+            _taps, itertools.repeat(mode), sizes, spans, self.kernel, self.strides, self.dilations
+        )
+        for choice in itertools.product(*axes):
+            origin = choice[0][1]
+            for n, (_, cells) in zip(sizes[1:], choice[1:]):
                 old, new = origin[:, None, :, None], cells[None, :, None, :]
-                both = np.where((old < 0) | (new < 0), np.minimum(old, new), old * sizes[at] + new)
+                least = np.minimum(old, new)
+                both = np.where(least < 0, least, old * n + new)
                 origin = both.reshape(len(origin) * len(cells), origin.shape[1] * cells.shape[1])
             yield " and ".join(sorted({name for name, _ in choice if name})), origin
 
@@ -295,6 +296,22 @@ def _placements(window: Window, sizes: Shape) -> list[Placement]:
     return found if found[1:] else [Placement(found[0].spans)]
 
 
+def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[str, Array]]:
+    """Each reading of one axis: its name, and the cell that each tap of each window reads."""
+    return (_few_taps if window[0] * span.size <= 256 else _all_taps)(mode, n, span, *window)
+
+
+def _all_taps(
+    mode: str, n: int, span: Span, k: int, stride: int, dilation: int
+) -> list[tuple[str, Array]]:
+    places = np.arange(k)[:, None] * dilation + np.arange(span.size) * stride
+    lines = sides.lines(mode, n, span.before, span.after).items()
+    return [(name, np.append(line, OVERHANG).take(places, mode="clip")) for name, line in lines]
+
+
+_few_taps = functools.lru_cache(maxsize=16384)(_all_taps)
+
+
 @functools.lru_cache(maxsize=4096)
 def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
     starts = range(-span.before, span.size * stride - span.before, stride)
@@ -305,9 +322,10 @@ def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
 
 def gather(x: Array, origin: Array, fill: float = 0) -> Array:
     """(N, C, taps, windows): what each tap of each window reads."""
-    planes = x.reshape(*x.shape[:2], math.prod(x.shape[2:])).astype(float)
-    padded = np.concatenate([planes, np.full((*x.shape[:2], 1), float(fill))], axis=2)
-    return padded[:, :, np.maximum(origin, FILL)]
+    plane = math.prod(x.shape[2:])
+    padded = np.full((*x.shape[:2], plane + 2), float(fill))  # FILL and OVERHANG index the end
+    padded[:, :, :plane] = x.reshape(*x.shape[:2], plane)
+    return padded.take(origin, axis=2)
 
 
 def scatter(patches: Array, origin: Array, sizes: Shape) -> Array:
