@@ -12,25 +12,8 @@ from padfuzz.model.support import outside
 
 # Libraries choose their algorithm by size: vector kernels and blocked layouts start at 4, 8 or 16
 # channels, and have tails and second blocks.
-_CHANNELS = (
-    *(1, 1, 1, 2, 2, 3, 3, 4) * 3,
-    5,
-    7,
-    8,
-    8,
-    8,
-    9,
-    15,
-    16,
-    16,
-    17,
-    31,
-    32,
-    33,
-    63,
-    64,
-    65,
-)
+_BLOCKS, _TAILS = (8, 8, 8, 16, 16, 16, 16, 32, 32, 48, 64), (5, 7, 9, 15, 17, 31, 33, 63, 65)
+_CHANNELS = (*(1, 1, 1, 2, 2, 3, 3, 4) * 3, *_BLOCKS, *_TAILS)
 _SIZES = (1, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9)
 _WIDTHS = (7, 8, 9, 12, 14, 15, 16, 17, 28, 31, 32, 33, 63, 64, 65, 129)
 MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
@@ -101,17 +84,17 @@ class Chains:
     def resized(self, case: Case, count: int) -> list[Case]:
         """The case and others like it, whose sizes leave other remainders by its strides.
 
-        Where sizes can be left open they share a model, which must then not keep the first's pads.
+        Where sizes can be left open the others share a model, which must not keep one's pads.
         """
-        choices = self._choices
+        choices, first = self._choices, case
         if "open" in choices.contract.options.get("shapes", ()):
             case = edit.with_option(case, "shapes", "open")
         batch, channels, *sizes = case.shape
-        family = [case]
+        family = []
         for _ in range(count):
             shape = choices.pick((1, batch)), channels, *[n + choices.pick(_STEPS) for n in sizes]
             family.append(case._but(shape=shape, data=choices.pick(_DATA)))
-        return list(filter(self._wanted, dict.fromkeys(family)))
+        return list(dict.fromkeys([first, *filter(self._wanted, family)]))
 
     def _wanted(self, case: Case) -> bool:
         if case.flaw() or outside(case, self._choices.contract) or work(case) > MOST_WORK:

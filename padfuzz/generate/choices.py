@@ -28,7 +28,7 @@ class Choices:
         self.contract = contract = scope.contract
         self.fast = contract.pace == "fast"
         shares = _TOGETHER_SHARES if contract.together else _SHARES if self.fast else _SLOW_SHARES
-        self._observes = [name for name in scope.observes for _ in range(shares[name])]
+        self._observes: list[str] = [name for name in scope.observes for _ in range(shares[name])]
         self._options = dict(format1.spellings(contract))
         self._guarded = bool(self._options.pop("guard", None))
         self._options.pop("padding", None)  # the operator says whether it is "same"

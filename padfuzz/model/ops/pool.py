@@ -58,10 +58,9 @@ class Pool(Window):
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
         pool = cls(**cls.draw_window(rng, x.shape[2:]), ceil_mode=rng.random() < 0.3)
-        if rng.random() < 0.03:  # around the size of the input, as a global pool is
-            axis, ones = rng.randrange(-len(pool.kernel), 0), (1,) * len(pool.kernel)
-            pool = cls(ones, ones, ones, ((0, 0),) * len(ones))
-            return pool.with_number(("kernel", axis, None), x.shape[axis] + rng.randint(0, 1))
+        if rng.random() < 0.12:  # around the size of the input, as a global pool is
+            kernel = tuple([rng.choice((1, n, n + 1, n + 1)) for n in x.shape[2:]])
+            return cls(kernel)
         return pool
 
 
