@@ -11,6 +11,8 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.store import corpus
+from padfuzz.triage.cause import owner
 from tests.needs import sample
 from tests.planted import pairs, quality
 from tests.planted.search import backend
@@ -84,6 +86,44 @@ def test_neither_fault_of_a_pair_is_hidden(request, number):
         why = "both faults have one symptom, and together they have one short trigger"
         request.applymarker(pytest.mark.xfail(reason=why))
     assert quality.hidden_in_pair(number)[1] == []
+
+
+def test_an_invalid_call_that_is_accepted_does_not_widen_a_fault_to_every_call(tmp_path):
+    kernel = tmp_path / "kernel.py"
+    kernel.write_text(
+        "import numpy as np, padfuzz\n"
+        "def pad(x, pads, mode, value):\n"
+        "    try: y = padfuzz.pad(x, pads, mode, value)\n"
+        "    except ValueError: return np.zeros([0] * x.ndim, x.dtype)\n"
+        "    return y[:0] if mode == 'reflect' and x.shape == (1,) else y\n"
+    )
+    with Runner(spec.parse(f"{kernel}:pad")) as runner:
+        investigator, invalid = Investigator(runner), Case([3], [(-4, 0)])
+        investigate(investigator, Case([1], [(0, 1)], "reflect"))
+        investigate(investigator, invalid)
+        assert owner(investigator.triage.causes, runner.trial(invalid))
+    assert not investigator.triage.causes[0].trigger.holds(Case([3], [(1, 1)]))
+
+
+@pytest.mark.parametrize("stored", ['["22"]', "[22]"])
+def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
+    trigger = (
+        f'{{"clauses": [{{"ops": ["pad"], "conditions": [["option_opset", "in", {stored}]]}}]}}'
+    )
+    record = '"id": "a", "backend": "b", "version": "1", "kind": "refused", "diagnosis": null'
+    (tmp_path / "a.json").write_text(
+        f'{{"shape": [1], "pads": [[0, 1]], "known": {{{record}, "trigger": {trigger}}}}}'
+    )
+    (entry,) = corpus.read([tmp_path]).entries
+    cases = [Case([1], [(0, 1)], options={"opset": opset}) for opset in ("22", "19")]
+    assert list(map(entry.known.trigger.holds, cases)) == [True, False]
+
+
+def test_no_shipped_trigger_claims_most_of_its_passing_cases():
+    for entry in corpus.read([corpus.builtin()]).entries:
+        if (record := entry.known) and record.trigger and record.trigger.exact:
+            claimed = sum(map(record.trigger.holds, record.passes))
+            assert 2 * claimed <= len(record.passes), record.id
 
 
 def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):

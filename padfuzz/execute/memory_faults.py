@@ -14,7 +14,7 @@ _CONTROLS = 3  # runs without the page, so that a crash that comes by chance is 
 
 
 def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -> None:
-    """May change the trial's kind. `proven` collects the backend's accesses, to spare runs."""
+    """May change the trial's kind. `proven` collects the backend's accesses, to spare controls."""
     if trial.case.observe == "sample":
         return
     if trial.kind is Kind.CRASH and trial.outcome.message.startswith(_FAULTS):
@@ -36,7 +36,7 @@ def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | Non
             return None
         stray = control.stray or Stray("read", "input", side)
         if stray in proven:
-            return stray
+            break
     if rerun(Memory()).ending is not Ending.CRASH:
         return None
     proven.add(stray)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from padfuzz.model import diagnosis, features
@@ -45,6 +45,7 @@ class Clause:
     def __post_init__(self) -> None:
         if not self.ops or not set(self.ops) <= OPS.keys():
             raise ValueError(f"{self.ops!r:.60} are not operators that this padfuzz knows")
+        object.__setattr__(self, "conditions", tuple(map(_with_names, self.conditions)))
         for key, relation, value in self.conditions:
             known = value in diagnosis.every() if key == SHOWS else _lookup(self.ops, key)
             if not known or not _suits(relation, value):
@@ -73,6 +74,14 @@ class Clause:
 
 
 _lookup: Any = functools.cache(features.lookup)
+
+
+def _with_names(condition: Condition) -> Condition:
+    """A set holds names. A file, or its parser, may give one such as an opset's as a number."""
+    key, relation, value = condition
+    if relation in ("in", "not in") and isinstance(value, tuple):
+        return key, relation, tuple(map(str, value))
+    return condition
 
 
 def _suits(relation: Relation, value: Value) -> bool:
@@ -121,3 +130,16 @@ def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
             and 0 not in case.forms[-1].shape
         )
     return case.category is not Class.INVALID
+
+
+def spelt_out(trigger: Trigger, kind: Kind, case: Case) -> Trigger:
+    """With what `kind` takes for granted as conditions, to stand beside another kind's clauses."""
+    needs: list[Condition] = []
+    if kind is Kind.WRONG_GRADIENT:
+        needs = [("observe", "in", ("gradient",))]
+    elif kind is Kind.ACCEPTED_INVALID:
+        chain = zip(features.prefixes(case.names), case.chain, case.forms)
+        invalid = (prefix for prefix, op, x in chain if op.category(x) is Class.INVALID)
+        needs = [(f"{prefix}.class", "in", (str(Class.INVALID),)) for prefix in invalid]
+    clauses = [Clause(clause.ops, (*needs, *clause.conditions)) for clause in trigger.clauses]
+    return replace(trigger, clauses=tuple(clauses))

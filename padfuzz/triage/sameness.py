@@ -1,5 +1,6 @@
 """The one test of whether two failures have the same cause."""
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Fit
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import Trial
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.inquiry import Inquiry
@@ -49,7 +50,9 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
             return Sameness.DIFFERENT
         if not a.diagnosis and sort(a.trial) == sort(b.trial) and not _modes_alike(a, b):
             return Sameness.DIFFERENT
-        if first == second or (mapped and mapped.exact and mapped.holds(first)):
+        # A trigger that was mapped among invalid calls says nothing of a valid one.
+        speaks = b.trial.kind is not Kind.ACCEPTED_INVALID or a.kind is Kind.ACCEPTED_INVALID
+        if first == second or (mapped and mapped.exact and speaks and mapped.holds(first)):
             return Sameness.SAME
         if _only_respelt(a, b):
             return Sameness.SAME
@@ -65,7 +68,7 @@ def same_cause(a: Cause, b: Inquiry, mapped: Trigger | None = None) -> Sameness:
             return Sameness.SAME
         # One check that stops both is more than a likeness.
         one_check = symptom(b.trial) in a.symptoms and names_a_check(b.trial)
-        if (holes or one_check) and _adjoins(a, b, alike):
+        if (holes or one_check) and _adjoins(a, b, alike, any_setting=one_check):
             return Sameness.SAME
         unlike = not a.diagnosis and {zeroed(a.trial), zeroed(b.trial)} == {True, False}
         return Sameness.DIFFERENT if mapped or unlike else _walk(a, b, alike)
@@ -110,9 +113,12 @@ def _run(b: Inquiry, cases: Sequence[Case]) -> list[Trial | None]:
     return [b.seen.get(case) for case in cases]
 
 
-def _adjoins(a: Cause, b: Inquiry, alike: Callable[[Trial], bool]) -> bool:
+def _adjoins(
+    a: Cause, b: Inquiry, alike: Callable[[Trial], bool], any_setting: bool = False
+) -> bool:
     case = b.trial.case
     steps = [*near.steps(case), *(other for other in plainer(case) if other.mode == case.mode)]
+    steps += itertools.chain(*near.settings(case, b.bench.contract)) if any_setting else ()
     inside = [
         c
         for c in steps

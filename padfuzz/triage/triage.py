@@ -13,7 +13,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import MISSIZED, Kind, Trial
 from padfuzz.model.support import outside
-from padfuzz.model.trigger import Clause, Trigger
+from padfuzz.model.trigger import Clause, Trigger, spelt_out
 from padfuzz.triage import huge
 from padfuzz.triage.bench import Bench
 from padfuzz.triage.cause import Cause, owner
@@ -24,6 +24,7 @@ from padfuzz.triage.survey import Survey, survey
 from padfuzz.triage.symptom import OUTPUTS, fingerprint, slipped, sort, symptom, wrong_places
 
 _MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
+_PARTIAL = (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
 _CROWD = 3  # findings on one chain in one mode, after which failures next to them are pooled
 
 
@@ -193,8 +194,11 @@ class Triage:
             and not inquiry.whole.case.after
             and trial.case.computes | bool(trial.case.chain[1:])
         )
+        # A refusal in words of its own can be told apart, so it opens no pool.
+        worded = trial.kind is Kind.REFUSED and all(symptom(trial) not in c.symptoms for c in crowd)
         if (
             plain
+            and (pooled or not worded)
             and len(crowd) >= _CROWD
             and any(borders(c, inquiry) for c in [*crowd, *filter(None, [pooled])])
         ):
@@ -219,7 +223,7 @@ class Triage:
         if pooled is None:
             return self.add(self._id(inquiry), inquiry, mapped)
         self.revised[pooled.id] = pooled
-        pooled.trigger = _joined(pooled.trigger, mapped.trigger, inquiry.trial.case)
+        pooled.trigger = _joined(pooled, mapped.trigger, inquiry.trial)
         return pooled
 
     def _seen_once(self, inquiry: Inquiry) -> Cause:
@@ -290,17 +294,20 @@ class Triage:
         # A trigger never gives up a known failure, or two could replace each other for ever.
         anchors = [trial.case, cause.case._but(after=()), *(case for case, _ in cause.fits)]
         anchors, known = list(dict.fromkeys(anchors)), cause.passes
-        if mapped and mapped.trigger.exact and all(map(mapped.trigger.holds, anchors[1:])):
-            cause.trigger = mapped.trigger
+        # A side effect is mapped only among the calls that can show it, and says nothing of others.
+        aside = trial.kind is not cause.kind and trial.kind in _PARTIAL
+        whole = mapped.trigger if mapped and mapped.trigger.exact and not aside else None
+        if whole and all(map(whole.holds, anchors[1:])):
+            cause.trigger = whole
             return cause
-        if old.exact and len(old.clauses) == 1:
+        if old.exact and len(old.clauses) == 1 and not aside:
             both = survey(inquiry, anchors, known)
             if both.trigger.exact and not both.beyond[3:]:
                 cause.trigger = both.trigger
                 return cause
         if len(old.clauses) < _MOST_CLAUSES:
             mapped = mapped or survey(inquiry, anchors[:1], [*known, *anchors[1:]], brief=True)
-        cause.trigger = _joined(old, mapped.trigger if mapped else old, trial.case)
+        cause.trigger = _joined(cause, mapped.trigger if mapped else old, trial)
         return cause
 
     def _id(self, inquiry: Inquiry) -> str:
@@ -344,8 +351,11 @@ def _area(case: Case) -> tuple[str, bool]:
     return case.mode, case.observe == "shape"
 
 
-def _joined(old: Trigger, own: Trigger, case: Case) -> Trigger:
-    """A trigger that also holds of `case`, whose own trigger is `own`."""
+def _joined(cause: Cause, own: Trigger, trial: Trial) -> Trigger:
+    """The cause's trigger, made to hold also of a failure whose own trigger is `own`."""
+    old, case = cause.trigger, trial.case
+    if trial.kind and trial.kind is not cause.kind:
+        own = spelt_out(own, trial.kind, case)
     if len(old.clauses) < (_MOST_MIXED_CLAUSES if old.mixed else _MOST_CLAUSES):
         wider = set(own.clauses[0].conditions)
         clauses = (*(c for c in old.clauses if not wider <= set(c.conditions)), *own.clauses)
