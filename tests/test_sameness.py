@@ -112,7 +112,7 @@ def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
     )
     record = '"id": "a", "backend": "b", "version": "1", "kind": "refused", "diagnosis": null'
     (tmp_path / "a.json").write_text(
-        f'{{"shape": [1], "pads": [[0, 1]], "known": {{{record}, "trigger": {trigger}}}}}'
+        f'{{"format": 1, "shape": [1], "dtype": "float32", "mode": "edge", "pads": [[0, 1]], "known": {{{record}, "trigger": {trigger}}}}}'
     )
     (entry,) = corpus.read([tmp_path]).entries
     cases = [Case([1], [(0, 1)], options={"opset": opset}) for opset in ("22", "19")]

@@ -21,7 +21,7 @@ def traits(case: Case) -> frozenset[str]:
     """What sets a case apart from an everyday pad of float32."""
     special = features.openings(case) & {"crop", "oversize", "invalid"}
     special |= {"empty"} if 0 in case.shape else set()
-    if 0 in case.padded_shape:  # an empty output is one trait, whether or not a crop made it so
+    if 0 in case.forms[-1].shape:  # an empty output is one trait, whether or not a crop made it so
         special = special - {"crop"} | {"empty"}
     return special if case.dtype == "float32" else special | {family(case.dtype).lstrip("u")}
 

@@ -31,7 +31,7 @@ class Dnn(Adapter):
         about = opencv.opened()
         self._engine = ", cv2.dnn.ENGINE_OPENCV" if hasattr(cv2.dnn, "ENGINE_OPENCV") else ""
         if cv2.getVersionMajor() < 5:  # it held every tensor as floats, in two axes or more
-            options = {**self.contract.options, "pads": ("constant", "node", "computed")}
+            options = {**self.contract.options, "pads": ("constant", "node", "fed", "computed")}
             options["shapes"] = ("static",)
             self.contract = replace(self.contract, dtypes=("float32",), min_rank=2, options=options)
         return about
