@@ -21,7 +21,7 @@ from padfuzz.triage.confirm import confirm, following, simplify_earlier
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.sameness import Sameness, borders, same_cause
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import OUTPUTS, fingerprint, slipped, sort, symptom, wrong_places
+from padfuzz.triage.symptom import OUTPUTS, fingerprint, sort, symptom, wrong_places
 
 _MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
 _PARTIAL = (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
@@ -375,7 +375,7 @@ def _joined(cause: Cause, own: Trigger, trial: Trial) -> Trigger:
 
 
 def _region(trial: Trial) -> tuple[object, ...]:
-    return trial.case.names, trial.case.mode, slipped(trial)
+    return trial.case.names, trial.case.mode, sort(trial)
 
 
 def _urgency(trial: Trial) -> tuple[object, ...]:
