@@ -96,6 +96,7 @@ class Adapter:
     declines: tuple[type[BaseException], ...] = ()
     returns_anything = False  # `y` may be any library's tensor, or none at all
     kept_setups = 1024  # how many distinct results of `Script.setup` stay alive
+    _late_imports: tuple[str, ...] = ()  # slow modules that the library loads on first use
 
     def open(self) -> About:
         """Import the library and prove the device. May narrow `self.contract` to the release."""

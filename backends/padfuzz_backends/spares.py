@@ -5,9 +5,12 @@ This only saves time. Where it is not possible, padfuzz starts each worker anew.
 
 from __future__ import annotations
 
+import contextlib
+import importlib
+import itertools
 import os
 import sys
-from typing import IO
+from typing import IO, Sequence
 
 from . import wire
 
@@ -26,12 +29,18 @@ def possible() -> bool:
         return False
 
 
-def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    """Returns only in a copy. The original reports each copy's end, and makes the next."""
+def serve(requests: IO[bytes], replies: IO[bytes], late_imports: Sequence[str]) -> None:
+    """Returns only in a copy. The original reports each copy's end, and makes the next.
+
+    It loads `late_imports` only once a second copy is wanted, as a short job may need neither.
+    """
     if sys.platform == "win32":
         return
-    while True:
+    for copies in itertools.count():
         _skip_to_mark(requests)
+        for module in late_imports if copies == 1 else ():
+            with contextlib.suppress(ImportError):  # an old release
+                importlib.import_module(module)
         pid = os.fork()
         if not pid:
             os.setpgid(0, 0)

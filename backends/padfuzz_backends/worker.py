@@ -57,7 +57,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     forks = about.device.partition(" ")[0] == "cpu" and spares.possible()
     wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
     if forks:
-        spares.serve(requests, replies)
+        spares.serve(requests, replies, adapter._late_imports)
     while True:
         try:
             request, blob = wire.read(requests)

@@ -37,6 +37,7 @@ class Cpu(Adapter):
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
     _probes_kernels = False
+    _late_imports = ("torch.fx.experimental.symbolic_shapes",)  # for any backward pass
 
     def open(self) -> About:
         import torch
