@@ -1,5 +1,6 @@
 """One cause stays one finding, two causes stay two, and a trigger says where each shows."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,15 +106,12 @@ def test_an_invalid_call_that_is_accepted_does_not_widen_a_fault_to_every_call(t
     assert not investigator.triage.causes[0].trigger.holds(Case([3], [(1, 1)]))
 
 
-@pytest.mark.parametrize("stored", ['["22"]', "[22]"])
+@pytest.mark.parametrize("stored", ["22", 22])
 def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
-    trigger = (
-        f'{{"clauses": [{{"ops": ["pad"], "conditions": [["option_opset", "in", {stored}]]}}]}}'
-    )
-    record = '"id": "a", "backend": "b", "version": "1", "kind": "refused", "diagnosis": null'
-    (tmp_path / "a.json").write_text(
-        f'{{"format": 1, "shape": [1], "dtype": "float32", "mode": "edge", "pads": [[0, 1]], "known": {{{record}, "trigger": {trigger}}}}}'
-    )
+    trigger = {"clauses": [{"ops": ["pad"], "conditions": [["option_opset", "in", [stored]]]}]}
+    record = {"id": "a", "backend": "b", "version": "1", "kind": "refused", "diagnosis": None}
+    case = {"format": 1, "shape": [1], "dtype": "float32", "mode": "edge", "pads": [[0, 1]]}
+    (tmp_path / "a.json").write_text(json.dumps({**case, "known": {**record, "trigger": trigger}}))
     (entry,) = corpus.read([tmp_path]).entries
     cases = [Case([1], [(0, 1)], options={"opset": opset}) for opset in ("22", "19")]
     assert list(map(entry.known.trigger.holds, cases)) == [True, False]
