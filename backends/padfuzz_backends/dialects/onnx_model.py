@@ -13,6 +13,9 @@ from ..source import dtype_of
 # Each opset that changed an operator of ours. The default comes first: it has every mode, and
 # optimisers take years to learn a later one.
 OPSETS = (19, 21, 18, 13, 11, 10, 22, 23, 24, 25)
+# The opsets that came with IR versions 5, 6 and so on. Before 4, a constant had to be an input too.
+# onnx's own table is missing from the releases that go with an old runtime.
+_NEW_IR_VERSION = (10, 11, 12, 15, 19, 21, 23, 24, 25, 28)
 _SHOWN = 24  # values of a constant
 
 
@@ -56,8 +59,7 @@ def serialise(
     ]
     graph = helper.make_graph([node(*n) for n in nodes], "pad", *ends, list(map(tensor, constants)))
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    # That of the opset's day. Before version 4, every constant had to be an input too.
-    model.ir_version = max(4, min(row[1] for row in helper.VERSION_TABLE if row[2] >= opset))
+    model.ir_version = 4 + sum(opset >= first for first in _NEW_IR_VERSION)
     lines = [
         f"opset {opset}; input {', '.join(map(_declared, inputs))}",
         *(f"{_declared(value)} = {_shown(value)}" for value in constants),
