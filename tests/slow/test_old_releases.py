@@ -72,9 +72,10 @@ def test_a_window_that_an_old_opset_leaves_open_is_no_fault() -> None:
     assert trial.outcome.y and trial.outcome.y.shape == (1, 1, 3)
 
 
-def test_an_old_onnxruntime_runs_the_opsets_that_it_has() -> None:
+@pytest.mark.parametrize("release", ["1.4.0", "1.7.0"])
+def test_an_old_onnxruntime_runs_the_opsets_that_it_has(release) -> None:
     cases = [Case([3], [[1, 2]], mode) for mode in ("edge", "wrap")]
-    edge, wrap = trials("onnxruntime==1.7.0", *cases)
+    edge, wrap = trials(f"onnxruntime=={release}", *cases)
     assert edge.passed
     assert wrap.outcome.ending is Ending.UNSUPPORTED
 

@@ -69,7 +69,7 @@ class Cpu(Adapter):
         if why := self._why_not_placed(first or opsets[0]):
             raise Unavailable(f"{self.provider} cannot create a session on this machine: {why}")
         opsets, dtypes = opsets[opsets.index(first or opsets[0]) :], self.contract.dtypes
-        if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        if not hasattr(getattr(ort, "OrtValue", None), "ortvalue_from_numpy_with_onnx_type"):
             dtypes = tuple(dtype for dtype in dtypes if dtype not in ML_DTYPES)
         if self.provider == Cpu.provider:  # a device's sessions are too slow to ask up front
             dtypes = tuple(d for d in dtypes if any(self._pads(opset, d) for opset in opsets))
