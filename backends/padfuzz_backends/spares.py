@@ -29,7 +29,7 @@ def possible() -> bool:
         return False
 
 
-def serve(requests: IO[bytes], replies: IO[bytes], late_imports: Sequence[str]) -> None:
+def serve(requests: IO[bytes], replies: IO[bytes], late_imports: Sequence[str] = ()) -> None:
     """Returns only in a copy. The original reports each copy's end, and makes the next.
 
     It loads `late_imports` only once a second copy is wanted, as a short job may need neither.
