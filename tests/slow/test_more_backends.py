@@ -32,6 +32,8 @@ def everyday(contract):
         yield Case((3, 4), sides, mode, value=7)
     for op in (op for op in contract.ops if op != "pad"):
         yield plain_case(op)
+        if op == "cast":  # for a library that has no float64
+            yield Case([1, 2, 4, 5], dtype="int32", ops=[{"op": op, "to": "float32"}])
         if op in ("conv", "conv-transpose", "max-pool", "average-pool"):
             yield Case([1, 2, 4, 5], data="mixed", ops=[{"op": op, **SAME}])
         if op == "average-pool":
