@@ -180,16 +180,23 @@ def _check_fits(
             continue
         if not cause.diagnosis and sort(trial) == sort(cause.trial):
             cause.symptoms.add(symptom(trial))
-        today = wrong_places(trial) if output.startswith("at ") else fingerprint(trial)
-        spoilt = today != output if output else _defies(record, trial)
-        if spoilt and not any(
-            other.recorded and other.trigger.holds(trial.case) for other in others
+        excused = any(other.recorded and other.trigger.holds(trial.case) for other in others)
+        # Another fault may have damaged the worker, so a fresh one must agree.
+        if (
+            _differs(trial, output, record)
+            and not excused
+            and _differs(bench.run([trial.case], fresh=True)[0], output, record)
         ):
             review.status, review.change, review.about = (
                 Status.CHANGED,
                 "another output for {}",
                 trial.case,
             )
+
+
+def _differs(trial: Trial, output: str, record: Record) -> bool:
+    today = wrong_places(trial) if output.startswith("at ") else fingerprint(trial)
+    return today != output if output else _defies(record, trial)
 
 
 def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Trial | None:
@@ -234,7 +241,8 @@ def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Tri
 
 def _same_kind(trial: Trial, record: Record) -> bool:
     # Which of each pair shows depends on the machine, not on the fault.
-    if trial.kind in CELLS and record.kind in CELLS:
+    kinds = {trial.kind, record.kind}
+    if kinds <= set(CELLS) or (trial.case.after and kinds <= {Kind.CRASH, Kind.OUT_OF_BOUNDS}):
         return True
     unsized = record.kind is Kind.WRONG_SHAPE and record.trigger and not record.output
     if absurd(trial) or (unsized and trial.kind in (Kind.REFUSED, Kind.CRASH)):

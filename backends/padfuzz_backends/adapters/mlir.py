@@ -102,9 +102,9 @@ class TorchMlir(Compiler):
                 module.body.append(function)
             return module
 
-        modules = []
-        for job in jobs:
-            scope["model"] = onnx_.build(job).model
+        modules, graphs = [], [onnx_.build(job) for job in jobs]
+        for graph in graphs:
+            scope["model"] = graph.model
             exec(_IMPORT.format(model="model"), scope)
             modules.append(scope["module"])
         functions = [module.body.operations[0] for module in modules]
@@ -112,7 +112,8 @@ class TorchMlir(Compiler):
         exec(_TO_TORCH, scope)
         outputs: dict[int, Mapping[str, Any]] = {}
         for at, (job, function) in enumerate(zip(jobs, list(whole.body))):
-            scope.update(module=module_of([function], ["pad"]), inputs=[inputs[at]])
+            fed = [inputs[at], *graphs[at].feeds.values()]
+            scope.update(module=module_of([function], ["pad"]), inputs=fed)
             with contextlib.suppress(Exception):  # alone, it will give its refusal again
                 exec(_LOWER.format(forms=forms(job)), scope)
                 outputs[at] = dict(zip(job.outputs, map(scope["np"].array, scope["outputs"])))

@@ -19,8 +19,9 @@ class Compiler(Adapter):
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        args = {"model": graph.model, "forms": forms(job)}
-        call = f"inputs = [x]\n{self.call}\n{onnx_.results(job)} = outputs"
+        args = {"model": graph.model, "forms": forms(job), **graph.feeds}
+        fed = "".join(f", {{{name}}}" for name in graph.feeds)
+        call = f"inputs = [x{fed}]\n{self.call}\n{onnx_.results(job)} = outputs"
         return Script(self.imports, call, args, note=graph.text, model=graph.model)
 
     def kind(self, job: Job) -> object:
@@ -31,7 +32,9 @@ class Compiler(Adapter):
         return self.call
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        model = side_by_side([onnx_.build(job).model for job in jobs])
+        graphs = [onnx_.build(job) for job in jobs]
+        model = side_by_side([graph.model for graph in graphs])
+        inputs = [one for graph, x in zip(graphs, inputs) for one in (x, *graph.feeds.values())]
         every = [form for job in jobs for form in forms(job)]
         scope = {**imported(self.imports), "model": model, "forms": every, "inputs": inputs}
         exec(self.packed_call(jobs).format(model="model", forms="forms"), scope)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Mapping, Sequence
+from typing import Any, Sequence
 
-from ..adapter import About, Adapter, Job, Script
+from ..adapter import About, Job, Script
 from ..contract import limit
 from ..dialects import onnx_
-from ..dialects.onnx_model import side_by_side
 from ..source import imported, threads
+from .onnx_compiler import Compiler
 
 _DOCS = "https://docs.openvino.ai/2025/"
 _CPU = _DOCS + "openvino-workflow/running-inference/inference-devices-and-modes/cpu-device.html"
@@ -18,7 +18,7 @@ _PAD = _MOVES + "pad-12.html"
 _INT8 = "https://uxlfoundation.github.io/oneDNN/dev_guide_int8_computations.html"
 
 
-class OpenVino(Adapter):
+class OpenVino(Compiler):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source}, {_PAD} and {_CPU}",
@@ -61,17 +61,10 @@ class OpenVino(Adapter):
         # An empty output comes back with wrong sizes, and would overrun its neighbours.
         return job.options["opset"] if all(job.shape) else object()
 
-    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        """Compiling even the smallest model takes as long as several cases add to it."""
-        core, graphs = imported(self.imports)["core"], [onnx_.build(job) for job in jobs]
-        model = core.read_model(side_by_side([graph.model for graph in graphs]))
-        feeds = {
-            f"case{at}_{name}": value
-            for at, (graph, x) in enumerate(zip(graphs, inputs))
-            for name, value in {"x": x, **graph.feeds}.items()
-        }
-        outputs = iter(core.compile_model(model, "CPU", _config())(feeds).to_tuple())
-        return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
+    def packed_call(self, jobs: Sequence[Job]) -> str:
+        config = repr(_config()).replace("{", "{{").replace("}", "}}")
+        compiled = f"core.compile_model(core.read_model({{model}}), 'CPU', {config})"
+        return f"outputs = {compiled}(inputs).to_tuple()"
 
 
 def _config() -> dict[str, Any]:
