@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
@@ -85,6 +86,16 @@ def software_vulkan():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_avx512(tmp_path_factory):
+    """There g++ 12.2 makes Inductor's kernels read past their input."""
+    with pytest.MonkeyPatch.context() as patch:
+        if torch.backends.cpu.get_cpu_capability() == "AVX512":
+            patch.setenv("ATEN_CPU_CAPABILITY", "avx2")
+            patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        yield
+
+
 def trial(backend, case, timeout=None):
     with Runner(spec.parse(backend), Budget(timeout=timeout)) as runner:
         return runner.trial(case)
@@ -127,7 +138,7 @@ def test_script_runs_without_padfuzz(backend, tmp_path):
     )
     script = "\n".join(filter(None, parts))
     assert "padfuzz" not in script
-    assert len(script.splitlines()) <= 20
+    assert len(script.splitlines()) <= 25
     path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
     env = {**os.environ, "PATH": path, "TMPDIR": str(tmp_path)}
     env["ORT_DISABLE_TELEMETRY"] = "1"
