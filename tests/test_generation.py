@@ -195,3 +195,15 @@ def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():
         stream.steering.note(Trial(case, outcome, Kind.REFUSED if refused else None))
         modes.append(refused)
     assert 0 < sum(modes[100:]) < 0.25 * 200
+
+
+def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():
+    rng, x = random.Random(0), Form((1, 2, 9, 9), "float32")
+    chains = list(filter(None, (draw_chain(rng, ["pad", "max-pool"], x) for _ in range(400))))
+    as_exported = [
+        pool.auto_pad == "NOTSET"
+        and not any(map(any, pool.pads))
+        and all(max(pair) < k for pair, k in zip(pad.pads[2:], pool.kernel))
+        for pad, pool in chains
+    ]
+    assert 0.35 < sum(as_exported) / len(chains) < 0.7

@@ -8,6 +8,8 @@ from padfuzz.model import edit, format1
 from padfuzz.model.case import Case, work
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Chain, Class, Form, Op, Shape
+from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.window import Window
 from padfuzz.model.support import outside
 
 # Libraries choose their algorithm by size: vector kernels and blocked layouts start at 4, 8 or 16
@@ -18,6 +20,7 @@ _SIZES = (1, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9)
 _WIDTHS = (7, 8, 9, 12, 14, 15, 16, 17, 28, 31, 32, 33, 63, 64, 65, 129)
 MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
 _TRIES = 40
+_HANDED_OVER = 0.4  # the share of windows after a Pad that leave all padding to it
 _STEPS = (-2, -1, 0, 1, 1, 2, 3, 4, 5)
 # All-negative data tells a pool that pads with 0 from one that does not.
 _DATA = ("mixed", "mixed", "mixed", "negative", "negative", "ramp")
@@ -33,17 +36,33 @@ def draw_shape(rng: random.Random) -> Shape:
 
 def draw_chain(rng: random.Random, names: Sequence[str], x: Form) -> Chain | None:
     chain: list[Op] = []
+    first = x
     for name in names:
         sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
         if not sound or x.dtype not in OPS[name].dtypes:
             return None
         op = OPS[name].draw(rng, x).settled(x)
+        if len(chain) == 1 and rng.random() < _HANDED_OVER and (pair := _handed_over(chain[0], op)):
+            chain, op = [pair[0]], pair[1]
+            x = pair[0].output(first)
         x = x if chain else x._replace(shape=op.input_for(x.shape))
         if op.flaw(x):
             return None
         chain.append(op)
         x = op.output(x)
     return tuple(chain)
+
+
+def _handed_over(pad: Op, window: Op) -> tuple[Op, Op] | None:
+    """As exporters write it: the Pad holds the window's padding, so it is below the kernel."""
+    if not (isinstance(pad, Pad) and isinstance(window, Window)):
+        return None
+    spatial = [
+        (min(before, k - 1), min(after, k - 1))
+        for (before, after), k in zip(pad.pads[2:], window.kernel)
+    ]
+    unpadded = window.but(pads=((0, 0),) * len(spatial), auto_pad="NOTSET")
+    return pad.but(pads=((0, 0), (0, 0), *spatial)), unpadded
 
 
 class Chains:

@@ -26,7 +26,7 @@ class AveragePool(Pool):
 
     name, title = "average-pool", "an average-pool"
     choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
-    patterns: ClassVar = {"average-pool": 12, "pad average-pool": 8}
+    patterns: ClassVar = {"average-pool": 12, "pad average-pool": 14}
 
     def unanswered(self, x: Form) -> bool:
         if not self.count_include_pad:

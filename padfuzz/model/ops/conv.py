@@ -223,7 +223,7 @@ class Conv(Weighted):
     name, title = "conv", "a convolution"
     crops = True
     choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
-    patterns: ClassVar = {"conv": 16, "pad conv": 10, "pad pad conv": 1, "conv pad": 1}
+    patterns: ClassVar = {"conv": 16, "pad conv": 16, "pad pad conv": 1, "conv pad": 1}
 
     def settled(self, x: Form) -> Self:
         return super().settled(x).but(mode=spelling.mode(self.mode))

@@ -36,7 +36,7 @@ class MaxPool(Pool):
     dtypes = (*FLOATS, *BYTES)
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True)}
     telling_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
-    patterns: ClassVar = {"max-pool": 14, "pad max-pool": 8, "max-pool pad": 1}
+    patterns: ClassVar = {"max-pool": 14, "pad max-pool": 14, "max-pool pad": 1}
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         if math.isnan(held.largest):
