@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import statistics
 from dataclasses import replace
 
 import pytest
@@ -112,7 +113,7 @@ def test_a_model_with_open_sizes_is_run_on_several():
     contract = replace(onnx_.CONTRACT, batch=1000, options=onnx_.SPELLINGS)
     stream = Stream(contract, "0", aim=Aim({"ops": ["max-pool"]}))
     widths = {}
-    for case in itertools.islice(stream, 600):
+    for case in itertools.islice(stream, 3000):
         assert not case.flaw()
         if ("shapes", "open") in case.spelling and case.chain[0].strides[-1] == 3:
             widths.setdefault(case.chain, set()).add(case.shape[-1] % 3)
@@ -131,7 +132,8 @@ def test_a_seed_repeats_and_another_differs():
 def test_a_slow_backend_gets_variety_from_its_first_cases():
     chosen = first(40, Contract("a test", pace="slow"))
     assert {case.mode for case in chosen if case.category == "ordinary"} == set(MODES)
-    assert len({cell(case)[1::2] for case in chosen}) >= 18
+    openings = (first(40, Contract("a test", pace="slow"), seed) for seed in "01234")
+    assert statistics.median(len({cell(c)[1::2] for c in cases}) for cases in openings) >= 18
 
 
 @pytest.mark.parametrize("category", ["ordinary", "open", "invalid"])

@@ -61,6 +61,8 @@ class Cause:
             return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
         if self.trigger.mixed or absurd(self.trial) or absurd(trial):
             return not trial.fatal
+        if self.case.after and self.fatal:  # how a damaged heap ends a worker is chance
+            return trial.fatal
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE
         return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))
