@@ -12,6 +12,7 @@ from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import MISSIZED, Kind, Trial
+from padfuzz.model.ops.base import Class
 from padfuzz.model.support import outside
 from padfuzz.model.trigger import Clause, Trigger, spelt_out
 from padfuzz.triage import huge
@@ -38,6 +39,7 @@ class Triage:
         self.queue: list[Trial] = []  # discrepancies that no cause accounts for
         # Leads that gave no new cause. One wide fault must not keep the others waiting.
         self._retold: Counter[tuple[object, ...]] = Counter()
+        self._turns: Counter[str] = Counter()  # by mode, so that one mode's faults hide no other's
         self.revised: dict[str, Cause] = {}  # causes that are new, or whose trigger has grown
 
     def note(self, trial: Trial) -> None:
@@ -49,9 +51,13 @@ class Triage:
 
     def next_discrepancy(self) -> Trial | None:
         """The most telling one. It stays in the queue until it has been dealt with."""
-        return min(
-            self.queue, key=lambda one: (self._retold[_region(one)], _urgency(one)), default=None
-        )
+
+        def rank(trial: Trial) -> tuple[object, ...]:
+            case = trial.case
+            cost = len(case.chain), case.computes  # a lone pad is far quicker to look into
+            return self._retold[_region(trial)], cost, self._turns[case.mode], _urgency(trial)
+
+        return min(self.queue, key=rank, default=None)
 
     def investigate(self, lead: Trial, shrink: bool = True) -> Cause | None:
         """The cause behind a discrepancy, or None if it was no failure after all.
@@ -61,6 +67,7 @@ class Triage:
         count = len(self.causes)
         cause = owner(self.causes, lead) or self._investigate(self.bench(), lead, shrink)
         self._retold[_region(lead)] += len(self.causes) == count
+        self._turns[lead.case.mode] += 1
         if cause:
             self.sightings[cause.id] += 1
         self.queue = [trial for trial in self.queue if trial is not lead]
@@ -79,6 +86,10 @@ class Triage:
             return self._huge(bench, lead)
         if shrink and (part := self._shortest(bench, lead)) is not lead:
             return owner(self.causes, part) or self._investigate(bench, part, shrink)
+        behind = self._output_behind(bench, lead) if shrink else None
+        if behind and (cause := self._investigate(bench, behind, shrink)):
+            self.queue.append(replace(lead))
+            return cause
         earlier = [cause for cause in self.causes if cause.case.after]
         confirmed = confirm(bench, lead, [cause.case for cause in earlier])
         if confirmed is None:
@@ -138,6 +149,15 @@ class Triage:
         if lead.outcome.stray and case.layout != "contiguous" and case.shape and not case.after:
             return self._flush(bench, lead)
         return self._respelt(bench, lead) if lead.kind is Kind.REFUSED else lead
+
+    def _output_behind(self, bench: Bench, lead: Trial) -> Trial | None:
+        """An invalid call may be accepted as a side effect of a wrong output, which comes first."""
+        case = lead.case
+        if lead.kind is not Kind.ACCEPTED_INVALID or any(c.kind in OUTPUTS for c in self.causes):
+            return None
+        steps = [one for one in near.steps(case) if near.usable(one, bench.contract, case)]
+        valid = [one for one in steps if one.category is not Class.INVALID]
+        return next((trial for trial in bench.run(valid[:6]) if trial.kind in OUTPUTS), None)
 
     def _flush(self, bench: Bench, lead: Trial) -> Trial:
         """An aligned input touches the page after it only if its size suits, and this one does."""
@@ -383,8 +403,6 @@ def _urgency(trial: Trial) -> tuple[object, ...]:
     case = trial.case
     narrow = case.dtype == "bool" or not isinstance(case.data, str)
     return (
-        len(case.chain),
-        case.computes,  # a lone pad is far quicker to look into
         sort(trial) == Kind.HANG,
         trial.kind not in OUTPUTS,
         len(features.openings(case)),
