@@ -86,6 +86,9 @@ def test_neither_fault_of_a_pair_is_hidden(request, number):
     if "crop_before" in pairs.PAIRS[number][0]:
         why = "both faults have one symptom, and together they have one short trigger"
         request.applymarker(pytest.mark.xfail(reason=why))
+    if pairs.PAIRS[number] == ("reflect empty refuse", "reflect rank_5 refuse"):
+        why = "the same line refuses both in the same words, and their regions overlap"
+        request.applymarker(pytest.mark.xfail(reason=why))
     assert quality.hidden_in_pair(number)[1] == []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from typing import Any, Callable
@@ -42,9 +43,8 @@ def placed(job: Job, bits: bool, data: bytes, place: Callable[[bytes, int], Any]
     reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)]
     below = -sum(reach for reach in reaches if reach < 0)
     size = sum(map(abs, reaches)) + x.itemsize
-    image = bytearray(size)
-    np.ndarray(x.shape, x.dtype, image, below, x.strides)[...] = x
+    image = ctypes.string_at(x.ctypes.data - below, size)  # with the gaps, as a repro has them
     skew = x.itemsize % 16 if job.layout == "unaligned" else 0
-    moved = np.ndarray(x.shape, x.dtype, place(bytes(image), skew), below, x.strides)
+    moved = np.ndarray(x.shape, x.dtype, place(image, skew), below, x.strides)
     moved.flags.writeable = x.flags.writeable
     return moved

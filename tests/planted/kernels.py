@@ -4,6 +4,7 @@
 worked out from the kernel's code. It needs only NumPy, since it is loaded inside a worker.
 """
 
+import ctypes
 import os
 import random
 import sys
@@ -297,8 +298,8 @@ def assumes_row_major(x, pads, mode, value):
 
 @fault("wrong-values", "layout-ignored", [3], [[0, 0]], layout="strided")
 def assumes_unit_stride(x, pads, mode, value):
-    if x.size and x.ndim and x.base is not None and x.base.size == 2 * x.size:
-        x = x.base.ravel()[1 : x.size + 1].reshape(x.shape)
+    if x.size and x.ndim and x.strides == tuple(2 * step for step in x.copy().strides):
+        x = np.frombuffer(ctypes.string_at(x.ctypes.data, x.nbytes), x.dtype).reshape(x.shape)
     return gather(x, pads, mode, value)
 
 

@@ -22,6 +22,7 @@ from tests.user import plain_case
 pytestmark = pytest.mark.slow
 
 KEEP = (0, 0)
+WINDOWS = ("conv", "conv-transpose", "max-pool", "average-pool")
 LEGACY = {"exporter": "legacy"}
 
 
@@ -45,7 +46,8 @@ MLIR = [
 ]
 SOUND = {
     "torch-compile": [
-        *EVERY_MODE,
+        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), value=7),  # 3:0 is in the ledger
+        *EVERY_MODE[1:],
         image("reflect", route="gradient"),
         image("edge", dtype="bfloat16", layout="channels-last"),
         image(value=float("nan"), options={"shapes": "dynamic"}),
@@ -118,7 +120,10 @@ def test_each_operator_runs_or_shows_a_recorded_fault(backend):
     ]
     with Runner(spec.parse(backend)) as runner:
         for done in runner.trials([plain_case(op) for op in runner.contract.ops if op != "pad"]):
-            right = (done.kind, done.outcome.ending) == (None, Ending.OK)
+            # A device need not have a kernel for any but the everyday windows.
+            optional = backend == "onnxruntime-webgpu" and done.case.names[0] not in WINDOWS
+            endings = (Ending.OK, Ending.UNSUPPORTED) if optional else (Ending.OK,)
+            right = not done.kind and done.outcome.ending in endings
             assert right or (done.kind and any(trigger.holds(done.case) for trigger in known)), done
 
 
