@@ -10,7 +10,7 @@ from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.ops.base import Unpredictable
 from padfuzz.model.trigger import Trigger
-from padfuzz.triage.symptom import OUTPUTS, absurd, is_side_effect, slipped, symptom
+from padfuzz.triage.symptom import OUTPUTS, absurd, is_side_effect, segfault, slipped, symptom
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Cause:
             return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
         if self.trigger.mixed or absurd(self.trial) or absurd(trial):
             return not trial.fatal
-        if self.case.after and self.fatal:  # how a damaged heap ends a worker is chance
-            return trial.fatal
+        if segfault(self.trial) and segfault(trial) and self.trial.kind is not trial.kind:
+            return True
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE
         return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))

@@ -17,7 +17,7 @@ from padfuzz.triage.cause import Cause, owner
 from padfuzz.triage.confirm import Confirmation, confirm
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import CELLS, absurd, fingerprint, sort, symptom, wrong_places
+from padfuzz.triage.symptom import CELLS, absurd, fingerprint, segfault, sort, symptom, wrong_places
 from padfuzz.triage.triage import Triage
 
 _SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault counts as fixed
@@ -242,7 +242,7 @@ def _survivor(bench: Bench, triage: Triage, entry: Entry, record: Record) -> Tri
 def _same_kind(trial: Trial, record: Record) -> bool:
     # Which of each pair shows depends on the machine, not on the fault.
     kinds = {trial.kind, record.kind}
-    if kinds <= set(CELLS) or (trial.case.after and kinds <= {Kind.CRASH, Kind.OUT_OF_BOUNDS}):
+    if kinds <= set(CELLS) or (segfault(trial) and kinds <= {Kind.CRASH, Kind.OUT_OF_BOUNDS}):
         return True
     unsized = record.kind is Kind.WRONG_SHAPE and record.trigger and not record.output
     if absurd(trial) or (unsized and trial.kind in (Kind.REFUSED, Kind.CRASH)):

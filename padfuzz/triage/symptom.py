@@ -38,6 +38,11 @@ def symptom(trial: Trial) -> str:
     return sort(trial)
 
 
+def segfault(trial: Trial) -> bool:
+    """Whether it is put down to the guard page depends on where a wild access happens to land."""
+    return trial.outcome.message.startswith("killed by SIGSEGV")
+
+
 def names_a_check(trial: Trial) -> bool:
     """A plain crash names only the Python line that called into the library, as any would."""
     return trial.kind is Kind.REFUSED or "panicked at " in symptom(trial)
