@@ -12,6 +12,8 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.model.judge import Kind
+from padfuzz.model.outcome import Stray
 from padfuzz.store import corpus
 from padfuzz.triage.cause import owner
 from tests.needs import sample
@@ -40,6 +42,26 @@ def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
         bools = Case([40], [(0, 90)], "wrap", "bool", data=[False])
         assert runner.trial(bools).kind == "uninitialised"
         assert investigate(investigator, bools) == name
+
+
+def test_a_known_fault_is_not_new_for_coming_after_another_call(tmp_path):
+    kernel = write_kernel(tmp_path, "if mode == 'edge': raise ValueError('no edge')")
+    case = Case([2], [(0, 1)], "edge")
+    with Runner(spec.parse(kernel)) as runner:
+        investigator = Investigator(runner)
+        name = investigate(investigator, case)
+        assert investigate(investigator, case._but(after=(Case([3], [(1, 1)]),))) == name
+
+
+def test_a_wild_read_is_one_fault_wherever_it_lands():
+    with opened("unwritten_bools_read_as_true") as runner:
+        investigator, case = Investigator(runner), Case([2], [(0, 3)], "wrap")
+        investigate(investigator, case)
+        trial = runner.trial(case)
+    (cause,) = investigator.triage.causes
+    for access, same in (("read", True), ("write", False)):
+        outcome = replace(trial.outcome, stray=Stray(access, "input", "before"))
+        assert cause.explains(replace(trial, kind=Kind.OUT_OF_BOUNDS, outcome=outcome)) == same
 
 
 def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():

@@ -10,7 +10,15 @@ from padfuzz.model.diagnosis import Diagnosis, Fit
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.ops.base import Unpredictable
 from padfuzz.model.trigger import Trigger
-from padfuzz.triage.symptom import OUTPUTS, absurd, is_side_effect, segfault, slipped, symptom
+from padfuzz.triage.symptom import (
+    OUTPUTS,
+    absurd,
+    is_side_effect,
+    segfault,
+    slipped,
+    symptom,
+    wild_read,
+)
 
 
 @dataclass
@@ -61,14 +69,17 @@ class Cause:
             return trial.kind is Kind.REFUSED and symptom(trial) in self.symptoms
         if self.trigger.mixed or absurd(self.trial) or absurd(trial):
             return not trial.fatal
-        if segfault(self.trial) and segfault(trial) and self.trial.kind is not trial.kind:
+        both = self.trial, trial
+        if self.trial.kind is not trial.kind and (
+            all(map(segfault, both)) or all(map(wild_read, both))
+        ):
             return True
         if self.diagnosis:
             return self.diagnosis.fit(trial) is not Fit.NONE
         return symptom(trial) in self.symptoms or (self.kind in OUTPUTS and is_side_effect(trial))
 
     def explains(self, trial: Trial) -> bool:
-        if self.case.after or trial.case.after:  # a trigger says nothing of earlier calls
+        if self.case.after:  # its trigger says nothing of the earlier calls
             return trial.case == self.case and self.resembles(trial)
         if self.elusive:
             return False

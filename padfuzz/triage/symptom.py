@@ -43,6 +43,12 @@ def segfault(trial: Trial) -> bool:
     return trial.outcome.message.startswith("killed by SIGSEGV")
 
 
+def wild_read(trial: Trial) -> bool:
+    """Whether it meets unwritten memory or the input's surroundings is up to the machine."""
+    beside = trial.outcome.stray
+    return trial.kind is Kind.UNINITIALISED or bool(beside and beside.access == "read")
+
+
 def names_a_check(trial: Trial) -> bool:
     """A plain crash names only the Python line that called into the library, as any would."""
     return trial.kind is Kind.REFUSED or "panicked at " in symptom(trial)

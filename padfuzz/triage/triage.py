@@ -148,7 +148,7 @@ class Triage:
                 return trial
         if lead.outcome.stray and case.layout != "contiguous" and case.shape and not case.after:
             return self._flush(bench, lead)
-        return self._respelt(bench, lead) if lead.kind is Kind.REFUSED else lead
+        return self._respelt(bench, lead) if lead.kind in (Kind.REFUSED, Kind.CRASH) else lead
 
     def _output_behind(self, bench: Bench, lead: Trial) -> Trial | None:
         """An invalid call may be accepted as a side effect of a wrong output, which comes first."""
@@ -167,7 +167,7 @@ class Triage:
         return next((trial for trial in trials if sort(trial) == sort(lead)), lead)
 
     def _respelt(self, bench: Bench, lead: Trial) -> Trial:
-        """One operator may meet the same check alone, if it is spelt as it was in the chain."""
+        """One operator may fail in the same way alone, if it is spelt as it was in the chain."""
         case = lead.case
         parts = [edit.part(case, at, at + 1) for at in range(len(case.chain)) if case.chain[1:]]
         known = [

@@ -2,6 +2,7 @@
 
 import pytest
 
+import padfuzz
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.model.case import Case
@@ -78,6 +79,13 @@ def test_an_old_onnxruntime_runs_the_opsets_that_it_has(release) -> None:
     edge, wrap = trials(f"onnxruntime=={release}", *cases)
     assert edge.passed
     assert wrap.outcome.ending is Ending.UNSUPPORTED
+
+
+def test_a_crash_of_pad_is_not_blamed_on_the_chain_that_holds_it(tmp_path) -> None:
+    ops = [{"op": "pad", "pads": [[0, 1]]}, {"op": "relu"}]
+    case = Case([2], ops=ops, options={"axes": "negative"})
+    run = padfuzz.minimise(case, "onnxruntime==1.14.1", out=tmp_path)
+    assert [(f.kind, f.case.names) for f in run.findings] == [(Kind.CRASH, ("pad",))]
 
 
 def test_bisect_finds_the_release_that_fixed_numpys_wrap() -> None:
