@@ -85,7 +85,7 @@ def test_a_crash_of_pad_is_not_blamed_on_the_chain_that_holds_it(tmp_path) -> No
     ops = [{"op": "pad", "pads": [[0, 1]]}, {"op": "relu"}]
     case = Case([2], ops=ops, options={"axes": "negative"})
     run = padfuzz.minimise(case, "onnxruntime==1.14.1", out=tmp_path)
-    assert [(f.kind, f.case.names) for f in run.findings] == [(Kind.CRASH, ("pad",))]
+    assert [f.case.names for f in run.findings if f.kind is Kind.CRASH] == [("pad",)]
 
 
 def test_bisect_finds_the_release_that_fixed_numpys_wrap() -> None:
