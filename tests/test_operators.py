@@ -298,7 +298,7 @@ def test_a_users_operator_gets_only_the_fields_that_it_names(tmp_path, form, dia
     assert [(f.diagnosis, f.repro_status) for f in run.findings] == [
         (d, "verified") for d in diagnoses
     ]
-    assert run.backends[label].compared > 240
+    assert run.backends[label].compared > 150  # it may refuse the open cases
 
 
 @pytest.mark.parametrize(

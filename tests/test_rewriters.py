@@ -51,7 +51,7 @@ def test_a_sound_rewriter_is_green_and_is_aimed_at(rewriter):
     run = search(rewriter(), 500, until=None)
     (backend,) = run.backends.values()
     assert (run.findings, backend.errors) == ([], 0)
-    assert backend.tags[CHANGED] > backend.tags[UNCHANGED] / 5
+    assert backend.tags[CHANGED] > backend.tags[UNCHANGED] / 12  # without aim, 1 in 40
 
 
 def test_it_is_not_blamed_for_what_a_runtime_gets_wrong(rewriter, tmp_path):

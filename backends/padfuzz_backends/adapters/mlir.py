@@ -142,7 +142,9 @@ class Iree(Compiler):
         return About(version, "cpu (llvm-cpu)", "iree")
 
     def kind(self, job: Job) -> object:
-        return super().kind(job), _has_doubles(job)
+        """IREE refuses so many operators that programs of them cost more than they save."""
+        lone = [step["op"] for step in job.ops] == ["pad"]
+        return (super().kind(job), _has_doubles(job)) if lone else object()
 
     def packed_call(self, jobs: Sequence[Job]) -> str:
         """Like cases share a kernel and pass it their fills, which the VM cannot do in float64."""
