@@ -17,6 +17,7 @@ from padfuzz.generate.chains import Chains
 from padfuzz.generate.choices import Choices
 from padfuzz.generate.scope import Scope
 from padfuzz.generate.steering import Steering
+from padfuzz.model.case import from_json
 from padfuzz.store import corpus
 from padfuzz_backends.registry import BUILTIN
 from tests.needs import needs
@@ -115,7 +116,7 @@ def test_fusion_is_counted_only_where_it_happens():
     needs("onnxruntime")
     conv = {**IMAGE, "route": "pad-conv", "window": [3, 3]}
     on_the_batch = {**conv, "pads": [(1, 0), *conv["pads"][1:]]}
-    cases = [Case(**conv), Case(**on_the_batch), Case(**conv, options={"optimiser": "off"})]
+    cases = list(map(from_json, [conv, on_the_batch, {**conv, "options": {"optimiser": "off"}}]))
     with Runner(spec.parse("onnxruntime"), Budget(timeout=60)) as runner:
         assert [t.outcome.tag for t in runner.trials(cases)] == ["fused", "not fused", ""]
 

@@ -28,7 +28,14 @@ def holds(whole, part):
 def test_a_stored_case_opens_whole(name):
     entry = casefile.read_entry(FORMATS / name)
     written = json.loads(casefile.dumps(entry.case, entry.known))
-    assert holds(written, json.loads((FORMATS / name).read_text()))
+    stored = json.loads((FORMATS / name).read_text())
+    if name == "2/corpus.json":  # one neighbour has format 1's name for a pool, now written as one
+        rows = [row for key in ("passes", "fits") for row in stored["known"][key]]
+        (row,) = [row for row in rows if "route" in row]
+        for key in ("pads", "mode", "value", "route"):
+            del row[key]
+        row["ops"] = [{"op": "max-pool", "kernel": row.pop("window")}]
+    assert holds(written, stored)
 
 
 @pytest.mark.parametrize("version", "12")

@@ -18,7 +18,6 @@ from padfuzz.generate.stream import Stream
 from padfuzz.model import edit
 from padfuzz.model.case import from_identity
 from padfuzz.model.features import BOUNDARIES, cell
-from padfuzz.model.format1 import ROUTES
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Form
@@ -30,6 +29,8 @@ from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
 from padfuzz_backends.dialects import onnx_
 from padfuzz_backends.dialects.torch_ import CONTRACT as TORCH
 from tests.user import axes_of
+
+OBSERVED = ("values", "shape", "gradient")
 
 
 def first(count, contract=None, seed="0"):
@@ -82,10 +83,11 @@ def test_the_opening_reaches_every_row(opening):
 
 
 def test_cases_are_distinct_and_well_formed():
-    stream = first(6000, Contract("a test", routes=ROUTES))
+    stream = first(6000, Contract("a test", ops=tuple(OPS), observes=OBSERVED))
     assert len(set(stream)) == len(stream)
     assert not any(case.flaw() for case in stream)
-    assert {case.route for case in stream} == set(ROUTES)
+    assert {name for case in stream for name in case.names} == set(OPS)
+    assert {case.observe for case in stream} == set(OBSERVED)
 
 
 def test_cases_fit_the_contract():
@@ -115,7 +117,7 @@ def test_a_model_with_open_sizes_is_run_on_several():
     widths = {}
     for case in itertools.islice(stream, 3000):
         assert not case.flaw()
-        if ("shapes", "open") in case.spelling and case.chain[0].strides[-1] == 3:
+        if ("shapes", "open") in case.options and case.chain[0].strides[-1] == 3:
             widths.setdefault(case.chain, set()).add(case.shape[-1] % 3)
     assert {0, 1, 2} in widths.values()
 

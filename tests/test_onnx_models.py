@@ -41,7 +41,7 @@ def planned(path, **inputs):
 
 def cases(path, **inputs):
     """Each site alone, without its spelling."""
-    return [one.cases[0]._but(spelling=()) for one in planned(path, **inputs)]
+    return [one.cases[0]._but(options=()) for one in planned(path, **inputs)]
 
 
 def check(folder, path, *flags):
@@ -99,7 +99,7 @@ def test_a_pad_is_tested_alone_and_with_its_neighbours_in_its_own_spelling(tmp_p
     ]
     alone, chain = planned(path)[1].cases
     assert chain.names == ("pad", "pad")
-    assert dict(alone.spelling).items() >= {"opset": "20", "axes": "negative"}.items()
+    assert dict(alone.options).items() >= {"opset": "20", "axes": "negative"}.items()
 
 
 COMPUTED = """(float[N, W] x) => (float[?, ?] y)
@@ -136,7 +136,7 @@ def test_a_function_keeps_its_own_opset_and_takes_its_callers_attributes(tmp_pat
     grow <by> (a) => (b) { b = Pad <pads: ints = @by> (a) }"""
     path = save(tmp_path, graph)
     assert cases(path) == [Case([2], [(1, 2)]), Case([5], [(0, 1)])]
-    found = [(one.site.node, dict(one.cases[0].spelling)["opset"]) for one in planned(path)]
+    found = [(one.site.node, dict(one.cases[0].options)["opset"]) for one in planned(path)]
     assert found == [("y/b", "10"), ("z/b", "10")]
 
 
@@ -213,7 +213,7 @@ def test_a_convolution_between_quantised_tensors_keeps_that_form(tmp_path):
     path = save(tmp_path, graph)
     (case,) = planned(path)[0].cases
     assert (case.names, case.ops[0]["zero_point"]) == (("conv-quantised",), -128)
-    assert ("quantised", "qdq") in case.spelling and len(np.unique(padfuzz.expected(case)[0])) > 10
+    assert ("quantised", "qdq") in case.options and len(np.unique(padfuzz.expected(case)[0])) > 10
     assert check(tmp_path, path, "-b", "onnxruntime")[0].status == 0
 
 

@@ -12,6 +12,7 @@ from padfuzz.model.judge import Kind, judge
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.strategies import cases
 from padfuzz_backends import Binding, Contract
+from tests.user import windowed
 
 ANY = Contract("a test")
 
@@ -73,7 +74,7 @@ def test_ordinary_cases_match_numpy(case):
     [("pad-maxpool", [0, -1, -2]), ("pad-averagepool", [-0.5, -1.5, -2.5]), ("conv", [-2, -5, -8])],
 )
 def test_operators(route, result):
-    case = Case([1, 1, 3], [(0, 0), (0, 0), (1, 0)], data="negative", route=route, window=[2])
+    case = windowed(route, [2], [1, 1, 3], [(0, 0), (0, 0), (1, 0)], data="negative")
     assert expected(case)[0].ravel().tolist() == result
 
 
@@ -92,7 +93,7 @@ def test_bits_are_compared_with_all_nans_equal():
 
 
 def test_the_gradient_must_follow_the_reading_that_the_output_took():
-    case = Case([3], [(-1, 1)], "wrap", route="gradient")
+    case = Case([3], [(-1, 1)], "wrap", observe="gradient")
     pads_first, crops_first = np.float32([2, 3, 1]), np.float32([2, 3, 2])
     assert verdict(case, pads_first, np.float32([3, 1, 2])) is None
     assert verdict(case, crops_first, np.float32([0, 4, 2])) is None

@@ -103,7 +103,7 @@ def test_accept_never_overwrites_or_half_writes(project, accepted, monkeypatch):
 
 def test_passing_known_and_not_run(project):
     add(project, "a", Case([2], [(1, 1)], "edge"))
-    add(project, "b", Case([2], [(1, 1)], "edge", route="gradient"))
+    add(project, "b", Case([2], [(1, 1)], "edge", observe="gradient"))
     add(project, "c", Case([2, 3], [(1, 1), (0, 2)], "wrap", "int8"))
     assert replay(project, "--strict") == (0, ["passing", "not run", "known", "known"])
 

@@ -17,7 +17,7 @@ from padfuzz.model.judge import Kind
 from tests.needs import needs
 from tests.planted import native
 from tests.planted.search import KERNELS
-from tests.user import write_kernel
+from tests.user import windowed, write_kernel
 
 BIG = ((3, 70, 70), [(0, 0), (1, 2), (3, 1)])
 WRONG = "y.reshape(-1)[-1] = 3"
@@ -91,9 +91,13 @@ def test_every_kind_has_a_repro_test():
         ("clamps_negative_sizes", "pads_first", Case([1], [(0, -2)])),
         ("wrap_goes_round_once", "refuses_all_that_is_open", Case([2], [(0, 3)], "wrap")),
         ("crops_the_wrong_end", "crops_first", Case([4], [(-1, 0)], "wrap")),
-        ("gradient_overwrites", "with_a_gradient", Case([2], [(1, 1)], "edge", route="gradient")),
-        ("gradient_overwrites", "with_a_gradient", Case([4], [(-1, 2)], "wrap", route="gradient")),
-        ("gradient_overwrites", "with_a_gradient", Case(*BIG, "reflect", route="gradient")),
+        ("gradient_overwrites", "with_a_gradient", Case([2], [(1, 1)], "edge", observe="gradient")),
+        (
+            "gradient_overwrites",
+            "with_a_gradient",
+            Case([4], [(-1, 2)], "wrap", observe="gradient"),
+        ),
+        ("gradient_overwrites", "with_a_gradient", Case(*BIG, "reflect", observe="gradient")),
     ],
 )
 def test_any_sound_behaviour_counts_as_fixed(tmp_path, broken, right, case):
@@ -134,8 +138,8 @@ def test_torch_repros_pass_where_torch_is_right(tmp_path):
         Case([2], [(1, 1)], dtype="bfloat16", value=-math.nan),
         Case([2], [(1, 1)], dtype="float8_e5m2", value=math.nan),
         Case(*BIG, "edge", "bfloat16"),
-        Case([1, 3], [(0, 0), (1, 1)], "reflect", route="gradient"),
-        Case([1, 2, 9], [(0, 0), (0, 0), (1, 1)], "wrap", route="conv", window=[3]),
+        Case([1, 3], [(0, 0), (1, 1)], "reflect", observe="gradient"),
+        windowed("conv", [3], [1, 2, 9], [(0, 0), (0, 0), (1, 1)], "wrap"),
     ]
     with Runner(spec.parse("torch-cpu")) as runner:
         trials = runner.trials(cases)

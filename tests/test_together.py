@@ -14,6 +14,7 @@ from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER
 from tests.needs import needs
+from tests.user import windowed
 
 PLANTED = Path(__file__).with_name("planted") / "together.py"
 CASES = [Case([3], [[1, 1]]), Case([3], [[1, 2]]), Case([3], [[2, 2]])]
@@ -39,11 +40,11 @@ def test_a_fault_in_the_joint_call_is_neither_lost_nor_misplaced(name, expected)
 def test_jax_gives_together_what_it_gives_alone():
     needs("jax")
     cheap = {"options": {"optimiser": "off"}}
-    gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", route="gradient", **cheap)
-    conv = Case([1, 2, 4], [(0, 0), (0, 0), (1, 2)], route="conv", window=[3], **cheap)
+    gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", observe="gradient", **cheap)
+    conv = windowed("conv", [3], [1, 2, 4], [(0, 0), (0, 0), (1, 2)], **cheap)
     refused, optimised = Case([3], [(-1, 0)], "wrap", **cheap), Case([3], [(1, 0)], "wrap")
     with Runner(spec.parse("jax"), Budget(timeout=120)) as runner:
-        drawn = (case for case in Stream(runner.contract, "0") if not case.window)
+        drawn = (case for case in Stream(runner.contract, "0") if case.lone)
         cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
         joint, alone = runner.some(cases, bulk=True, packed=34), runner.trials(cases)
     assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]

@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 from padfuzz import Case, cli
+from padfuzz.model.case import from_json
 
 _KERNEL = """\
 import os, sys, time
@@ -40,6 +41,12 @@ def write_kernel(folder, mistake="pass"):
     path = folder / "kernel.py"
     path.write_text(_KERNEL.format(mistake=textwrap.indent(mistake, "    ")), encoding="utf-8")
     return f"{path}:pad"
+
+
+def windowed(route, window, shape, pads, mode="constant", **fields):
+    """A pad and a plain window, which format 1 spells briefly."""
+    named = {"shape": shape, "pads": pads, "mode": mode, "route": route, "window": window}
+    return from_json({**named, **fields})
 
 
 def axes_of(case):

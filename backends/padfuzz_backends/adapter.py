@@ -36,8 +36,6 @@ class Job(NamedTuple):
     mode: str
     value: Any
     layout: str
-    route: str
-    window: tuple[int, ...]
     options: Mapping[str, str]  # every option of the contract, defaults filled in
     ops: tuple[Step, ...] = ()  # the whole chain; `pads` to `value` describe its first padding
     observe: str = "values"
@@ -48,7 +46,7 @@ class Job(NamedTuple):
         out = tuple(n + before + after for n, (before, after) in zip(shape, pads))
         fields = {"pads": pads, "mode": "constant", "value": 0, "interior": ()}
         step = {"op": "pad", "shape": shape, "dtype": dtype, "out": out, **fields}
-        return cls(shape, dtype, pads, "constant", 0, "contiguous", "pad", (), options, (step,))
+        return cls(shape, dtype, pads, "constant", 0, "contiguous", options, (step,))
 
     @property
     def outputs(self) -> tuple[str, ...]:

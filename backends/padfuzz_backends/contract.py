@@ -47,7 +47,6 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "guard": ("after", "before"),
     "opset": tuple(str(opset) for opset in range(2, 40)),
     "optimiser": ("on", "off", "basic", "extended"),
-    "padding": ("explicit", "same"),
     "pads": ("input", "constant", "node", "ints", "fed", "computed"),
     "quantised": ("operator", "qdq"),
     "shapes": ("dynamic", "static", "open"),
@@ -93,7 +92,6 @@ class Contract:
     # Modes that pad only the last k <= 3 axes of a tensor of rank k+1 or k+2.
     batched: Sequence[str] = ()
     layouts: Sequence[str] = PLAIN_LAYOUTS
-    routes: Sequence[str] = ("pad",)  # read only where `ops` is empty
     # The first value of each option is its default.
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # A spelling that costs far less than the default one, and so gets most of the cases.
@@ -104,7 +102,7 @@ class Contract:
     timeout: float = 5.0
     batch: int = 0  # how many cases a search may send at once, where that is more than usual
     together: bool = False  # a search offers each batch to `Adapter.together`
-    ops: Sequence[str] = ()  # the operators that a case may hold
+    ops: Sequence[str] = ()  # the operators that a case may hold; none for lone pads
     longest: int = 4  # operators in a chain
     observes: Sequence[str] = ("values",)
     takes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # an operator's dtypes

@@ -70,7 +70,7 @@ def node_tests() -> Iterator[Case]:
             path = Path(folder, f"{test.name}.onnx")
             path.write_bytes(test.model.SerializeToString())
             for planned in onnxsites.plan(onnxfile.Model(path, {}), MAX_CELLS):
-                yield from (case._but(spelling=()) for case in planned.cases)
+                yield from (case._but(options=()) for case in planned.cases)
 
 
 def plain_loop(seed: int) -> Iterator[Case]:

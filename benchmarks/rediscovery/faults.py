@@ -29,6 +29,7 @@ class Fault:
     case: Case
     needs: str = ""  # a device that this command does not provide
     link: str = ""
+    operator: bool = False  # it needs more than a pad and a plain window
 
     @property
     def seconds(self) -> int:
@@ -36,7 +37,7 @@ class Fault:
             return 600
         if self.backend in _FOR_MODELS:
             return 300
-        return 180 if self.case.route == "chain" else 60
+        return 180 if self.operator else 60
 
     @property
     def bad_backend(self) -> str:

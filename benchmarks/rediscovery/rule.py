@@ -59,7 +59,7 @@ class Target:
         own, case = self.fault.case, finding.case
         if subject(case) != subject(own) or (finding.conditions and finding.conditions.mixed):
             return False
-        if own.route == "chain":  # such an operator has too many faults for traits to tell apart
+        if self.fault.operator:  # such an operator has too many faults for traits to tell apart
             alike = symptom(self.bad.trial(case)) == symptom(self.seen)
             return alike and finding.predicts(own) and self._absent_from_good(case)
         if case.mode != own.mode:
@@ -85,7 +85,7 @@ class Target:
 
     def is_exposed_by(self, case: Case) -> bool:
         """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
-        trial = self.bad.trial(case._but(spelling=self.fault.case.spelling))
+        trial = self.bad.trial(case._but(options=self.fault.case.options))
         alike = symptom(trial) == symptom(self.seen) or all(
             map(symptoms.slipped, (trial, self.seen))
         )

@@ -13,7 +13,6 @@ from padfuzz.cli.common import Backends, console
 from padfuzz.execute import spec
 from padfuzz.execute.budget import most_resident
 from padfuzz.execute.runner import Runner
-from padfuzz.model import format1
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.window import Window
@@ -83,7 +82,7 @@ def _probe(one: spec.Spec) -> dict[str, Any]:
         "device": about.device,
         "modes": list(contract.modes),
         "dtypes": list(contract.dtypes),
-        **format1.coverage(contract),
+        "ops": list(contract.ops or ["pad"]),
     }
 
 

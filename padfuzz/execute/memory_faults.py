@@ -29,7 +29,7 @@ def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -
 
 def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | None:
     """It did, if it lives whenever guard values take the page's place, and dies again beside it."""
-    side = dict(trial.case.spelling).get("guard", "after")
+    side = dict(trial.case.options).get("guard", "after")
     for _ in range(_CONTROLS):
         control = rerun(Memory(margins=(PATTERNS[0], PATTERNS[0])))
         if control.ending in (Ending.CRASH, Ending.HANG):

@@ -79,7 +79,7 @@ class Timing:
         # A slow backend's timeout allows for its compiler already.
         warm_up = 0 if budget.timeout else WARM_UP if contract.pace == "fast" else seconds
         # The usual times are those of the cheap spelling.
-        if not budget.short or not set(contract.cheap.items()) <= set(case.spelling):
+        if not budget.short or not set(contract.cheap.items()) <= set(case.options):
             first = not warm and not budget.short
             seconds = max(2 * seconds, warm_up) if first and cold < 1 else seconds + 2 * cold
             return Limits(seconds, growth, 2 * warm_up)

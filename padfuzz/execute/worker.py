@@ -287,11 +287,10 @@ def _order(case: Case, data: bytes) -> tuple[Any, ...]:
     """The fields of a Job, and then those of an Order."""
     if case.observe == "sample":
         return *_order(case._but(observe="values"), data), sample.probes(case).tobytes()
-    forms, view = case.forms, case.view
-    call = (case.shape, case.dtype, *case.padding, case.layout, view.route, view.window)
+    forms = case.forms
+    call = (case.shape, case.dtype, *case.padding, case.layout)
     steps = tuple([op.step(x, y) for op, x, y in zip(case.chain, forms, forms[1:])])
-    options = case.spelling + view.options if view.options != case.spelling else case.spelling
-    return call, options, (steps, case.observe), data, *forms[-1]
+    return call, case.options, (steps, case.observe), data, *forms[-1]
 
 
 def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from padfuzz.generate.choices import BLANK, Choices
-from padfuzz.model import edit, format1
+from padfuzz.model import edit
 from padfuzz.model.case import Case, work
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Chain, Class, Form, Op, Shape
@@ -80,7 +80,7 @@ class Chains:
     def draw(self, observe: str) -> Case | None:
         """None if no case of the pattern that came up fits the contract."""
         choices = self._choices
-        rng, contract = choices.rng, choices.contract
+        rng = choices.rng
         (names,) = rng.choices(list(self.patterns), list(self.patterns.values()))
         dtypes = self._dtypes(names)
         for _ in range(_TRIES if dtypes else 0):
@@ -89,12 +89,10 @@ class Chains:
             if not (chain := draw_chain(rng, names, x)):
                 continue
             data = choices.pick(_DATA)
-            if not contract.ops:
-                chain, data = format1.nearest(chain, x), rng.choice(("ramp", "negative"))
             case = BLANK._but(
                 dtype=dtype, data=data, layout=choices.layout(len(x.shape)), observe=observe
             )
-            case = edit.with_chain(case._but(spelling=choices.spelling(0.5, 0.4)), chain, x.shape)
+            case = edit.with_chain(case._but(options=choices.spelling(0.5, 0.4)), chain, x.shape)
             case = case._but(observe="values") if observe != "values" and case.flaw() else case
             if self._wanted(case):
                 return case

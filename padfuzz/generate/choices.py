@@ -6,9 +6,7 @@ from typing import TypeVar
 
 from padfuzz.generate.scope import Scope
 from padfuzz.generate.steering import Steering
-from padfuzz.model import format1
-from padfuzz.model.case import LAYOUT_RANKS, Case
-from padfuzz.model.format1 import Options
+from padfuzz.model.case import LAYOUT_RANKS, Case, Options
 
 T = TypeVar("T")
 BLANK = Case((), ())
@@ -29,9 +27,8 @@ class Choices:
         self.fast = contract.pace == "fast"
         shares = _TOGETHER_SHARES if contract.together else _SHARES if self.fast else _SLOW_SHARES
         self._observes: list[str] = [name for name in scope.observes for _ in range(shares[name])]
-        self._options = dict(format1.spellings(contract))
+        self._options = dict(contract.options)
         self._guarded = bool(self._options.pop("guard", None))
-        self._options.pop("padding", None)  # the operator says whether it is "same"
         # One program has one opset, so where cases share programs it changes only now and then.
         self._opsets = self._options.pop("opset", ()) if contract.together else ()
         self._fixed = {"threads": str(threads)} if threads > 1 else {}
@@ -79,5 +76,5 @@ class Choices:
     def priced(self, case: Case) -> Case:
         """A case from elsewhere, in the cheap spelling if the last one begun was."""
         cheap = self.contract.cheap if self._thrifty else {}
-        own = {name: value for name, value in case.spelling if name != "threads"}
-        return case._but(spelling=tuple(sorted({**own, **self._fixed, **cheap}.items())))
+        own = {name: value for name, value in case.options if name != "threads"}
+        return case._but(options=tuple(sorted({**own, **self._fixed, **cheap}.items())))

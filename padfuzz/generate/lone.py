@@ -93,7 +93,7 @@ class LonePads:
             layout=choices.layout(len(shape)),
             chain=(pad.but(value=value),),
             observe=observe,
-            spelling=choices.spelling(choices.respell),
+            options=choices.spelling(choices.respell),
         )
 
     def _dtype(self, observe: str, mode: str, edge: str) -> str:

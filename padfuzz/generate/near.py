@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from padfuzz.generate.chains import MOST_WORK, draw_chain, draw_shape
-from padfuzz.model import edit, format1, values
+from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads, work
 from padfuzz.model.ops.base import Form
 from padfuzz.model.support import outside
@@ -24,17 +24,16 @@ def usable(case: Case, contract: Contract, near: Case) -> bool:
 
 def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
     """The same geometry with one other choice, in groups: modes, dtypes, data and so on."""
-    spellings = {k: v for k, v in format1.spellings(contract).items() if k != "padding"}
     fills = ((at, case.forms[at].dtype) for at in edit.fills(case))
     return [
         edit.other_choices(case),
         (edit.with_dtype(case, dtype) for dtype in contract.dtypes),
         (
             edit.with_option(case, k, v)
-            for k, listed in spellings.items()
+            for k, listed in contract.options.items()
             for v in (None, *listed[1:])
         ),
-        (case._but(observe=observe) for observe in format1.supported(contract)[1]),
+        (case._but(observe=observe) for observe in contract.observes),
         (case._but(layout=layout) for layout in contract.layouts),
         (
             edit.with_fill(case, at, fill)

@@ -58,7 +58,7 @@ def _traits(case: Case) -> list[Hashable]:
             x.dtype,
             (len(x.shape), next((at for at, pair in enumerate(pads) if any(pair)), None)),
             any(before != after for before, after in pads),
-            *case.spelling,
+            *case.options,
             *((name, getattr(op, name)) for name in op.choices if name != "mode"),
             *(feature.id for feature in marked if feature.measure(op, x)),
         ]

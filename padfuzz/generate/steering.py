@@ -113,7 +113,7 @@ def _aspects(case: Case) -> Aspects:
         return _settings(case)
     subject, mode, dtype, edge = features.cell(case)
     padded = tuple(any(pair) for pair in case.pads[-3:])
-    spellings = case.spelling or [()]  # the default is a spelling too
+    spellings = case.options or [()]  # the default is a spelling too
     return [
         *_sorts(case),
         ((mode, padded, len(case.shape)), sum(padded) / 2),
@@ -126,7 +126,7 @@ def _aspects(case: Case) -> Aspects:
 
 def _settings(case: Case) -> Aspects:
     """What each operator is set to. A longer chain is worth no more."""
-    found: list[tuple[object, ...]] = [("opset", dict(case.spelling).get("opset"))]
+    found: list[tuple[object, ...]] = [("opset", dict(case.options).get("opset"))]
     for op, x in zip(case.chain, case.forms):
         notable = (f for f in features.of_operator(op.name).values() if f.notable)
         found += [(op.name, feature.id) for feature in notable if feature.measure(op, x)]

@@ -12,12 +12,13 @@ from pydantic_core import core_schema
 
 from padfuzz.model import casejson, format1, ops, spelling, values
 from padfuzz.model.errors import BadInput, naming
-from padfuzz.model.format1 import Options, View
+from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
 from padfuzz.model.values import Array, Data, Scalar
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, OBSERVATIONS, OPTIONS
 from padfuzz_backends.source import LAYOUT_SOURCE
 
+Options = tuple[tuple[str, str], ...]
 MAX_RANK = 32
 MAX_OPS = 16
 # The least rank of each layout, simplest first.
@@ -33,7 +34,7 @@ LAYOUT_RANKS = {
     "read-only": 0,
 }
 _SAMPLE_PERIOD = 65521  # a prime, so that an index that wraps lands on another value
-_STATE = ("shape", "dtype", "data", "layout", "chain", "observe", "spelling", "after")
+_STATE = ("shape", "dtype", "data", "layout", "chain", "observe", "options", "after")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -51,8 +52,6 @@ class Case:
     value: Scalar
     data: Data  # a name, or values that repeat in row-major order
     layout: str
-    route: str  # these two are format 1's name for the chain
-    window: Shape
     options: Options
 
     def __init__(
@@ -64,10 +63,8 @@ class Case:
         value: Scalar = 0,
         data: str | Iterable[Scalar] = "ramp",
         layout: str = "contiguous",
-        route: str = "pad",
-        window: Iterable[int] = (),
-        options: Mapping[str, str] | Iterable[tuple[str, str]] = (),
         *,
+        options: Mapping[str, str] | Iterable[tuple[str, str]] = (),
         ops: Iterable[Mapping[str, Any]] | None = None,
         observe: str = "values",
         after: Iterable["Case"] = (),
@@ -89,9 +86,8 @@ class Case:
             raise BadInput(flaw)
         data = _text(data) if isinstance(data, str) else _held_data(data, dtype)
         spelt = tuple(sorted((_text(k), _text(v)) for k, v in chosen.items()))
-        view = View(_text(route), tuple(map(operator.index, window)), spelt)
         if ops is not None:
-            if (pads, mode, value, view.route, view.window) != (None, "constant", 0, "pad", ()):
+            if (pads, mode, value) != (None, "constant", 0):
                 raise BadInput("ops: give either ops, or pads with their mode and value")
             chain = chain_from(ops, x)
         elif pads is None:
@@ -100,9 +96,9 @@ class Case:
             pairs: Any = tuple(tuple(map(operator.index, pair)) for pair in pads)
             if any(len(pair) != 2 for pair in pairs):
                 raise BadInput("pads: each axis needs exactly two numbers, before and after")
-            fill = spelling.held("value", value, dtype)
-            chain, implied, spelt = format1.chain_of(x, data, pairs, _text(mode), fill, view)
-            observe = implied if observe == "values" else observe
+            chain = (Pad(pairs, _text(mode), spelling.held("value", value, dtype)),)
+            if flaw := chain[0].flaw(x):
+                raise BadInput(flaw)
         state = (*x, data, _text(layout), chain, _text(observe), spelt, tuple(after))
         self.__dict__.update(zip(_STATE, state))
         if not all(isinstance(other, Case) and not other.after for other in self.after):
@@ -113,14 +109,13 @@ class Case:
     if TYPE_CHECKING:
         chain: Chain
         observe: str
-        spelling: Options  # `options`, without format 1's habits
         after: tuple["Case", ...]  # to run first, in the same process
         forms: tuple[Form, ...]  # of each operator's input, and then of the output
         category: Class
         names: tuple[str, ...]
         computes: bool
         extent: int  # a bound on the cells of the input, the output and anything in between
-        view: View
+        lone: bool  # it is one Pad, with no interior padding
         padding: tuple[Pads, str, Scalar]
         identity: bytes
 
@@ -144,7 +139,7 @@ class Case:
 
     def __repr__(self) -> str:
         names = list(Case.__dataclass_fields__)
-        if self.route == format1.CHAIN:
+        if not self.lone or self.observe != "values" or self.after:
             names = ["shape", "ops", "dtype", "data", "layout", "options", "observe", "after"]
         return f"Case({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
@@ -158,10 +153,8 @@ class Case:
 
     @property
     def padded_shape(self) -> Shape:
-        """The shape after the first padding. A negative size in it makes the case invalid."""
-        if self.route == format1.CHAIN:
-            return self.forms[-1].shape
-        return tuple([n + b + a for n, (b, a) in zip(self.shape, self.pads)])
+        """The output's sizes. A negative one makes the case invalid."""
+        return self.forms[-1].shape
 
     def input(self) -> Array:
         """A new, writable input array in the case's layout."""
@@ -213,19 +206,31 @@ def from_json(data: object) -> Case:
     given = casejson.arguments(data)
     with naming("after"):
         earlier = [from_json(other) for other in given.pop("after", ())]
-    return Case(**given, after=earlier)
+    if "ops" in given:
+        return Case(**given, after=earlier)
+    route, window, observe = (given.pop(name) for name in ("route", "window", "observe"))
+    same = given["options"].pop("padding", "") == "same"
+    pad = Case(**given, observe=observe, after=earlier)
+    chain, seen, more = format1.read(
+        pad.forms[0], pad.data, Pad(*pad.padding), route, tuple(window), same
+    )
+    options = tuple(sorted({**dict(pad.options), **more}.items()))
+    case = pad._but(chain=chain, observe=seen if observe == "values" else observe, options=options)
+    if flaw := case.flaw():
+        raise BadInput(flaw)
+    return case
 
 
 def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
-    """In format 1 if that can hold it. Unless `whole`, fields at their defaults are left out."""
+    """A lone pad in format 1 if that holds it. Unless `whole`, without fields at their defaults."""
     x = {"shape": list(case.shape), "dtype": case.dtype}
     common = {"data": spelling.for_json(case.data), "layout": case.layout}
-    if format1.holds(case.view, case.data, case.layout):
+    options, short = dict(case.options), case.lone and not case.after
+    if short and (route := format1.written(case.observe, options, case.data, case.layout)):
         pad = dict(zip(("pads", "mode", "value"), spelling.for_json(case.padding)))
-        route = {"route": case.route, "window": list(case.window), "options": dict(case.options)}
         data = {"format": 1, **x, **pad, **common, **route}
     else:
-        seen = {"observe": case.observe, "options": dict(case.spelling)}
+        seen = {"observe": case.observe, "options": options}
         earlier = {"after": [to_json(other) for other in case.after]}
         data = {"format": 2, **x, "ops": list(case.ops), **common, **seen, **earlier}
     return data if whole else casejson.without_defaults(data)
@@ -271,28 +276,19 @@ def from_identity(identity: bytes) -> Case:
     return case
 
 
-def _view(case: Case) -> View:
-    if case.after:
-        return View(format1.CHAIN, (), case.spelling)
-    return format1.view_of(case.forms[0], case.data, case.chain, case.observe, case.spelling)
-
-
 # Worked out on first use, and kept.
 _DERIVED: dict[str, Callable[[Case], Any]] = {
     "forms": _forms,
     "category": _category,
     "padding": _padding,
     "identity": _identity,
-    "view": _view,
+    "lone": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
     "names": lambda case: tuple([op.name for op in case.chain]),
     "computes": lambda case: any([op.computes for op in case.chain]),
     "extent": lambda case: max([op.extent(x) for op, x in zip(case.chain, case.forms)]),
     "pads": lambda case: case.padding[0],
     "mode": lambda case: case.padding[1],
     "value": lambda case: case.padding[2],
-    "route": lambda case: case.view.route,
-    "window": lambda case: case.view.window,
-    "options": lambda case: case.view.options,
 }
 
 
@@ -327,13 +323,12 @@ def flat_input(case: Case) -> Array:
 
 
 def threads(case: Case) -> int:
-    return int(dict(case.spelling).get("threads", 1)) if case.spelling else 1
+    return int(dict(case.options).get("threads", 1)) if case.options else 1
 
 
 def _plain_pad(case: Case) -> bool:
-    pad = case.chain[0]
-    lone = case.names == ("pad",) and not vars(pad)["interior"] and not case.after
-    return lone and case.layout == "contiguous" and min(map(min, case.pads), default=0) >= 0
+    plain = case.lone and not case.after and case.layout == "contiguous"
+    return plain and min(map(min, case.pads), default=0) >= 0
 
 
 def work(case: Case) -> int:

@@ -95,8 +95,8 @@ def with_dtype(case: Case, dtype: str) -> Case:
 
 
 def with_option(case: Case, name: str, value: str | None) -> Case:
-    others = [pair for pair in case.spelling if pair[0] != name]
-    return case._but(spelling=tuple(sorted(others + ([(name, value)] if value else []))))
+    others = [pair for pair in case.options if pair[0] != name]
+    return case._but(options=tuple(sorted(others + ([(name, value)] if value else []))))
 
 
 def other_choices(case: Case) -> Iterator[Case]:

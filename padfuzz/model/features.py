@@ -63,7 +63,7 @@ def _holds(sort: str, where: Callable[[Case], tuple[values.Scalar, ...]]) -> Cal
 
 
 def _option(name: str) -> Callable[[Case], str]:
-    return lambda case: dict(case.spelling).get(name, "")
+    return lambda case: dict(case.options).get(name, "")
 
 
 _OF_CASE = {

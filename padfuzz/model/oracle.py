@@ -13,7 +13,7 @@ from padfuzz.model.values import Array
 def readings(case: Case, cells: Array | None = None, opset: int = 0) -> Iterator[Reading]:
     """Of a case that is not invalid. `cells` replaces its flat input."""
     x = (flat_input(case) if cells is None else cells).reshape(case.shape)
-    opset = opset or int(dict(case.spelling).get("opset", 0)) if case.computes else 0
+    opset = opset or int(dict(case.options).get("opset", 0)) if case.computes else 0
     return (
         _through(case.chain, x, opset)
         if case.computes or case.chain[1:]

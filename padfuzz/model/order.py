@@ -48,10 +48,10 @@ def order(case: Case) -> tuple[Any, ...]:
             _fill_rank(vars(case.chain[at])["value"], case.forms[at].dtype)
             for at in edit.fills(case)
         ],
-        len(case.spelling),
+        len(case.options),
         [(abs(number), number < 0) for number in numbers],
         case.shape,
-        case.spelling,
+        case.options,
         len(repr(case.chain)) if chain[1:] else 0,
         [order(other) for other in case.after],
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from padfuzz.model import features, format1, values
+from padfuzz.model import features, values
 from padfuzz.model.case import Case
 from padfuzz.model.ops.base import Class, Form, Op
 from padfuzz_backends.contract import Contract, Limit
@@ -18,12 +18,11 @@ def outside(case: Case, contract: Contract) -> str:
         return outside(
             case._but(after=(), observe=case.observe.replace("sample", "values")), contract
         )
-    if not contract.ops:
-        if lack := format1.lacks(contract, case.view, case.observe):
-            return lack
-    elif case.observe not in contract.observes:
+    if case.observe not in contract.observes:
         return f"no {case.observe}"
-    elif len(case.chain) > contract.longest:
+    if not (contract.ops or case.lone):
+        return "no such operators"
+    if len(case.chain) > contract.longest:
         return "no chain of operators"
     if case.layout not in contract.layouts:
         return f"no {case.layout} layout"
@@ -42,7 +41,7 @@ def outside(case: Case, contract: Contract) -> str:
         fill = values.SORTS[sort][1](case.value, case.dtype)
         if fill or features.value(case, 0, f"data_{sort}"):
             return f"no promise about a value that is {values.SORTS[sort][0]}"
-    for name, value in case.options if not contract.ops else case.spelling:
+    for name, value in case.options:
         listed = contract.options.get(name, (value,))
         # A contract lists the opsets that are worth drawing, and takes those in between too.
         if value not in listed and (name != "opset" or int(value) > max(map(int, listed))):
@@ -105,7 +104,6 @@ def traits(case: Case) -> set[Trait]:
 
 def offered(contract: Contract) -> dict[str, Sequence[Any]]:
     """Each key's values in a contract."""
-    ops, observes = format1.supported(contract)
     ranks = range(contract.min_rank, contract.max_rank + 1)
     return {
         "modes": contract.modes,
@@ -115,8 +113,8 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
         "layouts": contract.layouts,
         "classes": contract.classes,
         "empty": [True] * contract.empty,
-        "ops": ops,
-        "observes": observes,
+        "ops": contract.ops or ("pad",),
+        "observes": contract.observes,
     }
 
 
@@ -171,4 +169,4 @@ def opset(case: Case, contract: Contract) -> int:
     """The opset by whose rules a backend runs a case. The first allows every reading."""
     if "opset" not in contract.options:
         return contract.opset or 1
-    return int(dict(case.spelling).get("opset", contract.options["opset"][0]))
+    return int(dict(case.options).get("opset", contract.options["opset"][0]))

@@ -48,7 +48,7 @@ def describe(case: Case) -> str:
     parts += [{"shape": "shape inference"}.get(case.observe, case.observe)] * (
         case.observe != "values"
     )
-    parts += [f"{name} {value}" for name, value in case.spelling]
+    parts += [f"{name} {value}" for name, value in case.options]
     return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from padfuzz.model import features, format1, meaning
+from padfuzz.model import features, meaning
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Class
@@ -228,7 +228,7 @@ def _clause(clause: Clause, contract: Contract) -> str:
             continue
         at, feature = found
         if key.startswith("option_") and isinstance(value, tuple):
-            usual = format1.spellings(contract).get(key.removeprefix("option_"), ["as usual"])[0]
+            usual = contract.options.get(key.removeprefix("option_"), ["as usual"])[0]
             value = tuple(dict.fromkeys(str(name) or usual for name in value))
         prefix = features.prefixes(clause.ops)[at] if at is not None and clause.ops[1:] else ""
         parts.append(f"{prefix}: " * bool(prefix) + _condition(feature.words, relation, value))

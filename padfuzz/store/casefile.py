@@ -61,20 +61,26 @@ def check_size(case: Case, max_cells: int) -> Case:
             check_size(earlier, max_cells)
     if case.observe == "sample":  # it runs only where there is the memory
         return case
-    released = to_json(case)["format"] == 1 if case.computes or case.extent > max_cells else True
     if case.extent > max_cells:
         large = math.prod(max(n, 1) for n in case.shape) > max_cells
         raise BadInput(
-            f"{'shape' if large else 'pads' if released else 'ops'}: the case spans about "
+            f"{'shape' if large else 'pads' if case.lone else 'ops'}: the case spans about "
             f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; "
             "--max-cells raises it"
         )
-    if not released and work(case) > WORK_PER_CELL * max_cells:  # format 1 has small windows
+    if not _small_window(case) and work(case) > WORK_PER_CELL * max_cells:
         raise BadInput(
             f"ops: the case takes about 10^{math.log10(work(case)):.1f} multiplications, over the "
             f"limit of {WORK_PER_CELL * max_cells:,}; --max-cells raises it"
         )
     return case
+
+
+def _small_window(case: Case) -> bool:
+    """Format 1 allowed these at any size, and they are quick."""
+    return all(getattr(op, "taps", 1) <= 64 for op in case.chain) and all(
+        vars(op).get("weights", "diagonal") == "diagonal" for op in case.chain
+    )
 
 
 def read_entry(

@@ -116,7 +116,7 @@ def _follower(earlier: Case, model: Case, case: Case) -> Case:
         other = edit.with_dtype(other, earlier.dtype)
     own = {
         k: v
-        for k in ("data", "layout", "observe", "spelling")
+        for k in ("data", "layout", "observe", "options")
         if (v := getattr(earlier, k)) != getattr(model, k)
     }
     if "data" in own and other.dtype != earlier.dtype:
@@ -150,7 +150,7 @@ def simplify_earlier(bench: Bench, trial: Trial) -> Trial:
 
     for at in range(min(len(trial.case.after), 3)):
         last = best.case._but(after=())
-        for name in ("data", "layout", "observe", "spelling"):
+        for name in ("data", "layout", "observe", "options"):
             earlier = best.case.after[at]
             other = earlier._but(**{name: getattr(last, name)})
             if (

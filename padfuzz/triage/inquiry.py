@@ -150,11 +150,11 @@ class Inquiry:
 
     def _shrink(self) -> None:
         # If the fault needs the cheap spelling, the dear one is tried only at the start and end.
-        cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.spelling)
+        cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.options)
         kept = set() if not cheap or self._adopt(_without(self.trial.case, cheap)) else cheap
         minimiser = Minimiser(
             self.trial.case,
-            lambda case: kept <= set(case.spelling) and self._adopt(case),
+            lambda case: kept <= set(case.options) and self._adopt(case),
             thorough=self.bench.pace == "fast" and self.confirmed.tries < 20,
         )
         minimiser.run()
@@ -187,7 +187,7 @@ def _alone(trial: Trial) -> Trial:
 
 
 def _without(case: Case, options: set[tuple[str, str]]) -> Case:
-    return case._but(spelling=tuple(pair for pair in case.spelling if pair not in options))
+    return case._but(options=tuple(pair for pair in case.options if pair not in options))
 
 
 def _sort_of(case: Case) -> tuple[object, ...]:

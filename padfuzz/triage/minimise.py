@@ -103,7 +103,7 @@ def _lowered(case: Case, moving: Sequence[edit.Number], old: int, new: int) -> C
 
 
 def plain(case: Case) -> Case:
-    case = edit.with_dtype(case._but(layout="contiguous", spelling=(), observe="values"), "float32")
+    case = edit.with_dtype(case._but(layout="contiguous", options=(), observe="values"), "float32")
     return edit.with_plain_values(case)
 
 
@@ -111,8 +111,8 @@ def plainer(case: Case) -> Iterator[Case]:
     """The same geometry with a simpler choice."""
     yield plain(case)
     yield case._but(observe="values")
-    yield case._but(spelling=())
-    yield from (edit.with_option(case, name, None) for name, _ in case.spelling)
+    yield case._but(options=())
+    yield from (edit.with_option(case, name, None) for name, _ in case.options)
     yield from (case._but(layout=layout) for layout in LAYOUT_RANKS)
     yield from (case._but(data=data) for data in values.NAMED_DATA)
     if not isinstance(case.data, str):

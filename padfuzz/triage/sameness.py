@@ -96,7 +96,7 @@ def _broken(clause: Clause, case: Case) -> float:
 
 def _only_respelt(a: Cause, b: Inquiry) -> bool:
     """Whether `b`, spelt as `a` is, lies inside `a` and gives the very same wrong output."""
-    case, y = b.trial.case._but(spelling=a.case.spelling), b.trial.outcome.y
+    case, y = b.trial.case._but(options=a.case.options), b.trial.outcome.y
     if y is None or case == b.trial.case or case.flaw() or not a.trigger.holds(case):
         return False
     (trial,) = _run(b, [case])
@@ -210,9 +210,9 @@ def _mixed_choices(case: Case, other: Case, rng: random.Random) -> Case:
     if rng.random() < 0.5:
         case = case._but(data=edit.with_dtype(other, case.dtype).data)
     case = case._but(**{k: getattr(other, k) for k in ("layout", "observe") if rng.random() < 0.5})
-    for name in sorted({name for name, _ in (*case.spelling, *other.spelling)}):
+    for name in sorted({name for name, _ in (*case.options, *other.options)}):
         if rng.random() < 0.5:
-            case = edit.with_option(case, name, dict(other.spelling).get(name))
+            case = edit.with_option(case, name, dict(other.options).get(name))
     for at, theirs in enumerate(other.chain):
         for name in theirs.choices:
             if rng.random() < 0.5 and not case.flaw():

@@ -279,7 +279,7 @@ def distance(case: Case, other: Case) -> tuple[bool, int]:
     """A call that pads nothing passes for a dull reason, and so does one in another mode."""
     ours, theirs = edit.numbers(case), edit.numbers(other)
     steps = sum(abs(ours[n] - theirs[n]) for n in ours) if ours.keys() == theirs.keys() else 9
-    names = ("dtype", "data", "layout", "observe", "spelling", "value")
+    names = ("dtype", "data", "layout", "observe", "options", "value")
     steps += sum(repr(getattr(case, name)) != repr(getattr(other, name)) for name in names) * 2
     steps += 3 * sum(
         getattr(a, k) != getattr(b, k) for a, b in zip(case.chain, other.chain) for k in a.choices

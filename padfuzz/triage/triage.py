@@ -171,14 +171,14 @@ class Triage:
         case = lead.case
         parts = [edit.part(case, at, at + 1) for at in range(len(case.chain)) if case.chain[1:]]
         known = [
-            dict(cause.case.spelling) for cause in self.causes if symptom(lead) in cause.symptoms
+            dict(cause.case.options) for cause in self.causes if symptom(lead) in cause.symptoms
         ]
         others = [
             {name: one} for name, listed in bench.contract.options.items() for one in listed[1:3]
         ]
         for more in [*known, *(others if bench.pace == "fast" else [])]:
             spelt = [
-                part._but(spelling=tuple(sorted({**more, **dict(case.spelling)}.items())))
+                part._but(options=tuple(sorted({**more, **dict(case.options)}.items())))
                 for part in parts
             ]
             for trial in bench.run([part for part in spelt if not part.flaw()]):
@@ -343,7 +343,7 @@ class Triage:
             case.observe,
             case.dtype,
             case.layout,
-            case.spelling,
+            case.options,
             len(case.shape),
             bool(case.after),
         ]

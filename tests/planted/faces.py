@@ -27,9 +27,9 @@ class ConvReadsStrayMemory(routes["Sound"]):
     file = __file__
     contract = replace(routes["Sound"].contract, pace="medium")
 
-    def run(self, x, pads, mode, value, route, window, options):
-        y = super().run(x, pads, mode, value, route, window, options)
-        if route == "conv" and pads[-1][0] < 0 and x.shape[1] in (2, 5):
+    def run(self, x, ops, options):
+        y = super().run(x, ops, options)
+        if ops[0]["op"] == "conv" and ops[0]["pads"][-1][0] < 0 and x.shape[1] in (2, 5):
             y[..., -1] = 0.3
         return y
 
@@ -51,7 +51,7 @@ class LeavesDeviceMemoryUnwritten(routes["Sound"]):
 class PoolAbortsOnFourChannels(routes["Sound"]):
     file = __file__
 
-    def run(self, x, pads, mode, value, route, window, options):
-        if route == "pad-maxpool" and x.shape[1] + sum(pads[1]) >= 4:
+    def run(self, x, ops, options):
+        if any(step["op"] == "max-pool" and step["shape"][1] >= 4 for step in ops):
             os.abort()
-        return super().run(x, pads, mode, value, route, window, options)
+        return super().run(x, ops, options)

@@ -435,7 +435,7 @@ def backward(grad, shape, pads, mode, combine=np.add.at):
     return sums[1:].reshape(shape)
 
 
-@fault("wrong-gradient", None, [1], [[0, 1]], mode="edge", route="gradient")
+@fault("wrong-gradient", None, [1], [[0, 1]], mode="edge", observe="gradient")
 def gradient_overwrites(x, pads, mode, value):
     return gather(x, pads, mode, value)
 
@@ -443,7 +443,7 @@ def gradient_overwrites(x, pads, mode, value):
 gradient_overwrites.backward = lambda *args: backward(*args, combine=np.put)
 
 
-@fault("wrong-gradient", "wrong-mode", [2], [[0, 1]], mode="reflect", route="gradient")
+@fault("wrong-gradient", "wrong-mode", [2], [[0, 1]], mode="reflect", observe="gradient")
 def gradient_of_another_mode(x, pads, mode, value):
     return gather(x, pads, mode, value)
 

@@ -51,9 +51,8 @@ def around(case, rng):
         value or 7 * (mode == case.mode == "constant" and case.value != 0),
         kept(case.data, ("ramp", "negative")),
         kept(case.layout, LAYOUTS),
-        case.route,
-        case.window,
-        case.options,
+        options=case.options,
+        observe=case.observe,
     )
 
 

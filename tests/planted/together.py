@@ -14,14 +14,13 @@ class Joint(Sound):
 
     def together(self, jobs, inputs):
         return {
-            at: {"y": self.run(x, job.pads, job.mode, job.value, job.route, job.window, {})}
-            for at, (job, x) in enumerate(zip(jobs, inputs))
+            at: {"y": self.run(x, job.ops, {})} for at, (job, x) in enumerate(zip(jobs, inputs))
         }
 
 
 class Crashes(Joint):
-    def run(self, x, pads, *rest):
-        return os.abort() if pads == BAD else super().run(x, pads, *rest)
+    def run(self, x, ops, *rest):
+        return os.abort() if ops[0]["pads"] == BAD else super().run(x, ops, *rest)
 
 
 class CrashesOnlyTogether(Joint):
@@ -42,17 +41,17 @@ class WrongOnlyTogether(Joint):
 
 
 class ModifiesItsInput(Joint):
-    def run(self, x, pads, *rest):
-        y = super().run(x, pads, *rest)
-        x[0] += pads == BAD
+    def run(self, x, ops, *rest):
+        y = super().run(x, ops, *rest)
+        x[0] += ops[0]["pads"] == BAD
         return y
 
 
 class Overruns(Joint):
     damaged = False
 
-    def run(self, x, pads, *rest):
-        if self.damaged or pads == ((3, 3),):
+    def run(self, x, ops, *rest):
+        if self.damaged or ops[0]["pads"] == ((3, 3),):
             os.abort()
-        type(self).damaged = pads == BAD
-        return x if pads == BAD else super().run(x, pads, *rest)
+        type(self).damaged = ops[0]["pads"] == BAD
+        return x if ops[0]["pads"] == BAD else super().run(x, ops, *rest)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -15,7 +16,7 @@ from padfuzz_backends import About, Binding, Contract, Job, Script
 from tests.user import command
 
 HERE = Path(__file__).parent
-FIELDS = ["shape", "pads", "mode", "dtype", "value", "data", "layout", "route", "window", "options"]
+FIELDS = ["shape", "pads", "mode", "dtype", "value", "data", "layout", "options"]
 LEAD = ((0, 0), (0, 0))
 SIGNATURES = {
     padfuzz.fuzz: "backends time cases seed jobs timeout out corpus resume scheduler max_cells",
@@ -25,13 +26,12 @@ SIGNATURES = {
     padfuzz.load_case: "path max_cells",
 }
 POSITIONAL = {
-    Case: " ".join(FIELDS),
-    Job: "shape dtype pads mode value layout route window options",
+    Case: " ".join(FIELDS[:-1]),
+    Job: "shape dtype pads mode value layout options",
     About: "version device library tracker",
     Script: "imports call args load setup note model bits expose",
     Binding: "cases modes source",
-    Contract: "source modes dtypes gaps min_rank max_rank batched layouts routes options cheap "
-    "binding pace timeout batch together",
+    Contract: "source modes dtypes gaps min_rank max_rank batched layouts",
 }
 FLAGS = {
     "fuzz": "-b --time --cases --seed --jobs --timeout --out --corpus "
@@ -54,40 +54,52 @@ def test_arguments_and_flags_remain(tmp_path):
         )
 
 
+def test_a_lone_pad_keeps_its_fields_and_its_format():
+    given = ((1, 2, 3), (*LEAD, (1, 2)), "wrap", "float32", 0.0, "ramp", "contiguous")
+    options = (("opset", "21"),)
+    case = Case(*given, options=options)
+    assert [field.name for field in dataclasses.fields(case)] == FIELDS
+    assert dataclasses.astuple(case) == (*given, options)
+    assert dataclasses.replace(case, data="negative").data == "negative"
+    assert pickle.loads(pickle.dumps(case)) == eval(repr(case)) == case
+    assert case.padded_shape == (1, 2, 6)
+    assert '"format": 1' in casefile.dumps(case) and '"ops"' not in casefile.dumps(case)
+
+
+PAD = {"op": "pad", "pads": [*LEAD, (0, 1)], "mode": "edge"}
+CONV = {"op": "conv", "kernel": [2], "weights": "diagonal"}
+
+
 @pytest.mark.parametrize(
-    ("pads", "mode", "route", "window", "options"),
+    ("stored", "meant"),
     [
-        ((1, 2), "wrap", "pad", (), (("opset", "21"),)),
-        ((1, 2), "edge", "module", (), ()),
-        ((1, 2), "reflect", "gradient", (), ()),
-        ((1, 2), "constant", "shape-inference", (), ()),
-        ((-1, 2), "wrap", "conv", (2,), ()),
-        ((0, 1), "edge", "conv", (2,), (("padding", "same"),)),
-        ((1, 2), "constant", "pad-conv", (2,), (("padding", "same"),)),
-        ((0, 0), "constant", "pad-maxpool", (4,), ()),
-        ((0, 0), "edge", "pad-averagepool", (2,), ()),
+        ({"route": "module"}, {"ops": [PAD], "options": {"call": "module"}}),
+        ({"route": "gradient"}, {"ops": [PAD], "observe": "gradient"}),
+        ({"route": "shape-inference"}, {"ops": [PAD], "observe": "shape"}),
+        ({"route": "conv", "window": [2]}, {"ops": [{**CONV, "pads": [(0, 1)], "mode": "edge"}]}),
+        (
+            {"route": "conv", "window": [2], "options": {"padding": "same"}},
+            {"ops": [{**CONV, "auto_pad": "SAME_UPPER", "mode": "edge"}]},
+        ),
+        ({"route": "pad-conv", "window": [2]}, {"ops": [PAD, CONV]}),
+        (
+            {"route": "pad-averagepool", "window": [2]},
+            {"ops": [PAD, {"op": "average-pool", "kernel": [2]}]},
+        ),
+        (
+            {"route": "pad-maxpool", "window": [4], "pads": [[0, 0]] * 3, "mode": "constant"},
+            {"ops": [{"op": "max-pool", "kernel": [4]}]},
+        ),
     ],
 )
-def test_a_case_keeps_its_fields_and_its_format(pads, mode, route, window, options):
-    given = (
-        (1, 2, 3),
-        (*LEAD, pads),
-        mode,
-        "float32",
-        0.0,
-        "ramp",
-        "contiguous",
-        route,
-        window,
-        options,
-    )
-    case = Case(*given)
-    assert [field.name for field in dataclasses.fields(case)] == FIELDS
-    assert dataclasses.astuple(case) == given
-    assert dataclasses.replace(case, data="negative") == Case(*given[:5], "negative", *given[6:])
-    assert pickle.loads(pickle.dumps(case)) == eval(repr(case)) == case
-    assert case.padded_shape == (1, 2, 3 + sum(pads))
-    assert '"format": 1' in casefile.dumps(case) and '"ops"' not in casefile.dumps(case)
+def test_each_route_of_format_1_opens_as_the_call_that_it_stood_for(tmp_path, stored, meant):
+    path, case = tmp_path / "case.json", Case([1, 2, 3], **meant)
+    pad = {"format": 1, "shape": [1, 2, 3], "pads": PAD["pads"], "mode": "edge"}
+    path.write_text(json.dumps({**pad, **stored}))
+    assert padfuzz.load_case(path) == case
+    path.write_text(casefile.dumps(case))
+    assert padfuzz.load_case(path) == case
+    assert ('"format": 1' in path.read_text()) == ("window" not in stored)
 
 
 @pytest.mark.parametrize(

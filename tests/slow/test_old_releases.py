@@ -10,6 +10,7 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.releases.bisect import Conclusion, Verdict, bisect
 from padfuzz.releases.index import between
+from tests.user import windowed
 
 pytestmark = pytest.mark.slow
 WIDTH = [[0, 0], [0, 0], [0, 0], [1, 1]]
@@ -26,19 +27,19 @@ def trials(backend: str, *cases: Case) -> list[Trial]:
         (
             "torch-cpu==1.4.0",
             "torch-cpu",
-            Case([1, 1, 3, 3], WIDTH, "wrap", route="conv", window=[1, 1]),
+            windowed("conv", [1, 1], [1, 1, 3, 3], WIDTH, "wrap"),
             Kind.WRONG_SHAPE,
         ),
         (
             "onnxruntime==1.17.3",
             "onnxruntime==1.16.3",
-            Case([1, 1, 1, 1], WIDTH, data="negative", route="pad-maxpool", window=[1, 2]),
+            windowed("pad-maxpool", [1, 2], [1, 1, 1, 1], WIDTH, data="negative"),
             Kind.WRONG_VALUES,
         ),
         (
             "onnxruntime==1.19.2",
             "onnxruntime==1.17.3",
-            Case([1, 1, 1, 1], WIDTH, route="pad-averagepool", window=[1, 2]),
+            windowed("pad-averagepool", [1, 2], [1, 1, 1, 1], WIDTH),
             Kind.WRONG_VALUES,
         ),
         ("numpy==1.17.5", "numpy==1.25.2", Case([3], [[1, 4]], "wrap"), Kind.WRONG_VALUES),
@@ -58,9 +59,9 @@ def test_what_torch_did_not_offer_yet_is_unsupported() -> None:
         Case(image, WIDTH, "reflect", "int32"),
         Case(image, WIDTH, dtype="complex64"),
         Case(image, WIDTH, dtype="bfloat16"),
-        Case(image, WIDTH, "wrap", route="module"),
-        Case(image, WIDTH, "reflect", route="conv", window=[1, 1]),
-        Case(image, WIDTH, route="conv", window=[1, 3], options={"padding": "same"}),
+        Case(image, WIDTH, "wrap", options={"call": "module"}),
+        windowed("conv", [1, 1], image, WIDTH, "reflect"),
+        windowed("conv", [1, 3], image, WIDTH, options={"padding": "same"}),
         Case([1, 1, 3], [[0, 0], [0, 0], [-1, 0]], "wrap"),
     )
     assert {trial.outcome.ending for trial in later} == {Ending.UNSUPPORTED}

@@ -17,7 +17,7 @@ from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
 from padfuzz.store import corpus
 from padfuzz_backends.source import literal
-from tests.user import plain_case
+from tests.user import plain_case, windowed
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +33,7 @@ def image(mode="constant", **fields):
 
 def conv(mode, window, pads, **fields):
     shape = (1, 2, 3, 4, 5)[: 2 + len(window)]
-    return Case(shape, (KEEP, KEEP, *pads), mode, route="conv", window=window, **fields)
+    return windowed("conv", window, shape, (KEEP, KEEP, *pads), mode, **fields)
 
 
 EVERY_MODE = [image(value=7), image("edge"), image("reflect"), image("wrap")]
@@ -48,7 +48,7 @@ SOUND = {
     "torch-compile": [
         Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), value=7),  # 3:0 is in the ledger
         *EVERY_MODE[1:],
-        image("reflect", route="gradient"),
+        image("reflect", observe="gradient"),
         image("edge", dtype="bfloat16", layout="channels-last"),
         image(value=float("nan"), options={"shapes": "dynamic"}),
     ],
@@ -60,8 +60,8 @@ SOUND = {
     "libtorch": [
         *EVERY_MODE,
         image("reflect", dtype="bfloat16", layout="transposed"),
-        image(route="module", value=7),
-        *(image(mode, route="module") for mode in ("constant", "edge", "reflect")),
+        image(options={"call": "module"}, value=7),
+        *(image(mode, options={"call": "module"}) for mode in ("constant", "edge", "reflect")),
         conv("constant", (2,), [(1, 1)]),
         conv("wrap", (2, 3), [(1, 1), (2, 2)]),
         conv("edge", (1, 2, 3), [(1, 1), KEEP, (2, 2)]),
