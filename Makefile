@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: fuzz test test-full lint replay ledger directml
+.PHONY: fuzz test quality test-full lint replay ledger directml
 
 fuzz: $(VENV)/.ready
 	$(BIN)/padfuzz fuzz --time 60s $(ARGS)
 
 test: $(VENV)/.ready
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/quality $(ARGS)
+
+# What a search finds, on planted faults.
+quality: $(VENV)/.ready
+	$(BIN)/pytest -n 2 --dist loadgroup tests/quality $(ARGS)
 
 test-full: $(VENV)/.full
 	$(BIN)/pytest -m "slow or not slow" $(ARGS)

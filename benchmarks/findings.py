@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import timing
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.planted import kernels, native, operators, pairs, quality
+from tests.planted import kernels, measures, native, operators, pairs
 from tests.planted.search import backend, search
 
 LIMIT = 30
@@ -23,7 +23,7 @@ Row = tuple[str, bool, str]  # the fault, whether it meets the mark, and the det
 
 def of_pairs() -> Iterator[Row]:
     for number, pair in enumerate(pairs.PAIRS):
-        findings, hidden = quality.hidden_in_pair(number)
+        findings, hidden = measures.hidden_in_pair(number)
         details = f"{len(findings)} findings" + (f", HIDES {hidden}" if hidden else "")
         yield " + ".join(pair), len(findings) == 2 and not hidden, details
 
@@ -34,7 +34,7 @@ def of_triggers() -> Iterator[Row]:
         if not findings:
             yield name, False, "not found"
             continue
-        precision, recall = quality.trigger_scores(backend(name), findings[0])
+        precision, recall = measures.trigger_scores(backend(name), findings[0])
         details = f"precision {precision:.2f}, recall {recall:.2f}: {findings[0].trigger}"
         yield name, precision >= 0.9 and recall >= 0.95, details
 
@@ -43,7 +43,7 @@ def of_operators() -> Iterator[Row]:
     for name in operators.FAULTS:
         start = time.monotonic()
         findings = search("onnx:" + backend(name, operators.__file__), 2500, timeout=30).findings
-        seconds, flaws = time.monotonic() - start, quality.flaws_of(findings, name)
+        seconds, flaws = time.monotonic() - start, measures.flaws_of(findings, name)
         yield name, seconds <= LIMIT and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 

@@ -20,6 +20,7 @@ from padfuzz.campaign import scheduler as scheduling
 from padfuzz.campaign.messages import Event
 from padfuzz.campaign.places import Places, ThisMachine
 from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
+from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.generate.scope import Aim, narrowing
 from padfuzz.model import spelling
@@ -54,27 +55,35 @@ def fuzz(
     only: Mapping[str, Any] | None = None,
     threads: int = 1,
     huge: bool = False,
+    baseline: str | None = None,
     _listener: Listener = silent,
 ) -> Run:
     """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
 
-    With no `backends`, every available one of the default set runs.
+    With no `backends`, every available one of the default set runs. A failure that `baseline`
+    has too is counted, and is no finding.
     """
     positive("cases", cases)
     positive("jobs", jobs)
     seconds = _seconds("time", time) or (math.inf if cases else 60)
     specs, named = choose(backends)
+    others = spec.parse_all([baseline]) if baseline is not None else []
+    if others and not (named and len(specs) == len(others) == 1):
+        raise BadInput("--baseline is another build of one backend, so name one of each")
     folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
     known = corpora.read(folders, max_cells, {spec.name for spec in specs})
     plan, search = (
         Plan(specs, named, known.entries),
-        scheduling.Search(seconds, cases, _aim(only or {}, threads, huge)),
+        scheduling.Search(
+            seconds, cases, _aim(only or {}, threads, huge), others[0].label if others else ""
+        ),
     )
     limits = _budget(timeout, max_memory)
     path = Path(out) if out else runfolder.latest() if resume else None
     resumed = bool(resume and path and (path / "run.json").exists())
     run = _reopened(path) if path and resumed else Run()
     run.seed = next(s for s in (seed, run.seed, random.randrange(10**6)) if s is not None)
+    run.baseline = search.baseline
     run.problems = [Problem(2, error) for error in known.errors]
     if corpus and Path(corpus) != Path("corpus") and not Path(corpus).exists():
         run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
@@ -91,7 +100,11 @@ def fuzz(
             yield from scheduling.Scheduler(run, plan, search, places, budget).events()
 
     return drive(
-        RunFolder(run, path, keep=resumed), job, limits, _listener, () if scheduler else specs
+        RunFolder(run, path, keep=resumed),
+        job,
+        limits,
+        _listener,
+        () if scheduler else [*specs, *others],
     )
 
 
@@ -180,7 +193,11 @@ def _reopened(folder: Path) -> Run:
     run = runfolder.load_run(folder)
     if run.command != "fuzz":
         raise BadInput(f"{folder} holds a {run.command} run; only a fuzz run can be resumed")
-    run.state, run.suspects, run.unavailable = "running", [], {}
+    run.state, run.unavailable = "running", {}
+    for label, backend in run.backends.items():  # a file of an earlier release has no such counts
+        counts = backend.discrepancies
+        counts.suspects = sum(one.count for one in run.suspects if one.backend == label)
+        counts.seen = counts.findings + counts.known + counts.baseline + counts.suspects
     return run
 
 

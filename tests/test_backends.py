@@ -56,7 +56,7 @@ def test_every_mode_operator_and_spelling_of_the_contract_really_runs(name):
 @pytest.mark.parametrize(("name", "cases"), [("kernel", 8000), ("wgpu", 1500), ("numpy", 4000)])
 def test_a_sound_backend_raises_no_alarm(name, cases):
     needs(name)
-    run = search(name, cases, timeout=60, until=None)
+    run = search(name, cases, timeout=60)
     assert (run.findings, run.backends[name].errors) == ([], 0)
     assert run.backends[name].compared > cases / 2
 
@@ -80,7 +80,7 @@ def test_a_blind_search_finds_the_live_faults(name, cases, faults):
     def all_found(findings):
         return {(f.case.mode, f.diagnosis or f.kind) for f in findings} >= faults
 
-    run = search(name, cases, timeout=60, until=all_found, ops=("pad",))
+    run = search(name, cases, timeout=60, ops=("pad",))
     assert all_found(run.findings)
     assert [f.id for f in run.findings if f.repro_status != "verified"] == []
     assert run.backends[name].errors == 0
@@ -106,7 +106,7 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
         drawn = filter(None, (chains.draw(choices.begin()) for _ in range(2 * count)))
         cases = [case for case in drawn if not any(t.holds(case) for t in known)][:count]
         trials = []
-        while len(trials) < count:
+        while len(trials) < len(cases):
             trials += runner.some(cases[len(trials) :], bulk=True)
     assert [trial.case for trial in trials if trial.kind] == []
     assert sum(trial.outcome.ending == "ok" for trial in trials) > 0.9 * count
@@ -114,7 +114,7 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
 
 def test_fusion_is_counted_only_where_it_happens():
     needs("onnxruntime")
-    conv = {**IMAGE, "route": "pad-conv", "window": [3, 3]}
+    conv = {**IMAGE, "mode": "constant", "route": "pad-conv", "window": [3, 3]}
     on_the_batch = {**conv, "pads": [(1, 0), *conv["pads"][1:]]}
     cases = list(map(from_json, [conv, on_the_batch, {**conv, "options": {"optimiser": "off"}}]))
     with Runner(spec.parse("onnxruntime"), Budget(timeout=60)) as runner:
@@ -143,7 +143,7 @@ def test_the_example_shader_is_caught_and_its_documented_fix_is_clean(tmp_path):
     assert finding.repro_status == "verified"
     fix = re.findall(r"let i = .*", (DOCS / "shaders.md").read_text())[-1]
     (tmp_path / "fixed.wgsl").write_text(re.sub(r"let i = .*", fix, SHADER.read_text()))
-    run = search(str(tmp_path / "fixed.wgsl"), 800, timeout=60, until=None)
+    run = search(str(tmp_path / "fixed.wgsl"), 800, timeout=60)
     assert run.findings == []
     assert next(iter(run.backends.values())).compared > 300
 

@@ -23,40 +23,6 @@ def use(folder, name):
     return f"{folder / 'kernel.py'}:pad"
 
 
-def fuzz(folder, kernel, seed, cases=2500):
-    return padfuzz.fuzz(
-        [kernel], cases=cases, seed=seed, jobs=1, out=folder / "run", corpus=folder / "corpus"
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "status"),
-    [
-        ("spread", "changed"),
-        pytest.param("crash", "new", marks=pytest.mark.slow),
-        pytest.param("neighbour", "changed", marks=pytest.mark.slow),
-        pytest.param("flaky", "new", marks=pytest.mark.slow),
-        pytest.param("dropped", "changed", marks=pytest.mark.slow),
-        pytest.param("nested", "changed", marks=pytest.mark.slow),
-    ],
-)
-def test_an_accepted_fault_hides_no_later_one(tmp_path, name, status):
-    (first,) = fuzz(tmp_path, use(tmp_path, f"{name}_first"), 1).findings
-    assert command(tmp_path, "accept", "run").status == 0
-    assert fuzz(tmp_path, use(tmp_path, f"{name}_first"), 2).exit_status == 0
-    later = fuzz(tmp_path, use(tmp_path, f"{name}_later"), 3)
-    assert later.exit_status == 1
-    assert status in {finding.status for finding in later.findings}
-    assert first.id in {finding.id for finding in later.findings}
-
-
-def test_the_region_behind_a_crash_is_sampled_and_the_rest_counted(tmp_path):
-    run = fuzz(tmp_path, use(tmp_path, "crash_first"), 1, 6000)
-    (tally,) = run.backends.values()
-    assert 3 < tally.fatal < tally.skipped < tally.compared / 10
-    assert f"{tally.skipped} cases skipped" in facts.headline(run)
-
-
 @pytest.mark.parametrize(
     ("name", "kind"),
     [

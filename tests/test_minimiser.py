@@ -6,13 +6,21 @@ import pytest
 from hypothesis import given, settings
 
 from padfuzz import Case
-from padfuzz.model.errors import OutOfTime
 from padfuzz.model.order import order
 from padfuzz.strategies import cases
-from padfuzz.triage.minimise import Minimiser
+from padfuzz.triage.minimise import Minimiser, reply
 from tests.user import axes_of
 
 BIG = Case([3, 40, 9], [(1, 2), (7, 39), (0, 3)], "reflect", "int16", 0, "negative", "transposed")
+
+
+def shrunk(case, fails, thorough=True):
+    minimiser = Minimiser(case, thorough)
+    attempts = minimiser.attempts()
+    attempt = next(attempts, None)
+    while attempt:
+        attempt = reply(attempts, fails(attempt))
+    return minimiser.best
 
 
 @pytest.mark.parametrize(
@@ -27,7 +35,7 @@ BIG = Case([3, 40, 9], [(1, 2), (7, 39), (0, 3)], "reflect", "int16", 0, "negati
     ],
 )
 def test_it_reaches_the_minimum(fails, shape, pads):
-    smallest = Minimiser(BIG, fails).run()
+    smallest = shrunk(BIG, fails)
     assert (smallest.shape, smallest.pads) == (shape, pads)
     assert (smallest.dtype, smallest.data, smallest.layout) == ("float32", "ramp", "contiguous")
 
@@ -37,7 +45,7 @@ def test_a_crop_moves_to_the_axis_that_a_pad_only_kept_in_the_call():
         emptied = 0 in case.padded_shape and 0 not in case.shape
         return len(case.shape) == 3 and any(case.pads[0]) and emptied
 
-    smallest = Minimiser(Case([2, 1, 2], [(1, 1), (0, 0), (-1, -1)]), fails).run()
+    smallest = shrunk(Case([2, 1, 2], [(1, 1), (0, 0), (-1, -1)]), fails)
     assert (smallest.shape, smallest.pads) == ((1, 1, 1), ((0, -1), (0, 0), (0, 0)))
 
 
@@ -51,18 +59,5 @@ def test_it_only_descends_and_never_makes_an_ordinary_case_open(case):
             assert other.category == "ordinary"
         return sum(other.padded_shape) % 3 == sum(case.padded_shape) % 3
 
-    smallest = Minimiser(case, fails, thorough=False).run()
+    smallest = shrunk(case, fails, thorough=False)
     assert smallest == case or fails(smallest)
-
-
-def test_out_of_time_it_keeps_the_best_so_far():
-    answers = iter([False, False, True])
-
-    def fails(case):
-        if (answer := next(answers, None)) is None:
-            raise OutOfTime
-        return answer
-
-    minimiser = Minimiser(BIG, fails)
-    assert order(minimiser.run()) < order(BIG)
-    assert not minimiser.finished

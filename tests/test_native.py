@@ -18,7 +18,6 @@ from padfuzz.model import sample
 from padfuzz.store import casefile
 from padfuzz_backends.contract import LAYOUTS, Contract
 from tests.needs import needs
-from tests.needs import sample as some
 from tests.planted import native
 from tests.planted.search import search
 from tests.user import command, write_kernel
@@ -72,12 +71,6 @@ def trials(label, cases):
         return runner.trials(cases)
 
 
-@pytest.mark.parametrize("name", some(native.FAULTS, 7))
-def test_a_planted_fault_has_its_kind_and_a_repro_that_fails(tmp_path, name):
-    run = search(native.planted(tmp_path, name), 600, threads=native.FAULTS[name].threads)
-    assert native.flaws_of(run.findings, name) == []
-
-
 def test_a_periodic_fault_shrinks_to_its_first_size(tmp_path):
     label = native.planted(tmp_path, "every_eighth_width_from_71")
     run = padfuzz.minimise(Case([1, 1, 1, 103], [KEEP] * 4), label, out=tmp_path / "run")
@@ -86,16 +79,16 @@ def test_a_periodic_fault_shrinks_to_its_first_size(tmp_path):
 
 @pytest.mark.parametrize(("threads", "cases"), [(1, 2000), (2, 100)])
 def test_the_guides_kernel_is_green_and_wastes_no_case(tmp_path, threads, cases):
-    run = search(native.build(tmp_path), cases, until=None, threads=threads)
+    run = search(native.build(tmp_path), cases, threads=threads)
     assert (run.findings, only(run).compared) == ([], cases)
 
 
 def test_support_is_learnt_and_the_suggested_line_works(tmp_path):
-    learnt = only(search(write_kernel(tmp_path, PICKY), 10_000, until=None))
+    learnt = only(search(write_kernel(tmp_path, PICKY), 10_000))
     assert learnt.unsupported < learnt.attempted / 3
     assert learnt.supports == {"dtypes": ["float32", "int8"], "ranks": [4], "axes": [-2, -1]}
     label = declaring(tmp_path, learnt.supports, PICKY)
-    assert search(label, 1000, until=None).findings == []
+    assert search(label, 1000).findings == []
 
 
 def test_inside_a_declaration_not_implemented_is_a_refusal(tmp_path):

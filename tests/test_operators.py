@@ -10,8 +10,8 @@ from padfuzz import BadInput, Case
 from padfuzz.model.judge import Kind, judge
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz_backends import Contract
-from tests.needs import needs, sample
-from tests.planted import operators, quality
+from tests.needs import needs
+from tests.planted import operators
 from tests.planted.search import backend, search
 from tests.user import command
 
@@ -226,30 +226,6 @@ def test_check_takes_operators_from_the_command_line_and_draws_the_window(tmp_pa
     assert done.status == 1 and "pads with 0" in done.out and "(.)(-1) -2  -3" in done.out
 
 
-QUICK = (
-    "conv_same_forgets_dilation",
-    "transpose_crops_only_the_end",
-    "max_pool_pads_with_zero",
-    "average_counts_the_pad",
-    "conv_integer_pads_with_zero",
-    "pad_folded_into_max_pool",
-)
-
-
-@pytest.mark.parametrize("name", sample(QUICK, 4))
-def test_a_planted_fault_is_one_minimal_finding(name):
-    label = "onnx:" + backend(name, operators.__file__)
-    findings = search(label, 400, timeout=30, ops=tuple(operators.FAULTS[name]["ops"])).findings
-    assert quality.flaws_of(findings, name) == []
-
-
-def test_a_right_runtime_has_no_findings():
-    label = "onnx:" + backend("right", operators.__file__)
-    run = search(label, 4000, timeout=30, until=None)
-    assert (run.findings, run.backends[label].errors) == ([], 0)
-    assert run.backends[label].compared > 2500
-
-
 OWN = """import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as view
 
@@ -294,7 +270,7 @@ def spread(x, w):
 def test_a_users_operator_gets_only_the_fields_that_it_names(tmp_path, form, diagnoses):
     (tmp_path / "own.py").write_text(OWN)
     label = form.format(tmp_path / "own.py")
-    run = search(label, 300, timeout=30, until=None)
+    run = search(label, 300, timeout=30)
     assert [(f.diagnosis, f.repro_status) for f in run.findings] == [
         (d, "verified") for d in diagnoses
     ]

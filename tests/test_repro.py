@@ -9,7 +9,7 @@ import pytest
 
 import padfuzz
 from padfuzz import Case
-from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.writeup import Writer
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
@@ -57,7 +57,7 @@ def run_script(tmp_path, text):
 def script_for(backend, case, **options):
     with Runner(spec.parse(backend), Budget(timeout=0.5)) as runner:
         trial = runner.trial(case)
-        return trial.kind, Investigator(runner).repro(trial, **options)
+        return trial.kind, Writer(runner).repro(trial, **options)
 
 
 def assert_tells_broken_from_fixed(tmp_path, text, fix):
@@ -82,7 +82,9 @@ def test_repro_follows_the_kernel(tmp_path, name):
 
 def test_every_kind_has_a_repro_test():
     tested = {kind for kind, _, _ in FAULTS.values()} | {"accepted-invalid", "wrong-gradient"}
-    assert tested | {fault.kind for fault in native.FAULTS.values()} == set(Kind)
+    assert tested | {fault.kind for fault in native.FAULTS.values()} == set(Kind) - {
+        Kind.UNREADABLE
+    }
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_torch_repros_pass_where_torch_is_right(tmp_path):
         assert all(trial.passed for trial in trials)
         for trial in trials:
             trial.kind = Kind.WRONG_GRADIENT if trial.outcome.second else Kind.WRONG_VALUES
-        scripts = [Investigator(runner).repro(t) for t in trials]
+        scripts = [Writer(runner).repro(t) for t in trials]
     assert not any("ml_dtypes" in text for text in scripts)
     done = run_script(tmp_path, "\n".join(scripts))
     assert done.returncode == 0, done.stderr

@@ -48,7 +48,7 @@ def padded(op, before, **fields):
 
 
 def test_a_sound_rewriter_is_green_and_is_aimed_at(rewriter):
-    run = search(rewriter(), 500, until=None)
+    run = search(rewriter(), 500)
     (backend,) = run.backends.values()
     assert (run.findings, backend.errors) == ([], 0)
     assert backend.tags[CHANGED] > backend.tags[UNCHANGED] / 12  # without aim, 1 in 40

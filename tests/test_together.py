@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+import padfuzz
 from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
-from padfuzz.execute.runner import LOST, VICTIM, Runner
+from padfuzz.execute.runner import LOST, Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER
@@ -25,7 +26,7 @@ CASES = [Case([3], [[1, 1]]), Case([3], [[1, 2]]), Case([3], [[2, 2]])]
     [
         ("Joint", [(None, TOGETHER)] * 3),
         ("Crashes", [(None, ""), (Kind.CRASH, "")]),
-        ("CrashesOnlyTogether", [(None, LOST)] * 3),
+        ("CrashesOnlyTogether", [(Kind.CRASH, TOGETHER), (None, LOST), (None, LOST)]),
         ("RaisesOnlyTogether", [(None, "")] * 3),
         ("WrongOnlyTogether", [(None, TOGETHER), (Kind.WRONG_VALUES, TOGETHER), (None, TOGETHER)]),
         ("ModifiesItsInput", [(None, TOGETHER), (Kind.INPUT_MODIFIED, ""), (None, TOGETHER)]),
@@ -53,15 +54,15 @@ def test_jax_gives_together_what_it_gives_alone():
     assert joint[0].outcome.second == alone[0].outcome.second is not None
 
 
-def test_a_call_that_dies_of_an_earlier_wrong_shape_is_counted_but_not_blamed():
-    with Runner(spec.parse(f"{PLANTED}:Overruns"), Budget(timeout=60)) as runner:
-        trials = runner.trials([*CASES, CASES[1], Case([3], [[3, 3]])])
-    assert [(trial.kind, trial.outcome.tag) for trial in trials[1:]] == [
-        (Kind.WRONG_SHAPE, ""),
-        (None, VICTIM),
-        (Kind.WRONG_SHAPE, ""),
-        (Kind.CRASH, ""),
-    ]
+def test_a_call_that_dies_of_an_earlier_wrong_shape_is_traced_to_it(tmp_path):
+    cases = [*CASES[1:], Case([3], [[3, 3]])]
+    run = padfuzz.check(cases, [f"{PLANTED}:Overruns"], timeout=60, out=tmp_path)
+    found = {(f.kind, f.case.pads, f.case.after) for f in run.findings}
+    assert found == {
+        ("wrong-shape", ((1, 2),), ()),
+        ("crash", ((2, 2),), (CASES[1],)),
+        ("crash", ((3, 3),), ()),
+    }
 
 
 def test_a_crash_spoils_only_a_small_part_of_a_program():

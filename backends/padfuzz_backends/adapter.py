@@ -12,6 +12,7 @@ from .contract import Contract
 Step = Mapping[str, Any]
 TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
 CHANGED, UNCHANGED = "with the graph changed", "with the graph as it was"  # a rewriter's tags
+RUNTIMES = ("onnxruntime", "onnx-reference")  # that may run a rewritten model
 GUARD = {"guard": ("after", "before")}  # the option of a library that takes memory without a copy
 
 
@@ -21,6 +22,10 @@ class Unavailable(Exception):
 
 class Unsupported(Exception):
     """The library does not claim to handle this job."""
+
+
+class Unreadable(Exception):
+    """A model cannot be put in padfuzz's operators. The message says why."""
 
 
 class BadBackend(Exception):
@@ -83,7 +88,6 @@ class Script:
     model: bytes = b""  # saved as model.onnx beside a finding
     bits: bool = False  # `x` and `y` hold the dtype's bits as unsigned integers
     expose: str = ""  # source that makes unwritten memory show in a repro
-    show: str = ""  # source that only a repro needs, to get `y` from a rewritten model
 
 
 class Adapter:
@@ -121,6 +125,10 @@ class Adapter:
     def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
         """For a rewriter: the operators of the model that its script left, and a tag."""
         raise NotImplementedError
+
+    def evaluation(self, job: Job, runtime: str, model: str) -> str:
+        """For a rewriter: source that gets `y` from its "original" or "rewritten" model."""
+        return ""
 
     def observe(self, job: Job) -> str:
         """Name something worth counting about a job that ran, such as "fused"."""

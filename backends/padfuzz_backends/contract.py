@@ -119,6 +119,7 @@ class Contract:
     fills_out: bool = False  # its scripts are given the buffer `out`
     rewrites: bool = False  # its scripts give a model, whose meaning is judged
     learns: bool = False  # nobody has said what it supports, so a search suggests a declaration
+    declared: Sequence[str] = ()  # the keys of a user's `supports`
 
     def __post_init__(self) -> None:
         for name, known in (
@@ -145,7 +146,7 @@ class Contract:
             raise BadContract(f"expected a dict with some of the keys {', '.join(SUPPORT_KEYS)}")
         _require_some("the key", list(supports), SUPPORT_KEYS)
         given = {key: _listed(key, values) for key, values in supports.items()}
-        return replace(self, **given, learns=False)
+        return replace(self, **given, learns=False, declared=tuple(given))
 
     def to_wire(self) -> dict[str, Any]:
         return asdict(self)

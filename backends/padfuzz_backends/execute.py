@@ -12,7 +12,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence, Tuple
 import numpy as np
 
 from . import guards, inputs
-from .adapter import TOGETHER, Adapter, Job, Unsupported
+from .adapter import TOGETHER, Adapter, Job, Unreadable, Unsupported
 from .poison import Poison
 from .source import FILENAME, READ_TENSOR, bits_dtype, imported
 
@@ -36,6 +36,7 @@ class Executor:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.tracing = False  # a refusal prints its traceback
+        self.evaluate: Sequence[str] = ()  # a runtime, and which of a rewriter's models it runs
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self._poison, self._arena = Poison(), guards.Arena()
         self._margins: Sequence[int] | None = None
@@ -108,7 +109,7 @@ class Executor:
         except Exception:
             return ["error", traceback.format_exc()], b""
         names = tuple(script.args)
-        loading = False
+        loading, reads_model = False, adapter.contract.rewrites and not self.evaluate
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
             scope["out"], loading = out, True
@@ -120,7 +121,9 @@ class Executor:
                 self._poison.scribble(size)
             loading = False
             exec(_compiled(script.call, names), scope)
-            for name in () if adapter.contract.rewrites else job.outputs:
+            if self.evaluate:
+                exec(adapter.evaluation(job, *self.evaluate), scope)
+            for name in () if reads_model else job.outputs:
                 if name not in scope:
                     return ["error", f"the adapter's script sets no {name!r}"], b""
                 if type(scope[name]) is not np.ndarray:  # a device's error may come only now
@@ -134,15 +137,15 @@ class Executor:
         try:
             if (margins or self._arena.margins) and (stray := self._stray(margins)):
                 return stray
-            if adapter.contract.rewrites:
+            if reads_model:
                 return ["chain", *adapter.meaning(job, scope)], b""
             if probes is not None:
                 return _sampled(order, script.bits, scope["y"], probes)
             return self._result(
                 order, script.bits, scope, x.tobytes() != data, adapter.observe(job)
             )
-        except Unsupported as why:
-            return ["unsupported", str(why)], b""
+        except Unreadable as why:
+            return ["unreadable", f"the rewritten model cannot be read: {why}"], b""
         except Exception:
             return ["error", traceback.format_exc()], b""
         finally:

@@ -22,7 +22,7 @@ from .contract import BadContract, Contract
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, imported, literal
 
-_AS_THEY_ARE = ("imports", "setup", "note", "bits", "expose", "show")
+_AS_THEY_ARE = ("imports", "setup", "note", "bits", "expose")
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -67,13 +67,13 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
-            executor.tracing = request["trace"]
+            executor.tracing, executor.evaluate = request.get("trace"), request.get("evaluate")
             for header, data in executor.run(orders, request["poison"], request["margins"]):
                 if executor.tracing:
                     _flush_prints()
                 wire.write(replies, header, data)
         elif operation == "describe":
-            wire.write(replies, *_describe(adapter, orders[0].job))
+            wire.write(replies, *_describe(adapter, orders[0].job, request["runtime"]))
         elif operation == "prepare":
             executor.prepare(orders, request["poison"])
             wire.write(replies, ["done"])
@@ -104,7 +104,7 @@ def _order(
     return Order(Job._make((*call, chosen, *chain)), *rest)
 
 
-def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
+def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], bytes]:
     try:
         script = adapter.script(job)
         values = {name: literal(value) for name, value in script.args.items()}
@@ -112,6 +112,7 @@ def _describe(adapter: Adapter, job: Job) -> tuple[list[Any], bytes]:
             "load": script.load.format(**values),
             "call": script.call.format(**values),
             **{key: getattr(script, key) for key in _AS_THEY_ARE},
+            "show": adapter.evaluation(job, runtime, "rewritten"),
             "out": adapter.contract.fills_out,
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
             "uses": [name for name in registry.WRAPPED if sys.modules.get(name)],

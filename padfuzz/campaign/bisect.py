@@ -13,15 +13,14 @@ from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, BadInput
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import Trial
+from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Backend, Problem, Run
+from padfuzz.model.signature import symptom
 from padfuzz.releases import index
 from padfuzz.releases.bisect import Conclusion, Verdict, bisect
 from padfuzz.report.grids import brief
-from padfuzz.triage.symptom import fingerprint, sort
-
-# Stray memory may or may not hold the poison, so these are one symptom here.
-_STRAY = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+from padfuzz.triage.lead import Sighting
 
 
 @dataclass
@@ -83,7 +82,10 @@ class Bisection:
         with contextlib.suppress(BackendUnavailable), self._open(release) as runner:
             vars(self._tally).update(asdict(runner.environment))
             trial = runner.trial(self.case)
-            for finding in Investigator(runner).investigate(trial, False)[1] if trial.kind else ():
+            investigator = Investigator(runner, shrink=False, explore=False)
+            if trial.kind:
+                investigator.triage.file(Sighting(trial))
+            for finding in investigator.finish()[-1:]:
                 tried = ", ".join(
                     f"{name} {verdict}" for name, verdict in self.run.releases.items()
                 )
@@ -93,8 +95,6 @@ class Bisection:
 
 
 def _same(fault: Trial, other: Trial) -> bool:
-    if fault.kind in _STRAY and other.kind in _STRAY:
-        return len({fingerprint(fault), fingerprint(other)} - {""}) < 2
-    shapes = {trial.outcome.y.shape for trial in (fault, other) if trial.outcome.y}
-    refusals = fault.kind is other.kind is Kind.REFUSED  # exception types get renamed
-    return refusals or (sort(fault) == sort(other) and len(shapes) < 2)
+    """Releases reword their errors, and stray memory has no fingerprint."""
+    kinds = {symptom(trial).kind for trial in (fault, other)}
+    return len(kinds) == 1 and len({fingerprint(fault), fingerprint(other)} - {""}) < 2

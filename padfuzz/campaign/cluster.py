@@ -69,8 +69,6 @@ class Link:
 
 
 class RemoteSearcher:
-    ahead = 0
-
     def __init__(self, link: Link) -> None:
         self.name = uuid.uuid4().hex
         self.stopped = self.closed = False

@@ -6,12 +6,11 @@ from typing import Any
 
 from padfuzz.generate.scope import Aim
 from padfuzz.model.case import Case
-from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.finding import Entry, Finding
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Environment
-from padfuzz.model.result import Tally
-from padfuzz.triage.cause import Cause
-from padfuzz.triage.review import Review
+from padfuzz.model.result import Suspect, Tally
+from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 
 
@@ -26,6 +25,8 @@ class Setup:
     parents: tuple[Case, ...] = ()
     salt: str = ""  # keeps ids apart when two backends of a run have one name
     aim: Aim = field(default_factory=Aim)
+    counted: bool = False  # it must repeat, so nothing may depend on a clock
+    baseline: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,25 +35,26 @@ class Opened:
     contract: Contract
 
 
-@dataclass
-class TriageQueue:
-    """A backend's open business. One searcher at a time holds it, so no cause is found twice."""
+@dataclass(frozen=True)
+class Past:
+    """What a searcher needs to take over a backend's triage, at the start or from another."""
 
-    # To recall; a status is that of a resumed finding.
-    entries: list[tuple[Entry, Status | None]] = field(default_factory=list)
-    recalled: list[tuple[Entry, Review]] = field(default_factory=list)  # their bounds are next
-    discrepancies: list[Trial] = field(default_factory=list)
+    entries: list[Entry]
+    findings: list[Finding]
+    suspects: list[Suspect]
 
 
 @dataclass(frozen=True)
 class Task:
     """The scheduler keeps a copy of each, so a lost searcher loses nothing."""
 
-    seconds: float  # of searching; 0 only works through the queue
-    cases: int | None  # at most
-    causes: list[Cause]
-    queue: TriageQueue | None
-    questions: dict[str, Case]  # other backends' findings, by id
+    seconds: float  # of searching; 0 only finishes triage
+    cases: int | None = None  # at most
+    questions: dict[str, Case] = field(default_factory=dict)  # other backends' findings, by id
+    # One searcher triages for all, so that no fault is found twice. These two are for that one.
+    past: Past | None = None
+    discrepancies: list[Trial] = field(default_factory=list)
+    faults: list[Fault] | None = None  # for the others
 
 
 @dataclass
@@ -60,27 +62,32 @@ class TaskResult:
     tally: Tally = field(default_factory=Tally)
     case_keys: list[int] = field(default_factory=list)  # of those compared
     geometry_keys: list[int] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    tested: set[str] = field(default_factory=set)  # of what was asked for
     sightings: Counter[str] = field(default_factory=Counter)
     answers: dict[str, str] = field(default_factory=dict)
-    causes: list[Cause] = field(default_factory=list)
-    queue: TriageQueue = field(default_factory=TriageQueue)
     position: int = 0
     supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
     exhausted: bool = False  # there are no cases to draw
-    late: bool = False  # the time ran out
+    discrepancies: list[Trial] = field(default_factory=list)  # for the searcher that triages
+    # The rest come from that one.
+    findings: list[Finding] = field(default_factory=list)
+    symptoms: list[str] = field(default_factory=list)  # seen for the first time
+    faults: list[Fault] | None = None  # if they have changed
+    suspects: list[Suspect] = field(default_factory=list)
+    backlog: int = 0
+    unchecked: int = 0  # corpus entries
+    idle: bool = False  # it has no more to do, or no time
 
 
 @dataclass(frozen=True)
 class Progress:
     """The counts have moved on."""
 
-    ahead: Counter[str] = field(default_factory=Counter)  # compared, but not yet in the run
-
 
 @dataclass(frozen=True)
 class Found:
     finding: Finding
+    news: bool = True  # False if it only says more of one that was told before
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from padfuzz.campaign.messages import Opened, Setup, Task
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
-from padfuzz.model.errors import OutOfTime, PadfuzzError
+from padfuzz.model.errors import BackendUnavailable, OutOfTime, PadfuzzError
 from padfuzz.process.child import Child
 from padfuzz_backends import wire
 
@@ -34,8 +34,6 @@ class TooLate(PadfuzzError):
 
 class Handle(Protocol):
     """Only `call` may wait."""
-
-    ahead: int  # cases compared in the present task, where that is known
 
     def call(self, message: Setup | Task) -> Any: ...
     def stop(self) -> None: ...
@@ -64,8 +62,6 @@ class ThisMachine:
 class SearcherProcess:
     """A searcher runs no library, so it can always end itself when its input closes."""
 
-    ahead = 0
-
     def __init__(self) -> None:
         env = {
             **os.environ,
@@ -86,14 +82,12 @@ class SearcherProcess:
         """Opened for a Setup and TaskResult for a Task. Raises what the searcher raised."""
         self._child.send("call", pickle.dumps(message))
         try:
-            frames: list[tuple[Any, bytes]] = []
-            while not frames or frames[-1][0] != "reply":
-                self.ahead = frames[-1][0] if frames else self.ahead
-                frames = self._child.receive(1)
+            while not (frames := self._child.receive(1)):
+                pass
         except EOFError:
             last = self._child.log().rpartition("\n")[2]
             raise SearcherLost(f"a padfuzz process died: {last or 'it was killed'}") from None
-        self.ahead, reply = 0, pickle.loads(frames[-1][1])
+        reply = pickle.loads(frames[-1][1])
         if isinstance(reply, PadfuzzError):
             raise reply
         return reply
@@ -118,7 +112,7 @@ def serve(born: float) -> None:
         # Hypothesis is slow to import, and an absent backend needs none.
         from padfuzz.campaign.searcher import Searcher
 
-        searcher = Searcher(runner, setup, lambda compared: wire.write(replies, compared))
+        searcher = Searcher(runner, setup, _baseline(setup.baseline, budget))
         gc.freeze()
         gc.set_threshold(50_000)  # cases are many and short-lived, and make no cycles
         reply: object = Opened(runner.environment, runner.contract)
@@ -133,6 +127,13 @@ def serve(born: float) -> None:
         reply = PadfuzzError(str(error))
     wire.write(replies, "reply", pickle.dumps(reply))
     os._exit(0)  # the reaper ends the workers
+
+
+def _baseline(label: str, budget: Budget) -> Runner | None:
+    try:
+        return Runner(spec.parse(label), budget) if label else None
+    except BackendUnavailable as why:
+        raise BackendUnavailable(f"its baseline {label} cannot run: {why}") from None
 
 
 def _listen(requests: IO[bytes], calls: "queue.SimpleQueue[Any]", stop: Stop) -> None:

@@ -17,13 +17,13 @@ from padfuzz.execute.spec import Spec
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.group import regroup
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
-from padfuzz.model.result import Backend, Problem, Result, Run, Verdict
+from padfuzz.model.result import Backend, Problem, Result, Run, Suspect, Verdict
 from padfuzz.report.grids import brief
+from padfuzz.triage.lead import Sighting
 from padfuzz.triage.review import Review
-
-_PROBED_CELLS = 2**17
 
 
 class Replayer:
@@ -34,14 +34,17 @@ class Replayer:
     ) -> None:
         """With `explore`, other faults that shrinking comes across are findings too."""
         self.runner, self._entries = runner, plan.entries
-        self._shrink, self._explore = shrink, explore
         self.backend = Backend(name=runner.spec.name, **asdict(runner.environment))
         self.findings: dict[str, Finding] = {}
+        self.suspects: list[Suspect] = []
         self._results: dict[str, Result] = {}
-        self._investigator = Investigator(runner, salt(runner.spec, plan.specs))
+        self._investigator = Investigator(
+            runner, salt(runner.spec, plan.specs), None, shrink, explore
+        )
         self._triage = self._investigator.triage
         self._trials: dict[Case, Trial] = {}
         self._reviews: dict[str, Review] = {}
+        self._sightings: dict[Case, Sighting] = {}
         self._own = [e for e in plan.entries if e.known and e.known.backend == runner.spec.name]
 
     def result(self, entry: Entry) -> Result:
@@ -56,8 +59,11 @@ class Replayer:
             self._try([entry.case for entry in self._entries if entry.name not in self._results])
             for entry in self._entries:
                 self.replay(entry)
-            while self._explore and (lead := self._triage.next_discrepancy()):
-                self._attribute(lead)
+        self.suspects = self._triage.suspects(self.runner.spec.label)
+        self.backend.discrepancies = self._triage.counts
+        self.backend.discrepancies.suspects = sum(suspect.count for suspect in self.suspects)
+        for finding in self.findings.values():
+            finding.sightings = self._triage.sightings[finding.id]
         compared = [c for c, trial in self._trials.items() if trial.outcome.ending is Ending.OK]
         self.backend.geometries = len({(case.shape, case.pads) for case in compared})
 
@@ -67,10 +73,17 @@ class Replayer:
             return self._results[entry.name]
         if entry.known and entry.known.backend == self.runner.spec.name:
             review = self._recalled()[entry.name]
+            assert review.trial is not None
             self._keep(review.trial)
-            finding = self._investigator.conclude(entry, review)
-            self._record(entry, review.trial, finding or self._attribute(review.trial))
-            self._blame_neighbours(entry)
+            self._triage.unchecked.append(review)
+            self._finish()
+            own = (
+                self.findings.get(entry.known.id)
+                if review.verdict(self._triage.faults)[0]
+                else None
+            )
+            self._record(entry, review.trial, own or self._attribute(review.trial))
+            self._blame_neighbours(entry, review)
         else:
             self._try([entry.case])
             trial = self._trials[entry.case]
@@ -79,8 +92,13 @@ class Replayer:
 
     def _recalled(self) -> dict[str, Review]:
         for entry in self._own[len(self._reviews) :]:
-            self._reviews[entry.name] = self._investigator.recall(entry)
+            self._reviews[entry.name] = self._investigator.review(entry)
+        self._finish()
         return self._reviews
+
+    def _finish(self) -> None:
+        while self._triage.jobs.stage() is not None:
+            self.findings.update((finding.id, finding) for finding in self._investigator.step())
 
     def _try(self, cases: Sequence[Case]) -> None:
         for trial in self.runner.trials([c for c in dict.fromkeys(cases) if c not in self._trials]):
@@ -94,20 +112,20 @@ class Replayer:
     def _attribute(self, trial: Trial) -> Finding | None:
         if not trial.kind:
             return None
-        self._recalled()
-        # Measuring a trigger takes hundreds of runs, too many for a tensor from a real model.
-        shrink = self._shrink or trial.case.extent > _PROBED_CELLS
-        name, findings = self._investigator.investigate(trial, shrink)
-        for finding in findings:
-            self.findings.setdefault(finding.id, finding).revise(finding)
-        return self.findings.get(name)
+        if trial.case not in self._sightings:
+            recorded = (one for review in self._recalled().values() for one in review.sightings)
+            sighting = next((one for one in recorded if one.trial is trial), None)
+            self._sightings[trial.case] = sighting or self._triage.file(Sighting(trial, given=True))
+            self._finish()
+        return self._finding(self._sightings[trial.case])
 
-    def _blame_neighbours(self, entry: Entry) -> None:
+    def _finding(self, sighting: Sighting) -> Finding | None:
+        return self.findings.get(sighting.fault.id) if sighting.fault else None
+
+    def _blame_neighbours(self, entry: Entry, review: Review) -> None:
         """A failure among the cases that an entry records is that entry's news."""
         result = self._results[entry.name]
-        recorded = {*entry.known.passes, *entry.known.fits} if entry.known else set()
-        for trial in [trial for trial in self._triage.queue if trial.case in recorded]:
-            finding = self._attribute(trial)
+        for finding in map(self._finding, review.sightings):
             if finding and finding.status is Status.NEW and result.verdict not in _FAILING:
                 result.verdict, result.finding = Verdict.NEW, finding.id
                 result.detail = f"a case next to the recorded one now fails: {finding.summary}"
@@ -115,12 +133,9 @@ class Replayer:
     def _record(self, entry: Entry, trial: Trial, finding: Finding | None) -> None:
         verdict = Verdict.PASSING if trial.passed else Verdict.NOT_RUN
         if finding:
-            self.findings[finding.id] = finding
             verdict = Verdict(finding.status)
             if finding.flaky and verdict is Verdict.KNOWN:
                 verdict = Verdict.FLAKY
-        elif trial.kind:  # a recorded fault whose own entry has not had its turn
-            verdict = Verdict.KNOWN
         name = finding.id if finding else ""
         self._results[entry.name] = Result(
             entry.name,
@@ -186,9 +201,11 @@ def _collect(run: Run, plan: Plan, replayers: Sequence[Replayer], keep: bool) ->
         results = [replayer.result(entry) for entry in plan.entries]
         run.results += results
         run.findings += replayer.findings.values()
+        run.suspects += replayer.suspects
         if plan.named and not (backend.judged or backend.errors or replayer.findings):
             why = next((result.detail for result in results), "there are no cases")
             run.problems.append(Problem(3, f"{label} compared nothing: {why}"))
+    regroup(run.findings)
     run.problems += own_errors(run)
     if not (run.problems or run.findings) and not any(
         backend.judged for backend in run.backends.values()

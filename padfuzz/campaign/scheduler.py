@@ -5,19 +5,20 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from padfuzz.campaign.messages import Event, Found, Notice, Opened, Progress, Setup, Task
+from padfuzz.campaign import asked
+from padfuzz.campaign.messages import Event, Notice, Opened, Progress, Setup, Task
 from padfuzz.campaign.places import Places, SearcherLost, TooLate
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.slots import Slot, Slots
-from padfuzz.campaign.state import BackendState, Seen, first_queue
+from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.campaign.witnesses import worth_asking
 from padfuzz.execute.budget import LAST_WORD, TASK, Budget, most_resident
 from padfuzz.generate.scope import Aim
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Problem, Run
+from padfuzz.report.text import either
 
-_SUSPECTS = 5  # kept per backend
 _RESTARTS = 3  # in a row, of one backend's searchers in one place
 
 
@@ -26,6 +27,7 @@ class Search:
     seconds: float
     cases: int | None  # per backend
     aim: Aim
+    baseline: str = ""
 
 
 class Scheduler:
@@ -34,10 +36,7 @@ class Scheduler:
     ) -> None:
         self.run, self.plan, self._search, self._places = run, plan, search, places
         self._budget = budget.lasting(search.seconds)
-        self._states = [
-            BackendState(spec, first_queue(run, spec, plan.entries), search.cases)
-            for spec in plan.specs
-        ]
+        self._states = [BackendState(spec, run, search.cases, plan.entries) for spec in plan.specs]
         self._slots = Slots(self._states, most_resident(), search.seconds)
         self._seen = Seen()
         for finding in run.findings:
@@ -51,11 +50,11 @@ class Scheduler:
                     yield from self._receive(slot, task, reply)
                 self.run.seconds = round(earlier + time.monotonic() - start, 1)
                 if self.run.backends:
-                    yield Progress(self._slots.ahead())
+                    yield Progress()
         finally:
             for slot in list(self._slots.slots):
                 self._slots.remove(slot)
-            conclude(self.run, self._states, self.plan.named)
+            conclude(self.run, self._states, self.plan.named, self._search.aim.only)
 
     def _step(self) -> bool:
         """Hand out work. Returns False once there is none left, or no time to wait for it."""
@@ -71,7 +70,7 @@ class Scheduler:
             for slot in [slot for slot in pool.slots if isinstance(slot.task, Setup)]:
                 pool.remove(slot)
         for slot in pool.due(cores if left else None):
-            if task := slot.state.task(min(TASK, left)):
+            if task := slot.state.task(min(TASK, left), slot):
                 pool.send(slot, task)
         awaited = [self._awaits_a_place(state) for state in self._states if left]
         busy = any(slot.task for slot in pool.slots) or any(awaited)
@@ -98,6 +97,8 @@ class Scheduler:
             tuple(entry.case for entry in self.plan.entries),
             salt(state.spec, self.plan.specs),
             self._search.aim,
+            self._search.cases is not None,
+            self._search.baseline,
         )
         self._slots.send(slot, setup)
 
@@ -120,16 +121,18 @@ class Scheduler:
         if isinstance(reply, Exception):
             yield from self._failed(slot, task, reply)
         elif isinstance(reply, Opened):
-            if difference := state.open(reply, self.run):
+            if difference := state.open(reply):
                 self._slots.remove(slot)
                 state.unable.add(slot.place)
                 where = slot.place or "another core"
                 yield Notice(f"{state.spec.label} is not run on {where}: {difference}")
             self._slots.join(state)
         elif isinstance(task, Task):
-            for finding in state.take(task, reply, self.run, self._seen):
-                self._ask_others(finding)
-                yield Found(finding)
+            yield from (Notice(f"seen: {symptom}") for symptom in reply.symptoms)
+            for found in state.take(task, reply, self._seen):
+                if found.news:
+                    self._ask_others(found.finding)
+                yield found
 
     def _ask_others(self, finding: Finding) -> None:
         if finding.status is Status.KNOWN or not worth_asking(finding):
@@ -140,9 +143,8 @@ class Scheduler:
 
     def _failed(self, slot: Slot, task: Setup | Task, error: Exception) -> Iterator[Event]:
         state, place = slot.state, slot.place
+        slot.task = task
         self._slots.remove(slot)
-        if isinstance(task, Task):
-            state.lost(task)
         if isinstance(error, TooLate):
             return
         # On a cluster, a kernel file that one worker cannot load may well be on another.
@@ -164,12 +166,12 @@ class Scheduler:
                 unavailable(self.run, state.spec, str(error), self.plan.named)
 
 
-def conclude(run: Run, states: Sequence[BackendState], named: bool) -> None:
+def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.Only) -> None:
     # Which backend started or answered first is chance, and must not show in the reports.
     labels = list(dict.fromkeys([*(state.spec.label for state in states), *run.backends]))
     run.backends = {label: run.backends[label] for label in labels if label in run.backends}
     run.findings.sort(key=lambda finding: labels.index(finding.backend))
-    run.suspects = [one for state in states for one in state.suspects()[:_SUSPECTS]]
+    run.suspects.sort(key=lambda suspect: labels.index(suspect.backend))
     for state in states:
         if state.contract is not None:
             run.unavailable.pop(state.spec.label, None)  # a worker that joined later had it
@@ -179,16 +181,33 @@ def conclude(run: Run, states: Sequence[BackendState], named: bool) -> None:
     if run.state == "interrupted":
         return
     for state in states:
-        if unseen := len(state.queue.entries) + len(state.queue.recalled) if state.contract else 0:
+        if unseen := state.unchecked:
             run.notes.append(
                 f"{state.spec.label}: no time was left to check {unseen} corpus entries."
             )
     run.problems += own_errors(run)
     if named:
-        idle = (_why_idle(run, state) for state in states if not state.abandoned)
+        idle = (
+            _why_idle(run, state) or _untested(run, state, only)
+            for state in states
+            if not state.abandoned
+        )
         run.problems += [Problem(3, why) for why in idle if why]
     elif not any(state.compared for state in states):
         run.problems.append(Problem(3, "no backend compared anything"))
+    tested = {name for backend in run.backends.values() for name in backend.tested}
+    if (missing := sorted(asked.spelt(only) - tested)) and not run.problems:
+        run.problems.append(Problem(3, f"no backend compared a case with {either(missing)}"))
+
+
+def _untested(run: Run, state: BackendState, only: asked.Only) -> str:
+    if state.contract is None:
+        return ""
+    label = state.spec.label
+    missing = asked.wanted(state.contract, only) - set(run.backends[label].tested)
+    if asked.PADDING in missing:
+        return f"{label} compared no case that pads anything"
+    return f"{label} compared no case with {either(sorted(missing))}" if missing else ""
 
 
 def _why_idle(run: Run, state: BackendState) -> str:
@@ -202,7 +221,7 @@ def _why_idle(run: Run, state: BackendState) -> str:
         return ""  # that is a problem of its own
     elif state.quota == 0 and not run.backends[label].attempted:
         why = "it has no case of the sort asked for"
-    elif state.suspects() or not run.backends[label].attempted:
+    elif run.backends[label].discrepancies.suspects or not run.backends[label].attempted:
         why = "it gave no result in the time given"
     else:
         why = "every case was refused, unsupported or skipped"

@@ -85,7 +85,7 @@ def _install(backends: Sequence[Spec], progress: Callable[[str], None]) -> None:
 def _pass_on(event: Event, folder: RunFolder, listener: Listener) -> None:
     try:
         if isinstance(event, Found):
-            folder.save(event.finding)
+            folder.save(event.finding, event.news)
         elif folder.run.command == "fuzz" and _started(folder.run):
             folder.checkpoint()
     finally:  # a finding that cannot be saved is at least shown

@@ -5,7 +5,6 @@ import math
 import queue
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,12 +66,6 @@ class Slots:
                 state.turns += 1
                 self.remove(slot)
 
-    def ahead(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for slot in self.slots:
-            counts[slot.state.spec.label] += slot.handle.ahead
-        return counts
-
     def waiting(self) -> bool:
         absent = (s for s in self._states if all(slot.state is not s for slot in self.slots))
         return len(self.slots) >= self._room and any(not (s.over or s.unable) for s in absent)
@@ -85,6 +78,7 @@ class Slots:
 
     def remove(self, slot: Slot) -> None:
         self.slots.remove(slot)
+        slot.state.leave(slot, slot.task)
         slot.handle.close()
 
     def due(self, cores: dict[str, int] | None) -> Iterator[Slot]:

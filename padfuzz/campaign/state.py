@@ -1,4 +1,4 @@
-"""The scheduler's state for one backend: its queue, its causes and its share of the run."""
+"""The scheduler's state for one backend: who triages it, and its share of the run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,51 +6,33 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
-from padfuzz.campaign.messages import Opened, Task, TaskResult, TriageQueue
+from padfuzz.campaign.messages import Found, Opened, Past, Task, TaskResult
 from padfuzz.execute.spec import Spec
 from padfuzz.model.case import Case
-from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.group import regroup
 from padfuzz.model.judge import Trial
-from padfuzz.model.result import Backend, Run, Suspect
-from padfuzz.triage.cause import Cause, owner
+from padfuzz.model.result import Backend, Run, Suspect, pooled
+from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 
-_MOST_FORWARDED = 300  # discrepancies; with more, only the searcher with the queue works
-
-
-def first_queue(run: Run, spec: Spec, corpus: Sequence[Entry]) -> TriageQueue:
-    """A resumed run's findings are recalled as the corpus's are, so none is found twice."""
-    recorded = [entry for entry in corpus if entry.known and entry.known.backend == spec.name]
-    ids = {entry.known.id for entry in recorded if entry.known}
-    entries: list[tuple[Entry, Status | None]] = [(entry, None) for entry in recorded]
-    for f in run.findings:
-        if f.backend == spec.label and f.id not in ids:
-            record = Record(
-                f.id,
-                spec.name,
-                "",
-                f.kind,
-                f.diagnosis,
-                flaky=f.flaky,
-                mistake=f.mistake,
-                trigger=f.conditions,
-            )
-            entries.append((Entry(f.id, f.case, record), f.status))
-    return TriageQueue(entries)
+_MOST_WAITING = 100  # discrepancies; with more, only the searcher that triages works
 
 
 @dataclass
 class BackendState:
     spec: Spec
-    queue: TriageQueue
+    run: Run
     quota: int | None  # cases still to run
+    corpus: Sequence[Entry] = ()
     contract: Contract | None = None
-    causes: list[Cause] = field(default_factory=list)
     questions: dict[str, Case] = field(default_factory=dict)
-    begun: bool = False
-    queue_out: bool = False
-    forwarded: list[Trial] = field(default_factory=list)  # from searchers without the queue
-    settled: bool = False  # the search is over and the queue has had its last look
+    triager: object = None  # the searcher that triages
+    faults: list[Fault] = field(default_factory=list)  # as it last told them
+    backlog: int = 0
+    unchecked: int = 0  # corpus entries
+    forwarded: list[Trial] = field(default_factory=list)  # to it, from the others
+    settled: bool = False  # the search is over, and so is triage
     compared: int = 0  # leaving out what a resumed run did before
     served: float = 0  # seconds for which its searchers have held a core
     turns: int = 0  # that it has had in memory, where there is not room for all
@@ -60,13 +42,17 @@ class BackendState:
     failure: str = ""  # why its last searcher could not open or go on
     abandoned: bool = False
 
+    def __post_init__(self) -> None:
+        self._suspects = [one for one in self.run.suspects if one.backend == self.spec.label]
+        self._sent: list[Trial] = []  # forwarded, and not yet answered for
+
     @property
     def over(self) -> bool:
         return self.abandoned or (self.quota == 0 and self.settled)
 
-    def open(self, opened: Opened, run: Run) -> str:
+    def open(self, opened: Opened) -> str:
         """How the searcher differs from the first, if it does: its findings would mislead."""
-        label, found = self.spec.label, opened.environment
+        label, found, run = self.spec.label, opened.environment, self.run
         backend = run.backends.setdefault(label, Backend(name=self.spec.name, **asdict(found)))
         old, new = (f"{e.version} on {e.device}" for e in (backend, found))
         if self.contract is not None:
@@ -77,32 +63,33 @@ class BackendState:
         vars(backend).update(asdict(found))
         return ""
 
-    def task(self, seconds: float) -> Task | None:
-        """The next piece of work, or None if there is none for now."""
-        seconds = seconds if self.quota != 0 else 0
-        first, self.begun = not self.begun, True
-        if first and seconds and self.quota is None and self.queue.entries:
-            # Reviewing a large corpus can take all of a short run, which would compare nothing.
-            return Task(seconds, None, self.causes, None, {})
-        queue = None
-        if not self.queue_out and (seconds or not self.settled or self.forwarded):
-            queue = self.queue
-            queue.discrepancies += self.forwarded
-            self.forwarded, self.queue_out = [], True
-        elif self.quota is not None or len(self.forwarded) > _MOST_FORWARDED:
-            seconds = 0  # a counted run repeats only if one searcher does it all
-        if not (queue or seconds or self.questions):
+    def task(self, seconds: float, searcher: object = True) -> Task | None:
+        """A searcher's next piece of work, or None if there is none for now."""
+        seconds, past = seconds if self.quota != 0 else 0, None
+        if self.triager is None:
+            self.triager, self.settled, past = searcher, False, self._past()
+        if searcher == self.triager:
+            if not (seconds or self.forwarded or self.questions) and self.settled:
+                return None
+            self._sent, self.forwarded = self.forwarded, []
+            task = Task(seconds, self.quota, self.questions, past, self._sent)
+        elif seconds and len(self.forwarded) + self.backlog <= _MOST_WAITING:
+            task = Task(seconds, self.quota, self.questions, faults=self.faults)
+        else:
             return None
-        questions, self.questions = self.questions, {}
-        return Task(seconds, self.quota, self.causes, queue, questions)
+        self.questions = {}
+        return task
 
-    def lost(self, task: Task) -> None:
-        self.queue_out &= task.queue is None
-        self.questions.update(task.questions)
+    def leave(self, searcher: object, task: object) -> None:
+        """The searcher is gone, with the task that it had."""
+        if isinstance(task, Task):
+            self.questions.update(task.questions)
+        if searcher == self.triager:
+            self.triager, self.forwarded, self._sent = None, self.forwarded + self._sent, []
 
-    def take(self, task: Task, done: TaskResult, run: Run, seen: "Seen") -> list[Finding]:
-        """Fold a task's result into the run, and return the findings that it adds."""
-        label = self.spec.label
+    def take(self, task: Task, done: TaskResult, seen: "Seen") -> list[Found]:
+        """Fold a task's result into the run, and return its findings."""
+        label, run = self.spec.label, self.run
         backend = run.backends[label]
         if self.quota is not None:
             self.quota -= done.tally.attempted
@@ -112,14 +99,20 @@ class BackendState:
         backend.add(done.tally)
         self.compared += done.tally.compared
         backend.rounds = max(backend.rounds, done.position)
-        backend.supports = done.supports if task.queue else backend.supports
-        if task.queue is None:
-            self.forwarded += done.queue.discrepancies
-        else:
-            self.queue, self.causes, self.queue_out = done.queue, done.causes, False
-            self.settled = not task.seconds and (done.late or not done.findings)
-            self.losses.clear()  # only here, since it may be the queue that kills a searcher
-        new = [finding for finding in done.findings if _enter(finding, run)]
+        backend.tested = sorted({*backend.tested, *done.tested})
+        self.forwarded += done.discrepancies
+        if task.faults is None:
+            backend.supports, self._suspects, self._sent = done.supports, done.suspects, []
+            self.faults, self.backlog = done.faults or self.faults, done.backlog
+            self.settled, self.unchecked = not task.seconds and done.idle, done.unchecked
+            self.losses.clear()  # only here, since it may be triage that kills a searcher
+        waiting = (Suspect.of(label, trial) for trial in (*self.forwarded, *self._sent))
+        own = pooled([*self._suspects, *waiting])
+        run.suspects = [*(one for one in run.suspects if one.backend != label), *own]
+        backend.discrepancies.suspects = sum(one.count for one in own)
+        new = [Found(finding, _enter(finding, run)) for finding in done.findings]
+        if done.findings:
+            regroup(run.findings)
         for finding in run.findings:
             if finding.backend == label:
                 finding.sightings += done.sightings[finding.id]
@@ -127,33 +120,23 @@ class BackendState:
                 finding.agreement[label] = done.answers[finding.id]
         return new
 
-    def suspects(self) -> list[Suspect]:
-        """Discrepancies that nothing accounts for: no cause, and no record still to be recalled."""
-        records = [
-            entry.known
-            for entry, _ in self.queue.entries
-            if entry.known and not entry.known.fixed_in
-        ]
-        return [
-            Suspect(self.spec.label, str(trial.kind), trial.case)
-            for trial in self.queue.discrepancies + self.forwarded
-            if not (owner(self.causes, trial) or trial.outcome.early)
-            and not any(
-                r.kind is trial.kind and r.trigger and r.trigger.holds(trial.case) for r in records
-            )
-        ]
+    def _past(self) -> Past:
+        name, label = self.spec.name, self.spec.label
+        entries = [entry for entry in self.corpus if entry.known and entry.known.backend == name]
+        ids = {entry.known.id for entry in entries if entry.known}
+        own = (finding for finding in self.run.findings if finding.backend == label)
+        live = [f for f in own if f.id not in ids and f.status is not Status.FIXED]
+        return Past(entries, live, self._suspects)
 
 
 def _enter(finding: Finding, run: Run) -> bool:
-    """Whether the finding is news. The corpus's verdict replaces what a resumed run held."""
+    """Whether the finding is news. A later telling replaces what the run held."""
     finding.sightings = 0
     for at, held in enumerate(run.findings):
         if (held.id, held.backend) == (finding.id, finding.backend):
-            if finding.status in (Status.NEW, held.status):
-                held.revise(finding)
-                return False
             finding.sightings, run.findings[at] = held.sightings, finding
-            return True
+            finding.agreement = held.agreement if held.case == finding.case else {}
+            return finding.status is not held.status
     run.findings.append(finding)
     return True
 

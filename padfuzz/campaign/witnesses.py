@@ -12,10 +12,11 @@ from padfuzz.model.finding import Entry, Finding, Record, Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, wording
+from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Run
+from padfuzz.model.signature import CELLS
 from padfuzz.model.trigger import can_show
 from padfuzz.store import corpus
-from padfuzz.triage.symptom import CELLS, fingerprint
 from padfuzz_backends.registry import WRAPPED
 
 AGREES = "agrees"

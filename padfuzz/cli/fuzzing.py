@@ -34,6 +34,10 @@ def fuzz(
         bool,
         Option("--huge", help="Add tensors past 2^24 and 2^31 cells, and sizes that overflow."),
     ] = False,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="BACKEND", help="Another build. What fails there too is no finding."),
+    ] = None,
     timeout: Timeout = None,
     out: Out = None,
     corpus: CorpusFolder = None,
@@ -59,6 +63,7 @@ def fuzz(
             only=_narrowed(only or []),
             threads=threads,
             huge=huge,
+            baseline=given.baseline if baseline is None else baseline or None,
             resume=resume,
             scheduler=scheduler,
             max_cells=max_cells or given.max_cells,

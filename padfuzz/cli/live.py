@@ -1,12 +1,11 @@
 """Progress while a job runs: a live table on a terminal, and plain lines anywhere else."""
 
 import time
-from dataclasses import replace
 
 from rich.console import Console
 from rich.live import Live
 
-from padfuzz.campaign.messages import Event, Found, Notice, Progress
+from padfuzz.campaign.messages import Event, Found, Notice
 from padfuzz.model.finding import Status
 from padfuzz.model.result import Run
 from padfuzz.report.terminal import backends_table, text
@@ -30,24 +29,18 @@ class Watcher:
         elif run.command != "fuzz":
             return
         elif isinstance(event, Found):
-            if event.finding.status is not Status.KNOWN:
+            if event.news and event.finding.status is not Status.KNOWN:
                 self._line(elapsed, f"{event.finding.status}: {event.finding.summary}")
         elif elapsed >= self._due and self._console.is_terminal:
             self._due = elapsed + 0.25
-            grid = backends_table(_so_far(run, event), self._console.width >= 100)
+            grid = backends_table(run, self._console.width >= 100)
             grid.caption = f"{elapsed:.0f} s; Ctrl-C stops and reports"
             self._live.start()
             self._live.update(grid, refresh=True)
         elif elapsed >= self._due:
             self._due = elapsed + min(max(10, elapsed / 4), 600)  # a night's log stays short
-            backends = _so_far(run, event).backends
-            counts = (f"{label} {b.compared:,}" for label, b in backends.items())
+            counts = (f"{label} {b.compared:,}" for label, b in run.backends.items())
             self._line(elapsed, f"compared: {', '.join(counts)}")
 
     def _line(self, elapsed: float, message: str) -> None:
         self._console.print(text(f"{elapsed:5.0f} s  {one_line(message)}"), soft_wrap=True)
-
-
-def _so_far(run: Run, event: Progress) -> Run:
-    counts = {label: b.compared + event.ahead[label] for label, b in run.backends.items()}
-    return replace(run, backends={k: replace(run.backends[k], compared=counts[k]) for k in counts})

@@ -10,7 +10,7 @@ from padfuzz.model.errors import OutOfTime
 
 MIB = 2**20
 # Seconds past the end of the search. Each stage may go on a little longer than the one before.
-SHRINKING, REPORTING, LAST_WORD = 2.0, 4.5, 6.0
+SHRINKING, LAST_CALL, REPORTING, LAST_WORD = 3.0, 3.5, 5.0, 6.0
 START = 300.0  # for a library to load or a repro to start; libtorch first compiles its driver
 WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeout
 SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk

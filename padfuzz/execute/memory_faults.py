@@ -5,11 +5,11 @@ from collections.abc import Callable
 from padfuzz.execute.worker import Memory
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Stray, Tensor
+from padfuzz.model.signature import SEGFAULT, symptom
 from padfuzz.model.values import dtype_of
 from padfuzz_backends.poison import PATTERNS
 
 Rerun = Callable[[Memory], Outcome]
-_FAULTS = ("killed by SIGSEGV", "killed by SIGBUS")
 _CONTROLS = 3  # runs without the page, so that a crash that comes by chance is not blamed on it
 
 
@@ -17,7 +17,7 @@ def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -
     """May change the trial's kind. `proven` collects the backend's accesses, to spare controls."""
     if trial.case.observe == "sample":
         return
-    if trial.kind is Kind.CRASH and trial.outcome.message.startswith(_FAULTS):
+    if symptom(trial).kind == SEGFAULT and not trial.outcome.stray:
         stray = _hit_the_page(trial, rerun, proven)
     elif trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
         stray = _follows_poison(trial, rerun, fills_out)

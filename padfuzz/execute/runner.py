@@ -1,11 +1,13 @@
 """Run and judge cases on one backend, whatever becomes of its workers."""
 
+import contextlib
 import functools
 import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import TracebackType
+from typing import Any
 
 import psutil
 from packaging.version import InvalidVersion, Version
@@ -15,25 +17,31 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
-from padfuzz.execute.worker import Memory, Worker
+from padfuzz.execute.worker import Memory, TimeUp, Worker
 from padfuzz.model import meaning, sample
 from padfuzz.model.case import Case, flat_input, threads
-from padfuzz.model.errors import BackendUnavailable
-from padfuzz.model.judge import MISSIZED, Kind, Trial, judge
+from padfuzz.model.errors import BackendUnavailable, OutOfTime
+from padfuzz.model.judge import Trial, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Source, Stray
-from padfuzz.model.support import has_empty, outside
+from padfuzz.model.support import outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
-from padfuzz_backends.adapter import TOGETHER
+from padfuzz_backends.adapter import CHANGED, RUNTIMES, TOGETHER
 
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
-VICTIM = "crashed after an odd or wrongly sized call, but not in a fresh worker"
 LOST = "gave no result when run together, but did one by one"
 _PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
+
+
+class Unfinished(OutOfTime):
+    """The time ran out in a batch. A call that had taken unusually long is the last trial."""
+
+    def __init__(self, trials: list[Trial]) -> None:
+        self.trials = trials
 
 
 class Runner:
@@ -57,6 +65,7 @@ class Runner:
         start = time.monotonic()
         self._worker = Worker(spec, self.python, self.budget, threads)
         self.environment, self.contract = self._worker.environment, self._worker.contract
+        self.forks = self._worker.forks  # so a fresh worker is cheap
         self.repros = Repros(self.python)
         if why := _wrong_release(spec, self.environment.version):
             self.close()
@@ -64,8 +73,6 @@ class Runner:
         self.timing = Timing(self.contract, 0 if self._worker.forks else time.monotonic() - start)
         self._history: list[bytes] = []  # identities, which are light to keep and to send
         self._strays: set[Stray] = set()
-        self._unsafe = False  # the worker has run a call that may have overrun its memory
-        self.fragile = False  # a call has been seen to damage its worker
         self._canary: Case | None = None  # a case that passed
 
     def __enter__(self) -> "Runner":
@@ -133,30 +140,21 @@ class Runner:
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
         odd = (at for at, case in enumerate(cases) if case.after or threads(case) != first)
         cases = cases[: next(odd, None)]
-        unsafe = self._unsafe and self._worker.alive
         trials = self._batch(cases, budget, packed)
-        if self.contract.pace != "fast":
-            trials = self._past_damage(trials, unsafe, budget)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
             return trials
         self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
-        bad = next(
-            (at for at, t in enumerate(trials) if t.kind or t.outcome.ending == "error"), None
-        )
-        if bad is None or not self._wedged(budget):
-            return trials
-        if bad:
-            return trials[:bad]
-        trials = self._batch(
-            cases[:1], budget
-        )  # it may have been only the victim of an earlier case
-        self._wedged(budget)
+        bad = (at for at, t in enumerate(trials) if t.kind or t.outcome.ending is Ending.ERROR)
+        with contextlib.suppress(OutOfTime):
+            if (first_bad := next(bad, None)) is not None and self._wedged(budget):
+                return trials[: first_bad + 1]
         return trials
 
-    def describe(self, case: Case, budget: Budget | None = None) -> Source:
+    def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> Source:
+        """`runtime` is the one that shows a rewritten model."""
         budget = budget or self.budget
         worker = self._on(threads(case), budget)._live_worker(budget)
-        return worker.describe(case._but(after=()), budget)
+        return worker.describe(case._but(after=()), budget, runtime or RUNTIMES[0])
 
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
@@ -182,23 +180,6 @@ class Runner:
         self.refresh()
         return trial
 
-    def _past_damage(self, trials: list[Trial], unsafe: bool, budget: Budget) -> list[Trial]:
-        """A call that is odd, or sizes its output wrongly, may overrun it. Any later one can die.
-
-        On a slow backend, tracing each victim to its culprit would take the whole run.
-        """
-        for at, trial in enumerate(trials):
-            if trial.kind is Kind.CRASH and unsafe:
-                self.refresh()
-                (trials[at],) = self._batch([trial.case], budget)
-                if trials[at].kind is not Kind.CRASH:
-                    trials[at].outcome.tag, self.fragile = VICTIM, True
-            unsafe = unsafe or _may_overrun(trial)
-        self._unsafe = unsafe
-        if self.fragile and unsafe:
-            self.refresh()
-        return trials
-
     def _wedged(self, budget: Budget) -> bool:
         """After some errors a device fails every call. If this one does, end the worker."""
         if (
@@ -216,7 +197,10 @@ class Runner:
         lacks = [outside(case, contract) or _too_large(case) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = list(map(_data, inside))
-        outcomes = self._run(inside, inputs, budget, packed=lacks[:packed].count(""))
+        try:
+            outcomes = self._run(inside, inputs, budget, packed=lacks[:packed].count(""))
+        except TimeUp as end:
+            raise Unfinished(self._so_far(inside, end, budget)) from None
         history = self._history
         results = zip(outcomes, inputs, range(len(history) - len(outcomes), len(history)))
         trials = []
@@ -224,30 +208,62 @@ class Runner:
             outcome, cells, at = (
                 (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
             )
-            if outcome.chain is not None:
-                outcome = meaning.evaluated(case, outcome, contract)
-            elif case.observe == "sample" and _ran_out(case, outcome):
-                outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
-            trials.append(trial := judge(case, outcome, contract, cells))
+            trials.append(trial := self._judged(case, outcome, cells))
             if trial.kind:
                 trial.earlier = history, max(at, 0)
             if not lack and at + 1 == len(history) and not self._worker.alive:
                 break  # the worker ended here
-        for trial in trials:
-            if trial.kind and trial.outcome.tag != TOGETHER and not contract.rewrites:
-                rerun = functools.partial(self._again, trial.case, budget)
-                memory_faults.look_into(trial, rerun, contract.fills_out, self._strays)
-        return [
-            self._alone(t, budget) if t.kind and t.outcome.tag == TOGETHER else t for t in trials
-        ]
+        with contextlib.suppress(OutOfTime):  # a discrepancy stands as it is
+            for at, trial in enumerate(trials):
+                trials[at] = self._closer(trial, budget) if trial.kind else trial
+        return trials
+
+    def _so_far(self, cases: Sequence[Case], end: TimeUp, budget: Budget) -> list[Trial]:
+        outcomes, running = end.outcomes, cases[min(len(end.outcomes), len(cases) - 1)]
+        usual = self.timing.limits(running, replace(budget, short=True), self._worker.used)
+        if end.seconds > usual.seconds and self.timing.answers:
+            why = f"had run for {end.seconds:.3g} s when the time was up"
+            outcomes = [*outcomes, Outcome(Ending.HANG, why, early=True)]
+        return [self._judged(case, outcome) for case, outcome in zip(cases, outcomes)]
+
+    def _judged(self, case: Case, outcome: Outcome, cells: Array | None = None) -> Trial:
+        if outcome.chain is not None:
+            outcome = meaning.evaluated(case, outcome, self.contract)
+        elif case.observe == "sample" and _ran_out(case, outcome):
+            outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
+        return judge(case, outcome, self.contract, cells)
+
+    def _closer(self, trial: Trial, budget: Budget) -> Trial:
+        """A discrepancy, after the further runs that it takes to say what it is."""
+        if trial.outcome.tag == TOGETHER:  # if it passes alone, the failure still stands
+            again = self._batch([trial.case], budget)[0]
+            return again if again.kind else trial
+        if trial.outcome.ending is Ending.UNREADABLE:
+            return self._on_runtimes(trial.case, budget) or trial
+        if not self.contract.rewrites:
+            rerun = functools.partial(self._again, trial.case, budget)
+            memory_faults.look_into(trial, rerun, self.contract.fills_out, self._strays)
+        return trial
+
+    def _on_runtimes(self, case: Case, budget: Budget) -> Trial | None:
+        """A rewritten model on the runtimes that are right on the original. One pass will do."""
+
+        def evaluated(runtime: str, model: str) -> Trial | None:
+            (outcome,) = self._run([case], [flat_input(case)], budget, evaluate=(runtime, model))
+            outcome.runtime, outcome.tag = runtime, CHANGED
+            return judge(case, outcome, self.contract) if outcome.y else None
+
+        wrong = None
+        for runtime in RUNTIMES:
+            original = evaluated(runtime, "original")
+            trial = evaluated(runtime, "rewritten") if original and original.passed else None
+            if trial and trial.passed:
+                return trial
+            wrong = wrong or trial
+        return wrong
 
     def _again(self, case: Case, budget: Budget, memory: Memory) -> Outcome:
         return self._run([case], [flat_input(case)], budget, memory)[0]
-
-    def _alone(self, trial: Trial, budget: Budget) -> Trial:
-        """What a repro would show. If the case passes alone, the wrong output still stands."""
-        again = self._batch([trial.case], budget)[0]
-        return again if again.kind else trial
 
     def _run(
         self,
@@ -256,7 +272,7 @@ class Runner:
         budget: Budget,
         memory: Memory = _USUAL,
         packed: int = 0,
-        trace: bool = False,
+        **extras: Any,
     ) -> list[Outcome]:
         if not cases:
             return []
@@ -265,7 +281,6 @@ class Runner:
             return spoilt
         if len(self._history) > 2 * _HISTORY:
             self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
-        start = time.monotonic()
         outcomes = worker.run(
             cases,
             inputs,
@@ -273,10 +288,8 @@ class Runner:
             lambda case, seconds, answers: timing.note(case, seconds, answers, worker.used),
             budget,
             memory,
-            trace,
+            **extras,
         )
-        if outcomes[-1].ending is Ending.CRASH:
-            timing.note_crash(time.monotonic() - start)
         self._history += [case.identity for case in cases[: len(outcomes)]]
         return outcomes
 
@@ -285,23 +298,26 @@ class Runner:
     ) -> list[Outcome]:
         """Run the packed cases as one program. If that ends the worker, the outcomes of a retry."""
         start, program, half = time.monotonic(), cases[:packed], packed // 2
-        ending = self._worker.prepare(
+        end = self._worker.prepare(
             program, inputs, self.timing.for_program(program, budget), budget
         )
         seconds = time.monotonic() - start
-        if ending is Ending.OK:
+        if end is None:
             self.timing.note_program(packed, seconds)
             return []
-        if ending is Ending.CRASH and half > 2:  # a hang would cost its wait in each half
-            first = self._run(cases[:half], inputs[:half], budget, packed=half)
-            if not self._worker.alive:
-                return first
-            return first + self._run(cases[half:], inputs[half:], budget, packed=packed - half)
-        outcomes = self._run(cases, inputs, budget)
-        if self._worker.alive:
-            self.timing.note_program(packed, seconds)  # it may have been only slow
-            for outcome in outcomes[:packed]:
-                outcome.tag = LOST
+        if end.ending is Ending.CRASH and half > 2:  # a hang would cost its wait in each half
+            outcomes = self._run(cases[:half], inputs[:half], budget, packed=half)
+            if self._worker.alive:
+                outcomes += self._run(cases[half:], inputs[half:], budget, packed=packed - half)
+        else:
+            outcomes = self._run(cases, inputs, budget)
+            if self._worker.alive:
+                self.timing.note_program(packed, seconds)  # it may have been only slow
+                for outcome in outcomes[:packed]:
+                    outcome.tag = LOST
+        crashed = end.ending is Ending.CRASH and not end.runaway
+        if crashed and not any(outcome.ending is Ending.CRASH for outcome in outcomes):
+            outcomes[0] = replace(end, tag=TOGETHER)  # it did not come again, but it came
         return outcomes
 
     def _live_worker(self, budget: Budget) -> Worker:
@@ -309,11 +325,6 @@ class Runner:
             self._history = []
             self._worker.start(budget)
         return self._worker
-
-
-def _may_overrun(trial: Trial) -> bool:
-    odd = has_empty(trial.case) or trial.case.category is not Class.ORDINARY
-    return odd or trial.kind in MISSIZED
 
 
 def _sound(trial: Trial) -> bool:

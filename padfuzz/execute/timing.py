@@ -21,7 +21,8 @@ class Timing:
     cold: float | None = None  # the slowest first call, which may have had to compile
     slowest: float = 0
     slowest_large: float = 0
-    quickest_crash: float | None = None
+    measures_pace: bool = True  # not where a run must repeat
+    measured: str = ""
     program: tuple[int, float] = (0, 0)  # the cases and seconds of the longest so far
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
@@ -29,10 +30,14 @@ class Timing:
 
     @property
     def pace(self) -> str:
-        """A user's kernel has no contract to say that it is slow."""
-        if self.contract.pace != "fast" or self.answers < 3:
-            return self.contract.pace
-        return "slow" if self.quickest > 0.2 else "medium" if self.quickest > 0.02 else "fast"
+        """A user's kernel has no contract to say that it is slow, so its first answers decide."""
+        if not self.measured and self.measures_pace and self.answers >= 4:
+            self.measured = (
+                "slow" if self.quickest > 0.2 else "medium" if self.quickest > 0.02 else "fast"
+            )
+        return (
+            self.measured if self.measured and self.contract.pace == "fast" else self.contract.pace
+        )
 
     def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
         if case.observe == "sample":
@@ -46,14 +51,6 @@ class Timing:
             self.slowest_large = max(self.slowest_large, seconds)
         else:
             self.slowest = max(self.slowest, seconds)
-
-    def note_crash(self, seconds: float) -> None:
-        self.quickest_crash = min(self.quickest_crash or seconds, seconds)
-
-    @property
-    def restarts_quickly(self) -> bool:
-        """Some libraries take long to die, as they word a backtrace."""
-        return not self.restart and (self.quickest_crash or 0) < SHORT_TIMEOUT
 
     def note_program(self, cases: int, seconds: float) -> None:
         count, longest = self.program

@@ -9,6 +9,7 @@ from padfuzz.model import sample
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import wording
+from padfuzz.model.signature import SEGFAULT, death
 from padfuzz.process.child import describe_exit
 
 VERIFIED, PASSED = "verified", "not verified: it passed in a fresh process"
@@ -39,11 +40,11 @@ def _as_found(trial: Trial, status: int | None, error: str, log: str) -> bool:
     outcome = trial.outcome
     if trial.kind is Kind.HANG or outcome.runaway:
         return not error and (status == RUNAWAY or "Timeout (" in log)
-    how = crash(status, log).message.partition("\n")[0]
+    died = death(crash(status, log))
     if trial.fatal:
-        return not error and how == outcome.message.partition("\n")[0]
+        return not error and died[:2] == death(outcome)[:2]
     if outcome.stray and outcome.stray.buffer == "input":  # the repro puts a page there
-        return not error and how in ("killed by SIGSEGV", "killed by SIGBUS")
+        return not error and died.kind == SEGFAULT
     if trial.kind is Kind.REFUSED:  # a runtime has its own words for an invalid model
         return wording(error) == wording(outcome.message) or bool(error and outcome.chain)
     # Unwritten cells are wrong values to a script that knows nothing of the poison.

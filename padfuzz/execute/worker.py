@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import padfuzz_backends
-from padfuzz.execute.budget import MIB, START, Budget
+from padfuzz.execute.budget import LAST_CALL, MIB, START, Budget
 from padfuzz.execute.crash import crash
 from padfuzz.execute.spec import Spec
 from padfuzz.model import sample
 from padfuzz.model.case import Case
-from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
 from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Stray, Tensor
 from padfuzz.model.values import Array, dtype_of
@@ -47,6 +47,13 @@ class Memory(NamedTuple):
     margins: tuple[int, int] | None = None  # guard values around the input, in place of a page
 
 
+class TimeUp(OutOfTime):
+    """The time ran out in the middle of a run."""
+
+    def __init__(self, outcomes: list[Outcome], seconds: float) -> None:
+        self.outcomes, self.seconds = outcomes, seconds  # so far, and of the call after those
+
+
 def child_environment(threads: int = 1) -> dict[str, str]:
     # glibc's per-thread cache hands memory out without poisoning it.
     tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
@@ -58,6 +65,7 @@ def child_environment(threads: int = 1) -> dict[str, str]:
         **(thread_settings(threads) if threads > 1 else {}),
         "GLIBC_TUNABLES": ":".join(filter(None, tunables)),
         "PYTHONBREAKPOINT": "0",
+        "RUST_BACKTRACE": "0",  # wording one takes seconds, and reports leave it out
     }
 
 
@@ -130,11 +138,11 @@ class Worker:
 
     def prepare(
         self, cases: Sequence[Case], inputs: Sequence[Array], limits: Limits, budget: Budget
-    ) -> Ending:
-        """Offer the adapter the first of the next run's cases. This may end the worker."""
+    ) -> Outcome | None:
+        """Offer the adapter the first of the next run's cases. Returns how it ended, if it did."""
         self._send({"op": "prepare", "poison": PATTERNS[0]}, cases, inputs, budget)
         reply = self._wait(limits, budget)
-        return reply.ending if isinstance(reply, Outcome) else Ending.OK
+        return reply if isinstance(reply, Outcome) else None
 
     def run(
         self,
@@ -144,15 +152,22 @@ class Worker:
         took: Callable[[Case, float, int], None],
         budget: Budget,
         memory: Memory,
-        trace: bool = False,
+        **extras: Any,
     ) -> list[Outcome]:
         """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
-        self._send({"op": "run", "trace": trace, **memory._asdict()}, cases, inputs, budget)
+        self._send({"op": "run", **extras, **memory._asdict()}, cases, inputs, budget)
         outcomes: list[Outcome] = []
+        patient = budget.until(max(budget.overtime, LAST_CALL))
         while len(outcomes) < len(cases):
             running, start = cases[len(outcomes)], time.monotonic()
             self.child.expecting = len(cases) - len(outcomes)
-            replies = self._wait(limits(running), budget, running)
+            if outcomes and budget.left() <= 0:
+                self.end()
+                raise TimeUp(outcomes, 0)
+            try:  # a call that has begun gets a little longer, to show whether it hangs
+                replies = self._wait(limits(running), patient, running)
+            except OutOfTime:
+                raise TimeUp(outcomes, time.monotonic() - start) from None
             if isinstance(replies, Outcome):
                 self._crashes += 1
                 return [*outcomes, replies]
@@ -162,9 +177,9 @@ class Worker:
             outcomes += answers
         return outcomes
 
-    def describe(self, case: Case, budget: Budget) -> Source:
+    def describe(self, case: Case, budget: Budget, runtime: str) -> Source:
         """The script that `run` would execute."""
-        self.child.send({"op": "describe"}, wire.pack([_order(case, b"")]))
+        self.child.send({"op": "describe", "runtime": runtime}, wire.pack([_order(case, b"")]))
         reply = self._wait(Limits(START), budget)
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
             return Source()

@@ -1,7 +1,7 @@
 """What a backend has been tried on, and so what is worth trying next."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from padfuzz.generate.learning import Learner
 from padfuzz.generate.odds import Odds
@@ -25,7 +25,7 @@ class Steering:
     def __init__(self) -> None:
         self.tried: Counter[tuple[object, ...]] = Counter()
         self.learner = Learner()
-        self.known: Sequence[Trigger] = ()  # of the faults that have been found
+        self.known: Sequence[Callable[[Case], bool]] = ()  # where the faults found so far strike
         self.rewritten: deque[Case] = deque(maxlen=200)  # cases whose graph a rewriter changed
         self._answers: Counter[tuple[str, str]] = Counter()
         self._refusals: Counter[tuple[str, str]] = Counter()
@@ -59,7 +59,7 @@ class Steering:
 
     def risk(self, case: Case) -> float:
         """The chance that a case will fail or be refused."""
-        return 1 if any(trigger.holds(case) for trigger in self.known) else self._odds.risk(case)
+        return 1 if any(strikes(case) for strikes in self.known) else self._odds.risk(case)
 
     def choose(self, rivals: Iterable[Case]) -> Case:
         """The case that would try most that is untried, and is likely to pass.

@@ -4,10 +4,11 @@ An edited case is unchecked: ask for its `flaw` before it is run.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 
 from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
-from padfuzz.model.ops import Pad
+from padfuzz.model.ops import Conv, Pad
 from padfuzz.model.ops.base import Chain, Op, Place, Shape
 
 SIZE = -1  # in place of an operator's position: the number is a size of the input
@@ -51,7 +52,11 @@ def with_numbers(case: Case, changes: Mapping[Number, int]) -> Case:
 def with_axes(case: Case, sources: Sequence[int | None], size: int = 1) -> Case:
     """The axes at `sources`, in that order. None is a new one of `size` cells."""
     shape = tuple([size if at is None else case.shape[at] for at in sources])
-    return with_chain(case, tuple([op.with_axes(sources) for op in case.chain]), shape)
+    chain = []
+    for op in case.chain:
+        chain.append(op.with_axes(sources))
+        sources = op.moved_axes(sources)
+    return with_chain(case, tuple(chain), shape)
 
 
 def without_axis(case: Case, axis: int) -> Case:
@@ -70,17 +75,29 @@ def part(case: Case, start: int, end: int) -> Case:
     return with_chain(case._but(dtype=dtype, data=data), case.chain[start:end], shape)
 
 
-def shorter(case: Case) -> Iterator[Case]:
+def parts(case: Case) -> Iterator[Case]:
     count = len(case.chain)
     for length in range(1, count):
         yield from (part(case, start, start + length) for start in range(count - length + 1))
-    for at in range(count if count > 1 else 0):
+
+
+def shorter(case: Case) -> Iterator[Case]:
+    yield from parts(case)
+    for at in range(len(case.chain) if case.chain[1:] else 0):
         yield with_chain(case, case.chain[:at] + case.chain[at + 1 :])
 
 
 def padding_alone(case: Case) -> Case:
     """A Pad in place of the whole chain, with the pads of its first operator that has some."""
     return case._but(chain=(Pad(*case.padding),))
+
+
+def unquantised(case: Case) -> Iterator[Case]:
+    """The plain convolution that stands between the quantising nodes in the spelling "qdq"."""
+    if case.names == ("conv-quantised",) and ("quantised", "qdq") in case.options:
+        own = vars(case.chain[0])
+        conv = Conv(**{f.name: own[f.name] for f in fields(Conv) if f.name in own})
+        yield with_option(with_dtype(case, "float32"), "quantised", None)._but(chain=(conv,))
 
 
 def with_dtype(case: Case, dtype: str) -> Case:

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from padfuzz.model import diagnosis
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind
 from padfuzz.model.trigger import Trigger, can_show
+
+_AS_IN_RECORD = ("id", "kind", "diagnosis", "summary", "link", "flaky", "output", "mistake")
 
 
 class Status(StrEnum):
@@ -100,13 +104,18 @@ class Finding:
     model: str = ""  # model.onnx, in hexadecimal
     link: str = ""
     history: str = ""  # what a bisect found
+    group: str = ""  # the id of the finding that leads its group
+    links: list[str] = field(default_factory=list)  # digests; findings that share one are grouped
 
-    def revise(self, later: "Finding") -> None:
-        """Take over what has since been learnt about where the fault shows."""
-        for name in (
-            ("trigger", "conditions", "passes", "fits", "outputs") if later.conditions else ()
-        ):
-            setattr(self, name, getattr(later, name))
+    def __post_init__(self) -> None:
+        self.group = self.group or self.id
+
+    def record(self, backend: str, version: str) -> Record:
+        shared = {name: getattr(self, name) for name in _AS_IN_RECORD}
+        lists: dict[str, Any] = {
+            name: tuple(getattr(self, name)) for name in ("passes", "fits", "outputs")
+        }
+        return Record(backend=backend, version=version, trigger=self.conditions, **shared, **lists)
 
     def predicts(self, case: Case) -> bool:
         """Whether the trigger says that this fault shows on a case that the backend supports.
@@ -117,7 +126,9 @@ class Finding:
             return case == self.case
         if bool(case.after) < bool(self.case.after):
             return False
-        return can_show(self.kind, case, self.case) and self.conditions.holds(case)
+        named = diagnosis.every().get(self.mistake)
+        inside = can_show(self.kind, case, self.case) and self.conditions.holds(case)
+        return inside and (named is None or named.shows(case))
 
     @property
     def flaky(self) -> bool:

@@ -27,10 +27,11 @@ class Kind(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     CRASH = "crash"
     HANG = "hang"
+    UNREADABLE = "unreadable"  # only ever a suspect
 
 
 FATAL = (Kind.CRASH, Kind.HANG)
-MISSIZED = (Kind.WRONG_SHAPE, Kind.ACCEPTED_INVALID)
+_KINDS = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG, Ending.UNREADABLE: Kind.UNREADABLE}
 _ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)
 
 
@@ -55,6 +56,7 @@ class Trial:
     rules: Rules = _PLAIN
     # For a discrepancy: identities of the cases that its worker ran, and how many came before it.
     earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
+    inherited: bool = False  # the baseline fails in the same way
 
     @property
     def fatal(self) -> bool:
@@ -124,8 +126,7 @@ def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None 
     if outcome.ending is Ending.REFUSED:
         kind = Kind.REFUSED if support.obligation(case, contract) else None
         return Trial(case, outcome, kind, "", rules)
-    fatal = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG}
-    return Trial(case, outcome, fatal.get(outcome.ending), "", rules)
+    return Trial(case, outcome, _KINDS.get(outcome.ending), "", rules)
 
 
 def compare(

@@ -27,7 +27,7 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
     if flaw:
         return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {flaw}")
     if other.chain != case.chain and (why := other.flaw()):
-        return Outcome(Ending.UNSUPPORTED, f"the rewritten model cannot be judged exactly: {why}")
+        return Outcome(Ending.UNREADABLE, f"the rewritten model cannot be judged exactly: {why}")
     rules, candidates = Rules(support.opset(case, contract)), []
     for reading in oracle.readings(other, flat_input(case), rules.opset):
         y, *second = (
@@ -38,5 +38,5 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
         if not compare(case, candidates[-1], rules)[0]:
             return candidates[-1]
         if reading.free is not None:
-            return Outcome(Ending.UNSUPPORTED, "the rewritten model has cells with no one value")
-    return candidates[0] if candidates else Outcome(Ending.UNSUPPORTED, "it has no sound reading")
+            return Outcome(Ending.UNREADABLE, "the rewritten model has cells with no one value")
+    return candidates[0] if candidates else Outcome(Ending.UNREADABLE, "it has no sound reading")

@@ -52,7 +52,7 @@ def order(case: Case) -> tuple[Any, ...]:
         [(abs(number), number < 0) for number in numbers],
         case.shape,
         case.options,
-        len(repr(case.chain)) if chain[1:] else 0,
+        (len(text := repr(case.chain)), text) if chain[1:] else (),
         [order(other) for other in case.after],
     )
 

@@ -1,5 +1,6 @@
 """What a backend did with a case, before anyone judges it."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ class Ending(StrEnum):
     UNSUPPORTED = "unsupported"
     CRASH = "crash"
     HANG = "hang"
+    UNREADABLE = "unreadable"  # a rewritten model whose result is not known
     ERROR = "error"  # in padfuzz or an adapter, so never the library's fault
 
 
@@ -73,6 +75,7 @@ class Outcome:
     stray: Stray | None = None
     leftover: bool = False  # the output depends on what `out` held before the call
     chain: list[dict[str, Any]] | None = None  # the operators of a rewriter's model
+    runtime: str = ""  # that ran a rewriter's model, if the oracle could not read it
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Source:
     model: bytes = b""
 
 
+@functools.lru_cache(maxsize=1024)
 def wording(message: str) -> str:
     """The start of an error without what changes from case to case: numbers, paths and names."""
     kind, _, text = message.strip().partition(":")

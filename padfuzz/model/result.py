@@ -1,8 +1,10 @@
 """A run as run.json stores it."""
 
 import importlib.metadata
+import operator
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -14,8 +16,24 @@ from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Environment
+from padfuzz.model.signature import signature
 
+UNFINISHED = "unfinished"  # the kind of a suspect that was not given its whole time
 _BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
+
+
+@dataclass
+class Discrepancies:
+    """The last four add up to the first."""
+
+    seen: int = 0
+    findings: int = 0
+    known: int = 0
+    baseline: int = 0
+    suspects: int = 0
+
+    def __add__(self, other: "Discrepancies") -> "Discrepancies":
+        return Discrepancies(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass
@@ -26,10 +44,12 @@ class Tally:
     refused: int = 0
     unsupported: int = 0
     fatal: int = 0  # crashed or hung
+    unreadable: int = 0
     skipped: int = 0  # expected to hit a crash or hang that was already found
     errors: int = 0  # in padfuzz or the adapter
     first_error: str = ""
     geometries: int = 0  # distinct (shape, pads) among the compared
+    discrepancies: Discrepancies = field(default_factory=Discrepancies)
     tags: Counter[str] = field(default_factory=Counter)
     coverage: Counter[str] = field(default_factory=Counter)  # "subject/mode/dtype/boundary"
     behaviour: Counter[str] = field(default_factory=Counter)  # "mode/boundary/what it did"
@@ -40,7 +60,7 @@ class Tally:
 
     @property
     def attempted(self) -> int:
-        return self.judged + self.unsupported + self.errors + self.skipped
+        return self.judged + self.unsupported + self.unreadable + self.errors + self.skipped
 
     def count(self, trial: Trial) -> None:
         ending = trial.outcome.ending
@@ -50,6 +70,9 @@ class Tally:
             self.refused += 1
         elif ending is Ending.UNSUPPORTED:
             self.unsupported += 1
+            return
+        elif ending is Ending.UNREADABLE:
+            self.unreadable += 1
             return
         elif ending is Ending.ERROR:
             self.errors += 1
@@ -76,6 +99,7 @@ class Backend(Environment, Tally):
     """A backend's tally, and what it ran on."""
 
     name: str = ""  # what corpus entries call it
+    tested: list[str] = field(default_factory=list)  # of what was asked for
     rounds: int = 0  # how far its stream of cases has got
     supports: dict[str, Any] = field(default_factory=dict)  # what its answers suggest declaring
 
@@ -123,11 +147,29 @@ class Problem:
 
 @dataclass
 class Suspect:
-    """A discrepancy that the run ended too soon to confirm, or to tell from a known fault."""
+    """The discrepancies of one signature that nothing has accounted for."""
 
     backend: str
     kind: str
-    case: Case
+    case: Case  # the smallest
+    signature: str = ""
+    count: int = 1
+
+    @classmethod
+    def of(cls, backend: str, trial: Trial, count: int = 1) -> "Suspect":
+        kind = UNFINISHED if trial.outcome.early else str(trial.kind)
+        return cls(backend, kind, trial.case, str(signature(trial)), count)
+
+
+def pooled(suspects: Iterable[Suspect]) -> list[Suspect]:
+    """One for each signature."""
+    kept: dict[object, Suspect] = {}
+    for one in suspects:
+        key = one.backend, one.signature or one.case
+        if held := kept.get(key):
+            one = replace(min(held, one, key=lambda s: s.case.extent), count=held.count + one.count)
+        kept[key] = one
+    return list(kept.values())
 
 
 @dataclass
@@ -139,6 +181,7 @@ class Run:
     state: str = "running"  # then "finished" or "interrupted"
     seconds: float = 0
     seed: int | None = None
+    baseline: str = ""
     strict: bool = False
     backends: dict[str, Backend] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)

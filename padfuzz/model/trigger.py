@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from padfuzz.model import diagnosis, features
@@ -11,7 +11,8 @@ from padfuzz.model.judge import Kind
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
 
-SHOWS = "shows"  # the feature of a case on which a diagnosis makes a difference
+MOST_CONDITIONS = 4
+SHOWS = "shows"  # in stored triggers: the case is one on which a diagnosis makes a difference
 Relation = Literal["is", "in", "not in", ">=", "<=", "remainder", "other remainder"]
 Value = bool | int | str | tuple[int, ...] | tuple[str, ...]
 Condition = tuple[str, Relation, Value]  # a feature's key, and what its value must be
@@ -51,18 +52,18 @@ class Clause:
             if not known or not _suits(relation, value):
                 raise ValueError(f"{[key, relation, value]!r:.80} is not a known condition")
 
-    def holds(self, case: Case, blind: bool = False) -> bool:
-        """With `blind`, also where the mistake would happen to give the right result."""
-        return any(self._holds_at(case, start, blind) for start in self._starts(case.names))
+    def holds(self, case: Case) -> bool:
+        starts = self._starts(case.names) if self.ops[-1] in case.names else ()
+        return any(self._holds_at(case, start) for start in starts)
 
     def _starts(self, names: tuple[str, ...]) -> Iterator[int]:
         length = len(self.ops)
         return (at for at in range(len(names)) if names[at : at + length] == self.ops)
 
-    def _holds_at(self, case: Case, start: int, blind: bool) -> bool:
+    def _holds_at(self, case: Case, start: int) -> bool:
         for key, relation, value in self.conditions:
             if key == SHOWS:
-                if not blind and not diagnosis.by_id(str(value)).shows(case):
+                if not diagnosis.by_id(str(value)).shows(case):
                     return False
                 continue
             at, feature = _lookup(self.ops, key)
@@ -96,13 +97,13 @@ def _suits(relation: Relation, value: Value) -> bool:
 class Trigger:
     clauses: tuple[Clause, ...]  # the fault shows where any one holds
     exact: bool = True  # False if no short trigger fits, and this only outlines where to look
-    mixed: bool = False  # it stands for failures of several kinds that could not be told apart
+    mixed: bool = False  # a stored one that stood for several faults, and so says nothing
     # Of cases that were drawn after it was made: (failed, run) inside it, and the same outside.
     inside: tuple[int, int] = (0, 0)
     outside: tuple[int, int] = (0, 0)
 
-    def holds(self, case: Case, blind: bool = False) -> bool:
-        return any(clause.holds(case, blind) for clause in self.clauses)
+    def holds(self, case: Case) -> bool:
+        return any(clause.holds(case) for clause in self.clauses)
 
 
 def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
@@ -130,16 +131,3 @@ def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
             and 0 not in case.forms[-1].shape
         )
     return case.category is not Class.INVALID
-
-
-def spelt_out(trigger: Trigger, kind: Kind, case: Case) -> Trigger:
-    """With what `kind` takes for granted as conditions, to stand beside another kind's clauses."""
-    needs: list[Condition] = []
-    if kind is Kind.WRONG_GRADIENT:
-        needs = [("observe", "in", ("gradient",))]
-    elif kind is Kind.ACCEPTED_INVALID:
-        chain = zip(features.prefixes(case.names), case.chain, case.forms)
-        invalid = (prefix for prefix, op, x in chain if op.category(x) is Class.INVALID)
-        needs = [(f"{prefix}.class", "in", (str(Class.INVALID),)) for prefix in invalid]
-    clauses = [Clause(clause.ops, (*needs, *clause.conditions)) for clause in trigger.clauses]
-    return replace(trigger, clauses=tuple(clauses))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from padfuzz.model.features import BOUNDARIES
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import Backend, Run, Verdict
+from padfuzz.model.result import UNFINISHED, Backend, Discrepancies, Run, Verdict
 from padfuzz.report.text import count, describe
 from padfuzz_backends.contract import DTYPES, MODES
 
@@ -15,13 +15,24 @@ _URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
 # Modes and boundaries that no case has together.
 IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
 _FEW = 100  # cases, in a search
+_LISTED = 10  # sorts of suspect
+_DOUBTS = {
+    UNFINISHED: "a call that had not answered when the time was up",
+    Kind.UNREADABLE: "padfuzz cannot read the rewritten model, and no runtime could judge it",
+}
 WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
 
 
 def ranked(run: Run) -> list[Finding]:
     """News first, and within it silent wrong answers before the faults that announce themselves."""
     kinds = list(Kind)
-    return sorted(run.findings, key=lambda f: (_URGENCY.index(f.status), kinds.index(f.kind), f.id))
+    ranks = {f.id: (_URGENCY.index(f.status), kinds.index(f.kind), f.id) for f in run.findings}
+
+    def rank(finding: Finding) -> tuple[object, ...]:
+        own = ranks[finding.id]
+        return own[0], ranks.get(finding.group, own)[1:], finding.group != finding.id, own
+
+    return sorted(run.findings, key=rank)
 
 
 def headline(run: Run) -> str:
@@ -57,7 +68,7 @@ def verdicts(run: Run, label: str) -> dict[Verdict, int]:
 
 def warnings(run: Run) -> list[str]:
     """What limits the run's meaning without failing it."""
-    lines = list(run.notes)
+    lines = [*run.notes, *filter(None, [accounts(run)] * (run.command == "fuzz"))]
     for label, backend in run.backends.items():
         scarce = run.command == "fuzz" and backend.compared < min(_FEW, backend.attempted / 2 + 1)
         if scarce or backend.judged < backend.attempted / 2 or not backend.attempted:
@@ -69,17 +80,32 @@ def warnings(run: Run) -> list[str]:
             )
         if backend.skipped:
             lines.append(
-                f"{label}: {count(backend.skipped, 'case')} skipped, as sure to crash or hang."
+                f"{label}: {count(backend.skipped, 'case')} skipped, as likely to crash or hang."
             )
         if backend.tags:
             tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
             fusion = backend.tags.keys() <= {"fused", "not fused"}
             lines.append(f"{label}{', Pad before an operator' * fusion}: {tags}.")
     lines += [
-        f"{lead.backend}: no time was left to look into {describe(lead.case)} ({lead.kind})"
-        for lead in run.suspects
+        f"{one.backend}: {count(one.count, 'suspect')}, such as {describe(one.case)}: "
+        + _DOUBTS.get(one.kind, f"{one.kind}, which has not been traced to a fault")
+        for one in run.suspects[:_LISTED]
     ]
-    return lines
+    unlisted = len(run.suspects) - _LISTED
+    return lines + [f"run.json lists {unlisted:,} more sorts of suspect."] * (unlisted > 0)
+
+
+def accounts(run: Run) -> str:
+    """What became of the discrepancies."""
+    total = sum((backend.discrepancies for backend in run.backends.values()), Discrepancies())
+    ends = {
+        "of findings": total.findings,
+        "of known faults": total.known,
+        f"also on {run.baseline}": total.baseline,
+        "unaccounted for": total.suspects,
+    }
+    parts = ", ".join(f"{number:,} {end}" for end, number in ends.items() if number)
+    return f"Discrepancies: {parts}." if parts else ""
 
 
 def _work(backend: Backend) -> str:
@@ -108,6 +134,9 @@ def tested(finding: Finding) -> str:
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = list(finding.remarks)
+    lines += [f"It is in a group with {finding.group}, and may have the same cause."] * (
+        finding.group != finding.id
+    )
     lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
     lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
     return lines + [WINE] * ("Wine" in backend.platform)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Entry
-from padfuzz.report import words
+from padfuzz.report import triggers
 from padfuzz.report.text import describe, plain
 from padfuzz_backends.contract import Contract
 from padfuzz_backends.registry import BUILTIN
@@ -64,7 +64,7 @@ def _fault(entry: Entry) -> Iterator[str]:
     yield f"**{plain(entry.note or record.summary)}**"
     yield ""
     yield f"- Case: `{describe(entry.case)}`"
-    if record.trigger:
-        yield f"- Trigger: {plain(words.trigger(record.trigger, record.kind, Contract('')))}"
+    if record.trigger and (stated := triggers.sentence(record.trigger, record.kind, Contract(""))):
+        yield f"- Trigger: {plain(stated)}"
     link = f"; [reported]({record.link})" * record.link.startswith("https://")
     yield f"- `{record.id}`, seen on {plain(record.version)}{link}"

@@ -3,17 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from padfuzz.model import features, meaning
-from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Class
-from padfuzz.model.order import order
 from padfuzz.model.outcome import Source
 from padfuzz.model.support import obligation
-from padfuzz.model.trigger import SHOWS, Clause, Relation, Trigger
-from padfuzz.report.text import chain_text, count, describe, either, one_line
+from padfuzz.report.text import chain_text, count, describe, either, gist, one_line
+from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
 from padfuzz_backends.source import UPSTREAM
 
@@ -50,6 +47,13 @@ def summary(backend: str, trial: Trial, diagnosis: str) -> str:
         has
     )
     return f"In {where}, {backend} {what}{' after an earlier call' * bool(case.after)}."
+
+
+def glimpse(trial: Trial) -> str:
+    """A failure that has not been looked into."""
+    said = one_line(gist(trial.outcome.message), 2000)
+    said = said if len(said) < 70 else f"...{said[-67:]}"  # libraries end with the reason
+    return f"{trial.kind} in {' | '.join(trial.case.names)}" + f" ({said})" * bool(said)
 
 
 def _symptom(trial: Trial) -> str:
@@ -90,6 +94,7 @@ def _symptom(trial: Trial) -> str:
         Kind.ACCEPTED_INVALID: "returns a result where none exists",
         Kind.CRASH: f"crashes ({how})",
         Kind.HANG: "hangs",
+        Kind.UNREADABLE: "writes a model whose result cannot be told",
     }[trial.kind or Kind.HANG]
 
 
@@ -163,6 +168,13 @@ def remarks(trial: Trial) -> list[str]:
             f"The rewritten model is: {chain_text(meaning.rewritten(case, outcome))}. "
             "The actual result is what that means by the specification."
         )
+    if outcome.runtime:
+        lines.append(
+            f"The actual result is what {outcome.runtime} gives for the rewritten model. "
+            "It gives the expected one for the original."
+        )
+    if outcome.tag == TOGETHER:
+        lines.append("It failed in a program that held other cases too, and passed alone.")
     if outcome.stray and outcome.stray.buffer == "input" and "Sanitizer" not in outcome.message:
         lines.append(
             f"The repro puts an unreadable page {outcome.stray.end} the input. In a trigger, "
@@ -181,18 +193,6 @@ def remarks(trial: Trial) -> list[str]:
     return lines
 
 
-def examples(claim: Trigger, failing: Sequence[Case], passing: Sequence[Case]) -> list[str]:
-    """What a reader needs where a trigger cannot say it all."""
-    lines = [
-        "This operator fails in several ways around here, which could not be told apart. "
-        "This finding stands for all that the others on it do not cover, and so does its trigger."
-    ] * claim.mixed
-    for verb, cases in (("Also fails", failing), ("Passes", passing)) if not claim.exact else ():
-        smallest = sorted(cases, key=order)[:3]
-        lines += [f"{verb}: {'; '.join(map(describe, smallest))}."] * bool(smallest)
-    return lines
-
-
 def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
     """Of the optimiser."""
     named = [
@@ -204,45 +204,3 @@ def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
     return (
         f"It needs optimisation level {either(named[0])}, and passes at {either(named[1], 'and')}."
     )
-
-
-def trigger(claim: Trigger, kind: Kind, contract: Contract) -> str:
-    clauses = [_clause(clause, contract) for clause in claim.clauses]
-    text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
-    if kind is Kind.ACCEPTED_INVALID:
-        text = f"a call that has no result; {text}".removesuffix("; every such call")
-    if claim.exact:
-        return text
-    tested = claim.inside[1] + claim.outside[1]
-    return (
-        "no short trigger fits" if tested else "no tested trigger"
-    ) + f"; look among calls where this holds: {text}" * any(c.conditions for c in claim.clauses)
-
-
-def _clause(clause: Clause, contract: Contract) -> str:
-    parts = []
-    for key, relation, value in clause.conditions:
-        found = features.lookup(clause.ops, key)
-        if key == SHOWS or found is None:
-            parts.append("wherever that mistake changes the result")
-            continue
-        at, feature = found
-        if key.startswith("option_") and isinstance(value, tuple):
-            usual = contract.options.get(key.removeprefix("option_"), ["as usual"])[0]
-            value = tuple(dict.fromkeys(str(name) or usual for name in value))
-        prefix = features.prefixes(clause.ops)[at] if at is not None and clause.ops[1:] else ""
-        parts.append(f"{prefix}: " * bool(prefix) + _condition(feature.words, relation, value))
-    return "; ".join(parts) or "every such call"
-
-
-def _condition(words: str, relation: Relation, value: Any) -> str:
-    if relation == "in":
-        return words.format(either(value))
-    if relation == "not in":
-        return "not " + words.replace(" only", "").format(either(value))
-    if isinstance(value, bool):
-        return words if value else f"without {words}".replace("without some", "without any")
-    if relation.endswith("remainder"):
-        more = f"{value[1]} more than " * bool(value[1])
-        return f"{words} is {'not ' * (relation != 'remainder')}{more}a multiple of {value[0]}"
-    return f"{words} is {value}" + {"is": "", ">=": " or more", "<=": " or less"}[relation]

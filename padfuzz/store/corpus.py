@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Entry, Finding, Record, Status, older
+from padfuzz.model.finding import Entry, Finding, Status, older
 from padfuzz.model.result import Run
 from padfuzz.store import casefile, files
 
@@ -94,21 +94,10 @@ def _step(
     if entry is None and path.exists():
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
     summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
-    record = Record(
-        finding.id,
-        backend.name,
-        backend.version,
-        finding.kind,
-        finding.diagnosis,
-        summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
-        link or (old.link if old else finding.link),
-        flaky=finding.flaky,
-        output=finding.output,
-        passes=tuple(finding.passes),
-        fits=tuple(finding.fits),
-        outputs=tuple(finding.outputs),
-        mistake=finding.mistake,
-        trigger=finding.conditions,
+    record = replace(
+        finding.record(backend.name, backend.version),
+        summary=summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
+        link=link or (old.link if old else finding.link),
     )
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
         same = finding.conditions in (None, old.trigger) and finding.case == entry.case

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from padfuzz.model.finding import Finding, Status
+from padfuzz.model.group import regroup
 from padfuzz.model.order import order
-from padfuzz.model.result import Result, Run, Suspect
+from padfuzz.model.result import Problem, Result, Run, Suspect, pooled
 
 # A fault that shows anywhere is not fixed.
 _WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)
@@ -36,15 +37,17 @@ def merged(runs: Sequence[Run]) -> Run:
             result.finding = ids.get(result.finding, result.finding)
         whole.results += run.results
         whole.sites += run.sites
-        whole.suspects += [lead for lead in run.suspects if lead not in whole.suspects]
+        whole.suspects = pooled([*whole.suspects, *run.suspects])
+        if run.state != "finished":
+            run.problems.append(Problem(3, f"the run in {run.folder} did not finish"))
         whole.problems += [problem for problem in run.problems if problem not in whole.problems]
         whole.notes += [
             note for note in run.notes if note not in whole.notes and _TWICE not in note
         ]
         whole.unavailable.update(run.unavailable)
         whole.releases.update(run.releases)
-        if run.state != "finished":
-            whole.notes.append(f"The run in {run.folder} did not finish.")
+        whole.baseline = whole.baseline or run.baseline
+    regroup(whole.findings)
     whole.unavailable = {k: v for k, v in whole.unavailable.items() if k not in whole.backends}
     whole.notes.append(f"Merged from {len(runs)} run{'s' * (len(runs) > 1)}. {_TWICE}")
     return whole
@@ -60,6 +63,7 @@ def _add_backend(whole: Run, run: Run, label: str) -> str:
     if held is not backend:
         held.add(backend)
         held.rounds = max(held.rounds, backend.rounds)
+        held.tested = sorted({*held.tested, *backend.tested})
     return name
 
 

@@ -120,11 +120,10 @@ class RunFolder:
         self._saved = time.monotonic()
         self._cost = self._saved - start if every else self._cost
 
-    def save(self, finding: Finding) -> None:
+    def save(self, finding: Finding, news: bool) -> None:
+        """At once only if it is news: a corpus has many known faults, and has them safe."""
         self._written.discard(finding.id)
-        self.checkpoint(
-            2 * (finding.status is Status.KNOWN)
-        )  # a corpus has many, and has them safe
+        self.checkpoint(0 if news and finding.status is not Status.KNOWN else 2)
 
     def finish(self) -> None:
         with contextlib.closing(self):

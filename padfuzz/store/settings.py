@@ -18,6 +18,7 @@ class Settings(pydantic.BaseModel):
         extra="forbid", alias_generator=lambda name: name.replace("_", "-"), populate_by_name=True
     )
     backends: list[str] = []
+    baseline: str | None = None
     corpus: Path | None = None
     builtin: bool = False
     strict: bool = False
@@ -61,11 +62,13 @@ def load(start: Path) -> Settings:
     if settings.corpus or (settings.model_fields_set and (root / "corpus").is_dir()):
         settings.corpus = Path(os.path.relpath(root / (settings.corpus or "corpus")))
     if root != Path.cwd():
-        files = re.compile(r"\.py:|\.wgsl(@|$)")
-        settings.backends = [_under(root, b) if files.search(b) else b for b in settings.backends]
+        settings.backends = [_under(root, backend) for backend in settings.backends]
+        settings.baseline = settings.baseline and _under(root, settings.baseline)
     return settings
 
 
 def _under(root: Path, backend: str) -> str:
+    if not re.search(r"\.py:|\.wgsl(@|$)", backend):
+        return backend
     form, _, rest = backend.partition(":")
     return f"{form}:{root / rest}" if form in FORMS else str(root / backend)

@@ -1,30 +1,32 @@
-"""All that triage needs of a backend."""
+"""All that triage needs of a backend. Its steps yield what they want run, and run nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, TypeVar
 
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz_backends.contract import Contract
 
-
-class Run(Protocol):
-    """Runs cases, or raises OutOfTime.
-
-    With `fresh` they start in a worker that has run nothing. Only with `patient` does each get
-    its whole time and memory.
-    """
-
-    def __call__(
-        self, cases: Sequence[Case], fresh: bool = ..., patient: bool = ...
-    ) -> list[Trial]: ...
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+class Ask(NamedTuple):
+    cases: Sequence[Case]
+    fresh: bool = False  # they start in a worker that has run nothing
+    hasty: bool = False  # a hang is expected, so none gets its whole time and memory
+    recorded: bool = False  # they are a record's own failures, which a baseline has no say in
+
+
+Steps = Generator[Ask, list[Trial], T]
+
+
+def once(case: Case, fresh: bool = False, hasty: bool = False) -> Steps[Trial]:
+    return (yield Ask([case], fresh, hasty))[0]
+
+
+@dataclass
 class Bench:
-    run: Run
     contract: Contract
     pace: str
-    restarts_quickly: bool
-    fragile: bool = False  # a call has been seen to damage its worker
+    forks: bool  # a fresh worker is cheap

@@ -1,7 +1,8 @@
 """Find the diagnoses that survive an attempt to refute them."""
 
+import functools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from padfuzz.generate import near
 from padfuzz.model import diagnosis, edit, features, values
@@ -12,25 +13,24 @@ from padfuzz.model.order import order
 from padfuzz_backends.contract import Contract
 
 _JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
-_UPHELD = 0.7
+_UPHELD = 0.8
+_SCREENED = 8  # outputs, after which most mistakes are plainly wrong
 _VARIED = 3  # settings of the operators that a diagnosis must predict, or it may be chance
 
 
-def diagnose(
-    trial: Trial, others: Sequence[Case], run: Callable[[Case], Trial | None]
-) -> tuple[list[Diagnosis], Trial, bool]:
-    """The best diagnoses, the simplest trial that they predict, and whether all are refuted.
+def suspected(trial: Trial) -> dict[Diagnosis, Fit]:
+    """The mistakes that would account for one failure."""
+    known = diagnosis.candidates(trial.case.names) if trial.kind in (*_JUDGED, Kind.REFUSED) else ()
+    return {one: fit for one in known if (fit := one.fit(trial))}
 
-    `run` gives None for a case that says nothing, such as one that another fault explains. A
-    passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
-    output does.
+
+def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, Trial]:
+    """The best diagnosis, and the simplest trial that it predicts.
+
+    A passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
+    output does, where the mistake would show.
     """
-    scores = {
-        one: [fit] for one in diagnosis.candidates(trial.case.names) if (fit := one.fit(trial))
-    }
-    if not scores or trial.kind not in (*_JUDGED, Kind.REFUSED):
-        return [], trial, True
-    further = [other for case in others if (other := run(case))]
+    scores = {one: [fit] for one, fit in suspected(trial).items()}
     failing = [other for other in further if other.kind in _JUDGED]
     # Rounding cannot depend on anything but the value, so here a passing value does refute.
     blank = edit.with_plain_values(trial.case)
@@ -38,7 +38,7 @@ def diagnose(
     for one, fits in scores.items():
         for other in failing:
             if all(fits):
-                fits.append(one.fit(other))
+                fits += _fits(one, [other])
         if one.name == "precision-lost" and not all(map(one.fit, twins)):
             fits.append(Fit.NONE)
     # An empty output fits too many mistakes to confirm any.
@@ -49,32 +49,39 @@ def diagnose(
         if all(fits) and any(one.fit(other) >= Fit.SHAPE for other in telling)
     }
     if not survivors:
-        return [], trial, not any(map(all, scores.values()))
-    best = [one for one, score in survivors.items() if score == max(survivors.values())]
-    shown = [other for other in (trial, *failing) if best[0].fit(other) >= Fit.SHAPE]
-    return best, min(shown, key=lambda other: order(other.case)), False
+        return None, trial
+    best = max(survivors, key=survivors.__getitem__)
+    shown = [other for other in (trial, *failing) if best.fit(other) >= Fit.SHAPE]
+    return best, min(shown, key=lambda other: order(other.case))
 
 
-def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> list[Diagnosis]:
-    """The diagnosis, or a better one, that predicts nearly all of these wrong outputs.
+def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis | None) -> Diagnosis | None:
+    """The diagnosis, or a better one, that predicts most of these wrong outputs.
 
-    The few that it may miss are left to be found as a second fault.
+    Those that it misses are left to be found as a second fault.
     """
     outputs = [other for other in (trial, *failing) if other.kind in _JUDGED]
 
+    @functools.cache
     def share(one: Diagnosis) -> float:
-        fits = [one.fit(other) for other in outputs]
+        fits = _fits(one, outputs[:_SCREENED])
+        if fits.count(Fit.NONE) <= _SCREENED // 2:
+            fits += _fits(one, outputs[_SCREENED:])
         right = sum(fit >= Fit.SHAPE for fit in fits)
         return right / max(right + fits.count(Fit.NONE), len(fits) / 3, 1)
 
-    if share(current) == 1:
-        return [current]
-    rivals = [one for one in diagnosis.candidates(trial.case.names) if one.fit(trial) >= Fit.SHAPE]
-    best = max([current, *rivals], key=share)
-    return [best] if share(best) >= _UPHELD else []
+    rivals = [one for one, fit in suspected(trial).items() if fit >= Fit.SHAPE]
+    best = max([*filter(None, [current]), *rivals], key=share, default=None)
+    return best if best and share(best) >= _UPHELD and _varied(best, outputs) else None
 
 
-def varied(one: Diagnosis, failing: Sequence[Trial]) -> bool:
+def _fits(one: Diagnosis, failing: Sequence[Trial]) -> list[Fit]:
+    """Where the mistake would make no difference, a failure is some other fault's."""
+    fits = ((one.fit(trial), trial.case) for trial in failing)
+    return [fit for fit, case in fits if fit or one.shows(case)]
+
+
+def _varied(one: Diagnosis, failing: Sequence[Trial]) -> bool:
     """Whether it predicts wrong outputs under several pads or windows."""
     settings = {
         tuple(sorted(n for op in trial.case.chain for n in op.numbers().values() if n))
@@ -92,6 +99,8 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
     found: dict[Case, None] = {}
     for turn in range(40 * count):
         other = _richer(case, rng, turn, "crop" in allowed)
+        if case.chain[1:] and turn % 2:  # what joins the operators must vary too
+            other = near.redrawn(case, rng)
         if special:
             specials = values.specials(case.dtype)
             for at in edit.fills(other):
@@ -140,15 +149,3 @@ def _richer(case: Case, rng: random.Random, turn: int, crops: bool) -> Case:
         if n[1][2] is None or -n[1][1] <= turn % 5 or rng.random() < turn % 2
     }
     return edit.with_numbers(case, kept)
-
-
-def enriched(case: Case) -> Case:
-    """Long axes and unequal pads, ordinary in every mode, so that no cell is right by chance."""
-    numbers = edit.numbers(case)
-    padded = {number[1][1] for number, now in numbers.items() if number[1][2] is not None and now}
-    changes = {
-        number: now + 6 if number[0] == edit.SIZE else 2 + (number[1][2] or 0)
-        for number, now in numbers.items()
-        if number[1][1] in padded and (number[0] == edit.SIZE or number[1][2] is not None)
-    }
-    return edit.with_numbers(case, changes)._but(data="ramp")

@@ -1,18 +1,16 @@
 """Triage for huge cases. Each run takes seconds, so there are few, and no measured trigger."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 
 from padfuzz.model import edit
 from padfuzz.model.case import Case
-from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
+from padfuzz.model.signature import symptom
 from padfuzz.model.trigger import Clause, Condition, Trigger
-from padfuzz.triage.bench import Bench
+from padfuzz.triage.bench import Steps, once
 from padfuzz.triage.confirm import Confirmation
-from padfuzz.triage.symptom import sort
 
 _SMALL = 100_000  # cells of a case that the usual triage can take
 
@@ -27,31 +25,26 @@ def _halvings(case: Case) -> Iterator[Case]:
         yield case
 
 
-def small_failure(bench: Bench, lead: Trial) -> Trial | None:
-    """A like case of everyday size, if that fails too."""
-    small = next((case for case in _halvings(lead.case) if case.extent < _SMALL), None)
-    trials = bench.run([small._but(observe="values")]) if small else []
-    return next((trial for trial in trials if trial.kind), None)
+def everyday(case: Case) -> list[Case]:
+    """A like case that is not huge."""
+    small = (other for other in _halvings(case) if other.extent < _SMALL)
+    return [other._but(observe="values") for other in small][:1]
 
 
-def shrunk(bench: Bench, lead: Trial) -> Confirmation:
+def shrunk(trial: Trial) -> Steps[Confirmation]:
     """Confirmed in a fresh worker, and then halved for as long as it fails."""
-    (again,) = bench.run([lead.case], fresh=True, patient=True)
-    if sort(again) != sort(lead):
-        return Confirmation(lead, 1, 2)
+    best = yield from once(trial.case, fresh=True)
+    if symptom(best) != symptom(trial):
+        return Confirmation(trial, 1, 2)
     # Just short of overflowing, a size would be allocated if it could be.
-    others = [
-        c
-        for c in _halvings(lead.case)
-        if c.extent >= _SMALL and lead.case.category is not Class.INVALID
-    ]
-    with contextlib.suppress(OutOfTime):
-        while others:  # a bisection, which tries the cheap end first
-            middle = len(others) // 2
-            (trial,) = bench.run([others[middle]], patient=True)
-            fails = sort(trial) == sort(lead)
-            again, others = (trial, others[middle + 1 :]) if fails else (again, others[:middle])
-    return Confirmation(again, 2, 2)
+    valid = trial.case.category is not Class.INVALID
+    others = [case for case in _halvings(trial.case) if case.extent >= _SMALL and valid]
+    while others:  # a bisection, which tries the cheap end first
+        middle = len(others) // 2
+        smaller = yield from once(others[middle])
+        fails = symptom(smaller) == symptom(trial)
+        best, others = (smaller, others[middle + 1 :]) if fails else (best, others[:middle])
+    return Confirmation(best, 2, 2)
 
 
 def outline(case: Case) -> Trigger:

@@ -1,185 +1,195 @@
-"""The runs behind one confirmed failure, while it is diagnosed, shrunk and mapped."""
+"""The runs behind one failure, while it is shrunk, diagnosed and mapped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from padfuzz.model import edit, features
+from padfuzz.generate import near
+from padfuzz.model import edit
 from padfuzz.model.case import Case
-from padfuzz.model.diagnosis import Diagnosis, Fit
-from padfuzz.model.errors import OutOfTime
+from padfuzz.model.diagnosis import Fit
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.trigger import Trigger
-from padfuzz.triage.bench import Bench
-from padfuzz.triage.cause import Cause, owner
-from padfuzz.triage.confirm import Confirmation, following
-from padfuzz.triage.diagnose import diagnose, enriched, refuters, upheld, varied
-from padfuzz.triage.minimise import Minimiser
-from padfuzz.triage.symptom import OUTPUTS, is_side_effect, same_damage, symptom
+from padfuzz.model.outputs import damage
+from padfuzz.model.signature import key, needs_no_more, symptom
+from padfuzz.model.support import outside
+from padfuzz.triage.bench import Ask, Bench, Steps
+from padfuzz.triage.confirm import Confirmation
+from padfuzz.triage.diagnose import diagnose, refuters, suspected
+from padfuzz.triage.fault import Fault
+from padfuzz.triage.history import alike, following, hangs
+from padfuzz.triage.minimise import Minimiser, reply
 
+_MOST_RUNS = {"fast": 3000, "medium": 500, "slow": 200}  # in one shrink
 # Failing runs, when each costs a new worker or a wait. Mere slowness would be bisected for ever.
-_DEAR_STEPS = 60
+_MOST_COSTLY = 60
 
 
 class Inquiry:
-    """`trial` is always the simplest sighting so far. Other faults met on the way go to `met`.
+    """`trial` is always the simplest sighting so far.
 
     Its cases have no earlier calls: those that the failure needs are added to every run.
     """
 
-    def __init__(self, bench: Bench, confirmed: Confirmation, causes: Sequence[Cause]) -> None:
-        self.bench, self.confirmed = bench, confirmed
+    def __init__(
+        self,
+        bench: Bench,
+        confirmed: Confirmation,
+        faults: Sequence[Fault],
+        meet: Callable[[Trial], object],
+    ) -> None:
+        """`faults` are the others, and `meet` is given each other failure that turns up."""
+        self.bench, self.confirmed, self.faults, self._meet = bench, confirmed, faults, meet
         self._model = confirmed.trial.case
-        self.trial = _alone(confirmed.trial)
-        self.diagnoses: list[Diagnosis] = []
-        self.symptoms = {symptom(self.trial)}
+        self.seen: dict[Case, Trial] = {}
+        self._met: set[object] = set()
         self.minimal = False
-        self.mixed = False  # any failure short of a crash or hang counts as this one
-        self.met: dict[str, Trial] = {}
-        self.seen = {self.trial.case: self.trial}
-        self.causes = causes
-        # A crash that was expected here and did not come is no reason to skip anything.
-        self._fatal = [
-            c
-            for c in causes
-            if (c.fatal or c.damages) and not c.would_end_a_worker(self.trial.case)
-        ]
-        self._modes_alike: dict[tuple[str, str], bool] = {}
-        self._steps = 0
+        self._move(_alone(confirmed.trial))
+        named = (fault.diagnosis for fault in faults if fault.case.names == self._model.names)
+        self.diagnosis = next((one for one in named if one and one.fit(self.trial)), None)
 
     @property
-    def dear(self) -> bool:
-        """Whether a failing run costs a tenth of a second or more."""
-        trial, quick = self.trial, self.bench.restarts_quickly
-        if trial.kind is Kind.HANG or trial.outcome.runaway:
-            return True
-        return not quick and (trial.fatal or bool(self._model.after))
+    def costly(self) -> bool:
+        """Whether a failing run takes a wait, or a worker that is slow to start."""
+        fresh = self.trial.fatal or bool(self._model.after)
+        return hangs(self.trial) or (fresh and not self.bench.forks)
 
     @property
     def whole(self) -> Trial:
         """`trial` with its earlier calls."""
-        return replace(self.trial, case=following(self._model, self.trial.case), earlier=None)
+        return replace(self.trial, case=following(self._model, self.trial.case))
 
-    def run(self, cases: Sequence[Case]) -> list[Trial | None]:
-        """None for a case that says nothing, because an earlier cause accounts for what it does."""
-        unseen = [case for case in dict.fromkeys(cases) if case not in self.seen]
-        due = [case for case in unseen if not any(c.would_end_a_worker(case) for c in self._fatal)]
-        for _ in range(
-            self.confirmed.tries if self.bench.pace == "fast" else min(self.confirmed.tries, 3)
-        ):
+    def run(self, cases: Sequence[Case]) -> Steps[list[Trial]]:
+        """Without the cases that another fault is known to crash."""
+        contract, tries = self.bench.contract, self.confirmed.tries
+        deadly = [f for f in self._elsewhere if f.fatal and not f.shows(self.trial)]
+        due = [
+            case
+            for case in dict.fromkeys(cases)
+            if case not in self.seen
+            and not outside(case, contract)
+            and not any(fault.ends_a_worker(case) for fault in deadly)
+        ]
+        for _ in range(tries if self.bench.pace == "fast" else min(tries, 3)):
             sent = [following(self._model, case) for case in due] if self._model.after else due
-            self.seen.update(zip(due, map(_alone, self.bench.run(sent))))
+            trials = (yield Ask(sent, hasty=hangs(self.trial))) if due else []
+            self.seen.update(zip(due, map(_alone, trials)))
+            for trial in trials:
+                if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._met:
+                    self._met.add(symptom(trial))
+                    self._meet(trial)
             due = [case for case in due if self.seen[case].passed]
-        return [self._unexplained(self.seen.get(case)) for case in cases]
+        return [self.seen[case] for case in cases if case in self.seen]
 
-    def _unexplained(self, trial: Trial | None) -> Trial | None:
-        if trial is None or not trial.kind or trial is self.trial:
-            return trial
-        if owner(self.causes, trial):
-            return None
-        if symptom(trial) not in self.symptoms and not self._model.after and len(self.met) < 8:
-            self.met.setdefault(symptom(trial), trial)
-        return trial
-
-    def one(self, case: Case) -> Trial | None:
-        return self.run([case])[0]
-
-    def same_fault(self, trial: Trial, fit: Fit = Fit.ALLOWS) -> bool:
-        """Whether a trial has the damage that is being looked into."""
-        if not trial.kind:
+    def same_fault(self, trial: Trial) -> bool:
+        """Whether a trial has the symptom that is being looked into, or its diagnosis."""
+        if not trial.kind or trial.inherited:
             return False
-        if self.mixed:
-            return not trial.fatal
-        if self.diagnoses:
-            return any(one.fit(trial) >= fit for one in self.diagnoses)
-        if symptom(trial) not in self.symptoms:
-            return fit is Fit.ALLOWS and self.trial.kind in OUTPUTS and is_side_effect(trial)
-        return trial.kind not in (*OUTPUTS, Kind.WRONG_GRADIENT) or self.modes_alike(
-            trial.case.mode
-        )
+        if self.diagnosis:
+            return bool(self.diagnosis.fit(trial))
+        return alike(trial, self.trial) if self._model.after else symptom(trial) == self._symptom
 
-    def modes_alike(self, mode: str) -> bool:
-        """Wrong cells in two modes are one fault only if they are wrong in the same way."""
-        case = self.trial.case
-        if mode == case.mode or case.names != ("pad",):
-            return True
-        if (case.mode, mode) not in self._modes_alike:
-            rich = enriched(case)
-            other = next(c for c in edit.other_choices(rich) if c.mode == mode)
-            self.run([rich, other])
-            pair = [self.seen[one] for one in (rich, other) if one in self.seen]
-            self._modes_alike[case.mode, mode] = len(pair) == 2 and same_damage(*pair)
-        return self._modes_alike[case.mode, mode]
+    def unexplained(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Without the failures that say nothing, because they are accounted for."""
+        return [
+            trial
+            for trial in trials
+            if not trial.kind
+            or not (trial.inherited or any(fault.explains(trial) for fault in self.faults))
+        ]
 
-    def diagnose(self, move: bool = True) -> None:
+    def known(self) -> Fault | None:
+        """The fault whose key it has reached."""
+        whole = self.whole
+        reached = key(whole)
+        return next((f for f in self.faults if reached in f.keys and f.predicts(whole)), None)
+
+    def shrink(self) -> Steps[None]:
+        """It ends early at another fault's case, or on getting to where that explains it."""
+        # If the fault needs the cheap spelling, the slow one is tried only at the start and end.
+        cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.options)
+        if cheap and (yield from self._adopt(_without(self.trial.case, cheap))):
+            cheap = set()
+        thorough = self.bench.pace == "fast" and self.confirmed.tries < 20
+        attempts = Minimiser(self.trial.case, thorough, self.bench.contract.options).attempts()
+        most, steps = len(self.seen) + _MOST_RUNS[self.bench.pace], 0
+        others = [fault for fault in self.faults if not fault.explains(self.whole)]
+        case, done = next(attempts, None), self._arrived(())
+        while case and not done and len(self.seen) < most and steps < _MOST_COSTLY:
+            if moved := cheap <= set(case.options) and (yield from self._adopt(case)):
+                steps, done = steps + self.costly, self._arrived(others)
+            case = reply(attempts, moved)
+        self.minimal = case is None
+        if cheap and self.minimal:
+            yield from self._adopt(_without(self.trial.case, cheap))
+
+    def diagnose(self, move: bool = True) -> Steps[None]:
         """With `move`, go on from a better sighting if one turns up."""
-        case = self.trial.case
-        count = 16 if self.bench.pace == "fast" and case.extent < 4096 else 5
-        same = [c for c, t in self.seen.items() if t.kind and _sort_of(c) == _sort_of(case)]
-        cases = [*refuters(case, self.bench.contract, count), *same[-8:]]
-        found, shown, refuted = diagnose(self.trial, cases, self.one)
-        if found or refuted:
-            self.diagnoses = found
-        if found and move:
+        case, further = self.trial.case, []
+        if not self._model.after and suspected(self.trial):
+            count = 16 if self.bench.pace == "fast" and case.extent < 4096 else 5
+            further = yield from self.run(refuters(case, self.bench.contract, count))
+        self.diagnosis, shown = diagnose(self.trial, self.unexplained(further))
+        if move and shown is not self.trial and not self._trespasses(shown):
             self._move(shown)
 
-    def reconsider(self, trigger: Trigger) -> bool:
-        """Hold the diagnosis against the failures that mapping met. True if it had to change."""
-        if not self.diagnoses:
-            return False
-        inside = [
-            t
-            for t in self.seen.values()
-            if t.kind and trigger.holds(t.case) and t.case.names == self.trial.case.names
+    def like(self, case: Case) -> Steps[bool]:
+        """Wrong cells in another mode, or on another side, are one fault only if wrong alike."""
+        own = self.trial.case
+        unnamed = not self.diagnosis and self._symptom.kind == Kind.WRONG_VALUES
+        if not (unnamed and own.lone and case.lone) or _ways(case) <= _ways(own):
+            return True
+        roomy = [
+            one for one in map(_roomy, (own, case)) if near.usable(one, self.bench.contract, own)
         ]
-        before = self.diagnoses[0]
-        own = [t for t in inside[-60:] if not owner(self.causes, t)]
-        self.diagnoses = upheld(self.trial, own, before)
-        if trigger.inside[1] and self.diagnoses and not varied(self.diagnoses[0], own):
-            self.diagnoses = []
-        return self.diagnoses != [before]
+        return len({damage(trial) for trial in (yield from self.run(roomy))}) < 2
 
-    def settle(self) -> None:
-        """Shrink a diagnosed case, and again if the smaller case overturns the diagnosis."""
-        for _ in range(3):
-            before = self.diagnoses[:1]
-            self._shrink()
-            self.diagnose()
-            if self.diagnoses[:1] == before:
-                break
-            self.minimal = False
-
-    def _shrink(self) -> None:
-        # If the fault needs the cheap spelling, the dear one is tried only at the start and end.
-        cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.options)
-        kept = set() if not cheap or self._adopt(_without(self.trial.case, cheap)) else cheap
-        minimiser = Minimiser(
-            self.trial.case,
-            lambda case: kept <= set(case.options) and self._adopt(case),
-            thorough=self.bench.pace == "fast" and self.confirmed.tries < 20,
+    def _arrived(self, others: Sequence[Fault]) -> bool:
+        whole = self.whole
+        own = (f for f in self.faults if f.case == whole.case and f.shows(whole))
+        return any(own) or any(
+            f.case.names == whole.case.names and f.explains(whole) for f in others
         )
-        minimiser.run()
-        if kept and minimiser.finished:
-            self._adopt(_without(self.trial.case, kept))
-        self.minimal = minimiser.finished
 
-    def _adopt(self, case: Case) -> bool:
-        if self._steps >= _DEAR_STEPS:
-            raise OutOfTime
-        trial = self.one(case)
-        if trial is None:
-            return False
-        # A wrong output says more about a cause than its side effects do.
-        plainer = not self.diagnoses and is_side_effect(self.trial) and trial.kind in OUTPUTS
-        if not (
-            self.same_fault(trial, Fit.SHAPE) or (plainer and case.mode == self.trial.case.mode)
-        ):
-            return False
-        self._steps += self.dear
-        self._move(trial)
-        return True
+    def _adopt(self, case: Case) -> Steps[bool]:
+        for trial in (yield from self.run([case])):
+            # A side effect of a diagnosed mistake gives way to a wrong output, but not the reverse.
+            kept = symptom(trial) == self._symptom or not self.diagnosis
+            if (
+                self.same_fault(trial)
+                and (kept or (self.diagnosis and self.diagnosis.fit(trial) >= Fit.SHAPE))
+                and not self._trespasses(trial)
+                and (yield from self.like(case))
+            ):
+                self._move(trial)
+                return True
+        return False
+
+    def _trespasses(self, trial: Trial) -> bool:
+        """In another fault's region a case fails anyway, so going there would lose this fault."""
+        if len(trial.case.chain) < len(self.trial.case.chain):
+            return False  # a chain is blamed only if no part of it fails alone
+        entered = (f for f in self._elsewhere if f.shows(trial) and f.covers(trial.case))
+        return any(_unlike(self.trial, fault, trial.case) for fault in entered)
 
     def _move(self, trial: Trial) -> None:
-        self.trial, self.symptoms = trial, {symptom(trial)}
+        self.trial, self._symptom = trial, symptom(trial)
+        self.seen[trial.case] = trial
+        self._elsewhere = [
+            fault
+            for fault in self.faults
+            if not (fault.covers(trial.case) or fault.ends_a_worker(trial.case))
+        ]
+
+
+def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
+    """No trigger is perfect, so a failure just outside one is its fault unless this is so."""
+    case = trial.case
+    if case.lone and not _ways(way_in) <= _ways(case):
+        return True
+    if fault.diagnosis:
+        return not fault.predicts(trial)
+    # An error's text tells faults apart. A wrong output of one operator has only its case to go by.
+    bare = trial.outcome.y is not None and not case.chain[1:]
+    return bare and not needs_no_more(case, fault.case)
 
 
 def _alone(trial: Trial) -> Trial:
@@ -190,5 +200,12 @@ def _without(case: Case, options: set[tuple[str, str]]) -> Case:
     return case._but(options=tuple(pair for pair in case.options if pair not in options))
 
 
-def _sort_of(case: Case) -> tuple[object, ...]:
-    return case.names, case.mode, len(case.shape), features.openings(case)
+def _ways(case: Case) -> set[object]:
+    sides = ((side, pad > 0) for pair in case.pads for side, pad in enumerate(pair) if pad)
+    return {case.mode, *sides}
+
+
+def _roomy(case: Case) -> Case:
+    """With padded axes so long that no cell is right by chance."""
+    shape = tuple(n + 8 * any(pair) for n, pair in zip(case.shape, case.pads))
+    return edit.with_chain(case, case.chain, shape)

@@ -9,12 +9,10 @@ import numpy as np
 
 from padfuzz.model import features
 from padfuzz.model.case import Case
-from padfuzz.model.diagnosis import Diagnosis
-from padfuzz.model.trigger import SHOWS, Clause, Condition, Relation, satisfies
+from padfuzz.model.trigger import MOST_CONDITIONS, Clause, Condition, Relation, satisfies
 
 # What a passing case inside a clause costs, where a failing one gains 1.
 STRICT, OUTLINE = 3.0, 0.3
-_MOST_CONDITIONS = 7
 _MODULI = (2, 3, 4, 8, 16, 32, 64)
 _THRESHOLDS = 24
 
@@ -28,13 +26,12 @@ class Candidate(NamedTuple):
 class Evidence:
     """Cases of one chain of operators, each with its features and whether it failed."""
 
-    def __init__(self, names: tuple[str, ...], diagnosis: Diagnosis | None) -> None:
-        self.names, self._diagnosis = names, diagnosis
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
         self._features = list(features.every(names))
         self.cases: dict[Case, int] = {}  # with their bits
         self.failing = 0
         self._rows: list[list[Any]] = []
-        self._shows: list[bool] = []
         self._fits: dict[tuple[object, ...], tuple[Clause, int]] = {}
 
     def add(self, case: Case, failed: bool) -> None:
@@ -43,24 +40,21 @@ class Evidence:
         self.failing |= failed << len(self.cases)
         self.cases[case] = 1 << len(self.cases)
         self._rows.append(features.measured(case))
-        self._shows.append(failed or not self._diagnosis or self._diagnosis.shows(case))
 
     def among(self, bits: int) -> list[Case]:
         return [case for case, bit in self.cases.items() if bit & bits]
 
-    def fit(
-        self, anchors: Sequence[Case], penalty: float = STRICT, leave: int = 0
-    ) -> tuple[Clause, int]:
-        """The best clause that holds of `anchors`, and its cases. Those in `leave` do not count."""
-        key = (len(self.cases), *anchors, penalty, leave)
+    def fit(self, anchor: Case, penalty: float = STRICT, leave: int = 0) -> tuple[Clause, int]:
+        """The best clause that holds of `anchor`, and its cases. Those in `leave` do not count."""
+        key = (len(self.cases), anchor, penalty, leave)
         if key not in self._fits:
-            self._fits[key] = self._fit(anchors, penalty, leave)
+            self._fits[key] = self._fit(anchor, penalty, leave)
         return self._fits[key]
 
-    def _fit(self, anchors: Sequence[Case], penalty: float, leave: int) -> tuple[Clause, int]:
+    def _fit(self, anchor: Case, penalty: float, leave: int) -> tuple[Clause, int]:
         everything = (1 << len(self.cases)) - 1
-        failing, passing = self.failing & ~leave, everything & ~self.failing
-        held = sum(self.cases[case] for case in set(anchors))
+        failing, passing = self.failing & ~leave, everything & ~self.failing & ~leave
+        held = self.cases[anchor]
         distinct: dict[int, Candidate] = {}
         for candidate in sorted(
             self._candidates(held, failing, passing, penalty), key=lambda c: c.cost
@@ -77,7 +71,7 @@ class Evidence:
         self, held: int, failing: int, passing: int, penalty: float
     ) -> Iterator[Candidate]:
         failed = np.array([bool(failing >> at & 1) for at in range(len(self._rows))])
-        anchor = (held & -held).bit_length() - 1
+        anchor = held.bit_length() - 1
         for place, ((key, _, feature), column) in enumerate(zip(self._features, zip(*self._rows))):
             if len(set(column)) == 1:
                 continue
@@ -111,8 +105,6 @@ class Evidence:
                 yield Candidate(
                     (key, relation, value), _bits(satisfies(found, relation, value)), cost + bias
                 )
-        if self._diagnosis:
-            yield Candidate((SHOWS, "is", self._diagnosis.id), _bits(np.array(self._shows)), 2.2)
 
 
 def _sets(
@@ -197,7 +189,7 @@ class _Search:
         return sorted(useful, key=gain, reverse=True)
 
     def _grown(self, chosen: list[Candidate]) -> list[Candidate]:
-        while len(chosen) < _MOST_CONDITIONS and (more := self._promising(self.covered(chosen))):
+        while len(chosen) < MOST_CONDITIONS and (more := self._promising(self.covered(chosen))):
             chosen = [*chosen, more[0]]
         return chosen
 
@@ -215,7 +207,7 @@ class _Search:
     def _with_best(self, chosen: list[Candidate]) -> list[Candidate]:
         bits, penalty, price = self.covered(chosen), self._penalty, self._price
         failing, passing = self._failing & bits, self._passing & bits
-        if not passing or len(chosen) == _MOST_CONDITIONS:
+        if not passing or len(chosen) == MOST_CONDITIONS:
             return chosen
         scores = [
             (cases & failing).bit_count() - penalty * (cases & passing).bit_count() - price * cost

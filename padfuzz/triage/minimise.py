@@ -1,74 +1,82 @@
-"""Shrink a case for as long as a predicate holds. It knows nothing of backends or faults."""
+"""Shrink a case for as long as it fails. It knows nothing of backends or faults."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from padfuzz.model import edit, features, values
 from padfuzz.model.case import LAYOUT_RANKS, Case
-from padfuzz.model.errors import OutOfTime
 from padfuzz.model.ops.base import Op, Shape
 from padfuzz.model.order import order
 from padfuzz_backends.contract import DTYPES
 
+T = TypeVar("T")
 # Faults begin at small numbers and around powers of two.
 _LANDMARKS = sorted({*range(18), *(2**k + d for k in range(4, 24) for d in (-1, 0, 1))})
 _SCANNED = 130  # below this, a thorough minimiser tries every size, since faults can be periodic
+Attempts = Generator[Case, bool, T]  # each case is answered with whether it fails
 
 
 class Minimiser:
-    """`best` always satisfies `fails`, only ever descends in `order`, and never gains a reason to
+    """`best` always fails, only ever descends in `order`, and never gains a reason to
     be open. Bold steps come first, since a crash or a hang makes each success costly.
 
     A thorough minimiser also tries every small value of each axis, a few hundred more runs.
     """
 
-    def __init__(self, case: Case, fails: Callable[[Case], bool], thorough: bool = True) -> None:
-        self._fails, self._thorough = fails, thorough
+    def __init__(
+        self, case: Case, thorough: bool = True, options: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        self._thorough, self._options = thorough, options or {}
         self._tried: set[Case] = set()
         self._adopt(case)
-        self.finished = False
 
-    def run(self) -> Case:
-        """If `fails` raises OutOfTime, this returns the best so far and `finished` stays False."""
-        try:
-            while self._round():
-                pass
-            self.finished = True
-        except OutOfTime:
-            pass
-        return self.best
+    def attempts(self) -> Attempts[None]:
+        """The caller may stop at any time, and keep `best`."""
+        start = None
+        while self.best is not start:
+            start = self.best
+            yield from self._exhaust(edit.shorter, plainer, _fewer_axes, _simpler)
+            yield from self._shrink_numbers()
+            if self.best is start:  # these take many runs, and seldom gain
+                yield from self._exhaust(self._respelt)
+                yield from self._exhaust(*[_smallest, _other_values] * self._thorough)
 
-    def _round(self) -> bool:
-        start = self.best
-        self._exhaust(edit.shorter, plainer, _fewer_axes, _simpler)
-        self._shrink_numbers()
-        if self._thorough:
-            self._exhaust(_smallest, _other_values)
-        return self.best is not start
-
-    def _exhaust(self, *steps: Callable[[Case], Iterable[Case]]) -> None:
+    def _exhaust(self, *steps: Callable[[Case], Iterable[Case]]) -> Attempts[None]:
         for step in steps:
             # A step that keeps gaining a little is better left to the bisection of numbers.
             for _ in range(10):
-                if not any(self._attempt(candidate) for candidate in step(self.best)):
+                for candidate in step(self.best):
+                    if (yield from self._attempt(candidate)):
+                        break
+                else:
                     break
+
+    def _respelt(self, case: Case) -> Iterator[Case]:
+        """An operator may fail alone if it is spelt as it was in the chain."""
+        for name, _ in case.options:
+            yield from (edit.with_option(case, name, v) for v in self._options.get(name, ()))
+        for at in range(len(case.chain) if case.chain[1:] else 0):
+            part = edit.part(case, at, at + 1)
+            for name, listed in self._options.items():
+                yield from (edit.with_option(part, name, value) for value in listed[1:3])
 
     def _adopt(self, case: Case) -> None:
         self.best, self._order, self._allowed = case, order(case), features.openings(case)
 
-    def _attempt(self, case: Case) -> bool:
+    def _attempt(self, case: Case) -> Attempts[bool]:
         if case in self._tried or case.flaw() or order(case) >= self._order:
             return False
         if features.openings(case) - self._allowed:
             return False
         self._tried.add(case)
-        if not self._fails(case):
+        if not (yield case):
             return False
         self._adopt(case)
         return True
 
-    def _shrink_numbers(self) -> None:
+    def _shrink_numbers(self) -> Attempts[None]:
         for axis in range(-max(len(self.best.shape), 3), 0):
             numbers = edit.numbers(self.best)
             own = [n for n, now in numbers.items() if now and edit.axis_of(self.best, n) == axis]
@@ -77,22 +85,31 @@ class Minimiser:
                 for moving in itertools.combinations(own, count):
                     start, numbers = self.best, edit.numbers(self.best)
                     most = min(abs(numbers.get(number, 0)) for number in moving)
-                    self._lower(most, functools.partial(_lowered, start, moving, most))
+                    yield from self._lower(most, functools.partial(_lowered, start, moving, most))
 
-    def _lower(self, high: int, make: Callable[[int], Case]) -> None:
+    def _lower(self, high: int, make: Callable[[int], Case]) -> Attempts[None]:
         """Find a small number that still fails: landmarks from below, then bisection."""
         low = -1
         marks: Sequence[int] = (0, 1, 2, 4, 8, 16, 256, 65536)
         if self._thorough:
             marks = range(high) if high <= _SCANNED else _LANDMARKS
         for mark in [mark for mark in marks if mark < high]:
-            if self._attempt(make(mark)):
+            if (yield from self._attempt(make(mark))):
                 high = mark
                 break
             low = mark
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if self._attempt(make(middle)) else (middle, high)
+            fails = yield from self._attempt(make(middle))
+            low, high = (low, middle) if fails else (middle, high)
+
+
+def reply(attempts: Attempts[None], fails: bool) -> Case | None:
+    """The next case to try, given how the last one did."""
+    try:
+        return attempts.send(fails)
+    except StopIteration:
+        return None
 
 
 def _lowered(case: Case, moving: Sequence[edit.Number], old: int, new: int) -> Case:

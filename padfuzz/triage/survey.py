@@ -1,23 +1,25 @@
 """Map where a fault shows: fit a clause, test it on fresh cases, and fit again."""
 
-import contextlib
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
-from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
+from padfuzz.model.outputs import fingerprint, wrong_places
+from padfuzz.model.signature import CELLS, symptom
 from padfuzz.model.trigger import Clause, Trigger, can_show
+from padfuzz.triage.bench import Steps
+from padfuzz.triage.diagnose import upheld
+from padfuzz.triage.fault import Region
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.learn import OUTLINE, Evidence
-from padfuzz.triage.symptom import CELLS, symptom
+from padfuzz.triage.likeness import differences, distance, marks
 
 
 class Effort(NamedTuple):
@@ -33,138 +35,152 @@ _EFFORTS = {
     "slow": Effort(1, 10, 10, 5),
 }
 _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
-_FEW = 6  # crashes in a round, of whatever fault, where each is slow
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
+_BEYOND = 12  # like failures outside the trigger that get a closer look
+_CELLS = (*CELLS, Kind.INPUT_MODIFIED)
 
 
-@dataclass
 class Survey:
-    trigger: Trigger
-    passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
-    fits: list[Trial] = field(default_factory=list)  # varied failures inside it
-    beyond: list[Trial] = field(default_factory=list)  # like failures outside it
+    """The same case always gets the same trigger."""
 
-
-def survey(
-    inquiry: Inquiry, anchors: Sequence[Case], known: Sequence[Case] = (), brief: bool = False
-) -> Survey:
-    """A trigger that holds of all `anchors`. Out of time, it rests on what was seen so far."""
-    return _Surveyor(inquiry, anchors, brief).run(known)
-
-
-class _Surveyor:
-    def __init__(self, inquiry: Inquiry, anchors: Sequence[Case], brief: bool) -> None:
-        self._inquiry, self._anchors, self._case = inquiry, anchors, anchors[0]
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._case = inquiry, inquiry.trial.case
         self._contract, self._kind = inquiry.bench.contract, inquiry.trial.kind or Kind.HANG
-        self._rng = random.Random(0)  # the same case always gets the same trigger
-        self._evidence = Evidence(self._case.names, next(iter(inquiry.diagnoses), None))
-        effort = _EFFORTS[inquiry.bench.pace]
-        if (
-            self._case.extent > 20_000
-            or inquiry.confirmed.tries > 1
-            or inquiry.confirmed.trial.case.after
-        ):
+        self._rng = random.Random(0)
+        self._start()
+        effort, confirmed = _EFFORTS[inquiry.bench.pace], inquiry.confirmed
+        if self._case.computes:  # each takes several times as long
+            effort = effort._replace(cases=min(effort.cases, 80), rounds=min(effort.rounds, 3))
+        if self._case.extent > 20_000 or confirmed.tries > 1 or confirmed.trial.case.after:
             effort = effort._replace(cases=min(effort.cases, 60), rounds=min(effort.rounds, 3))
-        if inquiry.dear:
+        if inquiry.costly:
             effort = effort._replace(failures=min(effort.failures, 5), rounds=min(effort.rounds, 3))
         elif inquiry.trial.fatal:
             effort = effort._replace(failures=min(effort.failures, 25))
-        self._effort = effort._replace(rounds=min(effort.rounds, 2)) if brief else effort
-        self._counts = [[0, 0], [0, 0]]  # (failed, run) outside and inside, in the last round
+        self._effort = effort
 
-    def run(self, known: Sequence[Case]) -> Survey:
-        evidence, tested = self._evidence, None
-        for case in self._anchors:
-            evidence.add(case, True)
-        with contextlib.suppress(OutOfTime):
-            self._learn(self._inquiry.run(list(self._inquiry.seen)[-120:]))
-            self._try([*known, *self._neighbours(self._case)], None)
-            for turn in range(self._effort.rounds):
-                clause, _ = evidence.fit(self._anchors)
-                if clause == tested and (turn > 1 or self._flawless()):
-                    break
-                tested = None
-                self._try(self._proposals(clause), clause)
-                tested = clause
-        clause, inside = evidence.fit(self._anchors)
-        exact = self._exact(inside)
-        if not exact:
-            clause, inside = evidence.fit(self._anchors, OUTLINE)
-        if clause != tested:
-            self._counts = [[0, 0], [0, 0]]
-            with contextlib.suppress(OutOfTime):
-                self._try(self._proposals(clause), clause)
-        (missed, outside), (failed, run) = self._counts
-        exact = exact and (failed >= 0.8 * run if run else outside > 0 == missed)
-        trigger = Trigger((clause,), exact, self._inquiry.mixed, (failed, run), (missed, outside))
-        failing = [
-            self._inquiry.seen[c]
-            for c in evidence.among(evidence.failing)
-            if c not in self._anchors
-        ]
-        fits = [trial for trial in failing if clause.holds(trial.case)]
-        beyond = sorted(
-            (t for t in failing if not clause.holds(t.case)), key=lambda t: order(t.case)
+    def region(self, known: Sequence[Case] = ()) -> Steps[Region]:
+        """`known` are cases that are likely to tell something."""
+        inquiry, neighbours = self._inquiry, self._neighbours(self._case)
+        yield from self._try([*known, *neighbours])
+        self._reconsider()
+        tested, fresh = None, {}
+        for turn in range(self._effort.rounds):
+            clause, _ = self._fit()
+            if clause == tested and (turn > 1 or not self._surprises(clause, fresh)):
+                break
+            tested, fresh = clause, (yield from self._try(self._proposals(clause)))
+        relabelled = self._reconsider()
+        clause, covered = self._fit()
+        if not (exact := self._exact(covered, self._blind)):
+            clause, _ = self._evidence.fit(self._case, OUTLINE, self._blind)
+        if clause != tested or relabelled:
+            fresh = yield from self._try(self._proposals(clause))
+        inside = [failed for case, failed in fresh.items() if clause.holds(case)]
+        outside = [failed for case, failed in fresh.items() if not clause.holds(case)]
+        passed = sum(not fresh[case] for case in self._surprises(clause, fresh))
+        exact = exact and passed <= sum(inside) / 4
+        counts = (sum(inside), len(inside)), (sum(outside), len(outside))
+        failing = [c for c in self._evidence.among(self._evidence.failing) if c != self._case]
+        fits = self._varied(
+            [inquiry.seen[c] for c in failing if clause.holds(c) and c in inquiry.seen]
         )
-        return Survey(trigger, self._bounds(clause, exact), self._varied(fits), beyond[:6])
+        return Region(
+            Trigger((clause,), exact, False, *counts),
+            self._bounds(clause, exact),
+            {trial.case: fingerprint(trial) or wrong_places(trial) for trial in fits},
+            sorted((case for case in failing if not clause.holds(case)), key=order)[:_BEYOND],
+            self._indifferent(neighbours),
+        )
 
-    def _flawless(self) -> bool:
-        (missed, _), (failed, run) = self._counts
-        return not missed and failed == run
+    def _start(self) -> None:
+        self._evidence = Evidence(self._case.names)
+        self._blind = 0  # a bit for each passing case that its diagnosis says would pass
+        self._evidence.add(self._case, True)
 
-    def _exact(self, inside: int) -> bool:
+    def _reconsider(self) -> bool:
+        """Hold the diagnosis against all the failures so far. True if it had to change."""
+        inquiry, before, own = self._inquiry, self._inquiry.diagnosis, self._case
+        if inquiry.confirmed.trial.case.after or (before and inquiry.bench.pace != "fast"):
+            return False
+        alike = (
+            t for t in inquiry.seen.values() if (t.case.names, t.case.mode) == (own.names, own.mode)
+        )
+        failing = inquiry.unexplained([trial for trial in alike if trial.kind][-40:])
+        inquiry.diagnosis = upheld(inquiry.trial, failing, before)
+        if inquiry.diagnosis != before:
+            self._start()
+            self._learn(list(inquiry.seen.values()))
+        return inquiry.diagnosis != before
+
+    def _fit(self) -> tuple[Clause, int]:
+        """A clause that needs no diagnosis to be precise, if one covers as many failures."""
+        evidence = self._evidence
+        fits = evidence.fit(self._case), evidence.fit(self._case, leave=self._blind)
+        return max(fits, key=lambda fit: (fit[1] & evidence.failing).bit_count())
+
+    def _surprises(self, clause: Clause, results: dict[Case, bool]) -> list[Case]:
+        telling = (case for case in results if not self._blind & self._evidence.cases[case])
+        return [case for case in telling if results[case] != clause.holds(case)]
+
+    def _exact(self, inside: int, leave: int) -> bool:
         """Whether a clause is precise, and the failures that it leaves have short clauses too."""
-        evidence, leave = self._evidence, 0
+        evidence = self._evidence
         for _ in range(1 + _OTHER_CLAUSES):
+            inside &= ~self._blind
             if (inside & evidence.failing).bit_count() < _PRECISION * inside.bit_count():
                 return False
-            leave |= inside
+            leave |= inside & evidence.failing
             left = evidence.failing & ~leave
             if left.bit_count() <= (1 - _RECALL) * evidence.failing.bit_count():
                 return True
-            _, inside = evidence.fit([min(evidence.among(left), key=order)], leave=leave)
+            _, inside = evidence.fit(min(evidence.among(left), key=order), leave=leave)
         return False
 
-    def _try(self, cases: Iterable[Case], clause: Clause | None) -> None:
-        """Run cases, and count how well `clause` foretold them."""
-        effort, listed = self._effort, list(cases)
-        self._counts, failures, deaths = [[0, 0], [0, 0]], 0, 0
-        cheap = self._inquiry.bench.restarts_quickly
-        step = 1 if effort.failures < effort.cases else effort.cases if cheap else _FEW
-        for start in range(0, len(listed), step):
-            trials = self._inquiry.run(listed[start : start + step])
-            for case, failed in self._learn(trials):
-                counts = self._counts[bool(clause and clause.holds(case))]
-                counts[0], counts[1] = counts[0] + failed, counts[1] + 1
-            failures += sum(bool(trial and trial.kind) for trial in trials)
-            deaths += sum(bool(trial and trial.fatal) for trial in trials) * (not cheap)
-            if (step == 1 and failures >= effort.failures) or deaths >= _FEW:
+    def _try(self, cases: Sequence[Case]) -> Steps[dict[Case, bool]]:
+        """Whether the fault showed on each case that can tell."""
+        effort, results = self._effort, dict[Case, bool]()
+        # Where failures are costly, whichever fault's they are, a round ends after a few.
+        most = effort.failures if self._inquiry.bench.forks else min(effort.failures, 6)
+        step, deaths = len(cases) if most >= effort.cases else 1, 0
+        for start in range(0, len(cases), step or 1):
+            trials = yield from self._inquiry.run(cases[start : start + step])
+            results |= self._learn(trials)
+            deaths += sum(trial.fatal for trial in trials)
+            if deaths >= most or sum(results.values()) >= effort.failures:
                 break
+        return results
 
-    def _learn(self, trials: Iterable[Trial | None]) -> list[tuple[Case, bool]]:
-        said = [(t.case, failed) for t in trials if t and (failed := self._label(t)) is not None]
-        for case, failed in said:
-            self._evidence.add(case, failed)
-        return said
+    def _learn(self, trials: Sequence[Trial]) -> dict[Case, bool]:
+        results, diagnosis = {}, self._inquiry.diagnosis
+        for trial in self._inquiry.unexplained(trials):
+            if (failed := self._label(trial)) is not None:
+                results[trial.case] = failed
+                self._evidence.add(trial.case, failed)
+                if not failed and diagnosis and not diagnosis.shows(trial.case):
+                    self._blind |= self._evidence.cases[trial.case]
+        return results
 
     def _label(self, trial: Trial) -> bool | None:
         """Whether the fault showed, or None if the trial cannot tell."""
-        inquiry, case = self._inquiry, trial.case
-        if case.names != self._case.names or not self._can_show(case):
+        case, own = trial.case, self._case
+        if case.names != own.names or not self._can_show(case):
             return None
         if trial.kind:
-            if inquiry.same_fault(trial):
-                return True
-            # The same symptom with other damage is another fault, which the trigger must leave out.
-            return False if symptom(trial) in inquiry.symptoms and not inquiry.diagnoses else None
+            return self._inquiry.same_fault(trial) or None
         # With two values to choose from, or with repeated ones, a cell is often right by chance.
-        weak = case.dtype == "bool" != self._case.dtype or isinstance(case.data, str) < isinstance(
-            self._case.data, str
-        )
-        weak &= edit.plain_fills(self._case) or case.dtype == "bool"
-        weak |= case.layout == "broadcast" != self._case.layout
-        weak &= self._kind in (*CELLS, Kind.INPUT_MODIFIED)
-        return False if trial.passed and not weak else None
+        repeated = isinstance(case.data, str) < isinstance(own.data, str) and edit.plain_fills(own)
+        weak = case.dtype == "bool" != own.dtype or case.layout == "broadcast" != own.layout
+        return False if trial.passed and not ((weak or repeated) and self._kind in _CELLS) else None
+
+    def _indifferent(self, neighbours: Sequence[Case]) -> list[str]:
+        """The fields for which every change that was tried still failed."""
+        evidence, fields = self._evidence, dict[str, bool]()
+        for case in neighbours:
+            if case in evidence.cases and len(changed := differences(self._case, case)) == 1:
+                failed = bool(evidence.cases[case] & evidence.failing)
+                fields[changed[0]] = fields.get(changed[0], True) and failed
+        return [name for name, always in fields.items() if always]
 
     def _can_show(self, case: Case) -> bool:
         return can_show(self._kind, case, self._case)
@@ -192,7 +208,7 @@ class _Surveyor:
         singles = [Clause(clause.ops, (condition,)) for condition in clause.conditions]
         room = [count // 2, count * 2 // 5, count // 10 + 1]  # by how many conditions are broken
         chosen: dict[Case, int] = {}
-        for case in self._fresh(self._wanderers(failing, max(5 * count, 200))):
+        for case in self._fresh(self._wanderers(failing, max(3 * count, 150))):
             broken = min(sum(not single.holds(case) for single in singles), 2)
             if room[broken] and case not in chosen:
                 room[broken] -= 1
@@ -206,7 +222,7 @@ class _Surveyor:
     def _wanderers(self, failing: Sequence[Case], count: int) -> Iterator[Case]:
         rng = self._rng
         for _ in range(count):
-            case = rng.choice(self._anchors if rng.random() < 0.1 else failing)
+            case = self._case if rng.random() < 0.1 else rng.choice(failing)
             for _ in range(rng.choice((1, 1, 2, 3))):
                 if rng.random() < 0.3:
                     groups = near.settings(case, self._contract)
@@ -232,10 +248,9 @@ class _Surveyor:
             if not seen[c].kind and c.extent <= room and not (by_luck and clause.holds(c))
         ]
         nearest = sorted(passing, key=lambda case: (distance(self._case, case), order(case)))
-        diagnosis = next(iter(self._inquiry.diagnoses), None)
         for case in reversed(passing):
             broken = tuple(at for at, single in enumerate(singles) if not single.holds(case))
-            blind = bool(diagnosis and not diagnosis.shows(case))
+            blind = bool(self._blind & evidence.cases[case])
             key = (
                 len(broken) + 2 * blind,
                 broken,
@@ -257,31 +272,13 @@ class _Surveyor:
     def _varied(self, fits: Sequence[Trial]) -> list[Trial]:
         """Failures that differ as widely as can be, so that half a fix leaves one failing."""
         pool = [trial for trial in fits if trial.case.extent <= max(3000, 2 * self._case.extent)]
-        most = 2 if self._inquiry.dear else self._effort.kept // 3 + 1
-        marks = {trial.case: _marks(trial) for trial in pool[-60:]}
-        covered = _marks(self._inquiry.trial)
-        kept: list[Trial] = []
-        while marks and len(kept) < most:
-            case = max(marks, key=lambda case: len(marks[case] - covered))
-            covered |= marks.pop(case)
+        most = 2 if self._inquiry.costly else self._effort.kept // 3 + 1
+        # A record excuses only the symptoms that its own cases show.
+        kept = list({symptom(trial): trial for trial in pool}.values())
+        rest = {trial.case: marks(trial.case) for trial in pool[-60:] if trial not in kept}
+        covered = marks(self._case).union(*(marks(trial.case) for trial in kept))
+        while rest and len(kept) < most:
+            case = max(rest, key=lambda case: len(rest[case] - covered))
+            covered |= rest.pop(case)
             kept.append(self._inquiry.seen[case])
         return kept
-
-
-def _marks(trial: Trial) -> set[tuple[int, object]]:
-    """Its features, roughly. Its symptom counts for twenty of them."""
-    case = trial.case
-    coarse = (v if isinstance(v, str) else int(v).bit_length() for v in features.measured(case))
-    return {*enumerate(coarse), *zip(range(-20, 0), itertools.repeat(symptom(trial)))}
-
-
-def distance(case: Case, other: Case) -> tuple[bool, int]:
-    """A call that pads nothing passes for a dull reason, and so does one in another mode."""
-    ours, theirs = edit.numbers(case), edit.numbers(other)
-    steps = sum(abs(ours[n] - theirs[n]) for n in ours) if ours.keys() == theirs.keys() else 9
-    names = ("dtype", "data", "layout", "observe", "options", "value")
-    steps += sum(repr(getattr(case, name)) != repr(getattr(other, name)) for name in names) * 2
-    steps += 3 * sum(
-        getattr(a, k) != getattr(b, k) for a, b in zip(case.chain, other.chain) for k in a.choices
-    )
-    return any(map(any, case.pads)) > any(map(any, other.pads)), steps

@@ -1,411 +1,316 @@
-"""Turn one backend's discrepancies into causes: confirm, shrink, compare, and map."""
+"""Account for one backend's discrepancies. Each is filed under its lead, and ends in one count."""
 
-import contextlib
-import hashlib
-import re
+import functools
+import itertools
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
-from padfuzz.generate import near
-from padfuzz.model import edit, features
 from padfuzz.model.case import Case
-from padfuzz.model.errors import OutOfTime
-from padfuzz.model.judge import MISSIZED, Kind, Trial
-from padfuzz.model.ops.base import Class
-from padfuzz.model.support import outside
-from padfuzz.model.trigger import Clause, Trigger, spelt_out
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.order import order
+from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
+from padfuzz.model.signature import Signature, Symptom, signature, symptom
 from padfuzz.triage import huge
-from padfuzz.triage.bench import Bench
-from padfuzz.triage.cause import Cause, owner
-from padfuzz.triage.confirm import confirm, following, simplify_earlier
+from padfuzz.triage.bench import Bench, Steps, once
+from padfuzz.triage.confirm import Confirmation
+from padfuzz.triage.fault import Fault, Region, outline
 from padfuzz.triage.inquiry import Inquiry
-from padfuzz.triage.sameness import Sameness, borders, same_cause
-from padfuzz.triage.survey import Survey, survey
-from padfuzz.triage.symptom import OUTPUTS, fingerprint, sort, symptom, wrong_places
+from padfuzz.triage.jobs import Due, Jobs, Stage
+from padfuzz.triage.lead import Lead, Sighting
+from padfuzz.triage.likeness import marks
+from padfuzz.triage.naming import Namer
+from padfuzz.triage.review import Review
+from padfuzz.triage.survey import Survey
+from padfuzz.triage.trace import Trace
 
-_MOST_CLAUSES, _MOST_MIXED_CLAUSES = 3, 6
-_PARTIAL = (Kind.ACCEPTED_INVALID, Kind.WRONG_GRADIENT)
-_CROWD = 3  # findings on one chain in one mode, after which failures next to them are pooled
+T = TypeVar("T")
+_SPARE = 32  # cases that a lead or a fault keeps for a closer look
+_PROBED_CELLS = 2**17  # mapping takes hundreds of runs, too many for a tensor from a real model
 
 
 class Triage:
-    """`name` and `salt` go into ids. `bench` is asked anew for each discrepancy."""
+    """Without `shrink`, a case is reported as it is. With `explore`, so are faults met nearby."""
 
-    def __init__(self, bench: Callable[[], Bench], name: str, salt: str = "") -> None:
-        self.bench, self._name, self._salt = bench, name, salt
-        self.causes: list[Cause] = []
+    def __init__(
+        self, bench: Bench, namer: Namer, shrink: bool = True, explore: bool = True
+    ) -> None:
+        self._bench, self._namer, self._shrink, self._explore = bench, namer, shrink, explore
+        self.faults: list[Fault] = []
+        self.leads: dict[Signature, Lead] = {}
+        self.jobs = Jobs(self._due)
+        self.unrecalled: list[Review] = []
+        self.unchecked: list[Review] = []  # their passing cases are next
+        self.inherited: list[Suspect] = []  # from earlier in the run, and to be run again
+        self._unrepeated: list[Suspect] = []
+        # What has happened since these were last taken.
+        self.counts = Discrepancies()
         self.sightings: Counter[str] = Counter()
-        self.queue: list[Trial] = []  # discrepancies that no cause accounts for
-        # Leads that gave no new cause. One wide fault must not keep the others waiting.
-        self._retold: Counter[tuple[object, ...]] = Counter()
-        self._turns: Counter[str] = Counter()  # by mode, so that one mode's faults hide no other's
-        self.revised: dict[str, Cause] = {}  # causes that are new, or whose trigger has grown
+        self.revised: dict[Fault, None] = {}
+        self.new_symptoms: list[Trial] = []
+        self._shown: set[Symptom] = set()
+        self._traces: dict[Sighting, Trace] = {}
+        self._explained: Counter[Fault] = Counter()
+        self._excused: dict[Fault, dict[object, Case]] = {}  # some of those
+        self._audited: dict[Fault, list[Case]] = {}
 
-    def note(self, trial: Trial) -> None:
-        """Count a discrepancy against its cause, or queue it."""
-        if cause := owner(self.causes, trial):
-            self.sightings[cause.id] += 1
+    def file(self, sighting: Sighting) -> Sighting:
+        """Every discrepancy comes through here, from the search and from each stage."""
+        self.counts.seen += sighting.count
+        self.place(sighting)
+        return sighting
+
+    def place(self, sighting: Sighting) -> None:
+        """Of one that has been counted as seen."""
+        trial = sighting.trial
+        if trial.inherited:
+            self.counts.baseline += sighting.count
+            return
+        mark = signature(trial)
+        others = (fault for fault in self.faults if fault is not sighting.recorded_passing)
+        if fault := next((fault for fault in others if fault.explains(trial)), None):
+            self._explained[fault] += 1
+            self._excused.setdefault(fault, {})[mark, self._explained[fault] % 4] = trial.case
+            return self._count(sighting, fault)
+        lead = self.leads.get(mark) or self.leads.setdefault(mark, Lead(mark))
+        if lead.finding and not sighting.given:
+            self._keep(lead, trial.case)
+            return self._count(sighting, lead.finding)
+        if trial.kind is Kind.UNREADABLE and lead.waiting:  # no run could say more of it
+            lead.waiting[0].count += sighting.count
+            return
+        lead.waiting.append(sighting)
+        if not (self.unrecalled or trial.outcome.early or mark.symptom in self._shown):
+            self._shown.add(mark.symptom)
+            self.new_symptoms += [trial] * (not any(fault.shows(trial) for fault in self.faults))
+
+    @property
+    def backlog(self) -> int:
+        """The discrepancies that would be suspects if the run ended now."""
+        return sum(len(lead.waiting) for lead in self.leads.values() if _workable(lead))
+
+    def suspects(self, backend: str) -> list[Suspect]:
+        waiting = (one for lead in self.leads.values() for one in lead.waiting if one.count)
+        own = (Suspect.of(backend, one.trial, one.count) for one in waiting)
+        return pooled([*own, *self.inherited, *self._unrepeated])
+
+    def hand_over(self) -> list[Trial]:
+        """What is waiting, for another triage to deal with."""
+        leads, self.leads = self.leads, {}
+        return [
+            one.trial for lead in leads.values() for one in lead.waiting for _ in range(one.count)
+        ]
+
+    def hurry(self) -> None:
+        """When time is up, a failure that came twice and that no record shows is a finding."""
+        for sighting, trace in list(self._traces.items()):
+            inquiry = trace.inquiry
+            if inquiry and sighting.count and not any(f.shows(inquiry.trial) for f in self.faults):
+                if inquiry.trial.outcome.early:  # it may have slid to a case that is only slow
+                    inquiry.trial, inquiry.minimal = inquiry.confirmed.trial, False
+                self._settle(sighting, self._add(inquiry))
+
+    def _due(self) -> Iterator[Due]:
+        def due(stage: Stage, case: Case, subject: T, steps: Callable[[T], Steps[None]]) -> Due:
+            return Due(stage, case.names, subject, functools.partial(steps, subject))
+
+        for review in self.unrecalled:
+            yield due(Stage.RECALL, review.entry.case, review, self._recall)
+        for review in () if self.unrecalled else self.unchecked[:1]:
+            yield due(Stage.BOUNDS, review.entry.case, review, self._check)
+        for suspect in self.inherited[:1]:
+            yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
+        shown = {(fault.case.names, one) for fault in self.faults for one in fault.symptoms}
+        for lead in self.leads.values():
+            if lead.waiting and _workable(lead):
+                new = (lead.signature.ops, lead.signature.symptom) not in shown
+                stage = Stage.NEW_SYMPTOM if new else Stage.SHRINK
+                yield due(stage, lead.waiting[0].trial.case, lead, self._follow)
+            elif lead.reopens and self._explore:
+                yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
+        for fault in self.faults:
+            if fault.region is None:
+                # Without its region, failures would slide to a record and be excused.
+                yield due(Stage.RECALL if fault.record else Stage.MAP, fault.case, fault, self._map)
+            elif self._excused.get(fault) and self._audit_due(fault):
+                yield due(Stage.AUDIT, fault.case, fault, self._audit)
+
+    def _audit_due(self, fault: Fault) -> bool:
+        waited = 4 ** len(self._audited.get(fault, ())) <= self._explained[fault] // 2
+        return waited and self._explore and self._shrink
+
+    def _recall(self, review: Review) -> Steps[None]:
+        yield from review.recall(self._bench, self.faults)
+        self.unrecalled.remove(review)
+        if review.fault:
+            review.fault.record = review.fault.record if review.accepted else None
+            self.faults.append(review.fault)
+        for sighting in review.sightings:
+            self.file(sighting)
+        self._sweep()
+
+    def _check(self, review: Review) -> Steps[None]:
+        yield from review.check_passes(self.file)
+        self.unchecked.remove(review)
+
+    def _retry(self, _: object) -> Steps[None]:
+        suspect = self.inherited[0]
+        trial = yield from once(suspect.case)
+        del self.inherited[0]
+        if trial.kind:
+            self.place(Sighting(trial, suspect.count))
+        elif suspect.kind == UNFINISHED:  # it was only slow
+            self.counts.seen -= suspect.count
         else:
-            self.queue.append(trial)
+            self._unrepeated.append(suspect)
 
-    def next_discrepancy(self) -> Trial | None:
-        """The most telling one. It stays in the queue until it has been dealt with."""
+    def _follow(self, lead: Lead) -> Steps[None]:
+        sighting = min(
+            itertools.islice(lead.waiting, _SPARE), key=lambda one: order(one.trial.case)
+        )
+        yield from self._trace(sighting, lead)
 
-        def rank(trial: Trial) -> tuple[object, ...]:
-            case = trial.case
-            cost = len(case.chain), case.computes  # a lone pad is far quicker to look into
-            return self._retold[_region(trial)], cost, self._turns[case.mode], _urgency(trial)
+    def _reopen(self, lead: Lead) -> Steps[None]:
+        assert lead.finding is not None
+        self._rank(lead)
+        yield from self._look_again(lead.spare.pop(0), lead.finding, lead)
 
-        return min(self.queue, key=rank, default=None)
+    def _audit(self, fault: Fault) -> Steps[None]:
+        """The least like the fault first, since that is where a second one would be."""
+        audited, excused = self._audited.setdefault(fault, []), self._excused[fault]
+        known = marks(fault.case).union(*map(marks, audited))
+        lone = [at for at, case in excused.items() if case.names == fault.case.names] or excused
+        audited.append(excused.pop(max(lone, key=lambda at: len(marks(excused[at]) - known))))
+        yield from self._look_again(audited[-1], fault, None)
 
-    def investigate(self, lead: Trial, shrink: bool = True) -> Cause | None:
-        """The cause behind a discrepancy, or None if it was no failure after all.
+    def _look_again(self, case: Case, counted: Fault, lead: Lead | None) -> Steps[None]:
+        """At a failure that is counted already. If it is another fault, its count moves."""
+        trial = yield from once(case, hasty=Symptom(Kind.HANG) in counted.symptoms)
+        if not trial.kind or trial.inherited or trial.kind is Kind.UNREADABLE:
+            return
+        if lead and any(fault.explains(trial) for fault in self.faults):
+            return
+        before, sighting = len(self.faults), Sighting(trial, count=0)
+        yield from self._trace(sighting, None)
+        if sighting.fault not in (None, counted):
+            self._count(Sighting(trial, -1), counted)
+            self._count(Sighting(trial), sighting.fault or counted)
+        if lead:
+            lead.repeats = lead.repeats + 1 if len(self.faults) == before else 0
 
-        Raises OutOfTime if that cannot be told in the time left.
-        """
-        count = len(self.causes)
-        cause = owner(self.causes, lead) or self._investigate(self.bench(), lead, shrink)
-        self._retold[_region(lead)] += len(self.causes) == count
-        self._turns[lead.case.mode] += 1
-        if cause:
-            self.sightings[cause.id] += 1
-        self.queue = [trial for trial in self.queue if trial is not lead]
-        if self.revised:
-            self.sweep()
-        return cause
-
-    def sweep(self) -> None:
-        """Take what the causes now account for out of the queue."""
-        waiting, self.queue = self.queue, []
-        for trial in waiting:
-            self.note(trial)
-
-    def _investigate(self, bench: Bench, lead: Trial, shrink: bool) -> Cause | None:
-        if lead.case.observe == "sample":
-            return self._huge(bench, lead)
-        if shrink and (part := self._shortest(bench, lead)) is not lead:
-            return owner(self.causes, part) or self._investigate(bench, part, shrink)
-        behind = self._output_behind(bench, lead) if shrink else None
-        if behind and (cause := self._investigate(bench, behind, shrink)):
-            self.queue.append(replace(lead))
-            return cause
-        earlier = [cause for cause in self.causes if cause.case.after]
-        confirmed = confirm(bench, lead, [cause.case for cause in earlier])
-        if confirmed is None:
+    def _trace(self, sighting: Sighting, lead: Lead | None) -> Steps[None]:
+        """`lead` is the one in which it waits."""
+        trial, mapped = sighting.trial, [fault for fault in self.faults if fault.region]
+        shrink = self._shrink or trial.case.extent > _PROBED_CELLS
+        trace = self._traces[sighting] = Trace(self._bench, self.faults, self._meet, shrink)
+        while part := (yield from trace.simpler(trial)):
+            trial = part
+            if lead:
+                self._leave(sighting)
+                sighting.trial = part
+                return self.place(sighting)
+        found = yield from trace.fault(trial)
+        if sighting not in self._traces:  # it has been accounted for meanwhile
             return None
-        trial = confirmed.trial
-        for cause in earlier:
-            if trial.case == following(cause.case, lead.case) and cause.resembles(trial):
-                return cause
-        if known := owner(self.causes, trial):
-            return known
-        repeats = confirmed.failed > 1 or bool(trial.case.after)
-        if trial.case.after and shrink:
-            with contextlib.suppress(OutOfTime):
-                confirmed = replace(confirmed, trial=simplify_earlier(bench, trial))
-        inquiry = Inquiry(bench, confirmed, list(self.causes))
-        with contextlib.suppress(OutOfTime):
-            if repeats:
-                inquiry.diagnose(move=shrink)
-            if repeats and shrink:
-                inquiry.settle()
-        before = [cause.trigger for cause in self.causes]
-        cause = self._place(inquiry, repeats)
-        learnt = before != [cause.trigger for cause in self.causes]
-        if shrink and learnt and not cause.explains(lead) and inquiry.trial.case != lead.case:
-            self.queue.append(replace(lead))  # shrinking may have slid from it to another fault
-        return cause
+        if found is None or (isinstance(found, Inquiry) and found.trial.inherited):
+            self.counts.seen -= sighting.count * (found is None)
+            self.counts.baseline += sighting.count * (found is not None)
+            return self._leave(sighting)
+        fault = found if isinstance(found, Fault) else self._add(found)
+        if fault not in mapped and lead and not fault.record:
+            self._keep(lead, trial.case)  # it may have slid there from a second fault
+        elif trial.case.names == fault.case.names and not fault.escapes:
+            fault.escapes = fault.region is not None and not fault.region.trigger.holds(trial.case)
+            self.revised.update({fault: None} if fault.escapes else {})
+        return self._settle(sighting, fault)
 
-    def _huge(self, bench: Bench, lead: Trial) -> Cause | None:
-        if small := huge.small_failure(bench, lead):
-            return owner(self.causes, small) or self._investigate(bench, small, True)
-        confirmed = huge.shrunk(bench, lead)
-        inquiry = Inquiry(bench, confirmed, [])
-        return owner(self.causes, confirmed.trial) or self.add(
-            self._id(inquiry), inquiry, Survey(huge.outline(confirmed.trial.case))
-        )
+    def _settle(self, sighting: Sighting, fault: Fault) -> None:
+        lead = self.leads.get(signature(sighting.trial))
+        self._leave(sighting)
+        self._count(sighting, fault)
+        if lead and not fault.record and not lead.finding:
+            lead.finding = fault
+            self._sweep([lead])
 
-    def _shortest(self, bench: Bench, lead: Trial) -> Trial:
-        """A part of a chain that fails by itself, in any way, is to blame before the whole."""
-        case = lead.case
-        parts = [
-            *edit.shorter(case),
-            *([case._but(observe="values")] * (case.observe == "gradient")),
-        ]
-        # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.
-        own = [edit.padding_alone(case)] * (len(case.chain) == 1 and case.computes)
-        for part in [*parts, *own] if not case.after else ():
-            if part.flaw() or outside(part, bench.contract):
-                continue
-            (trial,) = bench.run([part])
-            one_check = trial.kind is Kind.REFUSED and symptom(trial) == symptom(lead)
-            if (
-                trial.kind
-                and not trial.outcome.early
-                and (part not in own or one_check or case.mode != "constant")
-            ):
-                return trial
-        if lead.outcome.stray and case.layout != "contiguous" and case.shape and not case.after:
-            return self._flush(bench, lead)
-        return self._respelt(bench, lead) if lead.kind in (Kind.REFUSED, Kind.CRASH) else lead
+    def _leave(self, sighting: Sighting) -> None:
+        self._traces.pop(sighting, None)
+        lead = self.leads.get(signature(sighting.trial))
+        if lead and sighting in lead.waiting:
+            lead.waiting.remove(sighting)
 
-    def _output_behind(self, bench: Bench, lead: Trial) -> Trial | None:
-        """An invalid call may be accepted as a side effect of a wrong output, which comes first."""
-        case = lead.case
-        if lead.kind is not Kind.ACCEPTED_INVALID or any(c.kind in OUTPUTS for c in self.causes):
-            return None
-        steps = [one for one in near.steps(case) if near.usable(one, bench.contract, case)]
-        valid = [one for one in steps if one.category is not Class.INVALID]
-        return next((trial for trial in bench.run(valid[:6]) if trial.kind in OUTPUTS), None)
-
-    def _flush(self, bench: Bench, lead: Trial) -> Trial:
-        """An aligned input touches the page after it only if its size suits, and this one does."""
-        case, first = lead.case, (edit.SIZE, ("size", -len(lead.case.shape), None))
-        twin = edit.with_numbers(case, {first: 16 * case.shape[0]})._but(layout="contiguous")
-        trials = bench.run([twin] if near.usable(twin, bench.contract, case) else [])
-        return next((trial for trial in trials if sort(trial) == sort(lead)), lead)
-
-    def _respelt(self, bench: Bench, lead: Trial) -> Trial:
-        """One operator may fail in the same way alone, if it is spelt as it was in the chain."""
-        case = lead.case
-        parts = [edit.part(case, at, at + 1) for at in range(len(case.chain)) if case.chain[1:]]
-        known = [
-            dict(cause.case.options) for cause in self.causes if symptom(lead) in cause.symptoms
-        ]
-        others = [
-            {name: one} for name, listed in bench.contract.options.items() for one in listed[1:3]
-        ]
-        for more in [*known, *(others if bench.pace == "fast" else [])]:
-            spelt = [
-                part._but(options=tuple(sorted({**more, **dict(case.options)}.items())))
-                for part in parts
-            ]
-            for trial in bench.run([part for part in spelt if not part.flaw()]):
-                if symptom(trial) == symptom(lead):
-                    return trial
-        return lead
-
-    def _place(self, inquiry: Inquiry, repeats: bool) -> Cause:
-        """The cause that a shrunk failure belongs to, which may be a new one."""
-        trial = inquiry.trial
-        if not repeats:
-            return self._seen_once(inquiry)
-        rivals = [
-            cause
-            for cause in self.causes
-            if cause.case.names == trial.case.names
-            and not cause.elusive
-            and cause.case.observe != "sample"
-        ]
-        pooled = next(
-            (cause for cause in rivals if cause.trigger.mixed and cause.resembles(trial)), None
-        )
-        rivals = [cause for cause in rivals if not cause.trigger.mixed]
-        for cause in rivals:
-            if same_cause(cause, inquiry) is Sameness.SAME:
-                return self._widen(cause, inquiry)
-        # Half shrunk, it cannot be told from a like fault that is already reported.
-        if any(cause.resembles(trial) for cause in rivals):
-            inquiry.bench.run([])  # which raises OutOfTime if the time is up
-        crowd = [c for c in rivals if _area(c.case) == _area(trial.case) and not c.fatal]
-        plain = (
-            not trial.fatal
-            and not inquiry.whole.case.after
-            and trial.case.computes | bool(trial.case.chain[1:])
-        )
-        # A refusal in words of its own can be told apart, so it opens no pool.
-        worded = trial.kind is Kind.REFUSED and all(symptom(trial) not in c.symptoms for c in crowd)
-        if (
-            plain
-            and (pooled or not worded)
-            and len(crowd) >= _CROWD
-            and any(borders(c, inquiry) for c in [*crowd, *filter(None, [pooled])])
-        ):
-            return self._pool(pooled, inquiry)
-        mapped = survey(inquiry, [trial.case])
-        if inquiry.reconsider(mapped.trigger):
-            mapped = survey(inquiry, [trial.case], brief=True)
-        for cause in rivals:
-            if same_cause(cause, inquiry, mapped.trigger) is Sameness.SAME:
-                return self._widen(cause, inquiry, mapped)
-        self.queue += [*inquiry.met.values(), *mapped.beyond]
-        return self.add(self._id(inquiry), inquiry, mapped)
-
-    def _pool(self, pooled: Cause | None, inquiry: Inquiry) -> Cause:
-        """Where an operator is wrong in many ways at once, they cannot be told apart from outside.
-
-        One finding then stands for the rest of that region, and says so.
-        """
-        inquiry.mixed, inquiry.diagnoses = True, []
-        inquiry.causes = [cause for cause in self.causes if cause.fatal]
-        mapped = survey(inquiry, [inquiry.trial.case], brief=True)
-        if pooled is None:
-            return self.add(self._id(inquiry), inquiry, mapped)
-        self.revised[pooled.id] = pooled
-        pooled.trigger = _joined(pooled, mapped.trigger, inquiry.trial)
-        return pooled
-
-    def _seen_once(self, inquiry: Inquiry) -> Cause:
-        """No experiment can be made on a failure that does not come again, so each sort is one."""
-        case = inquiry.trial.case
-        shared = [
-            (key, "in", (features.measure(case, at, f),))
-            for key, at, f in features.every(case.names)
-            if f.id == "mode"
-        ]
-        trigger = Trigger((Clause(case.names, tuple(shared)),), exact=False)  # type: ignore[arg-type]
-        for cause in self.causes:
-            if cause.elusive and cause.trigger.holds(case) and cause.resembles(inquiry.trial):
-                return cause
-        return self.add(self._id(inquiry), inquiry, Survey(trigger))
-
-    def add(self, name: str, inquiry: Inquiry, mapped: Survey) -> Cause:
+    def _add(self, inquiry: Inquiry) -> Fault:
         trial, confirmed = inquiry.whole, inquiry.confirmed
         assert trial.kind is not None
-        cause = Cause(
-            name,
-            trial,
-            trial.kind,
-            mapped.trigger,
-            set(inquiry.symptoms),
-            next((one.id for one in inquiry.diagnoses), ""),
-            confirmed.failed,
-            confirmed.runs,
-            inquiry.minimal,
+        trial.earlier, mistake = None, inquiry.diagnosis.id if inquiry.diagnosis else ""
+        name = self._namer.name(trial, mistake, {fault.id for fault in self.faults})
+        fault = Fault(name, trial.kind, trial, mistake, confirmed.failed, confirmed.runs)
+        fault.minimal = inquiry.minimal
+        self.faults.append(fault)
+        self.revised[fault] = None
+        return fault
+
+    def _map(self, fault: Fault) -> Steps[None]:
+        confirmed = Confirmation(fault.trial, fault.failed, fault.runs)
+        if fault.case.observe == "sample":
+            fault.region = Region(huge.outline(fault.case))
+        elif fault.damages or not confirmed.repeats:  # no experiment can be made
+            fault.region = Region(outline(fault.case))
+        else:
+            others = [other for other in self.faults if other is not fault]
+            inquiry = Inquiry(self._bench, confirmed, others, self._meet)
+            inquiry.diagnosis = fault.diagnosis
+            own = (lead for lead in self.leads.values() if lead.finding is fault)
+            seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
+            survey = Survey(inquiry)
+            region = yield from survey.region(seen[: _SPARE if self._bench.pace == "fast" else 6])
+            fault.region, fault.mistake = region, inquiry.diagnosis.id if inquiry.diagnosis else ""
+            fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
+            if fault.flaky or fault.case.after:  # what else fails or passes need not do so again
+                region.passes, region.fits = [], {}
+            for case in region.beyond if not fault.case.after else ():
+                self._meet(inquiry.seen[case])
+        self.revised.update(
+            {other: None for other in self.faults if other.case.names == fault.case.names}
         )
-        self._bound(cause, inquiry, mapped)
-        self.causes.append(cause)
-        self.mark_damaging()
-        self.revised[name] = cause
-        return cause
+        self._sweep()
 
-    def mark_damaging(self) -> None:
-        """A fault damages a worker if a crash needs its cases first, or may have overrun it."""
-        culprits = [case for one in self.causes if one.fatal for case in one.case.after]
-        fragile = self.bench().fragile
-        for one in self.causes:
-            needed = not one.case.after and any(map(one.trigger.holds, culprits))
-            one.damages = needed or (fragile and one.kind in MISSIZED)
+    def _meet(self, trial: Trial) -> None:
+        if self._explore:
+            self.file(Sighting(trial))
 
-    def _bound(self, cause: Cause, inquiry: Inquiry, mapped: Survey) -> None:
-        if cause.flaky or cause.case.after:
-            cause.passes = mapped.passes[:1] if not cause.case.after else []
-            return
-        cause.passes = mapped.passes
-        cause.fits = [
-            (trial.case, fingerprint(trial) or wrong_places(trial)) for trial in mapped.fits
-        ]
+    def _sweep(self, leads: Sequence[Lead] | None = None) -> None:
+        """File again what is waiting, since more is known now."""
+        for lead in list(self.leads.values()) if leads is None else leads:
+            for _ in range(len(lead.waiting)):
+                sighting = lead.waiting.popleft()
+                if sighting in self._traces:
+                    lead.waiting.append(sighting)
+                else:
+                    self.place(sighting)
 
-    def _widen(self, cause: Cause, inquiry: Inquiry, mapped: Survey | None = None) -> Cause:
-        """The failure shows that a cause's trigger was too narrow."""
-        trial, old = inquiry.trial, cause.trigger
-        if not cause.diagnosis:
-            cause.symptoms.add(symptom(trial))
-        self.revised[cause.id] = cause
-        if len(cause.fits) < 60 and not (cause.flaky or cause.case.after):
-            cause.fits.append((trial.case, fingerprint(trial)))
-        if old.holds(trial.case, blind=True):
-            return cause
-        # From here on the cause's own failures are evidence too.
-        inquiry.causes = [other for other in self.causes if other is not cause]
-        inquiry.symptoms |= cause.symptoms
-        inquiry.diagnoses = [cause.diagnosis] if cause.diagnosis else []
-        # A trigger never gives up a known failure, or two could replace each other for ever.
-        anchors = [trial.case, cause.case._but(after=()), *(case for case, _ in cause.fits)]
-        anchors, known = list(dict.fromkeys(anchors)), cause.passes
-        # A side effect is mapped only among the calls that can show it, and says nothing of others.
-        aside = trial.kind is not cause.kind and trial.kind in _PARTIAL
-        whole = mapped.trigger if mapped and mapped.trigger.exact and not aside else None
-        if whole and all(map(whole.holds, anchors[1:])):
-            cause.trigger = whole
-            return cause
-        if old.exact and len(old.clauses) == 1 and not aside:
-            both = survey(inquiry, anchors, known)
-            if both.trigger.exact and not both.beyond[3:]:
-                cause.trigger = both.trigger
-                return cause
-        if len(old.clauses) < _MOST_CLAUSES:
-            mapped = mapped or survey(inquiry, anchors[:1], [*known, *anchors[1:]], brief=True)
-        cause.trigger = _joined(cause, mapped.trigger if mapped else old, trial)
-        return cause
+    def _count(self, sighting: Sighting, fault: Fault) -> None:
+        sighting.fault = fault
+        self.sightings[fault.id] += sighting.count
+        if fault.record:
+            self.counts.known += sighting.count
+        else:
+            self.counts.findings += sighting.count
 
-    def _id(self, inquiry: Inquiry) -> str:
-        """From the nature of the fault, not its exact sizes, so that it holds across seeds."""
-        trial = inquiry.whole
-        case = trial.case
-        what = next(
-            (one.name for one in inquiry.diagnoses), "mixed" if inquiry.mixed else str(trial.kind)
+    def _keep(self, lead: Lead, case: Case) -> None:
+        lead.unexplained += 1
+        lead.spare.append(case)
+        if len(lead.spare) > 2 * _SPARE:
+            self._rank(lead)
+            del lead.spare[_SPARE:]
+
+    def _rank(self, lead: Lead) -> None:
+        """The furthest first: outside every region, and then the least like any fault."""
+        like = [fault for fault in self.faults if lead.signature.symptom in fault.symptoms]
+        known = set().union(*(marks(fault.case) for fault in like))
+        lead.spare.sort(
+            key=lambda case: (any(f.covers(case) for f in like), -len(marks(case) - known))
         )
-        nature = [
-            *(feature.id for feature in features.marked(case, "notable")),
-            case.category,
-            case.observe,
-            case.dtype,
-            case.layout,
-            case.options,
-            len(case.shape),
-            bool(case.after),
-        ]
-        subject = case.mode if case.names == ("pad",) else "-".join(case.names)
-        stem = re.sub(r"[^a-z0-9.]+", "-", self._name.lower()).strip("-.")[:40].replace(".py-", "-")
-        for more in ("", repr(case), len(self.causes)):
-            key = (
-                self._name.partition("==")[0],
-                self._salt,
-                subject,
-                what,
-                sort(trial),
-                nature,
-                more,
-            )
-            digest = hashlib.sha256(" ".join(map(str, key)).encode()).hexdigest()[:6]
-            name = f"{stem or 'kernel'}-{subject[:44]}-{what}-{digest}"
-            if all(cause.id != name for cause in self.causes):
-                break
-        return name
 
 
-def _area(case: Case) -> tuple[str, bool]:
-    """Shape inference is other code than the kernel."""
-    return case.mode, case.observe == "shape"
-
-
-def _joined(cause: Cause, own: Trigger, trial: Trial) -> Trigger:
-    """The cause's trigger, made to hold also of a failure whose own trigger is `own`."""
-    old, case = cause.trigger, trial.case
-    if trial.kind and trial.kind is not cause.kind:
-        own = spelt_out(own, trial.kind, case)
-    if len(old.clauses) < (_MOST_MIXED_CLAUSES if old.mixed else _MOST_CLAUSES):
-        wider = set(own.clauses[0].conditions)
-        clauses = (*(c for c in old.clauses if not wider <= set(c.conditions)), *own.clauses)
-        inside = (old.inside[0] + own.inside[0], old.inside[1] + own.inside[1])
-        # What the old clauses missed may be inside the new one, so only its count holds.
-        return Trigger(clauses, old.exact and own.exact, old.mixed, inside, own.outside)
-
-    def kept(clause: Clause) -> Clause:
-        met = (c for c in clause.conditions if Clause(clause.ops, (c,)).holds(case, blind=True))
-        return Clause(clause.ops, tuple(met))
-
-    # With no room for another, the nearest clause gives up the conditions that the case breaks.
-    nearest = min(
-        old.clauses, key=lambda clause: len(clause.conditions) - len(kept(clause).conditions)
-    )
-    return Trigger(tuple(kept(c) if c is nearest else c for c in old.clauses), False, old.mixed)
-
-
-def _region(trial: Trial) -> tuple[object, ...]:
-    return trial.case.names, trial.case.mode, sort(trial)
-
-
-def _urgency(trial: Trial) -> tuple[object, ...]:
-    """Wrong output says most about a cause, so it is looked at before its side effects."""
-    case = trial.case
-    narrow = case.dtype == "bool" or not isinstance(case.data, str)
-    return (
-        sort(trial) == Kind.HANG,
-        trial.kind not in OUTPUTS,
-        len(features.openings(case)),
-        narrow,
-        case.extent,
-    )
+def _workable(lead: Lead) -> bool:
+    return lead.signature.symptom.kind != Kind.UNREADABLE

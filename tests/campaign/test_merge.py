@@ -3,7 +3,7 @@ import pytest
 from padfuzz import Case, Finding, Run, load_run
 from padfuzz.model.finding import Status
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import Backend, Problem
+from padfuzz.model.result import Backend, Problem, Suspect
 from padfuzz.store.merge import merged
 
 from .live import REPORTS, assert_whole
@@ -53,6 +53,25 @@ def test_versions_keep_their_own_rows_and_a_fault_on_one_is_not_fixed():
 def test_what_went_wrong_in_a_part_survives_a_second_merge():
     broken = run(state="running", problems=[Problem(3, "b compared nothing")])
     whole = merged([merged([broken, broken]), run()])
-    assert (whole.exit_status, len(whole.problems)) == (3, 1)
-    assert any("did not finish" in note for note in whole.notes)
+    assert (whole.exit_status, len(whole.problems)) == (3, 2)
+    assert "did not finish" in whole.problems[1].text
     assert sum("Merged from" in note for note in whole.notes) == 1
+
+
+@pytest.mark.parametrize("state", ["running", "interrupted"])
+def test_a_part_that_was_cut_short_is_not_green(state):
+    assert (
+        merged([run(status=Status.KNOWN), run(status=Status.KNOWN, state=state)]).exit_status == 3
+    )
+
+
+def test_suspects_of_one_signature_are_pooled():
+    def doubting(size, signature):
+        return run(
+            status=Status.KNOWN,
+            suspects=[Suspect("b", "hang", Case([size], [(0, 1)]), signature, 2)],
+        )
+
+    whole = merged([doubting(3, "x"), doubting(2, "x"), doubting(4, "y")])
+    assert [(one.case.shape, one.count) for one in whole.suspects] == [((2,), 4), ((4,), 2)]
+    assert whole.exit_status == 3

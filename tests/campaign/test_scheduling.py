@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from padfuzz import load_run
-from padfuzz.campaign.messages import Task, TriageQueue
+from padfuzz import Run, load_run
+from padfuzz.campaign.messages import Task
 from padfuzz.campaign.slots import Slots, searchers_wanted
 from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.execute import spec
@@ -112,7 +112,7 @@ def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, s
 def states(*served):
     return [
         BackendState(
-            spec.parse("numpy"), TriageQueue(), None, Contract.__new__(Contract), served=seconds
+            spec.parse("numpy"), Run(), None, (), Contract.__new__(Contract), served=seconds
         )
         for seconds in served
     ]
@@ -124,7 +124,7 @@ def test_the_least_served_backend_gets_the_core():
         pool.add(None, state, "")
     chosen = []
     for slot in pool.due({"": 2}):
-        slot.task, slot.since = Task(1, None, [], None, {}), math.inf
+        slot.task, slot.since = Task(1), math.inf
         chosen.append(slot.state.served)
     assert chosen == [1, 3]
 
@@ -142,7 +142,10 @@ def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
     assert seen._table.size == 2**12
 
 
-@pytest.mark.parametrize(("quota", "reviews"), [(None, [False, True]), (100, [True])])
-def test_a_timed_run_searches_a_little_before_it_reviews_the_corpus(quota, reviews):
-    state = BackendState(spec.parse("numpy"), TriageQueue(["an entry"]), quota)
-    assert [state.task(1).queue is not None for _ in reviews] == reviews
+def test_one_searcher_triages_and_another_takes_over_from_it():
+    (state,) = states(0)
+    assert [state.task(1, searcher).past is not None for searcher in "abab"] == [1, 0, 0, 0]
+    state.forwarded = ["a trial"]
+    state.leave("a", state.task(1, "a"))
+    heir = state.task(1, "b")
+    assert heir.past is not None and heir.discrepancies == ["a trial"]

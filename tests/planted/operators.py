@@ -13,7 +13,7 @@ base = types.SimpleNamespace(
     **runpy.run_path(os.path.join(os.path.dirname(__file__), "runtime.py"))
 )
 right, settle = base.right, base.settle
-FAULTS = {}
+FAULTS, MISTAKES = {}, {}
 NODES = {
     "conv": "Conv",
     "conv-transpose": "ConvTranspose",
@@ -28,6 +28,7 @@ NODES = {
     "dequantise": "DequantizeLinear",
     "sum": "ReduceSum",
     "slice": "Slice",
+    "quantise": "QuantizeLinear",
 }
 
 
@@ -36,11 +37,25 @@ def fault(chain, diagnosis, cells):
 
     def register(mistake):
         FAULTS[mistake.__name__] = {"ops": chain.split(), "diagnosis": diagnosis, "cells": cells}
-        if len(ops) == 1:
-            return base.runtime(spoil=lambda node, x: node.op == ops[0] and mistake(node, x))
-        return base.runtime(fuse=lambda a, b: mistake(a, b) if [a.op, b.op] == ops else None)
+        MISTAKES[mistake.__name__] = ops, mistake
+        return with_faults([mistake.__name__])
 
     return register
+
+
+def with_faults(names):
+    chosen = [MISTAKES[name] for name in names]
+
+    def spoil(node, x):
+        for ops, mistake in chosen:
+            if ops == [node.op]:
+                mistake(node, x)
+
+    def fuse(first, second):
+        fused = (mistake(first, second) for ops, mistake in chosen if ops == [first.op, second.op])
+        return next(filter(None, fused), None)
+
+    return base.runtime(spoil, fuse)
 
 
 def same(node):
@@ -224,7 +239,7 @@ def max_pool_pads_with_zero(node, x):
 
 @fault("max-pool", "pool-pads-with-zero", 1)
 def max_pool_3d_pads_with_zero(node, x):
-    node.fill = 0 if x.ndim == 5 else None
+    node.fill = 0 if x.ndim == 5 else node.fill
 
 
 @fault("max-pool", "ceil-mode-ignored", 3)
@@ -249,7 +264,7 @@ def max_pool_same_odd_cell(node, x):
 
 @fault("max-pool", "pool-pads-with-zero", 8)
 def max_pool_8_channels_pads_with_zero(node, x):
-    node.fill = 0 if x.shape[1] % 8 == 0 else None
+    node.fill = 0 if x.shape[1] % 8 == 0 else node.fill
 
 
 @fault("average-pool", "wrong-divisor", 1)
@@ -364,3 +379,59 @@ def pad_moved_past_a_transpose(pad, node):
 def pad_moved_past_a_relu(pad, node):
     node.then = lambda y: base.OPERATORS["Pad"](pad, y)[0]
     return node
+
+
+@fault("pad conv-quantised", "pad-folded", 1)
+def pad_folded_into_quantised_conv(pad, node):
+    return folded(pad, node)
+
+
+@fault("pad dequantise", "zero-point-ignored", 1)
+def pad_moved_past_a_dequantise(pad, node):
+    node.then = lambda y: base.OPERATORS["Pad"](pad, y)[0]
+    return node
+
+
+@fault("pad sum", None, 1)
+def sum_skips_a_pad_of_its_axis(pad, node):
+    """Right only for zeros."""
+    pad.value = 0
+
+
+@fault("pad slice", None, 1)
+def slice_turns_a_wrap_into_an_edge(pad, node):
+    pad.mode = pad.mode.replace("wrap", "edge")
+
+
+# Forty at once, in an order in which none undoes another.
+CROWD = [
+    *(name for name, truth in reversed(FAULTS.items()) if truth["ops"][1:]),
+    "conv_axes_reversed",
+    "conv_same_odd_cell",
+    "conv_same_forgets_dilation",
+    "conv_valid_runs_as_same",
+    "grouped_conv_ignores_dilation",
+    "depthwise_8_pads_with_one",
+    "conv_16_channels_spoils_its_border",
+    "conv_3x3_stride_2_pads_with_one",
+    "conv_refuses_a_pad_as_large_as_its_kernel",
+    "conv_refuses_a_zero_batch",
+    "conv_wide_rows_lose_their_tail",
+    "conv_3d_drops_its_bias",
+    "conv_7_taps_aborts_on_a_pad",
+    "transpose_ignores_output_padding",
+    "transpose_pads_made_equal",
+    "transpose_same_odd_cell",
+    "transpose_crops_only_the_end",
+    "grouped_transpose_refuses_dilation",
+    "max_pool_3d_pads_with_zero",
+    "max_pool_ignores_ceil_mode",
+    "max_pool_same_forgets_dilation",
+    "max_pool_8_channels_pads_with_zero",
+    "average_counts_only_sames_pad",
+    "average_ignores_ceil_mode",
+    "average_ignores_dilation",
+    "fold_sides_swapped",
+    "conv_integer_ignores_the_weights_zero",
+]
+crowd = with_faults(CROWD)

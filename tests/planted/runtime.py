@@ -199,7 +199,7 @@ def _col2im(node, x):
 def _max_pool(node, x):
     fill = -np.inf if node.fill is None else node.fill
     seen = np.stack([cells for _, cells in _windows(node, x, fill, -np.inf)])
-    y = np.nan_to_num(seen.max(0), neginf=0).astype(x.dtype)
+    y = (seen.max(0) if x.dtype.kind == "f" else seen.max(0).clip(-128)).astype(x.dtype)
     if not node.indices:
         return [y]
     places = np.stack([at for _, at in _windows(node, np.arange(x.size).reshape(x.shape), -1, -1)])

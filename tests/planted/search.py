@@ -1,8 +1,9 @@
 """Search one kernel in this process, which spares a test the start-up of a whole campaign."""
 
+import contextlib
 from pathlib import Path
 
-from padfuzz.campaign.messages import Opened, Setup, TriageQueue
+from padfuzz.campaign.messages import Opened, Setup
 from padfuzz.campaign.searcher import Searcher
 from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.execute import spec
@@ -18,22 +19,20 @@ def backend(name, file=KERNELS):
     return f"{file}:{name}"
 
 
-def search(label, cases, seed=0, timeout=None, until=bool, ops=(), **aim):
-    """Runs `cases`, and as many again, up to ten times, while `until(findings)` is false.
-
-    Hypothesis's draws change with any edit to the code, so a fixed count would be a gamble.
-    """
-    run, seen = Run(), Seen(2**18)
-    with Runner(spec.parse(label), Budget(timeout=timeout)) as runner:
-        searcher = Searcher(
-            runner, Setup(label, f"{seed} 0", aim=Aim({"ops": ops} if ops else {}, **aim))
+def search(label, cases, seed=0, timeout=None, ops=(), corpus=(), baseline=None, **aim):
+    """Exactly `cases`, once."""
+    run, seen = Run(state="finished"), Seen(2**18)
+    setup = Setup(label, f"{seed} 0", aim=Aim({"ops": ops} if ops else {}, **aim), counted=True)
+    with contextlib.ExitStack() as stack:
+        runner, *others = (
+            stack.enter_context(Runner(spec.parse(one), Budget(timeout=timeout)))
+            for one in filter(None, [label, baseline])
         )
-        state = BackendState(runner.spec, TriageQueue(), cases)
-        state.open(Opened(runner.environment, runner.contract), run)
-        for _ in range(10):
-            while task := state.task(1):
-                state.take(task, searcher.work(task), run, seen)
-            if until is None or until(run.findings):
-                break
-            state.quota, state.settled = cases, False
+        searcher = Searcher(runner, setup, *others)
+        state = BackendState(runner.spec, run, cases, corpus)
+        state.open(Opened(runner.environment, runner.contract))
+        while task := state.task(1):
+            state.take(task, searcher.work(task), seen)
+    counts = run.backends[label].discrepancies
+    assert counts.seen == counts.findings + counts.known + counts.baseline + counts.suspects
     return run

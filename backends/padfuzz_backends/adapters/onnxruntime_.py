@@ -98,7 +98,7 @@ class Cpu(Adapter):
         if bits:
             call = _AS_BITS.format(code=element_type(job.dtype), feeds=graph.feed_source)
             raw = bits_dtype(job.dtype)
-            args = {k: v.view(raw) if k == "value" else v for k, v in graph.feeds.items()}
+            args = {k: v.view(raw) if v.dtype == job.dtype else v for k, v in graph.feeds.items()}
         return Script(
             "import ctypes\n" * bits + self.imports,
             call,

@@ -1,4 +1,4 @@
-"""ONNX optimisers. No runtime runs what they write: padfuzz's oracle says what it means."""
+"""ONNX optimisers. padfuzz's oracle says what they write, and a runtime only if it cannot."""
 
 from __future__ import annotations
 
@@ -14,10 +14,16 @@ from ..dialects.onnx_walk import Visit, Walk
 from ..source import imported
 from . import user_code
 
-_SHOW = """\
+_RUNS = {
+    "onnxruntime": """\
 import onnxruntime as ort; options = ort.SessionOptions()  # it only shows what the model now means
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-{results} = ort.InferenceSession(rewritten.SerializeToString(), options).run(None, dict(x=x))"""
+options.intra_op_num_threads = 1
+{results} = ort.InferenceSession({model}, options).run(None, dict(x=x))""",
+    "onnx-reference": """\
+from onnx.reference import ReferenceEvaluator  # it only shows what the model now means
+{results} = ReferenceEvaluator({model}).run(None, dict(x=x))""",
+}
 
 
 class Rewriter(Adapter):
@@ -54,20 +60,19 @@ class Rewriter(Adapter):
             f"original = onnx.load_from_string({{model}})\nrewritten = {self.rewrite}\n"
             "onnx.checker.check_model(rewritten)"
         )
-        show = _SHOW.format(results=onnx_.results(job))
         args = {"model": graph.model}
-        return Script(self.imports, call, args, note=graph.text, model=graph.model, show=show)
+        return Script(self.imports, call, args, note=graph.text, model=graph.model)
+
+    def evaluation(self, job: Job, runtime: str, model: str) -> str:
+        # A rewriter may change `original` in place, so that is taken from its bytes.
+        source = "model" if model == "original" else "rewritten.SerializeToString()"
+        return _RUNS[runtime].format(results=onnx_.results(job), model=source)
 
     def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
         import onnx
 
-        try:
-            before = _chain(onnx.load_from_string(scope["model"]), job)
-            after = _chain(scope["rewritten"], job)
-        except onnx_read.Unreadable as why:
-            raise Unsupported(
-                f"padfuzz cannot tell what the rewritten model means: {why}"
-            ) from None
+        before = _chain(onnx.load_from_string(scope["model"]), job)
+        after = _chain(scope["rewritten"], job)
         return after, UNCHANGED if repr(before) == repr(after) else CHANGED
 
 

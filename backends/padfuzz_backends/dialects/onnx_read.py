@@ -6,15 +6,12 @@ from typing import Any, Callable, Dict
 
 import numpy as np
 
+from ..adapter import Unreadable as Unreadable
 from .onnx_walk import Tensor, Visit
 
 Fields = Dict[str, Any]
 _MODES = ("constant", "reflect", "edge", "wrap")
 _WEIGHTS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3}  # which input
-
-
-class Unreadable(Exception):
-    """The message names the field, and says why."""
 
 
 def fields(visit: Visit) -> Fields:

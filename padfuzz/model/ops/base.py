@@ -225,6 +225,10 @@ class Op:
                 changes[field] = changes[field][self.lead :]
         return self.but(**changes)
 
+    def moved_axes(self, sources: Sequence[int | None]) -> Sequence[int | None]:
+        """What `with_axes` makes of its output's axes."""
+        return sources
+
     # For adapters, files and people.
 
     def words(self) -> str:

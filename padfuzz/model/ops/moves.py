@@ -1,6 +1,7 @@
 """Operators that only move cells: transpose, slice and reshape. Optimisers move pads past them."""
 
 import functools
+import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -67,12 +68,20 @@ class Transpose(Move):
         last, first = (0, *axes[2:], 1), (0, axes[-1], *axes[1:-1])
         return cls(rng.choice((last, first, last, first, tuple(rng.sample(axes, len(axes))))))
 
+    def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
+        others = itertools.islice(itertools.permutations(sorted(self.perm)), 24)
+        yield from ((x.shape, self.but(perm=perm)) for perm in others)
+
     def with_axes(self, sources: Sequence[int | None]) -> Self:
         kept = [sources.index(axis) for axis in self.perm if axis in sources]
         for at, source in enumerate(sources):
             if source is None:
                 kept.insert(at, at)
         return self.but(perm=tuple(kept))
+
+    def moved_axes(self, sources: Sequence[int | None]) -> Sequence[int | None]:
+        old = [sources[axis] for axis in self.with_axes(sources).perm]
+        return [self.perm.index(axis) if axis in self.perm else None for axis in old]
 
 
 @dataclass(frozen=True)

@@ -253,7 +253,7 @@ class Window(Op):
         for axis in range(-len(self.kernel), 0) if len(x.shape) - 2 == len(self.kernel) else ():
             most = (self.kernel[axis], self.strides[axis], self.dilations[axis], *self.pads[axis])
             ranges = [range(low, min(high, 3) + 1) for low, high in zip((1, 1, 1, 0, 0), most)]
-            for numbers in sorted(itertools.product(*ranges), key=sum)[:40]:
+            for numbers in sorted(itertools.product(*ranges), key=sum)[:100]:
                 other = self
                 for field, side, number in zip(_FIELDS, (None, None, None, 0, 1), numbers):
                     other = other.with_number((field, axis, side), number)

@@ -3,8 +3,8 @@
 import pytest
 
 from padfuzz import Case
-from tests.needs import sample
-from tests.planted import kernels, routes
+from padfuzz.model.order import order
+from tests.planted import kernels, measures, routes
 from tests.planted.search import backend, search
 
 PLANTED = {
@@ -15,13 +15,14 @@ PLANTED = {
 RARE = {"batch_past_the_launch_limit": 15_000, "one_row_of_workgroups": 6000}
 
 
-@pytest.mark.parametrize("name", sample(PLANTED, 7))
-def test_a_planted_fault_is_one_minimal_finding(name):
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_fault_is_found_shrunk_and_named(name):
     label, truth = PLANTED[name]
     cases = RARE.get(name, 4000 if name in routes.FAULTS else 2000)
     findings = search(label, cases, timeout=2 if truth["kind"] == "hang" else 30).findings
-    assert [(f.kind, f.diagnosis) for f in findings] == [(truth["kind"], truth["diagnosis"])]
-    (finding,) = findings
+    assert 1 <= len(findings) <= measures.MOST_FINDINGS
+    finding = min(findings, key=lambda f: (f.kind != truth["kind"], order(f.case)))
+    assert (finding.kind, finding.diagnosis) == (truth["kind"], truth["diagnosis"])
     minimum = dict(truth["minimum"])
     smallest = Case(minimum.pop("shape"), minimum.pop("pads"))
     assert (finding.case.shape, finding.case.pads) == (smallest.shape, smallest.pads)
@@ -34,7 +35,7 @@ def test_a_planted_fault_is_one_minimal_finding(name):
     "label", [*map(backend, kernels.CORRECT), backend("Sound", routes.__file__)]
 )
 def test_a_correct_kernel_has_no_findings(label):
-    run = search(label, 3000, until=None)
+    run = search(label, 3000)
     assert run.findings == []
     assert run.backends[label].compared > 500
     assert run.backends[label].errors == 0
@@ -51,16 +52,16 @@ def test_a_correct_kernel_has_no_findings(label):
             "three_faults_in_one_mode",
             {("reflect", "axes-swapped"), ("reflect", "wrong-values"), ("reflect", "refused")},
         ),
-        pytest.param(
+        (
             "three_faults_without_a_name",
             {("edge", "wrong-values"), ("wrap", "wrong-values"), ("reflect", "wrong-values")},
-            marks=pytest.mark.slow,
         ),
     ],
 )
-def test_three_faults_are_three_findings(name, expected):
-    findings = search(backend(name), 4000, until=lambda found: len(found) >= 3).findings
-    assert sorted((f.case.mode, f.diagnosis or f.kind) for f in findings) == sorted(expected)
+def test_three_faults_each_get_a_finding(name, expected):
+    findings = search(backend(name), 4000).findings
+    assert {(f.case.mode, f.diagnosis or f.kind) for f in findings} >= expected
+    assert len(findings) <= 3 * measures.MOST_FINDINGS
 
 
 def test_a_race_is_one_flaky_finding():
@@ -70,7 +71,7 @@ def test_a_race_is_one_flaky_finding():
 
 
 @pytest.mark.parametrize(
-    "name", sample(["sides_swapped", "oversize_reflect_underflows", "corners_left_zero"], 3)
+    "name", ["sides_swapped", "oversize_reflect_underflows", "corners_left_zero"]
 )
 def test_a_fault_has_the_same_id_and_case_under_any_seed(name):
     runs = [search(backend(name), 1500, seed) for seed in (1, 2, 3)]

@@ -1,4 +1,4 @@
-"""One cause stays one finding, two causes stay two, and a trigger says where each shows."""
+"""A failure is known again where it should be, and a trigger says where it shows."""
 
 import json
 from dataclasses import replace
@@ -7,19 +7,19 @@ from pathlib import Path
 import pytest
 
 import padfuzz
-from padfuzz import Case
+from padfuzz import Case, Finding
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Stray
+from padfuzz.model.signature import symptom
 from padfuzz.store import corpus
-from padfuzz.triage.cause import owner
-from tests.needs import sample
-from tests.planted import pairs, quality
+from padfuzz.triage.lead import Sighting
+from tests.planted import measures
 from tests.planted.search import backend
-from tests.user import write_kernel
+from tests.user import windowed, write_kernel
 
 FACES = Path(__file__).with_name("planted") / "faces.py"
 LEAD = [(0, 0), (0, 0)]
@@ -32,7 +32,13 @@ def opened(name):
 def investigate(investigator, case):
     trial = investigator.runner.trial(case)
     assert trial.kind
-    return investigator.investigate(trial)[0]
+    return traced(investigator, trial).id
+
+
+def traced(investigator, trial):
+    sighting = investigator.triage.file(Sighting(trial, given=True))
+    investigator.finish()
+    return sighting.fault
 
 
 def test_unwritten_bools_are_the_same_fault_as_unwritten_floats():
@@ -55,13 +61,11 @@ def test_a_known_fault_is_not_new_for_coming_after_another_call(tmp_path):
 
 def test_a_wild_read_is_one_fault_wherever_it_lands():
     with opened("unwritten_bools_read_as_true") as runner:
-        investigator, case = Investigator(runner), Case([2], [(0, 3)], "wrap")
-        investigate(investigator, case)
-        trial = runner.trial(case)
-    (cause,) = investigator.triage.causes
+        trial = runner.trial(Case([2], [(0, 3)], "wrap"))
     for access, same in (("read", True), ("write", False)):
         outcome = replace(trial.outcome, stray=Stray(access, "input", "before"))
-        assert cause.explains(replace(trial, kind=Kind.OUT_OF_BOUNDS, outcome=outcome)) == same
+        beside = replace(trial, kind=Kind.OUT_OF_BOUNDS, outcome=outcome)
+        assert (symptom(beside) == symptom(trial)) == same
 
 
 def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():
@@ -71,18 +75,19 @@ def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face(
 
 
 def test_an_operators_crash_is_expected_behind_any_pad():
-    pool = {"route": "pad-maxpool", "window": [2]}
     with opened("PoolAbortsOnFourChannels") as runner:
         investigator = Investigator(runner)
-        investigate(investigator, Case([1, 4, 2], [*LEAD, (0, 0)], **pool))
-    (cause,) = investigator.triage.causes
-    assert cause.would_end_a_worker(Case([1, 3, 1], [(0, 0), (0, 1), (0, 1)], **pool))
-    assert not cause.would_end_a_worker(Case([1, 2, 1], [(0, 0), (0, 1), (0, 1)], **pool))
+        investigate(investigator, windowed("pad-maxpool", [2], [1, 4, 2], [*LEAD, (0, 0)]))
+    (fault,) = investigator.triage.faults
+    assert fault.ends_a_worker(windowed("pad-maxpool", [2], [1, 3, 1], [(0, 0), (0, 1), (0, 1)]))
+    assert not fault.ends_a_worker(
+        windowed("pad-maxpool", [2], [1, 2, 1], [(0, 0), (0, 1), (0, 1)])
+    )
 
 
-def test_stray_memory_in_a_convolution_is_one_finding():
+def test_stray_memory_in_a_convolution_is_known_again():
     def conv(channels):
-        return Case([1, channels, 3], [*LEAD, (-1, 1)], route="conv", window=[1])
+        return windowed("conv", [1], [1, channels, 3], [*LEAD, (-1, 1)])
 
     with opened("ConvReadsStrayMemory") as runner:
         investigator = Investigator(runner)
@@ -93,25 +98,12 @@ def test_a_failure_that_does_not_come_again_is_not_merged_on_a_guess():
     with opened("ConvReadsStrayMemory") as runner:
         investigator, case = (
             Investigator(runner),
-            Case([1, 2, 3], [*LEAD, (-1, 1)], route="conv", window=[1]),
+            windowed("conv", [1], [1, 2, 3], [*LEAD, (-1, 1)]),
         )
         name = investigate(investigator, case)
-        elsewhere = Case([1, 2, 3], [*LEAD, (1, 1)], route="conv", window=[1])
-        other, (finding,) = investigator.investigate(
-            replace(runner.trial(case), case=elsewhere, earlier=None)
-        )
-    assert other != name and finding.flaky
-
-
-@pytest.mark.parametrize("number", sample(range(len(pairs.PAIRS)), 20))
-def test_neither_fault_of_a_pair_is_hidden(request, number):
-    if "crop_before" in pairs.PAIRS[number][0]:
-        why = "both faults have one symptom, and together they have one short trigger"
-        request.applymarker(pytest.mark.xfail(reason=why))
-    if pairs.PAIRS[number] == ("reflect empty refuse", "reflect rank_5 refuse"):
-        why = "the same line refuses both in the same words, and their regions overlap"
-        request.applymarker(pytest.mark.xfail(reason=why))
-    assert quality.hidden_in_pair(number)[1] == []
+        elsewhere = windowed("conv", [1], [1, 2, 3], [*LEAD, (1, 1)])
+        other = traced(investigator, replace(runner.trial(case), case=elsewhere, earlier=None))
+    assert other.id != name and other.flaky
 
 
 def test_an_invalid_call_that_is_accepted_does_not_widen_a_fault_to_every_call(tmp_path):
@@ -127,8 +119,8 @@ def test_an_invalid_call_that_is_accepted_does_not_widen_a_fault_to_every_call(t
         investigator, invalid = Investigator(runner), Case([3], [(-4, 0)])
         investigate(investigator, Case([1], [(0, 1)], "reflect"))
         investigate(investigator, invalid)
-        assert owner(investigator.triage.causes, runner.trial(invalid))
-    assert not investigator.triage.causes[0].trigger.holds(Case([3], [(1, 1)]))
+        assert any(fault.explains(runner.trial(invalid)) for fault in investigator.triage.faults)
+    assert not investigator.triage.faults[0].covers(Case([3], [(1, 1)]))
 
 
 @pytest.mark.parametrize("stored", ["22", 22])
@@ -145,7 +137,9 @@ def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
 def test_no_shipped_trigger_claims_most_of_its_passing_cases():
     for entry in corpus.read([corpus.builtin()]).entries:
         if (record := entry.known) and record.trigger and record.trigger.exact:
-            claimed = sum(map(record.trigger.holds, record.passes))
+            finding = Finding(record.id, "", record.kind, None, "known", entry.case)
+            finding.conditions, finding.mistake = record.trigger, record.mistake
+            claimed = sum(map(finding.predicts, record.passes))
             assert 2 * claimed <= len(record.passes), record.id
 
 
@@ -173,5 +167,5 @@ def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):
 )
 def test_a_trigger_holds_on_cases_from_another_generator(tmp_path, name, case):
     (finding,) = padfuzz.minimise(case, backend(name), out=tmp_path).findings
-    precision, recall = quality.trigger_scores(backend(name), finding)
+    precision, recall = measures.trigger_scores(backend(name), finding)
     assert precision >= 0.9 and recall >= 0.95

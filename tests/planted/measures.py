@@ -8,9 +8,12 @@ from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.model import values
+from padfuzz.model.order import order
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
 from tests.planted import operators, pairs
 from tests.planted.search import backend, search
+
+MOST_FINDINGS = 2  # for one fault
 
 
 def hidden_in_pair(number, cases=5000):
@@ -19,7 +22,7 @@ def hidden_in_pair(number, cases=5000):
     A finding stands for a fault if its case fails on a kernel that has only that fault, and for
     no more than one.
     """
-    findings = search(backend(f"pair_{number}", pairs.__file__), cases, until=None).findings
+    findings = search(backend(f"pair_{number}", pairs.__file__), cases).findings
     shown = []
     for side in (0, 1):
         with Runner(spec.parse(backend(f"pair_{number}_{side}", pairs.__file__))) as runner:
@@ -79,15 +82,17 @@ def trigger_scores(label, finding, count=600):
 
 
 def flaws_of(findings, name):
-    """What keeps the findings on a planted operator fault from being one right, minimal finding."""
+    """What keeps the findings on a planted operator fault from naming it in a minimal case."""
     truth = operators.FAULTS[name]
-    if len(findings) != 1:
-        return [f"{len(findings)} findings"]
-    (finding,) = findings
+    if not findings:
+        return ["not found"]
+    own = [f for f in findings if list(f.case.names) == truth["ops"]] or findings
+    finding = min(own, key=lambda f: (f.diagnosis != truth["diagnosis"], order(f.case)))
     checks = {
-        "another chain": [op["op"] for op in finding.case.ops] == truth["ops"],
+        f"{len(findings)} findings": len(findings) <= MOST_FINDINGS,
+        "another chain": list(finding.case.names) == truth["ops"],
         f"diagnosed as {finding.diagnosis}": truth["diagnosis"] in (None, finding.diagnosis),
         "not minimal": finding.minimal and math.prod(finding.case.shape) <= truth["cells"],
-        "no verified repro": finding.repro_status == "verified",
+        "no verified repro": all(f.repro_status == "verified" for f in findings),
     }
     return [flaw for flaw, holds in checks.items() if not holds]

@@ -1,0 +1,59 @@
+"""What was asked for must have been tested: each backend, and each value that the user named."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from padfuzz.model import support
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Trial
+from padfuzz.model.ops.base import Class
+from padfuzz.model.outcome import Ending
+from padfuzz_backends.contract import Contract
+
+PADDING = "padding"  # stands for any case that pads something
+Only = Mapping[str, Sequence[Any]]
+
+
+def wanted(contract: Contract, only: Only) -> set[str]:
+    """As `--only` spells them. A value that the contract lacks is left to the other backends."""
+    offered = support.offered(contract)
+    named = {key: only.get(key, offered[key]) for key in (*contract.declared, *only)}
+    kept = ((key, v) for key, values in named.items() for v in values if v in offered[key])
+    return {
+        PADDING,
+        *(f"{key}={value}" for key, value in kept),
+        *spelt({"axes": only.get("axes", ())}),
+    }
+
+
+def spelt(only: Only) -> set[str]:
+    return {f"{key}={value}" for key, values in only.items() for value in values}
+
+
+def tested(trial: Trial, contract: Contract) -> Collection[str]:
+    """What a trial has put to the test. One that pads nothing has tested no padding."""
+    case = trial.case
+    if trial.passed and case.category is not Class.ORDINARY and trial.outcome.y is None:
+        return [f"classes={case.category}"]  # a refusal is a right answer to those
+    if not (trial.kind or trial.outcome.ending is Ending.OK):
+        return ()
+    if not _pads(case, contract):
+        return ["ranks=0"] * (not case.shape)
+    return [PADDING, *(f"{key}={value}" for key, value in _traits(case))]
+
+
+def _traits(case: Case) -> Iterator[support.Trait]:
+    for key, value in support.traits(case):
+        yield key, value
+        if key == "axes":  # an axis has two names
+            yield key, value + len(case.pads)
+
+
+def _pads(case: Case, contract: Contract) -> bool:
+    """A user's operator with no parameter for pads can be tested only without them."""
+    pads = (
+        op.sides(x) if hasattr(op, "sides") else vars(op).get("pads", ())
+        for op, x in zip(case.chain, case.forms)
+    )
+    cannot = any("padded" in limit.when for limit in contract.lacks)
+    return cannot or any(any(map(any, pairs)) for pairs in pads)

@@ -1,0 +1,153 @@
+"""Write a fault up as a finding: its sentences, its grids and a repro that has been run."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from padfuzz.execute.budget import REPORTING
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.verify import VERIFIED, verify
+from padfuzz.model import edit, values
+from padfuzz.model.case import Case, threads
+from padfuzz.model.errors import OutOfTime
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Trial, mismatch
+from padfuzz.model.order import order
+from padfuzz.model.outcome import Source
+from padfuzz.model.outputs import fingerprint
+from padfuzz.model.signature import symptom
+from padfuzz.model.support import obligation
+from padfuzz.report import repro, triggers, words
+from padfuzz.report.grids import grids
+from padfuzz.report.text import gist
+from padfuzz.triage.fault import Fault
+from padfuzz.triage.naming import links
+
+_ON_ONE_THREAD = 50  # runs
+_ENDLESS = {False: "gave no answer", True: "kept allocating memory"}
+_ON_RECORD = "not verified in this run: the fault was already on record"
+
+
+class Writer:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._budget = runner, runner.budget.until(REPORTING)
+        self._drafts: dict[tuple[Fault, bool], Finding] = {}
+
+    def finding(self, fault: Fault, faults: Sequence[Fault], probe: bool = True) -> Finding:
+        """With all that is known so far. Only a `probe` makes further runs, and only once."""
+        if (fault, probe) not in self._drafts:
+            self._drafts[fault, probe] = self._draft(fault, fault.trial, probe)
+        draft = self._drafts[fault, probe]
+        if probe and self._runner.contract.rewrites and draft.repro_status != VERIFIED:
+            draft = self._drafts[fault, probe] = self._showable(fault) or draft
+        named, region = fault.diagnosis, fault.region
+        finding = replace(draft, diagnosis=named.name if named else None, mistake=fault.mistake)
+        finding.summary = words.summary(
+            self._runner.spec.name, _worded(fault.trial), named.words if named else ""
+        )
+        finding.links, finding.remarks = links(fault), list(draft.remarks)
+        if region:
+            others = [other for other in faults if other is not fault]
+            claimed = (any(other.covers(case) for other in others) for case in region.beyond)
+            whole = not fault.escapes and all(claimed)
+            stated = triggers.sentence(region.trigger, fault.kind, self._runner.contract) * whole
+            finding.trigger, finding.conditions = stated or triggers.NONE_FITS, region.trigger
+            finding.passes, finding.nearest_pass = (
+                list(region.passes),
+                next(iter(region.passes), None),
+            )
+            finding.fits, finding.outputs = list(region.fits), list(region.fits.values())
+            if not stated:
+                finding.remarks += triggers.neighbours(finding, region.indifferent)
+        return finding
+
+    def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:
+        runner, case = self._runner, trial.case
+        about = runner.environment
+        title = words.summary(f"{about.library or runner.spec.name} {about.version}", trial, "")
+        may_refuse = not obligation(case, runner.contract)
+        earlier = list(map(self._source, case.after))
+        source, heading = self._source(case, trial.outcome.runtime), "\n".join([title, *remarks])
+        return repro.script(trial, source, heading, may_refuse, runner.timeout, flaky, earlier)
+
+    def _draft(self, fault: Fault, trial: Trial, probe: bool) -> Finding:
+        label, trial = self._runner.spec.label, _worded(trial)
+        finding = Finding(fault.id, label, fault.kind, None, Status.NEW, trial.case)
+        finding.failed, finding.runs, finding.minimal = fault.failed, fault.runs, fault.minimal
+        source, message = self._source(trial.case), trial.outcome.message
+        levels = [*self._levels(fault), *self._threads(trial.case)] if probe else []
+        finding.why, finding.call = words.why(trial, self._runner.contract), words.call(source)
+        finding.remarks = [*words.remarks(trial), *levels, *(self._worst(fault) if probe else [])]
+        finding.output, finding.grids = fingerprint(trial), grids(trial)
+        finding.message = gist(message) if trial.fatal else message
+        finding.log = message if trial.fatal else self._log(trial) if probe else ""
+        finding.log *= finding.log != finding.message
+        finding.repro = self.repro(trial, fault.flaky, levels)
+        finding.model, finding.imports = source.model.hex(), list(source.uses)
+        finding.repro_status = (
+            verify(self._runner, finding.repro, trial, self._budget) if probe else _ON_RECORD
+        )
+        return finding
+
+    def _showable(self, fault: Fault) -> Finding | None:
+        """A repro shows a rewritten model on a runtime, which may refuse the smallest one."""
+        for trial in self._run(sorted(fault.region.fits if fault.region else (), key=order)[:4]):
+            draft = self._draft(fault, trial, True) if trial.kind is fault.kind else None
+            if draft and draft.repro_status == VERIFIED:
+                fault.trial, fault.minimal, draft.minimal = trial, False, False
+                return draft
+        return None
+
+    def _run(self, cases: Sequence[Case]) -> list[Trial]:
+        """Nothing, if the time is up. These runs only add a remark, so none waits for a hang."""
+        with contextlib.suppress(OutOfTime):
+            return self._runner.trials(cases, replace(self._budget, short=True))
+        return []
+
+    def _source(self, case: Case, runtime: str = "") -> Source:
+        with contextlib.suppress(OutOfTime):
+            return self._runner.describe(case, self._budget, runtime)
+        return Source()
+
+    def _log(self, trial: Trial) -> str:
+        with contextlib.suppress(OutOfTime):
+            if not trial.case.after and trial.case.observe != "sample":
+                return self._runner.transcript(trial.case, self._budget)
+        return ""
+
+    def _threads(self, case: Case) -> list[str]:
+        count, runs = threads(case), 1 if case.observe == "sample" else _ON_ONE_THREAD
+        trials = self._run([edit.with_option(case, "threads", None)] * runs * (count > 1))
+        needed = bool(trials) and all(trial.passed for trial in trials)
+        return [f"It needs threads: it fails on {count}, and passed {runs} times on one."] * needed
+
+    def _levels(self, fault: Fault) -> list[str]:
+        levels = self._runner.contract.options.get("optimiser", ())
+        if fault.flaky or fault.case.observe == "sample":
+            return []
+        trials = self._run([edit.with_option(fault.case, "optimiser", one) for one in levels])
+        failing = [one for one, t in zip(levels, trials) if symptom(t) == symptom(fault.trial)]
+        passing = [one for one, trial in zip(levels, trials) if trial.passed]
+        told = bool(failing) and len(failing) + len(passing) == len(levels)
+        return [words.levels(failing, passing)] if told else []
+
+    def _worst(self, fault: Fault) -> list[str]:
+        """The smallest value that is rounded may understate what rounding does to others."""
+        case, named = fault.case, fault.diagnosis
+        if not (named and named.name == "precision-lost" and "int" in case.dtype):
+            return []
+        specials, errors = values.specials(case.dtype), list[tuple[int, int]]()
+        cases = [edit.with_fill(case, at, value) for at in edit.fills(case) for value in specials]
+        for trial in self._run([*cases, *(case._but(data=(value,)) for value in specials)]):
+            found = mismatch(trial) if trial.kind and fault.predicts(trial) else None
+            if found and found.actual is not None and (wrong := found.wrong) is not None:
+                errors += zip(found.expected[0].cells[wrong].tolist(), found.actual[wrong].tolist())
+        worst = sorted(errors, key=lambda pair: -abs(pair[0] - pair[1]))[:1]
+        return [f"The largest error seen: {right} becomes {wrong}." for right, wrong in worst]
+
+
+def _worded(trial: Trial) -> Trial:
+    """A hasty run names a wait that is not the backend's limit."""
+    if not trial.outcome.early:
+        return trial
+    return replace(trial, outcome=replace(trial.outcome, message=_ENDLESS[trial.outcome.runaway]))

@@ -1,0 +1,138 @@
+"""The one answer to "is it the same failure?", in a search, a replay, a merge and a repro."""
+
+import re
+from typing import NamedTuple
+
+from padfuzz.model import edit, features
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Outcome, wording
+from padfuzz.model.outputs import absurd
+
+SEGFAULT = "segfault"
+CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+_OTHER_CODE = {"shape": "inferred", "sample": "huge"}  # than an everyday call runs
+_SMALL = 6  # sizes and pads up to this are alike in a key
+
+
+class Symptom(NamedTuple):
+    kind: str
+    words: str = ""  # without what changes from case to case
+    place: str = ""  # where the backend gave up; it moves from one build to the next
+
+
+class Signature(NamedTuple):
+    ops: tuple[str, ...]
+    mode: str
+    observe: str
+    symptom: Symptom
+    openings: frozenset[str]
+
+    def __str__(self) -> str:
+        """The same on any machine."""
+        parts = ["+".join(self.ops), self.mode, self.observe, *self.symptom[:2]]
+        return " ".join(filter(None, [*parts, *sorted(self.openings)]))
+
+
+Key = tuple[object, ...]
+
+
+def signature(trial: Trial) -> Signature:
+    case = trial.case
+    return Signature(case.names, case.mode, case.observe, symptom(trial), features.openings(case))
+
+
+def symptom(trial: Trial) -> Symptom:
+    """Kinds between which only chance decides are one symptom."""
+    outcome, kind = trial.outcome, trial.kind
+    if kind is None:
+        return Symptom("")
+    if kind is Kind.REFUSED:
+        return Symptom(kind, wording(outcome.message), outcome.site)
+    if outcome.stray and outcome.stray.access == "write":
+        return Symptom(kind, " ".join(outcome.stray))
+    if trial.fatal:
+        return death(outcome)
+    # Whether stray memory holds the poison is up to the machine.
+    kind = Kind.WRONG_VALUES if kind in (Kind.UNINITIALISED, Kind.OUT_OF_BOUNDS) else kind
+    return Symptom(kind, _OTHER_CODE.get(trial.case.observe, ""))
+
+
+def death(outcome: Outcome) -> Symptom:
+    """Of a worker or of a repro."""
+    if outcome.runaway or outcome.ending == "hang":
+        return Symptom(Kind.HANG)  # which limit a runaway loop meets first is chance
+    how = outcome.message.partition("\n")[0]
+    if how.startswith(("killed by SIGSEGV", "killed by SIGBUS")):
+        return Symptom(SEGFAULT)  # on the guard page or off it
+    # A plain crash names only the Python line that called into the library, as any would.
+    panic = re.search(r"panicked at (.*)", outcome.message)
+    return Symptom(Kind.CRASH, how, panic[1] if panic else "")
+
+
+def shows_as(trial: Trial, kind: Kind) -> bool:
+    """Whether a failure that was stored as `kind` could be this one."""
+    if not trial.kind or trial.kind is kind or absurd(trial):
+        return bool(trial.kind)
+    alike = {
+        Kind.WRONG_VALUES: CELLS,
+        SEGFAULT: (Kind.CRASH, Kind.OUT_OF_BOUNDS),
+        Kind.HANG: (Kind.HANG,),
+    }
+    wild = trial.kind is Kind.UNINITIALISED and kind is Kind.OUT_OF_BOUNDS
+    return wild or kind in alike.get(symptom(trial).kind, ())
+
+
+def key(trial: Trial) -> Key:
+    """Of a shrunk failure: its signature, and all that shrinking could not take away."""
+    case = trial.case
+    if case.after and trial.fatal:  # which later call dies of the damage, and how, is chance
+        return Kind.CRASH.value, *sorted({_outline(earlier) for earlier in case.after})
+    if case.observe == "sample":  # it is too dear to shrink in anything but its size
+        return (str(signature(trial)),)
+    return str(signature(trial)), bool(case.after), *_traits(case)
+
+
+def unrepeated(kind: Kind, case: Case) -> Key:
+    """The key of a failure that does not come again. Any call may be the victim of a crash."""
+    return ("once", kind.value) if kind is Kind.CRASH else ("once", kind.value, _outline(case))
+
+
+def _outline(case: Case) -> str:
+    return " ".join([*case.names, case.mode, *sorted(features.openings(case))])
+
+
+def needs_no_more(case: Case, than: Case) -> bool:
+    """Whether all that is notable or large about a case is so in the other too."""
+    sizes = _large(than)
+    larger = any(size > sizes.get(name, 0) for name, size in _large(case).items())
+    return set(_notable(case)) <= set(_notable(than)) and not larger
+
+
+def _notable(case: Case) -> list[str]:
+    return [feature.id for feature in features.marked(case, "notable")]
+
+
+def _large(case: Case) -> dict[str, int]:
+    """The fields that hold a large number, each with 1, and with 1 more at 16, 64 and so on."""
+    found: dict[str, int] = {}
+    for (_, (name, axis, _)), number in edit.numbers(case).items():
+        if abs(number) > _SMALL:
+            leading = name == "size" and case.computes and axis + len(case.shape) < 2
+            name = ("batch", "channels")[axis + len(case.shape)] if leading else name
+            found[name] = max(found.get(name, 1), (number.bit_length() - 1) // 2)
+    return found
+
+
+def _traits(case: Case) -> Key:
+    return (
+        *_notable(case),
+        *(getattr(op, name) for op in case.chain for name in op.choices),
+        case.dtype,
+        case.layout,
+        case.options,
+        len(case.shape),
+        isinstance(case.data, str),
+        case.lone and any(before for before, _ in case.pads),
+        *sorted(_large(case).items()),
+    )

@@ -1,0 +1,72 @@
+"""Where a fault shows, in words: a trigger if one is short and true, and else its neighbours."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from padfuzz.model import features
+from padfuzz.model.finding import Finding
+from padfuzz.model.judge import Kind
+from padfuzz.model.order import order
+from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation, Trigger
+from padfuzz.report.text import describe, either
+from padfuzz_backends.contract import Contract
+
+NONE_FITS = "no short trigger fits"
+_MOST_WORDS = 30
+_PRECISION = 0.75  # of fresh cases inside it, the share that failed
+_SHOWN = 3  # cases
+
+
+def sentence(claim: Trigger, kind: Kind, contract: Contract) -> str:
+    """ "" unless it is short, and was borne out."""
+    conditions = [condition for clause in claim.clauses for condition in clause.conditions]
+    if not claim.exact or claim.mixed or len(conditions) > MOST_CONDITIONS:
+        return ""
+    failed, run = claim.inside
+    if any(key == SHOWS for key, _, _ in conditions) or failed < run * (
+        _PRECISION if conditions else 1
+    ):
+        return ""
+    clauses = [_clause(clause, contract) for clause in claim.clauses]
+    text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
+    if kind is Kind.ACCEPTED_INVALID:
+        text = f"a call that has no result; {text}".removesuffix("; every such call")
+    return text if len(text.split()) <= _MOST_WORDS else ""
+
+
+def neighbours(finding: Finding, indifferent: Sequence[str]) -> list[str]:
+    failing = sorted(finding.fits, key=order)
+    rows = (("Passes", finding.passes[:_SHOWN]), ("Also fails", failing[:_SHOWN]))
+    lines = [f"{verb}: {'; '.join(map(describe, cases))}." for verb, cases in rows if cases]
+    if indifferent:
+        lines.append(
+            f"No change that was tried made a difference to: {either(indifferent, 'and')}."
+        )
+    return lines
+
+
+def _clause(clause: Clause, contract: Contract) -> str:
+    parts = []
+    for key, relation, value in clause.conditions:
+        found = features.lookup(clause.ops, key)
+        assert found is not None
+        at, feature = found
+        if key.startswith("option_") and isinstance(value, tuple):
+            usual = contract.options.get(key.removeprefix("option_"), ["as usual"])[0]
+            value = tuple(dict.fromkeys(str(name) or usual for name in value))
+        prefix = features.prefixes(clause.ops)[at] if at is not None and clause.ops[1:] else ""
+        parts.append(f"{prefix}: " * bool(prefix) + _condition(feature.words, relation, value))
+    return "; ".join(parts) or "every such call"
+
+
+def _condition(words: str, relation: Relation, value: Any) -> str:
+    if relation == "in":
+        return words.format(either(value))
+    if relation == "not in":
+        return "not " + words.replace(" only", "").format(either(value))
+    if isinstance(value, bool):
+        return words if value else f"without {words}".replace("without some", "without any")
+    if relation.endswith("remainder"):
+        more = f"{value[1]} more than " * bool(value[1])
+        return f"{words} is {'not ' * (relation != 'remainder')}{more}a multiple of {value[0]}"
+    return f"{words} is {value}" + {"is": "", ">=": " or more", "<=": " or less"}[relation]

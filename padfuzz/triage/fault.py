@@ -1,0 +1,106 @@
+"""What padfuzz has learnt about one fault, to know it again without shrinking."""
+
+from dataclasses import dataclass, field
+
+from padfuzz.model import diagnosis, features
+from padfuzz.model.case import Case
+from padfuzz.model.diagnosis import Diagnosis
+from padfuzz.model.finding import Record
+from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.signature import Key, Symptom, key, shows_as, symptom, unrepeated
+from padfuzz.model.trigger import Clause, Condition, Trigger
+
+
+@dataclass
+class Region:
+    """Where a fault shows."""
+
+    trigger: Trigger
+    passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
+    fits: dict[Case, str] = field(default_factory=dict)  # other failures, with their outputs
+    beyond: list[Case] = field(default_factory=list)  # like failures outside it
+    indifferent: list[str] = field(default_factory=list)  # fields that made no difference
+
+
+@dataclass(eq=False)
+class Fault:
+    id: str
+    kind: Kind
+    trial: Trial  # of its smallest case; that of a flaky record may have passed today
+    mistake: str = ""  # the id of its diagnosis
+    failed: int = 1  # of `runs`
+    runs: int = 1
+    minimal: bool = True
+    region: Region | None = None  # None until it is mapped
+    record: Record | None = None  # if it is known
+    symptoms: set[Symptom] = field(default_factory=set)  # that its own cases have shown
+    escapes: bool = False  # a failure outside its trigger has shrunk to its key
+
+    def __post_init__(self) -> None:
+        self.keys: set[Key] = {unrepeated(self.kind, self.case)} if self.flaky else set()
+        if self.trial.kind:
+            self.symptoms.add(symptom(self.trial))
+            self.keys.add(key(self.trial))
+
+    @property
+    def case(self) -> Case:
+        return self.trial.case
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return diagnosis.every().get(self.mistake)
+
+    @property
+    def fatal(self) -> bool:
+        return self.kind in FATAL or self.trial.fatal
+
+    @property
+    def flaky(self) -> bool:
+        return self.failed < self.runs
+
+    @property
+    def damages(self) -> bool:
+        """Its worker dies of something other than the call that is running."""
+        return self.fatal and (bool(self.case.after) or self.failed <= 1 < self.runs)
+
+    def shows(self, trial: Trial) -> bool:
+        """Whether the trial has one of its symptoms."""
+        return symptom(trial) in self.symptoms if self.symptoms else shows_as(trial, self.kind)
+
+    def predicts(self, trial: Trial) -> bool:
+        return not self.diagnosis or bool(self.diagnosis.fit(trial))
+
+    def covers(self, case: Case) -> bool:
+        """Whether a case lies in its region, however roughly that is known."""
+        inside = self.region is not None and self.region.trigger.holds(case)
+        return inside and (not self.diagnosis or self.diagnosis.shows(case))
+
+    def explains(self, trial: Trial) -> bool:
+        """Whether it accounts for a failure with no further runs. A run never widens a record."""
+        trigger = self.record.trigger if self.record else self.region and self.region.trigger
+        inside = trigger and trigger.exact and not trigger.mixed and trigger.holds(trial.case)
+        own = trial.case == self.case
+        return (
+            bool(own or (inside and not self.damages))
+            and self.shows(trial)
+            and self.predicts(trial)
+        )
+
+    def ends_a_worker(self, case: Case) -> bool:
+        if not self.fatal or self.damages:
+            return False
+        return (self.region.trigger if self.region else outline(self.case)).holds(case)
+
+
+def outline(case: Case) -> Trigger:
+    """A guess at a region, from what is notable about its smallest case."""
+    if "outline" not in vars(case):
+        conditions: list[Condition] = []
+        for name, at, feature in features.every(case.names):
+            if feature.id == "mode":
+                conditions.append((name, "in", (features.measure(case, at, feature),)))
+            elif (feature.notable or feature.opens) and features.measure(case, at, feature):
+                conditions.append((name, "is", True))
+        vars(case)["outline"] = Trigger((Clause(case.names, tuple(conditions)),), exact=False)
+    found: Trigger = vars(case)["outline"]
+    return found

@@ -1,0 +1,97 @@
+"""Share the runs out among the work that is due, fairly across operators."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from padfuzz.model.judge import Trial
+from padfuzz.triage.bench import Ask, Steps
+
+_TURN = 400  # runs that a job may go on for, before the next is chosen
+_DEATH = 40  # what a run that ends its worker counts for
+_MAPPING_SHARE = 0.2
+
+
+class Stage(IntEnum):
+    RECALL = 0  # a record's own cases
+    NEW_SYMPTOM = 1
+    SHRINK = 2
+    BOUNDS = 3  # a record's passing cases
+    MAP = 4
+    REOPEN = 5
+    AUDIT = 6  # failures that are explained
+
+
+class Due(NamedTuple):
+    stage: Stage
+    ops: tuple[str, ...]
+    subject: Hashable
+    steps: Callable[[], Steps[None]]
+
+
+@dataclass
+class _Job:
+    due: Due
+    steps: Steps[None]
+    ask: Ask | None = None
+    trials: list[Trial] = field(default_factory=list)  # those of `ask` so far
+
+
+class Jobs:
+    """Everything is counted in runs, so the order is the same on any machine."""
+
+    def __init__(self, due: Callable[[], Iterable[Due]]) -> None:
+        self._due = due
+        self._begun: dict[Hashable, _Job] = {}
+        self._runs: Counter[Hashable] = Counter()  # by stage, by operators and by subject
+        self._current: _Job | None = None
+        self._left = 0  # of its turn
+
+    def stage(self) -> Stage | None:
+        """Of the next step, or None if there is nothing to do."""
+        job = self._next()
+        return job.due.stage if job else None
+
+    def step(self, run: Callable[[Ask], list[Trial]]) -> bool:
+        """Whether a job has ended.
+
+        `run` may answer only the first cases. If it raises, the step can be taken again.
+        """
+        if not (job := self._next()):
+            return False
+        if job is not self._current or self._left <= 0:
+            self._begun[job.due.subject], self._current, self._left = job, job, _TURN
+        if job.ask:
+            rest = job.ask.cases[len(job.trials) :]
+            trials = run(job.ask._replace(cases=rest, fresh=job.ask.fresh and not job.trials))
+            job.trials += trials
+            cost = sum(_DEATH if trial.fatal else 1 for trial in trials)
+            self._left -= cost
+            self._runs.update(dict.fromkeys(job.due[:3], cost))
+        try:
+            while job.ask is None or len(job.trials) == len(job.ask.cases):
+                ask = job.steps.send(job.trials) if job.ask else next(job.steps)
+                job.ask, job.trials = ask, []
+        except StopIteration:
+            del self._begun[job.due.subject]
+            self._current = None
+        return self._current is None
+
+    def _next(self) -> _Job | None:
+        if self._current and self._left > 0 and self._current.due.stage < Stage.REOPEN:
+            return self._current
+        due = {one.subject: one for one in self._due()}
+        due.update({subject: job.due for subject, job in self._begun.items()})
+        if not (best := min(due.values(), key=self._rank, default=None)):
+            return None
+        return self._begun.get(best.subject) or _Job(best, best.steps())
+
+    def _rank(self, due: Due) -> tuple[float, int, int]:
+        runs = self._runs
+        shrinking = runs[Stage.NEW_SYMPTOM] + runs[Stage.SHRINK]
+        starved = (
+            due.stage is Stage.MAP and runs[Stage.MAP] + _TURN * 10 < _MAPPING_SHARE * shrinking
+        )
+        return Stage.NEW_SYMPTOM + 0.5 if starved else due.stage, runs[due.ops], runs[due.subject]

@@ -1,0 +1,140 @@
+"""From one failure to its fault: find the part that fails, shrink it, confirm it and name it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from padfuzz.generate import near
+from padfuzz.model import edit
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.signature import symptom, unrepeated
+from padfuzz.model.support import outside
+from padfuzz.triage import history, huge
+from padfuzz.triage.bench import Bench, Steps, once
+from padfuzz.triage.confirm import Confirmation, confirm
+from padfuzz.triage.fault import Fault
+from padfuzz.triage.inquiry import Inquiry
+from padfuzz_backends.contract import ML_DTYPES
+
+_ROUNDS = 4
+
+
+class Trace:
+    """`inquiry` is set once the failure has been seen twice, and holds the best so far."""
+
+    def __init__(
+        self, bench: Bench, faults: Sequence[Fault], meet: Callable[[Trial], object], shrink: bool
+    ) -> None:
+        self._bench, self._faults, self._meet, self._shrink = bench, faults, meet, shrink
+        self.inquiry: Inquiry | None = None
+
+    def simpler(self, trial: Trial) -> Steps[Trial | None]:
+        """A simpler call that fails, in whatever way, is to blame before this one."""
+        for case, any_symptom in self._parts(trial) if self._shrink else ():
+            if not case.flaw() and not outside(case, self._bench.contract):
+                part = yield from once(case, hasty=history.hangs(trial))
+                alike = any_symptom or symptom(part) == symptom(trial)
+                if part.kind and alike and not part.inherited:
+                    return part
+        return None
+
+    def fault(self, trial: Trial) -> Steps[Fault | Inquiry | None]:
+        """A fault that is there already, or the inquiry into a new one. None if it was only slow.
+
+        A fresh worker is dear, so it is spent only on a failure whose key is new.
+        """
+        if trial.case.observe == "sample":
+            inquiry = self._open(Confirmation(trial))
+            return inquiry.known() or self._open((yield from huge.shrunk(trial)))
+        hints = [fault.case for fault in self._faults if fault.case.after]
+        again = yield from once(trial.case, hasty=history.hangs(trial) and not trial.outcome.early)
+        if trial.outcome.early:
+            if not again.kind:
+                return None
+            trial = again
+        if again.inherited:
+            return self._open(Confirmation(again))
+        confirmed = shrunk = None
+        if symptom(again) == symptom(trial):
+            shrunk = self.inquiry = self._open(Confirmation(trial))
+            if known := (yield from self._shrunk(shrunk)):
+                return known
+            confirmed = yield from confirm(self._bench, shrunk.whole, hints)
+        if not (confirmed and confirmed.repeats):
+            shrunk, confirmed = None, (yield from confirm(self._bench, trial, hints))
+        assert confirmed is not None
+        return (yield from self._named(confirmed, shrunk))
+
+    def _named(self, confirmed: Confirmation, shrunk: Inquiry | None) -> Steps[Fault | Inquiry]:
+        trial = confirmed.trial
+        if trial.inherited:
+            return self._open(confirmed)
+        if not confirmed.repeats:
+            assert trial.kind is not None
+            reached = unrepeated(trial.kind, trial.case)
+            return next((f for f in self._faults if reached in f.keys), self._open(confirmed))
+        steady = confirmed.tries == 1 and not trial.case.after
+        if shrunk and steady and symptom(trial) == symptom(shrunk.trial):
+            shrunk.confirmed, shrunk.trial = confirmed, trial
+            return shrunk
+        if trial.case.after and self._shrink and not self._open(confirmed).known():
+            confirmed = replace(confirmed, trial=(yield from history.simplified(trial)))
+        self.inquiry = self._open(confirmed)
+        return (yield from self._shrunk(self.inquiry)) or self.inquiry
+
+    def _shrunk(self, inquiry: Inquiry) -> Steps[Fault | None]:
+        """The fault that it shrinks to, if that is there already."""
+        # A diagnosis lets it shrink further, and a smaller case may overturn the diagnosis.
+        for _ in range(_ROUNDS):
+            if self._shrink:
+                yield from inquiry.shrink()
+            if known := inquiry.known() or (yield from self._excuser(inquiry)):
+                return known
+            before = inquiry.diagnosis, inquiry.trial
+            yield from inquiry.diagnose(move=self._shrink)
+            if (inquiry.diagnosis, inquiry.trial) == before:
+                break
+        return None
+
+    def _excuser(self, inquiry: Inquiry) -> Steps[Fault | None]:
+        """The last step is to the case of a fault that would have excused this one."""
+        whole = inquiry.whole
+        for fault in self._faults:
+            inside = fault.case.names == whole.case.names and fault.explains(whole)
+            if inside and (yield from inquiry.like(fault.case._but(after=()))):
+                return fault
+        return None
+
+    def _open(self, confirmed: Confirmation) -> Inquiry:
+        return Inquiry(self._bench, confirmed, self._faults, self._meet)
+
+    def _parts(self, trial: Trial) -> Iterator[tuple[Case, bool]]:
+        """Each with whether another symptom will do."""
+        case = trial.case
+        if case.observe == "sample":
+            yield from ((small, True) for small in huge.everyday(case))
+        if case.after:
+            yield case._but(after=()), False
+        if case.observe == "sample" or case.after:
+            return
+        yield from ((part, True) for part in (*edit.parts(case), *edit.unquantised(case)))
+        if trial.kind is Kind.REFUSED and case.dtype in ML_DTYPES:
+            # Those types take another way into a library, which wraps its errors in other words.
+            yield edit.with_dtype(case, "float32"), True
+        if case.observe == "gradient":
+            yield case._but(observe="values"), True
+        # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.
+        own = case.computes and not case.chain[1:]
+        if own and (case.mode != "constant" or trial.kind is Kind.REFUSED):
+            yield edit.padding_alone(case), case.mode != "constant"
+        for fault in self._faults if case.chain[1:] else ():
+            if fault.case.options and fault.shows(trial):
+                options = tuple(sorted({**dict(case.options), **dict(fault.case.options)}.items()))
+                parts = (part for part in edit.parts(case) if part.names == fault.case.names)
+                yield from ((part._but(options=options), False) for part in parts)
+        if trial.kind is Kind.OUT_OF_BOUNDS and case.layout != "contiguous" and case.shape:
+            # An aligned input touches the guard page only if its size suits, and this one does.
+            first = (edit.SIZE, ("size", -len(case.shape), None))
+            twin = edit.with_numbers(case, {first: 16 * case.shape[0]})._but(layout="contiguous")
+            if near.usable(twin, self._bench.contract, case):
+                yield twin, True
