@@ -12,7 +12,7 @@ test: $(VENV)/.ready
 
 # What a search finds, on planted faults.
 quality: $(VENV)/.ready
-	$(BIN)/pytest -n 2 --dist loadgroup tests/quality $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal tests/quality $(ARGS)
 
 test-full: $(VENV)/.full
 	$(BIN)/pytest -m "slow or not slow" $(ARGS)

@@ -30,7 +30,7 @@ def of_pairs() -> Iterator[Row]:
 
 def of_triggers() -> Iterator[Row]:
     for name in kernels.FAULTS:
-        findings = search(backend(name), 1500, timeout=2).findings
+        findings = search(backend(name), 5000, timeout=2).findings
         if not findings:
             yield name, False, "not found"
             continue

@@ -10,7 +10,6 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Pads
 from padfuzz.model.outcome import Ending
-from padfuzz.model.trigger import Trigger
 from padfuzz_backends.adapter import CHANGED
 
 Aspects = list[tuple[tuple[object, ...], float]]  # what a case would try, and what that is worth

@@ -100,6 +100,11 @@ def unquantised(case: Case) -> Iterator[Case]:
         yield with_option(with_dtype(case, "float32"), "quantised", None)._but(chain=(conv,))
 
 
+def mirrored(case: Case) -> Case:
+    """Of a lone pad: with each axis's two pads exchanged."""
+    return with_op(case, 0, case.chain[0].but(pads=tuple(pair[::-1] for pair in case.pads)))
+
+
 def with_dtype(case: Case, dtype: str) -> Case:
     """Values that the new dtype cannot hold give way to plain ones."""
     data = case.data if isinstance(case.data, str) else values.held(list(case.data), dtype)

@@ -8,6 +8,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Outcome, wording
 from padfuzz.model.outputs import absurd
+from padfuzz_backends.contract import DTYPES
 
 SEGFAULT = "segfault"
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
@@ -103,10 +104,21 @@ def _outline(case: Case) -> str:
 
 
 def needs_no_more(case: Case, than: Case) -> bool:
-    """Whether all that is notable or large about a case is so in the other too."""
+    """Whether all that sets a case apart from the plainest is so in the other too."""
     sizes = _large(than)
-    larger = any(size > sizes.get(name, 0) for name, size in _large(case).items())
-    return set(_notable(case)) <= set(_notable(than)) and not larger
+    return (
+        set(_notable(case)) <= set(_notable(than))
+        and all(size <= sizes.get(name, 0) for name, size in _large(case).items())
+        and len(case.shape) <= len(than.shape)
+        and case.dtype in (than.dtype, min(case.chain[0].dtypes, key=DTYPES.index))
+        and case.layout in (than.layout, "contiguous")
+        and dict(case.options).keys() <= dict(than.options).keys()
+    )
+
+
+def sides(case: Case) -> set[tuple[int, bool]]:
+    """Which sides are padded, and which cropped."""
+    return {(side, pad > 0) for pair in case.pads for side, pad in enumerate(pair) if pad}
 
 
 def _notable(case: Case) -> list[str]:
@@ -133,6 +145,6 @@ def _traits(case: Case) -> Key:
         case.options,
         len(case.shape),
         isinstance(case.data, str),
-        case.lone and any(before for before, _ in case.pads),
+        *sorted(sides(case) if case.lone else ()),
         *sorted(_large(case).items()),
     )

@@ -55,7 +55,7 @@ def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, 
     return best, min(shown, key=lambda other: order(other.case))
 
 
-def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis | None) -> Diagnosis | None:
+def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> Diagnosis | None:
     """The diagnosis, or a better one, that predicts most of these wrong outputs.
 
     Those that it misses are left to be found as a second fault.
@@ -71,8 +71,8 @@ def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis | None) ->
         return right / max(right + fits.count(Fit.NONE), len(fits) / 3, 1)
 
     rivals = [one for one, fit in suspected(trial).items() if fit >= Fit.SHAPE]
-    best = max([*filter(None, [current]), *rivals], key=share, default=None)
-    return best if best and share(best) >= _UPHELD and _varied(best, outputs) else None
+    best = current if share(current) == 1 else max([current, *rivals], key=share)
+    return best if share(best) >= _UPHELD and _varied(best, outputs) else None
 
 
 def _fits(one: Diagnosis, failing: Sequence[Trial]) -> list[Fit]:

@@ -7,7 +7,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Diagnosis
 from padfuzz.model.finding import Record
 from padfuzz.model.judge import FATAL, Kind, Trial
-from padfuzz.model.signature import Key, Symptom, key, shows_as, symptom, unrepeated
+from padfuzz.model.signature import Key, Symptom, key, needs_no_more, shows_as, symptom, unrepeated
 from padfuzz.model.trigger import Clause, Condition, Trigger
 
 
@@ -85,6 +85,10 @@ class Fault:
             and self.shows(trial)
             and self.predicts(trial)
         )
+
+    def lies_in(self, case: Case) -> bool:
+        """Whether its own case could be reached from this one by taking things away."""
+        return self.case.names == case.names and needs_no_more(self.case, case)
 
     def ends_a_worker(self, case: Case) -> bool:
         if not self.fatal or self.damages:

@@ -9,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Fit
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outputs import damage
-from padfuzz.model.signature import key, needs_no_more, symptom
+from padfuzz.model.signature import key, needs_no_more, sides, symptom
 from padfuzz.model.support import outside
 from padfuzz.triage.bench import Ask, Bench, Steps
 from padfuzz.triage.confirm import Confirmation
@@ -102,8 +102,8 @@ class Inquiry:
         reached = key(whole)
         return next((f for f in self.faults if reached in f.keys and f.predicts(whole)), None)
 
-    def shrink(self) -> Steps[None]:
-        """It ends early at another fault's case, or on getting to where that explains it."""
+    def shrink(self) -> Steps[Fault | None]:
+        """It ends early at another fault's case, or on getting to where that one explains it."""
         # If the fault needs the cheap spelling, the slow one is tried only at the start and end.
         cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.options)
         if cheap and (yield from self._adopt(_without(self.trial.case, cheap))):
@@ -120,6 +120,7 @@ class Inquiry:
         self.minimal = case is None
         if cheap and self.minimal:
             yield from self._adopt(_without(self.trial.case, cheap))
+        return done
 
     def diagnose(self, move: bool = True) -> Steps[None]:
         """With `move`, go on from a better sighting if one turns up."""
@@ -142,26 +143,25 @@ class Inquiry:
         ]
         return len({damage(trial) for trial in (yield from self.run(roomy))}) < 2
 
-    def _arrived(self, others: Sequence[Fault]) -> bool:
+    def _arrived(self, others: Sequence[Fault]) -> Fault | None:
         whole = self.whole
-        own = (f for f in self.faults if f.case == whole.case and f.shows(whole))
-        return any(own) or any(
-            f.case.names == whole.case.names and f.explains(whole) for f in others
-        )
+        own = (fault for fault in self.faults if fault.case == whole.case)
+        alike = (fault for fault in others if fault.lies_in(whole.case))
+        return next((fault for fault in (*own, *alike) if fault.explains(whole)), None)
 
     def _adopt(self, case: Case) -> Steps[bool]:
         for trial in (yield from self.run([case])):
-            # A side effect of a diagnosed mistake gives way to a wrong output, but not the reverse.
-            kept = symptom(trial) == self._symptom or not self.diagnosis
-            if (
-                self.same_fault(trial)
-                and (kept or (self.diagnosis and self.diagnosis.fit(trial) >= Fit.SHAPE))
-                and not self._trespasses(trial)
-                and (yield from self.like(case))
-            ):
+            kept = self.same_fault(trial) and self._as_telling(trial)
+            if kept and not self._trespasses(trial) and (yield from self.like(case)):
                 self._move(trial)
                 return True
         return False
+
+    def _as_telling(self, trial: Trial) -> bool:
+        """A side effect of a diagnosed mistake gives way to its output, but not the reverse."""
+        if not self.diagnosis or self.diagnosis.fit(trial) >= Fit.SHAPE:
+            return True
+        return symptom(trial) == self._symptom and self.diagnosis.fit(self.trial) < Fit.SHAPE
 
     def _trespasses(self, trial: Trial) -> bool:
         """In another fault's region a case fails anyway, so going there would lose this fault."""
@@ -173,11 +173,10 @@ class Inquiry:
     def _move(self, trial: Trial) -> None:
         self.trial, self._symptom = trial, symptom(trial)
         self.seen[trial.case] = trial
-        self._elsewhere = [
-            fault
-            for fault in self.faults
-            if not (fault.covers(trial.case) or fault.ends_a_worker(trial.case))
-        ]
+        inside = [f for f in self.faults if f.covers(trial.case) or f.ends_a_worker(trial.case)]
+        if len(inside) == 1 and not inside[0].predicts(trial):
+            inside = []  # only two faults at once could give an output that neither predicts
+        self._elsewhere = [fault for fault in self.faults if fault not in inside]
 
 
 def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
@@ -201,8 +200,7 @@ def _without(case: Case, options: set[tuple[str, str]]) -> Case:
 
 
 def _ways(case: Case) -> set[object]:
-    sides = ((side, pad > 0) for pair in case.pads for side, pad in enumerate(pair) if pad)
-    return {case.mode, *sides}
+    return {case.mode, *sides(case)}
 
 
 def _roomy(case: Case) -> Case:

@@ -12,7 +12,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.trigger import MOST_CONDITIONS, Clause, Condition, Relation, satisfies
 
 # What a passing case inside a clause costs, where a failing one gains 1.
-STRICT, OUTLINE = 3.0, 0.3
+STRICT, EVEN, OUTLINE = 3.0, 1.0, 0.3
 _MODULI = (2, 3, 4, 8, 16, 32, 64)
 _THRESHOLDS = 24
 
@@ -44,17 +44,16 @@ class Evidence:
     def among(self, bits: int) -> list[Case]:
         return [case for case, bit in self.cases.items() if bit & bits]
 
-    def fit(self, anchor: Case, penalty: float = STRICT, leave: int = 0) -> tuple[Clause, int]:
-        """The best clause that holds of `anchor`, and its cases. Those in `leave` do not count."""
-        key = (len(self.cases), anchor, penalty, leave)
+    def fit(self, held: int, penalty: float = STRICT, leave: int = 0) -> tuple[Clause, int]:
+        """The best clause that holds of all in `held`, and its cases. `leave` does not count."""
+        key = (len(self.cases), held, penalty, leave)
         if key not in self._fits:
-            self._fits[key] = self._fit(anchor, penalty, leave)
+            self._fits[key] = self._fit(held, penalty, leave)
         return self._fits[key]
 
-    def _fit(self, anchor: Case, penalty: float, leave: int) -> tuple[Clause, int]:
+    def _fit(self, held: int, penalty: float, leave: int) -> tuple[Clause, int]:
         everything = (1 << len(self.cases)) - 1
         failing, passing = self.failing & ~leave, everything & ~self.failing & ~leave
-        held = self.cases[anchor]
         distinct: dict[int, Candidate] = {}
         for candidate in sorted(
             self._candidates(held, failing, passing, penalty), key=lambda c: c.cost
@@ -71,7 +70,7 @@ class Evidence:
         self, held: int, failing: int, passing: int, penalty: float
     ) -> Iterator[Candidate]:
         failed = np.array([bool(failing >> at & 1) for at in range(len(self._rows))])
-        anchor = held.bit_length() - 1
+        anchor = (held & -held).bit_length() - 1
         for place, ((key, _, feature), column) in enumerate(zip(self._features, zip(*self._rows))):
             if len(set(column)) == 1:
                 continue

@@ -43,6 +43,8 @@ def links(fault: Fault) -> list[str]:
         found.append(
             (case.shape[2:], case.chain[:-1], window, seen.kind, fault.mistake.rpartition("/")[2])
         )
+    if case.lone:  # in either direction
+        found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), seen.kind))
     if case.chain[1:]:  # a wrong join shows in many ways, by what the next operator makes of it
         found.append((case.names, case.mode, *(f.id for f in features.marked(case, "notable"))))
     return [_digest(*link) for link in found]

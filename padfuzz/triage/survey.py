@@ -15,10 +15,10 @@ from padfuzz.model.outputs import fingerprint, wrong_places
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.bench import Steps
-from padfuzz.triage.diagnose import upheld
+from padfuzz.triage.diagnose import diagnose, upheld
 from padfuzz.triage.fault import Region
 from padfuzz.triage.inquiry import Inquiry
-from padfuzz.triage.learn import OUTLINE, Evidence
+from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
 from padfuzz.triage.likeness import differences, distance, marks
 
 
@@ -36,8 +36,10 @@ _EFFORTS = {
 }
 _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
+_OWN = 1  # the bit of the fault's own case
 _BEYOND = 12  # like failures outside the trigger that get a closer look
 _CELLS = (*CELLS, Kind.INPUT_MODIFIED)
+_OUTPUTS = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT)
 
 
 class Survey:
@@ -73,7 +75,7 @@ class Survey:
         relabelled = self._reconsider()
         clause, covered = self._fit()
         if not (exact := self._exact(covered, self._blind)):
-            clause, _ = self._evidence.fit(self._case, OUTLINE, self._blind)
+            clause, _ = self._evidence.fit(_OWN, OUTLINE, self._blind)
         if clause != tested or relabelled:
             fresh = yield from self._try(self._proposals(clause))
         inside = [failed for case, failed in fresh.items() if clause.holds(case)]
@@ -95,7 +97,7 @@ class Survey:
 
     def _start(self) -> None:
         self._evidence = Evidence(self._case.names)
-        self._blind = 0  # a bit for each passing case that its diagnosis says would pass
+        self._blind = 0  # a bit for each passing case on which its diagnosis could not have shown
         self._evidence.add(self._case, True)
 
     def _reconsider(self) -> bool:
@@ -103,21 +105,29 @@ class Survey:
         inquiry, before, own = self._inquiry, self._inquiry.diagnosis, self._case
         if inquiry.confirmed.trial.case.after or (before and inquiry.bench.pace != "fast"):
             return False
-        alike = (
+        seen = [
             t for t in inquiry.seen.values() if (t.case.names, t.case.mode) == (own.names, own.mode)
+        ]
+        failing = inquiry.unexplained([trial for trial in seen if trial.kind][-40:])
+        # Faults that are known by now may have spoilt the first attempt at one.
+        named = (
+            before or diagnose(inquiry.trial, [*failing, *(t for t in seen if t.passed)][:80])[0]
         )
-        failing = inquiry.unexplained([trial for trial in alike if trial.kind][-40:])
-        inquiry.diagnosis = upheld(inquiry.trial, failing, before)
+        inquiry.diagnosis = named and upheld(inquiry.trial, failing, named)
         if inquiry.diagnosis != before:
             self._start()
             self._learn(list(inquiry.seen.values()))
         return inquiry.diagnosis != before
 
     def _fit(self) -> tuple[Clause, int]:
-        """A clause that needs no diagnosis to be precise, if one covers as many failures."""
+        """A clause that leaves no failure out, if that is precise. Else some are other faults'."""
         evidence = self._evidence
-        fits = evidence.fit(self._case), evidence.fit(self._case, leave=self._blind)
-        return max(fits, key=lambda fit: (fit[1] & evidence.failing).bit_count())
+        whole = evidence.fit(evidence.failing, EVEN)
+        return whole if self._precise(whole[1]) else evidence.fit(_OWN, leave=self._blind)
+
+    def _precise(self, inside: int) -> bool:
+        failed = (inside & self._evidence.failing).bit_count()
+        return failed >= _PRECISION * (inside & ~self._blind).bit_count()
 
     def _surprises(self, clause: Clause, results: dict[Case, bool]) -> list[Case]:
         telling = (case for case in results if not self._blind & self._evidence.cases[case])
@@ -127,14 +137,15 @@ class Survey:
         """Whether a clause is precise, and the failures that it leaves have short clauses too."""
         evidence = self._evidence
         for _ in range(1 + _OTHER_CLAUSES):
-            inside &= ~self._blind
-            if (inside & evidence.failing).bit_count() < _PRECISION * inside.bit_count():
+            if not self._precise(inside):
                 return False
             leave |= inside & evidence.failing
             left = evidence.failing & ~leave
             if left.bit_count() <= (1 - _RECALL) * evidence.failing.bit_count():
                 return True
-            _, inside = evidence.fit(min(evidence.among(left), key=order), leave=leave)
+            _, inside = evidence.fit(
+                evidence.cases[min(evidence.among(left), key=order)], leave=leave
+            )
         return False
 
     def _try(self, cases: Sequence[Case]) -> Steps[dict[Case, bool]]:
@@ -168,6 +179,8 @@ class Survey:
             return None
         if trial.kind:
             return self._inquiry.same_fault(trial) or None
+        if trial.outcome.y is None and self._kind in _OUTPUTS:
+            return None  # it was refused, as it may be, so its output is not known
         # With two values to choose from, or with repeated ones, a cell is often right by chance.
         repeated = isinstance(case.data, str) < isinstance(own.data, str) and edit.plain_fills(own)
         weak = case.dtype == "bool" != own.dtype or case.layout == "broadcast" != own.layout
@@ -206,17 +219,20 @@ class Survey:
         # Mostly from inside, or a second fault nearby would draw the sample to itself.
         failing = [case for case in failing if rng.random() < 0.15 or clause.holds(case)]
         singles = [Clause(clause.ops, (condition,)) for condition in clause.conditions]
-        room = [count // 2, count * 2 // 5, count // 10 + 1]  # by how many conditions are broken
-        chosen: dict[Case, int] = {}
-        for case in self._fresh(self._wanderers(failing, max(3 * count, 150))):
-            broken = min(sum(not single.holds(case) for single in singles), 2)
-            if room[broken] and case not in chosen:
+        # By the condition that a case breaks, so that each is put to the test.
+        room: dict[tuple[int, ...], int] = dict.fromkeys(
+            ((at,) for at in range(len(singles))), count // 2 // max(len(singles), 1)
+        )
+        room[()], chosen = count // 2, dict[Case, bool]()
+        for case in self._fresh(self._wanderers(failing, max(4 * count, 150))):
+            broken = tuple(at for at, single in enumerate(singles) if not single.holds(case))
+            if room.get(broken) and case not in chosen:
                 room[broken] -= 1
-                chosen[case] = broken
-            if not room[0] and (not room[1] or not singles):
+                chosen[case] = not broken
+            if not any(room.values()):
                 break
         if self._effort.failures < count:  # passing cases are the cheap ones
-            return sorted(chosen, key=lambda case: rng.random() + (chosen[case] == 0) * 0.7)
+            return sorted(chosen, key=lambda case: rng.random() + chosen[case] * 0.7)
         return list(chosen)
 
     def _wanderers(self, failing: Sequence[Case], count: int) -> Iterator[Case]:

@@ -86,9 +86,8 @@ class Trace:
         """The fault that it shrinks to, if that is there already."""
         # A diagnosis lets it shrink further, and a smaller case may overturn the diagnosis.
         for _ in range(_ROUNDS):
-            if self._shrink:
-                yield from inquiry.shrink()
-            if known := inquiry.known() or (yield from self._excuser(inquiry)):
+            reached = (yield from inquiry.shrink()) if self._shrink else None
+            if known := reached or inquiry.known() or (yield from self._excuser(inquiry)):
                 return known
             before = inquiry.diagnosis, inquiry.trial
             yield from inquiry.diagnose(move=self._shrink)
@@ -100,8 +99,8 @@ class Trace:
         """The last step is to the case of a fault that would have excused this one."""
         whole = inquiry.whole
         for fault in self._faults:
-            inside = fault.case.names == whole.case.names and fault.explains(whole)
-            if inside and (yield from inquiry.like(fault.case._but(after=()))):
+            inside = fault.lies_in(whole.case) and fault.explains(whole)
+            if inside and (fault.diagnosis or (yield from inquiry.like(fault.case._but(after=())))):
                 return fault
         return None
 
@@ -118,6 +117,8 @@ class Trace:
         if case.observe == "sample" or case.after:
             return
         yield from ((part, True) for part in (*edit.parts(case), *edit.unquantised(case)))
+        for part in edit.parts(case):  # the operator before it may have made the data telling
+            yield from ((part._but(data=data), True) for data in part.chain[0].telling_data)
         if trial.kind is Kind.REFUSED and case.dtype in ML_DTYPES:
             # Those types take another way into a library, which wraps its errors in other words.
             yield edit.with_dtype(case, "float32"), True

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
 from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
-from padfuzz.model.signature import Signature, Symptom, signature, symptom
+from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
 from padfuzz.triage import huge
 from padfuzz.triage.bench import Bench, Steps, once
 from padfuzz.triage.confirm import Confirmation
@@ -136,7 +137,7 @@ class Triage:
                 yield due(Stage.AUDIT, fault.case, fault, self._audit)
 
     def _audit_due(self, fault: Fault) -> bool:
-        waited = 4 ** len(self._audited.get(fault, ())) <= self._explained[fault] // 2
+        waited = 4 ** len(self._audited.get(fault, ())) <= 1 + self._explained[fault] // 2
         return waited and self._explore and self._shrink
 
     def _recall(self, review: Review) -> Steps[None]:
@@ -180,7 +181,8 @@ class Triage:
         audited, excused = self._audited.setdefault(fault, []), self._excused[fault]
         known = marks(fault.case).union(*map(marks, audited))
         lone = [at for at, case in excused.items() if case.names == fault.case.names] or excused
-        audited.append(excused.pop(max(lone, key=lambda at: len(marks(excused[at]) - known))))
+        chosen = max(lone, key=lambda at: (at is None, len(marks(excused[at]) - known)))
+        audited.append(excused.pop(chosen))
         yield from self._look_again(audited[-1], fault, None)
 
     def _look_again(self, case: Case, counted: Fault, lead: Lead | None) -> Steps[None]:
@@ -256,7 +258,8 @@ class Triage:
         elif fault.damages or not confirmed.repeats:  # no experiment can be made
             fault.region = Region(outline(fault.case))
         else:
-            others = [other for other in self.faults if other is not fault]
+            # One that explains its very case would leave it no failures to be mapped by.
+            others = [other for other in self.faults if not other.explains(fault.trial)]
             inquiry = Inquiry(self._bench, confirmed, others, self._meet)
             inquiry.diagnosis = fault.diagnosis
             own = (lead for lead in self.leads.values() if lead.finding is fault)
@@ -269,6 +272,8 @@ class Triage:
                 region.passes, region.fits = [], {}
             for case in region.beyond if not fault.case.after else ():
                 self._meet(inquiry.seen[case])
+        if fault.case.lone and fault.trial.kind in CELLS and not fault.case.after:
+            self._excused.setdefault(fault, {})[None] = edit.mirrored(fault.case)
         self.revised.update(
             {other: None for other in self.faults if other.case.names == fault.case.names}
         )

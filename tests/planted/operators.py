@@ -398,7 +398,7 @@ def sum_skips_a_pad_of_its_axis(pad, node):
     pad.value = 0
 
 
-@fault("pad slice", None, 1)
+@fault("pad slice", None, 2)
 def slice_turns_a_wrap_into_an_edge(pad, node):
     pad.mode = pad.mode.replace("wrap", "edge")
 

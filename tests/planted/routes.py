@@ -138,7 +138,7 @@ class FusedConvDropsTheFill(Sound):
         return super().run(x, ops, options)
 
 
-@fault("wrong-values", None, [1, 1, 2], [*LEAD, [0, 0]], names=("average-pool",))
+@fault("wrong-values", None, [1, 1, 1], [*LEAD, [0, 1]], names=("average-pool",))
 class PoolIsWrongWithoutThePad(Sound):
     def run(self, x, ops, options):
         y = super().run(x, ops, options)

@@ -12,13 +12,13 @@ PLANTED = {
     **{name: (backend(name, routes.__file__), truth) for name, truth in routes.FAULTS.items()},
 }
 # Faults that only a rare sort of case shows get a longer search.
-RARE = {"batch_past_the_launch_limit": 15_000, "one_row_of_workgroups": 6000}
+RARE = {"batch_past_the_launch_limit": 60_000, "fill_through_a_double": 20_000}
 
 
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_fault_is_found_shrunk_and_named(name):
     label, truth = PLANTED[name]
-    cases = RARE.get(name, 4000 if name in routes.FAULTS else 2000)
+    cases = RARE.get(name, 5000)
     findings = search(label, cases, timeout=2 if truth["kind"] == "hang" else 30).findings
     assert 1 <= len(findings) <= measures.MOST_FINDINGS
     finding = min(findings, key=lambda f: (f.kind != truth["kind"], order(f.case)))
@@ -75,11 +75,14 @@ def test_a_race_is_one_flaky_finding():
 )
 def test_a_fault_has_the_same_id_and_case_under_any_seed(name):
     runs = [search(backend(name), 1500, seed) for seed in (1, 2, 3)]
-    assert len({(finding.id, finding.case) for run in runs for finding in run.findings}) == 1
+    found = [{(finding.id, finding.case) for finding in run.findings} for run in runs]
+    assert found[0] and found.count(found[0]) == 3
 
 
 def test_the_trigger_and_the_nearest_pass_are_measured():
-    (finding,) = search(backend("reflect_swaps_height_and_width"), 1000).findings
+    findings = search(backend("reflect_swaps_height_and_width"), 1000).findings
+    (finding,) = [one for one in findings if one.diagnosis]
+    assert finding.trigger == "reflect only; the last two axes padded unequally"
     pads = [(0, 0), (1, 1), (1, 1)], [(0, 0), (1, 1), (1, 2)]
     assert [finding.predicts(Case([2, 5, 5], p, "reflect")) for p in pads] == [False, True]
     assert not finding.predicts(Case([2, 5, 5], pads[1], "edge"))

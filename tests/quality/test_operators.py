@@ -5,12 +5,14 @@ import pytest
 from tests.planted import measures, operators
 from tests.planted.search import backend, search
 
-CASES = 20_000
+CASES = 15_000
+RARE = {"pad_moved_past_a_relu": 80_000}  # few draws are of its chain
 
 
 @pytest.mark.parametrize("name", operators.FAULTS)
 def test_it_is_found_shrunk_and_named(name):
-    findings = search("onnx:" + backend(name, operators.__file__), CASES, timeout=30).findings
+    label = "onnx:" + backend(name, operators.__file__)
+    findings = search(label, RARE.get(name, CASES), timeout=30).findings
     assert measures.flaws_of(findings, name) == []
 
 

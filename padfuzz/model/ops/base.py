@@ -219,7 +219,7 @@ class Op:
         """For an input whose axes are those of the old one at `sources`; None is a new axis."""
         changes = {}
         for field, plain in self.per_axis.items():
-            if entries := getattr(self, field):
+            if (entries := getattr(self, field)) or field == "pads":  # a scalar has none yet
                 old = dict(enumerate(entries, self.lead))
                 changes[field] = tuple([old.get(-1 if at is None else at, plain) for at in sources])
                 changes[field] = changes[field][self.lead :]

@@ -1,0 +1,48 @@
+# Fuzzes a pull request against the branch that it targets. Only what it breaks or alters fails.
+name: Pull request
+
+on: pull_request
+
+permissions:
+  contents: read
+
+env:
+  KERNEL: docs/examples/kernel.py:pad
+
+jobs:
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.base.sha }}
+          path: base
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install padfuzz
+        run: python -m pip install .
+      - name: Build both kernels
+        run: |
+          for tree in . base; do
+            cc -O2 -fopenmp -shared -fPIC -o "$tree/docs/examples/libpad.so" "$tree/docs/examples/pad.c"
+          done
+      - name: Fuzz
+        run: exec padfuzz fuzz -b "$KERNEL" --baseline "base/$KERNEL" --time 5m --out reports/pr
+      - name: Write the job summary
+        if: always()
+        run: |
+          if [ -f reports/pr/summary.md ]; then
+            cat reports/pr/summary.md >> "$GITHUB_STEP_SUMMARY"
+          fi
+      - name: Upload the run folder
+        if: failure()
+        uses: actions/upload-artifact@v6
+        with:
+          name: padfuzz-pull-request-${{ github.run_attempt }}
+          path: reports/pr
