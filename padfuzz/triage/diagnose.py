@@ -13,7 +13,7 @@ from padfuzz.model.order import order
 from padfuzz_backends.contract import Contract
 
 _JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
-_UPHELD = 0.8
+_UPHELD = 0.7
 _SCREENED = 8  # outputs, after which most mistakes are plainly wrong
 _VARIED = 3  # settings of the operators that a diagnosis must predict, or it may be chance
 
@@ -37,8 +37,9 @@ def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, 
     twins = [t for t in further if t.passed and edit.with_plain_values(t.case) == blank]
     for one, fits in scores.items():
         for other in failing:
-            if all(fits):
-                fits += _fits(one, [other])
+            # Where the mistake would make no difference, a failure is some other fault's.
+            if all(fits) and ((fit := one.fit(other)) or one.shows(other.case)):
+                fits.append(fit)
         if one.name == "precision-lost" and not all(map(one.fit, twins)):
             fits.append(Fit.NONE)
     # An empty output fits too many mistakes to confirm any.
@@ -64,21 +65,15 @@ def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> Diagno
 
     @functools.cache
     def share(one: Diagnosis) -> float:
-        fits = _fits(one, outputs[:_SCREENED])
-        if fits.count(Fit.NONE) <= _SCREENED // 2:
-            fits += _fits(one, outputs[_SCREENED:])
+        fits = [one.fit(other) for other in outputs[:_SCREENED]]
+        if fits.count(Fit.NONE) < _SCREENED - 1:
+            fits += [one.fit(other) for other in outputs[_SCREENED:]]
         right = sum(fit >= Fit.SHAPE for fit in fits)
         return right / max(right + fits.count(Fit.NONE), len(fits) / 3, 1)
 
     rivals = [one for one, fit in suspected(trial).items() if fit >= Fit.SHAPE]
     best = current if share(current) == 1 else max([current, *rivals], key=share)
     return best if share(best) >= _UPHELD and _varied(best, outputs) else None
-
-
-def _fits(one: Diagnosis, failing: Sequence[Trial]) -> list[Fit]:
-    """Where the mistake would make no difference, a failure is some other fault's."""
-    fits = ((one.fit(trial), trial.case) for trial in failing)
-    return [fit for fit, case in fits if fit or one.shows(case)]
 
 
 def _varied(one: Diagnosis, failing: Sequence[Trial]) -> bool:

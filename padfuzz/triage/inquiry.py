@@ -186,9 +186,10 @@ def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
         return True
     if fault.diagnosis:
         return not fault.predicts(trial)
-    # An error's text tells faults apart. A wrong output of one operator has only its case to go by.
+    # An error's text tells faults apart. A wrong output of one operator has only its case to go
+    # by, so what sets that apart must be gone before it gets there.
     bare = trial.outcome.y is not None and not case.chain[1:]
-    return bare and not needs_no_more(case, fault.case)
+    return bare and not needs_no_more(way_in, fault.case)
 
 
 def _alone(trial: Trial) -> Trial:

@@ -37,7 +37,7 @@ class Minimiser:
         start = None
         while self.best is not start:
             start = self.best
-            yield from self._exhaust(edit.shorter, plainer, _fewer_axes, _simpler)
+            yield from self._exhaust(edit.shorter, plainer, _roomier, _fewer_axes, _simpler)
             yield from self._shrink_numbers()
             if self.best is start:  # these take many runs, and seldom gain
                 yield from self._exhaust(self._respelt)
@@ -138,6 +138,17 @@ def plainer(case: Case) -> Iterator[Case]:
     yield from edit.other_choices(case)
     for data in (data for op in case.chain for data in op.telling_data):
         yield from edit.other_choices(case._but(data=data))
+
+
+def _roomier(case: Case) -> Iterator[Case]:
+    """With no empty axis or crop. In a chain, several numbers may have to change for that."""
+    numbers = edit.numbers(case) if case.chain[1:] else {}
+    sizes = [number for number in numbers if number[0] == edit.SIZE]
+    for more in (0, 2) if numbers else ():
+        grown = {number: (numbers[number] or 1) + more * at for at, number in enumerate(sizes)}
+        crops = [number for number, now in numbers.items() if now < 0]
+        yield edit.with_numbers(case, grown | {n: k - numbers[n] for k, n in enumerate(crops)})
+        yield edit.with_numbers(case, grown)
 
 
 def _fewer_axes(case: Case) -> Iterator[Case]:

@@ -96,11 +96,15 @@ class Trace:
         return None
 
     def _excuser(self, inquiry: Inquiry) -> Steps[Fault | None]:
-        """The last step is to the case of a fault that would have excused this one."""
+        """The last step is to the case of a fault in whose region it lies, if it fails alike."""
         whole = inquiry.whole
-        for fault in self._faults:
-            inside = fault.lies_in(whole.case) and fault.explains(whole)
-            if inside and (fault.diagnosis or (yield from inquiry.like(fault.case._but(after=())))):
+        for fault in (fault for fault in self._faults if fault.lies_in(whole.case)):
+            if fault.diagnosis:
+                alike = fault.covers(whole.case) and fault.predicts(whole)
+            else:
+                own = fault.case._but(after=())
+                alike = fault.explains(whole) and (yield from inquiry.like(own))
+            if alike:
                 return fault
         return None
 
