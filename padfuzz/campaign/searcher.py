@@ -31,6 +31,7 @@ _PACKED_RISK = 0.3  # above this, a case is likelier to spoil a program than to 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
 # Seconds of triage for each second of search. Each discrepancy that waits adds one more.
 _WEIGHTS = {Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
+_MOST_WEIGHT = 4
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
 
 
@@ -108,7 +109,9 @@ class Searcher:
             return 0
         if stage in _WEIGHTS:
             return _WEIGHTS[stage] * (self.runner.budget.left() > _LAST_LOOK)
-        return max(triage.backlog, 1)
+        # Suspects would fail a run that has no finding, so then triage may take all that it needs.
+        failing = any(not fault.record for fault in triage.faults)
+        return max(min(triage.backlog, _MOST_WEIGHT) if failing else triage.backlog, 1)
 
     def _wind_up(self, done: TaskResult) -> None:
         if self._triages:

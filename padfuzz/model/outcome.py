@@ -104,11 +104,10 @@ def wording(message: str) -> str:
     return " ".join([kind, *[word for word in words if word not in _CHOICES][:24]])
 
 
-_PARTICULARS = re.compile(r"\S*[/\\]\S*|0x\w+|\[[^]]*]|'[^']*'")
+_PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]|'[^']*'")
 _CHOICES = {
     "bool",
     "int",
-    "uint",
     "float",
     "bfloat",
     "complex",
