@@ -86,7 +86,7 @@ RIGHT = [
         [op("average-pool", kernel=[2], strides=[2], count_include_pad=True, **CEIL)],
         [[3, 9], [3, 4.5]],
     ),
-    ([1, 2, 3], [op("max-pool", kernel=[2], strides=[2], auto_pad="VALID", **CEIL)], [[2], [2, 3]]),
+    ([1, 2, 3], [op("max-pool", kernel=[2], strides=[2], auto_pad="VALID", **CEIL)], [[2]]),
     (
         [1, 2, 3, 4],
         [op("max-pool", kernel=[1], strides=[4], auto_pad="SAME_UPPER")],
@@ -104,6 +104,28 @@ RIGHT = [
         [[-1.5, 1, 2]],
     ),
     ([-1, 2], [last(1, 0, value=-3), op("relu"), op("sum")], [[2]]),
+    ([1, 2], [op("max-pool", kernel=[3], strides=[2])], [[]]),
+    ([1, 2], [op("max-pool", kernel=[3], strides=[2], **CEIL)], [[2]]),
+    (
+        [1, 2, 3, 4, 5],
+        [op("average-pool", kernel=[2], strides=[2], count_include_pad=True, **CEIL)],
+        [[1.5, 3.5, 5], [1.5, 3.5, 2.5]],
+    ),
+    ([1, 2], [op("pad", pads=[[0, 0], [0, 0], [0, 3]], mode="wrap")], [[1, 2, 1, 2, 1]]),
+    ([1, 2], [op("conv", kernel=[1], pads=[[-2, -1]])], [[]]),
+    ([1], [op("conv-transpose", kernel=[2], pads=[[2, 1]])], [[]]),
+    (
+        [1, 2],
+        [op("conv-transpose", kernel=[2], auto_pad="VALID", output_shape=[2], weights=[1, 10])],
+        [[12, 20]],
+    ),
+    ([3, -4, 12], [op("lp-pool", kernel=[2], strides=[2], pads=[[0, 1]])], [[5, 12]]),
+    ([3, -4], [op("lp-pool", kernel=[2], p=1)], [[7]]),
+    (
+        [1, 2],
+        [op("conv", kernel=[2], pads=[[1, 0]], mode="symmetric", weights=[1, 10])],
+        [[11, 21]],
+    ),
 ]
 
 
@@ -129,6 +151,13 @@ def test_right_values_in_other_dtypes():
     conv = op("conv-integer", kernel=[2], zero_point=3, weights=[1, 10])
     assert flat(case_of([5], [{**conv, "pads": [[1, 0]]}], dtype="uint8")) == [[20]]
     assert flat(case_of([5], [last(1, 0), conv], dtype="uint8")) == [[17]]
+    signed = {**conv, "weights": [-1, 10], "weight_dtype": "int8", "pads": [[0, 1]]}
+    assert flat(case_of([205], [signed], dtype="uint8")) == [[-202]]
+    scaled = op("conv-quantised", kernel=[1], weights=[3], filters=2, per_channel=True)
+    assert flat(case_of([5], [scaled], dtype="uint8")) == [[30, 15]]
+    mean = op("average-pool", kernel=[3], pads=[[1, 0]], count_include_pad=True)
+    between = [op("dequantise", zero_point=100), mean, op("quantise", zero_point=100)]
+    assert flat(case_of([103, 105], between, dtype="uint8")) == [[103]]
     fold = op("fold", kernel=[2], pads=[[1, 0]], output_shape=[2])
     assert flat(Case([1, 2, 2], ops=[fold])) == [[2 + 3, 4]]
 
@@ -143,7 +172,7 @@ def verdict(case, y, contract):
 def test_the_last_window_is_open_only_before_opset_22():
     contract = Contract("a test", options={"opset": ("19", "22")})
     pool = [op("max-pool", kernel=[2], strides=[2], pads=[[0, 1]], **CEIL)]
-    assert verdict(case_of([1, 2], pool), [2, -3.4e38], contract) is None
+    assert verdict(case_of([1, 2], pool), [2, -3.4e38], contract) is Kind.DIVERGENT
     assert verdict(case_of([1, 2], pool), [1, -3.4e38], contract) is Kind.WRONG_VALUES
     assert (
         verdict(case_of([1, 2], pool, options={"opset": "22"}), [2, 0], contract)
@@ -154,8 +183,8 @@ def test_the_last_window_is_open_only_before_opset_22():
 def test_no_tolerance_lets_one_wrong_cell_or_divisor_pass():
     exact, rough = Contract("a test"), Contract("a test", winograd=True)
     conv = case_of([1, 2], [op("conv", kernel=[2], weights=[1, 1])])
-    assert [verdict(conv, [y], rough) for y in (3.01, 4)] == [None, Kind.WRONG_VALUES]
-    assert verdict(conv, [3.01], exact) is Kind.WRONG_VALUES
+    assert [verdict(conv, [y], rough) for y in (3.000002, 3.01)] == [None, Kind.WRONG_VALUES]
+    assert verdict(conv, [3.000002], exact) is Kind.WRONG_VALUES
     mean = case_of([15] * 342 + [14], [op("average-pool", kernel=[343])])
     right = np.float32(15 - 1 / 343)
     assert verdict(mean, [np.nextafter(right, 99)], exact) is None
@@ -173,7 +202,8 @@ def test_no_tolerance_lets_one_wrong_cell_or_divisor_pass():
         ([op("max-pool", kernel=[2], stride=[2])], ["max-pool", "stride: unknown field"]),
         ([op("max-pool", kernel=[2, 2])], ["max-pool", "kernel"]),
         ([op("max-pool", kernel=[0])], ["max-pool", "kernel"]),
-        ([op("conv", kernel=[9])], ["conv", "kernel"]),
+        ([op("conv", kernel=[9]), op("max-pool", kernel=[1])], ["ops[1] (max-pool)", "shape"]),
+        ([op("max-pool", kernel=[2], storage_order=2)], ["max-pool", "storage_order"]),
         ([op("conv", kernel=[2], strides=[0])], ["conv", "strides"]),
         ([op("conv", kernel=[2], groups=3)], ["conv", "groups"]),
         ([op("conv", kernel=[2], pads=[[1, 1]], auto_pad="VALID")], ["conv", "pads"]),
@@ -181,7 +211,7 @@ def test_no_tolerance_lets_one_wrong_cell_or_divisor_pass():
             [op("conv-transpose", kernel=[2], output_padding=[1])],
             ["conv-transpose", "output_padding"],
         ),
-        ([last(-3, 0), op("average-pool", kernel=[4])], ["ops[1] (average-pool)", "kernel"]),
+        ([last(-3, 0), op("average-pool", kernel=[0])], ["ops[1] (average-pool)", "kernel"]),
         ([op("reshape", shape=[-1]), last(1, 1)], ["ops[1] (pad)", "pads"]),
         ([op("conv", kernel=[2], weights=[2**22])], ["conv", "not exact"]),
         ([op("conv-transpose", kernel=[2], strides=[10**12])], ["ops:", "limit"]),

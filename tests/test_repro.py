@@ -82,6 +82,7 @@ def test_repro_follows_the_kernel(tmp_path, name):
 
 def test_every_kind_has_a_repro_test():
     tested = {kind for kind, _, _ in FAULTS.values()} | {"accepted-invalid", "wrong-gradient"}
+    tested |= {"divergent"}  # in test_readings.py
     assert tested | {fault.kind for fault in native.FAULTS.values()} == set(Kind) - {
         Kind.UNREADABLE
     }

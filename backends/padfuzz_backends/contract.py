@@ -41,6 +41,7 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "axes": ("absent", "positive", "negative", "int32"),
     "call": ("function", "module"),
     "chunks": ("whole", "halves", "ragged"),
+    "defaults": ("usual", "omitted", "written"),
     "exporter": ("dynamo", "legacy"),
     "fill": ("given", "omitted", "vector"),
     "format": ("nchw", "nhwc"),
@@ -109,6 +110,9 @@ class Contract:
     lacks: Sequence[Limit] = ()  # calls that the library has no way to spell
     may_refuse: Sequence[Limit] = ()  # calls that it documents as errors
     opset: int = 0  # whose rules it follows, if it has no such option; 0 allows any
+    # Ways to read an open case that it documents, each with the page that does. It is held to them.
+    readings: Mapping[str, str] = field(default_factory=dict)
+    fields: Sequence[str] = ()  # of operators, among those that an adapter need not know
     pages: Mapping[str, str] = field(default_factory=dict)  # that define operators, if not `source`
     winograd: bool = False  # it may convolve inexactly
     ranks: Sequence[int] | None = None  # None for all from `min_rank` to `max_rank`

@@ -175,8 +175,11 @@ class Searcher:
 
     def _count(self, trials: list[Trial], done: TaskResult, budget: Budget) -> None:
         triage, steering, geometry = self._investigator.triage, self._stream.steering, None
+        twins = [trial.twin for trial in trials if trial.twin]
         with contextlib.suppress(OutOfTime):
-            self._investigator.compare(trials, budget.until(REPORTING))
+            self._investigator.compare(trials + twins, budget.until(REPORTING))
+        for twin in twins:
+            triage.file(Sighting(twin))
         for trial in trials:
             case = trial.case
             done.tally.count(trial)

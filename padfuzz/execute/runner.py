@@ -18,7 +18,7 @@ from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
 from padfuzz.execute.worker import Memory, TimeUp, Worker
-from padfuzz.model import meaning, sample
+from padfuzz.model import meaning, sample, twins
 from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
@@ -209,13 +209,14 @@ class Runner:
                 (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
             )
             trials.append(trial := self._judged(case, outcome, cells))
-            if trial.kind:
+            if trial.kind or trial.ways:
                 trial.earlier = history, max(at, 0)
             if not lack and at + 1 == len(history) and not self._worker.alive:
                 break  # the worker ended here
         with contextlib.suppress(OutOfTime):  # a discrepancy stands as it is
             for at, trial in enumerate(trials):
-                trials[at] = self._closer(trial, budget) if trial.kind else trial
+                if trial.kind or trial.ways:
+                    trials[at] = self._closer(trial, budget)
         return trials
 
     def _so_far(self, cases: Sequence[Case], end: TimeUp, budget: Budget) -> list[Trial]:
@@ -234,7 +235,9 @@ class Runner:
         return judge(case, outcome, self.contract, cells)
 
     def _closer(self, trial: Trial, budget: Budget) -> Trial:
-        """A discrepancy, after the further runs that it takes to say what it is."""
+        """A trial, after the further runs that it takes to say what it is."""
+        if trial.ways:
+            return self._beside_twin(trial, budget)
         if trial.outcome.tag == TOGETHER:  # if it passes alone, the failure still stands
             again = self._batch([trial.case], budget)[0]
             return again if again.kind else trial
@@ -244,6 +247,13 @@ class Runner:
             rerun = functools.partial(self._again, trial.case, budget)
             memory_faults.look_into(trial, rerun, self.contract.fills_out, self._strays)
         return trial
+
+    def _beside_twin(self, trial: Trial, budget: Budget) -> Trial:
+        if not (found := twins.twin(trial, self.contract)):
+            return trial
+        (other,) = self._batch([found[0]], budget)
+        trial.twin = other if other.kind else None
+        return twins.held_to(trial, other, found[1])
 
     def _on_runtimes(self, case: Case, budget: Budget) -> Trial | None:
         """A rewritten model on the runtimes that are right on the original. One pass will do."""

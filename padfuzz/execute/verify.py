@@ -47,6 +47,8 @@ def _as_found(trial: Trial, status: int | None, error: str, log: str) -> bool:
         return not error and died.kind == SEGFAULT
     if trial.kind is Kind.REFUSED:  # a runtime has its own words for an invalid model
         return wording(error) == wording(outcome.message) or bool(error and outcome.chain)
+    if trial.kind is Kind.DIVERGENT:  # a script knows only the usual reading
+        return error.startswith("AssertionError: wrong-")
     # Unwritten cells are wrong values to a script that knows nothing of the poison.
     kind = Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else trial.kind
     return error.startswith(f"AssertionError: {kind}")

@@ -16,6 +16,7 @@ from padfuzz.model import sample
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
+from padfuzz.model.ops.ways import BY_ID
 from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Stray, Tensor
 from padfuzz.model.values import Array, dtype_of
 from padfuzz.process.child import Child
@@ -120,10 +121,11 @@ class Worker:
                 raise BadInput(f"backend {self._spec.label!r}: {details[0]}")
             raise BackendUnavailable(details[0])
         self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
-        if stranger := next((name for name in self.contract.ops if name not in OPS), None):
-            self.close()
-            why = f"ops: {stranger!r:.40} is not one of {', '.join(OPS)}"
-            raise BadInput(f"backend {self._spec.label!r}: its contract: {why}")
+        for field, known in (("ops", OPS), ("readings", BY_ID)):
+            if strangers := [name for name in getattr(self.contract, field) if name not in known]:
+                self.close()
+                why = f"{field}: {strangers[0]!r:.40} is not one of {', '.join(known)}"
+                raise BadInput(f"backend {self._spec.label!r}: its contract: {why}")
         self.forks = details[2]
         # Where restarts are common and slow, the next worker loads its library ahead of time.
         if self._crashes >= _COMMON and not self.forks:

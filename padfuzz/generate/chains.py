@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from padfuzz.generate.choices import BLANK, Choices
-from padfuzz.model import edit
+from padfuzz.model import edit, features
 from padfuzz.model.case import Case, work
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Chain, Class, Form, Op, Shape
@@ -116,7 +116,8 @@ class Chains:
     def _wanted(self, case: Case) -> bool:
         if case.flaw() or outside(case, self._choices.contract) or work(case) > MOST_WORK:
             return False
-        return case.category is Class.ORDINARY or self._choices.rng.random() < 0.5
+        share = 0.1 if "no_window" in features.openings(case) else 0.5
+        return case.category is Class.ORDINARY or self._choices.rng.random() < share
 
     def _dtypes(self, names: Sequence[str]) -> list[str]:
         """Of the input: those that every operator takes, up to the first that converts."""

@@ -345,15 +345,14 @@ def value_range(case: Case, winograd: bool = False) -> Range:
         held = Range(values.exact_up_to(case.dtype) if wraps else max(ramp, 1))
     else:
         held = Range(*values.bounds(data))
-    slack = 0.0
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
         try:
-            rough = op.range(x, held, winograd)
-            held = op.range(x, held, False) if winograd else rough
+            if held.rounded:
+                raise Inexact("its input was rounded, which only the last operator may do")
+            held = op.range(x, held, winograd)
         except Inexact as why:
             raise Inexact(f"{_place(at, op.name)}: {why}") from None
-        slack = max(slack, rough.slack)
-    return held._replace(slack=slack)
+    return held
 
 
 def _place(at: int, name: str) -> str:

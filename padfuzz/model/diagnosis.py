@@ -11,9 +11,10 @@ import numpy as np
 
 from padfuzz.model import oracle, values
 from padfuzz.model.case import Case, flat_input
-from padfuzz.model.judge import Kind, Rules, Trial, compare, outputs
+from padfuzz.model.judge import Kind, Trial, compare, outputs
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Mistake, Op, Unpredictable
+from padfuzz.model.ops.ways import ANY
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.values import Array
 
@@ -36,7 +37,7 @@ class Diagnosis:
     instead: Callable[[Case], Instead | None]
 
     def fit(self, trial: Trial) -> Fit:
-        if trial.case.observe == "sample":
+        if trial.case.observe == "sample" or trial.ways:  # a sound reading needs no diagnosis
             return Fit.NONE
         try:
             return self._fit(trial)
@@ -100,9 +101,9 @@ class Diagnosis:
         for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
             y, *second = (
                 Tensor(e.cells.shape, str(e.cells.dtype), e.cells.tobytes())
-                for e in outputs(other, reading, Rules())
+                for e in outputs(other, reading, ANY)
             )
-            if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), Rules())[0]:
+            if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:
                 return True
         return False
 

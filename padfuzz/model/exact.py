@@ -66,7 +66,7 @@ def _plain(fields: Fields, dtype: str) -> Fields:
     kind = OPS[fields["op"]]
     plain = {**fields, "scale": 1.0} if "scale" in fields else dict(fields)
     if hasattr(kind, "weight_zero_point"):
-        plain["weight_zero_point"] = 4 * (dtype == "uint8")
+        plain["weight_zero_point"] = 4 * (fields.get("weight_dtype", dtype) == "uint8")
     if hasattr(kind, "output_zero_point"):
         plain["output_zero_point"] = 128 * (dtype == "uint8") + 1
     return plain

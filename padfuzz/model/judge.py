@@ -1,5 +1,6 @@
 """Hold an outcome against the oracle and the backend's contract."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.model import oracle, sample, support
-from padfuzz.model.case import Case, value_range
-from padfuzz.model.ops.base import Class, Reading
+from padfuzz.model.case import Case, value_range, work
+from padfuzz.model.ops import ways
+from padfuzz.model.ops.base import Class, Reading, noise
+from padfuzz.model.ops.conv import Weighted
+from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.values import Array, dtype_of
 from padfuzz_backends.contract import Contract
@@ -27,22 +31,13 @@ class Kind(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     CRASH = "crash"
     HANG = "hang"
+    DIVERGENT = "divergent"  # sound, but not the usual reading
     UNREADABLE = "unreadable"  # only ever a suspect
 
 
 FATAL = (Kind.CRASH, Kind.HANG)
 _KINDS = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG, Ending.UNREADABLE: Kind.UNREADABLE}
 _ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)
-
-
-class Rules(NamedTuple):
-    """What a backend's contract changes about the comparison."""
-
-    opset: int = 0
-    winograd: bool = False
-
-
-_PLAIN = Rules()
 
 
 @dataclass(slots=True)
@@ -52,11 +47,16 @@ class Trial:
     case: Case
     outcome: Outcome
     kind: Kind | None = None
-    reading: str = ""  # which sound reading the output took, where they differ
-    rules: Rules = _PLAIN
+    ways: Ways = ()  # of the sound reading that the output took, where they differ
+    rules: Rules = ANY
     # For a discrepancy: identities of the cases that its worker ran, and how many came before it.
     earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
     inherited: bool = False  # the baseline fails in the same way
+    twin: "Trial | None" = None  # a call that was made only to compare readings, if it failed
+
+    @property
+    def reading(self) -> str:
+        return ways.words(self.ways)
 
     @property
     def fatal(self) -> bool:
@@ -100,9 +100,15 @@ def outputs(case: Case, reading: Reading, rules: Rules) -> Iterator[Expected]:
     if reading.indices is not None:
         yield Expected("indices", reading.indices, 0, reading.indices < 0)
     elif case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
-        # Shares of an average are rounded, and a wrong one is off by far more than this.
-        rounded = 2**-18 * float(np.abs(grad).max(initial=7)) if slack else 0
-        yield Expected("grad", grad, max(rounded, slack or 0) if rules.winograd else rounded)
+        yield Expected("grad", grad, _gradient_slack(case, grad, rules) if slack else 0)
+
+
+def _gradient_slack(case: Case, grad: Array, rules: Rules) -> float:
+    # Shares of an average are rounded, and a wrong one is off by far more than this.
+    rounded = 2**-18 * float(np.abs(grad).max(initial=7))
+    weights = [op.largest_weight(case.dtype) for op in case.chain if isinstance(op, Weighted)]
+    rough = noise(case.dtype, work(case), 7 * math.prod(weights)) if rules.winograd else 0
+    return max(rounded, min(rough, 0.25))
 
 
 def wrong_cells(actual: Array, expected: Array) -> Array:
@@ -118,42 +124,49 @@ def wrong_cells(actual: Array, expected: Array) -> Array:
 
 def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None = None) -> Trial:
     """`cells` is the case's flat input, for a caller that has it already."""
-    rules = Rules(support.opset(case, contract), contract.winograd) if case.computes else _PLAIN
+    rules = support.rules(case, contract) if case.computes or contract.readings else ANY
     if outcome.stray:
-        return Trial(case, outcome, Kind.OUT_OF_BOUNDS, "", rules)
+        return Trial(case, outcome, Kind.OUT_OF_BOUNDS, (), rules)
     if outcome.ending is Ending.OK:
-        return Trial(case, outcome, *compare(case, outcome, rules, cells), rules)
+        kind, taken = compare(case, outcome, rules, cells)
+        if any(way.unusual and way not in rules.held for way in taken):
+            return Trial(case, outcome, Kind.DIVERGENT, taken, rules._replace(usual=True))
+        return Trial(case, outcome, kind, taken, rules)
     if outcome.ending is Ending.REFUSED:
         kind = Kind.REFUSED if support.obligation(case, contract) else None
-        return Trial(case, outcome, kind, "", rules)
-    return Trial(case, outcome, _KINDS.get(outcome.ending), "", rules)
+        return Trial(case, outcome, kind, (), rules)
+    return Trial(case, outcome, _KINDS.get(outcome.ending), (), rules)
 
 
 def compare(
     case: Case, outcome: Outcome, rules: Rules, cells: Array | None = None
-) -> tuple[Kind | None, str]:
+) -> tuple[Kind | None, Ways]:
     """What is wrong with an output, and else the reading it took. `cells` replaces the input."""
     y = outcome.y
     assert y is not None
     if outcome.modified:
-        return Kind.INPUT_MODIFIED, ""
+        return Kind.INPUT_MODIFIED, ()
     if case.category is Class.INVALID:
-        return Kind.ACCEPTED_INVALID, ""
+        return Kind.ACCEPTED_INVALID, ()
     if y.dtype != case.forms[-1].dtype:
-        return Kind.WRONG_DTYPE, ""
-    if case.observe == "shape" and y.shape == case.forms[-1].shape:
-        return None, ""
+        return Kind.WRONG_DTYPE, ()
+    if (
+        case.observe == "shape"
+        and case.category is Class.ORDINARY
+        and y.shape == case.forms[-1].shape
+    ):
+        return None, ()
     if case.observe == "sample":
         if y.shape != case.forms[-1].shape:
-            return Kind.WRONG_SHAPE, ""
+            return Kind.WRONG_SHAPE, ()
         wrong = wrong_cells(np.frombuffer(y.data, dtype_of(y.dtype)), sample.reading(case).y)
-        return Kind.WRONG_VALUES if wrong.any() else None, ""
+        return Kind.WRONG_VALUES if wrong.any() else None, ()
     kind = Kind.WRONG_SHAPE
-    for reading in oracle.readings(case, cells, rules.opset):
+    for reading in oracle.readings(case, cells, rules):
         if y.shape != reading.y.shape:
             continue
         if case.observe == "shape" or (not outcome.second and y.data == reading.y.tobytes()):
-            return None, reading.name
+            return None, reading.ways
         expected = outputs(case, reading, rules)
         if not next(expected).met_by(y):
             if kind is Kind.WRONG_SHAPE:
@@ -161,9 +174,9 @@ def compare(
             continue
         second = next(expected, None) if outcome.second else None
         if second is None or second.met_by(outcome.second):
-            return None, reading.name
+            return None, reading.ways
         kind = Kind.WRONG_GRADIENT if second.name == "grad" else Kind.WRONG_VALUES
-    return kind, ""
+    return kind, ()
 
 
 class Mismatch(NamedTuple):
@@ -194,7 +207,7 @@ def mismatch(trial: Trial) -> Mismatch | None:
         cells = np.frombuffer(given.data, right.y.dtype) if given and given.data else None
         return Mismatch([right], [Expected("y", right.y)], cells)
     rows = []
-    for reading in oracle.readings(case, opset=trial.rules.opset):
+    for reading in oracle.readings(case, rules=trial.rules):
         y, *second = outputs(case, reading, trial.rules)
         beyond = bool(second and outcome.second and y.met_by(outcome.y))
         tensor = outcome.second if beyond else outcome.y

@@ -5,7 +5,7 @@ from dataclasses import replace
 from padfuzz.model import oracle, support
 from padfuzz.model.case import Case, chain_from, flat_input
 from padfuzz.model.errors import BadInput
-from padfuzz.model.judge import Rules, compare, outputs
+from padfuzz.model.judge import compare, outputs
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz_backends.contract import Contract
@@ -17,7 +17,7 @@ def rewritten(case: Case, outcome: Outcome) -> Case:
 
 
 def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
-    """Of the model's sound readings, one that is right for the case, if there is one."""
+    """Of the model's usual readings, one that is right for the case, if there is one."""
     try:
         other = rewritten(case, outcome)
         flaw = support.beyond_limits(other, contract.lacks)
@@ -28,8 +28,8 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
         return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {flaw}")
     if other.chain != case.chain and (why := other.flaw()):
         return Outcome(Ending.UNREADABLE, f"the rewritten model cannot be judged exactly: {why}")
-    rules, candidates = Rules(support.opset(case, contract)), []
-    for reading in oracle.readings(other, flat_input(case), rules.opset):
+    rules, candidates = support.rules(case, contract)._replace(usual=True), []
+    for reading in oracle.readings(other, flat_input(case), rules):
         y, *second = (
             Tensor(each.cells.shape, str(each.cells.dtype), each.cells.tobytes())
             for each in outputs(other, reading, rules)

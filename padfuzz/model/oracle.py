@@ -7,29 +7,27 @@ import numpy as np
 
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.ops.base import Chain, Class, Form, Reading
+from padfuzz.model.ops.ways import Rules
 from padfuzz.model.values import Array
 
 
-def readings(case: Case, cells: Array | None = None, opset: int = 0) -> Iterator[Reading]:
+def readings(
+    case: Case, cells: Array | None = None, rules: Rules | None = None
+) -> Iterator[Reading]:
     """Of a case that is not invalid. `cells` replaces its flat input."""
     x = (flat_input(case) if cells is None else cells).reshape(case.shape)
-    opset = opset or int(dict(case.options).get("opset", 0)) if case.computes else 0
+    return _through(case.chain, x, rules or Rules(int(dict(case.options).get("opset", 0))))
+
+
+def _through(chain: Chain, x: Array, rules: Rules) -> Iterator[Reading]:
+    if len(chain) == 1:
+        return chain[0].readings(x, rules)
     return (
-        _through(case.chain, x, opset)
-        if case.computes or case.chain[1:]
-        else case.chain[0].readings(x)
+        _joined(first, rest)
+        for first in chain[0].readings(x, rules)
+        if _takes(chain[1:], first.y)
+        for rest in _through(chain[1:], first.y, rules)
     )
-
-
-def _through(chain: Chain, x: Array, opset: int) -> Iterator[Reading]:
-    for first in chain[0].readings(x):
-        if first.until and opset >= first.until:
-            continue
-        if len(chain) == 1:
-            yield first
-            continue
-        for rest in _through(chain[1:], first.y, opset) if _takes(chain[1:], first.y) else ():
-            yield _joined(first, rest)
 
 
 def _takes(chain: Chain, x: Array) -> bool:
@@ -43,12 +41,12 @@ def _joined(first: Reading, rest: Reading) -> Reading:
         middle = rest.back(upstream)
         return None if middle is None or first.free is not None else first.back(middle)
 
-    name = " and ".join(filter(None, dict.fromkeys([first.name, rest.name])))
+    ways = tuple(dict.fromkeys(first.ways + rest.ways))
     if first.free is None:
-        return Reading(rest.y, back, name, rest.free, None, rest.indices)
+        return Reading(rest.y, back, ways, rest.free, None, rest.indices)
     # A cell that may hold anything can reach any other.
     indices = None if rest.indices is None else np.full(rest.y.shape, -1)
-    return Reading(rest.y, back, name, np.ones(rest.y.shape, bool), None, indices)
+    return Reading(rest.y, back, ways, np.ones(rest.y.shape, bool), None, indices)
 
 
 def upstream(shape: tuple[int, ...]) -> Array:

@@ -100,25 +100,13 @@ class Source:
 def wording(message: str) -> str:
     """The start of an error without what changes from case to case: numbers, paths and names."""
     kind, _, text = message.strip().partition(":")
-    words = re.findall(r"[^\W\d_]{2,}", _PARTICULARS.sub(" ", text[:600].lower()))
+    text = re.sub(r"\b([a-z]{2,})\d\b", r"\1", text[:600].lower())  # a chain numbers its operands
+    words = re.findall(r"[^\W\d_]{2,}", _PARTICULARS.sub(" ", text))
     return " ".join([kind, *[word for word in words if word not in _CHOICES][:24]])
 
 
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]|'[^']*'")
 _CHOICES = {
-    "bool",
-    "int",
-    "float",
-    "bfloat",
-    "complex",
-    "double",
-    "half",
-    "fn",
-    "constant",
-    "edge",
-    "wrap",
-    "reflect",
-    "symmetric",
-    "replicate",
-    "circular",
+    *("bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn"),
+    *("constant", "edge", "wrap", "reflect", "symmetric", "replicate", "circular"),
 }

@@ -13,8 +13,10 @@ from typing import Any
 from padfuzz.model.case import Case
 from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.finding import Finding, Status
-from padfuzz.model.judge import Trial
+from padfuzz.model.judge import Kind, Trial, compare
+from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
+from padfuzz.model.ops.ways import Rules, Ways
 from padfuzz.model.outcome import Ending, Environment
 from padfuzz.model.signature import signature
 
@@ -52,7 +54,7 @@ class Tally:
     discrepancies: Discrepancies = field(default_factory=Discrepancies)
     tags: Counter[str] = field(default_factory=Counter)
     coverage: Counter[str] = field(default_factory=Counter)  # "subject/mode/dtype/boundary"
-    behaviour: Counter[str] = field(default_factory=Counter)  # "mode/boundary/what it did"
+    behaviour: Counter[str] = field(default_factory=Counter)  # "what/what is open/what it did"
 
     @property
     def judged(self) -> int:
@@ -84,14 +86,33 @@ class Tally:
         self.coverage["/".join(place)] += 1
         if trial.outcome.tag:
             self.tags[trial.outcome.tag] += 1
-        if BOUNDARIES[edge] is Class.OPEN and subject == "pad" and not trial.kind:
-            did = trial.reading or _BEHAVIOUR.get(edge, "accepts")
-            self.behaviour[f"{mode}/{edge}/{'refuses' if ending is Ending.REFUSED else did}"] += 1
+        if BOUNDARIES[edge] is Class.OPEN and trial.kind in (None, Kind.DIVERGENT):
+            refused = ending is Ending.REFUSED
+            if subject == "pad":
+                did = trial.reading or _BEHAVIOUR.get(edge, "accepts")
+                self.behaviour[f"{mode}/{edge}/{'refuses' if refused else did}"] += 1
+            elif subject in OPS:
+                self.behaviour.update(_answers(trial, refused))
 
     def add(self, other: "Tally") -> None:
         for name in Tally.__annotations__:
             mine, theirs = getattr(self, name), getattr(other, name)
             setattr(self, name, (mine or theirs) if isinstance(mine, str) else mine + theirs)
+
+
+def _answers(trial: Trial, refused: bool) -> list[str]:
+    """What one operator made of each open question. A refusal says which only if there is one."""
+    op, x = trial.case.chain[0], trial.case.forms[0]
+    asked = op.questions(x)
+    if refused:
+        return [f"{op.name}/{question}/refuses" for question in asked[: len(asked) == 1]]
+    taken = {way.question: way.words for way in trial.ways or _only_ways(trial)}
+    return [f"{op.name}/{question}/{taken.get(question, 'accepts')}" for question in asked]
+
+
+def _only_ways(trial: Trial) -> Ways:
+    """A backend that its rules leave one reading has no choice to record, yet it has taken one."""
+    return compare(trial.case, trial.outcome, Rules(0, trial.rules.winograd))[1]
 
 
 @dataclass

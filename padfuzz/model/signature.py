@@ -50,6 +50,11 @@ def symptom(trial: Trial) -> Symptom:
         return Symptom("")
     if kind is Kind.REFUSED:
         return Symptom(kind, wording(outcome.message), outcome.site)
+    if kind is Kind.DIVERGENT:
+        unusual = " ".join(way.words for way in trial.ways if way.unusual)
+        return Symptom(kind, unusual, _OTHER_CODE.get(trial.case.observe, ""))
+    if trial.rules.twin:
+        return Symptom(kind, f"unlike itself {trial.rules.twin}")
     if outcome.stray and outcome.stray.access == "write":
         return Symptom(kind, " ".join(outcome.stray))
     if trial.fatal:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from padfuzz.model import features, values
-from padfuzz.model.case import Case
-from padfuzz.model.ops.base import Class, Form, Op
+from padfuzz.model.case import Case, value_range
+from padfuzz.model.ops.base import Class, Form, Inexact, Op
+from padfuzz.model.ops.ways import BY_ID, Rules
 from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
+_CLASSES = list(Class)
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
@@ -46,6 +48,14 @@ def outside(case: Case, contract: Contract) -> str:
         # A contract lists the opsets that are worth drawing, and takes those in between too.
         if value not in listed and (name != "opset" or int(value) > max(map(int, listed))):
             return f"no {name} {value}"
+    return _too_rough(case) if contract.winograd and case.computes else ""
+
+
+def _too_rough(case: Case) -> str:
+    try:
+        value_range(case, winograd=True)
+    except Inexact as why:
+        return f"it cannot be judged: {why}"
     return ""
 
 
@@ -53,6 +63,9 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     rank, mode = len(x.shape), vars(op).get("mode", "")
     if contract.ops and op.name not in contract.ops:
         return f"no {op.name}"
+    for name in op.optional:
+        if getattr(op, name) and name not in contract.fields:
+            return f"no {name} in {op.name}"
     if mode and mode not in contract.modes and (mode != "constant" or not op.computes):
         return f"no {mode} mode"
     if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
@@ -137,8 +150,8 @@ def obligation(case: Case, contract: Contract) -> str:
         return ""
     if any(_met(contract.may_refuse, case, at) for at in range(len(case.chain))):
         return ""
-    chain = enumerate(zip(case.chain, case.forms))
-    open_ones = [at for at, (op, x) in chain if op.category(x) is Class.OPEN]
+    chain, known = enumerate(zip(case.chain, case.forms)), rules(case, contract)
+    open_ones = [at for at, (op, x) in chain if op.category(x, known) is Class.OPEN]
     sources = [_binding(case, at, contract) for at in open_ones] or [contract.source]
     return sources[0] if all(sources) else ""
 
@@ -165,8 +178,13 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
     return next((b.source for b in contract.binding if mode in b.modes and covered[b.cases]), "")
 
 
-def opset(case: Case, contract: Contract) -> int:
-    """The opset by whose rules a backend runs a case. The first allows every reading."""
-    if "opset" not in contract.options:
-        return contract.opset or 1
-    return int(dict(case.options).get("opset", contract.options["opset"][0]))
+def rules(case: Case, contract: Contract) -> Rules:
+    opsets = contract.options.get("opset")
+    opset = int(dict(case.options).get("opset", opsets[0])) if opsets else contract.opset
+    return Rules(opset, contract.winograd, frozenset([BY_ID[way] for way in contract.readings]))
+
+
+def category(case: Case, contract: Contract) -> Class:
+    """Of the readings that this backend may take."""
+    known = rules(case, contract)
+    return max([op.category(x, known) for op, x in zip(case.chain, case.forms)], key=_CLASSES.index)

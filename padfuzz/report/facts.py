@@ -181,7 +181,7 @@ def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
 
 
 def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:
-    """By mode and sort of open case, what each backend does, where they soundly differ."""
+    """By operator or mode and sort of open case, what each backend does, where they differ."""
     seen: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for label, backend in run.backends.items():
         for key, number in backend.behaviour.items():
@@ -190,7 +190,8 @@ def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:
     table = {
         place: {label: _habit(did) for label, did in row.items()} for place, row in seen.items()
     }
-    return {place: row for place, row in sorted(table.items()) if len(set(row.values())) > 1}
+    rows = sorted(table.items(), key=lambda row: (row[0][0] in MODES, row[0]))
+    return {place: row for place, row in rows if len(set(row.values())) > 1}
 
 
 def _habit(did: Counter[str]) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from padfuzz.model import features, meaning
 from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.ops import ways
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Source
-from padfuzz.model.support import obligation
+from padfuzz.model.support import category, obligation
 from padfuzz.report.text import chain_text, count, describe, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
@@ -62,6 +63,10 @@ def _symptom(trial: Trial) -> str:
         buffer = "its input" if stray.buffer == "input" else "`out`"
         where = "before the start" if stray.end == "before" else "past the end"
         return f"{stray.access}s {where} of {buffer}"
+    if trial.kind is Kind.DIVERGENT:
+        return ways.words(way for way in trial.ways if way.unusual)
+    if trial.rules.twin:
+        return f"{trial.reading}, but {_held(trial)} {trial.rules.twin}"
     found, sampled = mismatch(trial), trial.case.observe == "sample"
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
@@ -98,6 +103,11 @@ def _symptom(trial: Trial) -> str:
     }[trial.kind or Kind.HANG]
 
 
+def _held(trial: Trial) -> str:
+    asked = {way.question for way in trial.ways}
+    return ways.words(sorted((w for w in trial.rules.held if w.question in asked), key=str))
+
+
 def why(trial: Trial, contract: Contract) -> str:
     case = trial.case
     pages = [contract.pages[name] for name in dict.fromkeys(case.names) if name in contract.pages]
@@ -118,7 +128,22 @@ def why(trial: Trial, contract: Contract) -> str:
         flaw = "The output size would be negative" if negative else "There is no cell to copy"
         flaw = "The output's size does not fit in 64 bits" if case.observe == "sample" else flaw
         return f"{flaw}, so the only right answer is an error."
-    if case.category is Class.ORDINARY:
+    if trial.kind is Kind.DIVERGENT:
+        return (
+            "The specification allows this reading. torch and ONNX Runtime take the one shown as "
+            f"expected, so a model gives other results here than there. See {source}"
+        )
+    if trial.rules.twin:
+        return (
+            "The specification allows either reading, but one library must keep to one of them. "
+            f"The operation is defined by {source}"
+        )
+    if category(case, contract) is Class.ORDINARY:
+        asked = {q for op, x in zip(case.chain, case.forms) for q in op.questions(x)}
+        cited = [
+            page for way, page in contract.readings.items() if ways.BY_ID[way].question in asked
+        ]
+        source = either([source, *cited], "and")
         apart = " The operators together must give what they give one by one." * (
             len(case.chain) > 1
         )
@@ -166,7 +191,7 @@ def remarks(trial: Trial) -> list[str]:
     if outcome.chain and outcome.y:
         lines.append(
             f"The rewritten model is: {chain_text(meaning.rewritten(case, outcome))}. "
-            "The actual result is what that means by the specification."
+            "The actual result is what that means by the specification, in its usual reading."
         )
     if outcome.runtime:
         lines.append(

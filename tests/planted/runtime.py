@@ -17,6 +17,7 @@ WINDOWS = (
     "QLinearConv",
     "MaxPool",
     "AveragePool",
+    "LpPool",
     "Col2Im",
 )
 
@@ -49,7 +50,7 @@ def read(model, inputs):
             )
         elif proto.op_type == "DequantizeLinear" and proto.input[0] in known.keys() - {"x"}:
             stored, scale, zero_point = [*(known[name] for name in proto.input), 0][:3]
-            known[proto.output[0]] = (stored.astype(np.float32) - zero_point) * scale
+            known[proto.output[0]] = ((stored.astype(np.float32).T - zero_point) * scale).T
         elif proto.op_type not in OPERATORS:
             raise NotImplementedError(proto.op_type)
         else:
@@ -66,7 +67,11 @@ def _node(proto, given, operands):
         node.value = given.get("value", 0) if value is None else value.item()
         node.mode = given.get("mode", b"constant").decode()
     if node.op in WINDOWS:
-        node.kernel = operands[1].tolist() if node.op == "Col2Im" else given["kernel_shape"]
+        if node.op == "Col2Im":
+            node.kernel = operands[1].tolist()
+        else:
+            weights = operands[2 * (node.op == "QLinearConv")]
+            node.kernel = given.get("kernel_shape") or list(weights.shape[2:])
         axes = len(node.kernel)
         flat = given.get("pads", [0] * 2 * axes)
         node.pads = list(zip(flat[:axes], flat[axes:]))
@@ -103,6 +108,7 @@ def settle(node, x):
     elif same:
         totals = [(-(-n // s) - 1) * s + r - n for n, s, r in zip(sizes, node.strides, reach(node))]
         node.pads, node.ceil_mode = [split(max(total, 0), node.auto_pad) for total in totals], 0
+    node.ceil_mode *= node.auto_pad == "NOTSET"
     node.auto_pad, node.output_shape = "NOTSET", None
 
 
@@ -161,13 +167,15 @@ def _saturated(y, dtype):
 
 def _conv_quantised(node, x):
     x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, b = node.operands[:8]
-    y = _bias(b, _convolve(node, x - float(x_zero), w - float(w_zero)))
+    y = _bias(b, _convolve(node, x - float(x_zero), (w.T - w_zero.astype(float)).T))
+    w_scale = w_scale.reshape(-1, *[1] * len(node.kernel))
     return [_saturated(y * x_scale * w_scale / y_scale + float(y_zero), x.dtype)]
 
 
 def _cropped(y, pads):
     y = np.pad(y, [(0, 0), (0, 0), *((max(-b, 0), max(-a, 0)) for b, a in pads)])
-    return y[(..., *(slice(max(b, 0), n - max(a, 0)) for n, (b, a) in zip(y.shape[2:], pads)))]
+    kept = (slice(max(b, 0), max(n - max(a, 0), 0)) for n, (b, a) in zip(y.shape[2:], pads))
+    return y[(..., *kept)]
 
 
 def _conv_transpose(node, x):
@@ -202,7 +210,11 @@ def _max_pool(node, x):
     y = (seen.max(0) if x.dtype.kind == "f" else seen.max(0).clip(-128)).astype(x.dtype)
     if not node.indices:
         return [y]
-    places = np.stack([at for _, at in _windows(node, np.arange(x.size).reshape(x.shape), -1, -1)])
+    counted = np.arange(x.size).reshape(x.shape)
+    if node.given.get("storage_order"):
+        axes = (0, 1, *range(x.ndim - 1, 1, -1))
+        counted = counted.reshape(x.transpose(axes).shape).transpose(axes)
+    places = np.stack([at for _, at in _windows(node, counted, -1, -1)])
     return [y, np.take_along_axis(places, seen.argmax(0)[None], 0)[0].astype(np.int64)]
 
 
@@ -210,6 +222,12 @@ def _average_pool(node, x):
     total = sum(cells for _, cells in _windows(node, x, node.fill or 0, 0))
     count = sum(cells for _, cells in _windows(node, np.ones(x.shape), node.counts_pad, 0))
     return [(total / np.maximum(count, 1)).astype(x.dtype)]
+
+
+def _lp_pool(node, x):
+    p = node.given.get("p", 2)
+    total = sum(abs(cells) ** p for _, cells in _windows(node, x, node.fill or 0, 0))
+    return [(total ** (1 / p)).astype(x.dtype)]
 
 
 def all_pads(node, rank):
@@ -247,6 +265,7 @@ OPERATORS = {
     "Col2Im": _col2im,
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
+    "LpPool": _lp_pool,
     "Transpose": lambda node, x: [x.transpose(node.given["perm"])],
     "Slice": lambda node, x: [x[tuple(map(slice, *node.operands[:2]))]],
     "Reshape": lambda node, x: [x.reshape(node.operands[0])],
@@ -254,7 +273,7 @@ OPERATORS = {
     "Relu": lambda node, x: [np.asarray(np.maximum(x, 0))],
     "ReduceSum": _sum,
     "QuantizeLinear": lambda node, x: [
-        _saturated(x / node.operands[0] + float(node.operands[1]), node.operands[1].dtype)
+        _saturated(np.rint(x / node.operands[0]) + float(node.operands[1]), node.operands[1].dtype)
     ],
     "DequantizeLinear": lambda node, x: [
         ((x - float(node.operands[1])) * node.operands[0]).astype(np.float32)

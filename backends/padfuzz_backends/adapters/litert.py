@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 
 from ..adapter import About, Adapter, Job, Script
-from ..contract import Contract, limit
+from ..contract import MODES, Contract, limit
 from ..dialects import tflite
 from ..source import imported, threads
 
@@ -37,7 +37,7 @@ class LiteRt(Adapter):
             limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
             limit(_WINDOWS, _OPS, auto_pad="NOTSET", padded=True),
             limit(["conv"], _OPS, crop=True),
-            limit(["conv"], _OPS, mode="reflect"),
+            limit(["conv"], _OPS, mode=MODES[1:]),
             limit(_WINDOWS[1:], _OPS, dilated=True),
             limit(["conv-transpose"], _OPS, grouped=True),
             limit(["conv-transpose"], _OPS, output_shape=True),
@@ -46,6 +46,7 @@ class LiteRt(Adapter):
             limit(["max-pool"], _OPS, indices=True),
             limit(["average-pool"], _OPS, count_include_pad=True),
         ),
+        readings={"clamps-pad": "https://www.tensorflow.org/api_docs/python/tf/nn#same_padding"},
         winograd=True,
         timeout=10,
     )

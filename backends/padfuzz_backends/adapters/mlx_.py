@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from ..adapter import About, Adapter, Job, Script, Step
-from ..contract import Contract, limit
+from ..contract import MODES, Contract, limit
 from ..dialects.numpy_ import pad_width
 from ..source import UPSTREAM, imported, literal
 
@@ -83,7 +83,7 @@ class Mlx(Adapter):
         lacks=(
             limit(["pad"], _PAGES["pad"], interior=True),
             limit(_WINDOWS, _PAGES["conv"], auto_pad=("SAME_UPPER", "SAME_LOWER", "VALID")),
-            limit(["conv"], _PAGES["conv"], mode=("edge", "reflect")),
+            limit(["conv"], _PAGES["conv"], mode=MODES[1:]),
             limit(["conv"], _DOCS + "_autosummary/mlx.core.conv3d.html", spatial=3, grouped=True),
             limit(_WINDOWS[1:], _PAGES["conv-transpose"], unequal=True),
             limit(["conv-transpose"], _PAGES["conv-transpose"], grouped=True),

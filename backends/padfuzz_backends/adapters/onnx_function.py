@@ -24,7 +24,7 @@ class OnnxFunction(Adapter):
             import onnx
         except ImportError:
             raise Unavailable("writing models needs onnx: install padfuzz's [onnx] extra") from None
-        windows = ("conv", "conv-transpose", "max-pool", "average-pool", "fold")
+        windows = ("conv", "conv-transpose", "max-pool", "average-pool", "lp-pool", "fold")
         widest = replace(
             onnx_.CONTRACT,
             dtypes=_COMMON,

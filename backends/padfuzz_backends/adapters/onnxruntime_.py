@@ -178,7 +178,8 @@ class Cpu(Adapter):
 
     def _kernel_key(self, job: Job, graph: onnx_.Graph) -> tuple[Any, ...]:
         nodes = [node.op for node in graph.nodes]
-        return (job.options["opset"], *nodes, *[step["dtype"] for step in job.ops])
+        dtypes = [(step["dtype"], step.get("weight_dtype")) for step in job.ops]
+        return (job.options["opset"], *nodes, *dtypes)
 
 
 def _reads(opset: str) -> bool:

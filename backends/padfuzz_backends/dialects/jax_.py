@@ -6,7 +6,7 @@ import math
 from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
-from ..contract import Binding, Contract, limit
+from ..contract import MODES, Binding, Contract, limit
 from .numpy_ import pad_width
 
 _PADDING = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER", "VALID": "VALID"}
@@ -147,7 +147,7 @@ CONTRACT = Contract(
     observes=("values", "gradient"),
     takes=dict.fromkeys(_POOLS, ("float32", "float64")),
     lacks=(
-        limit(["conv"], _DOCS + "lax.conv_general_dilated.html", mode=("edge", "wrap", "reflect")),
+        limit(["conv"], _DOCS + "lax.conv_general_dilated.html", mode=MODES[1:]),
         limit(["conv-transpose"], _TRANSPOSE, grouped=True),
         limit(["conv-transpose"], _TRANSPOSE, output_shape=True),
         limit(["conv-transpose"], _TRANSPOSE, auto_pad=("SAME_UPPER", "SAME_LOWER")),

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from ..adapter import Job, Step, Unsupported
-from ..contract import Binding, Contract, limit
+from ..contract import MODES, Binding, Contract, limit
 from ..source import dtype_of
 from .onnx_model import OPSETS, Node, Value, element_type, require, serialise
 
@@ -22,6 +22,7 @@ SPELLINGS = {
     "fill": ("given", "omitted", "vector"),
     "shapes": ("dynamic", "static", "open"),
     "quantised": ("operator", "qdq"),
+    "defaults": ("usual", "omitted", "written"),
 }
 
 
@@ -90,7 +91,7 @@ def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
     return (job.mode, job.dtype, len(job.shape), options["opset"], options.get("optimiser")), feeds
 
 
-_USUAL = ("pads", "axes", "fill", "shapes")
+_USUAL = ("pads", "axes", "fill", "shapes", "defaults")
 _FIRSTS = [SPELLINGS[name][0] for name in _USUAL]
 _evaluated = functools.lru_cache(maxsize=4)(lambda source: eval(source, {"np": np}))
 _name = functools.lru_cache(maxsize=None)(str)
@@ -128,11 +129,48 @@ class _Builder:
     def evaluated(self, name: str) -> str:
         return self.operand(name, _evaluated(self.step[name]))
 
+    def spelt(self, op: str, attributes: dict[str, Any]) -> dict[str, Any]:
+        """With the attributes that are at their defaults left out or written, if that is asked."""
+        how = self.options.get("defaults", "usual")
+        if how == "usual":
+            return attributes
+        plain = _defaults(op, self.step)
+        if how == "omitted":
+            return {name: value for name, value in attributes.items() if plain.get(name) != value}
+        if "pads" not in attributes:  # it may not stand beside auto_pad or output_shape
+            plain.pop("pads", None)
+        known = _attributes(op, self.opset)
+        return {**{name: value for name, value in plain.items() if name in known}, **attributes}
+
     def node(self, op: str, *operands: str, **attributes: Any) -> None:
         """The node of the present step."""
+        attributes = self.spelt(op, attributes)
         require(op, self.opset, self.step["dtype"], tuple(attributes))
         outputs = (self.result, "indices") if self.step.get("indices") else (self.result,)
         self.nodes.append(Node(op, (self.source, *operands), outputs, tuple(attributes.items())))
+
+
+def _defaults(op: str, step: Step) -> dict[str, Any]:
+    if "kernel" not in step:
+        return {"mode": "constant", "keepdims": 1}
+    axes = len(step["kernel"])
+    return {
+        **dict.fromkeys(("strides", "dilations"), (1,) * axes),
+        **dict.fromkeys(("ceil_mode", "count_include_pad", "storage_order"), 0),
+        **({"kernel_shape": step["kernel"]} if "Conv" in op else {}),  # the weights give it
+        **{"pads": (0,) * 2 * axes, "output_padding": (0,) * axes},
+        **{"auto_pad": "NOTSET", "group": 1, "p": 2},
+    }
+
+
+@functools.lru_cache(maxsize=None)
+def _attributes(op: str, opset: int) -> frozenset[str]:
+    import onnx
+
+    try:
+        return frozenset(onnx.defs.get_schema(op, opset).attributes)
+    except onnx.defs.SchemaError:
+        return frozenset()
 
 
 def _flat(pairs: Any) -> tuple[int, ...]:
@@ -216,7 +254,8 @@ def _window(step: Step) -> dict[str, Any]:
     for name in ("output_padding", "output_shape"):
         if any(step.get(name, ())):
             attributes[name] = step[name]
-    attributes.update({name: 1 for name in ("ceil_mode", "count_include_pad") if step.get(name)})
+    flags = ("ceil_mode", "count_include_pad", "storage_order")
+    attributes.update({name: 1 for name in flags if step.get(name)})
     return {**attributes, "group": step["groups"]} if step.get("groups", 1) > 1 else attributes
 
 
@@ -229,29 +268,36 @@ def _conv(op: str) -> Callable[[_Builder, Step], None]:
 
 def _conv_integer(graph: _Builder, step: Step) -> None:
     x_zero = graph.numbers("x_zero", step["zero_point"], step["dtype"])
-    w_zero = graph.numbers("w_zero", step["weight_zero_point"], step["dtype"])
+    w_zero = graph.numbers("w_zero", step["weight_zero_point"], step["weight_dtype"])
     graph.node("ConvInteger", graph.evaluated("w"), x_zero, w_zero, **_window(step))
 
 
 def _conv_quantised(graph: _Builder, step: Step) -> None:
     zeros = (step["zero_point"], step["weight_zero_point"], step["output_zero_point"])
+    dtypes = (step["dtype"], step["weight_dtype"], step["dtype"])
     x, w, y = (
         (
             graph.numbers(f"{name}_scale", scale, "float32"),
-            graph.numbers(f"{name}_zero", zero, step["dtype"]),
+            graph.numbers(f"{name}_zero", np.full(np.shape(scale), zero), dtype),
         )
-        for name, scale, zero in zip("xwy", step["scales"], zeros)
+        for name, scale, zero, dtype in zip("xwy", step["scales"], zeros, dtypes)
     )
     bias = [graph.evaluated("b")] if step["bias"] else []
     if graph.options.get("quantised") != "qdq":
         return graph.node("QLinearConv", *x, graph.evaluated("w"), *w, *y, *bias, **_window(step))
-    require("DequantizeLinear", graph.opset, step["dtype"], ())
-    stored = [(graph.source, *x), (graph.evaluated("w"), *w), *((b, y[0]) for b in bias)]
+    by_filter = (("axis", 0),) * step["per_channel"]
+    require("DequantizeLinear", graph.opset, step["dtype"], tuple(dict(by_filter)))
+    sum_scales = np.multiply(*step["scales"][:2])
+    stored: list[tuple[str, ...]] = [(graph.source, *x), (graph.evaluated("w"), *w)]
+    stored += [(b, graph.numbers("b_scale", sum_scales, "float32")) for b in bias]
     real = tuple(f"real_{name}{graph.suffix}" for name in "xwb"[: len(stored)])
     sums = "real_y" + graph.suffix
     graph.nodes += [
-        *(Node("DequantizeLinear", given, (name,), ()) for given, name in zip(stored, real)),
-        Node("Conv", real, (sums,), tuple(_window(step).items())),
+        *(
+            Node("DequantizeLinear", given, (name,), axis)
+            for given, name, axis in zip(stored, real, ((), by_filter, by_filter))
+        ),
+        Node("Conv", real, (sums,), tuple(graph.spelt("Conv", _window(step)).items())),
         Node("QuantizeLinear", (sums, *y), (graph.result,), ()),
     ]
 
@@ -294,6 +340,7 @@ _WRITERS: dict[str, Callable[[_Builder, Step], None]] = {
     "conv-quantised": _conv_quantised,
     "max-pool": lambda graph, step: graph.node("MaxPool", **_window(step)),
     "average-pool": lambda graph, step: graph.node("AveragePool", **_window(step)),
+    "lp-pool": lambda graph, step: graph.node("LpPool", **_window(step), p=step["p"]),
     "fold": _fold,
     "transpose": lambda graph, step: graph.node("Transpose", perm=step["perm"]),
     "slice": _slice,
@@ -312,6 +359,7 @@ _PAGES = {
     "conv-quantised": "QLinearConv",
     "max-pool": "MaxPool",
     "average-pool": "AveragePool",
+    "lp-pool": "LpPool",
     "fold": "Col2Im",
 }
 _MODES = ("constant", "edge", "wrap", "reflect")
@@ -321,11 +369,13 @@ CONTRACT = Contract(
     min_rank=1,
     binding=(Binding("crop", _MODES, SPEC),),
     ops=tuple(_WRITERS),
+    fields=("storage_order", "weight_dtype", "per_channel"),
     pages={op: f"{_OPERATORS}onnx__{name}.html" for op, name in _PAGES.items()},
     may_refuse=(limit(["pad"], SPEC, option_fill="vector"),),  # it asks for a scalar
     lacks=(
         limit(["pad"], SPEC, interior=True),
-        limit(["conv"], _OPERATORS + "onnx__Conv.html", mode=_MODES[1:]),
+        limit(["conv"], _OPERATORS + "onnx__Conv.html", mode=MODES[1:]),
+        limit(["fold"], _OPERATORS + "onnx__Col2Im.html", spatial=1),
         limit(["conv"], _OPERATORS + "onnx__Conv.html", crop=True),
     ),
 )

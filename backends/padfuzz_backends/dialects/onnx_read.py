@@ -98,12 +98,21 @@ def _conv(op: str, bias: int, **zero_points: int) -> Callable[[Visit], Fields]:
         more: Fields = {k: _values(visit, k, at, 0)[0] for k, at in zero_points.items()}
         more.update(kernel=list(shape[2:]), groups=groups, bias=bool(operand(visit, bias)))
         more["filters"] = shape[1] * groups if op == "conv-transpose" else shape[0]
+        if zero_points:
+            more["weight_dtype"] = w.dtype
+        if op == "conv-quantised":
+            more["per_channel"] = bool((scales := operand(visit, 4)) and scales.shape)
         found = _window(visit, op, **more)
         if "output_shape" in found:  # some exporters give the batch and the channels too
             found["output_shape"] = found["output_shape"][-len(found["kernel"]) :]
         return found
 
     return read
+
+
+def _max_pool(visit: Visit) -> Fields:
+    indices, order = len(visit.outputs) > 1, visit.attributes.get("storage_order", 0)
+    return _window(visit, "max-pool", "ceil_mode", indices=indices, storage_order=order)
 
 
 def _fold(visit: Visit) -> Fields:
@@ -157,7 +166,8 @@ _READERS: dict[str, Callable[[Visit], Fields]] = {
     "QLinearConv": _conv(
         "conv-quantised", 8, zero_point=2, weight_zero_point=5, output_zero_point=7
     ),
-    "MaxPool": lambda v: _window(v, "max-pool", "ceil_mode", indices=len(v.outputs) > 1),
+    "MaxPool": _max_pool,
+    "LpPool": lambda v: _window(v, "lp-pool", "ceil_mode", p=v.attributes.get("p", 2)),
     "AveragePool": lambda v: _window(v, "average-pool", "ceil_mode", "count_include_pad"),
     "Col2Im": _fold,
     "Transpose": lambda v: {

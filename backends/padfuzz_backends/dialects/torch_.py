@@ -137,7 +137,20 @@ def _keywords(program: Program, step: Step, **more: Any) -> str:
     if max(step["dilations"]) > 1:
         given["dilation"] = program.sizes(step["dilations"])
     given.update({name: value for name, value in more.items() if value is not None})
+    if program.job.options.get("defaults") == "omitted":
+        pooling = step["op"] in _POOLS
+        plain = {
+            "padding": not any(pads),
+            "stride": step["strides"]
+            == (step["kernel"] if pooling else (1,) * len(step["kernel"])),
+            "count_include_pad": step.get("count_include_pad"),
+        }
+        given = {name: value for name, value in given.items() if not plain.get(name)}
     return ", ".join(f"{name}={value!r}" for name, value in given.items())
+
+
+def _listed(*arguments: str) -> str:
+    return ", ".join(filter(None, arguments))
 
 
 def _conv(function: str, module: str) -> Writer:
@@ -152,9 +165,9 @@ def _conv(function: str, module: str) -> Writer:
         )
         arrays = [program.weights(step, name) for name in ("wb" if step["bias"] else "w")]
         if not program.modules and "padding_mode" not in keywords:
-            return f"F.{function}{axes}d({', '.join([program.body, *arrays])}, {keywords})"
+            return f"F.{function}{axes}d({_listed(program.body, *arrays, keywords)})"
         sizes = f"{step['shape'][1]}, {step['out'][1]}, {program.sizes(step['kernel'])}"
-        made = f"torch.nn.{module}{axes}d({sizes}, {keywords}, bias={step['bias']})"
+        made = f"torch.nn.{module}{axes}d({_listed(sizes, keywords)}, bias={step['bias']})"
         conv = program.bind("conv", f"{made}{program.to}.requires_grad_(False)")
         program.before += [f"{conv}.{k}.data = {v}" for k, v in zip(("weight", "bias"), arrays)]
         return f"{conv}({program.body})"
@@ -165,7 +178,7 @@ def _conv(function: str, module: str) -> Writer:
 def _windowed(function: str, module: str, more: Callable[[Step], dict[str, Any]]) -> Writer:
     def write(program: Program, step: Step) -> str:
         axes, kernel = len(step["kernel"]), program.sizes(step["kernel"])
-        keywords = f"kernel_size={kernel}, {_keywords(program, step, **more(step))}"
+        keywords = _listed(f"kernel_size={kernel}", _keywords(program, step, **more(step)))
         if not program.modules:
             return f"F.{function.format(axes)}({program.body}, {keywords})"
         made = program.bind("module", f"torch.nn.{module.format(axes)}({keywords})")
@@ -224,6 +237,7 @@ CONTRACT = Contract(
         "call": ("function", "module"),
         "sizes": ("long", "short"),
         "fill": ("given", "omitted"),
+        "defaults": ("usual", "omitted"),
     },
     binding=(
         Binding("crop", ("wrap",), _DOCS + "CircularPad1d.html"),

@@ -15,6 +15,7 @@ from padfuzz.model.ops.base import Op, Pads, Sizes
 from padfuzz.model.ops.conv import Conv
 from padfuzz.model.ops.conv_integer import ConvInteger, ConvQuantised
 from padfuzz.model.ops.conv_transpose import ConvTranspose
+from padfuzz.model.ops.lp_pool import LpPool
 from padfuzz.model.ops.max_pool import MaxPool
 from padfuzz.model.ops.moves import Reshape, Slice, Transpose
 from padfuzz.model.ops.pad import Pad
@@ -29,6 +30,7 @@ _ALL: tuple[type[Op], ...] = (
     MaxPool,
     AveragePool,
     ConvTranspose,
+    LpPool,
     Unfold,
     Fold,
     ConvInteger,

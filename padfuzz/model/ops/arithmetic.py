@@ -24,6 +24,7 @@ from padfuzz.model.ops.base import (
     summed,
 )
 from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
 
 _NUMBERS = ("float32", "float64", "int32", "int64", "float16", "int8")
@@ -53,11 +54,11 @@ class Cast(Op):
         return Form(x.shape, self.to)
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        if held.step < 1 and "int" in self.to:
+        if (held.step < 1 or held.slack) and "int" in self.to:
             raise Inexact("to: its input must hold whole numbers")
         return summed(self.output(x), held, held.largest, "to")
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         yield Reading(x.astype(self.to), lambda upstream: upstream)
 
     @classmethod
@@ -93,10 +94,11 @@ class Relu(Op):
             raise Inexact("data: libraries differ on the relu of a NaN")
         return held
 
-    def readings(self, x: Array) -> Iterator[Reading]:
-        yield Reading(
-            np.asarray(np.maximum(x, x.dtype.type(0))), lambda upstream: upstream * (x > 0)
-        )
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
+        # An inexact sum of 0 may come out above it, and then passes a whole gradient.
+        doubt = rules.winograd and not x.all()
+        y = np.asarray(np.maximum(x, x.dtype.type(0)))
+        yield Reading(y, lambda upstream: None if doubt else upstream * (x > 0))
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Sum(Op):
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         return summed(x, held, held.largest * x.shape[self.axis], "axis")
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         yield Reading(
             x.sum(self.axis, keepdims=True), lambda upstream: np.broadcast_to(upstream, x.shape)
         )

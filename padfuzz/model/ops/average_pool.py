@@ -14,6 +14,7 @@ from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Mistake, Ran
 from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.sides import FILL
+from padfuzz.model.ops.ways import ANY, COUNTS_OVERHANG, SKIPS_OVERHANG, Rules, Ways
 from padfuzz.model.ops.window import OVERHANG
 from padfuzz.model.values import Array
 
@@ -28,36 +29,38 @@ class AveragePool(Pool):
     choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
     patterns: ClassVar = {"average-pool": 12, "pad average-pool": 14}
 
-    def unanswered(self, x: Form) -> bool:
+    def open_cells(self, x: Form, rules: Rules = ANY) -> list[str]:
         if not self.count_include_pad:
-            return self.empty_window(x)
+            return super().open_cells(x)
         axes = zip(self.axes(x), self.spans(x), self.strides, self.reach)
-        return any((span.size - 1) * s + r > n + b + a for (n, b, a), span, s, r in axes)
+        beyond = any((span.size - 1) * s + r > n + b + a for (n, b, a), span, s, r in axes)
+        either = rules.allow((SKIPS_OVERHANG,)) and rules.allow((COUNTS_OVERHANG,))
+        return [SKIPS_OVERHANG.question] * (beyond and either and not self.no_window(x))
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        summed(x, held._replace(slack=0) if held.step else held, held.largest * self.taps, "kernel")
-        slack = _ULPS * float(np.spacing(np.dtype(x.dtype).type(held.largest)))
+        summed(x, held, held.largest * self.taps, "kernel")
+        slack = held.slack + _ULPS * float(np.spacing(np.dtype(x.dtype).type(held.largest)))
         # One wrong cell moves an average by a step over the taps, which the slack must not hide.
         if 2 * slack * self.taps > held.step:
             raise Inexact(f"kernel: one wrong cell of {self.taps} would not show in {x.dtype}")
-        return Range(held.largest, 0, slack + held.slack / self.taps)
+        return Range(held.largest, 0, slack)
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         sizes = x.shape[2:]
 
         def back(origin: Array, divisor: Array, upstream: Array) -> Array | None:
             shares = upstream.reshape(*x.shape[:2], 1, len(divisor)) / np.maximum(divisor, 1)
             return window.scatter(shares.repeat(self.taps, axis=2), origin, sizes)
 
-        for spans, placed, until in self.placements(sizes):
+        for spans, placed in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
             sums = window.gather(x, origin).sum(axis=2)
-            counted = {"": origin >= (FILL if self.count_include_pad else 0)}
+            counted: dict[Ways, int] = {(): FILL if self.count_include_pad else 0}
             if self.count_include_pad and (origin == OVERHANG).any():
-                counted["counts the overhang"] = origin >= OVERHANG
-            for name, taps in counted.items():
-                divisor = taps.sum(axis=0)
+                counted = {(SKIPS_OVERHANG,): FILL, (COUNTS_OVERHANG,): OVERHANG}
+            for ways in filter(rules.allow, counted):
+                divisor = (origin >= counted[ways]).sum(axis=0)
                 y = (sums / np.maximum(divisor, 1)).reshape(shape).astype(x.dtype)
                 free = (
                     None
@@ -65,7 +68,7 @@ class AveragePool(Pool):
                     else np.broadcast_to(divisor.reshape(shape[2:]) == 0, shape)
                 )
                 backward = functools.partial(back, origin, divisor)
-                yield Reading(y, backward, window.named(placed, name), free, until=until)
+                yield Reading(y, backward, placed + ways, free)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pydantic
 
+from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.values import Array, Scalar, exact_up_to, zero
 from padfuzz_backends.contract import DTYPES
 
@@ -30,6 +31,8 @@ Place = tuple[str, int, int | None]
 Choices = Mapping[str, Sequence[Any]]
 FLOATS = ("float32", "float64", "float16")
 BYTES = ("uint8", "int8")
+# Winograd's errors over a plain sum's. Emulated 6x6 tiles reached 73, and long sums stay below 32.
+_AMPLIFIED, _USUALLY = 256, 32 / 256
 
 
 class Class(StrEnum):
@@ -49,6 +52,7 @@ class Range(NamedTuple):
     largest: float
     step: float = 1  # they are multiples of this; 0 if of nothing
     slack: float = 0  # how far a sound result may be off
+    rounded: bool = False  # some cells may have gone either way, so nothing can follow
 
 
 class Inexact(Exception):
@@ -65,11 +69,10 @@ class Reading:
 
     y: Array
     back: Callable[[Array], Array | None]  # the input's gradient from y's; None if it is open
-    name: str = ""
+    ways: Ways = ()  # its answers, to the open questions that make a difference
     free: Array | None = None  # the cells that may hold anything
     origin: Array | None = None  # the flat input index that each cell copies, if it does
     indices: Array | None = None  # a second output; -1 where it is open
-    until: int = 0  # the first opset that rules this reading out; 0 if none does
 
 
 class Picture(NamedTuple):
@@ -119,6 +122,9 @@ class Op:
     per_axis: ClassVar[Mapping[str, Any]] = {}  # fields, each with its entry for a plain axis
     counts: ClassVar[Mapping[str, int]] = {}  # fields that go with the channels, likewise
     choices: ClassVar[Choices] = {}  # other fields' values, simplest first
+    # Fields that a contract must name before they leave their defaults, since adapters that were
+    # written without them would ignore them.
+    optional: ClassVar[Sequence[str]] = ()
     patterns: ClassVar[Mapping[str, int]] = {}  # chains worth drawing, with their shares
     telling_data: ClassVar[Sequence[str]] = ()  # that its faults need, if not just any
     features: ClassVar[Sequence[Feature]] = ()
@@ -137,8 +143,12 @@ class Op:
     def output(self, x: Form) -> Form:
         return x
 
-    def category(self, x: Form) -> Class:
-        return Class.ORDINARY
+    def category(self, x: Form, rules: Rules = ANY) -> Class:
+        return Class.OPEN if self.questions(x, rules) else Class.ORDINARY
+
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        """What its specification leaves open about this call."""
+        return []
 
     def range(self, x: Form, values: Range, winograd: bool) -> Range:
         """Of its output. Raises Inexact."""
@@ -157,7 +167,7 @@ class Op:
 
     # The oracle.
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         raise NotImplementedError
 
     # Drawing and shrinking.
@@ -257,13 +267,26 @@ class Op:
 
 def summed(x: Form, values: Range, largest: float, field: str) -> Range:
     """The range of a sum that reaches `largest`, if that is exact in any order."""
-    if values.slack or not values.step or not math.isfinite(values.largest):
+    if not values.step or not math.isfinite(values.largest):
         raise Inexact("data: its input must hold whole numbers, and no averages")
     if largest / values.step > exact_up_to(x.dtype):
         raise Inexact(
             f'{field}: sums of up to {largest:,.0f} are not exact in {x.dtype}; try "data": "mixed"'
         )
-    return Range(largest, values.step)
+    return Range(largest, values.step, values.slack * largest / max(values.largest, values.step))
+
+
+def transformed(total: Range, dtype: str, terms: int, product: float) -> Range:
+    """Of a sum by Winograd or FFT, whose roundings add up like a random walk."""
+    slack = total.slack + noise(dtype, terms, product)
+    if slack * _USUALLY > total.step / 2:
+        raise Inexact(f"data: after Winograd's rounding, one wrong cell would not show in {dtype}")
+    return total._replace(slack=min(slack, 0.45 * total.step))
+
+
+def noise(dtype: str, terms: int, product: float) -> float:
+    """`product` is the largest of the terms."""
+    return _AMPLIFIED * 2 / exact_up_to(dtype) * math.sqrt(terms) * product
 
 
 def adjoint(origin: Array, upstream: Array, shape: Shape) -> Array:

@@ -24,51 +24,18 @@ from padfuzz.model.ops.base import (
     Shape,
     Whole,
     summed,
+    transformed,
 )
-from padfuzz.model.ops.window import Window, gather, named, scatter
+from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.window import Window, gather, scatter
 from padfuzz.model.values import Array, Scalar
 
 # They repeat in row-major order. The length is a prime, so that no two taps or channels keep step.
 DENSE = (
-    1,
-    2,
-    3,
-    4,
-    -1,
-    -3,
-    2,
-    -4,
-    3,
-    -2,
-    1,
-    4,
-    -3,
-    3,
-    -1,
-    2,
-    4,
-    -2,
-    -4,
-    1,
-    3,
-    -3,
-    2,
-    -1,
-    4,
-    1,
-    -2,
-    3,
-    2,
-    -4,
-    -1,
-    4,
-    -3,
-    1,
-    -2,
-    2,
-    -4,
+    *(1, 2, 3, 4, -1, -3, 2, -4, 3, -2, 1, 4, -3, 3, -1, 2, 4, -2, -4),
+    *(1, 3, -3, 2, -1, 4, 1, -2, 3, 2, -4, -1, 4, -3, 1, -2, 2, -4),
 )
-_MODES = ("constant", "edge", "wrap", "reflect")
+_MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 
 
 @dataclass(frozen=True)
@@ -108,6 +75,9 @@ class Weighted(Window):
     def weight_shape(self, x: Form) -> Shape:
         return (self.filters or x.shape[1], x.shape[1] // self.groups, *self.kernel)
 
+    def weight_type(self, dtype: str) -> str:
+        return dtype
+
     def weight_cycle(self, dtype: str) -> tuple[int, ...]:
         return DENSE if isinstance(self.weights, str) else self.weights
 
@@ -115,7 +85,7 @@ class Weighted(Window):
         """Source for `arrays`, which adapters evaluate."""
         shape, filters = self.weight_shape(x), self.filters or x.shape[1]
         cycle = list(self.weight_cycle(x.dtype)[: math.prod(shape)])
-        w = f"np.resize(np.{x.dtype}({cycle}), {shape})"
+        w = f"np.resize(np.{self.weight_type(x.dtype)}({cycle}), {shape})"
         if self.weights == "diagonal":
             taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
             w = f"np.multiply.outer(np.eye({filters}), {taps}).astype(np.{x.dtype})"
@@ -128,20 +98,21 @@ class Weighted(Window):
         if self.weights == "diagonal":
             w = np.multiply.outer(np.eye(filters), np.arange(1, self.taps + 1).reshape(self.kernel))
         else:
-            cycle = np.array(self.weight_cycle(form.dtype), form.dtype).astype(float)
+            cycle = np.array(self.weight_cycle(form.dtype), self.weight_type(form.dtype)).astype(
+                float
+            )
             w = cycle.take(np.arange(math.prod(shape)) % len(cycle)).reshape(shape)
         b = (5.0 - np.arange(filters) % 7 * 2) * self.bias
         return w, b.reshape(-1, *[1] * len(self.kernel))
 
+    def largest_weight(self, dtype: str) -> int:
+        return self.taps if self.weights == "diagonal" else max(map(abs, self.weight_cycle(dtype)))
+
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        if self.weights == "diagonal":
-            gain = self.taps * (self.taps + 1) // 2
-        else:
-            largest = max(map(abs, self.weight_cycle(x.dtype)))
-            gain = self.taps * x.shape[1] // self.groups * largest
+        terms, weight = self.taps * x.shape[1] // self.groups, self.largest_weight(x.dtype)
+        gain = self.taps * (self.taps + 1) // 2 if self.weights == "diagonal" else terms * weight
         total = summed(x, held, gain * held.largest + 7 * self.bias, "kernel")
-        # Under half a step, this is the same as rounding, and one wrong cell still shows.
-        return total._replace(slack=total.step / 4 * winograd)
+        return transformed(total, x.dtype, terms, weight * held.largest) if winograd else total
 
     def extent(self, x: Form) -> int:
         return max(super().extent(x), math.prod(self.weight_shape(x)))
@@ -229,33 +200,33 @@ class Conv(Weighted):
         return super().settled(x).but(mode=spelling.mode(self.mode))
 
     def flaw(self, x: Form) -> str:
-        if self.mode not in (*_MODES, "symmetric"):
+        if self.mode not in _MODES:
             return f"mode: {self.mode!r:.40} is not one of {', '.join(_MODES)}"
         return super().flaw(x)
 
     def words(self) -> str:
         return super().words() + f" in {self.mode} mode" * (self.mode != "constant")
 
-    def category(self, x: Form) -> Class:
+    def category(self, x: Form, rules: Rules = ANY) -> Class:
         own = sides.classify(x.shape[2:], self.sides(x), self.mode)
-        return own if own is not Class.ORDINARY else super().category(x)
+        plain = own is Class.ORDINARY or self.no_window(x)
+        return super().category(x, rules) if plain else own
 
     def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
         return super().padding(x)[0], self.mode, values.zero(x.dtype)
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         (w, b), sizes = self.arrays(x), x.shape[2:]
 
         def back(origin: Array, upstream: Array) -> Array:
             return scatter(self.unmix(w, upstream), origin, sizes)
 
-        for spans, placed, _ in self.placements(sizes):
+        for spans, placed in self.placements(sizes, rules):
             shape = (len(x), len(w), *(span.size for span in spans))
-            for name, origin in self.origins(sizes, spans, self.mode):
-                y = self.mix(w, gather(x, origin)).reshape(shape) + b
-                yield Reading(
-                    y.astype(x.dtype), functools.partial(back, origin), named(placed, name)
-                )
+            for ways, origin in self.origins(sizes, spans, self.mode):
+                if rules.allow(ways):
+                    y = self.mix(w, gather(x, origin)).reshape(shape) + b
+                    yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed + ways)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:

@@ -1,13 +1,14 @@
 """Integer convolutions, which pad with their zero point: ConvInteger and QLinearConv."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import StrictBool, StrictStr
 
-from padfuzz.model import values
+from padfuzz.model import spelling, values
 from padfuzz.model.ops import window
 from padfuzz.model.ops.base import (
     BYTES,
@@ -21,16 +22,18 @@ from padfuzz.model.ops.base import (
     summed,
 )
 from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
+from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.ops.window import gather
 from padfuzz.model.values import Array
 
 
 @dataclass(frozen=True)
 class ConvInteger(Weighted):
-    """The weights have the input's dtype. Unsigned ones are raised by 4, so none is negative."""
+    """Unsigned dense weights are raised by 4, so that none is negative."""
 
     zero_point: Whole = 0
     weight_zero_point: Whole = 0
+    weight_dtype: StrictStr = ""  # the input's, if it is empty
 
     name, title = "conv-integer", "an integer convolution"
     dtypes, converts = BYTES, True
@@ -38,22 +41,37 @@ class ConvInteger(Weighted):
         **Weighted.choices,
         "zero_point": (0, 1, 3),
         "weight_zero_point": (0, 1),
+        "weight_dtype": ("", *BYTES),
     }
+    optional: ClassVar[Sequence[str]] = ("weight_dtype",)
     patterns: ClassVar = {"conv-integer": 3, "pad conv-integer": 3}
     biased: ClassVar[bool] = False
 
+    def settled(self, x: Form) -> Self:
+        dtype = spelling.dtype(self.weight_dtype)
+        return super().settled(x).but(weight_dtype="" if dtype == x.dtype else dtype)
+
     def flaw(self, x: Form) -> str:
+        if self.weight_dtype and self.weight_dtype not in set(BYTES) - {x.dtype}:
+            return "weight_dtype: must be uint8 or int8"
         numbers = {
             name: [getattr(self, name)] for name in vars(self) if name.endswith("zero_point")
         }
         flaw = super().flaw(x) or ("bias: it has none" if self.bias and not self.biased else "")
         for field, given in {**numbers, "weights": self.weight_cycle(x.dtype)}.items():
-            if not flaw and not values.fits(given, x.dtype):
-                return f"{field}: {x.dtype} cannot hold it"
+            dtype = self.weight_type(x.dtype) if field.startswith("weight") else x.dtype
+            if not flaw and not values.fits(given, dtype):
+                return f"{field}: {dtype} cannot hold it"
         return flaw or ('weights: "diagonal" is for floats' if self.weights == "diagonal" else "")
 
+    def retyped(self, old: str, new: str) -> Self:
+        return self.but(weight_dtype=old) if self.weight_dtype == new else self
+
+    def weight_type(self, dtype: str) -> str:
+        return self.weight_dtype or dtype
+
     def weight_cycle(self, dtype: str) -> tuple[int, ...]:
-        if self.weights == "dense" and dtype == "uint8":
+        if self.weights == "dense" and self.weight_type(dtype) == "uint8":
             return tuple(weight + 4 for weight in DENSE)
         return super().weight_cycle(dtype)
 
@@ -61,19 +79,19 @@ class ConvInteger(Weighted):
         return super().output(x)._replace(dtype="int32")
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        weight = max(map(abs, self.weight_cycle(x.dtype))) + abs(self.weight_zero_point)
+        weight = self.largest_weight(x.dtype) + abs(self.weight_zero_point)
         gain = self.taps * x.shape[1] // self.groups * weight
         largest = gain * (held.largest + abs(self.zero_point)) + 7
         return summed(x._replace(dtype="float32"), held, largest, "kernel")  # some sum in floats
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         (w, b), sizes = self.arrays(x), x.shape[2:]
-        for spans, name, _ in self.placements(sizes):
+        for spans, ways in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             patches = gather(x, origin, self.zero_point) - self.zero_point
             sums = self.mix(w - self.weight_zero_point, patches)
             y = sums.reshape(len(x), len(w), *(span.size for span in spans)) + b
-            yield Reading(self.stored(y, x), lambda upstream: None, name)
+            yield Reading(self.stored(y, x), lambda upstream: None, ways)
 
     def stored(self, sums: Array, x: Array) -> Array:
         return sums.astype(np.int32)
@@ -82,10 +100,17 @@ class ConvInteger(Weighted):
     def draw(cls, rng: random.Random, x: Form) -> Self:
         op = super().draw(rng, x)
         points = (1, 3, 7, 8, 128) if x.dtype == "uint8" else (1, 3, -2, -5)
-        weight = rng.choice((4, 4, 1, 0) if x.dtype == "uint8" else (0, 0, 1))
+        held = rng.choice(BYTES)
+        weight = rng.choice((4, 4, 1, 0) if held == "uint8" else (0, 0, 1))
         return op.but(
-            zero_point=rng.choice(points), weight_zero_point=weight, bias=op.bias and cls.biased
+            weight_dtype=held * (held != x.dtype),
+            zero_point=rng.choice(points),
+            weight_zero_point=weight,
+            bias=op.bias and cls.biased,
         )
+
+    def step(self, x: Form, out: Form) -> dict[str, Any]:
+        return {**super().step(x, out), "weight_dtype": self.weight_type(x.dtype)}
 
 
 @dataclass(frozen=True)
@@ -93,10 +118,16 @@ class ConvQuantised(ConvInteger):
     """The scales cancel, so the output is the sum, moved by its zero point and saturated."""
 
     output_zero_point: Whole = 0
+    per_channel: StrictBool = False  # each filter has a scale: every third doubles its sum
 
     name, title = "conv-quantised", "a quantised convolution"
     converts, biased = False, True
-    choices: ClassVar[Choices] = {**ConvInteger.choices, "output_zero_point": (0, 1, 100)}
+    choices: ClassVar[Choices] = {
+        **ConvInteger.choices,
+        "output_zero_point": (0, 1, 100),
+        "per_channel": (False, True),
+    }
+    optional = ("weight_dtype", "per_channel")
     patterns: ClassVar = {"conv-quantised": 3, "pad conv-quantised": 3}
 
     def output(self, x: Form) -> Form:
@@ -105,8 +136,12 @@ class ConvQuantised(ConvInteger):
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         return super().range(x, held, winograd)._replace(largest=255)
 
+    def _factors(self, filters: int) -> list[int]:
+        return [1 + (at % 3 == 0) for at in range(filters)] if self.per_channel else [1]
+
     def stored(self, sums: Array, x: Array) -> Array:
         limits = np.iinfo(x.dtype)
+        sums = sums * np.reshape(self._factors(sums.shape[1]), (-1, *[1] * len(self.kernel)))
         return np.asarray(np.clip(sums + self.output_zero_point, limits.min, limits.max), x.dtype)
 
     @classmethod
@@ -115,11 +150,14 @@ class ConvQuantised(ConvInteger):
         middle = 128 if x.dtype == "uint8" else 0
         # Far from the data, a zero point would saturate every cell.
         return op.but(
-            zero_point=min(op.zero_point, 8), output_zero_point=middle + rng.choice((-3, 1, 2))
+            per_channel=rng.random() < 0.4,
+            zero_point=min(op.zero_point, 8),
+            output_zero_point=middle + rng.choice((-3, 1, 2)),
         )
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
-        return {**super().step(x, out), "scales": (0.5, 0.25, 0.125)}
+        each = [0.25 * factor for factor in self._factors(out.shape[1])]
+        return {**super().step(x, out), "scales": (0.5, each if self.per_channel else 0.25, 0.125)}
 
 
 ConvInteger.features = (
@@ -129,7 +167,17 @@ ConvInteger.features = (
         "a weight zero point other than 0",
         lambda op, x: op.weight_zero_point != 0,
     ),
+    Feature(
+        "mixed_dtypes",
+        "weights of another dtype than the input's",
+        lambda op, x: bool(op.weight_dtype),
+        notable=True,
+    ),
     *WEIGHTED_FEATURES,
+)
+ConvQuantised.features = (
+    *ConvInteger.features,
+    Feature("per_channel", "a scale for each channel", lambda op, x: op.per_channel, notable=True),
 )
 ConvInteger.mistakes = (
     Mistake(

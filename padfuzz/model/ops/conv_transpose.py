@@ -9,11 +9,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from padfuzz.model.ops import window
+from padfuzz.model.ops import ways, window
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
 from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
+from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.ops.window import Placement, Span, gather, scatter
 from padfuzz.model.values import Array
+
+_FROM_STRIDE = "an output_padding as large as the stride"
+_NOTHING_LEFT = "pads that leave nothing of an axis"
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,13 @@ class ConvTranspose(Weighted):
             p >= max(s, d) for p, s, d in zip(self.output_padding, self.strides, self.dilations)
         ):
             return "output_padding: each must be below its stride or its dilation"
-        if self.output_shape and (any(map(any, self.pads)) or self.auto_pad == "VALID"):
-            return "output_shape: it decides the pads, so give neither pads nor VALID"
-        return "pads: they leave nothing of an axis" if min(self.output(x).shape[2:]) < 1 else ""
+        if self.output_shape and any(map(any, self.pads)):
+            return "output_shape: it decides the pads, so give none"
+        return ""
+
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        # The specification bounds it by "stride/dilation", which may mean either.
+        return super().questions(x, rules) + [_FROM_STRIDE] * _from_stride(self, x)
 
     def full(self, sizes: Shape) -> list[int]:
         """The output's sizes before the pads are taken off."""
@@ -45,28 +53,35 @@ class ConvTranspose(Weighted):
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         full = self.full(sizes)
         if not (self.same or self.output_shape):
-            yield Placement(tuple(Span(b, a, n - b - a) for n, (b, a) in zip(full, self.pads)))
+            axes = zip(full, self.pads)
+            yield Placement(tuple(Span(b, a, max(n - b - a, 0)) for n, (b, a) in axes))
             return
-        wanted = list(self.output_shape or (n * s for n, s in zip(sizes, self.strides)))
-        goals = {"": wanted}
-        if not self.output_shape:
-            goals["adds output_padding"] = [n + p for n, p in zip(wanted, self.output_padding)]
-            for name, goal in list(goals.items()):
-                goals[window.named(name, "does not grow")] = list(map(min, goal, full))
-        for name, goal in goals.items():
+        for aimed, goal in self._goals(sizes, full).items():
             for how, split in self.splits():
-                spans = tuple(Span(*split(n - size), size) for n, size in zip(full, goal))
-                yield Placement(spans, window.named(name, how))
+                spans = [Span(*split(n - size), size) for n, size in zip(full, goal)]
+                yield Placement(tuple(spans), (*aimed, *how, ways.NEW_SIDE))
+                other = tuple(Span(a, b, n) if b + a > 0 else Span(b, a, n) for b, a, n in spans)
+                yield Placement(other, (*aimed, *how, ways.OLD_SIDE))
+
+    def _goals(self, sizes: Shape, full: list[int]) -> dict[Ways, list[int]]:
+        """The output's sizes."""
+        if self.output_shape:
+            return {(): list(self.output_shape)}
+        same = [n * s for n, s in zip(sizes, self.strides)]
+        more = [n + p for n, p in zip(same, self.output_padding)]
+        goals = {ways.FIXED_SIZE: same, ways.ADDS_OUTPUT_PADDING: more}
+        return {
+            **{(way, ways.GROWS): goal for way, goal in goals.items()},
+            **{
+                (way, ways.DOES_NOT_GROW): list(map(min, goal, full)) for way, goal in goals.items()
+            },
+        }
 
     def sides(self, x: Form) -> Pads:
         return tuple([(max(span.before, 0), max(span.after, 0)) for span in self.spans(x)])
 
     def explicit(self, x: Form, pads: Pads | None = None) -> Self:
         return super().explicit(x, pads).but(output_shape=())
-
-    def undecided(self, x: Form) -> bool:
-        negative = any(span.before + span.after < 0 for span in self.spans(x))
-        return negative or (self.same and any(self.output_padding))
 
     def weight_shape(self, x: Form) -> Shape:
         return (x.shape[1], (self.filters or x.shape[1]) // self.groups, *self.kernel)
@@ -78,19 +93,19 @@ class ConvTranspose(Weighted):
     def work(self, x: Form) -> int:
         return math.prod([n or 1 for n in x.shape]) * math.prod(self.weight_shape(x)[1:])
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         (w, b), sizes = self.arrays(x), x.shape[2:]
 
         def back(origin: Array, upstream: Array) -> Array:
             return self.mix(w, gather(upstream, origin)).reshape(x.shape)
 
-        for spans, name, _ in self.placements(sizes):
+        for spans, placed in self.placements(sizes, rules):
             image = tuple(span.size for span in spans)
             _, origin = next(
                 self.origins(image, [span._replace(size=n) for span, n in zip(spans, sizes)])
             )
             y = scatter(self.unmix(w, x), origin, image) + b
-            yield Reading(y.astype(x.dtype), functools.partial(back, origin), name)
+            yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
@@ -140,6 +155,8 @@ class ConvTranspose(Weighted):
     def picture(self, x: Array, cell: Shape) -> Picture | None:
         """Its pads are on its output, so this marks the input cells that reach the one."""
         form, sizes = Form(x.shape, str(x.dtype)), x.shape[2:]
+        if self.no_window(form):
+            return None
         spans, out = self.spans(form), self.output(form).shape
         _, origin = next(self.origins(out[2:], [s._replace(size=n) for s, n in zip(spans, sizes)]))
         read = (origin == np.ravel_multi_index(cell[2:], out[2:])).any(axis=0).reshape(sizes)
@@ -147,6 +164,10 @@ class ConvTranspose(Weighted):
 
     def given(self, x: Form) -> dict[str, Any]:
         return super().given(x) | ({"output_shape": self.output_shape} if self.output_shape else {})
+
+
+def _from_stride(op: ConvTranspose, x: Form) -> bool:
+    return any(p >= s for p, s in zip(op.output_padding, op.strides))
 
 
 def _cropped(change: Any) -> Any:
@@ -162,18 +183,15 @@ ConvTranspose.features = (
     Feature(
         "output_padding", "an output_padding", lambda op, x: any(op.output_padding), notable=True
     ),
-    Feature(
-        "output_padding_from_stride",
-        "an output_padding as large as the stride",
-        lambda op, x: any(p >= s for p, s in zip(op.output_padding, op.strides)),
-    ),
+    Feature("output_padding_from_stride", _FROM_STRIDE, _from_stride, opens=True),
     Feature(
         "output_below_input",
         "an output axis shorter than the input's",
         lambda op, x: any(span.size < n for span, n in zip(op.spans(x), x.shape[2:])),
     ),
-    # Its windows lie on its output, so those two would say something untrue.
-    *(f for f in WEIGHTED_FEATURES if f.id not in ("reads_padding", "remainder")),
+    # Its windows lie on its output, so these would say something untrue.
+    *(f for f in WEIGHTED_FEATURES if f.id not in ("reads_padding", "remainder", "no_window")),
+    Feature("no_window", _NOTHING_LEFT, lambda op, x: op.no_window(x), notable=True, opens=True),
 )
 ConvTranspose.mistakes = (
     window.ignoring("output_padding", "output-padding-ignored", "ignores output_padding", 0),

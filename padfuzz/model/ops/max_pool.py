@@ -22,30 +22,50 @@ from padfuzz.model.ops.base import (
     Range,
     Reading,
     Shape,
+    Whole,
     adjoint,
 )
 from padfuzz.model.ops.pool import Pool
+from padfuzz.model.ops.ways import ANY, BY_PLANE, BY_TENSOR, Rules, Ways
 from padfuzz.model.values import Array
 
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
     indices: StrictBool = False  # a second output: each maximum's flat index in the input
+    storage_order: Whole = 0  # 1 counts the indices by columns
 
     name, title = "max-pool", "a max-pool"
     dtypes = (*FLOATS, *BYTES)
-    choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True)}
+    choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True), "storage_order": (0, 1)}
+    optional = ("storage_order",)
     telling_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
     patterns: ClassVar = {"max-pool": 14, "pad max-pool": 14, "max-pool pad": 1}
+
+    def flaw(self, x: Form) -> str:
+        return super().flaw(x) if self.storage_order in (0, 1) else "storage_order: must be 0 or 1"
+
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        orders = self._orders(x.shape, rules)
+        return super().questions(x, rules) + [BY_PLANE.question] * (len(orders) > 1)
+
+    def _orders(self, shape: Shape, rules: Rules) -> list[tuple[Ways, int]]:
+        """Each way to count the indices, with how many leading axes it leaves in row order."""
+        if not (self.indices and self.storage_order):
+            return [((), len(shape))]
+        if shape[0] * shape[1] < 2:
+            return [((), 2)]
+        both: list[tuple[Ways, int]] = [((BY_PLANE,), 2), ((BY_TENSOR,), 0)]
+        return [order for order in both if rules.allow(order[0])]
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         if math.isnan(held.largest):
             raise Inexact("data: libraries differ on the maximum of a NaN")
         return held
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         sizes = x.shape[2:]
-        for spans, name, until in self.placements(sizes):
+        for spans, placed in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
             patches = window.gather(x, origin, -np.inf)
@@ -54,11 +74,14 @@ class MaxPool(Pool):
             y = np.where(empty, 0, best).reshape(shape).astype(x.dtype)
             free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
             back = functools.partial(_back, chosen, x.shape)
-            yield Reading(y, back, name, free, None, chosen() if self.indices else None, until)
+            for counted, rows in self._orders(x.shape, rules):
+                indices = _recounted(chosen(), x.shape, rows) if self.indices else None
+                yield Reading(y, back, placed + counted, free, None, indices)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
-        return super().draw(rng, x).but(indices=rng.random() < 0.15)
+        indices = rng.random() < 0.15
+        return super().draw(rng, x).but(indices=indices, storage_order=rng.randint(0, indices))
 
 
 def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
@@ -71,6 +94,13 @@ def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
     return np.where(tied, -1, planes + first).reshape(out)
 
 
+def _recounted(indices: Array, shape: Shape, rows: int) -> Array:
+    """Row-major indices, counted by columns on all axes after the first `rows`."""
+    axes = [*range(rows), *range(len(shape) - 1, rows - 1, -1)]
+    counted = np.arange(math.prod(shape)).reshape([shape[axis] for axis in axes]).transpose(axes)
+    return np.asarray(np.append(counted, -1)[indices])
+
+
 def _back(chosen: Callable[[], Array], shape: Shape, upstream: Array) -> Array | None:
     """Which of several equal cells gets the gradient is open."""
     cells = chosen()
@@ -79,6 +109,7 @@ def _back(chosen: Callable[[], Array], shape: Shape, upstream: Array) -> Array |
 
 MaxPool.features = (
     Feature("indices", "indices", lambda op, x: op.indices, notable=True),
+    Feature("storage_order", "storage_order 1", lambda op, x: bool(op.storage_order), notable=True),
     *pool.FEATURES,
 )
 MaxPool.mistakes = (

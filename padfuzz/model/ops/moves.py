@@ -12,6 +12,7 @@ import numpy as np
 
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Reading, Shape, Sizes, adjoint
 from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
 
 
@@ -20,7 +21,7 @@ class Move(Op):
     def moved(self, x: Array) -> Array:
         raise NotImplementedError
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         origin = self.moved(np.arange(x.size).reshape(x.shape))
         yield Reading(self.moved(x), functools.partial(adjoint, origin, shape=x.shape))
 

@@ -29,6 +29,7 @@ from padfuzz.model.ops.base import (
     adjoint,
 )
 from padfuzz.model.ops.sides import FILL, Axes, Axis
+from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.values import Array, Scalar
 from padfuzz_backends.contract import MODES
 
@@ -76,7 +77,7 @@ class Pad(Op):
         shape = self.spread(x.shape) if self.interior else x.shape
         return Form(tuple([n + b + a for n, (b, a) in zip(shape, self.pads)]), x.dtype)
 
-    def category(self, x: Form) -> Class:
+    def category(self, x: Form, rules: Rules = ANY) -> Class:
         return sides.classify(self.spread(x.shape), self.pads, self.mode)
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
@@ -93,13 +94,14 @@ class Pad(Op):
     def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
         return self.pads, self.mode, self.value
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         cells = x.ravel()
         if self.mode == "constant":  # FILL indexes the last element
             cells = np.concatenate([cells, np.array([self.value], x.dtype)])
-        for name, origin in origins(x.shape, self.pads, self.mode, self.interior):
-            back = functools.partial(adjoint, origin, shape=x.shape)
-            yield Reading(np.asarray(cells.take(origin)), back, name, None, origin)
+        for ways, origin in origins(x.shape, self.pads, self.mode, self.interior):
+            if not ways or rules.allow(ways):
+                back = functools.partial(adjoint, origin, shape=x.shape)
+                yield Reading(np.asarray(cells.take(origin)), back, ways, None, origin)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
@@ -159,19 +161,19 @@ class Pad(Op):
             yield shape, self.but(pads=pads, interior=self.interior[: len(pads)])
 
 
-def origins(shape: Shape, pads: Pads, mode: str, gaps: Shape = ()) -> Iterable[tuple[str, Array]]:
-    """Each sound reading of a valid pad: its name, and the flat input index of each output cell."""
+def origins(shape: Shape, pads: Pads, mode: str, gaps: Shape = ()) -> Iterable[tuple[Ways, Array]]:
+    """Each sound reading of a valid pad: its ways, and the flat input index of each output cell."""
     return _few_origins(shape, pads, mode, gaps) or _origins(shape, pads, mode, gaps)
 
 
 @functools.lru_cache(maxsize=16)
-def _few_origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> list[tuple[str, Array]]:
+def _few_origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> list[tuple[Ways, Array]]:
     """A geometry comes in several dtypes running, so small answers are kept."""
     small = math.prod([n + before + after for n, (before, after) in zip(shape, pads)]) <= 8192
     return list(_origins(shape, pads, mode, gaps)) if small and not gaps else []
 
 
-def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple[str, Array]]:
+def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple[Ways, Array]]:
     start = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
     if gaps:
         spread = np.full(Pad(pads, interior=gaps).spread(shape), FILL)
@@ -179,7 +181,7 @@ def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple
         start, shape = spread, spread.shape
     padded = [n + before + after for n, (before, after) in zip(shape, pads)]
     if 0 in padded or 0 in shape:
-        yield "", np.full(padded, FILL)
+        yield (), np.full(padded, FILL)
         return
     axes = [sides.lines(mode, n, *pair).items() for n, pair in zip(shape, pads)]
     for choice in itertools.product(*axes):
@@ -189,7 +191,7 @@ def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple
                 index = index.take(cells, axis)
                 if mode == "constant":
                     index.swapaxes(0, axis)[cells == FILL] = FILL
-        yield " and ".join(sorted({name for name, _ in choice if name})), index
+        yield sides.taken(choice), index
 
 
 # Simpler geometries.

@@ -8,7 +8,8 @@ from typing import ClassVar, Self
 from pydantic import StrictBool
 
 from padfuzz.model.ops import window
-from padfuzz.model.ops.base import Choices, Class, Feature, Form, Mistake, Shape
+from padfuzz.model.ops.base import Choices, Feature, Form, Mistake, Shape
+from padfuzz.model.ops.ways import ANY, DROPS_ALL, DROPS_LAST, KEEPS_LAST, Rules, Way
 from padfuzz.model.ops.window import Placement, Span, Window
 
 
@@ -17,43 +18,32 @@ class Pool(Window):
     ceil_mode: StrictBool = False
 
     choices: ClassVar[Choices] = {**Window.choices, "ceil_mode": (False, True)}
-
-    def may_overhang(self, stride: int) -> bool:
-        """By one cell, which leaves an empty output."""
-        return stride == 1
+    keeps: ClassVar[Way] = KEEPS_LAST
 
     def overhangs(self, x: Form) -> bool:
         return any(reach > n + b + a for (n, b, a), reach in zip(self.axes(x), self.reach))
 
     def lay(self, sizes: Shape) -> Iterator[Placement]:
-        if self.same or not self.ceil_mode or self.auto_pad == "VALID":
-            name = "rounds down" if self.auto_pad == "VALID" else ""
-            yield from (Placement(p.spans, p.name or name) for p in super().lay(sizes))
-        if self.same or not self.ceil_mode:
+        # Under auto_pad, the specification's formulas for ceil_mode equal those without it.
+        if self.auto_pad != "NOTSET" or not self.ceil_mode:
+            yield from super().lay(sizes)
             return
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
-        counts = [-((r - n - b - a) // s) + 1 for n, r, s, (b, a) in axes]
+        counts = [max(-((r - n - b - a) // s) + 1, 0) for n, r, s, (b, a) in axes]
         inside = [-(-(n + b) // s) for n, _, s, (b, _) in axes]  # windows that start before the pad
-        for name, until, kept in (
-            (
-                "drops a last window that starts in the pad",
-                0,
-                [c - (c > i) for c, i in zip(counts, inside)],
-            ),
-            ("drops all windows that start in the pad", 0, list(map(min, counts, inside))),
-            ("keeps a last window that starts in the pad", 22, counts),
+        for way, kept in (
+            (DROPS_LAST, [c - (c > i) for c, i in zip(counts, inside)]),
+            (DROPS_ALL, list(map(min, counts, inside))),
+            (self.keeps, counts),
         ):
-            yield Placement(tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), name, until)
+            yield Placement(tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), (way,))
 
-    def undecided(self, x: Form) -> bool:
-        return (self.ceil_mode and self.auto_pad == "VALID") or super().undecided(x)
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        return [*super().questions(x, rules), *self.open_cells(x, rules)]
 
-    def category(self, x: Form) -> Class:
-        return Class.OPEN if self.overhangs(x) or self.unanswered(x) else super().category(x)
-
-    def unanswered(self, x: Form) -> bool:
-        """Whether some cell of the output has no one right value."""
-        return self.empty_window(x)
+    def open_cells(self, x: Form, rules: Rules = ANY) -> list[str]:
+        """Why some cell of the output has no one right value."""
+        return ["a window with no data in it"] * self.empty_window(x)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
@@ -71,7 +61,6 @@ FEATURES = (
         "a window larger than the padded axis",
         lambda op, x: op.overhangs(x),
         notable=True,
-        opens=True,
     ),
     Feature(
         "taller",
@@ -80,7 +69,10 @@ FEATURES = (
     ),
     Feature("empty_window", "a window that holds only padding", lambda op, x: op.empty_window(x)),
     Feature(
-        "unanswered", "a window with no one right value", lambda op, x: op.unanswered(x), opens=True
+        "unanswered",
+        "a window with no one right value",
+        lambda op, x: bool(op.open_cells(x)),
+        opens=True,
     ),
     *window.FEATURES,
 )

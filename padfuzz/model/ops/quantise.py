@@ -23,7 +23,10 @@ from padfuzz.model.ops.base import (
     Whole,
 )
 from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
+
+_TIE = 2**-9  # this near to half a step, a kernel that works in integers may round either way
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,18 @@ class Quantise(Linear):
         return Form(x.shape, self.to)
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        if held.slack or held.step < self.scale or not math.isfinite(held.largest):
-            raise Inexact("scale: its input must hold multiples of it, so that nothing is rounded")
-        return Range(min(held.largest / self.scale + abs(self.zero_point), 255))
+        if 2 * held.slack > _TIE * self.scale or not math.isfinite(held.largest):
+            raise Inexact("scale: its input is not exact enough to say which way it is rounded")
+        largest = min(held.largest / self.scale + abs(self.zero_point), 255)
+        return Range(largest, rounded=held.step < self.scale)
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         limits = np.iinfo(self.to)
-        y = np.clip(x.astype(float) / self.scale + self.zero_point, limits.min, limits.max)
-        yield Reading(np.asarray(y, self.to), lambda upstream: None)
+        steps = x.astype(float) / self.scale
+        y = np.clip(np.rint(steps) + self.zero_point, limits.min, limits.max)
+        tied = np.asarray(abs(steps % 1 - 0.5) <= _TIE)
+        free = tied if tied.any() else None
+        yield Reading(np.asarray(y, self.to), lambda upstream: None, (), free)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
@@ -94,6 +101,8 @@ class Dequantise(Linear):
     dtypes = BYTES
     patterns: ClassVar = {
         "dequantise pad quantise": 3,
+        "dequantise average-pool quantise": 3,
+        "dequantise max-pool quantise": 1,
         "pad dequantise": 1,
         "pad dequantise conv": 1,
     }
@@ -116,7 +125,7 @@ class Dequantise(Linear):
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         return Range((held.largest + abs(self.zero_point)) * self.scale, min(self.scale, 1))
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         y = (x.astype(float) - self.zero_point) * self.scale
         yield Reading(np.asarray(y, np.float32), lambda upstream: None)
 

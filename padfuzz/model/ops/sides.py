@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from padfuzz.model.ops.base import Class, Feature, Pads, Shape
+from padfuzz.model.ops.ways import CROPS_FIRST, PADS_FIRST, Ways
 from padfuzz.model.values import Array
 
 FILL = -1  # the origin of a cell that holds the fill value
@@ -51,23 +52,28 @@ def copied(mode: str, n: int, position: Array) -> Array:
     return np.where(at < n, at, period - at - (mode == "symmetric"))
 
 
-def lines(mode: str, n: int, before: int, after: int) -> dict[str, Array]:
+def lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
     """The sound readings of one axis. There are two only if mixed signs make them differ."""
     short = abs(n + before + after) <= 64
     return (_short_lines if short else _lines)(mode, n, before, after)
 
 
-def _lines(mode: str, n: int, before: int, after: int) -> dict[str, Array]:
+def _lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
     pad_first = line(mode, n, before, after)
     head, tail = max(-before, 0), max(-after, 0)
     if mode != "constant" and before * after < 0 and head + tail < n:
         crop_first = head + line(mode, n - head - tail, max(before, 0), max(after, 0))
         if not np.array_equal(pad_first, crop_first):
-            return {"pads first": pad_first, "crops first": crop_first}
-    return {"": pad_first}
+            return {(PADS_FIRST,): pad_first, (CROPS_FIRST,): crop_first}
+    return {(): pad_first}
 
 
 _short_lines = functools.lru_cache(maxsize=16384)(_lines)
+
+
+def taken(choice: Iterable[tuple[Ways, Array]]) -> Ways:
+    """The ways of one reading for each axis."""
+    return tuple(sorted({way for ways, _ in choice for way in ways}, key=lambda way: way.id))
 
 
 def _some(test: Callable[[int, int, int], object]) -> Callable[[Axes], bool]:

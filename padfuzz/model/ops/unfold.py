@@ -7,7 +7,18 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from padfuzz.model.ops import window
-from padfuzz.model.ops.base import Choices, Form, Pads, Range, Reading, Shape, Sizes, summed
+from padfuzz.model.ops.base import (
+    Choices,
+    Form,
+    Pads,
+    Range,
+    Reading,
+    Shape,
+    Sizes,
+    summed,
+    transformed,
+)
+from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.ops.window import Window, gather, scatter
 from padfuzz.model.values import Array, Scalar, zero
 
@@ -25,7 +36,8 @@ class Unfold(Window):
         return Form((batch, channels * self.taps, math.prod(counts)), x.dtype)
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        return summed(x, held, held.largest, "data")  # JAX does it by a convolution
+        total = summed(x, held, held.largest, "data")  # JAX does it by a convolution
+        return transformed(total, x.dtype, 1, held.largest) if winograd else total
 
     def picture(self, x: Array, cell: Shape) -> None:
         return None
@@ -33,15 +45,15 @@ class Unfold(Window):
     def work(self, x: Form) -> int:
         return self.extent(x)
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         sizes, shape = x.shape[2:], self.output(Form(x.shape, "")).shape
-        for spans, name, _ in self.placements(sizes):
+        for spans, ways in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
 
             def back(upstream: Array, origin: Array = origin) -> Array:
                 return scatter(upstream.reshape(*x.shape[:2], *origin.shape), origin, sizes)
 
-            yield Reading(gather(x, origin).reshape(shape).astype(x.dtype), back, name)
+            yield Reading(gather(x, origin).reshape(shape).astype(x.dtype), back, ways)
 
     @classmethod
     def draw(cls, rng: random.Random, x: Form) -> Self:
@@ -71,8 +83,10 @@ class Fold(Window):
             return "auto_pad: fold has none"
         if len(x.shape) != 3:
             return f"shape: takes (N, C * taps, windows), not {list(x.shape)}"
-        if flaw := self.field_flaw(len(self.output_shape)) or self.size_flaw(x):
+        if flaw := self.field_flaw(len(self.output_shape)):
             return flaw
+        if self.no_window(x):
+            return "kernel: the window exceeds the padded output"
         fitting = self.input_for(x.shape)
         return (
             ""
@@ -83,7 +97,7 @@ class Fold(Window):
     def input_for(self, shape: Shape) -> Shape:
         if len(shape) < 2 or not self.output_shape or self.field_flaw(len(self.output_shape)):
             return shape
-        counts = [max(span.size, 0) for span in self.placements(self.output_shape)[0].spans]
+        counts = [span.size for span in self.placements(self.output_shape)[0].spans]
         return shape[0], max(shape[1] // self.taps, 1) * self.taps, math.prod(counts)
 
     def spans(self, x: Form) -> tuple[window.Span, ...]:
@@ -91,6 +105,9 @@ class Fold(Window):
 
     def axes(self, x: Form) -> list[tuple[int, int, int]]:
         return [(n, *pair) for n, pair in zip(self.output_shape, self.pads)]
+
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        return []
 
     def undecided(self, x: Form) -> bool:
         return False
@@ -110,7 +127,7 @@ class Fold(Window):
     def work(self, x: Form) -> int:
         return self.extent(x)
 
-    def readings(self, x: Array) -> Iterator[Reading]:
+    def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         _, origin = next(self.origins(self.output_shape, self.spans(Form(x.shape, ""))))
         patches = x.reshape(len(x), x.shape[1] // self.taps, *origin.shape).astype(float)
         y = scatter(patches, origin, self.output_shape).astype(x.dtype)

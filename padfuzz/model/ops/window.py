@@ -16,7 +16,6 @@ from padfuzz.model.ops import sides
 from padfuzz.model.ops.base import (
     FLOATS,
     Choices,
-    Class,
     Feature,
     Form,
     Mistake,
@@ -29,10 +28,12 @@ from padfuzz.model.ops.base import (
 )
 from padfuzz.model.ops.pad import Pad, on_axes
 from padfuzz.model.ops.sides import FILL, Axes
+from padfuzz.model.ops.ways import ANY, CLAMPS, HALVES, Rules, Ways
 from padfuzz.model.values import Array, Scalar
 
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
 OVERHANG = -2  # the origin of a tap past even the padding
+NO_WINDOW = "an axis on which no window fits"
 
 
 class Span(NamedTuple):
@@ -47,8 +48,7 @@ class Placement(NamedTuple):
     """One sound way to lay the windows on the input."""
 
     spans: tuple[Span, ...]
-    name: str = ""
-    until: int = 0  # as in Reading
+    ways: Ways = ()
 
 
 @dataclass(frozen=True)
@@ -105,32 +105,24 @@ class Window(Op):
         return ""
 
     def size_flaw(self, x: Form) -> str:
-        for (n, b, a), reach, stride in zip(self.axes(x), self.reach, self.strides):
-            if n + b + a < 1:
-                return "pads: they leave nothing of an axis"
-            if reach > n + b + a + self.may_overhang(stride):
-                return f"kernel: a window of {reach} cells exceeds the padded axis of {n + b + a}"
         return ""
 
-    def may_overhang(self, stride: int) -> bool:
-        return False
-
-    def placements(self, sizes: Shape) -> list[Placement]:
+    def placements(self, sizes: Shape, rules: Rules = ANY) -> list[Placement]:
         """The first is the usual one."""
-        return _placements(self, sizes)
+        return _placements(self, sizes, rules)
 
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
         if not self.same:
-            spans = [Span(b, a, (n + b + a - r) // s + 1) for n, r, s, (b, a) in axes]
+            spans = [Span(b, a, max((n + b + a - r) // s + 1, 0)) for n, r, s, (b, a) in axes]
             yield Placement(tuple(spans))
             return
         counts = [-(-n // s) for n, _, s, _ in axes]
         totals = [(count - 1) * s + r - n for count, (n, r, s, _) in zip(counts, axes)]
-        for name, split in self.splits()[: None if min(totals) < 0 else 1]:
-            yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), name)
+        for ways, split in self.splits()[: None if min(totals) < 0 else 1]:
+            yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), ways)
 
-    def splits(self) -> list[tuple[str, Callable[[int], tuple[int, int]]]]:
+    def splits(self) -> list[tuple[Ways, Callable[[int], tuple[int, int]]]]:
         """Ways to share a total pad between two sides. They differ only if it is negative."""
 
         def split(before: Callable[[int], int]) -> Callable[[int], tuple[int, int]]:
@@ -144,8 +136,8 @@ class Window(Op):
 
         # Libraries halve a negative number by rounding it down or towards zero.
         halves = (lambda t: t // 2, lambda t: int(t / 2), lambda t: int((t + 1) / 2))
-        cropped = [("shares a negative pad between the sides", split(half)) for half in halves]
-        return [("takes a negative pad at the end", split(lambda t: 0)), *cropped]
+        cropped = [((way,), split(half)) for way, half in zip(HALVES, halves)]
+        return [((CLAMPS,), split(lambda t: 0)), *cropped]
 
     def spans(self, x: Form) -> tuple[Span, ...]:
         return self.placements(x.shape[2:])[0].spans
@@ -168,13 +160,18 @@ class Window(Op):
     def output(self, x: Form) -> Form:
         return Form((*x.shape[:2], *[span.size for span in self.spans(x)]), x.dtype)
 
-    def category(self, x: Form) -> Class:
-        return Class.OPEN if self.undecided(x) else Class.ORDINARY
+    def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
+        placed = self.placements(x.shape[2:], rules)
+        asked = dict.fromkeys([way.question for _, ways in placed for way in ways])
+        return [*asked, *[NO_WINDOW] * self.no_window(x)]
 
     def undecided(self, x: Form) -> bool:
         """Whether the specification leaves open where the windows lie."""
-        negative = self.same and any(span.before + span.after < 0 for span in self.spans(x))
-        return negative or len(self.placements(x.shape[2:])) > 1
+        return len(self.placements(x.shape[2:])) > 1
+
+    def no_window(self, x: Form) -> bool:
+        """Then the output is empty, if the call is not refused."""
+        return not all([span.size for span in self.spans(x)])
 
     def extent(self, x: Form) -> int:
         padded = math.prod([n + abs(b) + abs(a) for n, b, a in self.axes(x)])
@@ -185,7 +182,7 @@ class Window(Op):
 
     def origins(
         self, sizes: Shape, spans: Sequence[Span], mode: str = "constant"
-    ) -> Iterator[tuple[str, Array]]:
+    ) -> Iterator[tuple[Ways, Array]]:
         """For each tap and each window, the flat spatial index of the cell that it reads."""
         axes = map(
             _taps, itertools.repeat(mode), sizes, spans, self.kernel, self.strides, self.dilations
@@ -197,7 +194,7 @@ class Window(Op):
                 least = np.minimum(old, new)
                 both = np.where(least < 0, least, old * n + new)
                 origin = both.reshape(len(origin) * len(cells), origin.shape[1] * cells.shape[1])
-            yield " and ".join(sorted({name for name, _ in choice if name})), origin
+            yield sides.taken(choice), origin
 
     @classmethod
     def draw_window(cls, rng: random.Random, sizes: Shape) -> dict[str, Any]:
@@ -265,6 +262,8 @@ class Window(Op):
 
     def picture(self, x: Array, cell: Shape) -> Picture | None:
         form = Form(x.shape, str(x.dtype))
+        if self.no_window(form):
+            return None
         spans, mode = self.spans(form), self.padding(form)[1]
         channel = cell[1] * x.shape[1] // self.output(form).shape[1]
         pads = tuple((span.before, span.after) for span in spans)
@@ -288,25 +287,34 @@ _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
 
 
 @functools.lru_cache(maxsize=1024)
-def _placements(window: Window, sizes: Shape) -> list[Placement]:
-    distinct: dict[tuple[Span, ...], Placement] = {}
-    for placement in window.lay(sizes):
-        distinct.setdefault(placement.spans, placement)
-    found = list(distinct.values())
-    return found if found[1:] else [Placement(found[0].spans)]
+def _placements(window: Window, sizes: Shape, rules: Rules) -> list[Placement]:
+    """The distinct ones, each with only those ways that tell it from the others."""
+    distinct: dict[tuple[Span, ...], Ways] = {}
+    for spans, ways in window.lay(sizes):
+        if rules.allow(ways):
+            distinct.setdefault(spans, ways)
+    if not distinct:  # it is held to an answer that only another operator can give
+        return _placements(window, sizes, ANY)
+    shared = set.intersection(*map(set, distinct.values()))
+    return [
+        Placement(spans, tuple([way for way in ways if way not in shared]))
+        for spans, ways in distinct.items()
+    ]
 
 
-def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[str, Array]]:
-    """Each reading of one axis: its name, and the cell that each tap of each window reads."""
+def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[Ways, Array]]:
+    """Each reading of one axis: its ways, and the cell that each tap of each window reads."""
     return (_few_taps if window[0] * span.size <= 256 else _all_taps)(mode, n, span, *window)
 
 
 def _all_taps(
     mode: str, n: int, span: Span, k: int, stride: int, dilation: int
-) -> list[tuple[str, Array]]:
+) -> list[tuple[Ways, Array]]:
     places = np.arange(k)[:, None] * dilation + np.arange(span.size) * stride
+    if not span.size:
+        return [((), places)]
     lines = sides.lines(mode, n, span.before, span.after).items()
-    return [(name, np.append(line, OVERHANG).take(places, mode="clip")) for name, line in lines]
+    return [(ways, np.append(line, OVERHANG).take(places, mode="clip")) for ways, line in lines]
 
 
 _few_taps = functools.lru_cache(maxsize=16384)(_all_taps)
@@ -334,10 +342,6 @@ def scatter(patches: Array, origin: Array, sizes: Shape) -> Array:
     places = np.arange(batch * channels)[:, None] * plane + np.maximum(origin, FILL).ravel() % plane
     sums = np.bincount(places.ravel(), patches.ravel(), batch * channels * plane)
     return sums.reshape(batch, channels, plane)[:, :, :-1].reshape(batch, channels, *sizes)
-
-
-def named(*names: str) -> str:
-    return " and ".join(filter(None, names))
 
 
 def _any_axis(test: Callable[..., object]) -> Callable[[Window, Form], bool]:
@@ -425,6 +429,7 @@ FEATURES = (
         lambda op, x: op.undecided(x),
         opens=True,
     ),
+    Feature("no_window", NO_WINDOW, lambda op, x: op.no_window(x), notable=True, opens=True),
     Feature("square", "a kernel of one size on every axis", lambda op, x: len(set(op.kernel)) == 1),
     Feature("spatial", "the number of spatial axes", lambda op, x: len(op.kernel)),
     Feature("kernel", "the largest kernel size", lambda op, x: max(op.kernel)),
