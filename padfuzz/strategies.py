@@ -1,4 +1,4 @@
-"""Hypothesis strategies for padding, for padfuzz itself and for your own tests.
+"""Hypothesis strategies for padding: the search's own generators, for your tests.
 
 @given(cases(modes=["reflect"], classes=["ordinary"]))
 def test_my_pad(case):
@@ -6,37 +6,49 @@ def test_my_pad(case):
     np.testing.assert_array_equal(actual, padfuzz.expected(case)[0])
 """
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
+import hypothesis
 from hypothesis import strategies as st
 
-from padfuzz.generate.geometry import GEOMETRIES, Geometry, parted, recast
-from padfuzz.model import values
-from padfuzz.model.case import LAYOUT_RANKS, Case
+from padfuzz.generate import near
+from padfuzz.generate.patterns import LONE, Pattern, patterns
+from padfuzz.model.case import MAX_OPS, Case
+from padfuzz.model.draw import Draw
 from padfuzz.model.errors import BadInput
-from padfuzz.model.ops import sides
-from padfuzz.model.ops.base import Class
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS
+from padfuzz.model.ops import OPS, amounts
+from padfuzz.model.ops.base import Class, Pads, Shape
+from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS, Contract
 
 __all__ = ["cases", "geometries"]
+_TRIES = 20
 
 
-def geometries() -> st.SearchStrategy[Geometry]:
+class _FromHypothesis(Draw):
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def below(self, count: int) -> int:
+        return self._draw(st.integers(0, count - 1))
+
+
+def geometries() -> st.SearchStrategy[tuple[Shape, Pads]]:
     """`(shape, pads)` pairs of rank 0 to 6: ordinary, oversize, cropped, empty, large, invalid."""
-    return GEOMETRIES
+    plain = cases(modes=["reflect"], dtypes=["float32"], layouts=["contiguous"])
+    return plain.map(lambda case: (case.shape, case.pads))
 
 
 def cases(
     *,
+    ops: Sequence[str] = LONE,
     modes: Sequence[str] = MODES,
     dtypes: Sequence[str] = DTYPES,
     layouts: Sequence[str] = PLAIN_LAYOUTS,
     classes: Sequence[str] = ("ordinary", "open", "invalid"),
 ) -> st.SearchStrategy[Case]:
-    """Plain pad calls: `geometries()` crossed with modes, dtypes, data, fills and layouts."""
+    """Each of `ops` alone, and the chains that a search would make of them."""
     for name, given, known in (
+        ("ops", ops, tuple(OPS)),
         ("modes", modes, MODES),
         ("dtypes", dtypes, DTYPES),
         ("layouts", layouts, LAYOUTS),
@@ -44,24 +56,23 @@ def cases(
     ):
         if not given or not set(given) <= set(known):
             raise BadInput(f"{name} must be a list of some of: {', '.join(known)}")
+    contract = Contract("", modes, dtypes, layouts=layouts)
+    chains = dict.fromkeys([*((name,) for name in ops), *patterns(ops, MAX_OPS)])
+    every = [Pattern(names, contract, ["values"]) for names in chains]
+    if not (able := [one for one in every if one.offers[0]["dtype"]]):
+        raise BadInput("dtypes: none of these ops takes any of them")
+    for pattern in (one for one in able if one.lone):  # as a function of pads, mode and value is
+        sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
+        pattern.offers[2] = {**pattern.offers[2], "amounts": sorts, "interior": [False]}
 
-    def build(geometry: Geometry, mode: str, layout: str, content: dict[str, Any]) -> Case:
-        value = content["value"] if mode == "constant" else values.zero(content["dtype"])
-        axes = [(n, *pair) for n, pair in zip(*geometry)]
-        axes = [(2, 0, 0)] * (LAYOUT_RANKS[layout] - len(axes)) + axes
-        if sides.classify(*parted(axes), mode) not in classes:
-            axes = recast(axes, mode, classes[0])
-        return Case(*parted(axes), mode, content["dtype"], value, content["data"], layout)
+    @st.composite
+    def drawn(draw: st.DrawFn) -> Case:
+        choices = _FromHypothesis(draw)
+        pattern = choices.pick(able)
+        for _ in range(_TRIES):
+            case = pattern.case(choices, pattern.any_recipe(choices))
+            if case and case.category in classes and near.dearness(case, "fast") is not None:
+                return case
+        hypothesis.reject()
 
-    parts = (st.sampled_from(modes), st.sampled_from(layouts), st.one_of(*map(_contents, dtypes)))
-    return st.builds(build, GEOMETRIES, *parts)
-
-
-@functools.cache
-def _contents(dtype: str) -> st.SearchStrategy[dict[str, object]]:
-    special = st.sampled_from(values.specials(dtype))
-    data = st.sampled_from(["ramp", "negative"]) | st.lists(special, min_size=1, max_size=8).map(
-        tuple
-    )
-    fill = st.just(values.plain_fill(dtype)) | special
-    return st.fixed_dictionaries({"dtype": st.just(dtype), "data": data, "value": fill})
+    return drawn()

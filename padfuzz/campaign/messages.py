@@ -9,6 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.finding import Entry, Finding
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Environment
+from padfuzz.model.pairs import Pairs
 from padfuzz.model.result import Suspect, Tally
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
@@ -66,6 +67,7 @@ class TaskResult:
     sightings: Counter[str] = field(default_factory=Counter)
     answers: dict[str, str] = field(default_factory=dict)
     position: int = 0
+    pairs: dict[str, Pairs] = field(default_factory=dict)  # all that this searcher has reached
     supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
     exhausted: bool = False  # there are no cases to draw
     discrepancies: list[Trial] = field(default_factory=list)  # for the searcher that triages

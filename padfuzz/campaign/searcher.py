@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import marshal
 import math
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from padfuzz.campaign import asked
@@ -14,8 +16,8 @@ from padfuzz.campaign.skipping import Skipper
 from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
-from padfuzz.generate.steering import Steering
-from padfuzz.generate.stream import Stream
+from padfuzz.generate.learning import Learner
+from padfuzz.generate.stream import Stream, is_safe
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Trial
@@ -23,11 +25,11 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Discrepancies
 from padfuzz.model.support import obligation
 from padfuzz.report import words
+from padfuzz.triage.fault import Fault
 from padfuzz.triage.jobs import Stage
 from padfuzz.triage.lead import Sighting
 from padfuzz_backends.contract import Contract
 
-_PACKED_RISK = 0.3  # above this, a case is likelier to spoil a program than to gain from it
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
 # Seconds of triage for each second of search. Each discrepancy that waits adds one more.
 _WEIGHTS = {Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
@@ -35,10 +37,10 @@ _MOST_WEIGHT = 4
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
 
 
-def packs(case: Case, contract: Contract, steering: Steering) -> bool:
+def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
     """Whether a case should share a program with others, which its failure would spoil."""
-    safe = case.observe != "sample" and bool(obligation(case, contract))
-    return safe and steering.risk(case) < _PACKED_RISK
+    likely = is_safe(case) and bool(obligation(case, contract))
+    return likely and not any(fault.spoils_a_program(case) for fault in faults)
 
 
 class Searcher:
@@ -50,7 +52,7 @@ class Searcher:
         self._investigator = Investigator(runner, setup.salt, baseline)
         self._triages = False  # for all of its backend's searchers
         self._stream = Stream(runner.contract, setup.seed, setup.position, setup.aim)
-        self._cases = iter(self._stream)
+        self._cases, self._learner = iter(self._stream), Learner()
         self._skipper = Skipper(runner.forks)
         self._untested = asked.wanted(runner.contract, setup.aim.only)
         self._waiting: list[Case] = []
@@ -132,8 +134,9 @@ class Searcher:
         else:
             done.discrepancies = triage.hand_over()
         done.position = self._stream.position
+        done.pairs = self._stream.pairs() if done.tally.attempted else {}
         if self.runner.contract.learns:
-            done.supports = self._stream.steering.learner.declaration(self.runner.contract)
+            done.supports = self._learner.declaration(self.runner.contract)
         return done
 
     def _answer(self, questions: dict[str, Case], done: TaskResult) -> None:
@@ -144,20 +147,19 @@ class Searcher:
                 done.answers[name] = opinion(self.runner.trial(case, budget))
 
     def _search(self, count: int, done: TaskResult) -> None:
-        faults, steering = self._investigator.triage.faults, self._stream.steering
-        self._stream.parents = [*self._setup.parents, *(fault.case for fault in faults)]
-        steering.known = [
-            f.covers for f in faults if f.region and (f.region.trigger.exact or f.fatal)
-        ]
+        faults, stream = self._investigator.triage.faults, self._stream
+        stream.parents = [*self._setup.parents, *(fault.case for fault in faults)]
         drawn = self._waiting + list(
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )
         done.exhausted = not drawn
         cases = self._skipper.kept(drawn[:count], faults)
         done.tally.skipped += len(drawn[:count]) - len(cases)
+        for case in set(drawn[:count]) - set(cases) if len(cases) < len(drawn[:count]) else ():
+            stream.note(case, None)
         # The packed ones go first, since a crash would lose the joint results that follow it.
         contract = self.runner.contract
-        alone = {case: not packs(case, contract, steering) for case in cases if contract.together}
+        alone = {case: not packs(case, contract, faults) for case in cases if contract.together}
         cases = sorted(cases, key=alone.__getitem__) if alone else cases
         if self.runner.forks and any(fault.damages for fault in faults):
             self.runner.refresh()  # damage then has few victims, and few calls to be traced to
@@ -172,9 +174,10 @@ class Searcher:
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._batch = min(4 * self._batch, self.runner.batch)
         self._count(trials, done, budget)
+        stream.settle()
 
     def _count(self, trials: list[Trial], done: TaskResult, budget: Budget) -> None:
-        triage, steering, geometry = self._investigator.triage, self._stream.steering, None
+        triage, learns = self._investigator.triage, self.runner.contract.learns
         twins = [trial.twin for trial in trials if trial.twin]
         with contextlib.suppress(OutOfTime):
             self._investigator.compare(trials + twins, budget.until(REPORTING))
@@ -183,7 +186,9 @@ class Searcher:
         for trial in trials:
             case = trial.case
             done.tally.count(trial)
-            steering.note(trial)
+            self._stream.note(case, trial)
+            if learns and case.observe != "sample":
+                self._learner.note(case, trial.outcome.ending)
             self._skipper.note(trial, triage.faults)
             if self._untested:
                 done.tested |= self._untested.intersection(
@@ -192,8 +197,6 @@ class Searcher:
                 self._untested -= done.tested
             if trial.outcome.ending is Ending.OK:
                 done.case_keys.append(hash(case))
-                if (case.shape, case.pads) != geometry:  # the same one comes many times running
-                    geometry = case.shape, case.pads
-                    done.geometry_keys.append(hash(repr(geometry)))
+                done.geometry_keys.append(hash(marshal.dumps((case.shape, case.pads), 2)))
             if trial.kind:
                 triage.file(Sighting(trial))

@@ -99,6 +99,7 @@ class BackendState:
         backend.add(done.tally)
         self.compared += done.tally.compared
         backend.rounds = max(backend.rounds, done.position)
+        backend.reach(done.pairs)
         backend.tested = sorted({*backend.tested, *done.tested})
         self.forwarded += done.discrepancies
         if task.faults is None:

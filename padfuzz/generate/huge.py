@@ -1,31 +1,61 @@
-"""Geometries past the sizes at which a float32 or a 32-bit index, or a 64-bit size, gives out."""
+"""Pads past the sizes at which a float32 or a 32-bit index, or a 64-bit size, gives out."""
 
+import itertools
 import math
-import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from padfuzz.generate.geometry import Geometry, parted
+from padfuzz.generate.patterns import BLANK
+from padfuzz.model.case import Case
+from padfuzz.model.draw import Draw
+from padfuzz.model.ops import Pad
+from padfuzz.model.ops.sides import Axes
+from padfuzz.model.support import offered, outside
+from padfuzz.model.values import dtype_of
+from padfuzz_backends.contract import Contract
 
 
-def overflowing(rng: random.Random) -> Iterator[Geometry]:
+def cases(draw: Draw, contract: Contract) -> Iterator[list[Case]]:
+    """Sizes that overflow cost nothing to refuse, so they come first."""
+    yield _built(_overflowing(draw), contract.modes, contract)
+    while True:
+        for bits, mode in itertools.product((24, 31), contract.modes):
+            yield _built([_past(bits, draw)], [mode], contract)
+
+
+def _built(geometries: Iterable[Axes], modes: Sequence[str], contract: Contract) -> list[Case]:
+    narrow = min(contract.dtypes, key=lambda dtype: (dtype == "bool", dtype_of(dtype).itemsize))
+    ranks, built = offered(contract)["ranks"], []
+    for axes, mode in itertools.product(geometries, modes):
+        rank = min(ranks, key=lambda rank: abs(rank - len(axes)))
+        axes = ([(1, 0, 0)] * rank + axes)[len(axes) :]
+        shape, pad = tuple(n for n, _, _ in axes), Pad(tuple(axis[1:] for axis in axes), mode)
+        dtype = narrow if math.prod(shape) > 2**30 else contract.dtypes[0]
+        chain = (pad.but(value=pad.plain_value(dtype)),)
+        built.append(BLANK._but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
+    return [c for c in built if c.extent > 2**24 and not c.flaw() and not outside(c, contract)]
+
+
+def _overflowing(draw: Draw) -> Iterator[Axes]:
     """The output has 2^64 cells or more, and a sum or product that wraps comes out small."""
     for lead in (2, 1, 0):
         for count in (1, 2, 3):
-            axes = [(rng.randint(3, 5), 0, 0) for _ in range(count)]
-            axes[0] = (axes[0][0], 2**63 - 1, 2**63 - rng.randint(1, 2))
-            yield parted([*[(1, 0, 0)] * lead, *axes])
+            axes = [(draw.between(3, 5), 0, 0) for _ in range(count)]
+            axes[0] = (axes[0][0], 2**63 - 1, 2**63 - draw.between(1, 2))
+            yield [*[(1, 0, 0)] * lead, *axes]
         for count in (3, 2, 4):
-            bits = -(-64 // count) + rng.randint(0, 1)
+            bits = -(-64 // count) + draw.below(2)
             for more in (0, 1):
-                n, side = rng.choice((1, 2)), 2**bits + more
-                before = rng.choice((0, side // 2))
-                yield parted([*[(1, 0, 0)] * lead, *[(n, before, side - n - before)] * count])
+                n, side = draw.between(1, 2), 2**bits + more
+                before = draw.pick((0, side // 2))
+                yield [*[(1, 0, 0)] * lead, *[(n, before, side - n - before)] * count]
 
 
-def past(bits: int, rng: random.Random) -> Geometry:
+def _past(bits: int, draw: Draw) -> Axes:
     """Just over 2^bits cells in the input: in one row, in a plane, or over many small images."""
-    cells = int(2**bits * rng.uniform(1.01, 1.05))
+    cells = 2**bits * draw.between(1010, 1050) // 1000
     side = math.isqrt(cells) + 1
-    shape = rng.choice(((1, 1, cells), (1, 1, side, side), (cells // 4096 + 1, 4, 32, 32)))
-    pads = [(rng.randint(0, 2), rng.randint(1, 2)) for _ in shape[2:]]
-    return shape, ((0, 0), (0, 0), *pads)
+    shape = draw.pick(((1, 1, cells), (1, 1, side, side), (cells // 4096 + 1, 4, 32, 32)))
+    return [
+        (n, draw.below(3), draw.between(1, 2)) if at > 1 else (n, 0, 0)
+        for at, n in enumerate(shape)
+    ]

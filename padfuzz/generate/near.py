@@ -1,23 +1,39 @@
 """Cases near a given one. The search mutates its parents so, and triage maps a fault's region."""
 
+import functools
 import random
 from collections.abc import Iterator
 
-from padfuzz.generate.chains import MOST_WORK, draw_chain, draw_shape
+from padfuzz.generate.patterns import Pattern
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads, work
-from padfuzz.model.ops.base import Form
+from padfuzz.model.draw import Draw, Seeded
 from padfuzz.model.support import outside
 from padfuzz_backends.contract import Contract
 
-_ROOM = 20_000  # cells
+_ROOM, _MOST_CELLS = 20_000, 600_000
+_MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
+# Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
+_MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
+
+
+def dearness(case: Case, pace: str) -> float | None:
+    """What its size adds to a case's cost, in plain lone pads. None if it is too large to draw."""
+    cells, products = case.extent, work(case) if case.computes else 0
+    if cells > _MOST_CELLS or products > _MOST_WORK:
+        return None
+    most, repeats = _MOST_PERIODS[pace], case.mode not in ("constant", "edge")
+    axes = zip(case.shape, case.pads) if repeats and cells > most else ()
+    if any([max(pair) // (n or 1) > most for n, pair in axes]):
+        return None
+    return cells / 4000 + products / 40_000
 
 
 def usable(case: Case, contract: Contract, near: Case) -> bool:
     """Whether an edited case is sound, supported, and not much dearer than the one it came from."""
     if case.flaw() or case.extent > max(_ROOM, 3 * near.extent):
         return False
-    return (not case.computes or work(case) <= max(MOST_WORK, 3 * work(near))) and not outside(
+    return (not case.computes or work(case) <= max(_MOST_WORK, 3 * work(near))) and not outside(
         case, contract
     )
 
@@ -68,24 +84,23 @@ def leaps(case: Case) -> Iterator[Case]:
             yield from (edit.with_numbers(case, {number: now + 2**bit}) for bit in range(1, 7))
 
 
-def mutated(case: Case, rng: random.Random, stretch: bool = False) -> Case:
+def mutated(case: Case, draw: Draw, stretch: bool = False) -> Case:
     """Some numbers of one axis moved. With `stretch` it grows, and its long pads with it."""
     numbers = edit.numbers(case)
     if not numbers:
-        return edit.with_new_axis(case, 0, rng.randint(1, 3))
-    axis = edit.axis_of(case, rng.choice(list(numbers)))
+        return edit.with_new_axis(case, 0, draw.between(1, 3))
+    axis = edit.axis_of(case, draw.pick(list(numbers)))
     own = {number: now for number, now in numbers.items() if edit.axis_of(case, number) == axis}
     size = own.get((edit.SIZE, ("size", axis, None)), 0)
     if stretch and size:
-        more = int(2 ** rng.uniform(0, 7))
+        more = draw.between(1, 2 ** draw.below(8))
         level = (
             n
             for n, now in own.items()
-            if n[0] == edit.SIZE or (now >= size - 1 > 0 and rng.random() < 0.5)
+            if n[0] == edit.SIZE or (now >= size - 1 > 0 and draw.below(2))
         )
         return edit.with_numbers(case, {number: own[number] + more for number in level})
-    chance = min(1, 2 / len(own))
-    moved = {n: now + rng.choice((-1, 1)) for n, now in own.items() if rng.random() < chance}
+    moved = {n: now + draw.pick((-1, 1)) for n, now in own.items() if draw.below(len(own)) < 2}
     return edit.with_numbers(case, moved)
 
 
@@ -93,7 +108,7 @@ def wandered(case: Case, rng: random.Random) -> Case:
     """A step of any length, for mapping a region."""
     roll, numbers, rank = rng.random(), edit.numbers(case), len(case.shape)
     if roll < 0.2 or not numbers:
-        return mutated(case, rng, stretch=roll < 0.05)
+        return mutated(case, Seeded(rng), stretch=roll < 0.05)
     if roll < 0.6:
         number = rng.choice(list(numbers))
         now = numbers[number]
@@ -106,7 +121,7 @@ def wandered(case: Case, rng: random.Random) -> Case:
         return edit.with_numbers(case, {number: rng.choice((*far, *by))})
     if roll < 0.7 and rank < 6:
         grown = edit.with_new_axis(case, rng.randint(0, rank), rng.choice((0, 1, 1, 2, 2, 3, 3, 5)))
-        return mutated(grown, rng) if rng.random() < 0.5 else grown
+        return mutated(grown, Seeded(rng)) if rng.random() < 0.5 else grown
     if roll < 0.75:
         return edit.without_axis(case, rng.randrange(rank)) if rank else case
     if roll < 0.8:
@@ -129,11 +144,12 @@ def redrawn(case: Case, rng: random.Random) -> Case:
             elif axis >= min(lead, rank - 1) and rng.random() < 0.65:
                 drawn[number] = rng.randint(low, rng.choice((2, 3, 8)))
         return edit.with_numbers(blank, drawn)
-    x = Form(draw_shape(rng), case.dtype)
-    chain = draw_chain(rng, case.names, x)
-    if not chain:
+    pattern, draw = _pattern(case.names, case.dtype), Seeded(rng)
+    if not (fresh := pattern.case(draw, pattern.any_recipe(draw))):
         return case
-    other = edit.with_chain(case, chain, x.shape)
+    other = edit.with_chain(case, fresh.chain, fresh.shape)
+    if other.flaw():
+        return case
     for at, (old, form) in enumerate(zip(case.chain, other.forms)):
         kept = [
             name for name in (*old.choices, "value") if hasattr(old, name) and rng.random() < 0.7
@@ -144,3 +160,8 @@ def redrawn(case: Case, rng: random.Random) -> Case:
         if not (changed := edit.with_op(other, at, op)).flaw():
             other = changed
     return other
+
+
+@functools.lru_cache(maxsize=256)
+def _pattern(names: tuple[str, ...], dtype: str) -> Pattern:
+    return Pattern(names, Contract("", dtypes=[dtype], layouts=["contiguous"]), ["values"])

@@ -1,7 +1,7 @@
-"""What a search draws from: a contract, less what the user or the backend's answers rule out."""
+"""What a search draws from: a contract, less what the user rules out."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +9,6 @@ from padfuzz.model import spelling, support
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, kind_of
-from padfuzz.model.ops.base import Class
-from padfuzz.model.support import Trait
 from padfuzz_backends.contract import BadContract, Contract
 
 
@@ -53,13 +51,10 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 
 class Scope:
-    def __init__(
-        self, whole: Contract, only: Mapping[str, Sequence[Any]], futile: Collection[Trait] = ()
-    ) -> None:
+    def __init__(self, whole: Contract, only: Mapping[str, Sequence[Any]]) -> None:
         offered = support.offered(whole)
         kept = {
-            key: [v for v in values if v in only.get(key, (v,)) and (key, v) not in futile]
-            for key, values in offered.items()
+            key: [v for v in values if v in only.get(key, (v,))] for key, values in offered.items()
         }
         # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
         kept["axes"] = list(only.get("axes", kept["axes"]))
@@ -67,13 +62,9 @@ class Scope:
         self.barren = not all([self.ops, *(kept[k] for k in kept.keys() - {"axes", "empty"})])
         changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
         changes.update({"empty": False} if "empty" in changes else {})
-        self.whole, self.contract = whole, replace(whole, **changes)
-        own = self.contract
-        self.any_geometry = own.axes is None and len(own.classes) == len(Class) and own.empty
-        self._filters = bool(changes) or not self.any_geometry or whole.plain_floats
+        self._whole, self.contract = whole, replace(whole, **changes) if changes else whole
 
     def holds(self, case: Case) -> bool:
-        """For a case that was drawn with this scope's choices."""
-        if not self._filters:
-            return True
-        return not (support.outside(case, self.contract) or support.outside(case, self.whole))
+        if self.contract is not self._whole and support.outside(case, self.contract):
+            return False
+        return not support.outside(case, self._whole)

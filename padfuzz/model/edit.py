@@ -13,6 +13,7 @@ from padfuzz.model.ops.base import Chain, Op, Place, Shape
 
 SIZE = -1  # in place of an operator's position: the number is a size of the input
 Number = tuple[int, Place]
+SIGNS = (1, -1, 0, -1, 1, 1, 0, -1, -1, 1, 0, 0, 1, -1, 1, -1, -1)  # data for small sums
 
 
 def with_op(case: Case, at: int, op: Op, shape: Shape | None = None) -> Case:
@@ -154,3 +155,12 @@ def with_plain_values(case: Case) -> Case:
     for at in fills(case) if not case.flaw() else ():
         plain = with_fill(plain, at, values.plain_fill(case.forms[at].dtype))
     return plain
+
+
+def smaller_values(case: Case) -> Iterator[Case]:
+    """With ever smaller data and weights, for sums that would be too large to judge."""
+    yield case._but(data="mixed")
+    signs = tuple(values.hold(abs(n) if "uint" in case.dtype else n, case.dtype) for n in SIGNS)
+    yield (case := case._but(data=signs))
+    light = (op.but(weights=SIGNS[3:-1]) if hasattr(op, "weights") else op for op in case.chain)
+    yield case._but(chain=tuple(light))

@@ -15,25 +15,6 @@ from padfuzz.model.ops.base import Form
 Fields = Mapping[str, Any]
 _CELLS, _WORK = 2**21, 2**25  # for arithmetic, so that the oracle takes a fraction of a second
 _ALIGNMENTS = (64, 16, 8)  # of sizes: the largest is kept that lets a case be small enough
-_SIGNS = (
-    1,
-    -1,
-    0,
-    -1,
-    1,
-    1,
-    0,
-    -1,
-    -1,
-    1,
-    0,
-    0,
-    1,
-    -1,
-    1,
-    -1,
-    -1,
-)  # for where sums must stay small
 
 
 def unchecked(x: Form, ops: Sequence[Fields], spelling: Mapping[str, str] | None = None) -> Case:
@@ -77,10 +58,12 @@ def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
     points = [vars(op)["zero_point"] for op in case.chain if "zero_point" in vars(op)]
     if points and "int" in case.dtype:  # far from its zero point, all data would saturate
         limits = np.iinfo(case.dtype)
-        yield [tuple(np.clip(np.add(_SIGNS, points[0]), limits.min, limits.max).tolist())]
+        yield [tuple(np.clip(np.add(edit.SIGNS, points[0]), limits.min, limits.max).tolist())]
     yield wanted or ["mixed" if case.computes else "ramp"]
     yield ["mixed"]
-    yield [tuple(values.hold(abs(n) if "uint" in case.dtype else n, case.dtype) for n in _SIGNS)]
+    yield [
+        tuple(values.hold(abs(n) if "uint" in case.dtype else n, case.dtype) for n in edit.SIGNS)
+    ]
 
 
 def _scaled(case: Case) -> Iterator[Case]:

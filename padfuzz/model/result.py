@@ -3,7 +3,7 @@
 import importlib.metadata
 import operator
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -18,6 +18,7 @@ from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
 from padfuzz.model.ops.ways import Rules, Ways
 from padfuzz.model.outcome import Ending, Environment
+from padfuzz.model.pairs import Pairs
 from padfuzz.model.signature import signature
 
 UNFINISHED = "unfinished"  # the kind of a suspect that was not given its whole time
@@ -123,6 +124,10 @@ class Backend(Environment, Tally):
     tested: list[str] = field(default_factory=list)  # of what was asked for
     rounds: int = 0  # how far its stream of cases has got
     supports: dict[str, Any] = field(default_factory=dict)  # what its answers suggest declaring
+    pairs: dict[str, Pairs] = field(default_factory=dict)  # by operator
+
+    def reach(self, pairs: Mapping[str, Pairs]) -> None:
+        self.pairs |= {op: self.pairs.get(op, own) | own for op, own in pairs.items()}
 
 
 class Verdict(StrEnum):

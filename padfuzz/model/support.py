@@ -16,6 +16,13 @@ _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 def outside(case: Case, contract: Contract) -> str:
     """What the contract lacks for this case, or "" if the case is supported."""
+    state = case.__dict__  # the generator asks, and then the runner does
+    if state.get("contract") is not contract:
+        state["lack"], state["contract"] = _outside(case, contract), contract
+    return str(state["lack"])
+
+
+def _outside(case: Case, contract: Contract) -> str:
     if case.after or case.observe == "sample":
         return outside(
             case._but(after=(), observe=case.observe.replace("sample", "values")), contract
@@ -48,12 +55,13 @@ def outside(case: Case, contract: Contract) -> str:
         # A contract lists the opsets that are worth drawing, and takes those in between too.
         if value not in listed and (name != "opset" or int(value) > max(map(int, listed))):
             return f"no {name} {value}"
-    return _too_rough(case) if contract.winograd and case.computes else ""
+    return too_rough(case) if contract.winograd else ""
 
 
-def _too_rough(case: Case) -> str:
+def too_rough(case: Case) -> str:
     try:
-        value_range(case, winograd=True)
+        if case.computes:
+            value_range(case, winograd=True)
     except Inexact as why:
         return f"it cannot be judged: {why}"
     return ""

@@ -62,6 +62,7 @@ def _add_backend(whole: Run, run: Run, label: str) -> str:
             break
     if held is not backend:
         held.add(backend)
+        held.reach(backend.pairs)
         held.rounds = max(held.rounds, backend.rounds)
         held.tested = sorted({*held.tested, *backend.tested})
     return name

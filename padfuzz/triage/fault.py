@@ -7,6 +7,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Diagnosis
 from padfuzz.model.finding import Record
 from padfuzz.model.judge import FATAL, Kind, Trial
+from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import Key, Symptom, key, needs_no_more, shows_as, symptom, unrepeated
 from padfuzz.model.trigger import Clause, Condition, Trigger
 
@@ -89,6 +90,12 @@ class Fault:
     def lies_in(self, case: Case) -> bool:
         """Whether its own case could be reached from this one by taking things away."""
         return self.case.names == case.names and needs_no_more(self.case, case)
+
+    def spoils_a_program(self, case: Case) -> bool:
+        """A wrong output leaves the other cases of a program as they are."""
+        if self.case.names != case.names or self.trial.outcome.ending is Ending.OK:
+            return False
+        return (self.region.trigger if self.region else outline(self.case)).holds(case)
 
     def ends_a_worker(self, case: Case) -> bool:
         if not self.fatal or self.damages:

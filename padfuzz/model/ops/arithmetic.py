@@ -1,7 +1,6 @@
 """Small operators that change values: cast, relu and sum. A fill must pass through them too."""
 
 import math
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -10,6 +9,7 @@ import numpy as np
 from pydantic import StrictStr
 
 from padfuzz.model import spelling
+from padfuzz.model.draw import Draw, Traits
 from padfuzz.model.ops.base import (
     FLOATS,
     Choices,
@@ -37,6 +37,7 @@ class Cast(Op):
     name, title = "cast", "a cast"
     dtypes, computes, converts = _NUMBERS, True, True
     choices: ClassVar[Choices] = {"to": _NUMBERS}
+    traits = choices
     patterns: ClassVar = {"pad cast": 1, "cast pad": 1, "pad cast conv": 2, "pad cast max-pool": 1}
     features = (Feature("to", "a cast to {}", lambda op, x: op.to),)
 
@@ -62,10 +63,8 @@ class Cast(Op):
         yield Reading(x.astype(self.to), lambda upstream: upstream)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return cls(
-            "float32" if x.dtype != "float32" and rng.random() < 0.7 else rng.choice(_NUMBERS)
-        )
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(traits["to"])
 
 
 @dataclass(frozen=True)
@@ -108,6 +107,7 @@ class Sum(Op):
     name, title = "sum", "a sum"
     dtypes, computes = FLOATS[:2], True
     choices: ClassVar[Choices] = {"axis": (-1, 0, 1, -2)}
+    traits = choices
     patterns: ClassVar = {"pad sum": 2, "sum pad": 1}
 
     def flaw(self, x: Form) -> str:
@@ -131,8 +131,8 @@ class Sum(Op):
         )
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return cls(rng.choice((-1, -1, -2, 1, 0)))
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(traits["axis"])
 
     def with_axes(self, sources: Sequence[int | None]) -> Self:
         return self if -len(sources) <= self.axis < len(sources) else self.but(axis=-1)

@@ -1,7 +1,6 @@
 """Average-pool, whose divisor counts the padding only if it is told to."""
 
 import functools
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -9,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import StrictBool
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Mistake, Range, Reading, summed
 from padfuzz.model.ops.pad import Pad
@@ -27,6 +27,7 @@ class AveragePool(Pool):
 
     name, title = "average-pool", "an average-pool"
     choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
+    traits: ClassVar[Offer] = {**Pool.traits, "count_include_pad": (False, True)}
     patterns: ClassVar = {"average-pool": 12, "pad average-pool": 14}
 
     def open_cells(self, x: Form, rules: Rules = ANY) -> list[str]:
@@ -71,8 +72,9 @@ class AveragePool(Pool):
                 yield Reading(y, backward, placed + ways, free)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return super().draw(rng, x).but(count_include_pad=rng.random() < 0.45)
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        pool = super().draw(draw, x, traits)
+        return pool and pool.but(count_include_pad=traits["count_include_pad"])
 
 
 AveragePool.features = (

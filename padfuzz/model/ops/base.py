@@ -1,7 +1,6 @@
 """What every operator tells the rest of padfuzz."""
 
 import math
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -10,6 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pydantic
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.values import Array, Scalar, exact_up_to, zero
 from padfuzz_backends.contract import DTYPES
@@ -126,6 +126,7 @@ class Op:
     # written without them would ignore them.
     optional: ClassVar[Sequence[str]] = ()
     patterns: ClassVar[Mapping[str, int]] = {}  # chains worth drawing, with their shares
+    traits: ClassVar[Offer] = {}  # that a drawn one may have
     telling_data: ClassVar[Sequence[str]] = ()  # that its faults need, if not just any
     features: ClassVar[Sequence[Feature]] = ()
     mistakes: ClassVar[Sequence[Mistake]] = ()
@@ -173,9 +174,18 @@ class Op:
     # Drawing and shrinking.
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        """It need not be valid."""
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        """It need not be valid. None if it cannot have those traits on `x`."""
         return cls()
+
+    @classmethod
+    def traits_in(cls, names: Sequence[str]) -> Offer:
+        """What is plain may depend on the chain."""
+        return cls.traits
+
+    def shortfall(self, x: Form, traits: Traits) -> Sequence[int]:
+        """The cells that each axis lacks for a drawn operator to be what its traits say."""
+        return ()
 
     def input_for(self, shape: Shape) -> Shape:
         """The nearest shape that it can take, where its attributes dictate one."""

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -11,6 +10,7 @@ import numpy as np
 from pydantic import StrictBool, StrictStr
 
 from padfuzz.model import spelling, values
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import sides, window
 from padfuzz.model.ops.base import (
     Choices,
@@ -36,6 +36,12 @@ DENSE = (
     *(1, 3, -3, 2, -1, 4, 1, -2, 3, 2, -4, -1, 4, -3, 1, -2, 2, -4),
 )
 _MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
+_FILTERS = {  # in a group; 0 stands for as many as it has channels
+    "1 to 4": (1, 2, 1, 3, 4),
+    "as many as channels": (0,),
+    "a multiple of 8": (8, 8, 16, 32),
+    "beside a multiple of 8": (7, 9, 17),
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,12 @@ class Weighted(Window):
 
     counts: ClassVar = {"groups": 1, "filters": 0}
     choices: ClassVar[Choices] = {**Window.choices, "bias": (False, True)}
+    traits: ClassVar[Offer] = {
+        **Window.traits,
+        "groups": ("1", "depthwise", "several"),
+        "filters": tuple(_FILTERS),
+        "bias": (False, True),
+    }
 
     def flaw(self, x: Form) -> str:
         if flaw := super().flaw(x):
@@ -137,14 +149,17 @@ class Weighted(Window):
         return np.asarray(patches.reshape(batch, w.shape[1] * self.groups, self.taps, windows))
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        channels = x.shape[1]
-        divisors = [count for count in (2, 3, 4, channels, channels) if channels % count == 0]
-        groups = rng.choice(divisors) if rng.random() < 0.35 else 1
-        each = rng.choice((1, 1, 2) if groups > 4 else (1, 1, 1, 2, 2, 3, 4, 7, 8, 9, 16, 17, 32))
-        filters = groups * each if rng.random() < 0.7 and groups * each != channels else 0
-        fields = cls.draw_window(rng, x.shape[2:])
-        return cls(**fields, groups=groups, filters=filters, bias=rng.random() < 0.3)
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        channels, groups = x.shape[1], 1
+        if traits["groups"] != "1":
+            some = [count for count in (2, 3, 4) if channels % count == 0]
+            groups = draw.pick(some) if traits["groups"] == "several" and some else channels
+            if groups == 1:
+                return None
+        each = draw.pick(_FILTERS[traits["filters"]][: 2 if groups > 4 else None])
+        filters = groups * each if groups * each != channels else 0
+        fields = cls.draw_window(draw, x.shape[2:], traits)
+        return cls(**fields, groups=groups, filters=filters, bias=traits.get("bias", False))
 
     def resized(self, old: Form, new: Form) -> Self:
         """A depthwise convolution stays one."""
@@ -194,6 +209,11 @@ class Conv(Weighted):
     name, title = "conv", "a convolution"
     crops = True
     choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
+    traits: ClassVar[Offer] = {
+        **Weighted.traits,
+        "padding": (*Weighted.traits["padding"], "negative"),
+        "mode": _MODES,
+    }
     patterns: ClassVar = {"conv": 16, "pad conv": 16, "pad pad conv": 1, "conv pad": 1}
 
     def settled(self, x: Form) -> Self:
@@ -229,11 +249,9 @@ class Conv(Weighted):
                     yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed + ways)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        conv, roll = super().draw(rng, x), rng.random()
-        if roll < 0.12 and conv.auto_pad == "NOTSET":
-            return conv.but(pads=tuple((rng.randint(-3, 2), rng.randint(-2, 3)) for _ in conv.pads))
-        return conv.but(mode=rng.choice(_MODES[1:])) if roll > 0.75 else conv
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        conv = super().draw(draw, x, traits)
+        return conv and conv.but(mode=traits["mode"])
 
 
 def _in_mode(mode: str) -> Callable[[Conv, Form], list[Conv]]:

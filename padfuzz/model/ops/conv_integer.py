@@ -1,6 +1,5 @@
 """Integer convolutions, which pad with their zero point: ConvInteger and QLinearConv."""
 
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import StrictBool, StrictStr
 
 from padfuzz.model import spelling, values
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import window
 from padfuzz.model.ops.base import (
     BYTES,
@@ -42,6 +42,12 @@ class ConvInteger(Weighted):
         "zero_point": (0, 1, 3),
         "weight_zero_point": (0, 1),
         "weight_dtype": ("", *BYTES),
+    }
+    traits: ClassVar[Offer] = {
+        **{name: values for name, values in Weighted.traits.items() if name != "bias"},
+        "weights' dtype": ("int8", "uint8"),
+        "zero point": (True, False),
+        "skewed weights": (False, True),  # their zero point is not in their middle
     }
     optional: ClassVar[Sequence[str]] = ("weight_dtype",)
     patterns: ClassVar = {"conv-integer": 3, "pad conv-integer": 3}
@@ -97,16 +103,14 @@ class ConvInteger(Weighted):
         return sums.astype(np.int32)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        op = super().draw(rng, x)
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        op, held = super().draw(draw, x, traits), traits["weights' dtype"]
         points = (1, 3, 7, 8, 128) if x.dtype == "uint8" else (1, 3, -2, -5)
-        held = rng.choice(BYTES)
-        weight = rng.choice((4, 4, 1, 0) if held == "uint8" else (0, 0, 1))
-        return op.but(
+        centre = 4 * (held == "uint8")
+        return op and op.but(
             weight_dtype=held * (held != x.dtype),
-            zero_point=rng.choice(points),
-            weight_zero_point=weight,
-            bias=op.bias and cls.biased,
+            zero_point=draw.pick(points) * traits["zero point"],
+            weight_zero_point=draw.below(2) + (not centre) if traits["skewed weights"] else centre,
         )
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
@@ -127,6 +131,11 @@ class ConvQuantised(ConvInteger):
         "output_zero_point": (0, 1, 100),
         "per_channel": (False, True),
     }
+    traits: ClassVar[Offer] = {
+        **Weighted.traits,
+        **ConvInteger.traits,
+        "per_channel": (False, True),
+    }
     optional = ("weight_dtype", "per_channel")
     patterns: ClassVar = {"conv-quantised": 3, "pad conv-quantised": 3}
 
@@ -145,14 +154,12 @@ class ConvQuantised(ConvInteger):
         return np.asarray(np.clip(sums + self.output_zero_point, limits.min, limits.max), x.dtype)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        op = super().draw(rng, x)
-        middle = 128 if x.dtype == "uint8" else 0
-        # Far from the data, a zero point would saturate every cell.
-        return op.but(
-            per_channel=rng.random() < 0.4,
-            zero_point=min(op.zero_point, 8),
-            output_zero_point=middle + rng.choice((-3, 1, 2)),
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        op, middle = super().draw(draw, x, traits), 128 if x.dtype == "uint8" else 0
+        return op and op.but(
+            per_channel=traits["per_channel"],
+            zero_point=min(op.zero_point, 8),  # far from the data, it would saturate every cell
+            output_zero_point=middle + draw.pick((1, -3, 2)),
         )
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 import functools
 import math
-import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import ways, window
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
 from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
@@ -16,6 +16,7 @@ from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.ops.window import Placement, Span, gather, scatter
 from padfuzz.model.values import Array
 
+_CUTS = {"none": (), "within the taps": (1, 0, 1, 2, 2, 3), "beyond the taps": (-1, 0)}
 _FROM_STRIDE = "an output_padding as large as the stride"
 _NOTHING_LEFT = "pads that leave nothing of an axis"
 
@@ -27,6 +28,11 @@ class ConvTranspose(Weighted):
 
     name, title = "conv-transpose", "a transposed convolution"
     per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
+    traits: ClassVar[Offer] = {
+        **Weighted.traits,
+        "output_padding": ("none", "below the stride", "any"),
+        "output_shape": tuple(_CUTS),
+    }
     patterns: ClassVar = {"conv-transpose": 12, "pad conv-transpose": 1, "conv-transpose pad": 1}
 
     def settled(self, x: Form) -> Self:
@@ -108,16 +114,19 @@ class ConvTranspose(Weighted):
             yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        op = super().draw(rng, x)
-        limits = op.strides if rng.random() < 0.85 else map(max, op.strides, op.dilations)
-        padded = rng.random() < 0.4
-        op = op.but(output_padding=tuple(rng.randrange(limit) * padded for limit in limits))
-        if rng.random() < 0.75:
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        if not (op := super().draw(draw, x, traits)):
+            return None
+        extra, cuts = traits["output_padding"], _CUTS[traits["output_shape"]]
+        limits = map(max, op.strides, op.dilations) if extra == "any" else op.strides
+        op = op.but(output_padding=tuple([0 if extra == "none" else draw.below(n) for n in limits]))
+        if not cuts:
             return op
-        cuts = (0, 1, 1, 2, 2, 3) if rng.random() < 0.9 else (0, -1)
-        shape = tuple(max(n - rng.choice(cuts), 1) for n in op.full(x.shape[2:]))
+        shape = tuple([max(n - draw.pick(cuts), 1) for n in op.full(x.shape[2:])])
         return op.but(output_shape=shape, pads=((0, 0),) * len(shape))
+
+    def shortfall(self, x: Form, traits: Traits) -> Sequence[int]:
+        return ()
 
     def resized(self, old: Form, new: Form) -> Self:
         axes = zip(self.output_shape, self.strides, old.shape[2:], new.shape[2:])

@@ -1,12 +1,12 @@
 """Lp-pool: the p-norm of each window, to which padding adds nothing."""
 
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Range, Reading, Whole, summed
 from padfuzz.model.ops.pool import Pool
@@ -23,6 +23,7 @@ class LpPool(Pool):
     name, title = "lp-pool", "an Lp-pool"
     keeps = LP_KEEPS_LAST
     choices: ClassVar[Choices] = {**Pool.choices, "p": (2, 1, 3)}
+    traits: ClassVar[Offer] = {**Pool.traits, "p": (2, 1, 3)}
     patterns: ClassVar = {"lp-pool": 4, "pad lp-pool": 2}
     features = (Feature("p", "p", lambda op, x: op.p), *pool.FEATURES)
     mistakes = pool.MISTAKES
@@ -50,5 +51,6 @@ class LpPool(Pool):
             yield Reading(norms.reshape(shape).astype(x.dtype), lambda upstream: None, ways, free)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return super().draw(rng, x).but(p=rng.choice((2, 2, 1, 3)))
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        pool = super().draw(draw, x, traits)
+        return pool and pool.but(p=traits["p"])

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -10,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import StrictBool
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import (
     BYTES,
@@ -38,6 +38,7 @@ class MaxPool(Pool):
     name, title = "max-pool", "a max-pool"
     dtypes = (*FLOATS, *BYTES)
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True), "storage_order": (0, 1)}
+    traits: ClassVar[Offer] = {**Pool.traits, "indices": ("none", "by rows", "by columns")}
     optional = ("storage_order",)
     telling_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
     patterns: ClassVar = {"max-pool": 14, "pad max-pool": 14, "max-pool pad": 1}
@@ -79,9 +80,11 @@ class MaxPool(Pool):
                 yield Reading(y, back, placed + counted, free, None, indices)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        indices = rng.random() < 0.15
-        return super().draw(rng, x).but(indices=indices, storage_order=rng.randint(0, indices))
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        pool, counted = super().draw(draw, x, traits), traits["indices"]
+        return pool and pool.but(
+            indices=counted != "none", storage_order=int(counted == "by columns")
+        )
 
 
 def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:

@@ -3,13 +3,13 @@
 import functools
 import itertools
 import math
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
+from padfuzz.model.draw import Draw, Traits
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Reading, Shape, Sizes, adjoint
 from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.ways import ANY, Rules
@@ -63,11 +63,11 @@ class Transpose(Move):
         return x.transpose(self.perm)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         """Mostly to and from channels-last, so that two in a chain often cancel."""
         axes = list(range(len(x.shape)))
         last, first = (0, *axes[2:], 1), (0, axes[-1], *axes[1:-1])
-        return cls(rng.choice((last, first, last, first, tuple(rng.sample(axes, len(axes))))))
+        return cls(tuple(draw.shuffled(axes)) if draw.one_in(5) else draw.pick((last, first)))
 
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         others = itertools.islice(itertools.permutations(sorted(self.perm)), 24)
@@ -112,12 +112,12 @@ class Slice(Move):
         return x[tuple(slice(b, n - a) for n, (b, a) in zip(x.shape, self.trim))]
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         most = [
-            min((n - 1) // 2, 2) if n and (at > 1 or rng.random() < 0.2) else 0
+            min((n - 1) // 2, 2) if n and (at > 1 or draw.one_in(5)) else 0
             for at, n in enumerate(x.shape)
         ]
-        return cls(tuple((rng.randint(0, m), rng.randint(0, m)) for m in most))
+        return cls(tuple([(draw.between(0, m), draw.between(0, m)) for m in most]))
 
 
 @dataclass(frozen=True)
@@ -153,11 +153,9 @@ class Reshape(Move):
         return x.reshape(self.output(Form(x.shape, "")).shape)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         kept = (0,) * len(x.shape)
-        return cls(
-            rng.choice(((0, 0, -1), (*kept, 1), (*kept[:-1], 1, -1), (0, -1, 1), (0, 1, -1)))
-        )
+        return cls(draw.pick(((0, 0, -1), (*kept, 1), (*kept[:-1], 1, -1), (0, -1, 1), (0, 1, -1))))
 
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         yield from ((x.shape, self.but(shape=shape)) for shape in ((-1,), (0, -1), (0, 0, -1)))

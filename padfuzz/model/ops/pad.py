@@ -3,8 +3,7 @@
 import functools
 import itertools
 import math
-import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,7 +11,8 @@ import numpy as np
 from pydantic import StrictStr
 
 from padfuzz.model import spelling, values
-from padfuzz.model.ops import sides
+from padfuzz.model.draw import Draw, Offer, Traits
+from padfuzz.model.ops import amounts, sides
 from padfuzz.model.ops.base import (
     Choices,
     Class,
@@ -44,7 +44,14 @@ class Pad(Op):
     name, title = "pad", "padding"
     per_axis: ClassVar = {"pads": (0, 0), "interior": 0}
     choices: ClassVar[Choices] = {"mode": MODES}
-    patterns: ClassVar = {"pad pad": 6, "pad": 1}
+    patterns: ClassVar = {"pad": 24, "pad pad": 6}
+    traits: ClassVar[Offer] = {
+        "mode": MODES,
+        "amounts": amounts.SORTS,
+        "axes": amounts.AXES,
+        "fill": ("plain", "zero", "usual", "special"),
+        "interior": (False, True),
+    }
 
     def settled(self, x: Form) -> Self:
         value = spelling.held("value", self.value, x.dtype)
@@ -104,21 +111,22 @@ class Pad(Op):
                 yield Reading(np.asarray(cells.take(origin)), back, ways, None, origin)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        """For a chain. Optimisers fold zeros on the spatial axes, so most pads are those."""
-        lead = 2 if rng.random() < 0.8 and len(x.shape) > 2 else 0
-        mode = "constant" if rng.random() < 0.7 else rng.choice(MODES)
-        amounts = (0, 0, 1, 1, 1, 2, 3) if rng.random() < 0.8 else (0, 0, 1, 2, -1, -1, -2)
-        pads = [(0, 0)] * lead
-        for n in x.shape[lead:]:
-            most = sides.largest_pad(mode, n)
-            pair = [int(min(rng.choice(amounts), most)) for _ in range(2)]
-            pads.append((pair[0], pair[rng.random() < 0.7]))
-        fills = values.held([0, 0, 7, -3], x.dtype) if mode == "constant" else ()
-        value = rng.choice(fills) if fills and rng.random() < 0.45 else values.zero(x.dtype)
-        spaced = mode == "constant" and rng.random() < 0.15
-        gaps = tuple(rng.choice((0, 1, 2)) * (at >= lead) for at in range(len(pads) * spaced))
-        return cls(tuple(pads), mode, value, gaps if any(gaps) else ())
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        mode, sort, fill = traits["mode"], traits["amounts"], traits["fill"]
+        if not x.shape:
+            pads: Pads = ()
+        else:
+            pads = amounts.pads(draw, x.shape, mode, sort, traits["axes"])
+        value = draw.pick(_fills(x.dtype, fill if mode == "constant" else "zero"))
+        if not traits["interior"]:
+            return cls(pads, mode, value)
+        gaps = tuple([draw.pick((1, 0, 2)) if any(pair) else 0 for pair in pads])
+        return cls(pads, mode, value, gaps) if any(gaps) and mode == "constant" else None
+
+    @classmethod
+    def traits_in(cls, names: Sequence[str]) -> Offer:
+        """Optimisers fold zeros. Alone, a fill of 0 would look like memory that was not written."""
+        return {**cls.traits, "fill": ("zero", "plain", "usual")} if names[1:] else cls.traits
 
     def but(self, **changes: Any) -> Self:
         if "interior" in changes and not any(changes["interior"]):
@@ -159,6 +167,13 @@ class Pad(Op):
         for axes in geometries:
             shape, pads = tuple([axis[0] for axis in axes]), tuple([axis[1:] for axis in axes])
             yield shape, self.but(pads=pads, interior=self.interior[: len(pads)])
+
+
+@functools.cache
+def _fills(dtype: str, sort: str) -> tuple[Scalar, ...]:
+    usual = values.held([-3, 100, 2.5, -3 + 2j], dtype) or (values.plain_fill(dtype),)
+    fills = {"zero": (values.zero(dtype),), "plain": (values.plain_fill(dtype),), "usual": usual}
+    return fills.get(sort) or values.specials(dtype)
 
 
 def origins(shape: Shape, pads: Pads, mode: str, gaps: Shape = ()) -> Iterable[tuple[Ways, Array]]:

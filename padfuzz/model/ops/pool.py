@@ -1,12 +1,12 @@
 """What the pools share: ceil_mode, and windows with no data in them."""
 
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from pydantic import StrictBool
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import window
 from padfuzz.model.ops.base import Choices, Feature, Form, Mistake, Shape
 from padfuzz.model.ops.ways import ANY, DROPS_ALL, DROPS_LAST, KEEPS_LAST, Rules, Way
@@ -18,6 +18,7 @@ class Pool(Window):
     ceil_mode: StrictBool = False
 
     choices: ClassVar[Choices] = {**Window.choices, "ceil_mode": (False, True)}
+    traits: ClassVar[Offer] = {**Window.traits, "ceil_mode": (False, True)}
     keeps: ClassVar[Way] = KEEPS_LAST
 
     def overhangs(self, x: Form) -> bool:
@@ -46,12 +47,8 @@ class Pool(Window):
         return ["a window with no data in it"] * self.empty_window(x)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        pool = cls(**cls.draw_window(rng, x.shape[2:]), ceil_mode=rng.random() < 0.3)
-        if rng.random() < 0.12:  # around the size of the input, as a global pool is
-            kernel = tuple([rng.choice((1, n, n + 1, n + 1)) for n in x.shape[2:]])
-            return cls(kernel)
-        return pool
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(**cls.draw_window(draw, x.shape[2:], traits), ceil_mode=traits["ceil_mode"])
 
 
 FEATURES = (

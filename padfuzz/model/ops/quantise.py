@@ -1,7 +1,6 @@
 """Quantise and dequantise. Between the two, a Pad of 0 is not a pad of real zeros."""
 
 import math
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -10,6 +9,7 @@ import numpy as np
 from pydantic import StrictStr
 
 from padfuzz.model import spelling, values
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops.base import (
     BYTES,
     Choices,
@@ -36,6 +36,7 @@ class Linear(Op):
 
     computes = converts = True
     choices: ClassVar[Choices] = {"scale": (1.0, 0.5), "zero_point": (0, 1, 3)}
+    traits: ClassVar[Offer] = {"zero point": (True, False)}
     features = (
         Feature("zero_point", "a zero point other than 0", lambda op, x: op.zero_point != 0),
     )
@@ -48,9 +49,9 @@ class Linear(Op):
         )
 
     @staticmethod
-    def draw_numbers(rng: random.Random, dtype: str) -> tuple[float, int]:
+    def draw_numbers(draw: Draw, dtype: str, traits: Traits) -> tuple[float, int]:
         points = (3, 7, 128) if dtype == "uint8" else (3, -2, -5)
-        return rng.choice((1.0, 0.5, 0.5, 0.25)), rng.choice(points)
+        return draw.pick((1.0, 0.5, 0.5, 0.25)), draw.pick(points) * traits["zero point"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Quantise(Linear):
     name, title = "quantise", "quantising"
     dtypes = ("float32",)
     choices: ClassVar[Choices] = {**Linear.choices, "to": BYTES}
+    traits: ClassVar[Offer] = {**Linear.traits, "to": BYTES}
     patterns: ClassVar = {
         "quantise pad dequantise": 3,
         "pad quantise": 1,
@@ -90,9 +92,8 @@ class Quantise(Linear):
         yield Reading(np.asarray(y, self.to), lambda upstream: None, (), free)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        to = rng.choice(BYTES)
-        return cls(*cls.draw_numbers(rng, to), to)
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(*cls.draw_numbers(draw, traits["to"], traits), traits["to"])
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,8 @@ class Dequantise(Linear):
         yield Reading(np.asarray(y, np.float32), lambda upstream: None)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return cls(*cls.draw_numbers(rng, x.dtype))
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(*cls.draw_numbers(draw, x.dtype, traits))
 
 
 Quantise.mistakes = (

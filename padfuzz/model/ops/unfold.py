@@ -1,11 +1,11 @@
 """Unfold, which lays each window out as a column, and fold, its adjoint."""
 
 import math
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import window
 from padfuzz.model.ops.base import (
     Choices,
@@ -56,8 +56,8 @@ class Unfold(Window):
             yield Reading(gather(x, origin).reshape(shape).astype(x.dtype), back, ways)
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        return cls(**cls.draw_window(rng, x.shape[2:]))
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(**cls.draw_window(draw, x.shape[2:], traits))
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Fold(Window):
     name, title = "fold", "fold"
     per_axis: ClassVar = {**Window.per_axis, "output_shape": 1}
     choices: ClassVar[Choices] = {}
+    traits: ClassVar[Offer] = {**Window.traits, "padding": Window.traits["padding"][:-3]}
     patterns: ClassVar = {"fold": 3}
     features = window.FEATURES
     mistakes = tuple(mistake for mistake in window.MISTAKES if not mistake.after)
@@ -134,9 +135,13 @@ class Fold(Window):
         yield Reading(y, lambda upstream: gather(upstream, origin).reshape(x.shape))
 
     @classmethod
-    def draw(cls, rng: random.Random, x: Form) -> Self:
-        fields = {**cls.draw_window(rng, x.shape[2:]), "auto_pad": "NOTSET"}
-        return cls(**fields, output_shape=x.shape[2:])
+    def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
+        return cls(**cls.draw_window(draw, x.shape[2:], traits), output_shape=x.shape[2:])
+
+    def resized(self, old: Form, new: Form) -> Self:
+        """A drawn one was given its image for an input."""
+        drawn = old.shape[2:] == self.output_shape and len(new.shape) == len(old.shape)
+        return self.but(output_shape=new.shape[2:]) if drawn else self
 
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         for field, plain in Window.per_axis.items():

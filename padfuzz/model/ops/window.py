@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,6 +11,7 @@ import numpy as np
 from pydantic import StrictStr
 
 from padfuzz.model import values
+from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import sides
 from padfuzz.model.ops.base import (
     FLOATS,
@@ -34,6 +34,10 @@ from padfuzz.model.values import Array, Scalar
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
 OVERHANG = -2  # the origin of a tap past even the padding
 NO_WINDOW = "an axis on which no window fits"
+_KERNELS = {"2 or 3": (3, 2, 3), "1": (1,), "4 to 7": (4, 5, 7), "around the input's size": ()}
+_STRIDES = {"1": (1,), "2": (2,), "3 or 4": (3, 4)}
+_DILATIONS = {"1": (1,), "2 or 3": (2, 2, 3)}
+_PADDINGS = ("up to half the kernel", "none", "to keep the size", "unequal", "beyond the kernel")
 
 
 class Span(NamedTuple):
@@ -63,6 +67,13 @@ class Window(Op):
     computes, lead = True, 2
     per_axis: ClassVar = {"kernel": 1, "strides": 1, "dilations": 1, "pads": (0, 0)}
     choices: ClassVar[Choices] = {"auto_pad": AUTO_PADS}
+    traits: ClassVar[Offer] = {
+        "kernel": tuple(_KERNELS),
+        "strides": tuple(_STRIDES),
+        "dilations": tuple(_DILATIONS),
+        "window": ("square", "oblong"),
+        "padding": (*_PADDINGS, *AUTO_PADS[1:]),
+    }
     crops: ClassVar[bool] = False  # its pads may be negative
 
     def settled(self, x: Form) -> Self:
@@ -197,35 +208,38 @@ class Window(Op):
             yield sides.taken(choice), origin
 
     @classmethod
-    def draw_window(cls, rng: random.Random, sizes: Shape) -> dict[str, Any]:
-        """Each field is often left plain, so that a fault in one does not hide another's."""
+    def traits_in(cls, names: Sequence[str]) -> Offer:
+        """As exporters write it, a Pad holds all the padding of the window after it."""
+        styles = sorted(cls.traits["padding"], key=lambda style: style != "none")
+        after_pad = "pad" in names[: names.index(cls.name)]
+        return {**cls.traits, "padding": styles} if after_pad else cls.traits
 
-        def entries(chance: float, numbers: Sequence[int]) -> tuple[int, ...]:
-            if rng.random() >= chance:
-                return (1,) * len(sizes)
-            alike = rng.random() < 0.5  # fast paths want square windows
-            return (
-                (rng.choice(numbers),) * len(sizes)
-                if alike
-                else tuple(rng.choices(numbers, k=len(sizes)))
-            )
+    @classmethod
+    def draw_window(cls, draw: Draw, sizes: Shape, traits: Traits) -> dict[str, Any]:
+        count, style, pick = len(sizes), traits["padding"], draw.pick
 
-        kernel = entries(1, (1, 2, 2, 3, 3, 3, 3, 4, 5, 7)[: 8 if len(sizes) > 2 else 10])
-        strides, dilations = entries(0.5, (1, 2, 2, 2, 3, 4)), entries(0.3, (1, 2, 2, 3))
-        auto_pad = (
-            rng.choice(("SAME_UPPER", "SAME_LOWER", *AUTO_PADS[1:]))
-            if rng.random() < 0.3
-            else "NOTSET"
-        )
-        style = rng.choice(("none", "half", "equal", "equal", "within", "within", "any"))
-        pads = []
-        for k, d in zip(kernel, dilations):
-            most = {"equal": k // 2, "within": k - 1, "any": k * d + 1}.get(style, 0)
-            before, after = rng.randint(0, most), rng.randint(0, most)
-            pair = {"half": ((k - 1) * d // 2,) * 2, "equal": (before, before)}.get(style)
-            pads.append((pair or (before, after)) if auto_pad == "NOTSET" else (0, 0))
-        drawn = {"kernel": kernel, "strides": strides, "dilations": dilations}
-        return {**drawn, "pads": tuple(pads), "auto_pad": auto_pad}
+        def entries(numbers: Sequence[int]) -> tuple[int, ...]:
+            if len(numbers) == 1 or traits["window"] == "square":  # which fast paths want
+                return (pick(numbers),) * count
+            drawn = [pick((1, *numbers)) for _ in sizes]
+            drawn[draw.below(count)] = pick(numbers)
+            return tuple(drawn)
+
+        if numbers := _KERNELS[traits["kernel"]]:
+            kernel = entries(numbers[: 2 if count > 2 else None])
+        else:
+            kernel = tuple([pick((n, n + 1, 1, n + 1, n + 2)) for n in sizes])
+        dilations = entries(_DILATIONS[traits["dilations"]])
+        pads = tuple([_drawn_pads(draw, style, k, d) for k, d in zip(kernel, dilations)])
+        drawn = {"kernel": kernel, "strides": entries(_STRIDES[traits["strides"]]), "pads": pads}
+        return {**drawn, "dilations": dilations, "auto_pad": style if style.isupper() else "NOTSET"}
+
+    def shortfall(self, x: Form, traits: Traits) -> Sequence[int]:
+        if self.same or not _KERNELS[traits["kernel"]]:
+            return ()
+        axes = zip(x.shape[2:], self.reach, self.pads)
+        # A short axis is made longer by its own size too, so that not all give one window.
+        return 0, 0, *[r - b - a - 1 if r > n + b + a else 0 for n, r, (b, a) in axes]
 
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         if field != "auto_pad" or value == self.auto_pad:
@@ -281,6 +295,19 @@ class Window(Op):
         """Whether some window holds only padding."""
         axes = zip(x.shape[2:], self.spans(x), self.kernel, self.strides, self.dilations)
         return any(_misses(n, *rest) for n, *rest in axes)
+
+
+def _drawn_pads(draw: Draw, style: str, k: int, dilation: int) -> tuple[int, int]:
+    if style == "up to half the kernel":
+        return (k // 2 - draw.below(k // 2 + 1) // 2,) * 2
+    if style == "to keep the size":
+        return ((k - 1) * dilation // 2,) * 2
+    if style == "unequal":
+        before = draw.below(max(k, 2))
+        return before, (before + draw.between(1, max(k - 1, 1))) % max(k, 2)
+    if style == "beyond the kernel":
+        return draw.below(k * dilation + 2), draw.below(k * dilation + 2)
+    return (draw.between(-3, 2), draw.between(-2, 3)) if style == "negative" else (0, 0)
 
 
 _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")

@@ -1,0 +1,143 @@
+"""The one thing that steers a search: pairs of traits, the least tried first, if they pay."""
+
+import bisect
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.draw import Draw, Offer, Traits
+from padfuzz.model.pairs import Pairs
+from padfuzz.model.values import Array
+
+FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
+_DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
+_RESOLUTION = 1024
+_LOOK_AHEAD = 32  # choices, at most, that are made from one reckoning
+
+
+@dataclass(slots=True)
+class Choice:
+    """One value for every trait, and what came of the cases that had them."""
+
+    values: list[int]
+    traits: list[Traits]
+    safe: bool  # such cases have nearly always been compared
+    built: bool = False
+    cases: int = 0
+    worth: int = 0
+    compared: bool = False
+
+
+class Coverage:
+    """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits."""
+
+    def __init__(self, offers: Sequence[Offer], dear: Collection[tuple[int, str]]) -> None:
+        self._groups = len(offers)
+        self._labels: list[tuple[int, str, Any]] = []
+        self._traits: list[tuple[int, str, int, int, bool]] = []  # with their first and last value
+        for at, offer in enumerate(offers):
+            for name, values in offer.items():
+                start = len(self._labels)
+                self._labels += [(at, name, value) for value in values]
+                self._traits.append((at, name, start, len(self._labels), (at, name) in dear))
+        sizes = [end - start for _, _, start, end, _ in self._traits]
+        self._owner = np.repeat(np.arange(len(sizes)), sizes)
+        odds = np.concatenate(
+            [[1] + [_DEAR if d else 1] * (n - 1) for (*_, d), n in zip(self._traits, sizes)]
+        )
+        self._apart = self._owner[:, None] != self._owner
+        self._odds = np.minimum.outer(odds, odds) * self._apart
+        # For each pair: how often it was chosen, and answered, and its worth, builds and outputs.
+        self._counts = np.zeros((5, len(odds), len(odds)))
+        self._chosen: list[Choice] = []
+        self._answered: list[Choice] = []
+        self._total = 0
+        self._reckon()
+
+    def choose(self, draw: Draw) -> Choice:
+        """Around a pair that is little tried. Many of the other traits are switched off."""
+        if len(self._chosen) > min(self._total // 16, _LOOK_AHEAD):
+            self._reckon()
+        target = int(self._ends.searchsorted(self._ends[-1] * _fraction(draw, 2**24)))
+        values = list(divmod(target, len(self._labels)))
+        taken = {int(self._owner[value]): value for value in values}
+        yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
+        fresh = self._fresh[values[0]] + self._fresh[values[1]]
+        on, dear_on = draw.pick((2, 3, 6)), draw.one_in(6)
+        traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
+        for number, (at, name, start, end, dear) in enumerate(self._traits):
+            if (value := taken.get(number)) is None:
+                off = (dear and not dear_on) or not draw.one_in(on)
+                if end - start == 1 or (off and yields[start] > 0.3):
+                    value = start
+                else:
+                    weights = fresh[start:end] * yields[start:end] ** 2
+                    value = start + weighted(draw, weights.tolist())
+                    fresh += self._fresh[value]
+                values.append(value)
+                np.minimum(yields, self._yields[value], out=yields)
+            traits[at][name] = self._labels[value][2]
+        safe = min(yields.take(values).tolist()) > 0.6 and self._known.issuperset(values)
+        self._chosen.append(choice := Choice(values, list(traits), safe))
+        self._total += 1
+        return choice
+
+    def note(self, choice: Choice, worth: int) -> None:
+        if not choice.cases:
+            self._answered.append(choice)
+        choice.cases += 1
+        choice.worth += worth
+
+    def settle(self) -> None:
+        """Take in what has been noted."""
+        if len(self._answered) > min(self._total // 32, _LOOK_AHEAD):
+            self._reckon()
+
+    def pairs(self) -> Pairs:
+        """A pair is left out if it was drawn, and never gave a case inside the contract."""
+        chosen, _, _, built, compared = self._counts + self._pending() > 0
+        possible = built | ~chosen
+        possible &= np.logical_and.outer(possible.diagonal(), possible.diagonal())
+        names = [f"{name} {value}" for _, name, value in self._labels]
+        return Pairs.of(names, possible & (self._apart | np.eye(len(names), dtype=bool)), compared)
+
+    def _pending(self) -> Array:
+        chosen, answered, counts = self._chosen, self._answered, np.zeros_like(self._counts)
+        for count, choices, amounts in (
+            (0, chosen, [1] * len(chosen)),
+            (1, answered, [1] * len(answered)),
+            (2, answered, [one.worth // one.cases for one in answered]),
+            (3, chosen, [one.built for one in chosen]),
+            (4, answered, [one.compared for one in answered]),
+        ):
+            if choices:
+                has = np.zeros((len(choices), len(self._labels)))
+                np.put_along_axis(has, np.array([one.values for one in choices]), 1, axis=1)
+                counts[count] = (has.T * amounts) @ has
+        return counts
+
+    def _reckon(self) -> None:
+        self._counts += self._pending()
+        for one in self._answered:  # what comes later of its cases is a further answer
+            one.cases = one.worth = 0
+        self._chosen, self._answered = [], []
+        tried, answers, worth = self._counts[:3]
+        yields = (worth / FULL + 1) / (answers + 1)
+        self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
+        self._fresh = self._odds / (1 + tried)
+        self._known = set(np.flatnonzero(answers.diagonal() > 1).tolist())
+        self._ends = np.cumsum(self._fresh * self._yields**2)
+        # What one more choice would gain. It falls as the pattern is saturated or found barren.
+        self.gain = float(self._ends[-1] / max(np.count_nonzero(self._odds), 1))
+
+
+def weighted(draw: Draw, weights: Sequence[float]) -> int:
+    ends = list(itertools.accumulate(weights))
+    return bisect.bisect_left(ends, ends[-1] * _fraction(draw, _RESOLUTION))
+
+
+def _fraction(draw: Draw, steps: int) -> float:
+    return (draw.below(steps) + 0.5) / steps

@@ -1,0 +1,173 @@
+"""A pattern is a chain of operators' names. This turns one, with its traits, into cases."""
+
+import functools
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from padfuzz.generate import shapes
+from padfuzz.model import edit, values
+from padfuzz.model.case import LAYOUT_RANKS, Case, Options
+from padfuzz.model.draw import Draw, Offer, Traits
+from padfuzz.model.ops import OPS, Pad
+from padfuzz.model.ops.base import Chain, Form, Op, Shape
+from padfuzz.model.support import offered, too_rough
+from padfuzz_backends.contract import Contract
+
+Names = tuple[str, ...]
+BLANK = Case((), ())
+LONE = ("pad",)
+_USUAL_RANKS = (3, 1, 2, 4, 5, 6, 0)
+
+
+class Recipe(NamedTuple):
+    """The traits of the input and the call, and of each operator."""
+
+    case: Traits
+    ops: Sequence[Traits]
+    options: Options
+
+
+def patterns(ops: Sequence[str], longest: int) -> dict[Names, int]:
+    """Each with its share of a search."""
+    every = {tuple(text.split()): n for op in OPS.values() for text, n in op.patterns.items()}
+    longest = 1 if set(ops) == {"pad"} else longest  # which stands for lone pads
+    return {k: n for k, n in every.items() if set(k) <= set(ops) and len(k) <= longest}
+
+
+class Pattern:
+    """`offers` has the traits of the case, then the options, and then those of each operator."""
+
+    def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
+        self.names, self.lone, self._contract = names, names == LONE, contract
+        self._kinds = [OPS[name] for name in names]
+        own: dict[str, Sequence[Any]] = {
+            "dtype": _dtypes(names, contract),
+            "layout": contract.layouts,
+            "observe": observes,
+        }
+        if self.lone:
+            own |= {"rank": _ranks(contract), "sizes": shapes.SIZES}
+            own["data"] = ("ramp", "negative", "special values")
+        else:  # all-negative data tells a pool that pads with 0 from one that does not
+            own |= {**shapes.IMAGES, "data": ("mixed", "negative", "ramp")}
+        each = [dict(kind.traits_in(names)) for kind in self._kinds]
+        for kind, offer in zip(self._kinds, each):
+            if "mode" in offer:
+                plain = ("constant",) * kind.computes  # a convolution's zeros are no mode
+                offer["mode"] = [
+                    mode for mode in offer["mode"] if mode in (*plain, *contract.modes)
+                ]
+        self.offers: list[Offer] = [own, dict(contract.options), *each]
+
+    def recipe(self, chosen: Sequence[Traits]) -> Recipe:
+        """From a value for each trait of `offers`."""
+        case, spelt, *ops = chosen
+        defaults = self._contract.options
+        return Recipe(
+            case, ops, tuple(sorted([p for p in spelt.items() if p[1] != defaults[p[0]][0]]))
+        )
+
+    def any_recipe(self, draw: Draw) -> Recipe:
+        """Each trait is plain half of the time."""
+        return self.recipe(
+            [
+                {name: draw.pick(own) if draw.one_in(2) else own[0] for name, own in offer.items()}
+                for offer in self.offers
+            ]
+        )
+
+    def case(self, draw: Draw, recipe: Recipe) -> Case | None:
+        """None if the traits do not go together. It may be outside the contract."""
+        traits = recipe.case
+        dtype, data = traits["dtype"], traits["data"]
+        shape = shapes.any_shape(draw, traits) if self.lone else shapes.image(draw, traits)
+        if len(shape) < LAYOUT_RANKS[traits["layout"]]:
+            return None
+        if not (drawn := self._chain(draw, Form(shape, dtype), recipe.ops)):
+            return None
+        case = BLANK._but(
+            shape=drawn[0],
+            dtype=dtype,
+            data=draw.pick(_shuffles(dtype)) if data == "special values" else data,
+            layout=traits["layout"],
+            chain=drawn[1],
+            observe=traits["observe"],
+            options=recipe.options,
+        )
+        return case if self.lone and case.observe == "values" else self._exact(case)
+
+    def _chain(self, draw: Draw, x: Form, ops: Sequence[Traits]) -> tuple[Shape, Chain] | None:
+        if self.lone:
+            pad = Pad.draw(draw, x, ops[0])
+            return (x.shape, (self._on_allowed_axes(pad),)) if pad else None
+        first, chain = x, list[Op]()
+        for kind, traits in zip(self._kinds, ops):
+            sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
+            if not (sound and x.dtype in kind.dtypes and (op := kind.draw(draw, x, traits))):
+                return None
+            if any(more := op.shortfall(x, traits)) and len(x.shape) == len(first.shape):
+                first = Form(tuple(map(sum, zip(first.shape, more))), first.dtype)
+                if not (grown := _through(chain, first)):
+                    return None
+                op, x = op.resized(x, grown), grown
+            if not chain:
+                x = first = Form(op.input_for(x.shape), x.dtype)
+            if op.flaw(x):
+                return None
+            chain.append(op)
+            x = op.output(x)
+        return first.shape, tuple(chain)
+
+    def _on_allowed_axes(self, pad: Pad) -> Pad:
+        """Its largest pads move to the last of the axes that the contract lets it pad."""
+        allowed, rank = self._contract.axes, len(pad.pads)
+        if allowed is None:
+            return pad
+        free = [at for at in range(rank) if at in allowed or at - rank in allowed]
+        pads = [pair if at in free else (0, 0) for at, pair in enumerate(pad.pads)]
+        if free and not any(map(any, pads)):
+            pads[free[-1]] = max(pad.pads, key=any)
+        return pad.but(pads=tuple(pads))
+
+    def _exact(self, case: Case) -> Case | None:
+        """With smaller data and weights, if its sums would be too large to judge."""
+        if self._is_exact(case):
+            return case
+        return (
+            next(filter(self._is_exact, edit.smaller_values(case)), None) if case.computes else None
+        )
+
+    def _is_exact(self, case: Case) -> bool:
+        return not case.flaw() and not (self._contract.winograd and too_rough(case))
+
+
+def _through(chain: Sequence[Op], x: Form) -> Form | None:
+    for op in chain:
+        if op.flaw(x):
+            return None
+        x = op.output(x)
+    return x
+
+
+def _dtypes(names: Names, contract: Contract) -> list[str]:
+    """Of the input: those that every operator takes, up to the first that converts."""
+    dtypes = list(contract.dtypes)
+    for name in names:
+        takes = contract.takes.get(name, OPS[name].dtypes)
+        dtypes = [dtype for dtype in dtypes if dtype in takes and dtype in OPS[name].dtypes]
+        if OPS[name].converts:
+            break
+    return dtypes
+
+
+def _ranks(contract: Contract) -> list[int]:
+    ranks = offered(contract)["ranks"]
+    usual = [rank for rank in _USUAL_RANKS if rank in ranks]
+    return [*usual, *(rank for rank in ranks if rank > 6 and (contract.ranks or not usual))]
+
+
+@functools.cache
+def _shuffles(dtype: str) -> list[values.Data]:
+    rng, specials = random.Random(dtype), values.specials(dtype)
+    return [tuple(rng.sample(specials, len(specials))) for _ in range(64)]

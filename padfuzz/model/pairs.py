@@ -1,0 +1,52 @@
+"""Which pairs of an operator's traits a search has compared, in a form that runs can add up."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+import pydantic
+
+from padfuzz.model.values import Array
+
+_Hex = Annotated[str, pydantic.Field(pattern="^([0-9a-f]{2})*$")]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each mask is a triangle of the table of values by values, as hexadecimal bits."""
+
+    values: list[str]
+    possible: _Hex
+    compared: _Hex
+
+    @classmethod
+    def of(cls, values: list[str], possible: Array, compared: Array) -> Self:
+        rows = np.triu_indices(len(values))
+        return cls(values, *(np.packbits(t[rows]).tobytes().hex() for t in (possible, compared)))
+
+    def __or__(self, other: "Pairs") -> "Pairs":
+        if self.values != other.values:  # of another release
+            return other
+        (mine, seen), (theirs, also) = self._tables(), other._tables()
+        return self.of(self.values, (mine & theirs) | seen | also, seen | also)
+
+    def counts(self) -> tuple[int, int]:
+        """Of the pairs that were compared, and of all."""
+        possible, compared = (np.triu(table, 1) for table in self._tables())
+        return int((possible & compared).sum()), int(possible.sum())
+
+    def never(self) -> list[str]:
+        """The values that no compared case had, and then such pairs of the others."""
+        possible, compared = self._tables()
+        seen = compared.diagonal()
+        alone = [self.values[at] for at in np.flatnonzero(possible.diagonal() & ~seen)]
+        missed = np.argwhere(possible & ~compared & np.logical_and.outer(seen, seen))
+        return alone + [f"{self.values[one]} with {self.values[other]}" for one, other in missed]
+
+    def _tables(self) -> tuple[Array, Array]:
+        count, rows = len(self.values), np.triu_indices(len(self.values))
+        tables = np.zeros((2, count, count), bool)
+        for table, mask in zip(tables, (self.possible, self.compared)):
+            bits = np.frombuffer(bytes.fromhex(mask), np.uint8)
+            table[rows] = np.unpackbits(bits, count=len(rows[0]))
+        return tables[0], tables[1]
