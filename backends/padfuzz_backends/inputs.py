@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import math
 from typing import Any, Callable
 
 import numpy as np
 
-from .adapter import Job, Unsupported
+from .adapter import Job
 from .source import FILENAME, LAYOUT_SOURCE, bits_dtype, dtype_of
 
 _LAYOUTS = {name: compile(source, FILENAME, "exec") for name, source in LAYOUT_SOURCE.items()}
 
 
-@functools.lru_cache(maxsize=None)
 def _dtype(name: str, bits: bool) -> np.dtype[Any]:
-    try:
-        return dtype_of(bits_dtype(name) if bits else name)
-    except ImportError:
-        raise Unsupported(f"{name} needs the ml_dtypes package") from None
+    return dtype_of(bits_dtype(name) if bits else name)
 
 
 def plain(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:

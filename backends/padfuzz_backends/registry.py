@@ -46,7 +46,7 @@ _DRIVER = ", and have a Vulkan, Metal or D3D12 driver"
 _COMPILER = ", and have a C++ compiler"
 # Many releases of torch use setuptools without requiring it.
 _TORCH = Recipe("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
-_ORT = Recipe("import onnx, onnxruntime", ("onnx",))
+_ORT = Recipe("import onnx, onnxruntime", ("onnx",), ("ml-dtypes",))
 _WRITES_ONNX = Recipe("import onnx", ("onnx",))
 _OPENCV = "opencv-python-headless"
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
@@ -81,8 +81,8 @@ BUILTIN = {
         "onnxruntime_:Cuda",
         "needs an NVIDIA GPU, onnx and onnxruntime-gpu",
         "onnxruntime-gpu",
-        Recipe("import onnx", ("onnx",)),
-        "onnxruntime",  # its own import may need the driver
+        replace(_ORT, probe="import onnx"),  # its own import may need the driver
+        "onnxruntime",
     ),
     "onnxruntime-directml": Backend(
         "onnxruntime_:DirectMl",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .adapter import Unsupported
 from .contract import ML_DTYPES
 
 FILENAME = "<adapter script>"
@@ -49,8 +50,10 @@ def imported(imports: str) -> dict[str, Any]:
 @functools.lru_cache(maxsize=None)
 def dtype_of(name: str) -> np.dtype[Any]:
     if name in ML_DTYPES:
-        import ml_dtypes
-
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise Unsupported(f"{name} needs the ml_dtypes package") from None
         scalar: type[np.generic] = getattr(ml_dtypes, name)
         return np.dtype(scalar)
     return np.dtype(name)

@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from . import registry, spares, wire
-from .adapter import About, Adapter, BadBackend, Job, Unavailable
+from .adapter import About, Adapter, BadBackend, Job, Unavailable, Unsupported
 from .contract import BadContract, Contract
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, imported, literal
@@ -78,7 +78,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             executor.prepare(orders, request["poison"])
             wire.write(replies, ["done"])
         else:
-            with contextlib.suppress(ImportError):
+            with contextlib.suppress(Unsupported):
                 dtype_of("bfloat16")
             wire.write(replies, ["done"])
 

@@ -44,10 +44,12 @@ def serialise(
     constants: tuple[Value, ...],
     outputs: tuple[Value, ...],
 ) -> tuple[bytes, str]:
-    from onnx import helper, numpy_helper
+    from onnx import TensorProto, helper
 
     def tensor(value: Value) -> Any:
-        return numpy_helper.from_array(value.array(), value.name)
+        # From bytes, since onnx takes arrays of bfloat16 and float8 only from 1.19 on.
+        kind = element_type(value.dtype)
+        return TensorProto(name=value.name, data_type=kind, dims=value.shape, raw_data=value.data)
 
     def node(op: str, sources: Any, results: Any, attributes: Any) -> Any:
         given = {name: tensor(v) if isinstance(v, Value) else v for name, v in attributes}
@@ -113,17 +115,28 @@ def element_type(dtype: str) -> int:
     return int(getattr(onnx.TensorProto, _type_name(dtype).upper()))
 
 
+@functools.lru_cache(maxsize=None)
+def _schemas() -> list[Any]:
+    """Newest first. `get_schema` has no one way, in all releases, to say that there is none."""
+    import onnx
+
+    own = [schema for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain]
+    return sorted(own, key=lambda schema: -schema.since_version)
+
+
+@functools.lru_cache(maxsize=None)
+def _schema(op: str, opset: int) -> Any:
+    return next((s for s in _schemas() if s.name == op and s.since_version <= opset), None)
+
+
 @functools.lru_cache(maxsize=4096)
 def require(op: str, opset: int, dtype: str, attributes: tuple[str, ...]) -> None:
     """Raise Unsupported unless the specification has this node at this opset."""
-    import onnx
-
-    try:
-        schema = onnx.defs.get_schema(op, opset)
-    except onnx.defs.SchemaError:
-        raise Unsupported(f"there is no {op} at opset {opset}") from None
+    if (schema := _schema(op, opset)) is None:
+        raise Unsupported(f"there is no {op} at opset {opset}")
     missing = [name for name in attributes if name not in schema.attributes]
-    if f"tensor({_type_name(dtype)})" not in schema.inputs[0].types:
+    # The first constraint is the input's. Some builds of onnx cannot give the input's own `types`.
+    if f"tensor({_type_name(dtype)})" not in schema.type_constraints[0].allowed_type_strs:
         missing.append(dtype)
     if missing:
         raise Unsupported(f"{op} has no {missing[0]} at opset {opset}")
