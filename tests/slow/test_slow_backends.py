@@ -3,10 +3,8 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import torch
 
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
@@ -19,7 +17,7 @@ from padfuzz.store import corpus
 from padfuzz_backends.source import literal
 from tests.user import plain_case, windowed
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("software_vulkan", "no_avx512")]
 
 KEEP = (0, 0)
 WINDOWS = ("conv", "conv-transpose", "max-pool", "average-pool")
@@ -76,26 +74,6 @@ SOUND = {
     "onnxruntime-webgpu": [*EVERY_MODE, image(dtype="int32", value=7)],
 }
 WRAP_HEIGHT = Case((1, 3, 3), [KEEP, (1, 1), KEEP], "wrap")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def software_vulkan():
-    with pytest.MonkeyPatch.context() as patch:
-        if sys.platform == "linux" and "VK_DRIVER_FILES" not in os.environ:
-            script = Path(__file__).with_name("lavapipe.sh")
-            driver = subprocess.check_output(["sh", script], text=True)
-            patch.setenv("VK_DRIVER_FILES", driver.strip())
-        yield
-
-
-@pytest.fixture(scope="module", autouse=True)
-def no_avx512(tmp_path_factory):
-    """There g++ 12.2 makes Inductor's kernels read past their input."""
-    with pytest.MonkeyPatch.context() as patch:
-        if torch.backends.cpu.get_cpu_capability() == "AVX512":
-            patch.setenv("ATEN_CPU_CAPABILITY", "avx2")
-            patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
-        yield
 
 
 def trial(backend, case, timeout=None):

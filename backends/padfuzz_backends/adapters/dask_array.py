@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from ..adapter import About, Adapter, Job, Script
-from ..contract import DTYPES, ML_DTYPES, Contract
+import math
+
+from ..adapter import About, Adapter, Job, Script, Unsupported
+from ..contract import Contract
 from ..dialects.numpy_ import pad_width
 from ..source import imported
+
+_MOST_BLOCKS = 1024  # with more, a slow call could not be told from a hang
 
 
 class DaskArray(Adapter):
     contract = Contract(
         "https://docs.dask.org/en/stable/generated/dask.array.pad.html",
-        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ML_DTYPES),
-        min_rank=1,
-        max_rank=4,  # it makes 3 ** rank blocks, each with its own tasks
         options={"chunks": ("whole", "halves", "ragged"), "sizes": ("long", "short")},
         pace="medium",
         timeout=30,
@@ -25,6 +26,8 @@ class DaskArray(Adapter):
 
     def script(self, job: Job) -> Script:
         chunks = tuple(_chunks(n, job.options["chunks"]) for n in job.shape)
+        if math.prod([len(axis) + 2 for axis in chunks]) > _MOST_BLOCKS:
+            raise Unsupported("Dask has tasks for each block, and adds two blocks to every axis")
         fill = ", constant_values={value}" if job.mode == "constant" else ""
         padded = f"da.pad(da.from_array(x, {chunks}), {{pads}}, {job.mode!r}{fill})"
         args = {"pads": pad_width(job.pads, job.options), "value": job.value}

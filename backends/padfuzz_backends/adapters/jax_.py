@@ -24,7 +24,7 @@ _BATCH = 64  # most of what is left is paid once for each program, however many 
 
 class Cpu(Adapter):
     platform = "cpu"
-    contract = jax_.CONTRACT
+    contract = replace(jax_.CONTRACT, takes={})
 
     def open(self) -> About:
         # Without x64, JAX silently narrows 64-bit input.

@@ -20,8 +20,8 @@ from typing import Any
 from ..adapter import About, Job, Script, Step, Unavailable, Unsupported
 from ..contract import ML_DTYPES
 from ..dialects import torch_
-from ..dialects.torch_ import CONTRACT, MODE_NAMES, MODULE_NAMES, Program
-from .torch_ import EXPOSE, transfers
+from ..dialects.torch_ import MODE_NAMES, MODULE_NAMES, Program
+from .torch_ import EXPOSE, ON_CPU, transfers
 from .torch_derived import Derived
 
 _HEADERS = "https://github.com/pytorch/pytorch/tree/main/torch/csrc/api/include/torch/nn"
@@ -86,10 +86,10 @@ FUNCTIONS = _functions()
 
 class Libtorch(Derived):
     contract = replace(
-        CONTRACT,
-        source=f"{_HEADERS} and {CONTRACT.source}",
+        ON_CPU,
+        source=f"{_HEADERS} and {ON_CPU.source}",
         observes=("values",),
-        options={name: CONTRACT.options[name] for name in ("span", "call")},
+        options={name: ON_CPU.options[name] for name in ("span", "call")},
         pace="fast",
         timeout=10,
     )

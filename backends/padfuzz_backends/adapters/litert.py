@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 
 from ..adapter import About, Adapter, Job, Script
-from ..contract import Contract, limit
+from ..contract import DTYPES, ML_DTYPES, Contract, limit
 from ..dialects import tflite
 from ..source import imported, threads
 
@@ -24,15 +24,16 @@ class LiteRt(Adapter):
     contract = Contract(
         _OPS,
         modes=("constant", "symmetric", "reflect"),
-        dtypes=("float32", "int32", "int64"),  # bytes would have to be quantised
+        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ("complex128", *ML_DTYPES[1:])),
+        gaps={"constant": ("float64", "uint16", "uint32", "uint64", "complex64")},
         min_rank=1,
-        max_rank=5,
         layouts=("contiguous",),
         options={"optimiser": tuple(_RESOLVERS)},
         ops=tflite.OPS,
-        takes=dict.fromkeys((*_WINDOWS, "relu"), ("float32",)),
+        takes={**dict.fromkeys(_WINDOWS, ("float32",)), "relu": ("float32", "float16")},
         lacks=(
             limit(["pad"], _OPS, interior=True),
+            limit(["pad"], _OPS, mode="constant", rank=tuple(range(6, 33))),
             limit(_WINDOWS, _OPS, spatial=(1, 3)),
             limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
             limit(_WINDOWS, _OPS, auto_pad="NOTSET", padded=True),

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Job
-from ..contract import DTYPES, ML_DTYPES
+from ..contract import DTYPES
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from ..source import imported
 from .onnx_compiler import Compiler, forms
 
@@ -20,11 +21,10 @@ _LOWERING = (
 _CONTRACT = replace(
     onnx_.CONTRACT,
     source=f"{onnx_.CONTRACT.source} and {_LOWERING}",
-    # The lowering takes an integer or a real fill, and the runtimes take plain NumPy arrays.
-    dtypes=tuple(d for d in DTYPES if d not in ML_DTYPES and "complex" not in d),
+    gaps={"constant": ("complex64", "complex128")},  # the lowering takes an integer or a real fill
     layouts=("contiguous",),
     options={
-        "opset": onnx_.opsets(22),
+        "opset": onnx_.opsets(newest_opset()),
         "axes": onnx_.SPELLINGS["axes"],
         "fill": onnx_.SPELLINGS["fill"],
         "pads": ("constant", "input", "node", "ints"),
@@ -73,7 +73,8 @@ outputs = [y.view(t) if t[0] == 'u' else y for y, (_, t) in zip(outputs, {forms}
 
 
 class TorchMlir(Compiler):
-    contract = replace(_CONTRACT, timeout=10)
+    # Its runtime has no descriptor for that float8.
+    contract = replace(_CONTRACT, dtypes=[d for d in DTYPES if d != "float8_e4m3fn"], timeout=10)
     imports = (
         "import onnx; from ctypes import Structure, pointer\n"
         "from torch_mlir import execution_engine, ir, runtime\n"
@@ -153,4 +154,5 @@ class Iree(Compiler):
 
 
 def _has_doubles(job: Job) -> bool:
-    return any("float64" in (step["dtype"], step.get("out_dtype")) for step in job.ops)
+    dtypes = {step.get(key) for step in job.ops for key in ("dtype", "out_dtype")}
+    return bool(dtypes & {"float64", "complex128"})

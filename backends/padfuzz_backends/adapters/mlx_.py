@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from ..adapter import About, Adapter, Job, Script, Step
-from ..contract import Contract, limit
+from ..contract import DTYPES, ML_DTYPES, Contract, limit
 from ..dialects.numpy_ import pad_width
 from ..source import UPSTREAM, imported, literal
 
@@ -21,8 +21,13 @@ _PAGES = {
 }
 
 
+def _array(source: str, dtype: str) -> str:
+    """Without its dtype, a float64 array would become float32."""
+    return f"mx.array({source}{', mx.float64' * (dtype == 'float64')})"
+
+
 def _pad(t: str, step: Step, job: Job) -> str:
-    fill = f"mx.array(np.array({literal(step['value'])}, x.dtype))"
+    fill = _array(f"np.array({literal(step['value'])}, {step['dtype']!r})", step["dtype"])
     how = f"constant_values={fill}" if step["mode"] == "constant" else f"mode={step['mode']!r}"
     return f"mx.pad({t}, {pad_width(step['pads'], job.options)}, {how})"
 
@@ -32,18 +37,20 @@ def _sizes(numbers: Any) -> Any:
 
 
 def _convolved(call: str, step: Step) -> str:
-    bias = f" + mx.array({step['b']})" * step["bias"]
+    bias = f" + {_array(step['b'], step['dtype'])}" * step["bias"]
     return f"mx.moveaxis({call}{bias}, -1, 1)"
 
 
 def _conv(t: str, step: Step, job: Job) -> str:
-    w, pads = f"mx.array(np.moveaxis({step['w']}, 1, -1))", tuple(map(list, zip(*step["pads"])))
+    w = _array(f"np.moveaxis({step['w']}, 1, -1)", step["dtype"])
+    pads = tuple(map(list, zip(*step["pads"])))
     fields = f"{step['strides']}, {pads}, {step['dilations']}, groups={step['groups']}"
     return _convolved(f"mx.conv_general(mx.moveaxis({t}, 1, -1), {w}, {fields})", step)
 
 
 def _conv_transpose(t: str, step: Step, job: Job) -> str:
-    w, pads = f"mx.array(np.moveaxis({step['w']}, 0, -1))", [pair[0] for pair in step["pads"]]
+    w = _array(f"np.moveaxis({step['w']}, 0, -1)", step["dtype"])
+    pads = [pair[0] for pair in step["pads"]]
     fields = map(_sizes, (step["strides"], pads, step["dilations"], step["output_padding"]))
     operands = ", ".join([f"mx.moveaxis({t}, 1, -1)", w, *map(str, fields)])
     return _convolved(f"mx.conv_transpose{len(pads)}d({operands})", step)
@@ -58,6 +65,11 @@ def _pool(module: str) -> Callable[[str, Step, Job], str]:
     return write
 
 
+def _slice(t: str, step: Step, job: Job) -> str:
+    parts = (f"{before}:{n - after}" for n, (before, after) in zip(step["shape"], step["trim"]))
+    return f"{t}[{', '.join(parts)}]"
+
+
 _WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
     "pad": _pad,
     "conv": _conv,
@@ -65,7 +77,11 @@ _WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
     "max-pool": _pool("MaxPool"),
     "average-pool": _pool("AvgPool"),
     "transpose": lambda t, step, job: f"{t}.transpose({step['perm']})",
+    "slice": _slice,
     "reshape": lambda t, step, job: f"{t}.reshape({step['out']})",
+    "cast": lambda t, step, job: f"{t}.astype(mx.{step['to']})",
+    "relu": lambda t, step, job: f"nn.relu({t})",
+    "sum": lambda t, step, job: f"{t}.sum({step['axis']}, keepdims=True)",
 }
 
 
@@ -73,12 +89,11 @@ class Mlx(Adapter):
     contract = Contract(
         _PAGES["pad"],
         modes=("constant", "edge", "symmetric", "reflect"),
-        dtypes=("float32", "int32", "int64", "float16", "int16", "int8", "uint8", "uint32", "bool"),
+        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ("complex128", *ML_DTYPES[1:])),
         layouts=("contiguous",),
         options={"sizes": ("long", "short")},
         ops=tuple(_WRITERS),
         observes=("values", "gradient"),
-        takes=dict.fromkeys(_WINDOWS, ("float32",)),
         pages=_PAGES,
         lacks=(
             limit(["pad"], _PAGES["pad"], interior=True),
@@ -105,7 +120,12 @@ class Mlx(Adapter):
         body = "t"
         for step in job.ops:
             body = _WRITERS[step["op"]](body, step, job)
-        call = f"f = lambda t: {body}\ny = np.array(f(mx.array(x)))"
+        x = _array("x", job.dtype)
+        y = f"np.array(f({x}))"
+        if job.dtype == "bfloat16":  # the buffer protocol has no name for it
+            y = f"np.array(f({x}).view(mx.uint16)).view(x.dtype)"
+        call = f"f = lambda t: {body}\ny = {y}"
         if job.observe == "gradient":
-            call += f"\ngrad = np.array(mx.vjp(f, [mx.array(x)], [mx.array({UPSTREAM})])[1][0])"
+            upstream = _array(UPSTREAM, job.ops[-1].get("out_dtype", job.ops[-1]["dtype"]))
+            call += f"\ngrad = np.array(mx.vjp(f, [{x}], [{upstream}])[1][0])"
         return Script(self.imports, call)

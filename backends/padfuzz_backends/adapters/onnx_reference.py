@@ -10,6 +10,7 @@ import numpy as np
 from ..adapter import About, Adapter, Job, Script, Step, Unavailable, Unsupported
 from ..contract import LAYOUTS, ML_DTYPES
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from .history import release
 
 _INFER = """\
@@ -32,7 +33,7 @@ class Reference(Adapter):
         if version < (1, 19):  # until then it had stand-ins of its own for these
             plain = tuple(dtype for dtype in self.contract.dtypes if dtype not in ML_DTYPES)
             self.contract = replace(self.contract, dtypes=plain)
-        opsets = onnx_.opsets(onnx.defs.onnx_opset_version())
+        opsets = onnx_.opsets(newest_opset())
         self.contract = replace(self.contract, options={"opset": opsets, **onnx_.SPELLINGS})
         return About(onnx.__version__, "cpu", "onnx")
 

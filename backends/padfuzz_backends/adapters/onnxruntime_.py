@@ -13,7 +13,7 @@ from typing import Any
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import ML_DTYPES, PLAIN_LAYOUTS
 from ..dialects import onnx_
-from ..dialects.onnx_model import Node, Value, element_type, serialise
+from ..dialects.onnx_model import Node, Value, element_type, newest_opset, serialise
 from ..source import bits_dtype, imported, threads
 from .history import release
 
@@ -64,7 +64,7 @@ class Cpu(Adapter):
         if self.provider not in ort.get_available_providers():
             raise Unavailable(f"this onnxruntime has no {self.provider}")
         ort.set_default_logger_severity(4)
-        opsets = tuple(filter(_reads, onnx_.opsets(onnx.defs.onnx_opset_version())))
+        opsets = onnx_.opsets(next(filter(_reads, range(newest_opset(), 10, -1)), 10))
         first = next((opset for opset in opsets if self._pads(opset, "float32")), None)
         if why := self._why_not_placed(first or opsets[0]):
             raise Unavailable(f"{self.provider} cannot create a session on this machine: {why}")
@@ -181,12 +181,12 @@ class Cpu(Adapter):
         return (job.options["opset"], *nodes, *[step["dtype"] for step in job.ops])
 
 
-def _reads(opset: str) -> bool:
+def _reads(opset: int) -> bool:
     """Whether this release knows an opset at all."""
     import onnxruntime as ort
 
     x, y = (Value(name, "float32", (1,)) for name in "xy")
-    model, _ = serialise(int(opset), (Node("Relu", ("x",), ("y",), ()),), (x,), (), (y,))
+    model, _ = serialise(opset, (Node("Relu", ("x",), ("y",), ()),), (x,), (), (y,))
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:

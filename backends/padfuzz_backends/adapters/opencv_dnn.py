@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from . import opencv
+from .dtypes import PLAIN_DTYPES
 
 _IMPORTER = "https://github.com/opencv/opencv/tree/5.x/modules/dnn/src/onnx"
 
@@ -15,10 +17,12 @@ class Dnn(Adapter):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_IMPORTER}",
-        dtypes=("float32", "int32", "int64", "int8", "uint8"),
+        dtypes=PLAIN_DTYPES,
+        gaps={"constant": ("uint64",)},  # it reads no such scalar
+        takes=dict.fromkeys(("conv", "conv-transpose", "average-pool"), ("float32", "float16")),
         layouts=("contiguous",),
-        options={"opset": onnx_.opsets(22), **onnx_.SPELLINGS},
-        ops=onnx_.having("fold", "conv-integer"),
+        options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS},
+        ops=onnx_.having("fold"),
         max_rank=10,  # of a MatShape
         empty=False,  # a Mat with no cells stands for no Mat
         winograd=True,

@@ -8,6 +8,7 @@ from typing import Any, Sequence
 from ..adapter import About, Job, Script
 from ..contract import limit
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from ..source import imported, threads
 from .onnx_compiler import Compiler
 
@@ -23,9 +24,10 @@ class OpenVino(Compiler):
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source}, {_PAD} and {_CPU}",
         modes=("constant", "edge", "reflect"),
-        dtypes=("float32", "int32", "int8", "uint8"),  # the CPU converts the others to these
+        # The CPU narrows wider ones to float32 or int32.
+        dtypes=("float32", "int32", "float16", "int16", "int8", "uint8", "uint16", "bool"),
         layouts=("contiguous",),
-        options={"opset": onnx_.opsets(22), **onnx_.SPELLINGS},
+        options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS},
         lacks=(
             *onnx_.CONTRACT.lacks,
             limit(["fold"], _MOVES + "col2im-15.html", spatial=(1, 3)),

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from ..adapter import GUARD, About, Adapter, Job, Script, Unsupported
-from ..contract import LAYOUTS, Contract
+from ..contract import DTYPES, LAYOUTS, ML_DTYPES, Contract, limit
 
+_DOCS = "https://docs.scipy.org/doc/scipy/"
+_LINES = _DOCS + "reference/generated/scipy.ndimage.generic_filter1d.html"
+_COMPLEX = ("complex64", "complex128")
 _NAMES = {
     "constant": "grid-constant",
     "edge": "nearest",
@@ -25,15 +28,18 @@ for axis, (before, after) in enumerate({pads}):
 
 class Ndimage(Adapter):
     contract = Contract(
-        "https://docs.scipy.org/doc/scipy/tutorial/ndimage.html",
-        # It computes in doubles, which hold these exactly.
-        dtypes=("float32", "float64", "int32", "int16", "int8", "uint8", "uint16", "uint32"),
+        _DOCS + "tutorial/ndimage.html",
+        dtypes=tuple(dtype for dtype in DTYPES if dtype not in ("float16", *ML_DTYPES)),
         min_rank=1,
         layouts=LAYOUTS,
         options={"api": ("interpolation", "filter"), **GUARD},
         empty=False,  # there is nothing to sample
         classes=("ordinary", "open"),
         plain_floats=True,  # a sample is a weighted sum
+        lacks=(  # it computes in doubles
+            limit(["pad"], _LINES, value_beyond_double=True),
+            limit(["pad"], _LINES, dtype=_COMPLEX, api="filter"),
+        ),
     )
 
     def open(self) -> About:

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script, Unavailable
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from ..source import imported
+from .dtypes import PLAIN_DTYPES
 
 _RUNNER = "https://github.com/tinygrad/tinygrad/blob/master/tinygrad/nn/onnx.py"
 
@@ -16,9 +18,9 @@ class Tinygrad(Adapter):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_RUNNER}",
-        dtypes=("float32", "int32", "int64", "int8", "uint8", "bool"),
+        dtypes=PLAIN_DTYPES,
         layouts=("contiguous",),
-        options={"opset": onnx_.opsets(22), **onnx_.SPELLINGS, "shapes": ("static",)},
+        options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS, "shapes": ("static",)},
         ops=onnx_.having("fold"),
         pace="slow",
         timeout=30,

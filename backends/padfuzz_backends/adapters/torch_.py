@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
-from ..contract import DTYPES, ML_DTYPES, PLAIN_LAYOUTS
+from ..contract import DTYPES, ML_DTYPES, PLAIN_LAYOUTS, limit
 from ..dialects.torch_ import CONTRACT, Program, pad_tuple, results
 from ..poison import PATTERNS
 from ..source import bits_dtype
@@ -28,11 +28,22 @@ kept = np.ndarray(x.shape, x.dtype, memory, {offset} * x.itemsize, x.strides); k
 {move}
 t = storage.as_strided(x.shape, [step // x.itemsize for step in x.strides], {offset})"""
 
+_NATIVE = "https://github.com/pytorch/pytorch/blob/main/aten/src/ATen/native/"
+_FLOATS, _BYTES = ("float32", "float64", "float16"), ("int8", "uint8")
+# The CPU's pools have more dtypes than every device's.
+ON_CPU = replace(
+    CONTRACT,
+    takes={**CONTRACT.takes, "max-pool": (*_FLOATS, *_BYTES), "average-pool": _FLOATS},
+    lacks=(
+        *CONTRACT.lacks,
+        limit(["max-pool"], _NATIVE + "cpu/MaxPooling.cpp", dtype=_BYTES, spatial=1, indices=False),
+        limit(["average-pool"], _NATIVE + "AveragePool3d.cpp", dtype="float16", spatial=3),
+    ),
+)
+
 
 class Cpu(Adapter):
-    contract = replace(
-        CONTRACT, layouts=_LAYOUTS, options={**CONTRACT.options, **GUARD}, batch=1000
-    )
+    contract = replace(ON_CPU, layouts=_LAYOUTS, options={**ON_CPU.options, **GUARD}, batch=1000)
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"

@@ -8,9 +8,9 @@ from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Job, Script, Unavailable
 from ..contract import ML_DTYPES
-from ..dialects.torch_ import CONTRACT, Program, results
+from ..dialects.torch_ import Program, results
 from ..source import imported, literal
-from .torch_ import transfers
+from .torch_ import ON_CPU, transfers
 from .torch_derived import Derived
 
 _IMPORTS = "import torch\nimport torch.nn.functional as F"
@@ -25,8 +25,8 @@ _ENVIRONMENT = {
 
 class Inductor(Derived):
     contract = replace(
-        CONTRACT,
-        options={**CONTRACT.options, "shapes": ("static", "dynamic")},
+        ON_CPU,
+        options={**ON_CPU.options, "shapes": ("static", "dynamic")},
         pace="slow",
         timeout=120,
         batch=64,

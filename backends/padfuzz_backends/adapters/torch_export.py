@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..adapter import About, Job, Script, Unavailable, Unsupported
-from ..contract import DTYPES, ML_DTYPES
 from ..dialects import onnx_
-from ..dialects.torch_ import CONTRACT, Program
+from ..dialects.torch_ import Program
 from . import torch_history
+from .dtypes import PLAIN_DTYPES
+from .torch_ import ON_CPU
 from .torch_derived import Derived
 
 _IMPORTS = "import io\nimport onnxruntime as ort\nimport torch\nimport torch.nn.functional as F"
@@ -37,15 +38,14 @@ y = session.run(None, dict(x=x) if session.get_inputs() else dict())[0]"""
 class Exporter(Derived):
     oldest = (2, 4)
     contract = replace(
-        CONTRACT,
-        source=f"{CONTRACT.source} and https://docs.pytorch.org/docs/stable/onnx",
-        # ONNX Runtime cannot take the others as NumPy arrays.
-        dtypes=tuple(d for d in DTYPES if d not in ML_DTYPES and "complex" not in d),
+        ON_CPU,
+        source=f"{ON_CPU.source} and https://docs.pytorch.org/docs/stable/onnx",
+        dtypes=PLAIN_DTYPES,  # ONNX Runtime cannot take the others as NumPy arrays
         layouts=("contiguous",),  # a model has no layout
         observes=("values",),
         options={
             "exporter": ("dynamo", "legacy"),
-            "span": CONTRACT.options["span"],
+            "span": ON_CPU.options["span"],
             "shapes": ("static", "dynamic"),
         },
         opset=0,  # it exports at an opset that leaves the last window of ceil_mode open

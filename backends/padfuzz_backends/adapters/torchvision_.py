@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from ..adapter import GUARD, About, Adapter, Job, Script, Unsupported
-from ..contract import Contract
+from ..adapter import GUARD, About, Adapter, Job, Script
+from ..contract import ML_DTYPES, Contract, limit
 from ..source import imported
+from .torch_ import transfers
 
 _DOCS = "https://docs.pytorch.org/vision/stable/generated/torchvision.transforms."
+_V2, _V1 = _DOCS + "v2.Pad.html", _DOCS + "functional.pad.html"
 _MODULES = {"v2": "v2.functional", "v1": "functional"}
 
 
 class Transforms(Adapter):
     contract = Contract(
-        f"{_DOCS}v2.Pad.html and {_DOCS}functional.pad.html",
+        f"{_V2} and {_V1}",
         modes=("constant", "edge", "symmetric", "reflect"),
-        dtypes=("float32", "float64", "int32", "int64", "float16", "int16", "int8", "uint8"),
+        gaps={
+            "constant": ("complex64", "complex128"),  # a fill is a real number
+            **dict.fromkeys(("edge", "reflect"), ML_DTYPES[1:]),  # torch has no such kernels
+        },
         options={"api": tuple(_MODULES), "sizes": ("long", "short"), **GUARD},
-        ranks=(3, 4, 5),  # (..., C, H, W)
+        min_rank=2,
         axes=(-2, -1),
         empty=False,  # an image has pixels
+        lacks=(
+            limit(["pad"], _V2, api=("", "v2"), rank=2),  # it takes (..., C, H, W)
+            limit(["pad"], _V1, api="v1", mode=("reflect", "symmetric"), rank=tuple(range(5, 33))),
+            limit(["pad"], _V1, api="v1", mode="edge", rank=tuple(range(6, 33))),
+        ),
         timeout=10,
     )
     imports = "import torch\nfrom torchvision.transforms import functional, v2"
@@ -32,11 +42,10 @@ class Transforms(Adapter):
 
     def script(self, job: Job) -> Script:
         api, ((top, bottom), (left, right)) = job.options["api"], job.pads[-2:]
-        if api == "v1" and len(job.shape) > 4 and job.mode != "constant":
-            raise Unsupported("the first API documents other rules for five axes")
         padding = [left, top, right, bottom]
         if job.options["sizes"] == "short" and (left, top) == (right, bottom):
             padding = padding[: 1 + (left != top)]
         how = "fill={value}" if job.mode == "constant" else f"padding_mode={job.mode!r}"
-        call = f"y = {_MODULES[api]}.pad(t, {padding}, {how}).numpy()"
-        return Script(self.imports, call, {"value": job.value}, "t = torch.from_numpy(x)")
+        load, array = transfers(job.dtype, False)
+        call = f"y = {_MODULES[api]}.pad(t, {padding}, {how}){array}"
+        return Script(self.imports, call, {"value": job.value}, load, bits=job.dtype in ML_DTYPES)

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from ..source import imported
+from .dtypes import PLAIN_DTYPES
 
 _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
@@ -24,11 +26,11 @@ class Tract(Adapter):
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_OPERATORS}",
         modes=("constant", "edge", "reflect"),
-        dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool"),
+        dtypes=PLAIN_DTYPES,
         layouts=("contiguous",),
         # Its manual has users fix the input's sizes, and its Pad takes constant operands.
         options={
-            "opset": onnx_.opsets(22),
+            "opset": onnx_.opsets(newest_opset()),
             **onnx_.SPELLINGS,
             "pads": ("constant", "node", "ints", "computed"),
             "shapes": ("static",),

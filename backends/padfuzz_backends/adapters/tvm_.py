@@ -8,6 +8,8 @@ from typing import Sequence
 
 from ..adapter import About, Job
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
+from .dtypes import REAL_DTYPES
 from .onnx_compiler import Compiler
 
 _FRONTEND = (
@@ -31,11 +33,11 @@ class Tvm(Compiler):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_FRONTEND}",
-        dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool"),
+        dtypes=REAL_DTYPES,
         layouts=("contiguous",),
         # The frontend says that it has no pads that are known only at run time.
         options={
-            "opset": onnx_.opsets(22),
+            "opset": onnx_.opsets(newest_opset()),
             **onnx_.SPELLINGS,
             "pads": ("constant", "node", "ints"),
             "shapes": ("static",),

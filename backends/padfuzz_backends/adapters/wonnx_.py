@@ -9,8 +9,11 @@ from dataclasses import replace
 from ..adapter import About, Adapter, Job, Script, Unavailable
 from ..contract import limit
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 
 _TABLE = "https://github.com/webonnx/wonnx/blob/master/README.md"
+# Its table of operators ends at 13, so that is the default.
+_OPSETS = tuple(dict.fromkeys(("13", *onnx_.opsets(newest_opset()))))
 
 
 class Wonnx(Adapter):
@@ -20,11 +23,11 @@ class Wonnx(Adapter):
         modes=("constant",),
         dtypes=("float32",),  # the Python binding reads every input as a list of float32
         layouts=("contiguous",),
-        options={"opset": ("13", "11", "10"), "fill": ("omitted", "given")},
+        options={"opset": _OPSETS, "fill": ("omitted", "given")},
         binding=(),
         pace="medium",
         timeout=20,
-        ops=("pad", "conv", "max-pool", "average-pool", "transpose", "reshape", "relu"),
+        ops=("pad", "conv", "max-pool", "average-pool", "transpose", "reshape", "relu", "sum"),
         lacks=(
             *onnx_.CONTRACT.lacks,
             limit(["pad"], _TABLE, crop=True),
@@ -46,7 +49,13 @@ class Wonnx(Adapter):
         return About(importlib.metadata.version("wonnx"), "wgpu", "wonnx")
 
     def script(self, job: Job) -> Script:
-        model, text, *_ = onnx_.build(job, declare=True)  # wonnx infers no shapes
+        import onnx
+
+        # wonnx infers no shapes, neither of the output nor between nodes.
+        model, text, *_ = onnx_.build(job, declare=True)
+        if job.ops[1:]:
+            inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(model))
+            model = inferred.SerializeToString()
         shape = job.ops[-1]["out"]
         # Not in `setup`, which is cached: each session holds a device of its own.
         call = (

@@ -70,6 +70,13 @@ def serialise(
     return model.SerializeToString(), "\n".join(lines)
 
 
+def newest_opset() -> int:
+    """That the installed onnx can check and infer."""
+    import onnx
+
+    return int(onnx.defs.onnx_opset_version())
+
+
 def side_by_side(models: Sequence[bytes]) -> bytes:
     """One model that holds several of one opset, with their inputs and outputs in order."""
     import onnx

@@ -6,7 +6,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..adapter import Job, Step
+from ..adapter import Job, Step, Unsupported
+from ..source import dtype_of
 
 _MIRRORS = {"reflect": 0, "symmetric": 1}
 
@@ -19,6 +20,8 @@ class Model:
 
         self.schema = schema
         self.last = any("kernel" in step for step in job.ops)
+        if self.last and any(step["op"] == "reshape" for step in job.ops):
+            raise Unsupported("padfuzz writes no reshape of a tensor whose channels are last")
         self._graph = schema.SubGraphT([], [0], [], [])
         self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
         self._lines = [f"input x: {job.dtype}{self.ordered(job.shape)}"]
@@ -41,6 +44,12 @@ class Model:
     def ordered(self, by_axis: Any) -> list[Any]:
         return [by_axis[0], *by_axis[2:], by_axis[1]] if self.last else list(by_axis)
 
+    def per_axis(self, numbers: Any) -> Any:
+        return np.array(self.ordered(numbers), np.int32)
+
+    def position(self, axis: int, rank: int) -> int:
+        return self.ordered(range(rank)).index(axis % rank)
+
     def node(
         self, step: Step, op: str, operands: list[Any], options: str = "", **fields: int
     ) -> None:
@@ -49,7 +58,7 @@ class Model:
         code = getattr(schema.BuiltinOperator, op)
         model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), builtinCode=code))
         inputs = [self._source if array is None else self._constant(array) for array in operands]
-        self._source = self._tensor(self.ordered(step["out"]), step["dtype"])
+        self._source = self._tensor(self.ordered(step["out"]), step.get("out_dtype", step["dtype"]))
         node = schema.OperatorT(len(model.operatorCodes) - 1, inputs, [self._source])
         if options:
             node.builtinOptionsType = getattr(schema.BuiltinOptions, options)
@@ -76,11 +85,11 @@ def _shown(array: Any) -> str:
 
 
 def _pad(model: Model, step: Step) -> None:
-    operands = [None, np.array(model.ordered(step["pads"]), np.int32)]
+    operands = [None, model.per_axis(step["pads"])]
     if step["mode"] != "constant":
         mode = _MIRRORS[step["mode"]]
         return model.node(step, "MIRROR_PAD", operands, "MirrorPadOptions", mode=mode)
-    fill = np.array(step["value"], step["dtype"])
+    fill = np.array(step["value"], dtype_of(step["dtype"]))
     if any(fill.tobytes()):
         return model.node(step, "PADV2", [*operands, fill])
     model.node(step, "PAD", operands)
@@ -108,7 +117,7 @@ def _conv(model: Model, step: Step) -> None:
 
 def _conv_transpose(model: Model, step: Step) -> None:
     w, b = _weights(step)
-    operands = [np.array(model.ordered(step["out"]), np.int32), w.transpose(1, 2, 3, 0), None, b]
+    operands = [model.per_axis(step["out"]), w.transpose(1, 2, 3, 0), None, b]
     model.node(step, "TRANSPOSE_CONV", operands, "TransposeConvOptions", **_window(step))
 
 
@@ -120,12 +129,32 @@ def _pool(op: str) -> Callable[[Model, Step], None]:
     return write
 
 
+def _transpose(model: Model, step: Step) -> None:
+    perm = [model.position(axis, len(step["shape"])) for axis in step["perm"]]
+    model.node(step, "TRANSPOSE", [None, model.per_axis(perm)])
+
+
+def _slice(model: Model, step: Step) -> None:
+    starts = [before for before, _ in step["trim"]]
+    model.node(step, "SLICE", [None, model.per_axis(starts), model.per_axis(step["out"])])
+
+
+def _sum(model: Model, step: Step) -> None:
+    axis = np.array([model.position(step["axis"], len(step["shape"]))], np.int32)
+    model.node(step, "SUM", [None, axis], "ReducerOptions", keepDims=True)
+
+
 _WRITERS: dict[str, Callable[[Model, Step], None]] = {
     "pad": _pad,
     "conv": _conv,
     "conv-transpose": _conv_transpose,
     "max-pool": _pool("MAX_POOL_2D"),
     "average-pool": _pool("AVERAGE_POOL_2D"),
+    "transpose": _transpose,
+    "slice": _slice,
+    "reshape": lambda model, step: model.node(step, "RESHAPE", [None, model.per_axis(step["out"])]),
+    "cast": lambda model, step: model.node(step, "CAST", [None]),
     "relu": lambda model, step: model.node(step, "RELU", [None]),
+    "sum": _sum,
 }
 OPS = tuple(_WRITERS)
