@@ -98,3 +98,11 @@ def test_a_size_that_is_stray_memory_is_not_recorded_as_an_output(tmp_path):
     case = Case([0, 1, 1, 106], ops=[{"op": "max-pool", "kernel": [1, 2]}])
     (finding,) = padfuzz.check(case, ["litert"], out=tmp_path / "run").findings
     assert finding.output == ""
+
+
+@pytest.mark.slow
+def test_tracts_cast_to_int64_is_read():
+    ops = [{"op": "pad", "pads": [(1, 0)], "value": 7}, {"op": "cast", "to": "int64"}]
+    with Runner(spec.parse("tract")) as runner:
+        trial = runner.trial(Case([2], ops=ops))
+    assert (trial.kind, trial.outcome.y.array().tolist()) == (None, [7, 1, 2])

@@ -10,6 +10,7 @@ from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported
 from .dtypes import PLAIN_DTYPES
+from .onnx_compiler import forms
 
 _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
@@ -49,7 +50,10 @@ class Tract(Adapter):
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        run = "[out.to_numpy() for out in net.into_model().into_runnable().run([x])]"
+        # A Cast to int64 gives tract's type for sizes, which must be converted to be read.
+        sizes = any(step.get("to") == "int64" for step in job.ops) and forms(job)[0][1] == "int64"
+        read = "out" + ".convert_to(tract.DatumType.I64)" * sizes + ".to_numpy()"
+        run = f"[{read} for out in net.into_model().into_runnable().run([x])]"
         call = f"{_LOAD}{onnx_.results(job)} = {run}"
         return Script(
             self.imports, call, {"model": graph.model}, note=graph.text, model=graph.model
