@@ -1,5 +1,6 @@
 """Which releases of a backend's library the user's package index offers."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 from packaging.version import InvalidVersion, Version
@@ -50,4 +51,8 @@ def _versions(distributions: list[str]) -> set[Version]:
     listings = [answer.result() for answer in answers if not answer.exception()]
     lines = "\n".join(listings or [answers[-1].result()]).splitlines()
     lists = [line.partition(":")[2] for line in lines if line.startswith("Available versions:")]
-    return {Version(text) for versions in lists for text in versions.split(",")}
+    versions = set()
+    for text in ",".join(lists).split(","):
+        with contextlib.suppress(InvalidVersion):  # older pips list any file's name as a version
+            versions.add(Version(text))
+    return versions

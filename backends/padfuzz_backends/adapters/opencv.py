@@ -23,7 +23,8 @@ def opened() -> About:
     cv2.setNumThreads(threads())
     cv2.ocl.setUseOpenCL(False)
     # The wheel's version has a fourth number, which releases are named by.
-    return About(getattr(cv2.version, "opencv_version", cv2.__version__), "cpu", "opencv")
+    wheel = getattr(cv2, "version", None)
+    return About(getattr(wheel, "opencv_version", cv2.__version__), "cpu", "opencv")
 
 
 class Border(Adapter):

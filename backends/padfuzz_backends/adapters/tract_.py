@@ -16,8 +16,8 @@ _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
 _LOAD = """\
 with tempfile.TemporaryDirectory() as folder:
-    pathlib.Path(folder, 'model.onnx').write_bytes({model})
-    net = tract.onnx().load(pathlib.Path(folder, 'model.onnx'))
+    pathlib.Path(folder, 'model.onnx').write_bytes({{model}})
+    net = tract.onnx().{load}(pathlib.Path(folder, 'model.onnx'))
 for at in range(net.output_count()): net.set_output_fact(at, None)
 """
 
@@ -45,7 +45,10 @@ class Tract(Adapter):
     )
 
     def open(self) -> About:
-        imported(self.imports)
+        tract = imported(self.imports)["tract"]
+        renamed = hasattr(tract.onnx(), "load")
+        self._load = _LOAD.format(load="load" if renamed else "model_for_path")
+        self._typed = "into_model" if renamed else "into_optimized"
         return About(importlib.metadata.version("tract"), "cpu", "tract")
 
     def script(self, job: Job) -> Script:
@@ -53,8 +56,8 @@ class Tract(Adapter):
         # A Cast to int64 gives tract's type for sizes, which must be converted to be read.
         sizes = any(step.get("to") == "int64" for step in job.ops) and forms(job)[0][1] == "int64"
         read = "out" + ".convert_to(tract.DatumType.I64)" * sizes + ".to_numpy()"
-        run = f"[{read} for out in net.into_model().into_runnable().run([x])]"
-        call = f"{_LOAD}{onnx_.results(job)} = {run}"
+        run = f"[{read} for out in net.{self._typed}().into_runnable().run([x])]"
+        call = f"{self._load}{onnx_.results(job)} = {run}"
         return Script(
             self.imports, call, {"model": graph.model}, note=graph.text, model=graph.model
         )

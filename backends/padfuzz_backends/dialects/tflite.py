@@ -22,8 +22,9 @@ class Model:
         self.last = any("kernel" in step for step in job.ops)
         if self.last and any(step["op"] == "reshape" for step in job.ops):
             raise Unsupported("padfuzz writes no reshape of a tensor whose channels are last")
-        self._graph = schema.SubGraphT([], [0], [], [])
-        self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
+        self._graph = self._table("SubGraph", tensors=[], inputs=[0], operators=[])
+        self._model = self._table("Model", version=3, operatorCodes=[], subgraphs=[self._graph])
+        self._model.buffers = [self._table("Buffer")]
         self._lines = [f"input x: {job.dtype}{self.ordered(job.shape)}"]
         self._source = self._tensor(self.ordered(job.shape), job.dtype)
         for step in job.ops:
@@ -56,27 +57,38 @@ class Model:
         """None among the operands stands for the step's input."""
         schema, model = self.schema, self._model
         code = getattr(schema.BuiltinOperator, op)
-        model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), builtinCode=code))
+        codes = {"deprecatedBuiltinCode": min(code, 127), "builtinCode": code}
+        model.operatorCodes.append(self._table("OperatorCode", **codes))
         inputs = [self._source if array is None else self._constant(array) for array in operands]
         self._source = self._tensor(self.ordered(step["out"]), step.get("out_dtype", step["dtype"]))
-        node = schema.OperatorT(len(model.operatorCodes) - 1, inputs, [self._source])
+        node = self._table("Operator", inputs=inputs, outputs=[self._source])
+        node.opcodeIndex = len(model.operatorCodes) - 1
         if options:
             node.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            node.builtinOptions = getattr(schema, options + "T")(**fields)
+            node.builtinOptions = self._table(options, **fields)
         self._graph.operators.append(node)
         shown = ["x" if array is None else _shown(array) for array in operands]
         shown += [f"{k}={('SAME', 'VALID')[v] if k == 'padding' else v}" for k, v in fields.items()]
         self._lines.append(f"x = {op}({', '.join(shown)})")
 
+    def _table(self, kind: str, **fields: Any) -> Any:
+        """The schema's classes take arguments only in later releases."""
+        table = getattr(self.schema, kind + "T")()
+        vars(table).update(fields)
+        return table
+
     def _tensor(self, shape: Any, dtype: str, buffer: int = 0) -> int:
         kind = getattr(self.schema.TensorType, dtype.upper())
         tensors = self._graph.tensors
-        tensors.append(self.schema.TensorT(list(shape), kind, buffer, f"t{len(tensors)}"))
+        name = f"t{len(tensors)}"
+        tensors.append(
+            self._table("Tensor", shape=list(shape), type=kind, buffer=buffer, name=name)
+        )
         return len(tensors) - 1
 
     def _constant(self, array: Any) -> int:
         buffers = self._model.buffers
-        buffers.append(self.schema.BufferT(np.frombuffer(array.tobytes(), np.uint8)))
+        buffers.append(self._table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         return self._tensor(array.shape, str(array.dtype), len(buffers) - 1)
 
 
