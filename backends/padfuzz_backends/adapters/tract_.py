@@ -7,14 +7,17 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import onnx_
+from ..dialects.onnx_model import newest_opset
 from ..source import imported
+from .dtypes import PLAIN_DTYPES
+from .onnx_compiler import forms
 
 _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
 _LOAD = """\
 with tempfile.TemporaryDirectory() as folder:
-    pathlib.Path(folder, 'model.onnx').write_bytes({model})
-    net = tract.onnx().load(pathlib.Path(folder, 'model.onnx'))
+    pathlib.Path(folder, 'model.onnx').write_bytes({{model}})
+    net = tract.onnx().{load}(pathlib.Path(folder, 'model.onnx'))
 for at in range(net.output_count()): net.set_output_fact(at, None)
 """
 
@@ -24,11 +27,11 @@ class Tract(Adapter):
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_OPERATORS}",
         modes=("constant", "edge", "reflect"),
-        dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool"),
+        dtypes=PLAIN_DTYPES,
         layouts=("contiguous",),
         # Its manual has users fix the input's sizes, and its Pad takes constant operands.
         options={
-            "opset": onnx_.opsets(22),
+            "opset": onnx_.opsets(newest_opset()),
             **onnx_.SPELLINGS,
             "pads": ("constant", "node", "ints", "computed"),
             "shapes": ("static",),
@@ -42,13 +45,19 @@ class Tract(Adapter):
     )
 
     def open(self) -> About:
-        imported(self.imports)
+        tract = imported(self.imports)["tract"]
+        renamed = hasattr(tract.onnx(), "load")
+        self._load = _LOAD.format(load="load" if renamed else "model_for_path")
+        self._typed = "into_model" if renamed else "into_optimized"
         return About(importlib.metadata.version("tract"), "cpu", "tract")
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        run = "[out.to_numpy() for out in net.into_model().into_runnable().run([x])]"
-        call = f"{_LOAD}{onnx_.results(job)} = {run}"
+        # A Cast to int64 gives tract's type for sizes, which must be converted to be read.
+        sizes = any(step.get("to") == "int64" for step in job.ops) and forms(job)[0][1] == "int64"
+        read = "out" + ".convert_to(tract.DatumType.I64)" * sizes + ".to_numpy()"
+        run = f"[{read} for out in net.{self._typed}().into_runnable().run([x])]"
+        call = f"{self._load}{onnx_.results(job)} = {run}"
         return Script(
             self.imports, call, {"model": graph.model}, note=graph.text, model=graph.model
         )

@@ -6,7 +6,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..adapter import Job, Step
+from ..adapter import Job, Step, Unsupported
+from ..source import dtype_of
 
 _MIRRORS = {"reflect": 0, "symmetric": 1}
 
@@ -19,8 +20,11 @@ class Model:
 
         self.schema = schema
         self.last = any("kernel" in step for step in job.ops)
-        self._graph = schema.SubGraphT([], [0], [], [])
-        self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
+        if self.last and any(step["op"] == "reshape" for step in job.ops):
+            raise Unsupported("padfuzz writes no reshape of a tensor whose channels are last")
+        self._graph = self._table("SubGraph", tensors=[], inputs=[0], operators=[])
+        self._model = self._table("Model", version=3, operatorCodes=[], subgraphs=[self._graph])
+        self._model.buffers = [self._table("Buffer")]
         self._lines = [f"input x: {job.dtype}{self.ordered(job.shape)}"]
         self._source = self._tensor(self.ordered(job.shape), job.dtype)
         for step in job.ops:
@@ -41,33 +45,50 @@ class Model:
     def ordered(self, by_axis: Any) -> list[Any]:
         return [by_axis[0], *by_axis[2:], by_axis[1]] if self.last else list(by_axis)
 
+    def per_axis(self, numbers: Any) -> Any:
+        return np.array(self.ordered(numbers), np.int32)
+
+    def position(self, axis: int, rank: int) -> int:
+        return self.ordered(range(rank)).index(axis % rank)
+
     def node(
         self, step: Step, op: str, operands: list[Any], options: str = "", **fields: int
     ) -> None:
         """None among the operands stands for the step's input."""
         schema, model = self.schema, self._model
         code = getattr(schema.BuiltinOperator, op)
-        model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), builtinCode=code))
+        codes = {"deprecatedBuiltinCode": min(code, 127), "builtinCode": code}
+        model.operatorCodes.append(self._table("OperatorCode", **codes))
         inputs = [self._source if array is None else self._constant(array) for array in operands]
-        self._source = self._tensor(self.ordered(step["out"]), step["dtype"])
-        node = schema.OperatorT(len(model.operatorCodes) - 1, inputs, [self._source])
+        self._source = self._tensor(self.ordered(step["out"]), step.get("out_dtype", step["dtype"]))
+        node = self._table("Operator", inputs=inputs, outputs=[self._source])
+        node.opcodeIndex = len(model.operatorCodes) - 1
         if options:
             node.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            node.builtinOptions = getattr(schema, options + "T")(**fields)
+            node.builtinOptions = self._table(options, **fields)
         self._graph.operators.append(node)
         shown = ["x" if array is None else _shown(array) for array in operands]
         shown += [f"{k}={('SAME', 'VALID')[v] if k == 'padding' else v}" for k, v in fields.items()]
         self._lines.append(f"x = {op}({', '.join(shown)})")
 
+    def _table(self, kind: str, **fields: Any) -> Any:
+        """The schema's classes take arguments only in later releases."""
+        table = getattr(self.schema, kind + "T")()
+        vars(table).update(fields)
+        return table
+
     def _tensor(self, shape: Any, dtype: str, buffer: int = 0) -> int:
         kind = getattr(self.schema.TensorType, dtype.upper())
         tensors = self._graph.tensors
-        tensors.append(self.schema.TensorT(list(shape), kind, buffer, f"t{len(tensors)}"))
+        name = f"t{len(tensors)}"
+        tensors.append(
+            self._table("Tensor", shape=list(shape), type=kind, buffer=buffer, name=name)
+        )
         return len(tensors) - 1
 
     def _constant(self, array: Any) -> int:
         buffers = self._model.buffers
-        buffers.append(self.schema.BufferT(np.frombuffer(array.tobytes(), np.uint8)))
+        buffers.append(self._table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         return self._tensor(array.shape, str(array.dtype), len(buffers) - 1)
 
 
@@ -76,11 +97,11 @@ def _shown(array: Any) -> str:
 
 
 def _pad(model: Model, step: Step) -> None:
-    operands = [None, np.array(model.ordered(step["pads"]), np.int32)]
+    operands = [None, model.per_axis(step["pads"])]
     if step["mode"] != "constant":
         mode = _MIRRORS[step["mode"]]
         return model.node(step, "MIRROR_PAD", operands, "MirrorPadOptions", mode=mode)
-    fill = np.array(step["value"], step["dtype"])
+    fill = np.array(step["value"], dtype_of(step["dtype"]))
     if any(fill.tobytes()):
         return model.node(step, "PADV2", [*operands, fill])
     model.node(step, "PAD", operands)
@@ -108,7 +129,7 @@ def _conv(model: Model, step: Step) -> None:
 
 def _conv_transpose(model: Model, step: Step) -> None:
     w, b = _weights(step)
-    operands = [np.array(model.ordered(step["out"]), np.int32), w.transpose(1, 2, 3, 0), None, b]
+    operands = [model.per_axis(step["out"]), w.transpose(1, 2, 3, 0), None, b]
     model.node(step, "TRANSPOSE_CONV", operands, "TransposeConvOptions", **_window(step))
 
 
@@ -120,12 +141,32 @@ def _pool(op: str) -> Callable[[Model, Step], None]:
     return write
 
 
+def _transpose(model: Model, step: Step) -> None:
+    perm = [model.position(axis, len(step["shape"])) for axis in step["perm"]]
+    model.node(step, "TRANSPOSE", [None, model.per_axis(perm)])
+
+
+def _slice(model: Model, step: Step) -> None:
+    starts = [before for before, _ in step["trim"]]
+    model.node(step, "SLICE", [None, model.per_axis(starts), model.per_axis(step["out"])])
+
+
+def _sum(model: Model, step: Step) -> None:
+    axis = np.array([model.position(step["axis"], len(step["shape"]))], np.int32)
+    model.node(step, "SUM", [None, axis], "ReducerOptions", keepDims=True)
+
+
 _WRITERS: dict[str, Callable[[Model, Step], None]] = {
     "pad": _pad,
     "conv": _conv,
     "conv-transpose": _conv_transpose,
     "max-pool": _pool("MAX_POOL_2D"),
     "average-pool": _pool("AVERAGE_POOL_2D"),
+    "transpose": _transpose,
+    "slice": _slice,
+    "reshape": lambda model, step: model.node(step, "RESHAPE", [None, model.per_axis(step["out"])]),
+    "cast": lambda model, step: model.node(step, "CAST", [None]),
     "relu": lambda model, step: model.node(step, "RELU", [None]),
+    "sum": _sum,
 }
 OPS = tuple(_WRITERS)
