@@ -118,6 +118,10 @@ class Adapter:
         """
         return {}
 
+    def check(self, job: Job) -> None:
+        """Raise unless the job may be offered together with others."""
+        self.script(job)
+
     def kind(self, job: Job) -> object:
         """Only jobs of one kind are offered together."""
         return None

@@ -20,6 +20,7 @@ _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
 _INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 _READ_TENSOR = compile(READ_TENSOR, FILENAME, "exec")
 _MOST_POISONED = 2**28  # bytes
+_MOST_TOGETHER = 128
 # No header stands for the usual one: one output, of the expected shape and dtype, and no remark.
 Reply = Tuple[Any, bytes]
 
@@ -39,6 +40,7 @@ class Executor:
         self.evaluate: Sequence[str] = ()  # a runtime, and which of a rewriter's models it runs
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self._poison, self._arena = Poison(), guards.Arena()
+        self._arenas = [guards.Arena() for _ in range(_MOST_TOGETHER)]
         self._margins: Sequence[int] | None = None
         self._ahead: dict[int, Mapping[str, Any]] = {}  # outputs for the next run, by position
         self._set_up = functools.lru_cache(maxsize=adapter.kept_setups)(self._setup)
@@ -46,28 +48,32 @@ class Executor:
     def prepare(self, orders: Sequence[Order], pattern: int) -> None:
         """Let the adapter run the first of the next orders in few calls."""
         self._poison.use(pattern)
+        self._margins = None
         groups: dict[object, list[tuple[int, Order]]] = {}
         for at, order in enumerate(orders):
             with contextlib.suppress(Exception):
-                self.adapter.script(order.job)  # alone, it will say what is wrong
+                self.adapter.check(order.job)  # alone, it will say what is wrong
                 groups.setdefault(self.adapter.kind(order.job), []).append((at, order))
         for group in groups.values():
-            if group[1:]:
-                self._together(group)
+            for start in range(0, len(group) - 1, _MOST_TOGETHER):
+                self._together(group[start : start + _MOST_TOGETHER])
 
     def _together(self, group: Sequence[tuple[int, Order]]) -> None:
         """One refusal spoils the call, so then each half gets another, if it is worth one."""
         try:
-            arrays = [inputs.plain(order.job, False, order.data) for _, order in group]
+            arrays = [
+                self._input(order, False, own) for (_, order), own in zip(group, self._arenas)
+            ]
             outputs = self.adapter.together([order.job for _, order in group], arrays)
         except Exception:
+            arrays = []  # or each arena would have to be made anew
             for half in (group[: len(group) // 2], group[len(group) // 2 :]):
                 if len(half) > 2:
                     self._together(half)
             return
         for place, scope in outputs.items():
-            at, order = group[place]
-            if arrays[place].tobytes() == order.data:
+            (at, order), margins = group[place], self._arenas[place].margins
+            if arrays[place].tobytes() == order.data and not (margins and margins.overwritten()):
                 self._ahead[at] = scope
 
     def run(
@@ -83,12 +89,12 @@ class Executor:
             else:
                 yield self._alone(order)
 
-    def _input(self, order: Order, bits: bool) -> Any:
+    def _input(self, order: Order, bits: bool, arena: guards.Arena) -> Any:
         job, pattern = order.job, self._poison.pattern
         if order.probes is not None:
-            self._arena.margins = None
+            arena.margins = None
             return inputs.plain(job, bits, order.data)
-        side, place, margins = job.options.get("guard", "after"), self._arena.place, self._margins
+        side, place, margins = job.options.get("guard", "after"), arena.place, self._margins
         return inputs.placed(
             job, bits, order.data, lambda data, skew: place(data, side, pattern, margins, skew)
         )
@@ -100,7 +106,7 @@ class Executor:
         try:
             script = adapter.script(job)
             imported(script.imports)
-            x = self._input(order, script.bits)
+            x = self._input(order, script.bits, self._arena)
             if adapter.contract.fills_out:
                 # As a float, the usual poison is too small to show in a sum.
                 out, margins = guards.output(shape, x.dtype, pattern ^ 0xFF)

@@ -70,8 +70,24 @@ def bits_dtype(name: str) -> str:
     return "uint16" if name == "bfloat16" else "uint8"
 
 
+class _Evaluated(np.ndarray):  # type: ignore[type-arg]
+    source: str
+
+
+def evaluated(source: str) -> Any:
+    """A new array whose literal is the expression that made it."""
+    array = _evaluate(source).copy().view(_Evaluated)
+    array.source = source
+    return array
+
+
+_evaluate = functools.lru_cache(maxsize=256)(lambda source: eval(source, {"np": np}))
+
+
 def literal(value: Any) -> str:
     """Source that evaluates to exactly `value`, NaN and signed zeros included."""
+    if isinstance(value, _Evaluated):
+        return value.source
     if isinstance(value, np.ndarray):
         name = value.dtype.name
         items = (value.astype(np.float32) if name in ML_DTYPES else value).tolist()

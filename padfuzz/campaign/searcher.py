@@ -39,6 +39,8 @@ _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
 
 def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
     """Whether a case should share a program with others, which its failure would spoil."""
+    if case.lone and contract.pace == "fast":  # its program is cached
+        return False
     likely = is_safe(case) and bool(obligation(case, contract))
     return likely and not any(fault.spoils_a_program(case) for fault in faults)
 

@@ -61,6 +61,7 @@ def child_environment(threads: int = 1) -> dict[str, str]:
     return {
         **thread_settings(1),  # a thread pool makes a small pad twenty times slower
         "ORT_DISABLE_TELEMETRY": "1",
+        "NVIDIA_TF32_OVERRIDE": "0",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         **os.environ,
         **(thread_settings(threads) if threads > 1 else {}),

@@ -14,6 +14,7 @@ from padfuzz.model.values import Array
 
 FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
+_SAFE = 0.5  # the least share of a pair's cases that gave an output, for a case to be packed
 _RESOLUTION = 1024
 _LOOK_AHEAD = 32  # choices, at most, that are made from one reckoning
 
@@ -50,8 +51,8 @@ class Coverage:
         )
         self._apart = self._owner[:, None] != self._owner
         self._odds = np.minimum.outer(odds, odds) * self._apart
-        # For each pair: how often it was chosen, and answered, and its worth, builds and outputs.
-        self._counts = np.zeros((5, len(odds), len(odds)))
+        # For each pair: choices, answers, worth, builds, outputs, and answers from the backend.
+        self._counts = np.zeros((6, len(odds), len(odds)))
         self._chosen: list[Choice] = []
         self._answered: list[Choice] = []
         self._total = 0
@@ -80,7 +81,7 @@ class Coverage:
                 values.append(value)
                 np.minimum(yields, self._yields[value], out=yields)
             traits[at][name] = self._labels[value][2]
-        safe = min(yields.take(values).tolist()) > 0.6 and self._known.issuperset(values)
+        safe = self._outputs[values][:, values].min() > _SAFE
         self._chosen.append(choice := Choice(values, list(traits), safe))
         self._total += 1
         return choice
@@ -98,7 +99,7 @@ class Coverage:
 
     def pairs(self) -> Pairs:
         """A pair is left out if it was drawn, and never gave a case inside the contract."""
-        chosen, _, _, built, compared = self._counts + self._pending() > 0
+        chosen, _, _, built, compared, _ = self._counts + self._pending() > 0
         possible = built | ~chosen
         possible &= np.logical_and.outer(possible.diagonal(), possible.diagonal())
         names = [f"{name} {value}" for _, name, value in self._labels]
@@ -112,6 +113,7 @@ class Coverage:
             (2, answered, [one.worth // one.cases for one in answered]),
             (3, chosen, [one.built for one in chosen]),
             (4, answered, [one.compared for one in answered]),
+            (5, answered, [one.built for one in answered]),
         ):
             if choices:
                 has = np.zeros((len(choices), len(self._labels)))
@@ -124,11 +126,12 @@ class Coverage:
         for one in self._answered:  # what comes later of its cases is a further answer
             one.cases = one.worth = 0
         self._chosen, self._answered = [], []
-        tried, answers, worth = self._counts[:3]
+        tried, answers, worth, _, compared, ran = self._counts
         yields = (worth / FULL + 1) / (answers + 1)
         self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
         self._fresh = self._odds / (1 + tried)
-        self._known = set(np.flatnonzero(answers.diagonal() > 1).tolist())
+        self._outputs = (compared + 0.5) / (ran + 0.5)
+        self._outputs[np.diag(ran.diagonal() < 2)] = 0
         self._ends = np.cumsum(self._fresh * self._yields**2)
         # What one more choice would gain. It falls as the pattern is saturated or found barren.
         self.gain = float(self._ends[-1] / max(np.count_nonzero(self._odds), 1))

@@ -97,7 +97,8 @@ class Stream:
             pattern.offers[0] = {**case, "sizes": (shapes.LARGE, *shapes.SIZES[:-1])}
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
-        return Coverage(pattern.offers, [(0, "observe"), *dear] * costly)
+        seen = [(0, "observe")] * (costly or contract.together)
+        return Coverage(pattern.offers, [*seen, *dear * costly])
 
     def _cases(self, target: _Target) -> list[Case]:
         """Several of one choice, where a choice costs as much as a case."""

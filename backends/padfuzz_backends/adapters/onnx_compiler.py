@@ -32,14 +32,12 @@ class Compiler(Adapter):
         return self.call
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        graphs = [onnx_.build(job) for job in jobs]
-        model = side_by_side([graph.model for graph in graphs])
-        inputs = [one for graph, x in zip(graphs, inputs) for one in (x, *graph.feeds.values())]
+        graphs = {at: onnx_.build(job, tag=f"_{at}") for at, job in enumerate(jobs)}
+        model, inputs = side_by_side([*graphs.values()]), [*onnx_.packed(graphs, inputs).values()]
         every = [form for job in jobs for form in forms(job)]
         scope = {**imported(self.imports), "model": model, "forms": every, "inputs": inputs}
         exec(self.packed_call(jobs).format(model="model", forms="forms"), scope)
-        outputs = iter(scope["outputs"])
-        return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
+        return onnx_.unpacked(graphs, jobs, scope["outputs"])
 
     def prove(self) -> None:
         """Passes and flags come and go, and a missing one must not look like a refusal."""

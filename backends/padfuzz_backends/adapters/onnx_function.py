@@ -8,8 +8,6 @@ from ..adapter import About, Adapter, Job, Script, Unavailable
 from ..dialects import onnx_
 from . import user_code
 
-_COMMON = ("float32", "float64", "int32", "int64", "float16", "int8", "uint8", "bool")
-
 
 class OnnxFunction(Adapter):
     returns_anything = True
@@ -24,13 +22,10 @@ class OnnxFunction(Adapter):
             import onnx
         except ImportError:
             raise Unavailable("writing models needs onnx: install padfuzz's [onnx] extra") from None
-        windows = ("conv", "conv-transpose", "max-pool", "average-pool", "lp-pool", "fold")
         widest = replace(
             onnx_.CONTRACT,
-            dtypes=_COMMON,
             layouts=("contiguous",),
             options={"opset": onnx_.opsets(onnx.defs.onnx_opset_version()), **onnx_.SPELLINGS},
-            takes=dict.fromkeys(windows, ("float32",)),
             winograd=True,
         )
         self.contract = self._code.contract(widest)

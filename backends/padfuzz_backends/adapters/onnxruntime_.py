@@ -8,12 +8,12 @@ import io
 import os
 import tempfile
 from dataclasses import replace
-from typing import Any
+from typing import Any, Mapping, Sequence
 
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import ML_DTYPES, PLAIN_LAYOUTS
 from ..dialects import onnx_
-from ..dialects.onnx_model import Node, Value, element_type, newest_opset, serialise
+from ..dialects.onnx_model import Graph, Node, Value, element_type, newest_opset, side_by_side
 from ..source import bits_dtype, imported, threads
 from .history import release
 
@@ -39,6 +39,8 @@ wrap = lambda a: typed(a) if a.dtype == x.dtype else ort.OrtValue.ortvalue_from_
 size = int(np.prod(out.shape())) * x.itemsize
 y = np.frombuffer(ctypes.string_at(out.data_ptr(), size), x.dtype).reshape(out.shape())"""
 
+_DECLARED = "\ny = np.array([n for n in session.get_outputs()[0].shape if isinstance(n, int)], int)"
+
 
 class Cpu(Adapter):
     provider = "CPUExecutionProvider"
@@ -50,6 +52,8 @@ class Cpu(Adapter):
         takes=dict.fromkeys(("conv", "conv-transpose", "average-pool"), ("float32", "float16")),
         timeout=10,
         batch=1000,
+        together=True,
+        observes=("values", "shape"),
     )
 
     def __init__(self) -> None:
@@ -101,13 +105,30 @@ class Cpu(Adapter):
             args = {k: v.view(raw) if v.dtype == job.dtype else v for k, v in graph.feeds.items()}
         return Script(
             "import ctypes\n" * bits + self.imports,
-            call,
+            call + _DECLARED * (job.observe == "shape"),
             args,
             bits=bits,
             setup=self._setup(graph.model, job.options["optimiser"]),
             note=graph.text,
             model=graph.model,
         )
+
+    def check(self, job: Job) -> None:
+        if job.dtype in ML_DTYPES or job.observe != "values":
+            raise Unsupported("it needs a call of its own")
+
+    def kind(self, job: Job) -> object:
+        return job.options["opset"], job.options["optimiser"]
+
+    def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+        graphs = {}
+        for at, job in enumerate(jobs):
+            with contextlib.suppress(Unsupported):
+                if self._has_kernels(job, graph := onnx_.build(job, tag=f"_{at}")):
+                    graphs[at] = graph
+        model, feeds = side_by_side([*graphs.values()]), onnx_.packed(graphs, inputs)
+        session = self._create(self.session_source(None, jobs[0].options["optimiser"]), model)
+        return onnx_.unpacked(graphs, jobs, session.run(None, feeds))
 
     def observe(self, job: Job) -> str:
         """Whether the optimiser really folded a Pad into the window after it."""
@@ -125,20 +146,24 @@ class Cpu(Adapter):
             nodes = onnx.load(path).graph.node
         return "not fused" if any(node.op_type == "Pad" for node in nodes) else "fused"
 
-    def session_source(self, model: bytes, optimiser: str, extra: str = "") -> str:
+    def session_source(self, model: bytes | None, optimiser: str, extra: str = "") -> str:
+        """With no model to write in, it reads the variable `model`."""
         # Without the arena, outputs come from malloc, where unwritten cells are poisoned.
         return (
             "options = ort.SessionOptions()\n"
             f"options.intra_op_num_threads, options.enable_cpu_mem_arena = {threads()}, False\n"
             f"options.graph_optimization_level = ort.GraphOptimizationLevel.{_LEVELS[optimiser]}\n"
-            f"{extra}{self.create_source(model)}"
+            f"{extra}{self.create_source(repr(model) if model else 'model')}"
         )
 
-    def create_source(self, model: bytes) -> str:
-        return f"session = ort.InferenceSession({model!r}, options, providers=[{self.provider!r}])"
+    def create_source(self, model: str) -> str:
+        return f"session = ort.InferenceSession({model}, options, providers=[{self._chosen()}])"
 
-    def _create(self, source: str) -> Any:
-        scope: dict[str, Any] = {}
+    def _chosen(self) -> str:
+        return repr(self.provider)
+
+    def _create(self, source: str, model: bytes = b"") -> Any:
+        scope: dict[str, Any] = {"model": model}
         scope.update(imported(self.imports))
         exec(source, scope)
         return scope["session"]
@@ -163,7 +188,7 @@ class Cpu(Adapter):
             return ""
         return " ".join(printed.getvalue().replace("*", "").split()) or "the CPU's took its place"
 
-    def _has_kernels(self, job: Job, graph: onnx_.Graph) -> bool:
+    def _has_kernels(self, job: Job, graph: Graph) -> bool:
         """A session is made and nothing is run. Any other failure is the library's refusal."""
         key = self._kernel_key(job, graph)
         if key not in self._kernels:
@@ -176,7 +201,7 @@ class Cpu(Adapter):
             self._kernels.setdefault(key, True)
         return self._kernels[key]
 
-    def _kernel_key(self, job: Job, graph: onnx_.Graph) -> tuple[Any, ...]:
+    def _kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
         nodes = [node.op for node in graph.nodes]
         dtypes = [(step["dtype"], step.get("weight_dtype")) for step in job.ops]
         return (job.options["opset"], *nodes, *dtypes)
@@ -187,7 +212,7 @@ def _reads(opset: int) -> bool:
     import onnxruntime as ort
 
     x, y = (Value(name, "float32", (1,)) for name in "xy")
-    model, _ = serialise(opset, (Node("Relu", ("x",), ("y",), ()),), (x,), (), (y,))
+    model = Graph(opset, (Node("Relu", ("x",), ("y",), ()),), (x,), (), (y,)).model
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:
@@ -200,7 +225,9 @@ def _reads(opset: int) -> bool:
 class Device(Cpu):
     """A provider other than the CPU's, which would otherwise take over in silence."""
 
-    contract = replace(Cpu.contract, pace="medium", timeout=30, batch=0, winograd=True)
+    contract = replace(
+        Cpu.contract, pace="medium", timeout=30, batch=0, together=False, winograd=True
+    )
 
     def open(self) -> About:
         import onnxruntime as ort
@@ -209,7 +236,7 @@ class Device(Cpu):
             raise Unavailable("before 1.16, onnxruntime cannot be kept from running on the CPU")
         return super().open()
 
-    def create_source(self, model: bytes) -> str:
+    def create_source(self, model: str) -> str:
         return (
             "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')\n"
             f"{super().create_source(model)}\nsession.disable_fallback()"
@@ -218,7 +245,7 @@ class Device(Cpu):
     def observe(self, job: Job) -> str:
         return ""  # a graph with compiled nodes cannot be saved
 
-    def _kernel_key(self, job: Job, graph: onnx_.Graph) -> tuple[Any, ...]:
+    def _kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
         """A device takes or leaves a window by its attributes too."""
         if len(self._kernels) > 10_000:
             self._kernels.clear()
@@ -231,10 +258,17 @@ class Cuda(Device):
     # From 1.21 on, this finds the CUDA and cuDNN that pip installs.
     imports = "import onnxruntime as ort\nif hasattr(ort, 'preload_dlls'): ort.preload_dlls()"
 
+    def _chosen(self) -> str:
+        """TF32 rounds each factor to 11 bits. Before 1.18 only NVIDIA_TF32_OVERRIDE stops it."""
+        import onnxruntime as ort
+
+        settable = release(ort.__version__) >= (1, 18)
+        return f"({self.provider!r}, dict(use_tf32=0))" if settable else super()._chosen()
+
 
 class DirectMl(Device):
     provider = "DmlExecutionProvider"
     kept_setups = 1  # each session holds a device and its heaps
 
-    def create_source(self, model: bytes) -> str:
+    def create_source(self, model: str) -> str:
         return "options.enable_mem_pattern = False\n" + super().create_source(model)

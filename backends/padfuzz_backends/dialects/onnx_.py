@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import MODES, Binding, Contract, limit
-from ..source import dtype_of
-from .onnx_model import OPSETS, Node, Value, element_type, require, serialise
+from ..source import dtype_of, evaluated
+from .onnx_model import OPSETS, Graph, Node, Value, element_type, require
 
 _OPERATORS = "https://onnx.ai/onnx/operators/"
 SPEC = _OPERATORS + "onnx__Pad.html"
@@ -24,18 +24,6 @@ SPELLINGS = {
     "quantised": ("operator", "qdq"),
     "defaults": ("usual", "omitted", "written"),
 }
-
-
-class Graph(NamedTuple):
-    model: bytes
-    text: str  # for a reader
-    feeds: dict[str, Any]  # the inputs other than x
-    nodes: tuple[Node, ...]
-
-    @property
-    def feed_source(self) -> str:
-        """The feed dictionary, as a script template over `feeds`."""
-        return "dict(x=x" + "".join([f", {name}={{{name}}}" for name in self.feeds]) + ")"
 
 
 def opsets(newest: int) -> tuple[str, ...]:
@@ -53,27 +41,41 @@ def results(job: Job) -> str:
     return f"[{', '.join(job.outputs)}]"
 
 
-def build(job: Job, declare: bool = False) -> Graph:
+def build(job: Job, declare: bool = False, tag: str = "") -> Graph:
     """Options that the job lacks take the plainest spelling: static, with constant pads.
 
-    With `declare`, the model states the output's shape.
+    With `declare`, the model states the output's shape. `tag` ends every name.
     """
-    graph = _Builder(job)
+    graph = _Builder(job, tag)
     for number, step in enumerate(job.ops, 1):
-        graph.step, graph.suffix = step, str(number) if len(job.ops) > 1 else ""
-        graph.result = "y" if number == len(job.ops) else f"t{number}"
+        graph.step, graph.suffix = step, f"{number}{tag}" if len(job.ops) > 1 else tag
+        graph.result = f"y{tag}" if number == len(job.ops) else f"t{number}{tag}"
         _WRITERS[step["op"]](graph, step)
         graph.source = graph.result
     last, shapes = job.ops[-1], job.options.get("shapes")
     opened = job.observe != "shape" and (shapes == "open" or (shapes == "dynamic" and graph.lone))
-    x = Value("x", job.dtype, (None,) * len(job.shape) if opened else job.shape)
+    x = Value("x" + tag, job.dtype, (None,) * len(job.shape) if opened else job.shape)
     sizes = last["out"] if declare else (None,) * len(last["out"])
-    outputs = (Value("y", last.get("out_dtype", last["dtype"]), sizes),)
-    indices = (Value("indices", "int64", sizes),) if last.get("indices") else ()
+    outputs = [Value(graph.result, last.get("out_dtype", last["dtype"]), sizes)]
+    outputs += [Value("indices" + tag, "int64", sizes)] if last.get("indices") else []
     fed = [Value(name, _name(a.dtype), a.shape) for name, a in graph.feeds.items()]
-    nodes = tuple(graph.nodes)
-    model = serialise(graph.opset, nodes, (x, *fed), tuple(graph.constants), outputs + indices)
-    return Graph(*model, graph.feeds, nodes)
+    parts = (*graph.nodes,), (x, *fed), (*graph.constants,), (*outputs,)
+    return Graph(graph.opset, *parts, graph.feeds)
+
+
+def packed(graphs: Mapping[int, Graph], inputs: Sequence[Any]) -> dict[str, Any]:
+    """The feeds, in order, of graphs that lie side by side. Each has its job's position."""
+    feeds = {}
+    for at, graph in graphs.items():
+        feeds.update({graph.inputs[0].name: inputs[at], **graph.feeds})
+    return feeds
+
+
+def unpacked(
+    graphs: Mapping[int, Graph], jobs: Sequence[Job], outputs: Sequence[Any]
+) -> dict[int, Mapping[str, Any]]:
+    each = iter(outputs)
+    return {at: {name: next(each) for name in jobs[at].outputs} for at in graphs}
 
 
 def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
@@ -93,18 +95,17 @@ def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
 
 _USUAL = ("pads", "axes", "fill", "shapes", "defaults")
 _FIRSTS = [SPELLINGS[name][0] for name in _USUAL]
-_evaluated = functools.lru_cache(maxsize=4)(lambda source: eval(source, {"np": np}))
 _name = functools.lru_cache(maxsize=None)(str)
 
 
 class _Builder:
     step: Step
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, tag: str) -> None:
         self.options, self.opset = job.options, int(job.options["opset"])
         self.infers = job.observe == "shape"
         self.lone = len(job.ops) == 1 and job.ops[0]["op"] == "pad"
-        self.source, self.result, self.suffix = "x", "y", ""
+        self.source, self.result, self.suffix, self.tag = "x" + tag, "y", "", tag
         self.nodes: list[Node] = []
         self.constants: list[Value] = []
         self.feeds: dict[str, Any] = {}
@@ -127,7 +128,7 @@ class _Builder:
         return self.operand(name, np.array(numbers, dtype))
 
     def evaluated(self, name: str) -> str:
-        return self.operand(name, _evaluated(self.step[name]))
+        return self.operand(name, evaluated(self.step[name]))
 
     def spelt(self, op: str, attributes: dict[str, Any]) -> dict[str, Any]:
         """With the attributes that are at their defaults left out or written, if that is asked."""
@@ -146,7 +147,9 @@ class _Builder:
         """The node of the present step."""
         attributes = self.spelt(op, attributes)
         require(op, self.opset, self.step["dtype"], tuple(attributes))
-        outputs = (self.result, "indices") if self.step.get("indices") else (self.result,)
+        outputs = (
+            (self.result, "indices" + self.tag) if self.step.get("indices") else (self.result,)
+        )
         self.nodes.append(Node(op, (self.source, *operands), outputs, tuple(attributes.items())))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -36,38 +36,87 @@ class Node(NamedTuple):
     attributes: tuple[tuple[str, Any], ...]
 
 
-@functools.lru_cache(maxsize=1024)
-def serialise(
+class Graph(NamedTuple):
+    opset: int
+    nodes: tuple[Node, ...]
+    inputs: tuple[Value, ...]
+    constants: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    feeds: Mapping[str, Any] = {}  # the inputs other than the first
+
+    @property
+    def model(self) -> bytes:
+        return _kept(self.opset, self.nodes, self.inputs, self.constants, self.outputs)
+
+    @property
+    def text(self) -> str:
+        """For a reader."""
+        lines = [
+            f"opset {self.opset}; input {', '.join(map(_declared, self.inputs))}",
+            *(f"{_declared(value)} = {_shown(value)}" for value in self.constants),
+            *map(_node_text, self.nodes),
+        ]
+        return "\n".join(lines)
+
+    @property
+    def feed_source(self) -> str:
+        """The feed dictionary, as a script template over `feeds`."""
+        return "dict(x=x" + "".join([f", {name}={{{name}}}" for name in self.feeds]) + ")"
+
+
+def side_by_side(graphs: Sequence[Graph]) -> bytes:
+    """One model of several graphs that share their opset and no name. Their order is kept."""
+    parts = ([one for graph in graphs for one in graph[part]] for part in range(1, 5))
+    return _serialise(graphs[0].opset, *parts)
+
+
+def _serialise(
     opset: int,
-    nodes: tuple[Node, ...],
-    inputs: tuple[Value, ...],
-    constants: tuple[Value, ...],
-    outputs: tuple[Value, ...],
-) -> tuple[bytes, str]:
+    nodes: Sequence[Node],
+    inputs: Sequence[Value],
+    constants: Sequence[Value],
+    outputs: Sequence[Value],
+) -> bytes:
+    """Field by field, since onnx's helpers take longer than a runtime does to load the model."""
+    import onnx
+
+    model = onnx.ModelProto(ir_version=4 + sum([opset >= first for first in _NEW_IR_VERSION]))
+    model.opset_import.add(domain="", version=opset)
+    graph = model.graph
+    graph.name = "pad"
+    for op, sources, results, attributes in nodes:
+        given = [_attribute(*pair) for pair in sorted(attributes)]
+        graph.node.add(op_type=op, input=sources, output=results, attribute=given)
+    for ends, values in ((graph.input, inputs), (graph.output, outputs)):
+        for value in values:
+            ends.add(name=value.name, type=_type(value.dtype, value.shape))
+    for value in constants:
+        graph.initializer.add(**_tensor(value))
+    return bytes(model.SerializeToString())
+
+
+_kept = functools.lru_cache(maxsize=1024)(_serialise)
+
+
+def _tensor(value: Value) -> dict[str, Any]:
+    """From bytes, since onnx takes arrays of bfloat16 and float8 only from 1.19 on."""
+    kind = element_type(value.dtype)
+    return {"name": value.name, "data_type": kind, "dims": value.shape, "raw_data": value.data}
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _attribute(name: str, value: Any) -> Any:
     from onnx import TensorProto, helper
 
-    def tensor(value: Value) -> Any:
-        # From bytes, since onnx takes arrays of bfloat16 and float8 only from 1.19 on.
-        kind = element_type(value.dtype)
-        return TensorProto(name=value.name, data_type=kind, dims=value.shape, raw_data=value.data)
+    given = TensorProto(**_tensor(value)) if isinstance(value, Value) else value
+    return helper.make_attribute(name, given)
 
-    def node(op: str, sources: Any, results: Any, attributes: Any) -> Any:
-        given = {name: tensor(v) if isinstance(v, Value) else v for name, v in attributes}
-        return helper.make_node(op, sources, results, **given)
 
-    ends = [
-        [helper.make_tensor_value_info(v.name, element_type(v.dtype), v.shape) for v in values]
-        for values in (inputs, outputs)
-    ]
-    graph = helper.make_graph([node(*n) for n in nodes], "pad", *ends, list(map(tensor, constants)))
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    model.ir_version = 4 + sum(opset >= first for first in _NEW_IR_VERSION)
-    lines = [
-        f"opset {opset}; input {', '.join(map(_declared, inputs))}",
-        *(f"{_declared(value)} = {_shown(value)}" for value in constants),
-        *map(_node_text, nodes),
-    ]
-    return model.SerializeToString(), "\n".join(lines)
+@functools.lru_cache(maxsize=4096)
+def _type(dtype: str, shape: tuple[Any, ...]) -> Any:
+    from onnx import helper
+
+    return helper.make_tensor_value_info("", element_type(dtype), shape).type
 
 
 def newest_opset() -> int:
@@ -75,20 +124,6 @@ def newest_opset() -> int:
     import onnx
 
     return int(onnx.defs.onnx_opset_version())
-
-
-def side_by_side(models: Sequence[bytes]) -> bytes:
-    """One model that holds several of one opset, with their inputs and outputs in order."""
-    import onnx
-    import onnx.compose
-
-    whole, *others = (
-        onnx.compose.add_prefix(onnx.load_from_string(model), f"case{at}_", inplace=True)
-        for at, model in enumerate(models)
-    )
-    for other in others:
-        whole.graph.MergeFrom(other.graph)
-    return bytes(whole.SerializeToString())
 
 
 def _declared(value: Value) -> str:

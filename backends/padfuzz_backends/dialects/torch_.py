@@ -8,7 +8,7 @@ from typing import Any, Callable, Mapping
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import ML_DTYPES, Binding, Contract, limit
-from ..source import UPSTREAM, literal
+from ..source import UPSTREAM, evaluated, literal
 
 MODE_NAMES = {"constant": "constant", "edge": "replicate", "wrap": "circular", "reflect": "reflect"}
 MODULE_NAMES = {
@@ -45,7 +45,8 @@ class Program:
         return name + self.suffix
 
     def weights(self, step: Step, name: str) -> str:
-        return self.bind(name, f"torch.from_numpy({step[name]}){self.to}")
+        array = self.arg(name + "_array", evaluated(step[name]))
+        return self.bind(name, f"torch.from_numpy({array}){self.to}")
 
     def sizes(self, numbers: Any) -> Any:
         short = self.job.options.get("sizes") == "short" and len(set(numbers)) == 1
@@ -146,7 +147,7 @@ def _keywords(program: Program, step: Step, **more: Any) -> str:
             "count_include_pad": step.get("count_include_pad"),
         }
         given = {name: value for name, value in given.items() if not plain.get(name)}
-    return ", ".join(f"{name}={value!r}" for name, value in given.items())
+    return ", ".join(f"{name}={program.arg(name, value)}" for name, value in given.items())
 
 
 def _listed(*arguments: str) -> str:
@@ -166,8 +167,9 @@ def _conv(function: str, module: str) -> Writer:
         arrays = [program.weights(step, name) for name in ("wb" if step["bias"] else "w")]
         if not program.modules and "padding_mode" not in keywords:
             return f"F.{function}{axes}d({_listed(program.body, *arrays, keywords)})"
-        sizes = f"{step['shape'][1]}, {step['out'][1]}, {program.sizes(step['kernel'])}"
-        made = f"torch.nn.{module}{axes}d({_listed(sizes, keywords)}, bias={step['bias']})"
+        sizes = (step["shape"][1], step["out"][1], program.sizes(step["kernel"]))
+        given = _listed(*map(program.arg, ("channels", "filters", "kernel"), sizes), keywords)
+        made = f"torch.nn.{module}{axes}d({given}, bias={step['bias']})"
         conv = program.bind("conv", f"{made}{program.to}.requires_grad_(False)")
         program.before += [f"{conv}.{k}.data = {v}" for k, v in zip(("weight", "bias"), arrays)]
         return f"{conv}({program.body})"
@@ -177,7 +179,7 @@ def _conv(function: str, module: str) -> Writer:
 
 def _windowed(function: str, module: str, more: Callable[[Step], dict[str, Any]]) -> Writer:
     def write(program: Program, step: Step) -> str:
-        axes, kernel = len(step["kernel"]), program.sizes(step["kernel"])
+        axes, kernel = len(step["kernel"]), program.arg("kernel", program.sizes(step["kernel"]))
         keywords = _listed(f"kernel_size={kernel}", _keywords(program, step, **more(step)))
         if not program.modules:
             return f"F.{function.format(axes)}({program.body}, {keywords})"
