@@ -5,6 +5,9 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+# As a searcher's own process has it: idle threads spin, and slow the worker beside them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 pytest_plugins = ["pytester"]
 
 settings.register_profile(

@@ -13,8 +13,11 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import LOST, Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
-from padfuzz_backends.adapter import TOGETHER
+from padfuzz_backends.adapter import TOGETHER, Job
+from padfuzz_backends.dialects import onnx_
+from padfuzz_backends.dialects.onnx_model import side_by_side
 from tests.needs import needs
+from tests.planted import operators
 from tests.user import windowed
 
 PLANTED = Path(__file__).with_name("planted") / "together.py"
@@ -73,3 +76,38 @@ def test_a_crash_spoils_only_a_small_part_of_a_program():
         trials = runner.some(cases, bulk=True, packed=16)
     found = [(trial.kind, trial.outcome.tag) for trial in trials]
     assert found == [*[(None, TOGETHER)] * 12, *[(None, "")] * 3, (Kind.CRASH, "")]
+
+
+def test_packing_hides_no_planted_fusion():
+    needs("onnxruntime")
+    fusions = {tuple(fault["ops"]) for fault in operators.FAULTS.values() if fault["ops"][1:]}
+    with Runner(spec.parse(str(PLANTED.with_name("packed.py:Fuses")))) as runner:
+        drawn = (case for case in Stream(runner.contract, "0") if case.names in fusions)
+        cases = list(itertools.islice((c for c in drawn if c.category == "ordinary"), 1000))
+        joint, alone = runner.some(cases, bulk=True, packed=1000), runner.trials(cases)
+    assert [trial.kind for trial in joint] == [trial.kind for trial in alone]
+    assert {trial.case.names for trial in joint if trial.kind} == fusions
+    passes = [trial.outcome.tag for trial in joint if trial.passed]
+    assert passes.count(TOGETHER) > len(passes) / 2
+
+
+def test_onnx_runtime_folds_each_pad_of_a_pack(tmp_path):
+    needs("onnxruntime")
+    import onnx
+    import onnxruntime as ort
+
+    def left(graphs):
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = path = str(tmp_path / "optimised.onnx")
+        ort.InferenceSession(side_by_side(graphs), options)
+        return [node.op_type for node in onnx.load(path).graph.node].count("Pad")
+
+    graphs = []
+    for op, mode in itertools.product(("conv", "average-pool"), ("constant", "edge")):
+        pad = {"op": "pad", "pads": [[0, 0], [0, 0], [1, 1]], "mode": mode}
+        case = Case([1, 1, 4], ops=[pad, {"op": op, "kernel": [3]}])
+        steps = tuple(map(lambda o, x, y: o.step(x, y), case.chain, case.forms, case.forms[1:]))
+        job = Job.plain(case.shape, case.dtype, case.pads, opset="19")._replace(ops=steps)
+        graphs.append(onnx_.build(job, tag=f"_{len(graphs)}"))
+    assert 0 < left(graphs) == sum(left([graph]) for graph in graphs) < len(graphs)

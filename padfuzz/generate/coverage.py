@@ -16,7 +16,7 @@ FULL = 20  # the worth of a case that was compared. Whole numbers add up alike o
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _SAFE = 0.5  # the least share of a pair's cases that gave an output, for a case to be packed
 _RESOLUTION = 1024
-_LOOK_AHEAD = 32  # choices, at most, that are made from one reckoning
+_LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ class Coverage:
 
     def choose(self, draw: Draw) -> Choice:
         """Around a pair that is little tried. Many of the other traits are switched off."""
-        if len(self._chosen) > min(self._total // 16, _LOOK_AHEAD):
+        if len(self._chosen) > min(2 + self._total // 8, _LOOK_AHEAD):
             self._reckon()
         target = int(self._ends.searchsorted(self._ends[-1] * _fraction(draw, 2**24)))
         values = list(divmod(target, len(self._labels)))
@@ -72,16 +72,15 @@ class Coverage:
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:
                 off = (dear and not dear_on) or not draw.one_in(on)
-                if end - start == 1 or (off and yields[start] > 0.3):
-                    value = start
-                else:
-                    weights = fresh[start:end] * yields[start:end] ** 2
-                    value = start + weighted(draw, weights.tolist())
+                own, value = yields[start:end].tolist(), start
+                if own[1:] and not (off and 3 * own[0] > max(own)):
+                    weights = [f * y * y for f, y in zip(fresh[start:end].tolist(), own)]
+                    value += weighted(draw, weights)
                     fresh += self._fresh[value]
+                    np.minimum(yields, self._yields[value], out=yields)
                 values.append(value)
-                np.minimum(yields, self._yields[value], out=yields)
             traits[at][name] = self._labels[value][2]
-        safe = self._outputs[values][:, values].min() > _SAFE
+        safe = self._outputs.take(values, 0).take(values, 1).min() > _SAFE
         self._chosen.append(choice := Choice(values, list(traits), safe))
         self._total += 1
         return choice
@@ -94,7 +93,7 @@ class Coverage:
 
     def settle(self) -> None:
         """Take in what has been noted."""
-        if len(self._answered) > min(self._total // 32, _LOOK_AHEAD):
+        if len(self._answered) > min(self._total // 8, _LOOK_AHEAD):
             self._reckon()
 
     def pairs(self) -> Pairs:
@@ -106,35 +105,39 @@ class Coverage:
         return Pairs.of(names, possible & (self._apart | np.eye(len(names), dtype=bool)), compared)
 
     def _pending(self) -> Array:
-        chosen, answered, counts = self._chosen, self._answered, np.zeros_like(self._counts)
-        for count, choices, amounts in (
-            (0, chosen, [1] * len(chosen)),
-            (1, answered, [1] * len(answered)),
-            (2, answered, [one.worth // one.cases for one in answered]),
-            (3, chosen, [one.built for one in chosen]),
-            (4, answered, [one.compared for one in answered]),
-            (5, answered, [one.built for one in answered]),
-        ):
-            if choices:
-                has = np.zeros((len(choices), len(self._labels)))
-                np.put_along_axis(has, np.array([one.values for one in choices]), 1, axis=1)
-                counts[count] = (has.T * amounts) @ has
-        return counts
+        chosen, answered = self._has(self._chosen), self._has(self._answered)
+        built = [one.built for one in self._chosen]
+        rows = [(one.worth // one.cases, one.compared, one.built) for one in self._answered]
+        worth, compared, ran = np.reshape(rows, (-1, 3)).T
+        # A failure is held against the values that have never given an output, if it has any.
+        # Else one that is always refused would drag down all that were tried with it.
+        barren = answered * (self._counts[4].diagonal() + compared @ answered == 0)
+        blamed = np.where(barren.any(axis=1, keepdims=True), barren, answered)
+        sums = (chosen, 1), (blamed, 1), (blamed, worth), (chosen, built), (answered, compared)
+        return np.array([(has.T * amounts) @ has for has, amounts in (*sums, (blamed, ran))])
+
+    def _has(self, choices: Sequence[Choice]) -> Array:
+        has = np.zeros((len(choices), len(self._labels)))
+        if choices:
+            np.put_along_axis(has, np.array([one.values for one in choices]), 1, axis=1)
+        return has
 
     def _reckon(self) -> None:
         self._counts += self._pending()
         for one in self._answered:  # what comes later of its cases is a further answer
             one.cases = one.worth = 0
         self._chosen, self._answered = [], []
-        tried, answers, worth, _, compared, ran = self._counts
-        yields = (worth / FULL + 1) / (answers + 1)
+        tried, answers, worth, built, compared, ran = self._counts
+        hoped = np.maximum(built - ran, 0) + 1  # a case that has not been judged yet may pay
+        yields = (worth / FULL + hoped) / (answers + hoped)
         self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
         self._fresh = self._odds / (1 + tried)
         self._outputs = (compared + 0.5) / (ran + 0.5)
         self._outputs[np.diag(ran.diagonal() < 2)] = 0
-        self._ends = np.cumsum(self._fresh * self._yields**2)
+        paying = self._yields**2 * self._apart
+        self._ends = np.cumsum(self._fresh * paying)
         # What one more choice would gain. It falls as the pattern is saturated or found barren.
-        self.gain = float(self._ends[-1] / max(np.count_nonzero(self._odds), 1))
+        self.gain = float(self._ends[-1] / paying.sum() * paying.max())
 
 
 def weighted(draw: Draw, weights: Sequence[float]) -> int:

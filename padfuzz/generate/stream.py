@@ -18,8 +18,8 @@ from padfuzz_backends.adapter import UNCHANGED
 from padfuzz_backends.contract import Contract
 
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
-_BARREN = 2000  # choices in a row that give no new case, after which there are none left
-_MISSES = 3  # of one choice
+_BARREN = 1000  # turns in a row that give no new case, after which there are none left
+_MISSES = 3  # cases of one choice, and choices of one turn, that may come to nothing
 # What one choice may spend, in plain lone pads. It starts at one, so that a short run is varied.
 _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
@@ -65,7 +65,7 @@ class Stream:
             if not targets or barren > _BARREN:
                 return
             target = targets[weighted(draw, [t.share * t.coverage.gain for t in targets])]
-            cases = self._cases(target)
+            cases = next(filter(None, map(self._cases, [target] * _MISSES)), [])
             barren = 0 if cases else barren + 1
             yield from cases
             if self.parents and count % _PER_OFFSPRING == 0:
