@@ -14,7 +14,7 @@ from padfuzz.model.values import Array
 
 FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
-_SAFE = 0.5  # the least share of a pair's cases that gave an output, for a case to be packed
+_ON = (3, 5, 8)  # how many of the other traits a choice switches on, on average
 _RESOLUTION = 1024
 _LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
@@ -25,7 +25,7 @@ class Choice:
 
     values: list[int]
     traits: list[Traits]
-    safe: bool  # such cases have nearly always been compared
+    odds: float  # the least share of outputs among its pairs' cases so far
     built: bool = False
     cases: int = 0
     worth: int = 0
@@ -45,6 +45,7 @@ class Coverage:
                 self._labels += [(at, name, value) for value in values]
                 self._traits.append((at, name, start, len(self._labels), (at, name) in dear))
         sizes = [end - start for _, _, start, end, _ in self._traits]
+        self._varied = sum(n > 1 and not d for (*_, d), n in zip(self._traits, sizes)) or 1
         self._owner = np.repeat(np.arange(len(sizes)), sizes)
         odds = np.concatenate(
             [[1] + [_DEAR if d else 1] * (n - 1) for (*_, d), n in zip(self._traits, sizes)]
@@ -55,7 +56,7 @@ class Coverage:
         self._counts = np.zeros((6, len(odds), len(odds)))
         self._chosen: list[Choice] = []
         self._answered: list[Choice] = []
-        self._total = 0
+        self._total, self._worth, self._ran = 0, FULL // 2, FULL // 2
         self._reckon()
 
     def choose(self, draw: Draw) -> Choice:
@@ -67,11 +68,11 @@ class Coverage:
         taken = {int(self._owner[value]): value for value in values}
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
-        on, dear_on = draw.pick((2, 3, 6)), draw.one_in(6)
+        on, dear_on = draw.pick(_ON), draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:
-                off = (dear and not dear_on) or not draw.one_in(on)
+                off = (dear and not dear_on) or draw.below(self._varied) >= on
                 own, value = yields[start:end].tolist(), start
                 if own[1:] and not (off and 3 * own[0] > max(own)):
                     weights = [f * y * y for f, y in zip(fresh[start:end].tolist(), own)]
@@ -80,8 +81,8 @@ class Coverage:
                     np.minimum(yields, self._yields[value], out=yields)
                 values.append(value)
             traits[at][name] = self._labels[value][2]
-        safe = self._outputs.take(values, 0).take(values, 1).min() > _SAFE
-        self._chosen.append(choice := Choice(values, list(traits), safe))
+        odds = float(self._outputs.take(values, 0).take(values, 1).min())
+        self._chosen.append(choice := Choice(values, list(traits), odds))
         self._total += 1
         return choice
 
@@ -90,6 +91,8 @@ class Coverage:
             self._answered.append(choice)
         choice.cases += 1
         choice.worth += worth
+        self._worth += worth
+        self._ran += FULL * choice.built
 
     def settle(self) -> None:
         """Take in what has been noted."""
@@ -137,7 +140,8 @@ class Coverage:
         paying = self._yields**2 * self._apart
         self._ends = np.cumsum(self._fresh * paying)
         # What one more choice would gain. It falls as the pattern is saturated or found barren.
-        self.gain = float(self._ends[-1] / paying.sum() * paying.max())
+        usual = (self._worth / self._ran) ** 2
+        self.gain = float(self._ends[-1] / paying.sum() * paying.max() * usual)
 
 
 def weighted(draw: Draw, weights: Sequence[float]) -> int:

@@ -68,6 +68,17 @@ def _data(case: Case, contract: Contract) -> Iterator[values.Data]:
         yield values.specials(case.dtype)
 
 
+def sibling(case: Case, draw: Draw, contract: Contract) -> Case:
+    """A lone pad with another fill, mode or dtype, which a cache's key may leave out."""
+    if draw.one_in(4):
+        return edit.with_dtype(case, draw.pick(contract.dtypes))
+    if case.mode == "constant" and not draw.one_in(4):
+        return edit.with_fill(case, 0, draw.pick(values.specials(case.dtype)))
+    return edit.with_op(
+        case, 0, case.chain[0].choosing(case.forms[0], "mode", draw.pick(contract.modes))
+    )
+
+
 def steps(case: Case) -> Iterator[Case]:
     """One number up or down by one, or one axis more or less."""
     for number, now in edit.numbers(case).items():

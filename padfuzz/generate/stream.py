@@ -24,7 +24,7 @@ _MISSES = 3  # cases of one choice, and choices of one turn, that may come to no
 _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
 _PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
-_PER_OFFSPRING = 8
+_PER_OFFSPRING, _PER_SIBLING = 8, 4
 
 
 @dataclass
@@ -106,7 +106,8 @@ class Stream:
         choice = coverage.choose(self._draw)
         recipe = pattern.recipe(choice.traits)
         target.choices += 1
-        left: float = min(1 + target.choices // _CHOICES_PER_STEP, _MOST_SPENT) if self._fast else 1
+        more = min(target.choices // _CHOICES_PER_STEP, _MOST_SPENT) * self._fast
+        left = 1 + more * choice.odds**2
         cheap = contract.cheap and contract.cheap.items() <= set(recipe.options)
         each, misses = self._cost(pattern, recipe) / (_CHEAP if cheap else 1), 0
         cases: list[Case] = []
@@ -119,6 +120,9 @@ class Stream:
             case.__dict__["made"], choice.built = (coverage, choice), True
             cases.append(case)
             left -= each + size * self._fast
+            if pattern.lone and self._draw.one_in(_PER_SIBLING):
+                sibling = near.sibling(case, self._draw, self._scope.contract)
+                cases += [sibling] * (not sibling.flaw() and self._suits(sibling))
         if not cases:
             coverage.note(choice, 0)
         return cases
@@ -136,13 +140,11 @@ class Stream:
         ):
             plain = edit.with_option(parent, "threads", None)
             case = self._threaded(near.mutated(plain, self._draw, self._draw.one_in(3)))
-            usable = near.usable(case, self._contract, BLANK)
-            if (
-                usable
-                and near.dearness(case, self._contract.pace) is not None
-                and self._wanted(case)
-            ):
+            if near.usable(case, self._contract, BLANK) and self._suits(case):
                 yield case
+
+    def _suits(self, case: Case) -> bool:
+        return near.dearness(case, self._contract.pace) is not None and self._wanted(case)
 
     def _threaded(self, case: Case) -> Case:
         count = self._aim.threads
@@ -161,13 +163,12 @@ class Stream:
 def is_safe(case: Case) -> bool:
     """Whether cases like it have nearly always been compared."""
     made: tuple[Coverage, Choice] | None = vars(case).get("made")
-    return bool(made and made[1].safe)
+    return bool(made and made[1].odds > 0.5)
 
 
 def _worth(trial: Trial) -> int:
     """A failure is worth little, since the next one like it will say the same."""
     outcome = trial.outcome
     if outcome.ending is Ending.OK and not trial.kind:
-        dull = outcome.tag == UNCHANGED or 0 in trial.case.forms[-1].shape
-        return FULL // 2 if dull else FULL
+        return 1 if outcome.tag == UNCHANGED else FULL // (1 + (0 in trial.case.forms[-1].shape))
     return FULL // 5 if outcome.ending in (Ending.OK, Ending.REFUSED) else 0

@@ -25,7 +25,8 @@ _RULE = re.compile(
 def summary(backend: str, trial: Trial, diagnosis: str) -> str:
     """One sentence on the fault."""
     case = trial.case
-    what = diagnosis or _symptom(trial)
+    invalid = trial.kind is Kind.REFUSED and trial.outcome.chain  # which no diagnosis would say
+    what = _symptom(trial) if invalid else diagnosis or _symptom(trial)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
         what = f"gives a wrong gradient: its backward pass {diagnosis}"
     where = " followed by ".join(op.words() for op in case.chain)

@@ -89,7 +89,8 @@ class Fault:
 
     def lies_in(self, case: Case) -> bool:
         """Whether its own case could be reached from this one by taking things away."""
-        return self.case.names == case.names and needs_no_more(self.case, case)
+        unshrunk = self.record is not None and not self.minimal  # as after half a fix
+        return self.case.names == case.names and (unshrunk or needs_no_more(self.case, case))
 
     def spoils_a_program(self, case: Case) -> bool:
         """A wrong output leaves the other cases of a program as they are."""

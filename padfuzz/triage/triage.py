@@ -183,10 +183,12 @@ class Triage:
         lone = [at for at, case in excused.items() if case.names == fault.case.names] or excused
         chosen = max(lone, key=lambda at: (at is None, len(marks(excused[at]) - known)))
         audited.append(excused.pop(chosen))
-        yield from self._look_again(audited[-1], fault, None)
+        yield from self._look_again(audited[-1], fault, None, made_up=chosen is None)
 
-    def _look_again(self, case: Case, counted: Fault, lead: Lead | None) -> Steps[None]:
-        """At a failure that is counted already. If it is another fault, its count moves."""
+    def _look_again(
+        self, case: Case, counted: Fault, lead: Lead | None, made_up: bool = False
+    ) -> Steps[None]:
+        """At a failure that is counted, unless `made_up`. If it is another fault, its count moves."""
         trial = yield from once(case, hasty=Symptom(Kind.HANG) in counted.symptoms)
         if not trial.kind or trial.inherited or trial.kind is Kind.UNREADABLE:
             return
@@ -195,7 +197,8 @@ class Triage:
         before, sighting = len(self.faults), Sighting(trial, count=0)
         yield from self._trace(sighting, None)
         if sighting.fault not in (None, counted):
-            self._count(Sighting(trial, -1), counted)
+            self.counts.seen += made_up
+            self._count(Sighting(trial, made_up - 1), counted)
             self._count(Sighting(trial), sighting.fault or counted)
         if lead:
             lead.repeats = lead.repeats + 1 if len(self.faults) == before else 0
