@@ -188,7 +188,7 @@ class Triage:
     def _look_again(
         self, case: Case, counted: Fault, lead: Lead | None, made_up: bool = False
     ) -> Steps[None]:
-        """At a failure that is counted, unless `made_up`. If it is another fault, its count moves."""
+        """At a failure, counted unless `made_up`. If it is another fault, its count moves."""
         trial = yield from once(case, hasty=Symptom(Kind.HANG) in counted.symptoms)
         if not trial.kind or trial.inherited or trial.kind is Kind.UNREADABLE:
             return
