@@ -1,8 +1,8 @@
 """The default backends, shaders and plug-ins, each against the real library."""
 
+import itertools
 import json
 import os
-import random
 import re
 from pathlib import Path
 
@@ -13,10 +13,7 @@ from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
-from padfuzz.generate.chains import Chains
-from padfuzz.generate.choices import Choices
-from padfuzz.generate.scope import Scope
-from padfuzz.generate.steering import Steering
+from padfuzz.generate.stream import Stream
 from padfuzz.model.case import from_json
 from padfuzz.store import corpus
 from padfuzz_backends.registry import BUILTIN
@@ -101,10 +98,9 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
         e.known.trigger for e in shipped if e.known and e.known.backend == name and e.known.trigger
     ]
     with Runner(spec.parse(name), Budget(timeout=120)) as runner:
-        choices = Choices(Scope(runner.contract, {}), Steering(), random.Random(0))
-        chains = Chains(choices)
-        drawn = filter(None, (chains.draw(choices.begin()) for _ in range(2 * count)))
-        cases = [case for case in drawn if not any(t.holds(case) for t in known)][:count]
+        drawn = (case for case in Stream(runner.contract, "0") if case.names != ("pad",))
+        unknown = (case for case in drawn if not any(t.holds(case) for t in known))
+        cases = list(itertools.islice(unknown, count))
         trials = []
         while len(trials) < len(cases):
             trials += runner.some(cases[len(trials) :], bulk=True)

@@ -2,28 +2,30 @@
 
 import itertools
 import math
-import random
+import os
 import statistics
+import subprocess
+import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
-from padfuzz import BadInput, Case
+from padfuzz import BadInput, Case, expected
 from padfuzz.campaign.state import Seen
-from padfuzz.generate.chains import draw_chain
-from padfuzz.generate.odds import Odds
+from padfuzz.generate.bulk import Bulk
+from padfuzz.generate.patterns import Pattern
 from padfuzz.generate.scope import Aim
-from padfuzz.generate.stream import Stream
+from padfuzz.generate.stream import Stream, is_safe
 from padfuzz.model import edit
 from padfuzz.model.case import from_identity
 from padfuzz.model.features import BOUNDARIES, cell
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import OPS
-from padfuzz.model.ops.base import Form
 from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.support import outside
-from padfuzz.strategies import cases
+from padfuzz.strategies import cases, geometries
 from padfuzz_backends import Contract
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
 from padfuzz_backends.dialects import onnx_
@@ -39,9 +41,22 @@ def first(count, contract=None, seed="0"):
     )
 
 
+def answered(stream, count, refuses=lambda case: False):
+    """The stream's cases, each noted as a search would note it."""
+    for case in itertools.islice(stream, count):
+        ending, kind = (Ending.REFUSED, Kind.REFUSED) if refuses(case) else (Ending.OK, None)
+        stream.note(case, Trial(case, Outcome(ending), kind))
+        stream.settle()
+        yield case
+
+
 @pytest.fixture(scope="module", params=["1", "2"])
 def opening(request):
     return first(30_000, seed=request.param)
+
+
+def example(strategy, holds=lambda drawn: True):
+    return find(strategy, holds, settings=settings(max_examples=3000, phases=[Phase.generate]))
 
 
 def some_axis(test):
@@ -91,7 +106,22 @@ def test_cases_are_distinct_and_well_formed():
 
 
 def test_cases_fit_the_contract():
-    assert sum(bool(outside(case, TORCH)) for case in first(3000, TORCH)) < 30
+    assert not any(outside(case, TORCH) for case in first(3000, TORCH))
+
+
+@pytest.mark.parametrize("contract", [onnx_.CONTRACT, TORCH], ids=["onnx", "torch"])
+def test_every_dtype_that_a_contract_allows_reaches_every_operator(contract):
+    wanted = {
+        (name, dtype)
+        for name in contract.ops
+        for dtype in contract.takes.get(name, OPS[name].dtypes)
+        if dtype in contract.dtypes and dtype in OPS[name].dtypes
+    }
+    for case in answered(Stream(contract, "0"), 30_000):
+        wanted -= {(name, x.dtype) for name, x in zip(case.names, case.forms)}
+        if not wanted:
+            break
+    assert sorted(wanted) == []
 
 
 def test_chains_reach_every_operator_and_fast_path():
@@ -104,6 +134,13 @@ def test_chains_reach_every_operator_and_fast_path():
     assert {"float16", "channels-last", "negative", 0} <= {
         trait for c in convs for trait in (c.dtype, c.layout, c.data, c.shape[0])
     }
+
+
+@pytest.mark.parametrize("contract", [onnx_.CONTRACT, TORCH], ids=["onnx", "torch"])
+def test_an_operator_is_not_starved_for_the_calls_that_a_contract_lacks(contract):
+    counts = Counter(case.names for case in answered(Stream(contract, "0"), 5000))
+    windows = [counts[name,] for name in ("conv", "max-pool", "average-pool", "conv-transpose")]
+    assert min(windows) > max(windows) / 4
 
 
 def test_few_lone_pads_share_a_geometry():
@@ -131,6 +168,26 @@ def test_a_seed_repeats_and_another_differs():
     assert first(1500) == first(1500) != first(1500, seed="other")
 
 
+SCRIPT = """
+import itertools
+from padfuzz.generate.stream import Stream, is_safe
+from padfuzz_backends.dialects.onnx_ import CONTRACT
+
+for case in itertools.islice(Stream(CONTRACT, "7"), 600):
+    print(repr(case))
+"""
+
+
+def test_a_seed_gives_the_same_cases_from_another_script_and_folder(tmp_path):
+    # Hypothesis likes to draw the constants that it finds in a program's own modules.
+    unused = [*range(1000, 1200), *(bytes([n]) * n for n in range(1, 40)), b"\1" * 4096, 2.5, "a"]
+    (tmp_path / "constants.py").write_text(f"UNUSED = {unused!r}\n")
+    (tmp_path / "script.py").write_text("import constants\n" + SCRIPT)
+    env = {**os.environ, "PYTHONHASHSEED": "5", "CI": "true"}
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=env)
+    assert printed.decode().splitlines() == list(map(repr, first(600, onnx_.CONTRACT, "7")))
+
+
 def test_a_slow_backend_gets_variety_from_its_first_cases():
     chosen = first(40, Contract("a test", pace="slow"))
     assert {case.mode for case in chosen if case.category == "ordinary"} == set(MODES)
@@ -156,6 +213,91 @@ def test_the_public_strategy_reaches_a_zero_batch_and_names_a_bad_argument():
         cases(modes=["mirror"])
 
 
+def test_the_public_strategy_draws_lone_pads_unless_asked_for_more():
+    @settings(max_examples=80)
+    @given(cases())
+    def check(case):
+        assert case == Case(
+            case.shape, case.pads, case.mode, case.dtype, case.value, case.data, case.layout
+        )
+
+    check()
+
+
+@pytest.mark.parametrize("category", ["ordinary", "open", "invalid"])
+@pytest.mark.parametrize("mode", MODES)
+def test_the_public_strategy_has_every_class_in_every_mode(mode, category):
+    found = example(cases(modes=[mode], layouts=["channels-last"], classes=[category]))
+    assert (found.mode, found.category) == (mode, category)
+
+
+GEOMETRIES = {
+    "rank 0": lambda shape, pads: not shape,
+    "rank 6": lambda shape, pads: len(shape) == len(pads) == 6,
+    "oversize": lambda shape, pads: any(max(pair) > n > 0 for n, pair in zip(shape, pads)),
+    "cropped": lambda shape, pads: any(min(pair) < 0 for pair in pads),
+    "empty": lambda shape, pads: 0 in shape,
+    "large": lambda shape, pads: math.prod(shape) > 2**15,
+    "invalid": lambda shape, pads: any(n + sum(pair) < 0 for n, pair in zip(shape, pads)),
+}
+
+
+@pytest.mark.parametrize("sort", GEOMETRIES)
+def test_the_public_geometries_have_each_documented_sort(sort):
+    example(geometries(), lambda geometry: GEOMETRIES[sort](*geometry))
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_the_public_strategy_draws_each_operator_with_an_answer(name):
+    @settings(max_examples=15)
+    @given(cases(ops=[name], classes=["ordinary"]))
+    def check(case):
+        assert set(case.names) == {name} and not case.flaw()
+        assert expected(case)[0].shape == case.forms[-1].shape
+
+    check()
+
+
+@pytest.mark.parametrize(
+    "chain",
+    ["pad conv", "pad max-pool", "transpose pad transpose conv", "quantise pad dequantise"],
+)
+def test_the_public_strategy_draws_chains(chain):
+    names = tuple(chain.split())
+    assert expected(
+        example(cases(ops=names), lambda c: c.names == names and c.category == "ordinary")
+    )
+
+
+@pytest.mark.parametrize("names", [("pad",), ("conv",), ("pad", "max-pool")])
+def test_the_public_strategy_shrinks(names):
+    started = False
+
+    def fails(case):
+        """Only from a large case on, so that a small one can come from shrinking alone."""
+        nonlocal started
+        wrong = case.names == names and case.dtype == "float16"
+        started |= wrong and math.prod(case.shape) > 500
+        return wrong and started
+
+    least = find(cases(ops=names), fails, settings=settings(max_examples=3000))
+    assert math.prod(least.shape) <= 12 and max(least.shape) <= 4
+    assert (least.layout, least.mode) == ("contiguous", "constant")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({"ops": ["convolve"]}, "ops"),
+        ({"ops": []}, "ops"),
+        ({"ops": ["conv-integer"], "dtypes": ["float32"]}, "dtypes"),
+    ],
+)
+def test_the_public_strategy_names_what_it_cannot_draw(arguments, named):
+    with pytest.raises(BadInput, match=named):
+        cases(**arguments)
+
+
 def test_the_record_of_cases_counts_each_once_in_fixed_memory():
     seen = Seen(2**14)
     keys = [hash(str(number)) for number in range(1000)]
@@ -164,8 +306,12 @@ def test_the_record_of_cases_counts_each_once_in_fixed_memory():
 
 
 def test_no_operator_is_drawn_on_a_batch_that_was_cropped_past_its_size():
-    x = Form((-1, 2, 3), "float32")
-    assert [name for name in OPS if draw_chain(random.Random(0), [name], x)] == []
+    draw, contract = Bulk("0"), Contract("a test", ops=tuple(OPS))
+    for name in OPS:
+        pattern = Pattern(("pad", name), contract, ["values"])
+        pattern.offers[2] |= {"amounts": ["a crop past the axis"], "axes": ["all"]}
+        drawn = filter(None, (pattern.case(draw, pattern.any_recipe(draw)) for _ in range(100)))
+        assert [case for case in drawn if case.forms[1].shape[0] < 0] == []
 
 
 def test_a_case_comes_back_whole_from_its_identity():
@@ -181,29 +327,29 @@ def test_a_fill_that_an_edit_puts_out_of_range_is_a_flaw():
     assert "int8 cannot hold 300" in flaws["int8"] and not flaws["int64"]
 
 
-def test_the_odds_blame_the_trait_that_failures_share():
-    drawn, odds = first(400, Contract("a test", pace="slow")), Odds()
-    for case in drawn[:300]:
-        odds.note(case, case.mode == "wrap")
-    risks = {wrap: [] for wrap in (False, True)}
-    for case in drawn[300:]:
-        risks[case.mode == "wrap"].append(odds.risk(case))
-    assert max(risks[False]) < 0.3 and min(risks[True]) > 0.7
+def test_a_mode_that_is_always_refused_soon_gets_few_cases():
+    stream = Stream(Contract("a test"), "0")
+    modes = [case.mode for case in answered(stream, 2500, lambda case: case.mode == "wrap")]
+    assert 0 < modes[500:].count("wrap") < 0.05 * 2000
+
+
+def test_only_cases_unlike_the_refused_ones_are_safe_to_pack():
+    stream = Stream(Contract("a test", pace="slow"), "0")
+    later = list(answered(stream, 1500, lambda case: case.mode == "wrap"))[300:]
+    assert {case.mode for case in later if is_safe(case)} == set(MODES) - {"wrap"}
 
 
 def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():
-    stream, modes = Stream(Contract("a test", pace="slow"), "0"), []
-    for case in itertools.islice(stream, 300):
-        refused = case.mode in ("wrap", "reflect", "edge")
-        outcome = Outcome(Ending.REFUSED if refused else Ending.OK)
-        stream.steering.note(Trial(case, outcome, Kind.REFUSED if refused else None))
-        modes.append(refused)
-    assert 0 < sum(modes[100:]) < 0.25 * 200
+    def refuses(case):
+        return case.mode in ("wrap", "reflect", "edge")
+
+    drawn = list(answered(Stream(Contract("a test", pace="slow"), "0"), 300, refuses))
+    assert 0 < sum(map(refuses, drawn[100:])) < 0.25 * 200
 
 
 def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():
-    rng, x = random.Random(0), Form((1, 2, 9, 9), "float32")
-    chains = list(filter(None, (draw_chain(rng, ["pad", "max-pool"], x) for _ in range(400))))
+    stream = Stream(onnx_.CONTRACT, "0", aim=Aim({"ops": ["pad", "max-pool"]}))
+    chains = [case.chain for case in answered(stream, 4000) if case.names == ("pad", "max-pool")]
     as_exported = [
         pool.auto_pad == "NOTSET"
         and not any(map(any, pool.pads))
