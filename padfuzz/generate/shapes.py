@@ -36,7 +36,8 @@ def any_shape(draw: Draw, traits: Traits) -> Shape:
         room //= size + 2
     if rank:
         shape.insert(max(rank - 1 - pick((0, 1, 0, 2, 0, 0, 3, 5)), 0), own)
-    if sort == "an empty batch":
+    # An empty axis may grow in a mode that copies only if another axis stays empty.
+    if sort == "an empty batch" or (sort == "an empty axis" and draw.one_in(4)):
         shape[:1] = [0][:rank]
     elif sort == "an image" and rank > 1:
         shape[-3:] = [pick((1, 3, 3, 4, 8, 16)), draw.between(4, 16), draw.between(4, 16)][-rank:]
