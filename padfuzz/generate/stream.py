@@ -116,12 +116,20 @@ class Stream:
             if case is None or size is None or not self._wanted(case := self._threaded(case)):
                 misses += 1
                 continue
-            case.__dict__["made"], choice.built = (coverage, choice), True
-            cases.append(case)
+            for one in (case, *filter(self._wanted, self._wider(case))):
+                one.__dict__["made"], choice.built = (coverage, choice), True
+                cases.append(one)
             left -= each + size * self._fast
         if not cases:
             coverage.note(choice, 0)
         return cases
+
+    def _wider(self, case: Case) -> list[Case]:
+        """A model with open sizes is run again, and must not keep the pads of its first input."""
+        if not (self._fast and case.computes and ("shapes", "open") in case.options):
+            return []
+        wider = (case._but(shape=(*case.shape[:-1], case.shape[-1] + more)) for more in (1, 2))
+        return [one for one in wider if near.usable(one, self._contract, case)]
 
     def _cost(self, pattern: Pattern, recipe: Recipe) -> int:
         if not self._fast:
