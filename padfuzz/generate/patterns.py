@@ -11,6 +11,7 @@ from padfuzz.model.case import LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
+from padfuzz.model.ops.window import IN_THE_PAD
 from padfuzz.model.support import offered, too_rough
 from padfuzz_backends.contract import Contract
 
@@ -106,6 +107,11 @@ class Pattern:
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
             if not (sound and x.dtype in kind.dtypes and (op := kind.draw(draw, x, traits))):
                 return None
+            if traits.get("padding") == IN_THE_PAD and isinstance(chain[-1], Pad):
+                chain[-1] = _below(chain[-1], vars(op)["kernel"])
+                if not (padded := _through(chain, first)):
+                    return None
+                op, x = op.resized(x, padded), padded
             if any(more := op.shortfall(x, traits)) and len(x.shape) == len(first.shape):
                 first = Form(tuple(map(sum, zip(first.shape, more))), first.dtype)
                 if not (grown := _through(chain, first)):
@@ -140,6 +146,12 @@ class Pattern:
 
     def _is_exact(self, case: Case) -> bool:
         return not case.flaw() and not (self._contract.winograd and too_rough(case))
+
+
+def _below(pad: Pad, kernel: Shape) -> Pad:
+    """As an exporter writes a window's padding: on its own axes, and less than the kernel."""
+    sizes = zip(pad.pads, (1, 1, *kernel))
+    return pad.but(pads=tuple([(min(b, k - 1), min(a, k - 1)) for (b, a), k in sizes]))
 
 
 def _through(chain: Sequence[Op], x: Form) -> Form | None:

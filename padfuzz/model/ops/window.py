@@ -33,6 +33,7 @@ from padfuzz.model.values import Array, Scalar
 
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
 OVERHANG = -2  # the origin of a tap past even the padding
+IN_THE_PAD = "all in the Pad"  # a style of padding
 NO_WINDOW = "an axis on which no window fits"
 _KERNELS = {"2 or 3": (3, 2, 3), "1": (1,), "4 to 7": (4, 5, 7), "around the input's size": ()}
 _STRIDES = {"1": (1,), "2": (2,), "3 or 4": (3, 4)}
@@ -210,7 +211,7 @@ class Window(Op):
     @classmethod
     def traits_in(cls, names: Sequence[str]) -> Offer:
         """As exporters write it, a Pad holds all the padding of the window after it."""
-        styles = sorted(cls.traits["padding"], key=lambda style: style != "none")
+        styles = (IN_THE_PAD, *cls.traits["padding"])
         after_pad = "pad" in names[: names.index(cls.name)]
         return {**cls.traits, "padding": styles} if after_pad else cls.traits
 
