@@ -1,4 +1,7 @@
-"""The commands. Whatever goes wrong on purpose ends as one line and an exit status."""
+"""The commands. Whatever goes wrong on purpose ends as one line and an exit status.
+
+Each imports what it needs when it runs, so that --help waits for none of it.
+"""
 
 import contextlib
 import sys
@@ -6,10 +9,9 @@ import traceback
 
 import typer
 
-from padfuzz.cli import cases, fuzzing, runs, setup
+from padfuzz.cli import checking, fuzzing, runs, setup
 from padfuzz.cli.common import complain
 from padfuzz.cli.streams import Forgiving
-from padfuzz.model.errors import PadfuzzError
 
 app = typer.Typer(
     help="Find, shrink and report bugs in tensor padding.",
@@ -21,11 +23,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback(invoke_without_command=True)(setup.root)
-for command in (setup.backends, fuzzing.fuzz, cases.check, cases.minimise, runs.accept):
+for command in (setup.backends, fuzzing.fuzz, checking.check, checking.minimise, runs.accept):
     app.command()(command)
-for later in (fuzzing.replay, runs.report, runs.merge, cases.bisect):
+for later in (fuzzing.replay, runs.report, runs.merge, checking.bisect):
     app.command()(later)
-app.command("minimize", hidden=True)(cases.minimise)
+app.command("minimize", hidden=True)(checking.minimise)
 app.add_typer(setup.cache, name="cache")
 
 
@@ -44,16 +46,18 @@ def run() -> int:
 def _status() -> int:
     try:
         status: int = app(prog_name="padfuzz", standalone_mode=False) or 0
-    except PadfuzzError as error:
-        complain(str(error))
-        status = error.status
     except typer.TyperException as error:
         complain(f"{error.format_message()} (see --help)")
         status = 2
     except (typer.Abort, KeyboardInterrupt):
         status = 130
-    except Exception:  # Python's own status for this is 1, which would read as a finding
+    except Exception as error:
+        from padfuzz.model.errors import PadfuzzError
+
+        if isinstance(error, PadfuzzError):
+            complain(str(error))
+            return error.status
         traceback.print_exc()
         complain("this is a bug in padfuzz, not in a backend")
-        status = 3
+        status = 3  # Python's own is 1, which would read as a finding
     return status

@@ -5,18 +5,16 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
-from padfuzz.campaign.session import Listener
-from padfuzz.cli.live import Watcher
-from padfuzz.model.result import Run
-from padfuzz.report import terminal
-from padfuzz.report.text import printable
-from padfuzz.store import settings as settings_file
-from padfuzz.store.settings import Settings
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from padfuzz.campaign.session import Listener
+    from padfuzz.model.result import Run
+    from padfuzz.store.settings import Settings
 
 Backends = Annotated[
     list[str] | None,
@@ -48,11 +46,15 @@ CorpusFolder = Annotated[
 ]
 
 
-def settings() -> Settings:
-    return settings_file.load(Path.cwd())
+def settings() -> "Settings":
+    from padfuzz.store.settings import load
+
+    return load(Path.cwd())
 
 
-def console() -> Console:
+def console() -> "Console":
+    from rich.console import Console
+
     return Console(
         width=None if sys.stdout.isatty() else shutil.get_terminal_size((120, 24)).columns
     )
@@ -60,17 +62,23 @@ def console() -> Console:
 
 def complain(message: str) -> None:
     """One line, but for a shader compiler's message, which points at columns."""
+    from padfuzz.report.text import printable
+
     head, compiler, rest = printable(message).partition("does not compile:\n")
     print(f"padfuzz: {' '.join(head.splitlines())}{compiler}{rest}", file=sys.stderr)
 
 
-def watched(job: Callable[[Listener], Run]) -> int:
+def watched(job: Callable[["Listener"], "Run"]) -> int:
+    from padfuzz.cli.live import Watcher
+
     with contextlib.closing(Watcher(console())) as watcher:
         run = job(watcher)
     return shown(run)
 
 
-def shown(run: Run, every_card: bool = False) -> int:
+def shown(run: "Run", every_card: bool = False) -> int:
+    from padfuzz.report import terminal
+
     terminal.show(console(), run, every_card)
     for problem in run.problems:
         complain(problem.text)

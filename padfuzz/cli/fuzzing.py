@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from padfuzz import api
 from padfuzz.cli.common import (
     Backends,
     CorpusFolder,
@@ -49,6 +48,8 @@ def fuzz(
     max_memory: MaxMemory = None,
 ) -> int:
     """Search for padding bugs, shrink them and save them."""
+    from padfuzz import api
+
     given = settings()
     return watched(
         lambda listener: api.fuzz(
@@ -97,6 +98,8 @@ def replay(
     max_memory: MaxMemory = None,
 ) -> int:
     """Run a corpus; only a new or changed fault fails."""
+    from padfuzz import api
+
     given = settings()
     chosen = bool(paths or builtin)
     return watched(

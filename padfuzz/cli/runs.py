@@ -7,12 +7,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from padfuzz.cli.common import CorpusFolder, Out, console, settings, shown
-from padfuzz.model.errors import BadInput
-from padfuzz.report import html, terminal
-from padfuzz.report.text import printable
-from padfuzz.store import corpus, files
-from padfuzz.store.merge import merged
-from padfuzz.store.runfolder import RunFolder, load_run
 
 Folder = Annotated[Path, Argument(metavar="RUN_DIR")]
 
@@ -26,6 +20,11 @@ def accept(
     link: Annotated[str, Option(metavar="URL", help="The upstream report.")] = "",
 ) -> None:
     """Record a run's findings in the corpus as known."""
+    from padfuzz.model.errors import BadInput
+    from padfuzz.report.text import printable
+    from padfuzz.store import corpus
+    from padfuzz.store.runfolder import load_run
+
     if link.strip() and not re.fullmatch(r"https?://\S+", link.strip()):
         raise BadInput(f"--link: {link!r} is not an http or https address")
     target = into or settings().corpus or Path("corpus")
@@ -39,6 +38,10 @@ def accept(
 
 def report(folder: Folder) -> None:
     """Show a saved run again."""
+    from padfuzz.report import html, terminal
+    from padfuzz.store import files
+    from padfuzz.store.runfolder import load_run
+
     run = load_run(folder)
     assert run.folder is not None
     if not (run.folder / "report.html").exists():  # the run was killed before it wrote one
@@ -48,6 +51,9 @@ def report(folder: Folder) -> None:
 
 def merge(folders: Annotated[list[Path], Argument(metavar="RUN_DIR...")], out: Out = None) -> int:
     """Merge run folders into one, with each finding once."""
+    from padfuzz.store.merge import merged
+    from padfuzz.store.runfolder import RunFolder, load_run
+
     run = merged([load_run(folder) for folder in dict.fromkeys(map(Path.resolve, folders))])
     RunFolder(run, out).finish()
     return shown(run)
