@@ -1,6 +1,8 @@
 """The public Python interface, used as docs/api.md shows it."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,14 @@ def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example.replace("cases=5000", "cases=300"), scope)
     scope["test_reflect"]()
+    scope["test_batch"]()
+
+
+def test_help_imports_none_of_the_libraries_that_a_job_needs():
+    command = [sys.executable, "-X", "importtime", "-m", "padfuzz", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert imported & {"typer", "numpy", "pydantic", "rich", "hypothesis", "jinja2"} == {"typer"}
 
 
 def test_jobs_return_what_they_saved_and_print_nothing(tmp_path, capfd):
