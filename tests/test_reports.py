@@ -14,6 +14,7 @@ import padfuzz
 from padfuzz import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Source, Tensor
+from padfuzz.model.pairs import Pairs
 from padfuzz.report import facts, html, junit, markdown, repro, terminal
 from padfuzz.report.grids import grids
 from tests.planted.search import backend
@@ -64,6 +65,7 @@ def worse(hostile):
     vars(run.findings[0]).update(words, repro_status=HOSTILE, agreement={HOSTILE: HOSTILE})
     for about in run.backends.values():
         vars(about).update(version=HOSTILE, device=HOSTILE, library=HOSTILE, platform=HOSTILE)
+        about.pairs = {HOSTILE: Pairs([HOSTILE, "calm"], "e0", "00")}
     run.notes, run.unavailable = [HOSTILE], {HOSTILE: HOSTILE}
     return run
 
@@ -151,6 +153,24 @@ def test_the_page_has_findings_first_and_needs_nothing_else(plain):
         "crops first",
         "refuses",
     }
+
+
+def test_a_search_reports_its_share_of_pairs_and_what_it_never_reached(tmp_path):
+    kernel = write_kernel(tmp_path, "if mode == 'wrap': raise ValueError('no wrap')")
+    run = padfuzz.fuzz([kernel], cases=400, seed=1, jobs=1, out=tmp_path / "run", corpus=None)
+    pairs = padfuzz.load_run(run.folder).backends[kernel].pairs["pad"]
+    compared, possible = pairs.counts()
+    assert 0 < compared < possible and "mode wrap" in pairs.never()
+    share = f"{100 * compared // possible}%"
+    page = Tags((run.folder / "report.html").read_text("utf-8")).text
+    for part in (f"{compared:,} of {possible:,}{share}", *pairs.never()):
+        assert part in page
+    summary = (run.folder / "summary.md").read_text("utf-8")
+    assert f"pad {share}. Never reached in pad: {pairs.never()[0]};" in summary
+
+
+def test_given_cases_have_no_share_of_pairs(plain):
+    assert "Pairs of traits" not in html.page(plain) + markdown.summary(plain)
 
 
 def test_junit_counts_its_tests(plain):

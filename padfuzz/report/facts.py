@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from padfuzz.model.features import BOUNDARIES
 from padfuzz.model.finding import Finding, Grid, Status
@@ -178,6 +179,24 @@ def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
         "dtype": table(2, DTYPES),
         "operator": table(0, subjects),
     }
+
+
+class Reach(NamedTuple):
+    """Of one operator's pairs of traits."""
+
+    compared: int
+    possible: int
+    never: list[str]
+
+    @property
+    def share(self) -> str:
+        """Rounded down, so that 100% leaves nothing out."""
+        return f"{100 * self.compared // self.possible}%"
+
+
+def reach(backend: Backend) -> dict[str, Reach]:
+    every = {op: Reach(*pairs.counts(), pairs.never()) for op, pairs in backend.pairs.items()}
+    return {op: one for op, one in every.items() if one.possible}
 
 
 def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:

@@ -73,4 +73,16 @@ def summary(run: Run) -> str:
         f"| {b.unsupported:,} | {facts.found_by(run, label)} |"
         for label, b in run.backends.items()
     ]
-    return "\n".join([*lines, "", *(f"- {plain(line)}" for line in facts.warnings(run))]) + "\n"
+    notes = [*facts.warnings(run), *filter(None, map(_reach, run.backends, run.backends.values()))]
+    return "\n".join([*lines, "", *(f"- {plain(line)}" for line in notes)]) + "\n"
+
+
+def _reach(label: str, backend: Backend) -> str:
+    if not (reach := facts.reach(backend)):
+        return ""
+    shares = ", ".join(f"{op} {one.share}" for op, one in reach.items())
+    op, least = min(reach.items(), key=lambda item: item[1].compared / item[1].possible)
+    line = f"Pairs of traits compared on {label}: {shares}."
+    if not least.never:
+        return line
+    return f"{line} Never reached in {op}: {'; '.join(least.never[:3])}. report.html lists all."
