@@ -18,10 +18,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Faults: {', '.join(known)}")
     parser.add_argument("names", nargs="*", metavar="NAME", help="a fault; by default all")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--installed", action="store_true", help="only of installed releases")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in known]:
         parser.error(f"no fault named {unknown[0]}; --help lists them")
     chosen = [known[name] for name in dict.fromkeys(arguments.names or known)]
+    chosen = [fault for fault in chosen if fault.installed or not arguments.installed]
     runnable = [fault for fault in chosen if not fault.needs]
     rows = {fault.name: Row(fault, f"needs {fault.needs}") for fault in chosen if fault.needs}
     suites = baselines.collect(arguments.seed)

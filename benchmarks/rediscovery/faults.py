@@ -44,6 +44,11 @@ class Fault:
         return _label(self.backend, self.bad[0]) if self.bad else str(_ROOT / self.backend)
 
     @property
+    def installed(self) -> bool:
+        """Whether its bad release is the one beside padfuzz."""
+        return not self.needs and "==" not in self.bad_backend
+
+    @property
     def good_backend(self) -> str | None:
         return _label(self.backend, self.good[0]) if self.good else None
 

@@ -68,7 +68,7 @@ def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
             if target.is_reported_by(event.finding):
                 row.finding, row.seconds = event.finding, seconds
                 row.cases = run.backends[fault.bad_backend].attempted
-            else:
+            elif event.news:
                 row.others.append(event.finding)
         if run.state == "running" and all(row.finding for row, _ in hunted):
             raise _AllFound

@@ -8,9 +8,16 @@ from padfuzz.model.case import Case
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.values import family
-from padfuzz.triage import symptom as symptoms
 
 from .faults import Fault
+
+_WRONG_OUTPUTS = (
+    Kind.WRONG_VALUES,
+    Kind.UNINITIALISED,
+    Kind.WRONG_SHAPE,
+    Kind.WRONG_GRADIENT,
+    Kind.ACCEPTED_INVALID,
+)
 
 
 class NotReproduced(Exception):
@@ -32,8 +39,22 @@ def subject(case: Case) -> tuple[str, ...]:
 
 
 def symptom(trial: Trial) -> str:
-    # Whether a stray read lands on poisoned memory is chance.
-    return Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else symptoms.sort(trial)
+    """The kind of failure, with a refusal's type of exception. Triage has no say in it."""
+    outcome = trial.outcome
+    if trial.kind is Kind.UNINITIALISED:
+        return Kind.WRONG_VALUES  # whether a stray read lands on poisoned memory is chance
+    if outcome.runaway:
+        return Kind.HANG  # and so is the limit that a runaway loop meets first
+    if outcome.stray:
+        return " ".join([Kind.OUT_OF_BOUNDS, *outcome.stray])
+    if trial.kind is Kind.REFUSED:
+        return f"refused {outcome.message.partition(':')[0]}"
+    return trial.kind or ""
+
+
+def is_wrong_output(trial: Trial) -> bool:
+    """Or the side effect of one."""
+    return trial.kind in _WRONG_OUTPUTS or (trial.kind is Kind.REFUSED and trial.outcome.accident)
 
 
 @dataclass(frozen=True)
@@ -87,7 +108,7 @@ class Target:
         """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
         trial = self.bad.trial(case._but(options=self.fault.case.options))
         alike = symptom(trial) == symptom(self.seen) or all(
-            map(symptoms.slipped, (trial, self.seen))
+            map(is_wrong_output, (trial, self.seen))
         )
         return alike and self._absent_from_good(trial.case)
 
