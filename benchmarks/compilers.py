@@ -17,20 +17,23 @@ ALONE = 45  # seconds, which also teach the stream what the backend refuses
 
 print("| Backend | Cases a second, alone | Together | Ratio | Packed |\n" + "|---" * 5 + "|")
 entries = corpus.read([corpus.builtin()]).entries
-for name in sys.argv[1:] or ("torch-mlir", "iree", "tvm", "torch-compile"):
+for name in sys.argv[1:] or ("torch-mlir", "tvm", "openvino"):
     known = [e.known for e in entries if e.known and e.known.backend == name]
+    # A search would skip these, or run them alone.
+    avoided = [r.trigger for r in known if r.trigger and (r.trigger.exact or r.kind in FATAL)]
     with Runner(spec.parse(name)) as runner:
         stream = Stream(runner.contract, "1")
-        stream.steering.known = [
-            r.trigger for r in known if r.trigger and (r.trigger.exact or r.kind in FATAL)
-        ]
-        drawn = (case for case in stream if obligation(case, runner.contract))
+        owed = (case for case in stream if obligation(case, runner.contract))
+        drawn = (case for case in owed if not any(trigger.holds(case) for trigger in avoided))
         runner.trial(next(drawn))
         end, passing = time.monotonic() + ALONE, []
         while (start := time.monotonic()) < end:
-            stream.steering.note(trial := runner.trial(next(drawn)))
+            trial = runner.trial(case := next(drawn))
             passing += [time.monotonic() - start] * trial.passed
-        likely = (case for case in drawn if packs(case, runner.contract, stream.steering))
+            stream.note(case, trial)
+            stream.settle()
+        some = itertools.islice(drawn, 200 * runner.batch)
+        likely = (case for case in some if packs(case, runner.contract, faults=()))
         cases = list(itertools.islice(likely, runner.batch))
         start = time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))

@@ -1,6 +1,6 @@
 """How well findings describe planted faults: `python benchmarks/findings.py [PART]...`.
 
-The parts are `pairs`, `triggers`, `operators` and `native`.
+The parts are `pairs`, `triggers`, `operators`, `crowd` and `native`.
 """
 
 import math
@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import timing
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.planted import kernels, measures, native, operators, pairs
+from tests.planted import crowd, kernels, measures, native, operators, pairs
 from tests.planted.search import backend, search
 
 LIMIT = 30
@@ -47,6 +47,15 @@ def of_operators() -> Iterator[Row]:
         yield name, seconds <= LIMIT and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 
+def of_crowd() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = search(crowd.write(Path(folder)), 70_000, seed=1, timeout=30)
+    score = crowd.score(run.findings)
+    for name in crowd.FAULTS:
+        yield name, name in score.own, f"{len(score.by_fault[name])} findings"
+    print(f"For each fault found: {score.findings:.2f} findings in {score.groups:.2f} groups")
+
+
 def of_native() -> Iterator[Row]:
     for name, fault in native.FAULTS.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +67,13 @@ def of_native() -> Iterator[Row]:
         yield name, seconds <= 20 and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 
-PARTS = {"native": of_native, "pairs": of_pairs, "triggers": of_triggers, "operators": of_operators}
+PARTS = {
+    "native": of_native,
+    "pairs": of_pairs,
+    "triggers": of_triggers,
+    "operators": of_operators,
+    "crowd": of_crowd,
+}
 for part in sys.argv[1:] or PARTS:
     marks = []
     for name, met, details in PARTS[part]():
