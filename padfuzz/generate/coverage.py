@@ -15,6 +15,7 @@ from padfuzz.model.values import Array
 FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _SAFE = 0.5  # the least share of a pair's cases that gave an output, for a case to be packed
+_OPENING = 48  # choices, which may be all that a slow backend gets
 _RESOLUTION = 1024
 _LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
@@ -33,10 +34,15 @@ class Choice:
 
 
 class Coverage:
-    """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits."""
+    """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits.
 
-    def __init__(self, offers: Sequence[Offer], dear: Collection[tuple[int, str]]) -> None:
-        self._groups = len(offers)
+    The traits that `first` names are not switched off in the opening.
+    """
+
+    def __init__(
+        self, offers: Sequence[Offer], dear: Collection[tuple[int, str]], first: Collection[str]
+    ) -> None:
+        self._groups, self._first = len(offers), first
         self._labels: list[tuple[int, str, Any]] = []
         self._traits: list[tuple[int, str, int, int, bool]] = []  # with their first and last value
         for at, offer in enumerate(offers):
@@ -67,11 +73,12 @@ class Coverage:
         taken = {int(self._owner[value]): value for value in values}
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
+        kept_on = self._first if self._total < _OPENING else ()
         on, dear_on = draw.pick((2, 3, 6)), draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:
-                off = (dear and not dear_on) or not draw.one_in(on)
+                off = (dear and not dear_on) or not (name in kept_on or draw.one_in(on))
                 own, value = yields[start:end].tolist(), start
                 if own[1:] and not (off and 3 * own[0] > max(own)):
                     weights = [f * y * y for f, y in zip(fresh[start:end].tolist(), own)]

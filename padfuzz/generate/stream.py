@@ -98,7 +98,8 @@ class Stream:
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
         seen = [(0, "observe")] * (costly or contract.together)
-        return Coverage(pattern.offers, [*seen, *dear * costly])
+        first = ("mode", "amounts", "sizes") if pattern.lone else ()
+        return Coverage(pattern.offers, [*seen, *dear * costly], first)
 
     def _cases(self, target: _Target) -> list[Case]:
         """Several of one choice, where a choice costs as much as a case."""
