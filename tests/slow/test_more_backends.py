@@ -73,7 +73,7 @@ def test_openvino_never_loads_its_telemetry():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["torch-mlir", "iree", "tvm", "openvino", "torch-compile"])
+@pytest.mark.parametrize("name", ["torch-mlir", "tvm", "openvino"])
 def test_a_compiler_runs_several_cases_as_one_program(name):
     cases = [Case([1, 2, n], [KEEP, KEEP, (1, n)], value=n) for n in (1, 2, 3)]
     with Runner(spec.parse(name)) as runner:

@@ -29,9 +29,8 @@ _CONTRACT = replace(
         "fill": onnx_.SPELLINGS["fill"],
         "pads": ("constant", "input", "node", "ints"),
     },
+    fields=("weight_dtype", "per_channel"),  # the lowering declines a storage_order
     pace="slow",
-    batch=Compiler.batch,
-    together=True,
 )
 # The steps of torch-mlir-import-onnx and iree-import-onnx, without their files.
 _IMPORT = """\
@@ -74,7 +73,13 @@ outputs = [y.view(t) if t[0] == 'u' else y for y, (_, t) in zip(outputs, {forms}
 
 class TorchMlir(Compiler):
     # Its runtime has no descriptor for that float8.
-    contract = replace(_CONTRACT, dtypes=[d for d in DTYPES if d != "float8_e4m3fn"], timeout=10)
+    contract = replace(
+        _CONTRACT,
+        dtypes=[d for d in DTYPES if d != "float8_e4m3fn"],
+        timeout=10,
+        batch=Compiler.batch,
+        together=True,
+    )
     imports = (
         "import onnx; from ctypes import Structure, pointer\n"
         "from torch_mlir import execution_engine, ir, runtime\n"
@@ -141,18 +146,3 @@ class Iree(Compiler):
         except importlib.metadata.PackageNotFoundError:  # its name until late 2024
             version = importlib.metadata.version("iree-compiler")
         return About(version, "cpu (llvm-cpu)", "iree")
-
-    def kind(self, job: Job) -> object:
-        """IREE refuses so many operators that programs of them cost more than they save."""
-        lone = [step["op"] for step in job.ops] == ["pad"]
-        return (super().kind(job), _has_doubles(job)) if lone else object()
-
-    def packed_call(self, jobs: Sequence[Job]) -> str:
-        """Like cases share a kernel and pass it their fills, which the VM cannot do in float64."""
-        flag = "--iree-input-demote-f64-to-f32="
-        return self.call.replace(f"{flag}false", f"{flag}{str(not _has_doubles(jobs[0])).lower()}")
-
-
-def _has_doubles(job: Job) -> bool:
-    dtypes = {step.get(key) for step in job.ops for key in ("dtype", "out_dtype")}
-    return bool(dtypes & {"float64", "complex128"})

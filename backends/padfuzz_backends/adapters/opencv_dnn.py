@@ -19,7 +19,9 @@ class Dnn(Adapter):
         source=f"{onnx_.CONTRACT.source} and {_IMPORTER}",
         dtypes=PLAIN_DTYPES,
         gaps={"constant": ("uint64",)},  # it reads no such scalar
-        takes=dict.fromkeys(("conv", "conv-transpose", "average-pool"), ("float32", "float16")),
+        takes=dict.fromkeys(
+            ("conv", "conv-transpose", "average-pool", "lp-pool"), ("float32", "float16")
+        ),
         layouts=("contiguous",),
         options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS},
         ops=onnx_.having("fold"),

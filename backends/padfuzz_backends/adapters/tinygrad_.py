@@ -21,7 +21,7 @@ class Tinygrad(Adapter):
         dtypes=PLAIN_DTYPES,
         layouts=("contiguous",),
         options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS, "shapes": ("static",)},
-        ops=onnx_.having("fold"),
+        ops=onnx_.having("fold", "lp-pool"),
         pace="slow",
         timeout=30,
     )

@@ -36,7 +36,7 @@ class Tract(Adapter):
             "pads": ("constant", "node", "ints", "computed"),
             "shapes": ("static",),
         },
-        ops=onnx_.having("fold"),
+        ops=onnx_.having("fold", "lp-pool"),
         timeout=10,
     )
     imports = (
