@@ -13,6 +13,12 @@ from ..adapter import About, Adapter, Job, Script, Unavailable
 from ..dialects import jax_
 from ..source import UPSTREAM
 
+# Without x64, JAX silently narrows 64-bit input.
+_IMPORTS = """\
+import jax
+jax.config.update('jax_enable_x64', True)
+jax.config.update('jax_platforms', {!r})"""
+_NO_TF32 = "\njax.config.update('jax_default_matmul_precision', 'highest')  # no TF32"
 # Compiling is nearly all of a case's cost, and these cut it to a third.
 _QUICK = {
     "xla_backend_optimization_level": 0,
@@ -24,14 +30,10 @@ _BATCH = 64  # most of what is left is paid once for each program, however many 
 
 class Cpu(Adapter):
     platform = "cpu"
+    imports = _IMPORTS.format(platform)
     contract = replace(jax_.CONTRACT, takes={})
 
     def open(self) -> About:
-        # Without x64, JAX silently narrows 64-bit input.
-        self.imports = (
-            "import jax\njax.config.update('jax_enable_x64', True)\n"
-            f"jax.config.update('jax_platforms', {self.platform!r})"
-        )
         exec(self.imports, {})
         import jax
         import jaxlib.version
@@ -102,6 +104,7 @@ def _compiles_quickly(jax: Any) -> bool:
 
 class Cuda(Cpu):
     platform = "cuda"
+    imports = _IMPORTS.format(platform) + _NO_TF32
     contract = replace(Cpu.contract, winograd=True)
 
     def open(self) -> About:

@@ -28,6 +28,11 @@ kept = np.ndarray(x.shape, x.dtype, memory, {offset} * x.itemsize, x.strides); k
 {move}
 t = storage.as_strided(x.shape, [step // x.itemsize for step in x.strides], {offset})"""
 
+# TF32 keeps 10 bits of a float32, which is too few to judge a convolution by.
+_NO_TF32 = """
+if hasattr(torch.backends.cudnn, 'allow_tf32'):
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False"""
+
 _NATIVE = "https://github.com/pytorch/pytorch/blob/main/aten/src/ATen/native/"
 _FLOATS, _BYTES = ("float32", "float64", "float16"), ("int8", "uint8")
 # The CPU's pools have more dtypes than every device's.
@@ -144,6 +149,7 @@ def _viewed(job: Job, to: str) -> tuple[str, str]:
 
 
 class Cuda(Cpu):
+    imports = Cpu.imports + _NO_TF32
     device, device_type = "'cuda'", "cuda"
     contract = replace(CONTRACT, layouts=_LAYOUTS, batch=1000, winograd=True)
 
@@ -173,6 +179,15 @@ class Mps(Cpu):
         CONTRACT,
         dtypes=tuple(sorted({*DTYPES} - {*_lacks}, key=DTYPES.index)),
         layouts=_LAYOUTS,
+        lacks=(
+            *CONTRACT.lacks,
+            limit(
+                ["conv-transpose"],
+                _NATIVE + "mps/operations/Convolution.mm",
+                dtype="float16",
+                spatial=3,
+            ),
+        ),
         winograd=True,
     )
 
