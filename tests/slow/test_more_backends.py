@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -77,8 +78,18 @@ def test_openvino_never_loads_its_telemetry():
 def test_a_compiler_runs_several_cases_as_one_program(name):
     cases = [Case([1, 2, n], [KEEP, KEEP, (1, n)], value=n) for n in (1, 2, 3)]
     with Runner(spec.parse(name)) as runner:
-        trials = runner.some([*cases, plain_case("conv")], bulk=True, packed=4)
+        cheap = [replace(c, options=runner.contract.cheap) for c in [*cases, plain_case("conv")]]
+        trials = runner.some(cheap, bulk=True, packed=4)
     assert [(t.kind, t.outcome.tag) for t in trials] == [(None, "ran several to a program")] * 4
+
+
+@pytest.mark.slow
+def test_tvm_runs_the_call_that_users_make_alone_and_optimised():
+    cases = [Case([n], [(1, n)]) for n in (1, 2, 3)]
+    with Runner(spec.parse("tvm")) as runner:
+        trials = runner.some(cases, bulk=True, packed=3)
+        assert "opt-level" not in runner.describe(cases[0]).call
+    assert [(t.kind, t.outcome.tag) for t in trials] == [(None, "")] * 3
 
 
 @pytest.mark.slow

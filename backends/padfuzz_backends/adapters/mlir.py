@@ -86,7 +86,9 @@ class TorchMlir(Compiler):
         "from torch_mlir.dialects import torch; from torch_mlir.extras import onnx_importer\n"
         "from torch_mlir.passmanager import PassManager"
     )
-    call = _CONTEXT + _IMPORT + _TO_TORCH + _LOWER
+
+    def call(self, job: Job) -> str:
+        return _CONTEXT + _IMPORT + _TO_TORCH + _LOWER
 
     def open(self) -> About:
         self.prove()
@@ -137,7 +139,9 @@ class Iree(Compiler):
         "import iree.compiler, iree.runtime, onnx\n"
         "from iree.compiler import ir\nfrom iree.compiler.extras import onnx_importer"
     )
-    call = "context = ir.Context()\n" + _IMPORT + _COMPILE
+
+    def call(self, job: Job) -> str:
+        return "context = ir.Context()\n" + _IMPORT + _COMPILE
 
     def open(self) -> About:
         self.prove()

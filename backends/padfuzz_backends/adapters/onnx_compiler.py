@@ -15,21 +15,20 @@ from ..source import imported
 class Compiler(Adapter):
     batch = 64
     imports: str
-    call: str  # a template over `model` that makes the list `outputs` of the list `inputs`
+
+    def call(self, job: Job) -> str:
+        """A template over `model` that makes the list `outputs` of the list `inputs`."""
+        raise NotImplementedError
 
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
         args = {"model": graph.model, "forms": forms(job), **graph.feeds}
         fed = "".join(f", {{{name}}}" for name in graph.feeds)
-        call = f"inputs = [x{fed}]\n{self.call}\n{onnx_.results(job)} = outputs"
+        call = f"inputs = [x{fed}]\n{self.call(job)}\n{onnx_.results(job)} = outputs"
         return Script(self.imports, call, args, note=graph.text, model=graph.model)
 
     def kind(self, job: Job) -> object:
         return job.options["opset"]
-
-    def packed_call(self, jobs: Sequence[Job]) -> str:
-        """`call` for many cases. It may save time in ways that a repro should not."""
-        return self.call
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         graphs = [onnx_.build(job) for job in jobs]
@@ -37,13 +36,14 @@ class Compiler(Adapter):
         inputs = [one for graph, x in zip(graphs, inputs) for one in (x, *graph.feeds.values())]
         every = [form for job in jobs for form in forms(job)]
         scope = {**imported(self.imports), "model": model, "forms": every, "inputs": inputs}
-        exec(self.packed_call(jobs).format(model="model", forms="forms"), scope)
+        exec(self.call(jobs[0]).format(model="model", forms="forms"), scope)
         outputs = iter(scope["outputs"])
         return {at: {name: next(outputs) for name in job.outputs} for at, job in enumerate(jobs)}
 
     def prove(self) -> None:
         """Passes and flags come and go, and a missing one must not look like a refusal."""
         options = {name: values[0] for name, values in self.contract.options.items()}
+        options.update(self.contract.cheap)  # which needs the most of them
         imported(self.imports)
         try:
             job = Job.plain((2,), "float32", ((1, 1),), **options)

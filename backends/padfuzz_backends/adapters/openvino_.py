@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Sequence
+from typing import Any
 
 from ..adapter import About, Job, Script
 from ..contract import limit
@@ -63,7 +63,7 @@ class OpenVino(Compiler):
         # An empty output comes back with wrong sizes, and would overrun its neighbours.
         return job.options["opset"] if all(job.shape) else object()
 
-    def packed_call(self, jobs: Sequence[Job]) -> str:
+    def call(self, job: Job) -> str:
         config = repr(_config()).replace("{", "{{").replace("}", "}}")
         compiled = f"core.compile_model(core.read_model({{model}}), 'CPU', {config})"
         return f"outputs = {compiled}(inputs).to_tuple()"

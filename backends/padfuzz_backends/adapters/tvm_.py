@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.metadata
 from dataclasses import replace
-from typing import Sequence
 
 from ..adapter import About, Job
 from ..dialects import onnx_
@@ -15,15 +14,16 @@ from .onnx_compiler import Compiler
 _FRONTEND = (
     "https://github.com/apache/tvm/blob/main/python/tvm/relax/frontend/onnx/onnx_frontend.py"
 )
-_COMPILE = "built = tvm.compile(module, target='llvm')"
-# LLVM's optimiser and the kernels' checks of their arguments take four fifths of the time.
-_COMPILE_QUICKLY = """\
+_COMPILE = {
+    "on": "built = tvm.compile(module, target='llvm')",
+    # LLVM's optimiser and the kernels' checks of their arguments take four fifths of the time.
+    "off": """\
 checks = [k for k in tvm.transform.PassContext.list_configs() if k.endswith('.disable_assert')]
 with tvm.transform.PassContext(config=dict.fromkeys(checks, True)):
-    built = tvm.compile(module, tvm.target.Target({{'kind': 'llvm', 'opt-level': 0}}))"""
-_CALL = f"""\
-module = from_onnx(onnx.load_from_string({{model}}))
-{_COMPILE}
+    built = tvm.compile(module, tvm.target.Target({{'kind': 'llvm', 'opt-level': 0}}))""",
+}
+_IMPORT = "module = from_onnx(onnx.load_from_string({model}))"
+_RUN = """\
 machine = tvm.relax.VirtualMachine(built, tvm.cpu())
 out = machine['main'](*map(tvm.runtime.tensor, inputs))
 outputs = [each.numpy() for each in ([out] if hasattr(out, 'numpy') else out)]"""
@@ -41,7 +41,9 @@ class Tvm(Compiler):
             **onnx_.SPELLINGS,
             "pads": ("constant", "node", "ints"),
             "shapes": ("static",),
+            "optimiser": tuple(_COMPILE),
         },
+        cheap={"optimiser": "off"},
         ops=onnx_.having("fold", "conv-integer", "conv-quantised"),
         pace="medium",
         timeout=30,
@@ -52,11 +54,14 @@ class Tvm(Compiler):
         "import sys; sys.modules['torch'] = None  # or tvm loads it, and may compile an add-on\n"
         "import onnx, tvm\nfrom tvm.relax.frontend.onnx import from_onnx"
     )
-    call = _CALL
 
     def open(self) -> About:
         self.prove()
         return About(importlib.metadata.version("apache-tvm"), "cpu (llvm)", "tvm")
 
-    def packed_call(self, jobs: Sequence[Job]) -> str:
-        return self.call.replace(_COMPILE, _COMPILE_QUICKLY)
+    def call(self, job: Job) -> str:
+        return "\n".join([_IMPORT, _COMPILE[job.options["optimiser"]], _RUN])
+
+    def kind(self, job: Job) -> object:
+        """The call that users make runs alone, as they would run it."""
+        return super().kind(job) if job.options["optimiser"] == "off" else object()
