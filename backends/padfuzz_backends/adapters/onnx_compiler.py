@@ -6,7 +6,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..adapter import Adapter, Job, Script, Unavailable
+from ..adapter import Adapter, Job, Script, Unavailable, Unsupported
 from ..dialects import onnx_
 from ..dialects.onnx_model import side_by_side
 from ..source import imported
@@ -50,6 +50,15 @@ class Compiler(Adapter):
             Compiler.together(self, [job], [np.ones(2, "f")])
         except Exception as error:
             raise Unavailable(f"this release does not run the simplest pad: {error}") from None
+
+
+def inference(job: Job, imports: str, call: str) -> Script:
+    """`call` is a template over `model` that leaves the output's inferred sizes in `y`."""
+    graph = onnx_.build(job)
+    pads = [step for step in job.ops if step["op"] == "pad"]
+    if any(step["mode"] != "constant" and 0 in step["shape"] for step in pads):
+        raise Unsupported("inference gives sizes, not whether there is a cell to copy")
+    return Script(imports, call, {"model": graph.model}, note=graph.text, model=graph.model)
 
 
 def forms(job: Job) -> list[tuple[int, str]]:

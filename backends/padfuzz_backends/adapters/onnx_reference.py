@@ -12,6 +12,7 @@ from ..contract import LAYOUTS, ML_DTYPES
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from .history import release
+from .onnx_compiler import inference
 
 _INFER = """\
 inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string({model}), strict_mode=True)
@@ -38,13 +39,10 @@ class Reference(Adapter):
         return About(onnx.__version__, "cpu", "onnx")
 
     def script(self, job: Job) -> Script:
+        if job.observe == "shape":
+            return inference(job, "import onnx", _INFER)
         graph = onnx_.build(job)
         pads = [step for step in job.ops if step["op"] == "pad"]
-        if job.observe == "shape":
-            if any(step["mode"] != "constant" and 0 in step["shape"] for step in pads):
-                raise Unsupported("inference gives sizes, not whether there is a cell to copy")
-            args = {"model": graph.model}
-            return Script("import onnx", _INFER, args, note=graph.text, model=graph.model)
         if _OLD_NUMPY and any(map(_repeats, pads)):
             raise Unsupported("the evaluator leaves this to numpy.pad, which is wrong in NumPy 1")
         if int(job.options["opset"]) < 19 and any("zero_point" in step for step in job.ops):

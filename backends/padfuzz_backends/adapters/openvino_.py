@@ -10,13 +10,18 @@ from ..contract import limit
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported, threads
-from .onnx_compiler import Compiler
+from .onnx_compiler import Compiler, inference
 
 _DOCS = "https://docs.openvino.ai/2025/"
 _CPU = _DOCS + "openvino-workflow/running-inference/inference-devices-and-modes/cpu-device.html"
 _MOVES = _DOCS + "documentation/openvino-ir-format/operation-sets/operation-specs/movement/"
 _PAD = _MOVES + "pad-12.html"
 _INT8 = "https://uxlfoundation.github.io/oneDNN/dev_guide_int8_computations.html"
+
+_INFER = """\
+shape = core.read_model({model}).output(0).partial_shape
+sizes = list(shape) if shape.rank.is_static else []
+y = np.array([size.get_length() for size in sizes if size.is_static])"""
 
 
 class OpenVino(Compiler):
@@ -34,6 +39,7 @@ class OpenVino(Compiler):
             # Without VNNI, oneDNN halves and rounds the weights of a signed convolution.
             limit(["conv-quantised"], _INT8, dtype="int8", zero_point=False),
         ),
+        observes=("values", "shape"),
         pace="medium",
         timeout=20,
         winograd=True,
@@ -51,6 +57,8 @@ class OpenVino(Compiler):
         )
 
     def script(self, job: Job) -> Script:
+        if job.observe == "shape":
+            return inference(job, self.imports, _INFER)
         graph = onnx_.build(job)
         call = (
             "compiled = core.compile_model(core.read_model({model}), 'CPU', {config})\n"
@@ -61,7 +69,7 @@ class OpenVino(Compiler):
 
     def kind(self, job: Job) -> object:
         # An empty output comes back with wrong sizes, and would overrun its neighbours.
-        return job.options["opset"] if all(job.shape) else object()
+        return job.options["opset"] if all(job.shape) and job.observe == "values" else object()
 
     def call(self, job: Job) -> str:
         config = repr(_config()).replace("{", "{{").replace("}", "}}")

@@ -10,7 +10,7 @@ from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported
 from .dtypes import PLAIN_DTYPES
-from .onnx_compiler import forms
+from .onnx_compiler import forms, inference
 
 _OPERATORS = "https://github.com/sonos/tract/tree/main/onnx/src/ops"
 # It loads only from a path, and would take an output's open sizes for a contradiction.
@@ -20,6 +20,11 @@ with tempfile.TemporaryDirectory() as folder:
     net = tract.onnx().{load}(pathlib.Path(folder, 'model.onnx'))
 for at in range(net.output_count()): net.set_output_fact(at, None)
 """
+
+# A fact is printed as its sizes and then its dtype, as in "1,2,f32".
+_INFER = """\
+*sizes, _ = str(net.{typed}().output_fact(0)).split(',')
+y = np.array([int(size) for size in sizes if size.lstrip('-').isdigit()])"""
 
 
 class Tract(Adapter):
@@ -37,6 +42,7 @@ class Tract(Adapter):
             "shapes": ("static",),
         },
         ops=onnx_.having("fold", "lp-pool"),
+        observes=("values", "shape"),
         timeout=10,
     )
     imports = (
@@ -52,6 +58,8 @@ class Tract(Adapter):
         return About(importlib.metadata.version("tract"), "cpu", "tract")
 
     def script(self, job: Job) -> Script:
+        if job.observe == "shape":
+            return inference(job, self.imports, self._load + _INFER.format(typed=self._typed))
         graph = onnx_.build(job)
         # A Cast to int64 gives tract's type for sizes, which must be converted to be read.
         sizes = any(step.get("to") == "int64" for step in job.ops) and forms(job)[0][1] == "int64"
