@@ -1,9 +1,16 @@
-"""The boundary modes of scipy.ndimage. Interpolation and filters each have their own code."""
+"""The boundary modes of scipy.ndimage, which has four implementations of them.
+
+Interpolation and filters each have one that takes an axis at a time (`span` least), and one that
+takes all axes at once (`span` most).
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..adapter import GUARD, About, Adapter, Job, Script, Unsupported
 from ..contract import DTYPES, LAYOUTS, ML_DTYPES, Contract, limit
+from .history import release
 
 _DOCS = "https://docs.scipy.org/doc/scipy/"
 _LINES = _DOCS + "reference/generated/scipy.ndimage.generic_filter1d.html"
@@ -15,7 +22,8 @@ _NAMES = {
     "symmetric": "reflect",
     "reflect": "mirror",
 }
-_SAMPLE = "y = ndimage.affine_transform(x, np.eye(x.ndim), {offset}, {shape}, order=0, {how})"
+_SAMPLE = "y = ndimage.affine_transform(x, {matrix}, {offset}, {shape}, order=0, {how})"
+_IDENTITY = {"least": "np.ones(x.ndim)", "most": "np.eye(x.ndim)"}  # a diagonal has its own code
 # A generic filter is shown each line with its extension, which is the padded line.
 _FILTER = """\
 y = x
@@ -25,6 +33,16 @@ for axis, (before, after) in enumerate({pads}):
     ndimage.generic_filter1d(y, keep, size, axis, origin=before - size // 2, {how})
     y = np.moveaxis(np.reshape(lines, (*np.delete(y.shape, axis), -1)), -1, axis)"""
 
+# One weight of 1 shifts the array along its extension. Such shifts tile the padded axis.
+_CORRELATE = """\
+y = x
+for axis, (before, after) in enumerate({pads}):
+    n, others, tiles = y.shape[axis], tuple(np.delete(range(y.ndim), axis)), []
+    for shift in range(-before, n + after, n):
+        weights = np.expand_dims(np.arange(-abs(shift), abs(shift) + 1) == shift, others)
+        tiles.append(ndimage.correlate(y, weights, {how}))
+    y = np.concatenate(tiles, axis).take(range(before + n + after), axis)"""
+
 
 class Ndimage(Adapter):
     contract = Contract(
@@ -32,28 +50,35 @@ class Ndimage(Adapter):
         dtypes=tuple(dtype for dtype in DTYPES if dtype not in ("float16", *ML_DTYPES)),
         min_rank=1,
         layouts=LAYOUTS,
-        options={"api": ("interpolation", "filter"), **GUARD},
+        options={"api": ("interpolation", "filter"), "span": ("least", "most"), **GUARD},
         empty=False,  # there is nothing to sample
         classes=("ordinary", "open"),
         plain_floats=True,  # a sample is a weighted sum
         lacks=(  # it computes in doubles
             limit(["pad"], _LINES, value_beyond_double=True),
-            limit(["pad"], _LINES, dtype=_COMPLEX, api="filter"),
+            limit(["pad"], _LINES, dtype=_COMPLEX, api="filter", span=("", "least")),
         ),
     )
 
     def open(self) -> About:
         import scipy.ndimage
 
+        if release(scipy.__version__) < (1, 6):  # which brought the grid modes and complex input
+            modes = [mode for mode in self.contract.modes if not _NAMES[mode].startswith("grid-")]
+            dtypes = [dtype for dtype in self.contract.dtypes if dtype not in _COMPLEX]
+            self.contract = replace(self.contract, modes=modes, dtypes=dtypes)
         return About(scipy.__version__, "cpu", "scipy")
 
     def script(self, job: Job) -> Script:
         how = f"mode={_NAMES[job.mode]!r}" + ", cval={value}" * (job.mode == "constant")
+        span = job.options["span"]
         if job.options["api"] == "interpolation":
             offset = [-before for before, _ in job.pads]
-            call = _SAMPLE.format(offset=offset, shape=job.ops[0]["out"], how=how)
+            call = _SAMPLE.format(
+                matrix=_IDENTITY[span], offset=offset, shape=job.ops[0]["out"], how=how
+            )
         elif any(min(pair) < 0 for pair in job.pads):
             raise Unsupported("a filter does not crop")
         else:
-            call = _FILTER.format(pads=job.pads, how=how)
+            call = (_FILTER if span == "least" else _CORRELATE).format(pads=job.pads, how=how)
         return Script("from scipy import ndimage", call, {"value": job.value})
