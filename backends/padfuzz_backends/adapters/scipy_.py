@@ -15,6 +15,8 @@ from .history import release
 _DOCS = "https://docs.scipy.org/doc/scipy/"
 _LINES = _DOCS + "reference/generated/scipy.ndimage.generic_filter1d.html"
 _COMPLEX = ("complex64", "complex128")
+_FILTERS = ("", "filter")  # by default, or by name
+_LONGEST_REACH = 1000  # with more, a slow call could not be told from a hang
 _NAMES = {
     "constant": "grid-constant",
     "edge": "nearest",
@@ -37,11 +39,12 @@ for axis, (before, after) in enumerate({pads}):
 _CORRELATE = """\
 y = x
 for axis, (before, after) in enumerate({pads}):
-    n, others, tiles = y.shape[axis], tuple(np.delete(range(y.ndim), axis)), []
-    for shift in range(-before, n + after, n):
+    n, others = y.shape[axis], tuple(np.delete(range(y.ndim), axis))
+    source, y = y, y.take([0] * (before + n + after), axis)
+    for shift in [*range(-before, after, n), after]:
         weights = np.expand_dims(np.arange(-abs(shift), abs(shift) + 1) == shift, others)
-        tiles.append(ndimage.correlate(y, weights, {how}))
-    y = np.concatenate(tiles, axis).take(range(before + n + after), axis)"""
+        shifted = ndimage.correlate(source, weights, {how})
+        y.swapaxes(0, axis)[before + shift :][:n] = shifted.swapaxes(0, axis)"""
 
 
 class Ndimage(Adapter):
@@ -50,13 +53,15 @@ class Ndimage(Adapter):
         dtypes=tuple(dtype for dtype in DTYPES if dtype not in ("float16", *ML_DTYPES)),
         min_rank=1,
         layouts=LAYOUTS,
-        options={"api": ("interpolation", "filter"), "span": ("least", "most"), **GUARD},
+        options={"api": ("filter", "interpolation"), "span": ("most", "least"), **GUARD},
+        cheap={"api": "interpolation", "span": "least"},  # one call, with no loop around it
         empty=False,  # there is nothing to sample
         classes=("ordinary", "open"),
         plain_floats=True,  # a sample is a weighted sum
-        lacks=(  # it computes in doubles
-            limit(["pad"], _LINES, value_beyond_double=True),
-            limit(["pad"], _LINES, dtype=_COMPLEX, api="filter", span=("", "least")),
+        lacks=(
+            limit(["pad"], _LINES, value_beyond_double=True),  # it computes in doubles
+            limit(["pad"], _LINES, api=_FILTERS, span="least", dtype=_COMPLEX),
+            limit(["pad"], _LINES, api=_FILTERS, crop=True),
         ),
     )
 
@@ -77,8 +82,10 @@ class Ndimage(Adapter):
             call = _SAMPLE.format(
                 matrix=_IDENTITY[span], offset=offset, shape=job.ops[0]["out"], how=how
             )
-        elif any(min(pair) < 0 for pair in job.pads):
-            raise Unsupported("a filter does not crop")
+        elif span == "least":
+            call = _FILTER.format(pads=job.pads, how=how)
+        elif max(map(max, job.pads)) <= _LONGEST_REACH:
+            call = _CORRELATE.format(pads=job.pads, how=how)
         else:
-            call = (_FILTER if span == "least" else _CORRELATE).format(pads=job.pads, how=how)
+            raise Unsupported("padding by shifts takes time that grows as the pad's square")
         return Script("from scipy import ndimage", call, {"value": job.value})
