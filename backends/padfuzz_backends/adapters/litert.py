@@ -33,6 +33,10 @@ class LiteRt(Adapter):
         takes={**dict.fromkeys(_WINDOWS, ("float32",)), "relu": ("float32", "float16")},
         lacks=(
             limit(["pad"], _OPS, interior=True),
+            limit(["sum"], _OPS, dtype="float64"),
+            # Only the delegate has this kernel, and it takes no empty tensor.
+            limit(["relu"], _OPS, dtype="float16", optimiser="off"),
+            limit(["relu"], _OPS, dtype="float16", empty=True),
             limit(["pad"], _OPS, mode="constant", rank=tuple(range(6, 33))),
             limit(_WINDOWS, _OPS, spatial=(1, 3)),
             limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
