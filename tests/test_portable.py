@@ -3,11 +3,22 @@
 import json
 import os
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
 
 from tests.planted.search import KERNELS
+
+READS_BEFORE = """\
+import numpy as np
+
+def pad(x, pads, mode, value):
+    y = np.pad(x, pads, mode)
+    y[0] = np.lib.stride_tricks.as_strided(x, [2], [-x.itemsize * {reach}])[1]
+    return y
+"""
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp437", "ascii"])
@@ -46,3 +57,17 @@ def test_a_crash_is_found_shrunk_and_verified_under_a_named_interpreter(cli, tmp
     assert (finding["kind"], finding["repro_status"]) == ("crash", "verified")
     assert finding["case"]["pads"] == [[0, -1]]
     assert run["backends"][backend]["compared"] > 200
+
+
+def test_an_out_of_bounds_repro_dies_on_its_page_until_the_read_is_fixed(cli, tmp_path):
+    def status(reach):
+        (tmp_path / "k.py").write_text(READS_BEFORE.format(reach=reach))
+        done = subprocess.run([sys.executable, "-I", "-B", repro], capture_output=True, text=True)
+        assert "Error" not in done.stderr
+        return done.returncode
+
+    (tmp_path / "k.py").write_text(READS_BEFORE.format(reach=1))
+    cli("check", "--shape=2", "--pads=1:0", "--mode=edge", "-b", "k.py:pad", "--out=run")
+    (repro,) = tmp_path.glob("run/findings/*out-of-bounds*/repro.py")
+    assert status(reach=1) == (0xC0000005 if sys.platform == "win32" else -signal.SIGSEGV)
+    assert status(reach=0) == 0

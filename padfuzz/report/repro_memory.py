@@ -15,7 +15,10 @@ reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)]
 size, page = (sum(map(abs, reaches)) + x.itemsize) * bool(x.size), mmap.PAGESIZE
 room = np.frombuffer(mmap.mmap(-1, (size // page + 3) * page), np.uint8)
 for guard in room[:page], room[-page:]:  # any access to these two pages is fatal
-    ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0)
+    where = ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page)
+    if hasattr(ctypes, 'windll'): ctypes.windll.kernel32.VirtualProtect(*where, 1, \
+(ctypes.c_ulong * 1)())
+    else: ctypes.CDLL(None).mprotect(*where, 0)
 start = {start} - sum(reach for reach in reaches if reach < 0) * bool(x.size)
 kept = np.ndarray(x.shape, x.dtype, room, start, x.strides); kept[...] = x; x = kept"""
 
