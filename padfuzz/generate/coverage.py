@@ -33,10 +33,15 @@ class Choice:
 
 
 class Coverage:
-    """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits."""
+    """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits.
 
-    def __init__(self, offers: Sequence[Offer], dear: Collection[tuple[int, str]]) -> None:
-        self._groups = len(offers)
+    The first `opening` choices switch nothing else off.
+    """
+
+    def __init__(
+        self, offers: Sequence[Offer], dear: Collection[tuple[int, str]], opening: int
+    ) -> None:
+        self._groups, self._opening = len(offers), opening
         self._labels: list[tuple[int, str, Any]] = []
         self._traits: list[tuple[int, str, int, int, bool]] = []  # with their first and last value
         for at, offer in enumerate(offers):
@@ -68,7 +73,8 @@ class Coverage:
         taken = {int(self._owner[value]): value for value in values}
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
-        on, dear_on = draw.pick(_ON), draw.one_in(6)
+        on = self._varied if self._total < self._opening else draw.pick(_ON)
+        dear_on = draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:

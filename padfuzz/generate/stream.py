@@ -1,6 +1,7 @@
 """An endless, seeded stream of distinct cases for one backend."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.pairs import Pairs
-from padfuzz_backends.adapter import UNCHANGED
+from padfuzz_backends.adapter import CHANGED, UNCHANGED
 from padfuzz_backends.contract import Contract
 
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
@@ -24,6 +25,7 @@ _MISSES = 3  # cases of one choice, and choices of one turn, that may come to no
 _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
 _PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
+_OPENING = 48  # lone pads, which may be all that a slow backend gets
 _PER_OFFSPRING, _PER_SIBLING = 8, 4
 
 
@@ -49,6 +51,7 @@ class Stream:
         every = (Pattern(names, scope.contract, scope.observes) for names in shares)
         able = [one for one in every if all(all(offer.values()) for offer in one.offers)]
         self._targets = [_Target(one, self._coverage(one), shares[one.names]) for one in able]
+        self._rewritten = deque[Case](maxlen=200)  # a fold's faults lie near where it is made
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
@@ -69,7 +72,9 @@ class Stream:
             barren = 0 if cases else barren + 1
             yield from cases
             if self.parents and count % _PER_OFFSPRING == 0:
-                yield from self._offspring()
+                yield from self._offspring(self.parents)
+            if self._rewritten:
+                yield from self._offspring(self._rewritten)
             if count % _PER_HUGE[self._contract.pace] == 0:
                 yield from map(self._threaded, next(vast, ()))
 
@@ -79,6 +84,8 @@ class Stream:
             coverage, choice = made
             coverage.note(choice, _worth(trial) if trial else 0)
             choice.compared |= trial is not None and trial.outcome.ending is Ending.OK
+            if trial and trial.outcome.tag == CHANGED:
+                self._rewritten.append(case)
 
     def settle(self) -> None:
         """Steer by what has been noted."""
@@ -98,7 +105,7 @@ class Stream:
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
         seen = [(0, "observe")] * (costly or contract.together)
-        return Coverage(pattern.offers, [*seen, *dear * costly])
+        return Coverage(pattern.offers, [*seen, *dear * costly], _OPENING * pattern.lone)
 
     def _cases(self, target: _Target) -> list[Case]:
         """Several of one choice, where a choice costs as much as a case."""
@@ -141,8 +148,8 @@ class Stream:
         plain = recipe.case["observe"] == "values" and not dict(recipe.options).keys() - {"guard"}
         return 4 if not pattern.lone else 1 if plain else 12
 
-    def _offspring(self) -> Iterator[Case]:
-        parent = self._draw.pick(self.parents)._but(after=())
+    def _offspring(self, parents: Sequence[Case]) -> Iterator[Case]:
+        parent = self._draw.pick(parents)._but(after=())
         if parent.observe != "sample" and any(
             t.pattern.names == parent.names for t in self._targets
         ):
@@ -177,6 +184,6 @@ def is_safe(case: Case) -> bool:
 def _worth(trial: Trial) -> int:
     """A failure is worth little, since the next one like it will say the same."""
     outcome = trial.outcome
-    if outcome.ending is Ending.OK and not trial.kind:
-        return 1 if outcome.tag == UNCHANGED else FULL // (1 + (0 in trial.case.forms[-1].shape))
+    if outcome.ending is Ending.OK and not trial.kind and outcome.tag != UNCHANGED:
+        return FULL // 2 if 0 in trial.case.forms[-1].shape else FULL
     return FULL // 5 if outcome.ending in (Ending.OK, Ending.REFUSED) else 0
