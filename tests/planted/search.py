@@ -19,8 +19,8 @@ def backend(name, file=KERNELS):
     return f"{file}:{name}"
 
 
-def search(label, cases, seed=0, timeout=None, ops=(), corpus=(), baseline=None, **aim):
-    """Exactly `cases`, once."""
+def search(label, cases, seed=0, timeout=None, ops=(), corpus=(), baseline=None, after=None, **aim):
+    """Exactly `cases`, once. With `after`, no more than that many follow the first finding."""
     run, seen = Run(state="finished"), Seen(2**18)
     setup = Setup(label, f"{seed} 0", aim=Aim({"ops": ops} if ops else {}, **aim), counted=True)
     with contextlib.ExitStack() as stack:
@@ -33,6 +33,8 @@ def search(label, cases, seed=0, timeout=None, ops=(), corpus=(), baseline=None,
         state.open(Opened(runner.environment, runner.contract))
         while task := state.task(1):
             state.take(task, searcher.work(task), seen)
+            if after is not None and run.findings:
+                state.quota = min(state.quota, after)
     counts = run.backends[label].discrepancies
     assert counts.seen == counts.findings + counts.known + counts.baseline + counts.suspects
     return run

@@ -41,7 +41,7 @@ def test_the_one_fault_that_is_not_accepted_fails_the_run(tmp_path, fault):
 @pytest.mark.parametrize("fault", LEFT_OUT)
 def test_the_one_fault_that_a_baseline_lacks_fails_the_run(tmp_path, fault):
     old = crowd.write(tmp_path / "old", without(fault))
-    run = search(crowd.write(tmp_path / "new"), LATER, seed=2, timeout=30, baseline=old)
+    run = search(crowd.write(tmp_path / "new"), LATER, seed=2, timeout=30, baseline=old, after=1000)
     assert run.exit_status == 1 and shows(run, fault)
 
 
