@@ -19,6 +19,7 @@ from padfuzz_backends.contract import DTYPES, MODES, Contract, limit
 from padfuzz_backends.dialects import onnx_
 from padfuzz_backends.dialects.onnx_model import newest_opset
 from padfuzz_backends.registry import BUILTIN
+from tests.test_dialects import dropped
 from tests.user import plain_case
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("software_vulkan", "no_avx512")]
@@ -71,8 +72,13 @@ def padded(op: str, dtype: str, **fields) -> Case:
     )
 
 
+def changed(op: str, **fields) -> Case:
+    plain = plain_case(op)
+    return Case(plain.shape, dtype=plain.dtype, data="mixed", ops=[{**plain.ops[0], **fields}])
+
+
 def calls(contract: Contract) -> Iterator[Case]:
-    """Each mode, dtype, rank, operator and opset, with the rest kept plain."""
+    """Each mode, dtype, rank, operator, optional field and opset, with the rest kept plain."""
     is_onnx = "opset" in contract.options
     # ONNX has its newest dtypes from opset 21 on, and no way to write another mode.
     spellings = [{"opset": "21"}] if is_onnx else [{}]
@@ -85,6 +91,11 @@ def calls(contract: Contract) -> Iterator[Case]:
         for dtype in OPS[op].dtypes:
             with contextlib.suppress(BadInput):  # its sums would not be exact
                 yield padded(op, dtype)
+    if "max-pool" in contract.ops:
+        yield changed("max-pool", indices=True, storage_order=1)
+    if "conv-quantised" in contract.ops:
+        yield changed("conv-quantised", weight_dtype="int8")
+        yield changed("conv-quantised", per_channel=True)
     for opset in range(10, newest_opset() + 1) if is_onnx else ():
         yield pad(contract, 3, "constant", options={"opset": str(opset)})
         yield padded("conv", "float32", options={"opset": str(opset)})
@@ -104,6 +115,7 @@ def widest(contract: Contract) -> Contract:
         max_rank=32,
         ranks=None,
         ops=contract.ops and tuple(OPS),
+        fields=onnx_.CONTRACT.fields if "opset" in options else contract.fields,
         options=options,
     )
 
@@ -126,15 +138,24 @@ def unclaimed(runner: Runner) -> list[Case]:
     return [trial.case for trial in runner.trials(cases) if is_right(trial)]
 
 
-@pytest.mark.parametrize("name", BUILTIN)
-def test_a_contract_claims_all_that_its_library_runs(name):
+def opened(name: str) -> Runner:
     try:
-        runner = Runner(spec.parse(LABELS.get(name, name)))
+        return Runner(spec.parse(LABELS.get(name, name)))
     except BackendUnavailable as why:
         if name.endswith(DEVICES):
             pytest.skip(f"no such device: {why}")
         raise
-    with runner:
+
+
+@pytest.mark.parametrize("name", BUILTIN)
+def test_no_field_is_dropped(name):
+    with opened(name) as runner:
+        assert dropped(runner) == []
+
+
+@pytest.mark.parametrize("name", BUILTIN)
+def test_a_contract_claims_all_that_its_library_runs(name):
+    with opened(name) as runner:
         contract, right = runner.contract, unclaimed(runner)
     limits = DOCUMENTED.get(name, [])
     assert {outside(case, contract) for case in right if not beyond_limits(case, limits)} == set()
@@ -150,6 +171,7 @@ def test_a_contract_claims_all_that_its_library_runs(name):
         {"gaps": {"edge": ("int8",)}},
         {"takes": {"max-pool": ("float32",)}},
         {"max_rank": 6},
+        {"fields": ("storage_order", "weight_dtype")},
         {"ops": onnx_.having("conv-integer")},
         {"options": {"opset": onnx_.opsets(22)}},
     ],

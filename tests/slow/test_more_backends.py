@@ -117,3 +117,25 @@ def test_tracts_cast_to_int64_is_read():
     with Runner(spec.parse("tract")) as runner:
         trial = runner.trial(Case([2], ops=ops))
     assert (trial.kind, trial.outcome.y.array().tolist()) == (None, [7, 1, 2])
+
+
+@pytest.mark.parametrize("span", ["most", "least"])
+@pytest.mark.parametrize("api", ["filter", "interpolation"])
+def test_only_scipys_n_dimensional_filter_reads_before_a_short_axis(api, span):
+    options = {"api": api, "span": span}
+    with Runner(spec.parse("scipy")) as runner:
+        modes = runner.contract.modes
+        usual = [Case([2, 3], [(7, 5), (1, 4)], mode, value=7, options=options) for mode in modes]
+        *right, far = runner.trials([*usual, Case([2], [(8, 0)], "symmetric", options=options)])
+    assert all(trial.passed for trial in right)
+    assert far.kind == ("out-of-bounds" if (api, span) == ("filter", "most") else None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["openvino", "tract"])
+def test_an_inferred_shape_is_read(name):
+    pad = Case([2, 3], [(1, 0), (2, 4)], observe="shape")
+    pool = Case([1, 2, 4, 5], ops=[{"op": "max-pool", **SAME}], observe="shape")
+    with Runner(spec.parse(name)) as runner:
+        trials = runner.some([pad, pool], bulk=True, packed=2 * runner.contract.together)
+    assert [(t.kind, t.outcome.y.shape) for t in trials] == [(None, (3, 9)), (None, (1, 2, 4, 3))]

@@ -6,11 +6,13 @@ import padfuzz
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.model.case import Case
+from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.releases.bisect import Conclusion, Verdict, bisect
-from padfuzz.releases.index import between
-from tests.user import windowed
+from padfuzz.releases.index import between, published
+from padfuzz_backends.adapters.history import release as minor
+from tests.user import plain_case, windowed
 
 pytestmark = pytest.mark.slow
 WIDTH = [[0, 0], [0, 0], [0, 0], [1, 1]]
@@ -80,6 +82,35 @@ def test_an_old_onnxruntime_runs_the_opsets_that_it_has(release) -> None:
     edge, wrap = trials(f"onnxruntime=={release}", *cases)
     assert edge.passed
     assert wrap.outcome.ending is Ending.UNSUPPORTED
+
+
+def runs_everyday_cases(backend: str) -> None:
+    """A window may be wrong in an old release, but it must get as far as the library."""
+    pads = [Case([2, 3], [[1, 0], [1, 2]], mode, value=7) for mode in ("constant", "edge")]
+    done = trials(backend, *pads, *map(plain_case, ("conv", "max-pool")))
+    assert all(trial.passed for trial in done[: len(pads)]), (backend, done)
+    assert {trial.outcome.ending for trial in done} <= {Ending.OK, Ending.REFUSED}, (backend, done)
+
+
+@pytest.mark.parametrize(("name", "first"), [("onnx-reference", (1, 13)), ("onnxruntime", (1, 0))])
+def test_each_minor_release_that_installs_runs(name, first) -> None:
+    newest = {minor(release): release for release in published(name) if minor(release) >= first}
+    ran = []
+    for release in newest.values():
+        try:
+            runs_everyday_cases(f"{name}=={release}")
+            ran.append(release)
+        except BackendUnavailable as why:
+            if not str(why).startswith("cannot install"):
+                raise
+    assert len(ran) > len(newest) / 2
+
+
+def test_scipy_is_not_asked_for_the_grid_modes_before_it_had_them() -> None:
+    cases = [Case([3], [[1, 2]], mode) for mode in ("edge", "wrap", "constant")]
+    edge, *later = trials("scipy==1.4.1", *cases)
+    assert edge.passed
+    assert {trial.outcome.ending for trial in later} == {Ending.UNSUPPORTED}
 
 
 def test_a_crash_of_pad_is_not_blamed_on_the_chain_that_holds_it(tmp_path) -> None:

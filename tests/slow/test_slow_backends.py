@@ -13,7 +13,9 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
+from padfuzz.model.support import outside
 from padfuzz.store import corpus
+from padfuzz_backends.adapters import jax_, torch_
 from padfuzz_backends.source import literal
 from tests.user import plain_case, windowed
 
@@ -191,3 +193,26 @@ def test_no_driver_means_unavailable(backend, tmp_path, monkeypatch):
     monkeypatch.setenv("WGPU_BACKEND", "vulkan")
     with pytest.raises(BackendUnavailable):
         Runner(spec.parse(backend))
+
+
+@pytest.mark.parametrize(
+    ("adapter", "check"),
+    [
+        (
+            torch_.Cuda,
+            "not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)",
+        ),
+        (jax_.Cuda, "jax.config.jax_default_matmul_precision == 'highest'"),
+    ],
+    ids=["torch", "jax"],
+)
+def test_a_cuda_script_switches_tf32_off(adapter, check):
+    subprocess.run([sys.executable, "-c", f"{adapter.imports}\nassert {check}"], check=True)
+
+
+@pytest.mark.parametrize(("dtype", "axes"), [("float16", 3), ("float16", 2), ("float32", 3)])
+def test_mps_declines_only_a_half_transposed_convolution_over_three_axes(dtype, axes):
+    case = Case(
+        [1, 1, *[2] * axes], dtype=dtype, ops=[{"op": "conv-transpose", "kernel": [1] * axes}]
+    )
+    assert bool(outside(case, torch_.Mps.contract)) == ((dtype, axes) == ("float16", 3))
