@@ -10,6 +10,7 @@ import numpy as np
 
 from ..adapter import CHANGED, UNCHANGED, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..dialects import onnx_, onnx_read
+from ..dialects.onnx_model import newest_opset
 from ..dialects.onnx_walk import Visit, Walk
 from ..source import imported
 from . import user_code
@@ -37,7 +38,7 @@ class Rewriter(Adapter):
         return About(versions.pop(self.package), "cpu", self.package, companions=versions)
 
     def prepare(self) -> None:
-        onnx = imported(self.imports)["onnx"]
+        imported(self.imports)
         importlib.import_module("onnx.reference")
         spellings = {**onnx_.SPELLINGS, "pads": ("constant", "node", "ints", "computed")}
         spellings.update(shapes=("static", "open"), quantised=("operator",))
@@ -45,7 +46,7 @@ class Rewriter(Adapter):
             onnx_.CONTRACT,
             dtypes=("float32", "float64", "int32", "int64", "float16", "int8", "uint8"),
             layouts=("contiguous",),
-            options={"opset": onnx_.opsets(min(onnx.defs.onnx_opset_version(), 23)), **spellings},
+            options={"opset": onnx_.opsets(newest_opset()), **spellings},
             classes=("ordinary", "open"),  # a rewriter need not notice that a model cannot run
             empty=False,  # the oracle has no window over an empty axis, which a fold can leave
             rewrites=True,

@@ -16,16 +16,15 @@ class Transforms(Adapter):
     contract = Contract(
         f"{_V2} and {_V1}",
         modes=("constant", "edge", "symmetric", "reflect"),
-        gaps={
-            "constant": ("complex64", "complex128"),  # a fill is a real number
-            **dict.fromkeys(("edge", "reflect"), ML_DTYPES[1:]),  # torch has no such kernels
-        },
+        gaps={"constant": ("complex64", "complex128")},  # a fill is a real number
         options={"api": tuple(_MODULES), "sizes": ("long", "short"), **GUARD},
         min_rank=2,
         axes=(-2, -1),
         empty=False,  # an image has pixels
         lacks=(
             limit(["pad"], _V2, api=("", "v2"), rank=2),  # it takes (..., C, H, W)
+            # torch has no such kernels, and only v1 goes round by float32.
+            limit(["pad"], _V2, api=("", "v2"), mode=("edge", "reflect"), dtype=ML_DTYPES[1:]),
             limit(["pad"], _V1, api="v1", mode=("reflect", "symmetric"), rank=tuple(range(5, 33))),
             limit(["pad"], _V1, api="v1", mode="edge", rank=tuple(range(6, 33))),
         ),
