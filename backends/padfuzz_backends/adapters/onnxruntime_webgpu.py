@@ -47,9 +47,9 @@ class WebGpu(Device):
             companions={**about.companions, "onnxruntime": about.version},
         )
 
-    def create_source(self, model: bytes) -> str:
+    def create_source(self, model: str) -> str:
         return (
             "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')\n"
             f"options.add_provider_for_devices({_DEVICES}, dict())\n"
-            f"session = ort.InferenceSession({model!r}, options, enable_fallback=0)"
+            f"session = ort.InferenceSession({model}, options, enable_fallback=0)"
         )
