@@ -52,7 +52,8 @@ class Wonnx(Adapter):
         import onnx
 
         # wonnx infers no shapes, neither of the output nor between nodes.
-        model, text, *_ = onnx_.build(job, declare=True)
+        graph = onnx_.build(job, declare=True)
+        model = graph.model
         if job.ops[1:]:
             inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(model))
             model = inferred.SerializeToString()
@@ -63,5 +64,5 @@ class Wonnx(Adapter):
             "y = np.array(flat, np.float32).reshape({shape})"
         )
         return Script(
-            "import wonnx", call, {"model": model, "shape": shape}, note=text, model=model
+            "import wonnx", call, {"model": model, "shape": shape}, note=graph.text, model=model
         )
