@@ -81,7 +81,9 @@ def test_a_crash_spoils_only_a_small_part_of_a_program():
 def test_packing_hides_no_planted_fusion():
     needs("onnxruntime")
     fusions = {tuple(fault["ops"]) for fault in operators.FAULTS.values() if fault["ops"][1:]}
-    with Runner(spec.parse(str(PLANTED.with_name("packed.py:Fuses")))) as runner:
+    with Runner(
+        spec.parse(str(PLANTED.with_name("packed.py:Fuses"))), Budget(timeout=120)
+    ) as runner:
         drawn = (case for case in Stream(runner.contract, "0") if case.names in fusions)
         cases = list(itertools.islice((c for c in drawn if c.category == "ordinary"), 1000))
         joint, alone = runner.some(cases, bulk=True, packed=1000), runner.trials(cases)

@@ -70,7 +70,7 @@ def bits_dtype(name: str) -> str:
     return "uint16" if name == "bfloat16" else "uint8"
 
 
-class _Evaluated(np.ndarray):  # type: ignore[type-arg]
+class _Evaluated(np.ndarray):
     source: str
 
 

@@ -15,6 +15,7 @@ from padfuzz.model.values import Array
 FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _ON = (3, 5, 8)  # how many of the other traits a choice switches on, on average
+_HOPE = 0.75  # that a pair which has not been tried gives an output
 _RESOLUTION = 1024
 _LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
@@ -141,8 +142,7 @@ class Coverage:
         yields = (worth / FULL + hoped) / (answers + hoped)
         self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
         self._fresh = self._odds / (1 + tried)
-        self._outputs = (compared + 0.5) / (ran + 0.5)
-        self._outputs[np.diag(ran.diagonal() < 2)] = 0
+        self._outputs = (compared + _HOPE) / (ran + 1)
         paying = self._yields**2 * self._apart
         self._ends = np.cumsum(self._fresh * paying)
         # What one more choice would gain. It falls as the pattern is saturated or found barren.

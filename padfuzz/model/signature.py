@@ -69,7 +69,7 @@ def death(outcome: Outcome) -> Symptom:
     if outcome.runaway or outcome.ending == "hang":
         return Symptom(Kind.HANG)  # which limit a runaway loop meets first is chance
     how = outcome.message.partition("\n")[0]
-    if how.startswith(("killed by SIGSEGV", "killed by SIGBUS")):
+    if how.startswith(("killed by SIGSEGV", "killed by SIGBUS", "exited with status 0xc0000005")):
         return Symptom(SEGFAULT)  # on the guard page or off it
     # A plain crash names only the Python line that called into the library, as any would.
     panic = re.search(r"panicked at (.*)", outcome.message)

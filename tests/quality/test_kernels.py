@@ -19,7 +19,7 @@ RARE = {"batch_past_the_launch_limit": 60_000, "fill_through_a_double": 20_000}
 def test_a_planted_fault_is_found_shrunk_and_named(name):
     label, truth = PLANTED[name]
     cases, timeout = RARE.get(name, 5000), 2 if truth["kind"] == "hang" else 30
-    findings = search(label, cases, timeout=timeout, after=5000).findings
+    findings = search(label, cases, timeout=timeout, after=2500).findings
     assert 1 <= len(findings) <= measures.MOST_FINDINGS
     finding = min(findings, key=lambda f: (f.kind != truth["kind"], order(f.case)))
     assert (finding.kind, finding.diagnosis) == (truth["kind"], truth["diagnosis"])

@@ -66,8 +66,13 @@ class Graph(NamedTuple):
 
 def side_by_side(graphs: Sequence[Graph]) -> bytes:
     """One model of several graphs that share their opset and no name. Their order is kept."""
-    parts = ([one for graph in graphs for one in graph[part]] for part in range(1, 5))
-    return _serialise(graphs[0].opset, *parts)
+    return _serialise(
+        graphs[0].opset,
+        [node for graph in graphs for node in graph.nodes],
+        [value for graph in graphs for value in graph.inputs],
+        [value for graph in graphs for value in graph.constants],
+        [value for graph in graphs for value in graph.outputs],
+    )
 
 
 def _serialise(
