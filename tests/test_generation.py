@@ -143,6 +143,12 @@ def test_an_operator_is_not_starved_for_the_calls_that_a_contract_lacks(contract
     assert min(windows) > max(windows) / 4
 
 
+def test_the_gradient_of_a_lone_pad_is_tried_in_every_mode():
+    drawn = answered(Stream(TORCH, "0"), 5000)
+    modes = Counter(case.mode for case in drawn if case.lone and case.observe == "gradient")
+    assert min(modes[mode] for mode in TORCH.modes) >= 5
+
+
 def test_few_lone_pads_share_a_geometry():
     later = first(12_000)[3000:]
     assert len({(case.shape, case.pads) for case in later}) > len(later) / 4

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from padfuzz.generate import huge, near, shapes
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.coverage import FULL, Choice, Coverage, weighted
-from padfuzz.generate.patterns import BLANK, Pattern, Recipe, patterns
+from padfuzz.generate.patterns import BLANK, LONE, Pattern, Recipe, patterns
 from padfuzz.generate.scope import Aim, Scope
 from padfuzz.model import edit
 from padfuzz.model.case import Case
@@ -18,6 +18,7 @@ from padfuzz.model.pairs import Pairs
 from padfuzz_backends.adapter import CHANGED, UNCHANGED
 from padfuzz_backends.contract import Contract
 
+_BACKWARD = 8  # the share of a search that goes to the gradients of lone pads
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
 _BARREN = 1000  # turns in a row that give no new case, after which there are none left
 _MISSES = 3  # cases of one choice, and choices of one turn, that may come to nothing
@@ -52,6 +53,12 @@ class Stream:
         able = [one for one in every if all(all(offer.values()) for offer in one.offers)]
         self._targets = [_Target(one, self._coverage(one), shares[one.names]) for one in able]
         self._rewritten = deque[Case](maxlen=200)  # a fold's faults lie near where it is made
+        if LONE in shares and "gradient" in scope.observes:
+            # Few dtypes have a gradient, so among all lone pads it is hardly ever drawn.
+            backward = Pattern(LONE, scope.contract, ["gradient"])
+            if floats := [d for d in scope.contract.dtypes if d in ("float32", "float64")]:
+                backward.offers[0] = {**backward.offers[0], "dtype": floats}
+                self._targets.append(_Target(backward, self._coverage(backward), _BACKWARD))
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
@@ -95,7 +102,8 @@ class Stream:
     def pairs(self) -> dict[str, Pairs]:
         """For each operator on its own."""
         alone = (t for t in self._targets if len(t.pattern.names) == 1)
-        return {t.pattern.names[0]: t.coverage.pairs() for t in alone}
+        forward = (t for t in alone if "values" in t.pattern.offers[0]["observe"])
+        return {t.pattern.names[0]: t.coverage.pairs() for t in forward}
 
     def _coverage(self, pattern: Pattern) -> Coverage:
         """Another spelling costs a plain pad its cached model, and others their place in a pack."""
