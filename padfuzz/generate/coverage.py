@@ -16,6 +16,7 @@ FULL = 20  # the worth of a case that was compared. Whole numbers add up alike o
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _ON = (3, 5, 8)  # how many of the other traits a choice switches on, on average
 _HOPE = 0.75  # that a pair which has not been tried gives an output
+_MISS = 0.25  # the cost of a choice that gives no case, beside one that does
 _RESOLUTION = 1024
 _LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
@@ -139,7 +140,8 @@ class Coverage:
         self._chosen, self._answered = [], []
         tried, answers, worth, built, compared, ran = self._counts
         hoped = np.maximum(built - ran, 0) + 1  # a case that has not been judged yet may pay
-        yields = (worth / FULL + hoped) / (answers + hoped)
+        missed = (answers - ran) * np.where(built, _MISS, 1)
+        yields = (worth / FULL + hoped) / (ran + missed + hoped)
         self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
         self._fresh = self._odds / (1 + tried)
         self._outputs = (compared + _HOPE) / (ran + 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from padfuzz.generate import shapes
 from padfuzz.model import edit, values
-from padfuzz.model.case import LAYOUT_RANKS, Case, Options
+from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
@@ -42,8 +42,9 @@ class Pattern:
     def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
         self.names, self.lone, self._contract = names, names == LONE, contract
         self._kinds = [OPS[name] for name in names]
+        backward = list(observes) == ["gradient"]
         own: dict[str, Sequence[Any]] = {
-            "dtype": _dtypes(names, contract),
+            "dtype": [d for d in _dtypes(names, contract) if d in GRADIENT_DTYPES or not backward],
             "layout": contract.layouts,
             "observe": observes,
         }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from padfuzz.generate import huge, near, shapes
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.coverage import FULL, Choice, Coverage, weighted
-from padfuzz.generate.patterns import BLANK, LONE, Pattern, Recipe, patterns
+from padfuzz.generate.patterns import BLANK, LONE, Names, Pattern, Recipe, patterns
 from padfuzz.generate.scope import Aim, Scope
 from padfuzz.model import edit
 from padfuzz.model.case import Case
@@ -18,7 +18,6 @@ from padfuzz.model.pairs import Pairs
 from padfuzz_backends.adapter import CHANGED, UNCHANGED
 from padfuzz_backends.contract import Contract
 
-_BACKWARD = 8  # the share of a search that goes to the gradients of lone pads
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
 _BARREN = 1000  # turns in a row that give no new case, after which there are none left
 _MISSES = 3  # cases of one choice, and choices of one turn, that may come to nothing
@@ -26,6 +25,7 @@ _MISSES = 3  # cases of one choice, and choices of one turn, that may come to no
 _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
 _PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
+_SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
 _OPENING = 48  # lone pads, which may be all that a slow backend gets
 _PER_OFFSPRING, _PER_SIBLING = 8, 4
 
@@ -49,16 +49,13 @@ class Stream:
         self._scope = scope = Scope(contract, self._aim.only)
         self._contract, self._fast = contract, contract.pace == "fast"
         shares = {} if scope.barren else patterns(scope.ops, contract.longest)
-        every = (Pattern(names, scope.contract, scope.observes) for names in shares)
-        able = [one for one in every if all(all(offer.values()) for offer in one.offers)]
-        self._targets = [_Target(one, self._coverage(one), shares[one.names]) for one in able]
+        self._targets = [
+            _Target(pattern, self._coverage(pattern), share)
+            for names in shares
+            for pattern, share in self._split(names, shares[names])
+            if all(all(offer.values()) for offer in pattern.offers)
+        ]
         self._rewritten = deque[Case](maxlen=200)  # a fold's faults lie near where it is made
-        if LONE in shares and "gradient" in scope.observes:
-            # Few dtypes have a gradient, so among all lone pads it is hardly ever drawn.
-            backward = Pattern(LONE, scope.contract, ["gradient"])
-            if floats := [d for d in scope.contract.dtypes if d in ("float32", "float64")]:
-                backward.offers[0] = {**backward.offers[0], "dtype": floats}
-                self._targets.append(_Target(backward, self._coverage(backward), _BACKWARD))
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
@@ -100,10 +97,15 @@ class Stream:
             target.coverage.settle()
 
     def pairs(self) -> dict[str, Pairs]:
-        """For each operator on its own."""
+        """For each operator on its own, as it is first observed."""
         alone = (t for t in self._targets if len(t.pattern.names) == 1)
-        forward = (t for t in alone if "values" in t.pattern.offers[0]["observe"])
-        return {t.pattern.names[0]: t.coverage.pairs() for t in forward}
+        return {t.pattern.names[0]: t.coverage.pairs() for t in reversed(list(alone))}
+
+    def _split(self, names: Names, share: float) -> Iterator[tuple[Pattern, float]]:
+        """A lone pad's values are so cheap that they would crowd out all else that is observed."""
+        contract, observes = self._scope.contract, self._scope.observes
+        for at, seen in enumerate([[one] for one in observes] if names == LONE else [observes]):
+            yield Pattern(names, contract, seen), share * (_SECOND_LOOK if at else 1)
 
     def _coverage(self, pattern: Pattern) -> Coverage:
         """Another spelling costs a plain pad its cached model, and others their place in a pack."""
@@ -112,7 +114,7 @@ class Stream:
             pattern.offers[0] = {**case, "sizes": (shapes.LARGE, *shapes.SIZES[:-1])}
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
-        seen = [(0, "observe")] * (costly or contract.together)
+        seen = [(0, "observe")] * contract.together
         return Coverage(pattern.offers, [*seen, *dear * costly], _OPENING * pattern.lone)
 
     def _cases(self, target: _Target) -> list[Case]:

@@ -21,6 +21,7 @@ from padfuzz_backends.source import LAYOUT_SOURCE
 Options = tuple[tuple[str, str], ...]
 MAX_RANK = 32
 MAX_OPS = 16
+GRADIENT_DTYPES = {"float32", "float64"}
 # The least rank of each layout, simplest first.
 LAYOUT_RANKS = {
     "contiguous": 0,
@@ -187,7 +188,7 @@ class Case:
             return "observe: with indices, only values are observed"
         if self.observe == "sample" and not _plain_pad(self):
             return "observe: a sample is taken only of a lone, contiguous pad with no crop"
-        if self.observe == "gradient" and {x.dtype for x in self.forms} - {"float32", "float64"}:
+        if self.observe == "gradient" and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
             return "dtype: gradients are exact only in float32 and float64"
         try:
             if self.computes:
