@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,18 @@ class Choice:
     compared: bool = False
 
 
+class _Counts(NamedTuple):
+    """Of the choices that had each pair. The last three count only where it may be to blame."""
+
+    tried: Any
+    built: Any
+    judged: Any
+    compared: Any
+    ran: Any
+    missed: Any  # they gave no case
+    worth: Any
+
+
 class Coverage:
     """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits.
 
@@ -59,8 +71,7 @@ class Coverage:
         )
         self._apart = self._owner[:, None] != self._owner
         self._odds = np.minimum.outer(odds, odds) * self._apart
-        # For each pair: choices, answers, worth, builds, outputs, and answers from the backend.
-        self._counts = np.zeros((6, len(odds), len(odds)))
+        self._counts = np.zeros((len(_Counts._fields), len(odds), len(odds)))
         self._chosen: list[Choice] = []
         self._answered: list[Choice] = []
         self._total, self._worth, self._ran = 0, FULL // 2, FULL // 2
@@ -76,7 +87,8 @@ class Coverage:
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
         on = self._varied if self._total < self._opening else draw.pick(_ON)
-        dear_on = draw.one_in(6)
+        on *= not self._doubted.intersection(values)  # so that nothing else is to blame
+        dear_on = on and draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:
@@ -109,8 +121,8 @@ class Coverage:
 
     def pairs(self) -> Pairs:
         """A pair is left out if it was drawn, and never gave a case inside the contract."""
-        chosen, _, _, built, compared, _ = self._counts + self._pending() > 0
-        possible = built | ~chosen
+        counts = _Counts(*(self._counts + self._pending() > 0))
+        possible, compared = counts.built | ~counts.tried, counts.compared
         possible &= np.logical_and.outer(possible.diagonal(), possible.diagonal())
         names = [f"{name} {value}" for _, name, value in self._labels]
         return Pairs.of(names, possible & (self._apart | np.eye(len(names), dtype=bool)), compared)
@@ -122,10 +134,19 @@ class Coverage:
         worth, compared, ran = np.reshape(rows, (-1, 3)).T
         # A failure is held against the values that have never given an output, if it has any.
         # Else one that is always refused would drag down all that were tried with it.
-        barren = answered * (self._counts[4].diagonal() + compared @ answered == 0)
+        barren = answered * (_Counts(*self._counts).compared.diagonal() + compared @ answered == 0)
         blamed = np.where(barren.any(axis=1, keepdims=True), barren, answered)
-        sums = (chosen, 1), (blamed, 1), (blamed, worth), (chosen, built), (answered, compared)
-        return np.array([(has.T * amounts) @ has for has, amounts in (*sums, (blamed, ran))])
+        share = 0.5 ** (np.frexp(barren.sum(axis=1).clip(1))[1] - 1)  # exact on any machine
+        sums = _Counts(
+            tried=(chosen, 1),
+            built=(chosen, built),
+            judged=(answered, ran),
+            compared=(answered, compared),
+            ran=(blamed, share * ran),
+            missed=(blamed, share * (1 - ran)),
+            worth=(blamed, share * worth),
+        )
+        return np.array([(has.T * amounts) @ has for has, amounts in sums])
 
     def _has(self, choices: Sequence[Choice]) -> Array:
         has = np.zeros((len(choices), len(self._labels)))
@@ -138,13 +159,14 @@ class Coverage:
         for one in self._answered:  # what comes later of its cases is a further answer
             one.cases = one.worth = 0
         self._chosen, self._answered = [], []
-        tried, answers, worth, built, compared, ran = self._counts
-        hoped = np.maximum(built - ran, 0) + 1  # a case that has not been judged yet may pay
-        missed = (answers - ran) * np.where(built, _MISS, 1)
-        yields = (worth / FULL + hoped) / (ran + missed + hoped)
+        tried, built, judged, compared, ran, missed, worth = self._counts
+        hoped = np.maximum(built - judged, 0) + 1  # a case that has not been judged yet may pay
+        yields = (worth / FULL + hoped) / (ran + missed * np.where(built, _MISS, 1) + hoped)
         self._yields = np.minimum(yields, np.minimum.outer(yields.diagonal(), yields.diagonal()))
         self._fresh = self._odds / (1 + tried)
         self._outputs = (compared + _HOPE) / (ran + 1)
+        barren = (ran + missed >= 1) & (compared + hoped == 1)
+        self._doubted = set(np.flatnonzero(barren.diagonal()).tolist())
         paying = self._yields**2 * self._apart
         self._ends = np.cumsum(self._fresh * paying)
         # What one more choice would gain. It falls as the pattern is saturated or found barren.

@@ -88,8 +88,10 @@ def flaws_of(findings, name):
         return ["not found"]
     own = [f for f in findings if list(f.case.names) == truth["ops"]] or findings
     finding = min(own, key=lambda f: (f.diagnosis != truth["diagnosis"], order(f.case)))
+    # On an open case, the same mistake may give a sound reading that is not the usual one.
+    wrong = [f for f in findings if f.kind != "divergent"]
     checks = {
-        f"{len(findings)} findings": len(findings) <= MOST_FINDINGS,
+        f"{len(wrong)} findings": len(wrong) <= MOST_FINDINGS,
         "another chain": list(finding.case.names) == truth["ops"],
         f"diagnosed as {finding.diagnosis}": truth["diagnosis"] in (None, finding.diagnosis),
         "not minimal": finding.minimal and math.prod(finding.case.shape) <= truth["cells"],
