@@ -126,6 +126,9 @@ class Trace:
         if trial.kind is Kind.REFUSED and case.dtype in ML_DTYPES:
             # Those types take another way into a library, which wraps its errors in other words.
             yield edit.with_dtype(case, "float32"), True
+        if trial.kind is Kind.REFUSED and case.options:
+            # Another spelling meets the same check on another path, or in other words.
+            yield case._but(options=()), True
         if case.observe == "gradient":
             yield case._but(observe="values"), True
         # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.

@@ -251,6 +251,7 @@ class Window(Op):
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         for field, plain in Window.per_axis.items():
             yield x.shape, self.but(**{field: (plain,) * len(self.kernel)})
+        yield x.shape, self.but(kernel=tuple(self.reach), dilations=(1,) * len(self.kernel))
         if len(x.shape) - 2 == len(self.kernel):
             least = [max(r - b - a, 1) for r, (b, a) in zip(self.reach, self.pads)]
             yield (1, x.shape[1], *least), self
@@ -270,7 +271,10 @@ class Window(Op):
                 for field, side, number in zip(_FIELDS, (None, None, None, 0, 1), numbers):
                     other = other.with_number((field, axis, side), number)
                 for n in range(1, min(x.shape[axis], 5) + 1):
-                    yield (*x.shape[:axis], n, *x.shape[axis:][1:]), other
+                    shape = (*x.shape[:axis], n, *x.shape[axis:][1:])
+                    yield shape, other
+                    if self.same:
+                        yield shape, other.but(auto_pad=_OTHER_SAME[self.auto_pad])
 
     def words(self) -> str:
         return self.title if self.auto_pad == "NOTSET" else f"{self.title} under {self.auto_pad}"
@@ -500,10 +504,12 @@ def _misread(change: sides.Change) -> Instead:
     return instead
 
 
-def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op]:
+def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op] | None:
     """The window's own padding as a Pad before it."""
     if op.undecided(x):
         raise Unpredictable
+    if not any(map(any, op.sides(x))):
+        return None
     pad = Pad(((0, 0), (0, 0), *op.sides(x)), value=values.hold(value, x.dtype))
     return [pad, op.explicit(x, ((0, 0),) * len(op.kernel))]
 
