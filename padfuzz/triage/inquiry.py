@@ -182,7 +182,7 @@ class Inquiry:
 def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
     """No trigger is perfect, so a failure just outside one is its fault unless this is so."""
     case = trial.case
-    if case.lone and not _ways(way_in) <= _ways(case):
+    if way_in.mode != case.mode or (case.lone and not _ways(way_in) <= _ways(case)):
         return True
     if fault.diagnosis:
         return not fault.predicts(trial)

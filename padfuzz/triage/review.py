@@ -80,11 +80,13 @@ class Review:
             return
         self.trial = failed[0] if failed else self.trial
         runs = len(trials) + (record.flaky and len(failed) == len(trials))
+        # Whether damaged memory ends a worker is up to its layout, so a fix takes a new build.
+        by_chance = record.kind is Kind.CRASH and case.after and self.version == record.version
         if failed and (change := _change(failed[0], record)):
             assert failed[0].kind is not None
             self.change = change
             self.fault = Fault(record.id, failed[0].kind, failed[0], "", len(failed), runs)
-        elif failed or record.flaky:  # the absence of a flaky one proves nothing
+        elif failed or record.flaky or by_chance:  # then its absence proves nothing
             self.fault = recorded(record, self.trial, len(failed), runs)
             yield from self._check_fits(self.fault, fits)
         elif survivor := (yield from self._survivor(bench, fits, faults)):

@@ -88,12 +88,13 @@ def flaws_of(findings, name):
         return ["not found"]
     own = [f for f in findings if list(f.case.names) == truth["ops"]] or findings
     finding = min(own, key=lambda f: (f.diagnosis != truth["diagnosis"], order(f.case)))
-    # On an open case, the same mistake may give a sound reading that is not the usual one.
-    wrong = [f for f in findings if f.kind != "divergent"]
+    # On open cases, one mistake may also take or mix readings, and each of those is a finding.
+    wrong = [f for f in findings if f.case.category != "open"] or findings
+    named = (truth["diagnosis"], *operators.ALSO_TRUE.get(name, ()))
     checks = {
         f"{len(wrong)} findings": len(wrong) <= MOST_FINDINGS,
         "another chain": list(finding.case.names) == truth["ops"],
-        f"diagnosed as {finding.diagnosis}": truth["diagnosis"] in (None, finding.diagnosis),
+        f"diagnosed as {finding.diagnosis}": None in named or finding.diagnosis in named,
         "not minimal": finding.minimal and math.prod(finding.case.shape) <= truth["cells"],
         "no verified repro": all(f.repro_status == "verified" for f in findings),
     }

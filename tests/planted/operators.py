@@ -14,6 +14,8 @@ base = types.SimpleNamespace(
 )
 right, settle = base.right, base.settle
 FAULTS, MISTAKES = {}, {}
+# Diagnoses that predict the very same outputs as the fault's own.
+ALSO_TRUE = {"any_fill_folded_into_conv": ["fill-ignored"]}
 NODES = {
     "conv": "Conv",
     "conv-transpose": "ConvTranspose",
