@@ -42,6 +42,7 @@ class Inquiry:
         self.seen: dict[Case, Trial] = {}
         self._met: set[object] = set()
         self.minimal = False
+        self._stays = False  # it has found no way out of another fault's region
         self._move(_alone(confirmed.trial))
         named = (fault.diagnosis for fault in faults if fault.case.names == self._model.names)
         self.diagnosis = next((one for one in named if one and one.fit(self.trial)), None)
@@ -118,6 +119,10 @@ class Inquiry:
                 steps, done = steps + self.costly, self._arrived(others)
             case = reply(attempts, moved)
         self.minimal = case is None
+        stuck = any(fault.covers(self.trial.case) for fault in self._elsewhere)
+        if stuck and self.minimal and not (done or self._stays):
+            self._stays = True
+            done = yield from self.shrink()
         if cheap and self.minimal:
             yield from self._adopt(_without(self.trial.case, cheap))
         return done
@@ -167,7 +172,9 @@ class Inquiry:
         """In another fault's region a case fails anyway, so going there would lose this fault."""
         if len(trial.case.chain) < len(self.trial.case.chain):
             return False  # a chain is blamed only if no part of it fails alone
-        entered = (f for f in self._elsewhere if f.shows(trial) and f.covers(trial.case))
+        entered = [f for f in self._elsewhere if f.shows(trial) and f.covers(trial.case)]
+        if self._stays:
+            entered = [f for f in entered if f.predicts(trial) or not f.covers(self.trial.case)]
         return any(_unlike(self.trial, fault, trial.case) for fault in entered)
 
     def _move(self, trial: Trial) -> None:

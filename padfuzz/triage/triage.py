@@ -138,7 +138,8 @@ class Triage:
 
     def _audit_due(self, fault: Fault) -> bool:
         waited = 4 ** len(self._audited.get(fault, ())) <= 1 + self._explained[fault] // 2
-        return waited and self._explore and self._shrink
+        # An error's text and place say more of what failed than a smaller case could.
+        return waited and self._explore and self._shrink and fault.kind is not Kind.REFUSED
 
     def _recall(self, review: Review) -> Steps[None]:
         yield from review.recall(self._bench, self.faults)

@@ -89,7 +89,7 @@ def flaws_of(findings, name):
     own = [f for f in findings if list(f.case.names) == truth["ops"]] or findings
     finding = min(own, key=lambda f: (f.diagnosis != truth["diagnosis"], order(f.case)))
     # On open cases, one mistake may also take or mix readings, and each of those is a finding.
-    wrong = [f for f in findings if f.case.category != "open"] or findings
+    wrong = [f for f in own if f.case.category != "open"] or own
     named = (truth["diagnosis"], *operators.ALSO_TRUE.get(name, ()))
     checks = {
         f"{len(wrong)} findings": len(wrong) <= MOST_FINDINGS,

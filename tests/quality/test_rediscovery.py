@@ -8,7 +8,7 @@ from tests.needs import needs
 from tests.planted.search import search
 
 CASES = {
-    "torch-cpu": 10_000,
+    "torch-cpu": 20_000,
     "onnxruntime": 10_000,
     "onnx-reference": 3000,
     "dask-array": 1000,

@@ -260,6 +260,7 @@ def _in_mode(mode: str) -> Callable[[Conv, Form], list[Conv]]:
 
 Conv.features = (Feature("mode", "{} only", lambda op, x: op.mode), *WEIGHTED_FEATURES)
 Conv.mistakes = (
+    window.TRUNCATED,
     *WEIGHTED_MISTAKES,
     *(Mistake(f"as-{m}", "wrong-mode", f"runs {m} mode instead", _in_mode(m)) for m in _MODES),
 )

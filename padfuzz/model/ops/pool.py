@@ -80,6 +80,7 @@ def _rounding(up: bool) -> window.Instead:
 
 
 MISTAKES = (
+    window.TRUNCATED,
     Mistake("ceil-ignored", "ceil-mode-ignored", "ignores ceil_mode", _rounding(False)),
     Mistake(
         "always-ceil", "ceil-mode-ignored", "rounds sizes up without ceil_mode", _rounding(True)
@@ -89,6 +90,12 @@ MISTAKES = (
         "ceil-mode-under-same",
         "lets ceil_mode round up under SAME, whose size is fixed",
         lambda op, x: [op.explicit(x)] if op.same and op.ceil_mode else None,
+    ),
+    Mistake(
+        "ceil-under-valid",
+        "ceil-mode-under-valid",
+        "lets ceil_mode round up under VALID, where every window must fit",
+        lambda op, x: [op.explicit(x)] if op.auto_pad == "VALID" and op.ceil_mode else None,
     ),
     *window.MISTAKES,
 )

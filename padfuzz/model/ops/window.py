@@ -504,6 +504,16 @@ def _misread(change: sides.Change) -> Instead:
     return instead
 
 
+def _truncated(op: Window, x: Form) -> list[Op] | None:
+    """Division that rounds a negative number up to 0 makes room for one window."""
+    if not op.no_window(x):
+        return None
+    lacks = [r - n - b - a for r, (n, b, a) in zip(op.reach, op.axes(x))]
+    more = [lack * (0 < lack < stride) for lack, stride in zip(lacks, op.strides)]
+    pads = tuple([(b, a + cells) for (b, a), cells in zip(op.sides(x), more)])
+    return [op.explicit(x, pads)] if any(more) else None
+
+
 def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op] | None:
     """The window's own padding as a Pad before it."""
     if op.undecided(x):
@@ -524,6 +534,7 @@ def folding(keep: bool, **changes: Any) -> Callable[[Pad, Window, Form], list[Op
 
 
 _OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
+TRUNCATED = Mistake("truncated", "size-truncated", "gives one window where none fits", _truncated)
 MISTAKES = (
     Mistake(
         "same-undilated",
