@@ -12,7 +12,7 @@ RARE = {"pad_moved_past_a_relu": 80_000}  # few draws are of its chain
 @pytest.mark.parametrize("name", operators.FAULTS)
 def test_it_is_found_shrunk_and_named(name):
     label = "onnx:" + backend(name, operators.__file__)
-    findings = search(label, RARE.get(name, CASES), timeout=30, after=3000).findings
+    findings = search(label, RARE.get(name, CASES), timeout=30, after=2000).findings
     assert measures.flaws_of(findings, name) == []
 
 
