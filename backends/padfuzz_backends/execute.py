@@ -237,6 +237,8 @@ def _failure(error: BaseException, loading: bool) -> list[Any]:
         return ["error", traceback.format_exc()]
     # An index that ran off the end is a side effect of some other mistake; a `raise` is a choice.
     file = place.f_code.co_filename
-    accident = isinstance(error, _INDEX_ERRORS) and not ours
-    accident = accident and "raise " not in (traceback.FrameSummary(file, line, "").line or "")
-    return ["refused", _message(error), accident, "" if ours else f"{file}:{line}"]
+    chosen = "raise " in (traceback.FrameSummary(file, line, "").line or "")
+    accident = isinstance(error, _INDEX_ERRORS) and not (ours or chosen)
+    # Compiled code raises RuntimeError, and the line that called it is not the place of its check.
+    placeless = ours or (type(error) is RuntimeError and not chosen)
+    return ["refused", _message(error), accident, "" if placeless else f"{file}:{line}"]

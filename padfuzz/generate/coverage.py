@@ -17,6 +17,7 @@ _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _ON = (3, 5, 8)  # how many of the other traits a choice switches on, on average
 _HOPE = 0.75  # that a pair which has not been tried gives an output
 _MISS = 0.25  # the cost of a choice that gives no case, beside one that does
+_OPENING = 48  # choices, which may be all that a slow backend gets
 _RESOLUTION = 1024
 _LOOK_AHEAD = 64  # choices, at most, that are made from one reckoning
 
@@ -49,13 +50,14 @@ class _Counts(NamedTuple):
 class Coverage:
     """Of one pattern. `dear` holds the positions in `offers` and the names of costly traits.
 
-    The first `opening` choices switch nothing else off.
+    For a `lone` pad, which nothing could fuse, no mode is the plain one, and the opening
+    switches off nothing but what is dear.
     """
 
     def __init__(
-        self, offers: Sequence[Offer], dear: Collection[tuple[int, str]], opening: int
+        self, offers: Sequence[Offer], dear: Collection[tuple[int, str]], lone: bool
     ) -> None:
-        self._groups, self._opening = len(offers), opening
+        self._groups, self._lone = len(offers), lone
         self._labels: list[tuple[int, str, Any]] = []
         self._traits: list[tuple[int, str, int, int, bool]] = []  # with their first and last value
         for at, offer in enumerate(offers):
@@ -86,13 +88,14 @@ class Coverage:
         taken = {int(self._owner[value]): value for value in values}
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
-        on = self._varied if self._total < self._opening else draw.pick(_ON)
+        on = self._varied if self._total < _OPENING * self._lone else draw.pick(_ON)
         on *= not self._doubted.intersection(values)  # so that nothing else is to blame
         dear_on = on and draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]
         for number, (at, name, start, end, dear) in enumerate(self._traits):
             if (value := taken.get(number)) is None:
                 off = (dear and not dear_on) or draw.below(self._varied) >= on
+                off &= not (self._lone and name == "mode" and on)
                 own, value = yields[start:end].tolist(), start
                 if own[1:] and not (off and 3 * own[0] > max(own)):
                     weights = [f * y * y for f, y in zip(fresh[start:end].tolist(), own)]

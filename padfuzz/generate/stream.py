@@ -26,7 +26,6 @@ _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
 _PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
 _SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
-_OPENING = 48  # lone pads, which may be all that a slow backend gets
 _PER_OFFSPRING, _PER_SIBLING = 8, 4
 
 
@@ -115,7 +114,7 @@ class Stream:
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
         seen = [(0, "observe")] * contract.together
-        return Coverage(pattern.offers, [*seen, *dear * costly], _OPENING * pattern.lone)
+        return Coverage(pattern.offers, [*seen, *dear * costly], pattern.lone)
 
     def _cases(self, target: _Target) -> list[Case]:
         """Several of one choice, where a choice costs as much as a case."""

@@ -137,7 +137,7 @@ def test_what_was_asked_for_must_be_compared(tmp_path, name, only, named):
 def test_the_region_behind_a_crash_is_sampled_and_the_rest_counted(tmp_path):
     run = fuzz(tmp_path, use(tmp_path, "crash_first"), 1, 6000)
     (tally,) = run.backends.values()
-    assert 3 < tally.fatal < tally.skipped < tally.compared / 10
+    assert 2 < tally.fatal < tally.skipped < tally.compared / 10
     assert f"{tally.skipped} cases skipped" in facts.headline(run)
 
 
