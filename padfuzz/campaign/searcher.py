@@ -20,6 +20,7 @@ from padfuzz.generate.learning import Learner
 from padfuzz.generate.stream import Stream, is_safe
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
+from padfuzz.model.finding import Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Discrepancies
@@ -32,9 +33,10 @@ from padfuzz_backends.contract import Contract
 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
 # Seconds of triage for each second of search. Each discrepancy that waits adds one more.
-_WEIGHTS = {Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
+_WEIGHTS = {Stage.BOUNDS: 0.25, Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
 _MOST_WEIGHT = 4
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
+_CLOSING = 10.0  # seconds before the end, from which the search slows so as to leave no suspect
 
 
 def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
@@ -75,7 +77,8 @@ class Searcher:
         try:
             self._answer(task.questions, done)
             while self._turn(task, done):
-                if done.findings or triage.new_symptoms or time.monotonic() >= until:
+                news = any(finding.status is not Status.KNOWN for finding in done.findings)
+                if news or triage.new_symptoms or time.monotonic() >= until:
                     break
         except OutOfTime:
             self._wind_up(done)
@@ -94,11 +97,13 @@ class Searcher:
         left = self._batch if task.seconds and not done.exhausted else 0
         if task.cases is not None:
             left = min(left, task.cases - done.tally.attempted)
+        if not self._setup.counted and self._investigator.triage.faults:
+            left = math.ceil(left * min(self.runner.budget.left() / _CLOSING, 1) ** 3)
         weight, start = self._weight(), time.monotonic()
-        if weight and (self._credit <= 0 or not left or self._setup.counted):
+        if weight and (self._credit <= 0 or left <= 0 or self._setup.counted):
             done.findings += self._investigator.step()
             self._credit += (time.monotonic() - start) / weight
-        elif left and self.runner.budget.left() > 0:
+        elif left > 0 and self.runner.budget.left() > 0:
             self._search(left, done)
             self._credit = max(self._credit, 0) - (time.monotonic() - start)
             return self._triages or self._investigator.triage.backlog < _FORWARDED
@@ -115,6 +120,8 @@ class Searcher:
             return _WEIGHTS[stage] * (self.runner.budget.left() > _LAST_LOOK)
         # Suspects would fail a run that has no finding, so then triage may take all that it needs.
         failing = any(not fault.record for fault in triage.faults)
+        if triage.backlog and not failing and self.runner.budget.left() < _CLOSING:
+            return math.inf
         return max(min(triage.backlog, _MOST_WEIGHT) if failing else triage.backlog, 1)
 
     def _wind_up(self, done: TaskResult) -> None:
