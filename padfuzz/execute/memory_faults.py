@@ -70,7 +70,10 @@ def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None
         if follows(other, other) and not follows(usual, usual):
             return Stray("read", "input", "before" if follows(other, usual) else "after")
         trial.outcome.unwritten = True
-    elif fills_out and output(rerun(Memory())) == first:
+    elif fills_out and all(  # a race too may give one output and then another
+        output(rerun(Memory(poison))) == given
+        for poison, given in ((usual, first), (other, second)) * _CONTROLS
+    ):
         kept = bytes([other ^ 0xFF]) * size in second.data  # `out` holds the poison's complement
         trial.outcome.unwritten, trial.outcome.leftover = kept, not kept
     else:

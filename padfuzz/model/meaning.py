@@ -37,6 +37,4 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
         candidates.append(replace(outcome, y=y, second=next(iter(second), None)))
         if not compare(case, candidates[-1], rules)[0]:
             return candidates[-1]
-        if reading.free is not None:
-            return Outcome(Ending.UNREADABLE, "the rewritten model has cells with no one value")
     return candidates[0] if candidates else Outcome(Ending.UNREADABLE, "it has no sound reading")

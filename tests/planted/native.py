@@ -76,8 +76,10 @@ FAULTS = {
     "shares_a_row_pointer": Fault(
         _WRONG,
         "needs threads",
-        "const float *from =",
-        "static const float *volatile from; from =",
+        f"const float *from = x + {_ROW};",
+        # The pause lets the other thread in, even on a machine whose cores are busy.
+        f"static const float *volatile from; from = x + {_ROW};"
+        "int usleep(unsigned); if (!row) usleep(2000);",
         2,
     ),
     "modifies_its_input": Fault("input-modified", "", *_last("if (edge) ((float *)x)[0] = 0;")),
