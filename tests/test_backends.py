@@ -105,7 +105,8 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
         while len(trials) < len(cases):
             trials += runner.some(cases[len(trials) :], bulk=True)
     assert [trial.case for trial in trials if trial.kind] == []
-    assert sum(trial.outcome.ending == "ok" for trial in trials) > 0.9 * count
+    binding = [trial.outcome.ending for trial in trials if trial.case.category == "ordinary"]
+    assert binding.count("ok") > 0.9 * len(binding) > 0.6 * count
 
 
 def test_fusion_is_counted_only_where_it_happens():

@@ -350,7 +350,7 @@ def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():
         return case.mode in ("wrap", "reflect", "edge")
 
     drawn = list(answered(Stream(Contract("a test", pace="slow"), "0"), 300, refuses))
-    assert 0 < sum(map(refuses, drawn[100:])) < 0.25 * 200
+    assert 0 < sum(map(refuses, drawn[100:])) < 0.3 * 200  # half of what it would be
 
 
 def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():

@@ -11,6 +11,7 @@ from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import LOST, Runner
+from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind
 from padfuzz_backends.adapter import TOGETHER, Job
@@ -84,9 +85,13 @@ def test_packing_hides_no_planted_fusion():
     with Runner(
         spec.parse(str(PLANTED.with_name("packed.py:Fuses"))), Budget(timeout=120)
     ) as runner:
-        drawn = (case for case in Stream(runner.contract, "0") if case.names in fusions)
-        cases = list(itertools.islice((c for c in drawn if c.category == "ordinary"), 1000))
-        joint, alone = runner.some(cases, bulk=True, packed=1000), runner.trials(cases)
+        joint, alone = [], []
+        for names in sorted(fusions):
+            stream = Stream(runner.contract, "0", aim=Aim({"ops": [*names, "relu"]}))
+            drawn = (case for case in stream if case.names == names and case.category == "ordinary")
+            cases = list(itertools.islice(drawn, 150))
+            joint += runner.some(cases, bulk=True, packed=150)
+            alone += runner.trials(cases)
     assert [trial.kind for trial in joint] == [trial.kind for trial in alone]
     assert {trial.case.names for trial in joint if trial.kind} == fusions
     passes = [trial.outcome.tag for trial in joint if trial.passed]

@@ -116,7 +116,7 @@ class Searcher:
         triage = self._investigator.triage
         if not self._triages or (stage := triage.jobs.stage()) is None:
             return 0
-        if stage in _WEIGHTS:
+        if stage in _WEIGHTS and not triage.backlog:
             return _WEIGHTS[stage] * (self.runner.budget.left() > _LAST_LOOK)
         # Suspects would fail a run that has no finding, so then triage may take all that it needs.
         failing = any(not fault.record for fault in triage.faults)
