@@ -96,11 +96,12 @@ class Fault:
         """A wrong output leaves the other cases of a program as they are."""
         if self.case.names != case.names or self.trial.outcome.ending is Ending.OK:
             return False
-        return (self.region.trigger if self.region else outline(self.case)).holds(case)
+        return self._may_strike(case)
 
     def ends_a_worker(self, case: Case) -> bool:
-        if not self.fatal or self.damages:
-            return False
+        return self.fatal and not self.damages and self._may_strike(case)
+
+    def _may_strike(self, case: Case) -> bool:
         return (self.region.trigger if self.region else outline(self.case)).holds(case)
 
 
