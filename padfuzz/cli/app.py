@@ -9,7 +9,7 @@ import traceback
 
 import typer
 
-from padfuzz.cli import checking, fuzzing, runs, setup
+from padfuzz.cli import bisecting, checking, fuzzing, runs, setup
 from padfuzz.cli.common import complain
 from padfuzz.cli.streams import Forgiving
 
@@ -25,7 +25,7 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(setup.root)
 for command in (setup.backends, fuzzing.fuzz, checking.check, checking.minimise, runs.accept):
     app.command()(command)
-for later in (fuzzing.replay, runs.report, runs.merge, checking.bisect):
+for later in (fuzzing.replay, runs.report, runs.merge, bisecting.bisect):
     app.command()(later)
 app.command("minimize", hidden=True)(checking.minimise)
 app.add_typer(setup.cache, name="cache")

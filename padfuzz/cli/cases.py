@@ -1,4 +1,4 @@
-"""The cases that a command is given: as a file, a finding's id, a model or flags."""
+"""The cases that a command is given: as a model or flags."""
 
 import re
 from collections.abc import Sequence
@@ -9,27 +9,7 @@ from padfuzz.model import ops, spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.result import Run
-from padfuzz.store import corpus, onnxfile, onnxsites
-from padfuzz.store.runfolder import REPORTS
-
-
-def case_file(given: Path, own_corpus: Path | None) -> Path:
-    """A file, a finding's folder, or the id of a finding in a nearby run or a corpus."""
-    if given.exists() or not re.fullmatch(r"[a-z0-9][a-z0-9._-]{5,}(?<!\.json)", str(given)):
-        return given / "case.json" if given.is_dir() else given
-    folders = [*Path().glob("*/findings/*/"), *REPORTS.glob("*/findings/*/")]
-    folders.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)
-    found = [(folder.name, folder / "case.json") for folder in folders]
-    for entry in corpus.read([own_corpus or Path("corpus"), corpus.builtin()]).entries:
-        found += [(entry.known.id, Path(entry.name))] if entry.known else []
-    exact = [pair for pair in found if pair[0] == given.name]
-    matches = exact or [
-        (k, v) for k, v in found if k.startswith(given.name) or k.endswith(given.name)
-    ]
-    if len(dict(matches)) != 1:
-        why = f"it could be {', '.join(dict(matches))}" if matches else "no such file or finding"
-        raise BadInput(f"{given}: {why}")
-    return matches[0][1]
+from padfuzz.store import onnxfile, onnxsites
 
 
 def planned_sites(

@@ -1,4 +1,4 @@
-"""padfuzz check, minimise and bisect: the commands that start from one case."""
+"""padfuzz check and minimise: the commands that start from one case."""
 
 import functools
 from collections.abc import Callable
@@ -58,7 +58,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
     ) -> int:
         from padfuzz import api
         from padfuzz.campaign import replay, sites
-        from padfuzz.cli import cases, debugging
+        from padfuzz.cli import cases, debugging, lookup
         from padfuzz.model.errors import BadInput
         from padfuzz.model.finding import Entry
         from padfuzz.model.result import Run
@@ -81,8 +81,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             planned = cases.planned_sites(file, inputs or [], limit, run)
             entries, events = sites.entries(planned), functools.partial(sites.events, planned)
         else:
-            case = casefile.load_case(cases.case_file(file, given.corpus), limit)
-            entries = [Entry(describe(case), case)]
+            entries = [lookup.entry(file, given.corpus, limit)]
         if inputs and events is replay.events:
             raise BadInput("--input is for a model; a case has --shape")
         backends = backend or given.backends
@@ -102,38 +101,3 @@ def _command(name: str, doc: str) -> Callable[..., int]:
 
 check = _command("check", "Run a case, or a model's padding sites, on all backends.")
 minimise = _command("minimise", "Shrink a failing case, name its fault and write its repro.")
-
-
-def bisect(
-    file: Annotated[Path, Argument(metavar="CASE.json")],
-    backend: Annotated[str, Option("-b", "--backend", metavar="BACKEND")],
-    first: Annotated[str, Option("--from", metavar="VERSION")],
-    last: Annotated[str, Option("--to", metavar="VERSION")],
-    timeout: Timeout = None,
-    out: Out = None,
-    max_cells: MaxCells = None,
-    max_memory: MaxMemory = None,
-) -> int:
-    """Find the first bad or the first fixed release."""
-    from padfuzz import api
-    from padfuzz.campaign.bisect import Bisection
-    from padfuzz.campaign.session import Listener, drive
-    from padfuzz.cli import cases
-    from padfuzz.model.result import Run
-    from padfuzz.store import casefile
-    from padfuzz.store.runfolder import RunFolder
-
-    given = settings()
-    case = casefile.load_case(cases.case_file(file, given.corpus), max_cells or given.max_cells)
-    budget = api._budget(
-        given.timeout if timeout is None else timeout, max_memory or given.max_memory
-    )
-
-    def job(listener: Listener) -> Run:
-        run = Run(command="bisect")
-        history = Bisection(run, case, backend, listener)
-        return drive(
-            RunFolder(run, out), functools.partial(history.events, first, last), budget, listener
-        )
-
-    return watched(job)

@@ -1,0 +1,43 @@
+"""padfuzz bisect."""
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from padfuzz.cli.common import MaxCells, MaxMemory, Out, Timeout, settings, watched
+
+
+def bisect(
+    file: Annotated[Path, Argument(metavar="CASE.json")],
+    backend: Annotated[str, Option("-b", "--backend", metavar="BACKEND")],
+    first: Annotated[str, Option("--from", metavar="VERSION")],
+    last: Annotated[str, Option("--to", metavar="VERSION")],
+    timeout: Timeout = None,
+    out: Out = None,
+    max_cells: MaxCells = None,
+    max_memory: MaxMemory = None,
+) -> int:
+    """Find the first bad or the first fixed release."""
+    from padfuzz import api
+    from padfuzz.campaign.bisect import Bisection
+    from padfuzz.campaign.session import Listener, drive
+    from padfuzz.cli import lookup
+    from padfuzz.model.result import Run
+    from padfuzz.store.runfolder import RunFolder
+
+    given = settings()
+    case = lookup.entry(file, given.corpus, max_cells or given.max_cells).case
+    budget = api._budget(
+        given.timeout if timeout is None else timeout, max_memory or given.max_memory
+    )
+
+    def job(listener: Listener) -> Run:
+        run = Run(command="bisect")
+        history = Bisection(run, case, backend, listener)
+        return drive(
+            RunFolder(run, out), functools.partial(history.events, first, last), budget, listener
+        )
+
+    return watched(job)
