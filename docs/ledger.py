@@ -1,9 +1,14 @@
-"""Write docs/ledger.md from the corpus."""
+"""Write docs/ledger.md and docs/ledger/ from the corpus."""
 
+import shutil
 from pathlib import Path
 
 from padfuzz.report import ledger
 from padfuzz.store import corpus
 
-text = ledger.page(corpus.read([corpus.builtin()]).entries)
-Path(__file__).with_suffix(".md").write_text(text, encoding="utf-8")
+docs = Path(__file__).parent
+pages = ledger.pages(corpus.read([corpus.builtin()], neighbours=False).entries)
+shutil.rmtree(docs / "ledger", ignore_errors=True)
+(docs / "ledger").mkdir()
+for name, text in pages.items():
+    (docs / name).write_text(text, encoding="utf-8")

@@ -15,7 +15,7 @@ from padfuzz import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Source, Tensor
 from padfuzz.model.pairs import Pairs
-from padfuzz.report import facts, html, junit, markdown, repro, terminal
+from padfuzz.report import draft, facts, html, junit, markdown, repro, terminal
 from padfuzz.report.grids import grids
 from tests.planted.search import backend
 from tests.user import command, write_kernel
@@ -97,7 +97,7 @@ def test_hostile_text_in_markdown(hostile, worse):
     about = next(iter(worse.backends.values()))
     texts = [next(hostile.glob("findings/*/issue.md")).read_text("utf-8"), markdown.summary(worse)]
     for tracker in ("pytorch", "onnxruntime", "onnx", "jax", "directml", "generic"):
-        texts.append(markdown.issue(worse.findings[0], replace(about, tracker=tracker)))
+        texts.append(draft.issue(worse.findings[0], replace(about, tracker=tracker)))
     for text in texts:
         rendered = MarkdownIt().enable("table").render(text)
         assert not Tags(rendered).tags & {"script", "img", "a"}
@@ -135,7 +135,7 @@ def test_hostile_text_in_a_repro():
 def test_an_issue_is_complete_for_every_tracker(plain, tracker, heading):
     (finding,) = plain.findings
     about = replace(plain.backends[finding.backend], tracker=tracker)
-    text = markdown.issue(finding, about)
+    text = draft.issue(finding, about)
     assert text.startswith("# In reflect padding") and "\\" not in text.partition("\n")[0]
     parts = (finding.repro, finding.trigger, about.version, about.platform, "expected:", "actual:")
     for part in (f"### {heading}", "Why the expected result is right", "numpy", *parts):

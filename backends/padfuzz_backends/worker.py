@@ -17,8 +17,9 @@ from typing import IO, Any
 import numpy as np
 
 from . import registry, spares, wire
-from .adapter import About, Adapter, BadBackend, Job, Unavailable, Unsupported
+from .adapter import About, Adapter, BadBackend, Job, Script, Unavailable, Unsupported
 from .contract import BadContract, Contract
+from .dialects import onnx_source
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, imported, literal
 
@@ -117,9 +118,26 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
             "uses": [name for name in registry.WRAPPED if sys.modules.get(name)],
         }
+        if script.model:
+            parts.update(_with_editable_model(parts, script))
     except Exception:
         return ["error", traceback.format_exc()], b""
     return ["script", parts], script.model
+
+
+def _with_editable_model(parts: dict[str, Any], script: Script) -> dict[str, Any]:
+    """The source that builds the model takes the place of its bytes."""
+    held = literal(script.model)
+    texts = {
+        k: parts[k].replace(held, onnx_source.BYTES) for k in ("setup", "load", "call", "show")
+    }
+    arrays = {k: v for k, v in script.args.items() if isinstance(v, np.ndarray)}
+    return {
+        **texts,
+        "imports": f"{onnx_source.IMPORTS}\n{script.imports}",
+        "build": onnx_source.source(script.model),
+        "feeds": {name: array.tobytes().hex() for name, array in arrays.items()},
+    }
 
 
 def _host() -> dict[str, str]:

@@ -11,8 +11,8 @@ from padfuzz.campaign.session import Listener
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
-from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, BadInput
+from padfuzz.model.finding import Entry, Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Backend, Problem, Run
@@ -26,10 +26,11 @@ from padfuzz.triage.lead import Sighting
 @dataclass
 class Bisection:
     run: Run
-    case: Case
+    entry: Entry
     backend: str
     listener: Listener
     fault: Trial | None = None  # as the first bad release that was tried shows it
+    first_bad: str = ""
 
     def events(self, first: str, last: str, budget: Budget) -> Generator[Event, None, None]:
         start, run = time.monotonic(), self.run
@@ -43,13 +44,17 @@ class Bisection:
         if answer.conclusion is Conclusion.UNDECIDED:
             run.problems.append(Problem(3, f"cannot bisect. {answer}"))
         if bad := [release for release, verdict in run.releases.items() if verdict == Verdict.BAD]:
+            came = answer.release if answer.conclusion is Conclusion.FIRST_BAD else None
+            self.first_bad = came or ""
             yield from self._report(bad[-1], str(answer))
         run.seconds = round(time.monotonic() - start, 1)
 
     def _judge(self, release: str) -> Verdict:
         try:
             with self._open(release) as runner:
-                trials = runner.trials([self.case] * (3 if runner.contract.pace == "fast" else 1))
+                trials = runner.trials(
+                    [self.entry.case] * (3 if runner.contract.pace == "fast" else 1)
+                )
                 vars(self._tally).update(asdict(runner.environment))
         except BackendUnavailable as why:
             return self._say(release, Verdict.SKIPPED, str(why))
@@ -81,15 +86,22 @@ class Bisection:
     def _report(self, release: str, answer: str) -> Generator[Event, None, None]:
         with contextlib.suppress(BackendUnavailable), self._open(release) as runner:
             vars(self._tally).update(asdict(runner.environment))
-            trial = runner.trial(self.case)
+            trial = runner.trial(self.entry.case)
             investigator = Investigator(runner, shrink=False, explore=False)
-            if trial.kind:
+            if (record := self.entry.known) and record.backend == self.backend:
+                # It is the news here, even on a release that has another output for it.
+                record = replace(
+                    record, output=fingerprint(trial), fixed_in="", fits=(), outputs=()
+                )
+                investigator.review(replace(self.entry, known=record, accepted=False))
+            elif trial.kind:
                 investigator.triage.file(Sighting(trial))
             for finding in investigator.finish()[-1:]:
                 tried = ", ".join(
                     f"{name} {verdict}" for name, verdict in self.run.releases.items()
                 )
                 finding.backend, finding.history = self.backend, f"{answer} Tried: {tried}."
+                finding.status, finding.first_bad = Status.NEW, self.first_bad or finding.first_bad
                 self.run.findings.append(finding)
                 yield Found(finding)
 

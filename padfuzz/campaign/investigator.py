@@ -8,7 +8,7 @@ from padfuzz.campaign.writeup import Writer
 from padfuzz.execute.budget import SHRINKING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.finding import Entry, Finding, Status
+from padfuzz.model.finding import ASSESSED, UPSTREAM, Entry, Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.report.text import describe
@@ -32,13 +32,14 @@ class Investigator:
         self._bench = Bench(runner.contract, runner.timing.pace, runner.forks)
         namer = Namer(spec.name + f"=={spec.release}" * bool(spec.release), salt)
         self.triage = Triage(self._bench, namer, shrink, explore)
+        self._asked_about = not explore  # so a known fault gets a whole report too
         self._writer, self._budget = Writer(runner), runner.budget.until(SHRINKING)
         self._verdicts: dict[Review, object] = {}  # as last published
 
     def review(self, entry: Entry) -> Review:
         """Queue the recall of one of this backend's entries."""
         assert entry.known is not None
-        review = Review(entry, entry.known, self.runner.environment.version)
+        review = Review(entry, entry.known, self.runner.environment.version, entry.accepted)
         self.triage.unrecalled.append(review)
         self._verdicts[review] = None
         return review
@@ -103,14 +104,17 @@ class Investigator:
         record, fault, trial = review.record, review.fault, review.trial
         status, change, about = review.verdict(self.triage.faults)
         assert status is not None and trial is not None
+        status = Status.NEW if status is Status.KNOWN and not review.accepted else status
+        finding = recorded = Finding.of_entry(review.entry, self.runner.spec.label, status)
         if fault and fault.trial.kind:
-            finding = self._writer.finding(fault, self.triage.faults, status is Status.CHANGED)
+            probe = status is Status.CHANGED or self._asked_about
+            finding = self._writer.finding(fault, self.triage.faults, probe)
+            kept = (*UPSTREAM, *(() if fault.assessment else ASSESSED))
+            title = recorded.title if review.entry.note and not review.change else finding.title
+            vars(finding).update({name: getattr(recorded, name) for name in kept}, title=title)
+            finding.status, finding.links = status, sorted({*recorded.links, *finding.links})
         else:
-            label, case = self.runner.spec.label, review.entry.case
-            finding = Finding(record.id, label, record.kind, record.diagnosis, status, case)
-            finding.summary, finding.conditions = record.summary, record.trigger
             finding.failed, finding.runs = (0, fault.runs) if fault else (1, 1)
-        finding.status, finding.link = status, record.link
         if status is Status.FIXED:
             allowed = trial.outcome.ending is Ending.REFUSED and record.kind is Kind.REFUSED
             now = (
@@ -122,6 +126,7 @@ class Investigator:
         elif status is Status.CHANGED:
             if review.lost == review.entry.case:
                 finding.summary = f"{self.runner.spec.name} no longer supports a case."
+                finding.title = finding.summary.rstrip(".")
                 finding.message, finding.supported = trial.outcome.message, False
             finding.summary += f" The corpus records {change.format(about and describe(about))}."
         elif fault and fault.case != review.entry.case:

@@ -1,27 +1,34 @@
 """What others make of a finding: other backends, the library that it wraps, the shipped corpus."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 
+from padfuzz.campaign import inheritance
+from padfuzz.campaign.inheritance import Open
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
-from padfuzz.model import edit
+from padfuzz.model import oracle
 from padfuzz.model.case import Case
 from padfuzz.model.errors import PadfuzzError
 from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.group import groups, regroup
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Ending, wording
-from padfuzz.model.outputs import fingerprint
-from padfuzz.model.result import Run
+from padfuzz.model.outcome import Ending, Environment
+from padfuzz.model.result import Backend, Run
 from padfuzz.model.signature import CELLS
 from padfuzz.model.trigger import can_show
+from padfuzz.report import draft
 from padfuzz.store import corpus
-from padfuzz_backends.registry import WRAPPED
+from padfuzz_backends.registry import BUILTIN
 
 AGREES = "agrees"
 # Always at hand and quick to start, so that a run on one backend still has second opinions.
-_WITNESSES = ("numpy", "kernel")
+_AT_HAND = ("numpy", "kernel")
+# Libraries that share no code, the quickest to start first. A draft for upstream names them.
+_INDEPENDENT = ("numpy", "onnx-reference", "onnxruntime", "torch-cpu", "jax")
+_ENOUGH = 2
 
 
 def opinion(trial: Trial) -> str:
@@ -40,27 +47,79 @@ def worth_asking(finding: Finding) -> bool:
 
 
 def consult(run: Run) -> None:
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def opened(name: str) -> Runner | None:
+            with contextlib.suppress(PadfuzzError):
+                if run.state != "interrupted" or name in _AT_HAND:
+                    return stack.enter_context(Runner(spec.parse(name)))
+            return None
+
+        with contextlib.suppress(PadfuzzError):
+            _consult(run, opened)
+
+
+def _consult(run: Run, opened: Open) -> None:
     live = [f for f in run.findings if f.status is not Status.FIXED and f.supported]
-    for name in _WITNESSES:
-        unasked = [
-            f
-            for f in filter(worth_asking, live)
-            if name not in (f.backend, *f.agreement) and f.case.names == ("pad",)
-        ]
-        if unasked:
-            with contextlib.suppress(PadfuzzError), Runner(spec.parse(name)) as runner:
-                for finding, trial in zip(unasked, runner.trials([f.case for f in unasked])):
-                    finding.agreement[name] = opinion(trial)
-    news = [finding for finding in live if finding.status is Status.NEW]
-    shipped = corpus.read([corpus.builtin()]).entries if news else []
-    for finding in news:
-        _recognise(finding, finding.case, run.backends[finding.backend].name, shipped)
-    for module, name in WRAPPED.items():
-        wrappers = [f for f in news if module in f.imports and run.backends[f.backend].name != name]
-        if wrappers and run.state != "interrupted":
-            with contextlib.suppress(PadfuzzError), Runner(spec.parse(name)) as runner:
-                for finding in wrappers:
-                    _trace(finding, module, runner, shipped)
+    for finding in filter(worth_asking, live):
+        for name in _AT_HAND if finding.case.names == ("pad",) else ():
+            if name not in (finding.backend, *finding.agreement) and (runner := opened(name)):
+                finding.agreement[name] = opinion(runner.trial(finding.case))
+    drafted = [f for f in live if f.status is not Status.KNOWN or run.command == "check"]
+    shipped = corpus.read([corpus.builtin()], neighbours=False).entries if drafted else []
+    sources = {}
+    for finding in drafted:
+        backend = run.backends[finding.backend]
+        _recognise(finding, finding.case, backend.name, shipped)
+        if found := worth_asking(finding) and inheritance.source(finding, backend, opened):
+            runner, trial = sources[finding.id] = found
+            finding.source = runner.environment.library or runner.spec.name
+            name = f"{runner.spec.name} {runner.environment.version}"
+            _remark(
+                finding, f"{name} fails in the same way by itself, so the fault looks inherited."
+            )
+            _recognise(finding, trial.case, runner.spec.name, shipped)
+    regroup(run.findings)
+    for leader, *others in groups(drafted):
+        backend = run.backends[leader.backend]
+        _confirm(leader, backend, opened)
+        if leader.id in sources and (theirs := inheritance.written_up(*sources[leader.id])):
+            finding, about = theirs
+            finding.id, finding.link, finding.link_state = leader.id, leader.link, leader.link_state
+            finding.remarks.append(f"{_named(backend)} fails in the same way.")
+            _confirm(finding, about, opened)
+            leader.source_draft = draft.issue(finding, about, others)
+
+
+def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
+    """Name the libraries that give the expected result. The user's own code gets the quick one."""
+    case = finding.case
+    kept = tuple(option for option in case.options if option[0] == "opset")
+    observe = "values" if case.observe == "shape" else case.observe
+    plain = case._but(options=kept, layout="contiguous", observe=observe, after=())
+    names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.lone]
+    finding.confirmed_by = []
+    for name in names if worth_asking(finding) and case.category is not Class.INVALID else ():
+        if len(finding.confirmed_by) >= _ENOUGH - (name == _INDEPENDENT[-1]):
+            break
+        runner = opened(name) if name != backend.name and (case.lone or name != "numpy") else None
+        if runner and runner.environment.library not in (backend.library, finding.source):
+            trial = runner.trial(plain)
+            y = trial.outcome.y if trial.passed else None
+            usual = y is not None and tuple(y.shape) == case.forms[-1].shape
+            finding.confirmed_by += [_named(runner.environment)] * (
+                usual and _one_result(case, trial)
+            )
+
+
+def _one_result(case: Case, trial: Trial) -> bool:
+    """Whether a passing trial gave the very result that a draft shows as expected."""
+    return trial.ways in ((), next(oracle.readings(case)).ways)
+
+
+def _named(about: Environment) -> str:
+    return f"{about.library} {about.version}"
 
 
 def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Entry]) -> None:
@@ -68,14 +127,10 @@ def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Ent
         e.known for e in shipped if e.known and _records(e.known, e.case, finding, case, backend)
     ]
     record = max(matches, key=lambda record: bool(record.link), default=None)
-    if record and record.link:
-        finding.link = finding.link or record.link
-    elif record:
-        _remark(
-            finding,
-            f"padfuzz's own corpus knows this fault as {record.id}, "
-            "and has no upstream report of it.",
-        )
+    if record and record.link and not finding.link:
+        finding.link, finding.link_state = record.link, record.link_state
+    elif record and not finding.link and finding.status is Status.NEW and record.id != finding.id:
+        _remark(finding, f"padfuzz's own corpus has a like fault, {record.id}.")
 
 
 def _records(record: Record, own: Case, finding: Finding, case: Case, backend: str) -> bool:
@@ -91,31 +146,6 @@ def _records(record: Record, own: Case, finding: Finding, case: Case, backend: s
     return own == case or bool(
         trigger and trigger.exact and not trigger.mixed and trigger.holds(case)
     )
-
-
-def _trace(finding: Finding, module: str, runner: Runner, shipped: Sequence[Entry]) -> None:
-    """A wrapper may add the batch axes that its library needs."""
-    cases = [finding.case]
-    for _ in range(2):
-        cases.append(edit.with_new_axis(cases[-1], 0, 1))
-    for trial in runner.trials([case for case in cases if not case.flaw()]):
-        same = finding.output in ("", fingerprint(trial)) or trial.case is not finding.case
-        if (
-            trial.kind is finding.kind
-            and same
-            and (
-                trial.kind != "refused"
-                or wording(trial.outcome.message) == wording(finding.message)
-            )
-        ):
-            name = f"{runner.spec.name} {runner.environment.version}"
-            _remark(
-                finding,
-                f"This code imports {module}, and {name} fails in the same way by itself, "
-                "so the fault looks inherited from there.",
-            )
-            return _recognise(finding, trial.case, runner.spec.name, shipped)
-    return None
 
 
 def _remark(finding: Finding, text: str) -> None:

@@ -17,7 +17,7 @@ from padfuzz.model.outcome import Source
 from padfuzz.model.outputs import fingerprint
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import obligation
-from padfuzz.report import repro, triggers, words
+from padfuzz.report import onnx_data, repro, titles, triggers, words, working
 from padfuzz.report.grids import grids
 from padfuzz.report.text import gist
 from padfuzz.triage.fault import Fault
@@ -46,12 +46,15 @@ class Writer:
             self._runner.spec.name, _worded(fault.trial), named.words if named else ""
         )
         finding.links, finding.remarks = links(fault), list(draft.remarks)
+        vars(finding).update(vars(fault.assessment) if fault.assessment else {})
         if region:
             others = [other for other in faults if other is not fault]
-            claimed = (any(other.covers(case) for other in others) for case in region.beyond)
-            whole = not fault.escapes and all(claimed)
-            stated = triggers.sentence(region.trigger, fault.kind, self._runner.contract) * whole
-            finding.trigger, finding.conditions = stated or triggers.NONE_FITS, region.trigger
+            unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
+            missed = finding.example is not None and not region.trigger.holds(finding.example)
+            leaks = region.trigger.leaks or fault.escapes or missed or any(unclaimed)
+            finding.conditions = claim = replace(region.trigger, leaks=leaks)
+            stated = triggers.sentence(claim, fault.kind, self._runner.contract)
+            finding.trigger = stated or triggers.NONE_FITS
             finding.passes, finding.nearest_pass = (
                 list(region.passes),
                 next(iter(region.passes), None),
@@ -64,10 +67,13 @@ class Writer:
     def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:
         runner, case = self._runner, trial.case
         about = runner.environment
-        title = words.summary(f"{about.library or runner.spec.name} {about.version}", trial, "")
         may_refuse = not obligation(case, runner.contract)
         earlier = list(map(self._source, case.after))
-        source, heading = self._source(case, trial.outcome.runtime), "\n".join([title, *remarks])
+        source = self._source(case, trial.outcome.runtime)
+        title = (
+            f"{about.library or runner.spec.name} {about.version}: {titles.title(trial, source)}"
+        )
+        heading = "\n".join([title, *remarks])
         return repro.script(trial, source, heading, may_refuse, runner.timeout, flaky, earlier)
 
     def _draft(self, fault: Fault, trial: Trial, probe: bool) -> Finding:
@@ -78,6 +84,10 @@ class Writer:
         levels = [*self._levels(fault), *self._threads(trial.case)] if probe else []
         finding.why, finding.call = words.why(trial, self._runner.contract), words.call(source)
         finding.remarks = [*words.remarks(trial), *levels, *(self._worst(fault) if probe else [])]
+        finding.title = titles.title(trial, source)
+        finding.operators = titles.operators(trial.case, source)
+        finding.working = working.lines(trial, finding.operators)
+        finding.test_data = onnx_data.files(trial, source)
         finding.output, finding.grids = fingerprint(trial), grids(trial)
         finding.message = gist(message) if trial.fatal else message
         finding.log = message if trial.fatal else self._log(trial) if probe else ""

@@ -10,7 +10,7 @@ from padfuzz.cli.common import MaxCells, MaxMemory, Out, Timeout, settings, watc
 
 
 def bisect(
-    file: Annotated[Path, Argument(metavar="CASE.json")],
+    file: Annotated[Path, Argument(metavar="CASE.json|ID")],
     backend: Annotated[str, Option("-b", "--backend", metavar="BACKEND")],
     first: Annotated[str, Option("--from", metavar="VERSION")],
     last: Annotated[str, Option("--to", metavar="VERSION")],
@@ -22,22 +22,27 @@ def bisect(
     """Find the first bad or the first fixed release."""
     from padfuzz import api
     from padfuzz.campaign.bisect import Bisection
+    from padfuzz.campaign.messages import Notice
     from padfuzz.campaign.session import Listener, drive
     from padfuzz.cli import lookup
     from padfuzz.model.result import Run
+    from padfuzz.store import corpus
     from padfuzz.store.runfolder import RunFolder
 
     given = settings()
-    case = lookup.entry(file, given.corpus, max_cells or given.max_cells).case
+    entry = lookup.entry(file, given.corpus, max_cells or given.max_cells)
     budget = api._budget(
         given.timeout if timeout is None else timeout, max_memory or given.max_memory
     )
 
     def job(listener: Listener) -> Run:
         run = Run(command="bisect")
-        history = Bisection(run, case, backend, listener)
-        return drive(
-            RunFolder(run, out), functools.partial(history.events, first, last), budget, listener
-        )
+        history, folder = Bisection(run, entry, backend, listener), RunFolder(run, out)
+        drive(folder, functools.partial(history.events, first, last), budget, listener)
+        own = Path(entry.name).resolve().is_relative_to((given.corpus or Path("corpus")).resolve())
+        if history.first_bad and own and entry.known and entry.known.backend == backend:
+            corpus.record_first_bad(entry, history.first_bad)
+            listener(run, Notice(f"{entry.name} now records the first bad release."))
+        return run
 
     return watched(job)

@@ -6,10 +6,16 @@ from rich.console import Console
 from rich.live import Live
 
 from padfuzz.campaign.messages import Event, Found, Notice
-from padfuzz.model.finding import Status
+from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
 from padfuzz.report.terminal import backends_table, text
 from padfuzz.report.text import one_line
+
+
+def _named(finding: Finding) -> str:
+    return (
+        f"{finding.backend}: {finding.title}" if finding.status is Status.NEW else finding.summary
+    )
 
 
 class Watcher:
@@ -30,7 +36,7 @@ class Watcher:
             return
         elif isinstance(event, Found):
             if event.news and event.finding.status is not Status.KNOWN:
-                self._line(elapsed, f"{event.finding.status}: {event.finding.summary}")
+                self._line(elapsed, f"{event.finding.status}: {_named(event.finding)}")
         elif elapsed >= self._due and self._console.is_terminal:
             self._due = elapsed + 0.25
             grid = backends_table(run, self._console.width >= 100)

@@ -4,31 +4,40 @@ import re
 from pathlib import Path
 
 from padfuzz.model.errors import BadInput
-from padfuzz.model.finding import Entry
+from padfuzz.model.finding import Entry, Status
 from padfuzz.report.text import describe
 from padfuzz.store import casefile, corpus
-from padfuzz.store.runfolder import REPORTS
+from padfuzz.store.runfolder import REPORTS, load_run
 
 
 def entry(given: Path, own_corpus: Path | None, max_cells: int) -> Entry:
-    case = casefile.load_case(case_file(given, own_corpus), max_cells)
-    return Entry(describe(case), case)
-
-
-def case_file(given: Path, own_corpus: Path | None) -> Path:
-    """A file, a finding's folder, or the id of a finding in a nearby run or a corpus."""
+    """An id brings its record along. A file or a folder is only its case."""
     if given.exists() or not re.fullmatch(r"[a-z0-9][a-z0-9._-]{5,}(?<!\.json)", str(given)):
-        return given / "case.json" if given.is_dir() else given
+        case = casefile.load_case(given / "case.json" if given.is_dir() else given, max_cells)
+        return Entry(describe(case), case)
+    places = [corpus.builtin(), own_corpus or Path("corpus")]
     folders = [*Path().glob("*/findings/*/"), *REPORTS.glob("*/findings/*/")]
-    folders.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)
-    found = [(folder.name, folder / "case.json") for folder in folders]
-    for entry in corpus.read([own_corpus or Path("corpus"), corpus.builtin()]).entries:
-        found += [(entry.known.id, Path(entry.name))] if entry.known else []
-    exact = [pair for pair in found if pair[0] == given.name]
-    matches = exact or [
-        (k, v) for k, v in found if k.startswith(given.name) or k.endswith(given.name)
+    folders.sort(key=lambda folder: folder.stat().st_mtime)
+    # Where several have an id: the user's corpus, then padfuzz's, then the latest run.
+    found = {folder.name: folder for folder in folders}
+    for place in places:
+        entries = corpus.read([place], neighbours=False).entries
+        found |= {one.known.id: Path(one.name) for one in entries if one.known}
+    matches = [given.name] * (given.name in found) or [
+        name for name in found if name.startswith(given.name) or name.endswith(given.name)
     ]
-    if len(dict(matches)) != 1:
-        why = f"it could be {', '.join(dict(matches))}" if matches else "no such file or finding"
+    if len(matches) != 1:
+        why = f"it could be {', '.join(matches)}" if matches else "no such file or finding"
         raise BadInput(f"{given}: {why}")
-    return matches[0][1]
+    held = found[matches[0]]
+    return _of_run(held, max_cells) if held.is_dir() else casefile.read_entry(held, max_cells)
+
+
+def _of_run(folder: Path, max_cells: int) -> Entry:
+    run = load_run(folder.parents[1])
+    finding = next((one for one in run.findings if one.id == folder.name), None)
+    if finding is None:
+        raise BadInput(f"{folder}: its run.json has no such finding")
+    case, backend = casefile.check_size(finding.case, max_cells), run.backends[finding.backend]
+    record = finding.record(backend.name, backend.version)
+    return Entry(str(folder), case, record, accepted=finding.status is Status.KNOWN)

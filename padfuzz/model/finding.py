@@ -4,14 +4,19 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+import pydantic
 from packaging.version import InvalidVersion, Version
 
 from padfuzz.model import diagnosis
 from padfuzz.model.case import Case
-from padfuzz.model.judge import Kind
+from padfuzz.model.judge import WRONG_RESULTS, Kind
 from padfuzz.model.trigger import Trigger, can_show
 
-_AS_IN_RECORD = ("id", "kind", "diagnosis", "summary", "link", "flaky", "output", "mistake")
+_OF_THE_FAULT = ("id", "kind", "diagnosis", "summary", "output", "mistake")
+_LISTS = ("passes", "fits", "outputs", "links")
+# What a record only tells a reader, and never judges by.
+ASSESSED = ("title", "example", "example_result", "workaround", "without_padding", "source")
+UPSTREAM = ("link", "link_state", "first_bad")
 
 
 class Status(StrEnum):
@@ -19,6 +24,12 @@ class Status(StrEnum):
     KNOWN = "known"  # the corpus records it
     FIXED = "fixed"  # the corpus records it, and it no longer happens
     CHANGED = "changed"  # the corpus records another symptom for this case
+
+
+class Impact(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,15 @@ class Record:
     outputs: tuple[str, ...] = ()  # as `output`, for each of `fits`
     mistake: str = ""  # the id of the diagnosis
     trigger: Trigger | None = None  # entries of format 1 may have none
+    title: str = ""  # from here on as in Finding
+    example: Case | None = None
+    example_result: str = ""
+    workaround: str | None = None
+    without_padding: bool = False
+    source: str = ""
+    link_state: str = ""
+    first_bad: str = ""
+    links: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,6 +87,7 @@ class Entry:
     case: Case
     known: Record | None = None
     note: str = ""
+    accepted: bool = True  # False if the record is of a run's finding, and in no corpus
 
 
 @dataclass
@@ -105,17 +126,47 @@ class Finding:
     link: str = ""
     history: str = ""  # what a bisect found
     group: str = ""  # the id of the finding that leads its group
-    links: list[str] = field(default_factory=list)  # digests; findings that share one are grouped
+    links: list[str] = field(default_factory=list)  # findings that share one are grouped
+    title: str = ""
+    operators: list[str] = field(default_factory=list)  # as the library names them
+    example: Case | None = None  # an everyday case that fails in the same way
+    example_result: str = ""  # completes "<backend> ..."
+    workaround: str | None = None  # one that was run and passed
+    without_padding: bool = False  # it stays when all padding is gone
+    working: list[str] = field(default_factory=list)  # the definition, with the case's numbers
+    test_data: dict[str, str] = field(default_factory=dict)  # by file name, in hexadecimal
+    confirmed_by: list[str] = field(default_factory=list)  # libraries that give the expected
+    source: str = ""  # the library from which it is inherited
+    source_draft: str = ""  # for that library's tracker
+    link_state: str = ""  # of the upstream report, such as "open" or "fixed"
+    first_bad: str = ""  # release
 
     def __post_init__(self) -> None:
-        self.group = self.group or self.id
+        self.group, self.title = self.group or self.id, self.title or self.summary.rstrip(".")
+
+    @classmethod
+    def of_entry(cls, entry: Entry, backend: str, status: Status) -> "Finding":
+        """All that can be said of it without a run."""
+        record = entry.known
+        assert record is not None
+        given = {name: getattr(record, name) for name in (*_OF_THE_FAULT, *ASSESSED, *UPSTREAM)}
+        given["title"] = entry.note.rstrip(".") or record.title or record.summary.rstrip(".")
+        given |= {name: list(getattr(record, name)) for name in _LISTS}
+        return cls(
+            backend=backend, status=status, case=entry.case, conditions=record.trigger, **given
+        )
 
     def record(self, backend: str, version: str) -> Record:
-        shared = {name: getattr(self, name) for name in _AS_IN_RECORD}
-        lists: dict[str, Any] = {
-            name: tuple(getattr(self, name)) for name in ("passes", "fits", "outputs")
-        }
-        return Record(backend=backend, version=version, trigger=self.conditions, **shared, **lists)
+        names = (*_OF_THE_FAULT, *ASSESSED, *UPSTREAM, "flaky")
+        given: dict[str, Any] = {name: getattr(self, name) for name in names}
+        given |= {name: tuple(getattr(self, name)) for name in _LISTS}
+        return Record(backend=backend, version=version, trigger=self.conditions, **given)
+
+    @pydantic.computed_field  # type: ignore[prop-decorator]
+    @property
+    def impact(self) -> Impact:
+        grave = self.kind in (*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS)
+        return (Impact.LOW, Impact.MEDIUM, Impact.HIGH)[grave + (self.example is not None)]
 
     def predicts(self, case: Case) -> bool:
         """Whether the trigger says that this fault shows on a case that the backend supports.

@@ -35,6 +35,10 @@ class Kind(StrEnum):
     UNREADABLE = "unreadable"  # only ever a suspect
 
 
+WRONG_RESULTS = (
+    *(Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE, Kind.WRONG_GRADIENT),
+    *(Kind.UNINITIALISED, Kind.INPUT_MODIFIED),
+)
 FATAL = (Kind.CRASH, Kind.HANG)
 _KINDS = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG, Ending.UNREADABLE: Kind.UNREADABLE}
 _ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)

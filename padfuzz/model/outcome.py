@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -94,6 +94,8 @@ class Source:
     read: str = ""  # makes `y` readable if it is another library's tensor
     uses: Sequence[str] = ()  # the libraries with backends of their own that it has imported
     model: bytes = b""
+    build: str = ""  # makes the model, for the other parts to use
+    feeds: Mapping[str, str] = field(default_factory=dict)  # its further inputs, in hexadecimal
 
 
 @functools.lru_cache(maxsize=1024)

@@ -110,10 +110,10 @@ def _outline(case: Case) -> str:
 
 def needs_no_more(case: Case, than: Case) -> bool:
     """Whether all that sets a case apart from the plainest is so in the other too."""
-    sizes = _large(than)
+    sizes = large(than)
     return (
         set(_notable(case)) <= set(_notable(than))
-        and all(size <= sizes.get(name, 0) for name, size in _large(case).items())
+        and all(size <= sizes.get(name, 0) for name, size in large(case).items())
         and len(case.shape) <= len(than.shape)
         and case.dtype in (than.dtype, min(case.chain[0].dtypes, key=DTYPES.index))
         and case.layout in (than.layout, "contiguous")
@@ -130,7 +130,7 @@ def _notable(case: Case) -> list[str]:
     return [feature.id for feature in features.marked(case, "notable")]
 
 
-def _large(case: Case) -> dict[str, int]:
+def large(case: Case) -> dict[str, int]:
     """The fields that hold a large number, each with 1, and with 1 more at 16, 64 and so on."""
     found: dict[str, int] = {}
     for (_, (name, axis, _)), number in edit.numbers(case).items():
@@ -151,5 +151,5 @@ def _traits(case: Case) -> Key:
         len(case.shape),
         isinstance(case.data, str),
         *sorted(sides(case) if case.lone else ()),
-        *sorted(_large(case).items()),
+        *sorted(large(case).items()),
     )

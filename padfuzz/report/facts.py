@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from padfuzz.model.features import BOUNDARIES
 from padfuzz.model.finding import Finding, Grid, Status
+from padfuzz.model.group import URGENCY, groups
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import UNFINISHED, Backend, Discrepancies, Run, Verdict
 from padfuzz.report.text import count, describe
 from padfuzz_backends.contract import DTYPES, MODES
 
-_URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
 # Modes and boundaries that no case has together.
 IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
 _FEW = 100  # cases, in a search
@@ -25,22 +25,41 @@ WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
 
 
 def ranked(run: Run) -> list[Finding]:
-    """News first, and within it silent wrong answers before the faults that announce themselves."""
-    kinds = list(Kind)
-    ranks = {f.id: (_URGENCY.index(f.status), kinds.index(f.kind), f.id) for f in run.findings}
+    return [finding for group in groups(run.findings) for finding in group]
 
-    def rank(finding: Finding) -> tuple[object, ...]:
-        own = ranks[finding.id]
-        return own[0], ranks.get(finding.group, own)[1:], finding.group != finding.id, own
 
-    return sorted(run.findings, key=rank)
+def impact(finding: Finding) -> str:
+    return finding.impact + ", not about padding" * finding.without_padding
+
+
+def example(finding: Finding) -> str:
+    if finding.example is None:
+        return ""
+    return f"{describe(finding.example, finding.operators)}: it {finding.example_result}"
+
+
+def report_link(finding: Finding) -> str:
+    return finding.link and finding.link + f" ({finding.link_state})" * bool(finding.link_state)
+
+
+def releases(finding: Finding) -> str:
+    return finding.history or f"The first bad release is {finding.first_bad}." * bool(
+        finding.first_bad
+    )
+
+
+def known_line(run: Run) -> str:
+    known = [finding for finding in run.findings if finding.status is Status.KNOWN]
+    flaky = sum(finding.flaky for finding in known)
+    line = count(len(known), "known fault") + f", {flaky} of them flaky" * bool(flaky)
+    return f"{line}. `padfuzz report {run.folder or 'RUN_DIR'}` lists them." * bool(known)
 
 
 def headline(run: Run) -> str:
     statuses = Counter(finding.status for finding in run.findings)
     calm = "No new finding" if run.exit_status or run.state != "finished" else "Nothing new"
     parts = [count(statuses[Status.NEW], "new finding") if statuses[Status.NEW] else calm]
-    parts += [f"{statuses[status]} {status}" for status in _URGENCY[1:] if statuses[status]]
+    parts += [f"{statuses[status]} {status}" for status in URGENCY[1:] if statuses[status]]
     compared = sum(backend.compared for backend in run.backends.values())
     work = f"{count(compared, 'case')} compared on {count(len(run.backends), 'backend')}"
     seed = "" if run.seed is None else f", seed {run.seed}"
@@ -58,7 +77,7 @@ def headline(run: Run) -> str:
 def found_by(run: Run, label: str) -> str:
     statuses = Counter(finding.status for finding in run.findings if finding.backend == label)
     return (
-        ", ".join(f"{statuses[status]} {status}" for status in _URGENCY if statuses[status]) or "0"
+        ", ".join(f"{statuses[status]} {status}" for status in URGENCY if statuses[status]) or "0"
     )
 
 
@@ -135,9 +154,9 @@ def tested(finding: Finding) -> str:
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = list(finding.remarks)
-    lines += [f"It is in a group with {finding.group}, and may have the same cause."] * (
-        finding.group != finding.id
-    )
+    lines += [
+        "It is not about padding: it fails in the same way with none."
+    ] * finding.without_padding
     lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
     lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
     return lines + [WINE] * ("Wine" in backend.platform)
@@ -145,10 +164,10 @@ def caveats(finding: Finding, backend: Backend) -> list[str]:
 
 def opinions(finding: Finding) -> dict[str, list[str]]:
     """The other backends, grouped by what they made of the case."""
-    groups = defaultdict(list)
+    said = defaultdict(list)
     for label, opinion in sorted(finding.agreement.items(), key=lambda item: item[::-1]):
-        groups[opinion].append(label)
-    return {opinion: labels for opinion, labels in groups.items() if opinion != "unsupported"}
+        said[opinion].append(label)
+    return {opinion: labels for opinion, labels in said.items() if opinion != "unsupported"}
 
 
 def grid_text(grid: Grid) -> str:

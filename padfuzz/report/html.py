@@ -5,9 +5,10 @@ import re
 import jinja2
 
 from padfuzz.model.finding import Cell
+from padfuzz.model.group import groups
 from padfuzz.model.result import Run
 from padfuzz.report import facts
-from padfuzz.report.text import describe, printable
+from padfuzz.report.text import changes, describe, printable
 
 # What the words in the divergence table mean, on an axis that holds 1 2 3 4.
 _GLOSSARY = {
@@ -26,10 +27,14 @@ def page(run: Run) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(describe=describe, colour=_colour, number="{:,}".format)
+    environment.filters.update(
+        describe=describe, changes=changes, colour=_colour, number="{:,}".format
+    )
     environment.tests["url"] = lambda text: bool(re.fullmatch(r"https?://\S+", text))
     template = environment.get_template("report.html.jinja")
-    return printable(template.render(run=run, facts=facts, glossary=_GLOSSARY))
+    return printable(
+        template.render(run=run, groups=groups(run.findings), facts=facts, glossary=_GLOSSARY)
+    )
 
 
 def _colour(cell: Cell) -> str:

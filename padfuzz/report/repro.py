@@ -1,5 +1,6 @@
 """repro.py: the adapter's own script, with the input before it and the check after it."""
 
+import ast
 import hashlib
 import math
 import re
@@ -61,7 +62,7 @@ def script(
         run += "    raise SystemExit(0)  # a refusal is right"
     body = [
         *_preparations(trial, source, timeout),
-        _comments(source.note),
+        "" if source.build else _comments(source.note),
         run,
         *memory.out_check(trial),
         *_checks(trial, source.bits),
@@ -74,12 +75,14 @@ def script(
     for other, its in zip(case.after, earlier):
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
         lines += [
+            its.build,
             _input(other, its.bits),
             LAYOUT_SOURCE[other.layout],
             memory.out_buffer(other, False) if its.out else "",
             f"{call}\nexcept Exception:\n    pass",
         ]
     lines += [
+        source.build,
         _input(case, source.bits),
         LAYOUT_SOURCE[case.layout],
         memory.guarded_input(trial),
@@ -93,9 +96,22 @@ def bare(case: Case, sources: Sequence[Source]) -> str:
     """The calls alone, for a debugger. `sources` are of the earlier calls and then of the case."""
     lines = list(dict.fromkeys(source.imports for source in sources))
     for each, source in zip((*case.after, case), sources):
-        lines += [_input(each, source.bits), LAYOUT_SOURCE[each.layout]]
+        lines += [source.build, _input(each, source.bits), LAYOUT_SOURCE[each.layout]]
         lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
     return _program("One case, as padfuzz runs it.", [*lines, "print('y =', y)"], threads(case))
+
+
+def as_test(script: str, name: str) -> str:
+    """A repro as a function for a project's own suite."""
+    lines = script.splitlines()
+    body = ast.parse(script).body
+    start = next(one.lineno for one in body if not isinstance(one, ast.Import | ast.ImportFrom))
+    while lines[start - 2].startswith("#"):
+        start -= 1
+    rest = "\n".join(lines[start - 1 :]).replace("raise SystemExit(0)", "return")
+    head = "\n".join(lines[: start - 1])
+    words = re.findall("[a-z0-9]+", name.lower())[:9]
+    return f"{head}\n\n\ndef test_{'_'.join(words)}():\n{_indented(rest)}\n"
 
 
 def _program(title: str, lines: Sequence[str], count: int) -> str:
@@ -178,16 +194,17 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     first = found.expected[0]
     name, kind = first.name, "wrong-gradient" if first.name == "grad" else "wrong-values"
     shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
+    among = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
     if trial.case.observe == "sample":
         return _one_cell(trial.case, found, bits)
     if trial.case.observe == "shape":
-        return [f'assert tuple(y.tolist()) in {shapes}, f"wrong-shape: {{y}}"']
+        return [f'assert tuple(y.tolist()) {among}, f"wrong-shape: {{y}}"']
     dtype = first.cells.dtype.name
     carried = dtype_source(bits_dtype(dtype) if bits else dtype)
     forms = ("wrong-dtype", "wrong-shape") if name == "y" else (kind, kind)
     lines = [
         f'assert {name}.dtype == {carried}, f"{forms[0]}: {{{name}.dtype}}"',
-        f'assert {name}.shape in {shapes}, f"{forms[1]}: {{{name}.shape}}"',
+        f'assert {name}.shape {among}, f"{forms[1]}: {{{name}.shape}}"',
     ]
     if all(each.cells.size == 0 for each in found.expected):
         return lines
@@ -236,6 +253,14 @@ def _near(found: Mismatch, kind: str) -> list[str]:
             f"{name}{list(map(int, at))}",
             "  # of the first wrong cell" * (wrong is not None),
         )
+    if not (sound[1:] or remark):
+        same = (
+            f"np.allclose({got}, expected, 0, {slack:.3g})"
+            if slack
+            else f"({got} == expected).all()"
+        )
+        message = f'f"{kind}: expected {{expected}}, got {{{got}.tolist()}}"'
+        return [f"expected = {literal(sound[0].tolist())}", f"assert {same}, {message}"]
     close = f"abs({got} - np.array(e)) <= {slack:.3g}" if slack else f"{got} == np.array(e)"
     right = f"np.shape(e) == {got}.shape and (({close}) | np.isnan(e)).all()"
     listed = ", ".join(dict.fromkeys(literal(each.tolist()) for each in sound))

@@ -1,5 +1,7 @@
 """A finished run in the terminal. Every string goes in as Text, so none is read as markup."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
@@ -8,11 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from padfuzz.model.finding import Finding, Grid, Status
+from padfuzz.model.group import groups
 from padfuzz.model.result import Run, Verdict
 from padfuzz.report import facts
-from padfuzz.report.text import describe, one_line, printable
+from padfuzz.report.text import changes, describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
+_STYLES |= {"high": "bold red", "medium": "yellow"}
+_CARDS = 3  # report.html has the rest
 _LISTED = 20
 
 
@@ -43,17 +48,39 @@ def backends_table(run: Run, wide: bool) -> Table:
     return grid
 
 
+def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
+    """A narrow table leaves the backend to the id, which starts with it."""
+    grid = table("impact", "status", *["backend"] * wide, "fault")
+    for leader, *others in shown:
+        fault = text(one_line(leader.title))
+        if leader.example:
+            fault += text(f"\ne.g. {one_line(facts.example(leader))}", "cyan")
+        fault += text(f"\n{leader.id}" + f" and {len(others)} like it" * bool(others), "dim")
+        impact = facts.impact(leader).replace(", ", ",\n").replace("about ", "about\n")
+        style = "dim" if leader.without_padding else _STYLES.get(leader.impact, "")
+        status = "flaky" if leader.flaky and leader.status is Status.KNOWN else leader.status
+        cells = [text(impact, style), text(status, _STYLES.get(status, "dim"))]
+        grid.add_row(*cells, *[text(leader.backend)] * wide, fault)
+    return grid
+
+
 def show(console: Console, run: Run, every_card: bool = False) -> None:
-    """Known faults get a line each, so that what is new stands out."""
-    if run.results and run.command != "replay" and not run.sites:
+    """Known faults take one line, unless they were asked for."""
+    given = bool(run.results) and run.command != "replay" and not run.sites
+    asked = every_card or given or run.command == "bisect"
+    shown = groups(one for one in run.findings if asked or one.status is not Status.KNOWN)
+    if shown:
+        console.print(faults_table(shown, console.width >= 100), "")
+    if given:
         console.print(_side_by_side(run))
-    for finding in facts.ranked(run)[::-1]:
-        if finding.status is Status.FIXED or (finding.status is Status.KNOWN and not every_card):
-            label = "flaky" if finding.flaky else finding.status
-            parts = [text(label, _STYLES.get(label, "dim")), text(f"{finding.id}:", "bold")]
-            console.print(*parts, text(finding.summary, "dim"), soft_wrap=True)
-        else:
-            console.print(card(finding, run))
+    live = [group for group in shown if group[0].status is not Status.FIXED]
+    carded = [one for group in live for one in group]
+    for finding in carded if asked or len(carded) <= _CARDS else [g[0] for g in live[:_CARDS]]:
+        console.print(card(finding, run))
+    for fixed in (group[0] for group in shown if group not in live):
+        console.print(text(f"fixed {fixed.id}: {fixed.summary}", "green"), soft_wrap=True)
+    if not asked and (known := facts.known_line(run)):
+        console.print(text(known, "dim"), soft_wrap=True)
     if run.command == "replay":
         console.print("", _verdicts_table(run, console.width >= 100))
         for line in _notable(run):
@@ -85,12 +112,16 @@ def card(finding: Finding, run: Run) -> Panel:
         ("case", describe(finding.case)),
         ("error", one_line(finding.message, 500)),
         ("output", "\n".join(finding.log.splitlines()[-8:])),
+        ("impact", facts.impact(finding)),
+        ("example", facts.example(finding)),
+        ("workaround", finding.workaround),
         ("trigger", finding.trigger),
         ("", facts.tested(finding)),
-        ("nearest pass", finding.nearest_pass and describe(finding.nearest_pass)),
+        ("nearest pass", finding.nearest_pass and changes(finding.case, finding.nearest_pass)),
         *((opinion, ", ".join(labels)) for opinion, labels in facts.opinions(finding).items()),
-        ("releases", finding.history),
-        ("already reported", finding.link),
+        ("releases", facts.releases(finding)),
+        ("already reported", facts.report_link(finding)),
+        ("in a group with", finding.group * (finding.group != finding.id)),
         *(("note", caveat) for caveat in facts.caveats(finding, backend)),
         ("repro.py", finding.repro_status),
         ("id", finding.id),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from padfuzz.model import features
 from padfuzz.model.case import Case
 
 # Control codes drive a terminal, bidirectional marks reorder text, and XML forbids the rest.
@@ -34,14 +35,17 @@ def either(words: Sequence[str], last: str = "or") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def describe(case: Case) -> str:
-    """A case in one line, leaving out what is as usual. Operators are spelt as --op takes them."""
+def describe(case: Case, names: Sequence[str] = ()) -> str:
+    """A case in one line, leaving out what is as usual.
+
+    Operators are spelt as --op takes them, or with the `names` that a library has for them.
+    """
     tensor = f"{case.dtype} {list(case.shape)}"
     if case.names == ("pad",) and "interior" not in case.ops[0]:
         parts = [f"{case.mode} {tensor}", f"pads {_field(case.pads) or 'none'}"]
         parts += [f"fill {case.value!r}"] * (case.mode == "constant")
     else:
-        parts = [f"{tensor} | {chain_text(case)}"]
+        parts = [f"{tensor} | {chain_text(case, names)}"]
     if case.data != "ramp":
         parts.append(f"data {case.data if isinstance(case.data, str) else list(case.data[:4])}")
     parts += [case.layout] * (case.layout != "contiguous")
@@ -52,8 +56,30 @@ def describe(case: Case) -> str:
     return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
 
 
-def chain_text(case: Case) -> str:
-    return " | ".join(map(_operator, case.ops))
+def changes(case: Case, other: Case) -> str:
+    """What another case has in place of this one's."""
+    if case.names != other.names:
+        return describe(other)
+    ours, theirs = _fields(case), _fields(other)
+    differing = (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name))
+    return ", ".join(
+        f"{name} {theirs.get(name, 'left out')}" + f" (not {ours.get(name)})" * (name in ours)
+        for name in differing
+    )
+
+
+def _fields(case: Case) -> dict[str, str]:
+    found = {"shape": str(list(case.shape)), "dtype": case.dtype, "layout": case.layout}
+    found |= {"data": case.data if isinstance(case.data, str) else _field(case.data[:4])}
+    found |= {"observing": case.observe}
+    for prefix, op, given in zip(features.prefixes(case.names), case.chain, case.ops):
+        shown = {k: v for k, v in vars(op).items() if k in given or k == "mode"}
+        found |= {f"{prefix} " * bool(case.chain[1:]) + k: _field(v) for k, v in shown.items()}
+    return found | {f"spelling {name}": value for name, value in case.options}
+
+
+def chain_text(case: Case, names: Sequence[str] = ()) -> str:
+    return " | ".join(_operator({**op, "op": n}) for op, n in zip(case.ops, names or case.names))
 
 
 def _operator(fields: dict[str, Any]) -> str:
@@ -69,8 +95,8 @@ def _field(value: Any) -> str:
     return ",".join(":".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
 
 
-# An underscore inside a word is never emphasis.
-_MARKUP = re.compile(r"[\\`*\[\]<>|#@&~$!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+# An underscore inside a word is never emphasis, and brackets alone make no link.
+_MARKUP = re.compile(r"[\\`*<|#@&~$!]|^>.|](?=[(\[:])|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 
 def plain(text: str) -> str:
@@ -78,6 +104,11 @@ def plain(text: str) -> str:
     words = one_line(text, 2000).split(" ")
     url = re.compile(r"https://[\w./#%?=-]+")
     return " ".join(w if url.fullmatch(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
+
+
+def code(text: str, in_table: bool = False) -> str:
+    line = one_line(text, 2000).replace("`", "'")
+    return "`{}`".format(line.replace("|", "\\|") if in_table else line)
 
 
 def fenced(text: str, language: str = "text") -> str:

@@ -6,26 +6,26 @@ from typing import Any
 from padfuzz.model import features
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
-from padfuzz.model.order import order
+from padfuzz.model.likeness import distance
 from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation, Trigger
-from padfuzz.report.text import describe, either
+from padfuzz.report.text import changes, either
 from padfuzz_backends.contract import Contract
 
 NONE_FITS = "no short trigger fits"
 _MOST_WORDS = 30
-_PRECISION = 0.75  # of fresh cases inside it, the share that failed
+_PRECISION = 0.9  # of fresh cases inside it, the share that failed
+_FEWEST = 3  # of those cases
 _SHOWN = 3  # cases
 
 
 def sentence(claim: Trigger, kind: Kind, contract: Contract) -> str:
     """ "" unless it is short, and was borne out."""
     conditions = [condition for clause in claim.clauses for condition in clause.conditions]
-    if not claim.exact or claim.mixed or len(conditions) > MOST_CONDITIONS:
+    if not claim.exact or claim.mixed or claim.leaks or len(conditions) > MOST_CONDITIONS:
         return ""
     failed, run = claim.inside
-    if any(key == SHOWS for key, _, _ in conditions) or failed < run * (
-        _PRECISION if conditions else 1
-    ):
+    borne_out = run >= _FEWEST and failed >= run * (_PRECISION if conditions else 1)
+    if any(key == SHOWS for key, _, _ in conditions) or claim.outside[0] or not borne_out:
         return ""
     clauses = [_clause(clause, contract) for clause in claim.clauses]
     text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
@@ -35,9 +35,13 @@ def sentence(claim: Trigger, kind: Kind, contract: Contract) -> str:
 
 
 def neighbours(finding: Finding, indifferent: Sequence[str]) -> list[str]:
-    failing = sorted(finding.fits, key=order)
-    rows = (("Passes", finding.passes[:_SHOWN]), ("Also fails", failing[:_SHOWN]))
-    lines = [f"{verb}: {'; '.join(map(describe, cases))}." for verb, cases in rows if cases]
+    failing = sorted(finding.fits, key=lambda case: distance(finding.case, case))
+    rows = (("It also passes", finding.passes[1:_SHOWN]), ("It also fails", failing[:_SHOWN]))
+    lines = [
+        f"{verb} with: {'; or '.join(changes(finding.case, case) for case in cases)}."
+        for verb, cases in rows
+        if cases
+    ]
     if indifferent:
         lines.append(
             f"No change that was tried made a difference to: {either(indifferent, 'and')}."

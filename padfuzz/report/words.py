@@ -13,20 +13,18 @@ from padfuzz.model.support import category, obligation
 from padfuzz.report.text import chain_text, count, describe, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
+from padfuzz_backends.dialects.onnx_source import BYTES
 from padfuzz_backends.source import UPSTREAM
 
 _PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at", "memory[...]", "x[...] = t")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
-_RULE = re.compile(
-    r"(?i)\b(must|should|expected|cannot|unsupported|not supported|only supports?)\b"
-)
 
 
 def summary(backend: str, trial: Trial, diagnosis: str) -> str:
     """One sentence on the fault."""
     case = trial.case
     invalid = trial.kind is Kind.REFUSED and trial.outcome.chain  # which no diagnosis would say
-    what = _symptom(trial) if invalid else diagnosis or _symptom(trial)
+    what = what_it_does(trial) if invalid else diagnosis or what_it_does(trial)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
         what = f"gives a wrong gradient: its backward pass {diagnosis}"
     where = " followed by ".join(op.words() for op in case.chain)
@@ -58,7 +56,8 @@ def glimpse(trial: Trial) -> str:
     return f"{trial.kind} in {' | '.join(trial.case.names)}" + f" ({said})" * bool(said)
 
 
-def _symptom(trial: Trial) -> str:
+def what_it_does(trial: Trial) -> str:
+    """Completes "<backend> ..."."""
     y, stray = trial.outcome.y, trial.outcome.stray
     if stray:
         buffer = "its input" if stray.buffer == "input" else "`out`"
@@ -131,8 +130,8 @@ def why(trial: Trial, contract: Contract) -> str:
         return f"{flaw}, so the only right answer is an error."
     if trial.kind is Kind.DIVERGENT:
         return (
-            "The specification allows this reading. torch and ONNX Runtime take the one shown as "
-            f"expected, so a model gives other results here than there. See {source}"
+            "The specification allows this reading too, but the one shown as expected is the "
+            f"usual one. See {source}"
         )
     if trial.rules.twin:
         return (
@@ -170,6 +169,7 @@ def call(source: Source) -> str:
     text = source.call.replace(f"np.array({UPSTREAM})", "upstream")
     for dtype in ("y.dtype", "x.dtype"):
         text = text.replace(UPSTREAM.replace("y.dtype", dtype), "upstream")
+    text = text.replace(BYTES, "model")
     lines = [
         line for line in _BYTES.sub("model", text).splitlines() if not line.startswith(_PLUMBING)
     ]
@@ -205,12 +205,6 @@ def remarks(trial: Trial) -> list[str]:
         lines.append(
             f"The repro puts an unreadable page {outcome.stray.end} the input. In a trigger, "
             '"guard" says where that page lay. Alignment leaves up to 15 bytes before one after it.'
-        )
-    deliberate = not (outcome.accident or outcome.chain)
-    if trial.kind is Kind.REFUSED and deliberate and _RULE.search(outcome.message):
-        lines.append(
-            "The refusal looks deliberate, since its message states a rule. "
-            "The definition has no such rule."
         )
     if outcome.runaway:
         lines.append(

@@ -46,6 +46,15 @@ class _Known(pydantic.BaseModel):
     outputs: tuple[str, ...] = ()
     mistake: str = ""
     trigger: Trigger | None = None
+    title: str = ""
+    example: dict[str, Any] | None = None
+    example_result: str = ""
+    workaround: str | None = None
+    without_padding: StrictBool = False
+    source: str = ""
+    link_state: str = ""
+    first_bad: str = ""
+    links: tuple[str, ...] = ()
 
 
 class _Extras(pydantic.BaseModel):
@@ -84,9 +93,15 @@ def _small_window(case: Case) -> bool:
 
 
 def read_entry(
-    path: Path, max_cells: int = MAX_CELLS, backends: Collection[str] | None = None
+    path: Path,
+    max_cells: int = MAX_CELLS,
+    backends: Collection[str] | None = None,
+    neighbours: bool = True,
 ) -> Entry:
-    """With `backends`, another's entry is read without its record, which is most of it."""
+    """With `backends`, another's entry is read without its record.
+
+    Most of a record is its `neighbours`: the other cases that pass or fail.
+    """
     data = read_json(path, _MAX_BYTES)
     with naming(path):
         extras = _Extras.model_validate(data)
@@ -95,7 +110,7 @@ def read_entry(
     known = extras.known
     if known is None or (backends is not None and known.backend not in backends):
         return Entry(str(path), case, None, extras.note)
-    record = dict(known)
+    record = dict(known) | ({} if neighbours else dict.fromkeys((*_OTHERS, "outputs"), ()))
     # The data is read once, or a long list of it would be read again for each neighbour.
     shared = ("after", "data") if len(case.data) > _SHARED else ("after",)
     light = {"data": "ramp", **fields}
@@ -106,6 +121,9 @@ def read_entry(
                 raise BadInput(f"more than the limit of {MAX_NEIGHBOURS:,} cases")
             others = (_neighbour(difference, light, case) for difference in record[name])
             record[name] = tuple(check_size(other, max_cells) for other in others)
+    if known.example is not None:
+        with naming(f"{path}: known.example"):
+            record["example"] = check_size(from_json(known.example), MAX_CELLS)
     return Entry(str(path), case, Record(**record), extras.note)
 
 
@@ -140,6 +158,8 @@ def dumps(case: Case, record: Record | None = None, note: str = "") -> str:
         fields = {k: v for k, v in vars(record).items() if k not in _OTHERS and (v or k in kept)}
         if record.trigger:
             fields["trigger"] = _TRIGGER.dump_python(record.trigger, mode="json")
+        if record.example:
+            fields["example"] = to_json(record.example)
         known = _lines(fields, "    ")
         for name in _OTHERS:
             if rows := [json.dumps(_difference(other, case)) for other in getattr(record, name)]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Entry, Finding, Status, older
+from padfuzz.model.finding import ASSESSED, UPSTREAM, Entry, Finding, Record, Status, older
 from padfuzz.model.result import Run
 from padfuzz.store import casefile, files
 
@@ -35,13 +35,14 @@ def read(
     paths: Iterable[Path],
     max_cells: int = casefile.MAX_CELLS,
     backends: Collection[str] | None = None,
+    neighbours: bool = True,
 ) -> Corpus:
     """Files, and folders searched to any depth. A bad file does not stop the others."""
     corpus = Corpus()
     found = {file.resolve(): file for path in paths for file in _files(path)}
     for file in found.values():
         try:
-            corpus.entries.append(casefile.read_entry(file, max_cells, backends))
+            corpus.entries.append(casefile.read_entry(file, max_cells, backends, neighbours))
         except BadInput as error:
             corpus.errors.append(str(error))
     return corpus
@@ -97,20 +98,37 @@ def _step(
     record = replace(
         finding.record(backend.name, backend.version),
         summary=summary + (" Seen under Wine." if "Wine" in backend.platform else ""),
-        link=link or (old.link if old else finding.link),
+        link=link or finding.link,
     )
+    if entry and old:
+        record = _keeping(old, record, finding.title == entry.note.rstrip("."))
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
-        same = finding.conditions in (None, old.trigger) and finding.case == entry.case
-        if same and link in ("", old.link):
-            return "already in", path, ""
-        if same:
-            return (
-                "linked in",
-                path,
-                casefile.dumps(entry.case, replace(old, link=link), entry.note),
+        if finding.conditions in (None, old.trigger) and finding.case == entry.case:
+            record = replace(
+                old, **{n: getattr(record, n) for n in (*ASSESSED, *UPSTREAM, "links")}
             )
+        if record == old:
+            return "already in", path, ""
+        if record == replace(old, link=link):
+            return "linked in", path, casefile.dumps(entry.case, record, entry.note)
     text = casefile.dumps(finding.case, record, entry.note if entry else "")
     return "updated in" if entry else "added as", path, text
+
+
+def _keeping(old: Record, new: Record, headed: bool) -> Record:
+    """What a person has added to an entry stays. `headed` if its title is its note."""
+    kept = {name: getattr(new, name) or getattr(old, name) for name in UPSTREAM}
+    title = old.title if headed or new.title == old.summary.rstrip(".") else new.title
+    return replace(new, **kept, title=title, links=tuple(sorted({*old.links, *new.links})))
+
+
+def record_first_bad(entry: Entry, release: str) -> None:
+    assert entry.known is not None
+    path = Path(entry.name)
+    with _locked(path.parent):
+        files.write(
+            path, casefile.dumps(entry.case, replace(entry.known, first_bad=release), entry.note)
+        )
 
 
 def _retired(

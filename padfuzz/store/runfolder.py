@@ -18,7 +18,7 @@ import pydantic
 from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
-from padfuzz.report import html, junit, markdown
+from padfuzz.report import draft, html, junit, markdown, onnx_data, repro
 from padfuzz.store import casefile, files
 
 REPORTS = Path("reports")
@@ -26,7 +26,8 @@ _REPORTS = ("report.html", "junit.xml", "summary.md")
 _OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
 _SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
 _RUN = pydantic.TypeAdapter(Run)
-_CASES = ("case", "nearest_pass", "passes", "fits")
+_CASES = ("case", "example", "nearest_pass", "passes", "fits")
+_ID = r"[a-z0-9][a-z0-9._-]{0,119}"
 _MAX_BYTES = 256 * 2**20
 
 
@@ -40,14 +41,20 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         run = _RUN.validate_python(data)
         for finding in run.findings:
             # An id becomes a file name.
-            if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,119}", finding.id):
+            if not re.fullmatch(_ID, finding.id):
                 raise BadInput(f"findings: {finding.id!r:.60} is not a finding's id")
-            if finding.backend not in run.backends or not re.fullmatch(
-                r"([0-9a-f]{2})*", finding.model
-            ):
+            if finding.backend not in run.backends or _damaged(finding):
                 raise BadInput(f"findings: {finding.id} names no backend of the run, or is damaged")
     run.folder = path.parent
     return run
+
+
+def _damaged(finding: Finding) -> bool:
+    names = (re.fullmatch(r"(in|out)put_\d+\.pb", name) for name in finding.test_data)
+    data = (
+        re.fullmatch(r"([0-9a-f]{2})*", one) for one in (finding.model, *finding.test_data.values())
+    )
+    return not (all(names) and all(data) and re.fullmatch(_ID, finding.group))
 
 
 def _format(data: Any) -> int:
@@ -134,18 +141,13 @@ class RunFolder:
             files.write(self.path / "summary.md", markdown.summary(self.run))
 
     def _write(self, finding: Finding) -> None:
-        contents: dict[str, str | bytes] = {"case.json": casefile.dumps(finding.case)}
-        if finding.status is not Status.FIXED and finding.repro:
-            contents["repro.py"] = finding.repro
-            contents["issue.md"] = markdown.issue(finding, self.run.backends[finding.backend])
-        if finding.model:
-            contents["model.onnx"] = bytes.fromhex(finding.model)
         final = self.path / "findings" / finding.id
         staged = final if final.exists() else self.path / f".finding-{finding.id}.tmp"
         try:
             final.parent.mkdir(exist_ok=True)
             staged.mkdir(exist_ok=True)
-            for name, content in contents.items():
+            for name, content in _contents(finding, self.run).items():
+                (staged / name).parent.mkdir(exist_ok=True)
                 files.write(staged / name, content, scratch=self.path)
             if staged != final:
                 staged.rename(final)
@@ -179,6 +181,28 @@ class RunFolder:
         for name in _OURS:
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)
+
+
+def _contents(finding: Finding, run: Run) -> dict[str, str | bytes]:
+    contents: dict[str, str | bytes] = {"case.json": casefile.dumps(finding.case)}
+    if finding.status is Status.FIXED or not finding.repro:
+        return contents
+    contents["repro.py"] = finding.repro
+    with contextlib.suppress(SyntaxError, StopIteration):  # an edited run.json may hold anything
+        contents["regression.py"] = repro.as_test(finding.repro, finding.title)
+    if finding.group != finding.id:
+        contents["issue.md"] = draft.pointer(finding)
+    else:
+        others = [one for one in run.findings if one.group == finding.id != one.id]
+        own = draft.issue(finding, run.backends[finding.backend], others)
+        contents["issue.md"] = finding.source_draft or own
+    if finding.example:
+        contents["example.json"] = casefile.dumps(finding.example)
+    if finding.model:
+        contents["model.onnx"] = bytes.fromhex(finding.model)
+    for name, data in finding.test_data.items():
+        contents[f"{onnx_data.FOLDER}/{name}"] = bytes.fromhex(data)
+    return contents
 
 
 def _new_folder(command: str) -> Path:

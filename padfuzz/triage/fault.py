@@ -23,6 +23,16 @@ class Region:
     indifferent: list[str] = field(default_factory=list)  # fields that made no difference
 
 
+@dataclass(frozen=True)
+class Assessment:
+    """These fields of a finding."""
+
+    example: Case | None = None
+    example_result: str = ""
+    workaround: str | None = None
+    without_padding: bool = False
+
+
 @dataclass(eq=False)
 class Fault:
     id: str
@@ -33,6 +43,7 @@ class Fault:
     runs: int = 1
     minimal: bool = True
     region: Region | None = None  # None until it is mapped
+    assessment: Assessment | None = None
     record: Record | None = None  # if it is known
     symptoms: set[Symptom] = field(default_factory=set)  # that its own cases have shown
     escapes: bool = False  # a failure outside its trigger has shrunk to its key

@@ -17,11 +17,12 @@ _MAPPING_SHARE = 0.2
 class Stage(IntEnum):
     RECALL = 0  # a record's own cases
     NEW_SYMPTOM = 1
-    SHRINK = 2
-    BOUNDS = 3  # a record's passing cases
-    MAP = 4
-    REOPEN = 5
-    AUDIT = 6  # failures that are explained
+    ASSESS = 2
+    SHRINK = 3
+    BOUNDS = 4  # a record's passing cases
+    MAP = 5
+    REOPEN = 6
+    AUDIT = 7  # failures that are explained
 
 
 class Due(NamedTuple):

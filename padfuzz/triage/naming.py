@@ -6,10 +6,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from padfuzz.model import features
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.case import Case
+from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
+from padfuzz.model.ops.base import Op
+from padfuzz.model.ops.conv_integer import ConvInteger
+from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.window import Window
-from padfuzz.model.signature import key, symptom
+from padfuzz.model.signature import key, large, symptom
 from padfuzz.triage.fault import Fault
+
+_OUTPUTS = (*WRONG_RESULTS, Kind.DIVERGENT)
 
 
 @dataclass(frozen=True)
@@ -31,23 +37,41 @@ class Namer:
 
 
 def links(fault: Fault) -> list[str]:
-    """An error's text and place, a diagnosis, or the same padding in a sibling operator."""
-    found: list[tuple[object, ...]] = []
+    """An error's text and place, a diagnosis, or the same needs in sibling operators."""
     case, seen = fault.case, symptom(fault.trial)
-    if seen.kind == Kind.REFUSED or seen.place:
+    families = sorted({_family(op) for op in case.chain})
+    # Whether a wrong pad shows in the shape or in the values depends on the sizes.
+    shows = ("output" if fault.kind in _OUTPUTS else seen[:2], case.observe, families)
+    found: list[tuple[object, ...]] = []
+    if seen.kind == Kind.REFUSED or (seen.kind == Kind.CRASH and seen.place):
         found.append((seen.words, re.split(r"[/\\]", seen.place)[-1]))
+    elif seen.kind == Kind.CRASH:  # a signal names no place, so the operators stand in
+        found.append((seen.words, families))
     if fault.mistake:
         found.append((fault.mistake.rpartition("/")[2],))
-    if seen.kind and isinstance(last := case.chain[-1], Window):
-        window = [getattr(last, name) for name in (*Window.per_axis, "auto_pad")]
-        found.append(
-            (case.shape[2:], case.chain[:-1], window, seen.kind, fault.mistake.rpartition("/")[2])
-        )
     if case.lone:  # in either direction
         found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), seen.kind))
+    elif needs := _needs(case):
+        found.append((*shows, needs))
+    elif seen.kind and isinstance(last := case.chain[-1], Window):
+        found.append((*shows, case.shape[2:], [getattr(last, name) for name in Window.per_axis]))
+    if "no_window" in (opens := features.openings(case)) or (opens and case.observe == "shape"):
+        found.append((*shows, sorted(opens)))
     if case.chain[1:]:  # a wrong join shows in many ways, by what the next operator makes of it
-        found.append((case.names, case.mode, *(f.id for f in features.marked(case, "notable"))))
-    return [_digest(*link) for link in found]
+        found.append((families, case.mode, _needs(case), case.dtype))
+    return sorted(_digest(*link) for link in found)
+
+
+def _family(op: Op) -> str:
+    return next((kind.__name__ for kind in (Pool, ConvInteger) if isinstance(op, kind)), op.name)
+
+
+def _needs(case: Case) -> list[str]:
+    """What shrinking could not take away, but for a stride, which small sizes often need."""
+    notable = {feature.id for feature in features.marked(case, "notable")} - {"strided"}
+    automatic = {"auto_pad" for op in case.chain if vars(op).get("auto_pad", "NOTSET") != "NOTSET"}
+    modes = {case.mode} - {"constant"}
+    return sorted(notable | automatic | modes | dict(case.options).keys() | large(case).keys())
 
 
 def _digest(*parts: object) -> str:

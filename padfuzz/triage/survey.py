@@ -9,6 +9,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.likeness import differences, distance, marks
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
 from padfuzz.model.outputs import fingerprint, wrong_places
@@ -19,7 +20,6 @@ from padfuzz.triage.diagnose import diagnose, upheld
 from padfuzz.triage.fault import Region
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
-from padfuzz.triage.likeness import differences, distance, marks
 
 
 class Effort(NamedTuple):

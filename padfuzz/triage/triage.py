@@ -9,17 +9,18 @@ from typing import TypeVar
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.likeness import marks
 from padfuzz.model.order import order
 from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
 from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
 from padfuzz.triage import huge
+from padfuzz.triage.assess import Assessor
 from padfuzz.triage.bench import Bench, Steps, once
 from padfuzz.triage.confirm import Confirmation
-from padfuzz.triage.fault import Fault, Region, outline
+from padfuzz.triage.fault import Assessment, Fault, Region, outline
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.jobs import Due, Jobs, Stage
 from padfuzz.triage.lead import Lead, Sighting
-from padfuzz.triage.likeness import marks
 from padfuzz.triage.naming import Namer
 from padfuzz.triage.review import Review
 from padfuzz.triage.survey import Survey
@@ -130,7 +131,10 @@ class Triage:
             elif lead.reopens and self._explore:
                 yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
         for fault in self.faults:
-            if fault.region is None:
+            # A record has its own assessment, unless it was asked about.
+            if fault.assessment is None and not (fault.record and self._explore):
+                yield due(Stage.ASSESS, fault.case, fault, self._assess)
+            elif fault.region is None:
                 # Without its region, failures would slide to a record and be excused.
                 yield due(Stage.RECALL if fault.record else Stage.MAP, fault.case, fault, self._map)
             elif self._excused.get(fault) and self._audit_due(fault):
@@ -255,19 +259,31 @@ class Triage:
         self.revised[fault] = None
         return fault
 
-    def _map(self, fault: Fault) -> Steps[None]:
+    def _inquiry(self, fault: Fault) -> Inquiry | None:
+        """None if no experiment can be made."""
         confirmed = Confirmation(fault.trial, fault.failed, fault.runs)
-        if fault.case.observe == "sample":
-            fault.region = Region(huge.outline(fault.case))
-        elif fault.damages or not confirmed.repeats:  # no experiment can be made
-            fault.region = Region(outline(fault.case))
+        if fault.case.observe == "sample" or fault.damages or not confirmed.repeats:
+            return None
+        # One that explains its very case would leave it no failures to go by.
+        others = [other for other in self.faults if not other.explains(fault.trial)]
+        inquiry = Inquiry(self._bench, confirmed, others, self._meet)
+        inquiry.diagnosis = fault.diagnosis
+        return inquiry
+
+    def _assess(self, fault: Fault) -> Steps[None]:
+        inquiry = self._inquiry(fault) if fault.trial.kind else None
+        found = (yield from Assessor(fault, inquiry).assessment()) if inquiry else Assessment()
+        fault.assessment, self.revised[fault] = found, None
+
+    def _map(self, fault: Fault) -> Steps[None]:
+        if not (inquiry := self._inquiry(fault)):
+            sampled = fault.case.observe == "sample"
+            fault.region = Region(huge.outline(fault.case) if sampled else outline(fault.case))
         else:
-            # One that explains its very case would leave it no failures to be mapped by.
-            others = [other for other in self.faults if not other.explains(fault.trial)]
-            inquiry = Inquiry(self._bench, confirmed, others, self._meet)
-            inquiry.diagnosis = fault.diagnosis
             own = (lead for lead in self.leads.values() if lead.finding is fault)
             seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
+            example = fault.assessment and fault.assessment.example
+            seen = [example._but(after=()), *seen] if example else seen
             survey = Survey(inquiry)
             region = yield from survey.region(seen[: _SPARE if self._bench.pace == "fast" else 6])
             fault.region, fault.mistake = region, inquiry.diagnosis.id if inquiry.diagnosis else ""

@@ -365,6 +365,11 @@ _PAGES = {
     "lp-pool": "LpPool",
     "fold": "Col2Im",
 }
+NAMES = {
+    **_PAGES,
+    **{name: name.title() for name in ("transpose", "slice", "reshape", "cast", "relu")},
+    **{"sum": "ReduceSum", "quantise": "QuantizeLinear", "dequantise": "DequantizeLinear"},
+}
 _MODES = ("constant", "edge", "wrap", "reflect")
 CONTRACT = Contract(
     _OPERATORS,

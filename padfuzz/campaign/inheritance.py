@@ -1,0 +1,62 @@
+"""Find the library from which a fault is inherited, and write the draft for that one."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.execute.runner import Runner
+from padfuzz.model import edit
+from padfuzz.model.case import Case
+from padfuzz.model.errors import OutOfTime
+from padfuzz.model.finding import Finding
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import wording
+from padfuzz.model.outputs import fingerprint
+from padfuzz.model.result import Backend
+from padfuzz.report.titles import reason
+from padfuzz.triage.lead import Sighting
+from padfuzz_backends.registry import WRAPPED
+
+Open = Callable[[str], Runner | None]
+_INFERENCE = "onnx-reference"
+
+
+def source(finding: Finding, backend: Backend, opened: Open) -> tuple[Runner, Trial] | None:
+    """The library under `backend` that fails in the same way by itself, and its trial."""
+    for name, case in _candidates(finding, backend):
+        if name != backend.name and not case.flaw() and (runner := opened(name)):
+            trial = runner.trial(case)
+            if trial.kind is finding.kind and _alike(finding, trial):
+                return runner, trial
+    return None
+
+
+def _candidates(finding: Finding, backend: Backend) -> Iterator[tuple[str, Case]]:
+    case = finding.case
+    # ONNX Runtime infers shapes with onnx's code. Others show that they do by its error.
+    infers = case.observe == "shape" and backend.library == "onnxruntime"
+    if finding.model and (infers or "InferenceError" in finding.message):
+        yield _INFERENCE, case._but(observe="shape")
+    for module in finding.imports:
+        yield WRAPPED[module], case
+        batched = case
+        for _ in range(2 * case.lone):  # a wrapper may add the batch axes that its library needs
+            batched = edit.with_new_axis(batched, 0, 1)
+            yield WRAPPED[module], batched
+
+
+def _alike(finding: Finding, trial: Trial) -> bool:
+    if trial.kind is Kind.REFUSED:  # each layer may wrap the error in words of its own
+        ours, theirs = finding.message, trial.outcome.message
+        return wording(ours) == wording(theirs) or reason(theirs).rstrip(".") in ours
+    return finding.output in ("", fingerprint(trial)) or trial.case.shape != finding.case.shape
+
+
+def written_up(runner: Runner, trial: Trial) -> tuple[Finding, Backend] | None:
+    investigator = Investigator(runner, shrink=False, explore=False)
+    investigator.triage.file(Sighting(trial))
+    with contextlib.suppress(OutOfTime):
+        for finding in investigator.finish()[-1:]:
+            return finding, Backend(name=runner.spec.name, **asdict(runner.environment))
+    return None

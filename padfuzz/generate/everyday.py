@@ -1,0 +1,140 @@
+"""Cases like those that models hold, grown from a small one."""
+
+from collections.abc import Callable, Iterator
+
+from padfuzz.model import edit, features, support
+from padfuzz.model.case import Case, work
+from padfuzz.model.ops.base import Class, Form, Shape
+from padfuzz.model.ops.moves import Move
+from padfuzz.model.ops.unfold import Fold
+from padfuzz.model.ops.window import Window
+from padfuzz_backends.contract import Contract
+
+Edit = Callable[[Case], Case]
+_LEAST = 8  # cells on a spatial axis
+_COMMON = ("float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64", "bool")
+_RARE_VALUES = ("minus_zero", "nan", "subnormal", "beyond_double", "beyond_float32")
+_MOST_CELLS, _MOST_WORK = 2**17, 2**22
+# The first two keep the remainder by any usual stride or vector, and the others change it.
+_GROWTH = (24, 32, 25, 26, 8)
+
+
+def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = frozenset()) -> bool:
+    """A case that is open counts only in the ways of `openings`."""
+    if case.flaw() or case.observe == "sample" or support.has_empty(case):
+        return False
+    ordinary = support.category(case, contract) is Class.ORDINARY
+    windows = [x for op, x in zip(case.chain[1:], case.forms[1:]) if isinstance(op, Window)]
+    sizes = [*_sizes(case), *(n for x in windows for n in x.shape[2:])]
+    return (
+        (ordinary or (bool(openings) and features.openings(case) <= openings))
+        and min(sizes, default=0) >= _LEAST
+        and case.dtype in _COMMON
+        and not _has_rare_values(case)
+    )
+
+
+def larger(case: Case) -> Iterator[Case]:
+    """With spatial sizes that are large enough, and as little else changed as may be."""
+    case = case if case.dtype in _COMMON else edit.with_dtype(case, "float32")
+    if not case.flaw() and _has_rare_values(case):
+        case = edit.with_plain_values(case)
+    for edits in ((), (_usual_kernel,), (_image, _usual_kernel, _even_pads)):
+        base = case
+        for change in edits:
+            base = base if base.flaw() else change(base)
+        for more in () if base.flaw() else _GROWTH:
+            yield from affordable(_with_sizes(base, _grown_by(more)))
+    if case.lone:
+        yield from affordable(_stretched(case))
+
+
+def affordable(case: Case) -> Iterator[Case]:
+    """The case, with smaller values if its sums need them. Nothing if it is too dear."""
+    for one in (case, *edit.smaller_values(case)) if case.computes else (case,):
+        if not one.flaw():
+            if one.extent <= _MOST_CELLS and work(one) <= _MOST_WORK:
+                yield one
+            return
+
+
+def _has_rare_values(case: Case) -> bool:
+    return any(features.value(case, 0, f"value_{sort}") for sort in _RARE_VALUES)
+
+
+def _sizes(case: Case) -> Shape:
+    if isinstance(first := case.chain[0], Fold):
+        return first.output_shape
+    return case.shape[2:] or case.shape
+
+
+def _grown_by(more: int) -> Callable[[int], int]:
+    return lambda n: n if n >= _LEAST else n + more
+
+
+def _with_sizes(case: Case, size: Callable[[int], int]) -> Case:
+    sizes = tuple(map(size, _sizes(case)))
+    if isinstance(first := case.chain[0], Fold):
+        return edit.with_op(case, 0, first.but(output_shape=sizes), _filled(case.shape))
+    return _resized(case, _filled(case.shape)[: len(case.shape) - len(sizes)] + sizes)
+
+
+def _filled(shape: Shape) -> Shape:
+    return tuple(n or 1 for n in shape)
+
+
+def _resized(case: Case, shape: Shape) -> Case:
+    chain, new = list(case.chain), Form(shape, case.dtype)
+    for at, old in enumerate(case.forms[:-1]):
+        chain[at] = op = chain[at].resized(old, new)
+        if op.flaw(new):
+            break
+        new = op.output(new)
+    return edit.with_chain(case, tuple(chain), shape)
+
+
+def _stretched(case: Case) -> Case:
+    """Of a lone pad: pads that reach across their axis grow with it."""
+    grown = _with_sizes(case, lambda n: max(n, _LEAST))
+    pads = tuple(
+        tuple(pad + new - old if pad >= max(old - 1, 1) else pad for pad in pair)
+        for old, new, pair in zip(case.shape, grown.shape, case.pads)
+    )
+    return edit.with_op(grown, 0, grown.chain[0].but(pads=pads))
+
+
+def _image(case: Case) -> Case:
+    """Of rank 4, with a second spatial axis that is like the first."""
+    sources = {1: (None, None, 0, 0), 2: (None, None, 0, 1), 3: (0, 1, 2, 2)}.get(len(case.shape))
+    moves = any(isinstance(op, Move) for op in case.chain)
+    return edit.with_axes(case, sources) if sources and not moves else case
+
+
+def _usual_kernel(case: Case) -> Case:
+    numbers = edit.numbers(case).items()
+    return edit.with_numbers(case, {at: max(n, 3) for at, n in numbers if at[1][0] == "kernel"})
+
+
+def _even_pads(case: Case) -> Case:
+    pads = {at: n for at, n in edit.numbers(case).items() if at[1][0] == "pads"}
+    wider = {
+        (op, (name, axis, side)): max(pads[op, (name, axis, 0)], pads[op, (name, axis, 1)])
+        for op, (name, axis, side) in pads
+    }
+    return edit.with_numbers(case, wider)
+
+
+def _channels(case: Case) -> Case:
+    first = case.chain[0]
+    count = 16 * first.taps if isinstance(first, Fold) else 16
+    if len(case.shape) < 3 or case.shape[1] >= count:
+        return case
+    return _resized(case, (case.shape[0], count, *case.shape[2:]))
+
+
+def _round_sizes(case: Case) -> Case:
+    return _with_sizes(case, lambda n: 32)
+
+
+# Each makes a case more like the layer of a network.
+TOUCHES: tuple[Edit, ...] = (_image, _usual_kernel, _even_pads, _round_sizes, _channels)

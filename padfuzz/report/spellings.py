@@ -1,0 +1,55 @@
+"""The ways to write one call, in words."""
+
+from padfuzz.model.case import Case
+from padfuzz.model.rewrites import Rewrite
+from padfuzz.report.text import chain_text
+
+_WORDS = {
+    "axes": {
+        "absent": "pads for every axis and no axes input",
+        "positive": "an axes input",
+        "negative": "negative axes",
+        "int32": "int32 axes",
+    },
+    "call": {"function": "the functional form", "module": "the module form"},
+    "defaults": {
+        "usual": "default attributes left out, but for pads",
+        "omitted": "default attributes left out",
+        "written": "default attributes written out",
+    },
+    "fill": {"given": "a scalar fill", "omitted": "no fill", "vector": "a fill of shape [1]"},
+    "optimiser": {"on": "the optimiser on", "off": "the optimiser off"},
+    "pads": {
+        "input": "pads as a graph input or an initializer",
+        "constant": "pads in an initializer",
+        "node": "pads from a Constant",
+        "ints": "pads from a Constant's value_ints",
+        "fed": "pads as a graph input",
+        "computed": "pads computed from a Shape",
+    },
+    "quantised": {"operator": "QLinearConv", "qdq": "the QDQ form"},
+    "shapes": {"static": "static sizes", "open": "dynamic sizes", "dynamic": "dynamic sizes"},
+    "span": {"least": "the shortest pad list", "most": "pads for every axis that takes them"},
+    "threads": {"1": "one thread"},
+}
+_TEMPLATES = {
+    "exporter": "the {} exporter",
+    "layout": "a {} input",
+    "optimiser": "optimisation level {}",
+    "threads": "{} threads",
+}
+_MOVES = {
+    "explicit": "Give the pads explicitly",
+    "folded": "Put the Pad's amounts in the next operator's own pads",
+    "apart": "Pad in an operator of its own",
+}
+
+
+def phrase(name: str, value: str) -> str:
+    return _WORDS.get(name, {}).get(value) or _TEMPLATES.get(name, name + " {}").format(value)
+
+
+def advice(way: Rewrite, original: Case) -> str:
+    if way.field != "padding":
+        return f"Use {phrase(way.field, way.value)}."
+    return f"{_MOVES[way.value]}. On {list(original.shape)} that is: {chain_text(way.case)}."

@@ -1,0 +1,133 @@
+"""A finding's title, in the library's own names, so that a search of its tracker would find it."""
+
+import re
+from collections.abc import Iterator
+
+from padfuzz.model import edit, features, values
+from padfuzz.model.case import Case
+from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.ops.base import Op
+from padfuzz.model.ops.window import Window
+from padfuzz.model.outcome import Source
+from padfuzz.report import spellings
+from padfuzz.report.text import either, one_line
+from padfuzz_backends.contract import DTYPES
+from padfuzz_backends.dialects.onnx_ import NAMES
+
+# What the name of a library's function for an operator holds, the likeliest first.
+_STEMS = {
+    "pad": ("pad|border", r"ndimage\."),
+    "conv": (r"conv(?!ert|\w*transpose)",),
+    "conv-transpose": (r"conv\w*transpose|conv\w*backprop",),
+    "max-pool": ("max_?pool", "reduce_window"),
+    "average-pool": ("(avg|average)_?pool", "reduce_window"),
+    "unfold": ("unfold|patches",),
+    "fold": (r"(?<!un)fold",),
+}
+_ATTRIBUTES = {  # by feature: in ONNX, and elsewhere
+    "strided": ("strides > 1", "stride > 1"),
+    "dilated": ("dilations > 1", "dilation > 1"),
+    "grouped": ("group > 1", "groups > 1"),
+    "output_shape": ("output_shape",) * 2,
+    "output_padding": ("output_padding",) * 2,
+    "storage_order": ("storage_order=1",) * 2,
+}
+_SYMPTOMS = {
+    Kind.WRONG_VALUES: "gives wrong values",
+    Kind.WRONG_SHAPE: "gives the wrong output shape",
+    Kind.WRONG_DTYPE: "gives the wrong dtype",
+    Kind.WRONG_GRADIENT: "gives a wrong gradient",
+    Kind.UNINITIALISED: "returns uninitialised memory",
+    Kind.INPUT_MODIFIED: "changes its input",
+    Kind.ACCEPTED_INVALID: "returns a result where none exists",
+    Kind.HANG: "hangs",
+    Kind.DIVERGENT: "gives a result that is allowed but unusual",
+}
+_MOST_ATTRIBUTES = 4
+
+
+def operators(case: Case, source: Source) -> list[str]:
+    """What the library calls each operator of the chain."""
+    if source.model:
+        qdq = {"conv-quantised": "Conv"} if ("quantised", "qdq") in case.options else {}
+        return [(NAMES | qdq).get(name, name) for name in case.names]
+    called = re.findall(r"([A-Za-z_][\w.:]*)\(", f"{source.call}\n{source.setup}\n{source.note}")
+    found = (
+        (one for stem in _STEMS.get(name, ()) for one in called if re.search(stem, one, re.I))
+        for name in case.names
+    )
+    return [next(matches, name) for matches, name in zip(found, case.names)]
+
+
+def title(trial: Trial, source: Source) -> str:
+    case = trial.case
+    subject = " -> ".join(operators(case, source))
+    has = list(dict.fromkeys(_attributes(case, source)))[:_MOST_ATTRIBUTES]
+    subject += f" with {either(has, 'and')}" * bool(has)
+    whole = {"shape": "Shape inference of {}", "gradient": "The backward pass of {}"}
+    subject = whole.get(case.observe, "{}").format(subject)
+    return f"{subject} {_symptom(trial)}{' after an earlier call' * bool(case.after)}"
+
+
+def _attributes(case: Case, source: Source) -> Iterator[str]:
+    """All that sets the case apart from the plainest, which after shrinking is what matters."""
+    onnx = bool(source.model)
+    spelt = re.search(r"mode=['\"](\w+)", source.call)
+    for op in case.chain:
+        if (mode := vars(op).get("mode")) and (mode != "constant" or case.names == ("pad",)):
+            yield f"mode={spelt[1] if spelt and not onnx else mode}"
+        if isinstance(op, Window) and op.auto_pad != "NOTSET":
+            yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
+    yield from (spellings.phrase(*option) for option in case.options if option[0] != "guard")
+    if case.dtype != min(case.chain[0].dtypes, key=DTYPES.index):
+        yield case.dtype
+    for at in edit.fills(case):
+        fill, dtype = vars(case.chain[at])["value"], case.forms[at].dtype
+        if repr(fill) not in map(repr, (values.plain_fill(dtype), values.zero(dtype))):
+            yield f"a fill of {fill!r}"
+        elif fill and case.chain[1:] and any(map(any, case.pads)):
+            yield "a nonzero fill"
+    marked = sorted(features.marked(case, "notable"), key=lambda feature: feature.id == "strided")
+    if any(feature.id == "overhangs" for feature in marked):  # which says why no window fits
+        marked = [feature for feature in marked if feature.id != "no_window"]
+    yield from (_ATTRIBUTES.get(f.id, (f.words,) * 2)[not onnx] for f in marked)
+    yield from filter(None, map(_quantised, case.chain))
+    yield from ("pads" for op in case.chain if isinstance(op, Window) and any(map(any, op.pads)))
+    if case.layout != "contiguous":
+        yield spellings.phrase("layout", case.layout)
+    if case.observe == "sample":
+        yield "a huge size"
+
+
+def _quantised(op: Op) -> str:
+    return "a nonzero zero point" * bool(vars(op).get("zero_point"))
+
+
+def _symptom(trial: Trial) -> str:
+    outcome = trial.outcome
+    if outcome.stray:
+        return f"{outcome.stray.access}s out of bounds"
+    if trial.rules.twin:
+        return f"gives another result than {trial.rules.twin}"
+    if trial.kind is Kind.REFUSED:
+        if outcome.chain:
+            return "is rewritten into an invalid model"
+        return f'fails with "{reason(outcome.message)}"'
+    if trial.kind is Kind.CRASH:
+        signal = re.search(r"\bSIG[A-Z]+\b", outcome.message.partition("\n")[0])
+        return (
+            "runs out of memory"
+            if outcome.runaway
+            else "crashes" + (f" with {signal[0]}" if signal else "")
+        )
+    found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES else None
+    if found and found.expected[0].name == "indices":
+        return "gives wrong indices"
+    return _SYMPTOMS.get(trial.kind or Kind.HANG, "fails")
+
+
+def reason(message: str) -> str:
+    """Libraries wrap an error in paths and prefixes, and end with its reason."""
+    pieces = [one.strip(" .") for one in re.split(r"\n|(?<=\w\w)\. | : |\] |\) (?=[A-Z])", message)]
+    prose = [p for p in pieces if re.search(r"[A-Za-z]+ [a-z]+ [a-z]+", p) and "::" not in p]
+    return one_line(prose[-1] if prose else message, 90)

@@ -1,0 +1,96 @@
+"""How much a fault matters: an everyday case that it strikes, and a way round it."""
+
+import itertools
+
+from padfuzz.generate import everyday
+from padfuzz.model import features, rewrites
+from padfuzz.model.case import Case
+from padfuzz.model.diagnosis import Fit
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending
+from padfuzz.model.signature import symptom
+from padfuzz.model.support import outside
+from padfuzz.report import spellings, words
+from padfuzz.triage.bench import Steps
+from padfuzz.triage.fault import Assessment, Fault
+from padfuzz.triage.history import following
+from padfuzz.triage.inquiry import Inquiry
+
+_TRIES = {"fast": 16, "medium": 10, "slow": 4}
+_COSTLY_TRIES = 3
+
+
+class Assessor:
+    def __init__(self, fault: Fault, inquiry: Inquiry) -> None:
+        self._fault, self._inquiry, self._case = fault, inquiry, inquiry.trial.case
+        self._contract = inquiry.bench.contract
+        self._tries = _COSTLY_TRIES if inquiry.costly else _TRIES[inquiry.bench.pace]
+
+    def assessment(self) -> Steps[Assessment]:
+        example = yield from self._example()
+        return Assessment(
+            following(self._fault.case, example.case) if example else None,
+            words.what_it_does(example) if example else "",
+            (yield from self._workaround(example.case if example else self._case)),
+            (yield from self._stays_without_padding()),
+        )
+
+    def _example(self) -> Steps[Trial | None]:
+        if self._everyday(self._case):
+            return self._inquiry.trial
+        larger = filter(self._everyday, dict.fromkeys(everyday.larger(self._case)))
+        for case in itertools.islice(larger, self._tries):
+            if found := (yield from self._failure(case)):
+                break
+        else:
+            return None
+        for touch in () if self._inquiry.costly else everyday.TOUCHES:
+            for case in filter(self._everyday, everyday.affordable(touch(found.case))):
+                found = (yield from self._failure(case)) or found
+        return found
+
+    def _everyday(self, case: Case) -> bool:
+        # A divergence is open by its nature.
+        divergent = self._fault.kind is Kind.DIVERGENT
+        openings = features.openings(self._case) if divergent else frozenset()
+        return everyday.is_everyday(case, self._contract, openings) and not outside(
+            case, self._contract
+        )
+
+    def _failure(self, case: Case) -> Steps[Trial | None]:
+        """Its trial, if it fails in the fault's way, and is not rather another fault's."""
+        inquiry, fault = self._inquiry, self._fault
+        for trial in (yield from inquiry.run([case])):
+            if not inquiry.same_fault(trial) or symptom(trial).kind != symptom(inquiry.trial).kind:
+                continue
+            if fault.diagnosis:
+                return trial if fault.diagnosis.fit(trial) >= Fit.SHAPE else None
+            if fault.covers(case) or inquiry.unexplained([trial]):
+                return trial
+        return None
+
+    def _workaround(self, shown: Case) -> Steps[str | None]:
+        """It passes on the case that a report shows, and does not fail on the smallest."""
+        if self._fault.kind is Kind.OUT_OF_BOUNDS:  # another call may only miss the guard page
+            return None
+        small = {one[:2]: one.case for one in rewrites.equivalents(self._case, self._contract)}
+        ways = rewrites.equivalents(shown, self._contract)
+        supported = (way for way in ways if not outside(way.case, self._contract))
+        for way in itertools.islice(supported, self._tries):
+            first = yield from self._inquiry.run([small[way[:2]]] if way[:2] in small else [])
+            if not any(trial.kind for trial in first):
+                for trial in (yield from self._inquiry.run([way.case])):
+                    if _right(trial, shown):
+                        return spellings.advice(way, shown)
+        return None
+
+    def _stays_without_padding(self) -> Steps[bool]:
+        for case in rewrites.unpadded(self._case):
+            if case == self._case or (yield from self._failure(case)):
+                return True
+        return False
+
+
+def _right(trial: Trial, original: Case) -> bool:
+    y = trial.outcome.y if trial.passed and trial.outcome.ending is Ending.OK else None
+    return y is not None and tuple(y.shape) == original.forms[-1].shape
