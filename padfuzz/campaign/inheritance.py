@@ -11,10 +11,9 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import wording
+from padfuzz.model.outcome import reason, wording
 from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Backend
-from padfuzz.report.titles import reason
 from padfuzz.triage.lead import Sighting
 from padfuzz_backends.registry import WRAPPED
 
@@ -49,7 +48,7 @@ def _candidates(finding: Finding, backend: Backend) -> Iterator[tuple[str, Case]
 def _alike(finding: Finding, trial: Trial) -> bool:
     if trial.kind is Kind.REFUSED:  # each layer may wrap the error in words of its own
         ours, theirs = finding.message, trial.outcome.message
-        return wording(ours) == wording(theirs) or reason(theirs).rstrip(".") in ours
+        return wording(ours) == wording(theirs) or reason(theirs) in ours
     return finding.output in ("", fingerprint(trial)) or trial.case.shape != finding.case.shape
 
 

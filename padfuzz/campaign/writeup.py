@@ -32,6 +32,7 @@ class Writer:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._budget = runner, runner.budget.until(REPORTING)
         self._drafts: dict[tuple[Fault, bool], Finding] = {}
+        self._sources: dict[tuple[Case, str], Source] = {}
 
     def finding(self, fault: Fault, faults: Sequence[Fault], probe: bool = True) -> Finding:
         """With all that is known so far. Only a `probe` makes further runs, and only once."""
@@ -47,6 +48,9 @@ class Writer:
         )
         finding.links, finding.remarks = links(fault), list(draft.remarks)
         vars(finding).update(vars(fault.assessment) if fault.assessment else {})
+        finding.title = titles.title(
+            _worded(fault.trial), self._source(fault.case), finding.example
+        )
         if region:
             others = [other for other in faults if other is not fault]
             unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
@@ -84,7 +88,6 @@ class Writer:
         levels = [*self._levels(fault), *self._threads(trial.case)] if probe else []
         finding.why, finding.call = words.why(trial, self._runner.contract), words.call(source)
         finding.remarks = [*words.remarks(trial), *levels, *(self._worst(fault) if probe else [])]
-        finding.title = titles.title(trial, source)
         finding.operators = titles.operators(trial.case, source)
         finding.working = working.lines(trial, finding.operators)
         finding.test_data = onnx_data.files(trial, source)
@@ -116,8 +119,9 @@ class Writer:
 
     def _source(self, case: Case, runtime: str = "") -> Source:
         with contextlib.suppress(OutOfTime):
-            return self._runner.describe(case, self._budget, runtime)
-        return Source()
+            if (case, runtime) not in self._sources:
+                self._sources[case, runtime] = self._runner.describe(case, self._budget, runtime)
+        return self._sources.get((case, runtime), Source())
 
     def _log(self, trial: Trial) -> str:
         with contextlib.suppress(OutOfTime):

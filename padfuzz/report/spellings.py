@@ -13,14 +13,13 @@ _WORDS = {
     },
     "call": {"function": "the functional form", "module": "the module form"},
     "defaults": {
-        "usual": "default attributes left out, but for pads",
+        "usual": "default attributes left out",
         "omitted": "default attributes left out",
         "written": "default attributes written out",
     },
     "fill": {"given": "a scalar fill", "omitted": "no fill", "vector": "a fill of shape [1]"},
     "optimiser": {"on": "the optimiser on", "off": "the optimiser off"},
     "pads": {
-        "input": "pads as a graph input or an initializer",
         "constant": "pads in an initializer",
         "node": "pads from a Constant",
         "ints": "pads from a Constant's value_ints",
@@ -28,7 +27,7 @@ _WORDS = {
         "computed": "pads computed from a Shape",
     },
     "quantised": {"operator": "QLinearConv", "qdq": "the QDQ form"},
-    "shapes": {"static": "static sizes", "open": "dynamic sizes", "dynamic": "dynamic sizes"},
+    "shapes": {"static": "static sizes", "open": "dynamic sizes"},
     "span": {"least": "the shortest pad list", "most": "pads for every axis that takes them"},
     "threads": {"1": "one thread"},
 }
@@ -38,6 +37,8 @@ _TEMPLATES = {
     "optimiser": "optimisation level {}",
     "threads": "{} threads",
 }
+# What a spelling means for a lone pad, and for any other case.
+_BY_CHAIN = {("pads", "input"): ("fed", "constant"), ("shapes", "dynamic"): ("open", "static")}
 _MOVES = {
     "explicit": "Give the pads explicitly",
     "folded": "Put the Pad's amounts in the next operator's own pads",
@@ -45,11 +46,12 @@ _MOVES = {
 }
 
 
-def phrase(name: str, value: str) -> str:
+def phrase(name: str, value: str, case: Case) -> str:
+    value = _BY_CHAIN.get((name, value), (value, value))[case.names != ("pad",)]
     return _WORDS.get(name, {}).get(value) or _TEMPLATES.get(name, name + " {}").format(value)
 
 
 def advice(way: Rewrite, original: Case) -> str:
     if way.field != "padding":
-        return f"Use {phrase(way.field, way.value)}."
+        return f"Use {phrase(way.field, way.value, original)}."
     return f"{_MOVES[way.value]}. On {list(original.shape)} that is: {chain_text(way.case)}."

@@ -1,6 +1,7 @@
 """A finding's title, in the library's own names, so that a search of its tracker would find it."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 
 from padfuzz.model import edit, features, values
@@ -8,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.window import Window
-from padfuzz.model.outcome import Source
+from padfuzz.model.outcome import Source, reason
 from padfuzz.report import spellings
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.contract import DTYPES
@@ -59,11 +60,20 @@ def operators(case: Case, source: Source) -> list[str]:
     return [next(matches, name) for matches, name in zip(found, case.names)]
 
 
-def title(trial: Trial, source: Source) -> str:
-    case = trial.case
+def title(trial: Trial, source: Source, example: Case | None = None) -> str:
+    """What an everyday `example` does without cannot matter."""
+    case, shown = trial.case, example or trial.case
     subject = " -> ".join(operators(case, source))
-    has = list(dict.fromkeys(_attributes(case, source)))[:_MOST_ATTRIBUTES]
-    subject += f" with {either(has, 'and')}" * bool(has)
+    axes = {len(op.kernel) for op in shown.chain if isinstance(op, Window)}
+    if source.model and (axes == {3} or (example and axes == {1})):  # growing prefers two
+        subject = f"{axes.pop()}-D {subject}"
+    still = set(_attributes(shown, source))
+    has = [one for one in dict.fromkeys(_attributes(case, source)) if one in still]
+    if "asymmetric pads" in has:  # the smallest case has them by chance
+        has.remove("pads" if example else "asymmetric pads")
+    if "pads" in has and any(re.search(r"\bpads?\b", one) for one in has if one != "pads"):
+        has.remove("pads")
+    subject += f" with {either(has[:_MOST_ATTRIBUTES], 'and')}" * bool(has)
     whole = {"shape": "Shape inference of {}", "gradient": "The backward pass of {}"}
     subject = whole.get(case.observe, "{}").format(subject)
     return f"{subject} {_symptom(trial)}{' after an earlier call' * bool(case.after)}"
@@ -74,29 +84,35 @@ def _attributes(case: Case, source: Source) -> Iterator[str]:
     onnx = bool(source.model)
     spelt = re.search(r"mode=['\"](\w+)", source.call)
     for op in case.chain:
-        if (mode := vars(op).get("mode")) and (mode != "constant" or case.names == ("pad",)):
+        if (mode := vars(op).get("mode")) and (mode != "constant" or _plainest(case)):
             yield f"mode={spelt[1] if spelt and not onnx else mode}"
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
-    yield from (spellings.phrase(*option) for option in case.options if option[0] != "guard")
+    yield from (spellings.phrase(*option, case) for option in case.options if option[0] != "guard")
     if case.dtype != min(case.chain[0].dtypes, key=DTYPES.index):
         yield case.dtype
     for at in edit.fills(case):
         fill, dtype = vars(case.chain[at])["value"], case.forms[at].dtype
         if repr(fill) not in map(repr, (values.plain_fill(dtype), values.zero(dtype))):
             yield f"a fill of {fill!r}"
-        elif fill and case.chain[1:] and any(map(any, case.pads)):
+        elif fill and isinstance(case.chain[-1], Window) and any(map(any, case.pads)):
             yield "a nonzero fill"
     marked = sorted(features.marked(case, "notable"), key=lambda feature: feature.id == "strided")
     if any(feature.id == "overhangs" for feature in marked):  # which says why no window fits
         marked = [feature for feature in marked if feature.id != "no_window"]
     yield from (_ATTRIBUTES.get(f.id, (f.words,) * 2)[not onnx] for f in marked)
     yield from filter(None, map(_quantised, case.chain))
-    yield from ("pads" for op in case.chain if isinstance(op, Window) and any(map(any, op.pads)))
+    pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]
+    yield from ["asymmetric pads"] * any(before != after for before, after in pairs)
+    yield from ["pads"] * bool(pairs)
     if case.layout != "contiguous":
-        yield spellings.phrase("layout", case.layout)
+        yield spellings.phrase("layout", case.layout, case)
     if case.observe == "sample":
         yield "a huge size"
+
+
+def _plainest(case: Case) -> bool:
+    return case.names == ("pad",) and not case.options
 
 
 def _quantised(op: Op) -> str:
@@ -108,11 +124,11 @@ def _symptom(trial: Trial) -> str:
     if outcome.stray:
         return f"{outcome.stray.access}s out of bounds"
     if trial.rules.twin:
-        return f"gives another result than {trial.rules.twin}"
+        return f"gives a different result than it does {trial.rules.twin}"
     if trial.kind is Kind.REFUSED:
         if outcome.chain:
             return "is rewritten into an invalid model"
-        return f'fails with "{reason(outcome.message)}"'
+        return f'fails with "{_shortened(reason(outcome.message))}"'
     if trial.kind is Kind.CRASH:
         signal = re.search(r"\bSIG[A-Z]+\b", outcome.message.partition("\n")[0])
         return (
@@ -126,8 +142,5 @@ def _symptom(trial: Trial) -> str:
     return _SYMPTOMS.get(trial.kind or Kind.HANG, "fails")
 
 
-def reason(message: str) -> str:
-    """Libraries wrap an error in paths and prefixes, and end with its reason."""
-    pieces = [one.strip(" .") for one in re.split(r"\n|(?<=\w\w)\. | : |\] |\) (?=[A-Z])", message)]
-    prose = [p for p in pieces if re.search(r"[A-Za-z]+ [a-z]+ [a-z]+", p) and "::" not in p]
-    return one_line(prose[-1] if prose else message, 90)
+def _shortened(words: str) -> str:
+    return textwrap.shorten(one_line(words).replace('"', "'"), 80, placeholder=" ...")

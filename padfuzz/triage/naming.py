@@ -12,9 +12,11 @@ from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.conv_integer import ConvInteger
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.window import Window
+from padfuzz.model.outcome import reason, wording
 from padfuzz.model.signature import key, large, symptom
 from padfuzz.triage.fault import Fault
 
+_REVEALING = {"strided", "count_include_pad"}
 _OUTPUTS = (*WRONG_RESULTS, Kind.DIVERGENT)
 
 
@@ -42,23 +44,25 @@ def links(fault: Fault) -> list[str]:
     families = sorted({_family(op) for op in case.chain})
     # Whether a wrong pad shows in the shape or in the values depends on the sizes.
     shows = ("output" if fault.kind in _OUTPUTS else seen[:2], case.observe, families)
+    needs = _needs(case)
     found: list[tuple[object, ...]] = []
     if seen.kind == Kind.REFUSED or (seen.kind == Kind.CRASH and seen.place):
-        found.append((seen.words, re.split(r"[/\\]", seen.place)[-1]))
+        why = wording(": " + reason(fault.trial.outcome.message)) if not fault.fatal else ""
+        found.append((why or seen.words, re.split(r"[/\\]", seen.place)[-1]))
     elif seen.kind == Kind.CRASH:  # a signal names no place, so the operators stand in
         found.append((seen.words, families))
     if fault.mistake:
         found.append((fault.mistake.rpartition("/")[2],))
     if case.lone:  # in either direction
         found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), seen.kind))
-    elif needs := _needs(case):
-        found.append((*shows, needs))
+    elif needs:  # with two of them, a refusal is likely to be of a size that the same slip gave
+        found.append((*shows, needs) if fault.fatal or not needs[1:] else (*shows[1:], needs))
     elif seen.kind and isinstance(last := case.chain[-1], Window):
         found.append((*shows, case.shape[2:], [getattr(last, name) for name in Window.per_axis]))
     if "no_window" in (opens := features.openings(case)) or (opens and case.observe == "shape"):
         found.append((*shows, sorted(opens)))
     if case.chain[1:]:  # a wrong join shows in many ways, by what the next operator makes of it
-        found.append((families, case.mode, _needs(case), case.dtype))
+        found.append((families, case.mode, needs, case.dtype))
     return sorted(_digest(*link) for link in found)
 
 
@@ -67,8 +71,8 @@ def _family(op: Op) -> str:
 
 
 def _needs(case: Case) -> list[str]:
-    """What shrinking could not take away, but for a stride, which small sizes often need."""
-    notable = {feature.id for feature in features.marked(case, "notable")} - {"strided"}
+    """What shrinking could not take away, but for what only lets a wrong window show."""
+    notable = {feature.id for feature in features.marked(case, "notable")} - _REVEALING
     automatic = {"auto_pad" for op in case.chain if vars(op).get("auto_pad", "NOTSET") != "NOTSET"}
     modes = {case.mode} - {"constant"}
     return sorted(notable | automatic | modes | dict(case.options).keys() | large(case).keys())
