@@ -136,7 +136,7 @@ def test_an_issue_is_complete_for_every_tracker(plain, tracker, heading):
     (finding,) = plain.findings
     about = replace(plain.backends[finding.backend], tracker=tracker)
     text = draft.issue(finding, about)
-    assert text.startswith("# In reflect padding") and "\\" not in text.partition("\n")[0]
+    assert text.startswith("# pad with mode=reflect gives the wrong output shape\n")
     parts = (finding.repro, finding.trigger, about.version, about.platform, "expected:", "actual:")
     for part in (f"### {heading}", "Why the expected result is right", "numpy", *parts):
         assert part in text

@@ -53,6 +53,7 @@ def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
     grid = table("impact", "status", *["backend"] * wide, "fault")
     for leader, *others in shown:
         fault = text(one_line(leader.title))
+        fault += text(f" ({leader.diagnosis})" * bool(leader.diagnosis), "dim")
         if leader.example:
             fault += text(f"\ne.g. {one_line(facts.example(leader))}", "cyan")
         fault += text(f"\n{leader.id}" + f" and {len(others)} like it" * bool(others), "dim")
