@@ -8,6 +8,7 @@ from padfuzz.model.ops.base import Class, Form, Shape
 from padfuzz.model.ops.moves import Move
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
+from padfuzz.model.values import SORTS
 from padfuzz_backends.contract import Contract
 
 Edit = Callable[[Case], Case]
@@ -59,7 +60,11 @@ def affordable(case: Case) -> Iterator[Case]:
 
 
 def _has_rare_values(case: Case) -> bool:
-    return any(features.value(case, 0, f"value_{sort}") for sort in _RARE_VALUES)
+    fills = [(vars(case.chain[at])["value"], case.forms[at].dtype) for at in edit.fills(case)]
+    return any(
+        features.value(case, 0, f"data_{sort}") or any(SORTS[sort][1](*fill) for fill in fills)
+        for sort in _RARE_VALUES
+    )
 
 
 def _sizes(case: Case) -> Shape:
@@ -117,6 +122,8 @@ def _usual_kernel(case: Case) -> Case:
 
 def _even_pads(case: Case) -> Case:
     pads = {at: n for at, n in edit.numbers(case).items() if at[1][0] == "pads"}
+    if case.lone and not any(pads.values()):
+        return edit.with_numbers(case, {at: 1 for at in pads if at[1][1] >= -2})
     wider = {
         (op, (name, axis, side)): max(pads[op, (name, axis, 0)], pads[op, (name, axis, 1)])
         for op, (name, axis, side) in pads

@@ -11,9 +11,9 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import outside
 from padfuzz.report import spellings, words
-from padfuzz.triage.bench import Steps
+from padfuzz.triage.bench import Steps, once
 from padfuzz.triage.fault import Assessment, Fault
-from padfuzz.triage.history import following
+from padfuzz.triage.history import following, hangs
 from padfuzz.triage.inquiry import Inquiry
 
 _TRIES = {"fast": 16, "medium": 10, "slow": 4}
@@ -47,7 +47,14 @@ class Assessor:
         for touch in () if self._inquiry.costly else everyday.TOUCHES:
             for case in filter(self._everyday, everyday.affordable(touch(found.case))):
                 found = (yield from self._failure(case)) or found
-        return found
+        return found if (yield from self._by_itself(found)) else None
+
+    def _by_itself(self, trial: Trial) -> Steps[bool]:
+        """An earlier call may have damaged the worker."""
+        if not trial.fatal or hangs(trial):
+            return True
+        again = yield from once(following(self._fault.case, trial.case), fresh=True)
+        return symptom(again) == symptom(trial)
 
     def _everyday(self, case: Case) -> bool:
         # A divergence is open by its nature.

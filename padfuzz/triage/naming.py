@@ -51,8 +51,8 @@ def links(fault: Fault) -> list[str]:
         found.append((why or seen.words, re.split(r"[/\\]", seen.place)[-1]))
     elif seen.kind == Kind.CRASH:  # a signal names no place, so the operators stand in
         found.append((seen.words, families))
-    if fault.mistake:
-        found.append((fault.mistake.rpartition("/")[2],))
+    if mistake := fault.mistake.rpartition("/")[2]:  # on a tiny case it may fit by chance
+        found += [(mistake, families), (mistake, sorted(_notable(case)))]
     if case.lone:  # in either direction
         found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), seen.kind))
     elif needs:  # with two of them, a refusal is likely to be of a size that the same slip gave
@@ -70,12 +70,17 @@ def _family(op: Op) -> str:
     return next((kind.__name__ for kind in (Pool, ConvInteger) if isinstance(op, kind)), op.name)
 
 
+def _notable(case: Case) -> set[str]:
+    return {feature.id for feature in features.marked(case, "notable")} - _REVEALING
+
+
 def _needs(case: Case) -> list[str]:
     """What shrinking could not take away, but for what only lets a wrong window show."""
-    notable = {feature.id for feature in features.marked(case, "notable")} - _REVEALING
     automatic = {"auto_pad" for op in case.chain if vars(op).get("auto_pad", "NOTSET") != "NOTSET"}
     modes = {case.mode} - {"constant"}
-    return sorted(notable | automatic | modes | dict(case.options).keys() | large(case).keys())
+    return sorted(
+        _notable(case) | automatic | modes | dict(case.options).keys() | large(case).keys()
+    )
 
 
 def _digest(*parts: object) -> str:
