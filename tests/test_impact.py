@@ -73,7 +73,7 @@ def test_an_example_is_everyday_and_fails_in_the_same_way(four, tmp_path):
 
 def test_only_a_workaround_that_passed_is_stated(four):
     found = {mode: finding.workaround for mode, finding in by_mode(four[1]).items()}
-    assert found == dict.fromkeys(found) | {"wrap": "Use a contiguous input."}
+    assert found == dict.fromkeys(found) | {"wrap": "Run it with a contiguous input."}
 
 
 def test_every_report_opens_with_the_worst(four):

@@ -112,6 +112,7 @@ class Investigator:
             kept = (*UPSTREAM, *(() if fault.assessment else ASSESSED))
             title = recorded.title if review.entry.note and not review.change else finding.title
             vars(finding).update({name: getattr(recorded, name) for name in kept}, title=title)
+            finding.remarks += recorded.remarks * (not review.change)
             finding.status, finding.links = status, sorted({*recorded.links, *finding.links})
         else:
             finding.failed, finding.runs = (0, fault.runs) if fault else (1, 1)

@@ -89,6 +89,11 @@ class Entry:
     note: str = ""
     accepted: bool = True  # False if the record is of a run's finding, and in no corpus
 
+    @property
+    def headline(self) -> str:
+        """The first sentence of its note."""
+        return self.note.strip().partition(". ")[0].rstrip(".")
+
 
 @dataclass
 class Finding:
@@ -150,7 +155,8 @@ class Finding:
         record = entry.known
         assert record is not None
         given = {name: getattr(record, name) for name in (*_OF_THE_FAULT, *ASSESSED, *UPSTREAM)}
-        given["title"] = entry.note.rstrip(".") or record.title or record.summary.rstrip(".")
+        given["title"] = entry.headline or record.title or record.summary.rstrip(".")
+        given["remarks"] = list(filter(None, entry.note.strip().partition(". ")[2:]))
         given |= {name: list(getattr(record, name)) for name in _LISTS}
         return cls(
             backend=backend, status=status, case=entry.case, conditions=record.trigger, **given

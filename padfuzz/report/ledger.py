@@ -91,6 +91,7 @@ def _details(group: Group) -> Iterator[str]:
     notes = [
         plain(text)
         for text in (
+            *leader.remarks,
             stated and f"Trigger: {stated}.",
             leader.workaround and f"Workaround: {leader.workaround}",
             leader.source and f"Inherited from {leader.source}.",

@@ -53,5 +53,5 @@ def phrase(name: str, value: str, case: Case) -> str:
 
 def advice(way: Rewrite, original: Case) -> str:
     if way.field != "padding":
-        return f"Use {phrase(way.field, way.value, original)}."
+        return f"Run it with {phrase(way.field, way.value, original)}."
     return f"{_MOVES[way.value]}. On {list(original.shape)} that is: {chain_text(way.case)}."

@@ -82,7 +82,7 @@ def title(trial: Trial, source: Source, example: Case | None = None) -> str:
 def _attributes(case: Case, source: Source) -> Iterator[str]:
     """All that sets the case apart from the plainest, which after shrinking is what matters."""
     onnx = bool(source.model)
-    spelt = re.search(r"mode=['\"](\w+)", source.call)
+    spelt = re.search(r"mode=['\"]([\w-]+)", source.call)
     for op in case.chain:
         if (mode := vars(op).get("mode")) and (mode != "constant" or _plainest(case)):
             yield f"mode={spelt[1] if spelt and not onnx else mode}"
@@ -105,6 +105,8 @@ def _attributes(case: Case, source: Source) -> Iterator[str]:
     pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]
     yield from ["asymmetric pads"] * any(before != after for before, after in pairs)
     yield from ["pads"] * bool(pairs)
+    if len(case.shape) > 4 and not case.computes:
+        yield f"rank {len(case.shape)}"
     if case.layout != "contiguous":
         yield spellings.phrase("layout", case.layout, case)
     if case.observe == "sample":

@@ -14,7 +14,7 @@ from padfuzz_backends.contract import Contract
 NONE_FITS = "no short trigger fits"
 _MOST_WORDS = 30
 _PRECISION = 0.9  # of fresh cases inside it, the share that failed
-_FEWEST = 3  # of those cases
+_FEWEST = 5  # of those cases
 _SHOWN = 3  # cases
 
 

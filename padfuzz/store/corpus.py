@@ -101,7 +101,7 @@ def _step(
         link=link or finding.link,
     )
     if entry and old:
-        record = _keeping(old, record, finding.title == entry.note.rstrip("."))
+        record = _keeping(old, record, finding.title == entry.headline)
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
         if finding.conditions in (None, old.trigger) and finding.case == entry.case:
             record = replace(

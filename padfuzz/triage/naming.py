@@ -54,7 +54,9 @@ def links(fault: Fault) -> list[str]:
     if mistake := fault.mistake.rpartition("/")[2]:  # on a tiny case it may fit by chance
         found += [(mistake, families), (mistake, sorted(_notable(case)))]
     if case.lone:  # in either direction
-        found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), seen.kind))
+        found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), fault.kind))
+        if case.layout != "contiguous":  # it is read wrongly before any mode comes into it
+            found.append((*shows, case.layout))
     elif needs:  # with two of them, a refusal is likely to be of a size that the same slip gave
         found.append((*shows, needs) if fault.fatal or not needs[1:] else (*shows[1:], needs))
     elif seen.kind and isinstance(last := case.chain[-1], Window):
