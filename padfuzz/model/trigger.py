@@ -101,7 +101,7 @@ class Trigger:
     # Of cases that were drawn after it was made: (failed, run) inside it, and the same outside.
     inside: tuple[int, int] = (0, 0)
     outside: tuple[int, int] = (0, 0)
-    leaks: bool = False  # a failure of its fault is known outside it
+    refuted: bool = False  # a case is known that goes against it, so no report states it
 
     def holds(self, case: Case) -> bool:
         return any(clause.holds(case) for clause in self.clauses)

@@ -21,7 +21,7 @@ _SHOWN = 3  # cases
 def sentence(claim: Trigger, kind: Kind, contract: Contract) -> str:
     """ "" unless it is short, and was borne out."""
     conditions = [condition for clause in claim.clauses for condition in clause.conditions]
-    if not claim.exact or claim.mixed or claim.leaks or len(conditions) > MOST_CONDITIONS:
+    if not claim.exact or claim.mixed or claim.refuted or len(conditions) > MOST_CONDITIONS:
         return ""
     failed, run = claim.inside
     borne_out = run >= _FEWEST and failed >= run * (_PRECISION if conditions else 1)

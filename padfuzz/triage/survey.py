@@ -17,7 +17,7 @@ from padfuzz.model.signature import CELLS, symptom
 from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.bench import Steps
 from padfuzz.triage.diagnose import diagnose, upheld
-from padfuzz.triage.fault import Region
+from padfuzz.triage.fault import Fault, Region
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
 
@@ -37,6 +37,7 @@ _EFFORTS = {
 _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
 _OWN = 1  # the bit of the fault's own case
+_CHALLENGES = 40
 _BEYOND = 12  # like failures outside the trigger that get a closer look
 _CELLS = (*CELLS, Kind.INPUT_MODIFIED)
 _OUTPUTS = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT)
@@ -94,6 +95,21 @@ class Survey:
             sorted((case for case in failing if not clause.holds(case)), key=order)[:_BEYOND],
             self._indifferent(neighbours),
         )
+
+    def refutes(self, claim: Trigger, unrelated: Sequence[Fault], *others: Case) -> Steps[bool]:
+        """Whether a case one step from its own, or from another failure, goes against a trigger.
+
+        A fit tolerates exceptions, but these are the cases that a reader would try.
+        """
+        for start in (self._case, *others):
+            usable = (case for case in self._around(start) if self._usable(case, start))
+            cases = list(itertools.islice(usable, min(self._effort.failures, _CHALLENGES)))
+            for trial in (yield from self._inquiry.run(cases)):
+                failed = self._label(trial)
+                excused = failed and any(fault.explains(trial) for fault in unrelated)
+                if failed is not None and failed != claim.holds(trial.case) and not excused:
+                    return True
+        return False
 
     def _start(self) -> None:
         self._evidence = Evidence(self._case.names)
@@ -198,19 +214,21 @@ class Survey:
     def _can_show(self, case: Case) -> bool:
         return can_show(self._kind, case, self._case)
 
-    def _neighbours(self, case: Case) -> list[Case]:
+    def _around(self, case: Case) -> Iterator[Case]:
         """One of each sort before a second of any, since a round may be cut short."""
         groups = [near.steps(case), near.leaps(case), *near.settings(case, self._contract)]
-        mixed = (other for row in itertools.zip_longest(*map(self._fresh, groups)) for other in row)
-        return list(filter(None, mixed))[: max(self._effort.cases, 16)]
+        mixed = filter(None, itertools.chain(*itertools.zip_longest(*groups)))
+        return itertools.chain(_plainer(case), mixed)
+
+    def _neighbours(self, case: Case) -> list[Case]:
+        return list(self._fresh(self._around(case)))[: max(self._effort.cases, 16)]
 
     def _fresh(self, cases: Iterable[Case]) -> Iterator[Case]:
-        for case in cases:
-            wanted = case not in self._inquiry.seen and near.usable(
-                case, self._contract, self._case
-            )
-            if wanted and self._can_show(case):
-                yield case
+        seen = self._inquiry.seen
+        return (case for case in cases if case not in seen and self._usable(case, self._case))
+
+    def _usable(self, case: Case, near_to: Case) -> bool:
+        return near.usable(case, self._contract, near_to) and self._can_show(case)
 
     def _proposals(self, clause: Clause) -> list[Case]:
         """Fresh cases on both sides of a clause, with those that break one condition favoured."""
@@ -241,7 +259,7 @@ class Survey:
             case = self._case if rng.random() < 0.1 else rng.choice(failing)
             for _ in range(rng.choice((1, 1, 2, 3))):
                 if rng.random() < 0.3:
-                    groups = near.settings(case, self._contract)
+                    groups = [*near.settings(case, self._contract), _plainer(case)]
                     other = rng.choice(list(rng.choice([*groups, *groups[:2]])) or [case])
                 else:
                     other = near.wandered(case, rng)
@@ -298,3 +316,8 @@ class Survey:
             covered |= rest.pop(case)
             kept.append(self._inquiry.seen[case])
         return kept
+
+
+def _plainer(case: Case) -> Iterator[Case]:
+    """Without each spelling that it has, which a random step would seldom drop."""
+    return (edit.with_option(case, name, None) for name, _ in case.options)

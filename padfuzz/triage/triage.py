@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from padfuzz.model import edit
@@ -21,7 +22,7 @@ from padfuzz.triage.fault import Assessment, Fault, Region, outline
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.jobs import Due, Jobs, Stage
 from padfuzz.triage.lead import Lead, Sighting
-from padfuzz.triage.naming import Namer
+from padfuzz.triage.naming import Namer, links
 from padfuzz.triage.review import Review
 from padfuzz.triage.survey import Survey
 from padfuzz.triage.trace import Trace
@@ -274,6 +275,18 @@ class Triage:
         inquiry = self._inquiry(fault) if fault.trial.kind else None
         found = (yield from Assessor(fault, inquiry).assessment()) if inquiry else Assessment()
         fault.assessment, self.revised[fault] = found, None
+        if inquiry and fault.region:
+            yield from self._challenge(fault, fault.region, Survey(inquiry))
+
+    def _challenge(self, fault: Fault, region: Region, survey: Survey) -> Steps[None]:
+        """A failure that a fault of its own group explains is still outside its trigger."""
+        if region.trigger.exact and not region.trigger.refuted:
+            own = set(links(fault))
+            unrelated = [other for other in self.faults if own.isdisjoint(links(other))]
+            example = fault.assessment and fault.assessment.example
+            others = [example._but(after=())] if example and example != fault.case else []
+            refuted = yield from survey.refutes(region.trigger, unrelated, *others)
+            region.trigger = replace(region.trigger, refuted=refuted)
 
     def _map(self, fault: Fault) -> Steps[None]:
         if not (inquiry := self._inquiry(fault)):
@@ -286,6 +299,7 @@ class Triage:
             seen = [example._but(after=()), *seen] if example else seen
             survey = Survey(inquiry)
             region = yield from survey.region(seen[: _SPARE if self._bench.pace == "fast" else 6])
+            yield from self._challenge(fault, region, survey)
             fault.region, fault.mistake = region, inquiry.diagnosis.id if inquiry.diagnosis else ""
             fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
             if fault.flaky or fault.case.after:  # what else fails or passes need not do so again
