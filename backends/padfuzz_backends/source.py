@@ -59,6 +59,12 @@ def dtype_of(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+@functools.lru_cache(maxsize=None)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works a name out anew each time, which takes longer than a small pad."""
+    return str(dtype)
+
+
 def dtype_source(name: str) -> str:
     if name in ML_DTYPES:
         return f"ml_dtypes.{name}"
@@ -81,7 +87,7 @@ def evaluated(source: str) -> Any:
     return array
 
 
-_evaluate = functools.lru_cache(maxsize=256)(lambda source: eval(source, {"np": np}))
+_evaluate = functools.lru_cache(maxsize=2048)(lambda source: eval(source, {"np": np}))
 
 
 def literal(value: Any) -> str:

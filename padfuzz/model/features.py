@@ -181,20 +181,18 @@ def cell(case: Case) -> Cell:
     """Where a case is counted. Its subject is its operators, and what is observed of them."""
     subject = "+".join(case.names)
     subject = subject if case.observe == "values" else f"{subject} {case.observe}"
-    return subject, case.mode, case.dtype, vars(case).get("boundary") or _boundary_of(case)
+    return subject, case.mode, case.dtype, _boundary_of(case)
 
 
 def _boundary_of(case: Case) -> str:
     pads, mode, _ = case.padding
-    edge = boundary(case.shape, pads, mode) if len(pads) == len(case.shape) else "ordinary"
+    edge = _boundary(case.shape, pads, mode) if len(pads) == len(case.shape) else "ordinary"
     if case.names != ("pad",) and BOUNDARIES[edge] is not case.category:
-        edge = {Class.OPEN: "open window"}.get(case.category, str(case.category))
-    vars(case)["boundary"] = edge
+        return {Class.OPEN: "open window"}.get(case.category, str(case.category))
     return edge
 
 
-@functools.lru_cache(maxsize=8192)
-def boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
+def _boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
     category = classify(shape, pads, mode)
     if category is Class.ORDINARY:
         cells = math.prod([n + before + after for n, (before, after) in zip(shape, pads)])

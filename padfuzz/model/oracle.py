@@ -8,7 +8,7 @@ import numpy as np
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.ops.base import Chain, Class, Form, Reading
 from padfuzz.model.ops.ways import Rules
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, name_of
 
 
 def readings(
@@ -32,7 +32,7 @@ def _through(chain: Chain, x: Array, rules: Rules) -> Iterator[Reading]:
 
 def _takes(chain: Chain, x: Array) -> bool:
     """A reading of another shape than the usual one may not suit the operators after it."""
-    form = Form(x.shape, str(x.dtype))
+    form = Form(x.shape, name_of(x.dtype))
     return not chain[0].flaw(form) and chain[0].category(form) is not Class.INVALID
 
 

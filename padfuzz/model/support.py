@@ -1,5 +1,6 @@
 """What a contract says about a case."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -189,7 +190,12 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
 def rules(case: Case, contract: Contract) -> Rules:
     opsets = contract.options.get("opset")
     opset = int(dict(case.options).get("opset", opsets[0])) if opsets else contract.opset
-    return Rules(opset, contract.winograd, frozenset([BY_ID[way] for way in contract.readings]))
+    return _rules(opset, contract.winograd, *contract.readings)
+
+
+@functools.lru_cache(maxsize=256)
+def _rules(opset: int, winograd: bool, *held: str) -> Rules:
+    return Rules(opset, winograd, frozenset([BY_ID[way] for way in held]))
 
 
 def category(case: Case, contract: Contract) -> Class:

@@ -11,6 +11,7 @@ import numpy as np
 from padfuzz.model.errors import BadInput
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.source import dtype_of as dtype_of
+from padfuzz_backends.source import name_of as name_of
 
 Scalar = bool | int | float | complex
 Data = str | tuple[Scalar, ...]
@@ -28,6 +29,8 @@ _PERIODS = {
     "float8_e4m3fn": 13,
     "float8_e5m2": 7,
 }
+_BOOL_PERIOD = 11
+_KEPT = 2**14  # cells of each ramp
 # Keeps the sums of a convolution exact, in reduced-precision hardware too.
 ARITHMETIC_PERIOD = 127
 NAMED_DATA = ("ramp", "negative", "mixed")
@@ -134,7 +137,9 @@ def ramp_source(size: int, dtype: str, data: str, period: int | None = None) -> 
     cells = f"np.arange({size})"
     if dtype == "bool":
         # Irregular, so that a shifted or mirrored copy differs.
-        return f"({cells} % 11) ** 2 % 11 {'<' if data == 'ramp' else '>='} 4"
+        return (
+            f"({cells} % {_BOOL_PERIOD}) ** 2 % {_BOOL_PERIOD} {'<' if data == 'ramp' else '>='} 4"
+        )
     period = period or ramp_period(dtype)
     cells = f"({cells} % {period} + 1)" if period and size > period else f"({cells} + 1)"
     if family(dtype) == "complex":
@@ -144,28 +149,34 @@ def ramp_source(size: int, dtype: str, data: str, period: int | None = None) -> 
 
 def cells(size: int, dtype: str, data: Data, period: int | None = None) -> Array:
     """A case's input, flat and read-only."""
-    data = listed(data, dtype)
-    if isinstance(data, str):
-        return (_small_ramp if size <= 4096 else _ramp)(size, dtype, data, period)
-    once = np.array(data, dtype_of(dtype))
-    return np.frombuffer(once.tobytes() * (size // len(data) + 1), once.dtype, size)
+    if data == "mixed":
+        return repeated(_mixed_cells(dtype), size)
+    if not isinstance(data, str):
+        return repeated(np.array(data, dtype_of(dtype)), size)
+    if size <= _KEPT:
+        return _kept_ramp(_KEPT, dtype, data, period)[:size]
+    if period := _BOOL_PERIOD if dtype == "bool" else period or ramp_period(dtype):
+        return repeated(_kept_ramp(period, dtype, data, period), size)
+    return _ramp(size, dtype, data, None)
+
+
+def repeated(once: Array, size: int) -> Array:
+    """Flat and read-only."""
+    return np.frombuffer(once.tobytes() * (size // len(once) + 1), once.dtype, size)
 
 
 def _ramp(size: int, dtype: str, data: str, period: int | None) -> Array:
-    ramp: Array = eval(_compiled(ramp_source(size, dtype, data, period)), {"np": np})
-    ramp = ramp.astype(dtype_of(dtype))
+    ramp: Array = eval(ramp_source(size, dtype, data, period), {"np": np}).astype(dtype_of(dtype))
     ramp.flags.writeable = False
     return ramp
 
 
-_compiled = functools.lru_cache(maxsize=256)(lambda source: compile(source, "<ramp>", "eval"))
+_kept_ramp = functools.cache(_ramp)
 
 
-def _small_ramp(size: int, dtype: str, data: str, period: int | None) -> Array:
-    return _cached_ramp(4096, dtype, data, period)[:size]
-
-
-_cached_ramp = functools.cache(_ramp)
+@functools.cache
+def _mixed_cells(dtype: str) -> Array:
+    return np.array(_mixed(dtype), dtype_of(dtype))
 
 
 def listed(data: Data, dtype: str) -> Data:

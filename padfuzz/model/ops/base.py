@@ -71,8 +71,13 @@ class Reading:
     back: Callable[[Array], Array | None]  # the input's gradient from y's; None if it is open
     ways: Ways = ()  # its answers, to the open questions that make a difference
     free: Array | None = None  # the cells that may hold anything
-    origin: Array | None = None  # the flat input index that each cell copies, if it does
+    copies: Callable[[], Array] | None = None  # works out `origin`, which few callers need
     indices: Array | None = None  # a second output; -1 where it is open
+
+    @property
+    def origin(self) -> Array | None:
+        """The flat input index that each cell copies, if it does."""
+        return self.copies() if self.copies else None
 
 
 class Picture(NamedTuple):
@@ -157,7 +162,7 @@ class Op:
 
     def extent(self, x: Form) -> int:
         """A bound on the cells of its input, its output and anything in between."""
-        return max(math.prod(n or 1 for n in form.shape) for form in (x, self.output(x)))
+        return max([math.prod([n or 1 for n in form.shape]) for form in (x, self.output(x))])
 
     def work(self, x: Form) -> int:
         return self.extent(x)

@@ -96,7 +96,7 @@ class Weighted(Window):
     def sources(self, x: Form) -> dict[str, str]:
         """Source for `arrays`, which adapters evaluate."""
         shape, filters = self.weight_shape(x), self.filters or x.shape[1]
-        cycle = list(self.weight_cycle(x.dtype)[: math.prod(shape)])
+        cycle = _listed(self.weight_cycle(x.dtype)[: math.prod(shape)])
         w = f"np.resize(np.{self.weight_type(x.dtype)}({cycle}), {shape})"
         if self.weights == "diagonal":
             taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
@@ -105,15 +105,13 @@ class Weighted(Window):
         return {"w": w, "b": f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"}
 
     def arrays(self, x: Array) -> tuple[Array, Array]:
-        form = Form(x.shape, x.dtype.name)
+        form = Form(x.shape, values.name_of(x.dtype))
         shape, filters = self.weight_shape(form), self.filters or x.shape[1]
         if self.weights == "diagonal":
             w = np.multiply.outer(np.eye(filters), np.arange(1, self.taps + 1).reshape(self.kernel))
         else:
-            cycle = np.array(self.weight_cycle(form.dtype), self.weight_type(form.dtype)).astype(
-                float
-            )
-            w = cycle.take(np.arange(math.prod(shape)) % len(cycle)).reshape(shape)
+            cycle = np.array(self.weight_cycle(form.dtype), self.weight_type(form.dtype))
+            w = values.repeated(cycle.astype(float), math.prod(shape)).reshape(shape)
         b = (5.0 - np.arange(filters) % 7 * 2) * self.bias
         return w, b.reshape(-1, *[1] * len(self.kernel))
 
@@ -181,6 +179,8 @@ class Weighted(Window):
     def step(self, x: Form, out: Form) -> dict[str, Any]:
         return {**super().step(x, out), **self.sources(x)}
 
+
+_listed = functools.lru_cache(maxsize=256)(lambda numbers: str(list(numbers)))
 
 WEIGHTED_FEATURES = (
     *window.FEATURES,

@@ -102,13 +102,37 @@ class Pad(Op):
         return self.pads, self.mode, self.value
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        cells = x.ravel()
-        if self.mode == "constant":  # FILL indexes the last element
-            cells = np.concatenate([cells, np.array([self.value], x.dtype)])
-        for ways, origin in origins(x.shape, self.pads, self.mode, self.interior):
-            if not ways or rules.allow(ways):
-                back = functools.partial(adjoint, origin, shape=x.shape)
-                yield Reading(np.asarray(cells.take(origin)), back, ways, None, origin)
+        shape = self.spread(x.shape)
+        if not all([n and n + before + after for n, (before, after) in zip(shape, self.pads)]):
+            yield self._reading(x, (), None)
+            return
+        axes = [sides.lines(self.mode, n, *pair).items() for n, pair in zip(shape, self.pads)]
+        for choice in itertools.product(*axes):
+            if not (ways := sides.taken(choice)) or rules.allow(ways):
+                yield self._reading(x, ways, [line for _, line in choice])
+
+    def _reading(self, x: Array, ways: Ways, lines: Sequence[Array] | None) -> Reading:
+        def origin() -> Array:
+            return self._copy(np.arange(x.size, dtype=np.int64).reshape(x.shape), FILL, lines)
+
+        y = self._copy(x, np.array(self.value if self.mode == "constant" else 0, x.dtype), lines)
+        return Reading(y, lambda upstream: adjoint(origin(), upstream, x.shape), ways, None, origin)
+
+    def _copy(self, x: Array, fill: Array | int, lines: Sequence[Array] | None) -> Array:
+        """`lines` has the cell that each position of each axis copies. None copies no cell."""
+        if lines is None:
+            return np.full(self.output(Form(x.shape, "")).shape, fill, x.dtype)
+        if self.interior:
+            spread = np.full(self.spread(x.shape), fill, x.dtype)
+            spread[tuple(slice(None, None, gap + 1) for gap in self.interior)] = x
+            x = spread
+        # The last axis is the slowest to copy, so it goes while the tensor is small.
+        for axis in reversed(range(x.ndim)):
+            if self.pads[axis] != (0, 0):
+                x = x.take(lines[axis], axis)
+                if self.mode == "constant":
+                    x.swapaxes(0, axis)[lines[axis] == FILL] = fill
+        return x
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
@@ -174,39 +198,6 @@ def _fills(dtype: str, sort: str) -> tuple[Scalar, ...]:
     usual = values.held([-3, 100, 2.5, -3 + 2j], dtype) or (values.plain_fill(dtype),)
     fills = {"zero": (values.zero(dtype),), "plain": (values.plain_fill(dtype),), "usual": usual}
     return fills.get(sort) or values.specials(dtype)
-
-
-def origins(shape: Shape, pads: Pads, mode: str, gaps: Shape = ()) -> Iterable[tuple[Ways, Array]]:
-    """Each sound reading of a valid pad: its ways, and the flat input index of each output cell."""
-    return _few_origins(shape, pads, mode, gaps) or _origins(shape, pads, mode, gaps)
-
-
-@functools.lru_cache(maxsize=16)
-def _few_origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> list[tuple[Ways, Array]]:
-    """A geometry comes in several dtypes running, so small answers are kept."""
-    small = math.prod([n + before + after for n, (before, after) in zip(shape, pads)]) <= 8192
-    return list(_origins(shape, pads, mode, gaps)) if small and not gaps else []
-
-
-def _origins(shape: Shape, pads: Pads, mode: str, gaps: Shape) -> Iterator[tuple[Ways, Array]]:
-    start = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
-    if gaps:
-        spread = np.full(Pad(pads, interior=gaps).spread(shape), FILL)
-        spread[tuple(slice(None, None, gap + 1) for gap in gaps)] = start
-        start, shape = spread, spread.shape
-    padded = [n + before + after for n, (before, after) in zip(shape, pads)]
-    if 0 in padded or 0 in shape:
-        yield (), np.full(padded, FILL)
-        return
-    axes = [sides.lines(mode, n, *pair).items() for n, pair in zip(shape, pads)]
-    for choice in itertools.product(*axes):
-        index = start
-        for axis, (_, cells) in enumerate(choice):
-            if pads[axis] != (0, 0):
-                index = index.take(cells, axis)
-                if mode == "constant":
-                    index.swapaxes(0, axis)[cells == FILL] = FILL
-        yield sides.taken(choice), index
 
 
 # Simpler geometries.

@@ -22,7 +22,7 @@ def largest_pad(mode: str, n: int) -> float:
     return max(n - 1, 0) if mode == "reflect" else n
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def classify(shape: Shape, pads: Pads, mode: str) -> Class:
     padded = [n + before + after for n, (before, after) in zip(shape, pads)]
     if min(padded, default=0) < 0 or math.prod(padded) >= 2**63:
@@ -54,7 +54,7 @@ def copied(mode: str, n: int, position: Array) -> Array:
 
 def lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
     """The sound readings of one axis. There are two only if mixed signs make them differ."""
-    short = abs(n + before + after) <= 64
+    short = abs(n + before + after) <= 160
     return (_short_lines if short else _lines)(mode, n, before, after)
 
 
@@ -73,7 +73,8 @@ _short_lines = functools.lru_cache(maxsize=16384)(_lines)
 
 def taken(choice: Iterable[tuple[Ways, Array]]) -> Ways:
     """The ways of one reading for each axis."""
-    return tuple(sorted({way for ways, _ in choice for way in ways}, key=lambda way: way.id))
+    found = [way for ways, _ in choice for way in ways]
+    return tuple(sorted(set(found), key=lambda way: way.id)) if found else ()
 
 
 def _some(test: Callable[[int, int, int], object]) -> Callable[[Axes], bool]:

@@ -41,6 +41,9 @@ _DILATIONS = {"1": (1,), "2 or 3": (2, 2, 3)}
 _PADDINGS = ("up to half the kernel", "none", "to keep the size", "unequal", "beyond the kernel")
 
 
+Split = Callable[[int], tuple[int, int]]
+
+
 class Span(NamedTuple):
     """How windows lie on one axis."""
 
@@ -119,9 +122,10 @@ class Window(Op):
     def size_flaw(self, x: Form) -> str:
         return ""
 
-    def placements(self, sizes: Shape, rules: Rules = ANY) -> list[Placement]:
+    def placements(self, sizes: Shape, rules: Rules = ANY) -> Sequence[Placement]:
         """The first is the usual one."""
-        return _placements(self, sizes, rules)
+        laid = _laid(self, sizes)
+        return _allowed(laid, rules) if laid[1:] else laid
 
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
@@ -134,22 +138,9 @@ class Window(Op):
         for ways, split in self.splits()[: None if min(totals) < 0 else 1]:
             yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), ways)
 
-    def splits(self) -> list[tuple[Ways, Callable[[int], tuple[int, int]]]]:
+    def splits(self) -> list[tuple[Ways, Split]]:
         """Ways to share a total pad between two sides. They differ only if it is negative."""
-
-        def split(before: Callable[[int], int]) -> Callable[[int], tuple[int, int]]:
-            def sides(total: int) -> tuple[int, int]:
-                first = (
-                    (total + (self.auto_pad != "SAME_UPPER")) // 2 if total >= 0 else before(total)
-                )
-                return first, total - first
-
-            return sides
-
-        # Libraries halve a negative number by rounding it down or towards zero.
-        halves = (lambda t: t // 2, lambda t: int(t / 2), lambda t: int((t + 1) / 2))
-        cropped = [((way,), split(half)) for way, half in zip(HALVES, halves)]
-        return [((CLAMPS,), split(lambda t: 0)), *cropped]
+        return _splits(odd_before=self.auto_pad != "SAME_UPPER")
 
     def spans(self, x: Form) -> tuple[Span, ...]:
         return self.placements(x.shape[2:])[0].spans
@@ -174,7 +165,7 @@ class Window(Op):
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         placed = self.placements(x.shape[2:], rules)
-        asked = dict.fromkeys([way.question for _, ways in placed for way in ways])
+        asked = {way.question: None for _, ways in placed for way in ways}
         return [*asked, *[NO_WINDOW] * self.no_window(x)]
 
     def undecided(self, x: Form) -> bool:
@@ -318,15 +309,38 @@ def _drawn_pads(draw: Draw, style: str, k: int, dilation: int) -> tuple[int, int
 _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
 
 
-@functools.lru_cache(maxsize=1024)
-def _placements(window: Window, sizes: Shape, rules: Rules) -> list[Placement]:
+@functools.cache
+def _splits(odd_before: bool) -> list[tuple[Ways, Split]]:
+    def split(before: Callable[[int], int]) -> Split:
+        def sides(total: int) -> tuple[int, int]:
+            first = (total + odd_before) // 2 if total >= 0 else before(total)
+            return first, total - first
+
+        return sides
+
+    # Libraries halve a negative number by rounding it down or towards zero.
+    halves = (lambda t: t // 2, lambda t: int(t / 2), lambda t: int((t + 1) / 2))
+    cropped = [((way,), split(half)) for way, half in zip(HALVES, halves)]
+    return [((CLAMPS,), split(lambda t: 0)), *cropped]
+
+
+@functools.lru_cache(maxsize=4096)  # a batch is drawn before any of it is judged
+def _laid(window: Window, sizes: Shape) -> tuple[Placement, ...]:
+    """Under any rules. Where all ways agree, as is usual, there is one and it has no ways."""
+    laid = tuple(window.lay(sizes))
+    spans = laid[0].spans
+    return laid if any([other.spans != spans for other in laid]) else (Placement(spans),)
+
+
+@functools.lru_cache(maxsize=2048)
+def _allowed(laid: tuple[Placement, ...], rules: Rules) -> list[Placement]:
     """The distinct ones, each with only those ways that tell it from the others."""
     distinct: dict[tuple[Span, ...], Ways] = {}
-    for spans, ways in window.lay(sizes):
+    for spans, ways in laid:
         if rules.allow(ways):
             distinct.setdefault(spans, ways)
     if not distinct:  # it is held to an answer that only another operator can give
-        return _placements(window, sizes, ANY)
+        return _allowed(laid, ANY)
     shared = set.intersection(*map(set, distinct.values()))
     return [
         Placement(spans, tuple([way for way in ways if way not in shared]))
@@ -363,8 +377,8 @@ def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
 def gather(x: Array, origin: Array, fill: float = 0) -> Array:
     """(N, C, taps, windows): what each tap of each window reads."""
     plane = math.prod(x.shape[2:])
-    padded = np.full((*x.shape[:2], plane + 2), float(fill))  # FILL and OVERHANG index the end
-    padded[:, :, :plane] = x.reshape(*x.shape[:2], plane)
+    padded = np.empty((*x.shape[:2], plane + 2))  # FILL and OVERHANG index the end
+    padded[:, :, :plane], padded[:, :, plane:] = x.reshape(*x.shape[:2], plane), fill
     return padded.take(origin, axis=2)
 
 
