@@ -1,5 +1,6 @@
 """A case: an input and a chain of operators, with everything needed to run it again."""
 
+import functools
 import marshal
 import math
 import operator
@@ -180,9 +181,10 @@ class Case:
             return f"ops: needs 1 to {MAX_OPS} operators"
         forms = [Form(self.shape, self.dtype)]
         for at, op in enumerate(self.chain):
-            if flaw := _op_flaw(op, forms[-1], last=at == len(self.chain) - 1):
-                return f"{_place(at, op.name)}: {flaw}"
-            forms.append(op.output(forms[-1]))
+            out = _output(op, forms[-1], at == len(self.chain) - 1)
+            if isinstance(out, str):
+                return f"{_place(at, op.name)}: {out}"
+            forms.append(out)
         self.__dict__["forms"] = tuple(forms)
         if self.observe != "values" and getattr(self.chain[-1], "indices", False):
             return "observe: with indices, only values are observed"
@@ -199,7 +201,7 @@ class Case:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        dump = core_schema.plain_serializer_function_ser_schema(lambda case: to_json(case))
+        dump = core_schema.plain_serializer_function_ser_schema(lambda case: case._json)
         return core_schema.no_info_plain_validator_function(from_json, serialization=dump)
 
 
@@ -283,6 +285,7 @@ _DERIVED: dict[str, Callable[[Case], Any]] = {
     "category": _category,
     "padding": _padding,
     "identity": _identity,
+    "_json": to_json,  # a run is saved again and again
     "lone": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
     "names": lambda case: tuple([op.name for op in case.chain]),
     "computes": lambda case: any([op.computes for op in case.chain]),
@@ -366,6 +369,12 @@ def _shape_flaw(shape: Shape) -> str:
     return ""
 
 
+@functools.lru_cache(maxsize=1024)  # an edit leaves most of a case as it was
+def _output(op: Op, x: Form, last: bool) -> Form | str:
+    """Or why the operator cannot take `x`."""
+    return _op_flaw(op, x, last) or op.output(x)
+
+
 def _op_flaw(op: Op, x: Form, last: bool) -> str:
     if x.dtype not in op.dtypes:
         return f"dtype: takes {', '.join(op.dtypes)}, not {x.dtype}"
@@ -392,8 +401,8 @@ def chain_from(given: Iterable[Mapping[str, Any]], x: Form) -> Chain:
             kind = ops.kind_of(fields)
         with naming(_place(at, kind.name)):
             op = ops.parse(kind, fields).settled(x)
-            if flaw := _op_flaw(op, x, last=at == len(listed) - 1):
-                raise BadInput(flaw)
+            if isinstance(out := _output(op, x, at == len(listed) - 1), str):
+                raise BadInput(out)
         chain.append(op)
-        x = op.output(x)
+        x = out
     return tuple(chain)

@@ -43,7 +43,7 @@ def arguments(data: object) -> dict[str, Any]:
     chain = isinstance(data, dict) and (
         "ops" in data or ("pads" not in data and data.get("format") == 2)
     )
-    given = dict((_Chain if chain else _Pad).model_validate(data))
+    given = vars((_Chain if chain else _Pad).model_validate(data))
     del given["format"]
     if not isinstance(given["data"], str | list):
         raise BadInput('data: expected "ramp", "negative", "mixed" or a list of values')

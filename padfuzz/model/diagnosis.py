@@ -39,10 +39,13 @@ class Diagnosis:
     def fit(self, trial: Trial) -> Fit:
         if trial.case.observe == "sample" or trial.ways:  # a sound reading needs no diagnosis
             return Fit.NONE
-        try:
-            return self._fit(trial)
-        except Unpredictable:
-            return Fit.ALLOWS if trial.outcome.ending in (Ending.OK, Ending.REFUSED) else Fit.NONE
+        if self.id not in trial.fits:
+            try:
+                trial.fits[self.id] = self._fit(trial)
+            except Unpredictable:
+                answered = trial.outcome.ending in (Ending.OK, Ending.REFUSED)
+                trial.fits[self.id] = Fit.ALLOWS if answered else Fit.NONE
+        return Fit(trial.fits[self.id])
 
     def _fit(self, trial: Trial) -> Fit:
         outcome = trial.outcome
@@ -81,6 +84,12 @@ class Diagnosis:
 
     def shows(self, case: Case) -> bool:
         """Whether this mistake would make a difference to the case."""
+        known: dict[str, bool] = vars(case).setdefault("shows", {})
+        if self.id not in known:
+            known[self.id] = self._shows(case)
+        return known[self.id]
+
+    def _shows(self, case: Case) -> bool:
         if case.observe == "sample":
             return False
         try:
@@ -100,7 +109,7 @@ class Diagnosis:
             return True
         for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
             y, *second = (
-                Tensor(e.cells.shape, str(e.cells.dtype), e.cells.tobytes())
+                Tensor(e.cells.shape, values.name_of(e.cells.dtype), e.cells.tobytes())
                 for e in outputs(other, reading, ANY)
             )
             if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:

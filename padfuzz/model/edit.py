@@ -3,6 +3,7 @@
 An edited case is unchecked: ask for its `flaw` before it is run.
 """
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 
@@ -160,7 +161,11 @@ def with_plain_values(case: Case) -> Case:
 def smaller_values(case: Case) -> Iterator[Case]:
     """With ever smaller data and weights, for sums that would be too large to judge."""
     yield case._but(data="mixed")
-    signs = tuple(values.hold(abs(n) if "uint" in case.dtype else n, case.dtype) for n in SIGNS)
-    yield (case := case._but(data=signs))
+    yield (case := case._but(data=_signs(case.dtype)))
     light = (op.but(weights=SIGNS[3:-1]) if hasattr(op, "weights") else op for op in case.chain)
     yield case._but(chain=tuple(light))
+
+
+@functools.cache
+def _signs(dtype: str) -> values.Data:
+    return tuple(values.hold(abs(n) if "uint" in dtype else n, dtype) for n in SIGNS)

@@ -53,6 +53,8 @@ class Trial:
     earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
     inherited: bool = False  # the baseline fails in the same way
     twin: "Trial | None" = None  # a call that was made only to compare readings, if it failed
+    # How well each diagnosis predicts it. Triage asks many times, and each answer runs the oracle.
+    fits: dict[str, int] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def reading(self) -> str:

@@ -76,9 +76,10 @@ def _fill_rank(value: values.Scalar, dtype: str) -> int:
 
 
 def _rank(value: values.Scalar, dtype: str) -> int:
-    return _place(repr(value), _specials(dtype))
+    ranks = _specials(dtype)
+    return ranks.get(repr(value), len(ranks))
 
 
 @functools.cache
-def _specials(dtype: str) -> list[str]:
-    return [repr(special) for special in values.specials(dtype)]
+def _specials(dtype: str) -> dict[str, int]:
+    return {repr(special): at for at, special in enumerate(values.specials(dtype))}

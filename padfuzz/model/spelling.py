@@ -1,5 +1,6 @@
 """Modes, dtypes, numbers and pads, in the spellings that people paste."""
 
+import functools
 import json
 import math
 import re
@@ -49,10 +50,12 @@ def _plain(text: str) -> str:
     return text.strip().strip("'\"\u2018\u2019\u201c\u201d").strip().lower()
 
 
+@functools.lru_cache(maxsize=64)
 def mode(text: str) -> str:
     return _MODES.get(_plain(text), _plain(text))
 
 
+@functools.lru_cache(maxsize=64)
 def dtype(text: str) -> str:
     """A bare `int` is left to be refused, since torch and NumPy give it different widths."""
     name = re.sub(r"^(?:tensor|dtype)\((.*)\)$", r"\1", _plain(text))
