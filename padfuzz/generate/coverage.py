@@ -124,13 +124,13 @@ class Coverage:
 
     def pairs(self) -> Pairs:
         """A pair is left out if it was drawn, and never gave a case inside the contract."""
-        counts = _Counts(*(self._counts + self._pending() > 0))
+        counts = _Counts(*(self._add_pending(self._counts.copy()) > 0))
         possible, compared = counts.built | ~counts.tried, counts.compared
         possible &= np.logical_and.outer(possible.diagonal(), possible.diagonal())
         names = [f"{name} {value}" for _, name, value in self._labels]
         return Pairs.of(names, possible & (self._apart | np.eye(len(names), dtype=bool)), compared)
 
-    def _pending(self) -> Array:
+    def _add_pending(self, counts: Array) -> Array:
         chosen, answered = self._has(self._chosen), self._has(self._answered)
         built = [one.built for one in self._chosen]
         rows = [(one.worth // one.cases, one.compared, one.built) for one in self._answered]
@@ -149,16 +149,19 @@ class Coverage:
             missed=(blamed, share * (1 - ran)),
             worth=(blamed, share * worth),
         )
-        return np.array([(has.T * amounts) @ has for has, amounts in sums])
+        for table, (has, amounts) in zip(counts, sums):
+            if len(has):
+                table += (has.T * amounts) @ has
+        return counts
 
     def _has(self, choices: Sequence[Choice]) -> Array:
         has = np.zeros((len(choices), len(self._labels)))
         if choices:
-            np.put_along_axis(has, np.array([one.values for one in choices]), 1, axis=1)
+            has[np.arange(len(choices))[:, None], [one.values for one in choices]] = 1
         return has
 
     def _reckon(self) -> None:
-        self._counts += self._pending()
+        self._add_pending(self._counts)
         for one in self._answered:  # what comes later of its cases is a further answer
             one.cases = one.worth = 0
         self._chosen, self._answered = [], []

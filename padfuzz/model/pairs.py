@@ -1,5 +1,6 @@
 """Which pairs of an operator's traits a search has compared, in a form that runs can add up."""
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -9,6 +10,7 @@ import pydantic
 from padfuzz.model.values import Array
 
 _Hex = Annotated[str, pydantic.Field(pattern="^([0-9a-f]{2})*$")]
+_triangle = functools.lru_cache(maxsize=64)(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Pairs:
 
     @classmethod
     def of(cls, values: list[str], possible: Array, compared: Array) -> Self:
-        rows = np.triu_indices(len(values))
+        rows = _triangle(len(values))
         return cls(values, *(np.packbits(t[rows]).tobytes().hex() for t in (possible, compared)))
 
     def __or__(self, other: "Pairs") -> "Pairs":
@@ -44,7 +46,7 @@ class Pairs:
         return alone + [f"{self.values[one]} with {self.values[other]}" for one, other in missed]
 
     def _tables(self) -> tuple[Array, Array]:
-        count, rows = len(self.values), np.triu_indices(len(self.values))
+        count, rows = len(self.values), _triangle(len(self.values))
         tables = np.zeros((2, count, count), bool)
         for table, mask in zip(tables, (self.possible, self.compared)):
             bits = np.frombuffer(bytes.fromhex(mask), np.uint8)
