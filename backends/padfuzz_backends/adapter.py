@@ -84,7 +84,8 @@ class Script:
     args: Mapping[str, Any] = field(default_factory=dict)
     load: str = ""  # brings `x` into the library; an exception here is the adapter's error
     setup: str = ""  # plain source, run once per distinct text; an exception is a refusal
-    note: str = ""  # what a reader cannot see in the source, such as a serialised graph
+    # What a reader cannot see in the source, such as a graph. Only a report asks for its `str`.
+    note: object = ""
     model: bytes = b""  # saved as model.onnx beside a finding
     bits: bool = False  # `x` and `y` hold the dtype's bits as unsigned integers
     expose: str = ""  # source that makes unwritten memory show in a repro

@@ -14,7 +14,7 @@ import numpy as np
 from . import guards, inputs
 from .adapter import TOGETHER, Adapter, Job, Unreadable, Unsupported
 from .poison import Poison
-from .source import FILENAME, READ_TENSOR, bits_dtype, imported
+from .source import FILENAME, READ_TENSOR, bits_dtype, imported, name_of
 
 _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
 _INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
@@ -73,7 +73,7 @@ class Executor:
             return
         for place, scope in outputs.items():
             (at, order), margins = group[place], self._arenas[place].margins
-            if arrays[place].tobytes() == order.data and not (margins and margins.overwritten()):
+            if _bytes(arrays[place]) == order.data and not (margins and margins.overwritten()):
                 self._ahead[at] = scope
 
     def run(
@@ -147,9 +147,7 @@ class Executor:
                 return ["chain", *adapter.meaning(job, scope)], b""
             if probes is not None:
                 return _sampled(order, script.bits, scope["y"], probes)
-            return self._result(
-                order, script.bits, scope, x.tobytes() != data, adapter.observe(job)
-            )
+            return self._result(order, script.bits, scope, _bytes(x) != data, adapter.observe(job))
         except Unreadable as why:
             return ["unreadable", f"the rewritten model cannot be read: {why}"], b""
         except Exception:
@@ -174,18 +172,18 @@ class Executor:
         outputs, blob, names = [], b"", job.outputs
         for name in names:
             array = np.asarray(scope[name])
-            dtype = _name(array.dtype)
+            dtype = name_of(array.dtype)
             if bits and dtype == bits_dtype(job.dtype):
                 dtype = job.dtype
             usual = array.shape == order.shape and dtype == order.dtype
             if usual and len(names) == 1 and not (modified or tag):
-                return None, array.tobytes()
+                return None, _bytes(array)
             # A wildly wrong shape is evidence enough; its bytes could exhaust the harness.
             most = 16 * abs(math.prod(order.shape)) * array.itemsize + 2**22
             send = (
                 dtype == order.dtype and array.nbytes <= most if name == "y" else dtype != "object"
             )
-            data = array.tobytes() if send else b""
+            data = _bytes(array) if send else b""
             outputs.append([array.shape, dtype, len(data)])
             blob += data
         return ["ok", outputs, modified, tag], blob
@@ -201,13 +199,13 @@ def _compiled(template: str, names: tuple[str, ...]) -> CodeType:
     return compile(template.format(**{name: name for name in names}), FILENAME, "exec")
 
 
-@functools.lru_cache(maxsize=None)
-def _name(dtype: np.dtype[Any]) -> str:
-    return str(dtype)
+def _bytes(array: Any) -> bytes:
+    """In row-major order. On its own, `tobytes` copies a view cell by cell."""
+    return np.ascontiguousarray(array).tobytes()
 
 
 def _sampled(order: Order, bits: bool, y: Any, probes: bytes) -> Reply:
-    dtype = order.dtype if bits and y.dtype == bits_dtype(order.dtype) else _name(y.dtype)
+    dtype = order.dtype if bits and y.dtype == bits_dtype(order.dtype) else name_of(y.dtype)
     usual = y.shape == order.shape and dtype == order.dtype
     data = y[np.unravel_index(np.frombuffer(probes, np.int64), y.shape)].tobytes() if usual else b""
     return ["ok", [[y.shape, dtype, len(data)]], False, ""], data

@@ -17,9 +17,10 @@ SIZES = struct.Struct("<IQ")
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def frame(header: Any, blob: bytes = b"") -> bytes:
+def head(header: Any, size: int) -> bytes:
+    """What precedes a frame's raw bytes."""
     text = b"null" if header is None else _encode(header).encode()
-    return SIZES.pack(len(text), len(blob)) + text + blob
+    return SIZES.pack(len(text), size) + text
 
 
 def pack(jobs: list[Any]) -> bytes:
@@ -32,7 +33,8 @@ def unpack(blob: bytes) -> list[Any]:
 
 
 def write(stream: IO[bytes], header: Any, blob: bytes = b"") -> None:
-    stream.write(frame(header, blob))
+    stream.write(head(header, len(blob)))
+    stream.write(blob)
     stream.flush()
 
 
@@ -44,18 +46,16 @@ def read(stream: IO[bytes]) -> tuple[Any, bytes]:
 
 def take(buffer: bytearray) -> list[tuple[Any, bytes]]:
     """Remove and return the whole frames at the front of `buffer`."""
-    if len(buffer) < SIZES.size or len(buffer) < sum(SIZES.unpack_from(buffer)):
-        return []  # spares copying a large frame again for each piece of it
     texts, blobs, at = [], [], 0
-    data, head = bytes(buffer), SIZES.size
-    while len(data) - at >= head:
-        text_size, blob_size = SIZES.unpack_from(data, at)
-        blob = at + head + text_size
-        if blob + blob_size > len(data):
-            break
-        texts.append(data[at + head : blob])
-        at = blob + blob_size
-        blobs.append(data[blob:at])
+    with memoryview(buffer) as data:
+        while len(data) - at >= SIZES.size:
+            text_size, blob_size = SIZES.unpack_from(data, at)
+            blob = at + SIZES.size + text_size
+            if blob + blob_size > len(data):
+                break
+            texts.append(data[at + SIZES.size : blob].tobytes())
+            at = blob + blob_size
+            blobs.append(data[blob:at].tobytes())
     del buffer[:at]
     return list(zip(json.loads(b"[" + b",".join(texts) + b"]"), blobs))
 

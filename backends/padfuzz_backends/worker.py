@@ -22,7 +22,7 @@ from .contract import BadContract, Contract
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, imported, literal
 
-_AS_THEY_ARE = ("imports", "setup", "note", "bits", "expose")
+_AS_THEY_ARE = ("imports", "setup", "bits", "expose")
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -58,13 +58,15 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
     if forks:
         spares.serve(requests, replies, adapter._late_imports)
+    orders: list[Order] = []
     while True:
         try:
             request, blob = wire.read(requests)
         except EOFError:
             os._exit(0)  # some libraries hang or crash in their exit handlers
         operation = request["op"]
-        orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
+        if blob:  # else they are those that were prepared
+            orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
             executor.tracing, executor.evaluate = request.get("trace"), request.get("evaluate")
@@ -75,7 +77,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         elif operation == "describe":
             wire.write(replies, *_describe(adapter, orders[0].job, request["runtime"]))
         elif operation == "prepare":
-            executor.prepare(orders, request["poison"])
+            executor.prepare(orders[: request["packed"]], request["poison"])
             wire.write(replies, ["done"])
         else:
             with contextlib.suppress(Unsupported):
@@ -112,6 +114,7 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
             "load": script.load.format(**values),
             "call": script.call.format(**values),
             **{key: getattr(script, key) for key in _AS_THEY_ARE},
+            "note": str(script.note),
             "show": adapter.evaluation(job, runtime, "rewritten"),
             "out": adapter.contract.fills_out,
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",

@@ -307,10 +307,9 @@ class Runner:
         self, cases: Sequence[Case], inputs: Sequence[Array], packed: int, budget: Budget
     ) -> list[Outcome]:
         """Run the packed cases as one program. If that ends the worker, the outcomes of a retry."""
-        start, program, half = time.monotonic(), cases[:packed], packed // 2
-        end = self._worker.prepare(
-            program, inputs, self.timing.for_program(program, budget), budget
-        )
+        start, half = time.monotonic(), packed // 2
+        limits = self.timing.for_program(cases[:packed], budget)
+        end = self._worker.prepare(cases, inputs, packed, limits, budget)
         seconds = time.monotonic() - start
         if end is None:
             self.timing.note_program(packed, seconds)

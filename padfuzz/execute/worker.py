@@ -85,7 +85,7 @@ class Worker:
     def start(self, budget: Budget) -> None:
         """Replace the worker with one that has run nothing."""
         self.end()
-        self.used = self._warm = self._widened = False
+        self.used = self._warm = self._widened = self._prepared = False
         self._unread: Frames = []
         self.alive = True
         if self._child is None:
@@ -140,11 +140,21 @@ class Worker:
         return list(reply[0][0])
 
     def prepare(
-        self, cases: Sequence[Case], inputs: Sequence[Array], limits: Limits, budget: Budget
+        self,
+        cases: Sequence[Case],
+        inputs: Sequence[Array],
+        packed: int,
+        limits: Limits,
+        budget: Budget,
     ) -> Outcome | None:
-        """Offer the adapter the first of the next run's cases. Returns how it ended, if it did."""
-        self._send({"op": "prepare", "poison": PATTERNS[0]}, cases, inputs, budget)
+        """Send the next run's cases, and offer the adapter the first `packed` of them.
+
+        Returns how the worker ended, if it did.
+        """
+        orders = self._orders(cases, inputs, budget)
+        self.child.send({"op": "prepare", "packed": packed, "poison": PATTERNS[0]}, orders)
         reply = self._wait(limits, budget)
+        self._prepared = not isinstance(reply, Outcome)
         return reply if isinstance(reply, Outcome) else None
 
     def run(
@@ -158,7 +168,9 @@ class Worker:
         **extras: Any,
     ) -> list[Outcome]:
         """Outcomes in order. The list ends early at a crash or a hang, which ends the worker."""
-        self._send({"op": "run", **extras, **memory._asdict()}, cases, inputs, budget)
+        orders = b"" if self._prepared else self._orders(cases, inputs, budget)
+        self._prepared = False
+        self.child.send({"op": "run", **extras, **memory._asdict()}, orders)
         outcomes: list[Outcome] = []
         patient = budget.until(max(budget.overtime, LAST_CALL))
         while len(outcomes) < len(cases):
@@ -234,22 +246,16 @@ class Worker:
             self._child.kill()
             self._child = None
 
-    def _send(
-        self,
-        request: dict[str, Any],
-        cases: Sequence[Case],
-        inputs: Sequence[Array],
-        budget: Budget,
-    ) -> None:
+    def _orders(self, cases: Sequence[Case], inputs: Sequence[Array], budget: Budget) -> bytes:
+        """The worker is first made ready for their dtypes."""
         if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
             # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
             self._widened = True
-            self.child.send({"op": "widen"}, wire.pack([]))
+            self.child.send({"op": "widen"})
             if isinstance(self._wait(Limits(START), budget), Outcome):
                 self.start(budget)  # an earlier case has damaged it
                 self._widened = True
-        orders = [_order(case, cells.tobytes()) for case, cells in zip(cases, inputs)]
-        self.child.send(request, wire.pack(orders))
+        return wire.pack([_order(case, cells.tobytes()) for case, cells in zip(cases, inputs)])
 
     def _wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
         """Some replies, or else how the worker ended."""

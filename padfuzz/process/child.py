@@ -69,13 +69,13 @@ class Child:
         threading.Thread(target=self._pump, daemon=True).start()
 
     def send(self, header: Any, blob: bytes = b"") -> None:
-        self.send_bytes(wire.frame(header, blob))
+        self.send_bytes(wire.head(header, len(blob)), blob)
 
-    def send_bytes(self, data: bytes) -> None:
+    def send_bytes(self, *parts: bytes) -> None:
         """A dead child shows at the next `receive`."""
         assert self._popen.stdin is not None
         with self._send_lock, contextlib.suppress(OSError, ValueError):
-            self._popen.stdin.write(data)
+            self._popen.stdin.writelines(parts)
             self._popen.stdin.flush()
 
     def close_input(self) -> None:
@@ -105,7 +105,8 @@ class Child:
                 return []
             chunks += [self._chunks.get() for _ in range(self._chunks.qsize())]
             self._ended = not chunks[-1]
-            self._buffer += b"".join(chunks)
+            for chunk in chunks:
+                self._buffer += chunk
         frames = wire.take(self._buffer)
         if self._ended and not frames:
             raise EOFError

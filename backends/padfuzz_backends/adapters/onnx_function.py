@@ -29,6 +29,8 @@ class OnnxFunction(Adapter):
             winograd=True,
         )
         self.contract = self._code.contract(widest)
+        # Loading onnx's schemas is slow, and each fresh worker would otherwise do it again.
+        onnx_.build(Job.plain((2,), "float32", ((1, 1),), opset=widest.options["opset"][0]))
         return self._code.about
 
     def script(self, job: Job) -> Script:
@@ -36,4 +38,4 @@ class OnnxFunction(Adapter):
         call = f"{onnx_.results(job)} = run({{model}}, {graph.feed_source})"
         # Copies, since the function may write to what it is given.
         args = {"model": graph.model, **{name: a.copy() for name, a in graph.feeds.items()}}
-        return Script(self._code.imports, call, args, note=graph.text, model=graph.model)
+        return Script(self._code.imports, call, args, note=graph, model=graph.model)

@@ -109,7 +109,7 @@ class Cpu(Adapter):
             args,
             bits=bits,
             setup=self._setup(graph.model, job.options["optimiser"]),
-            note=graph.text,
+            note=graph,
             model=graph.model,
         )
 

@@ -58,6 +58,9 @@ class Graph(NamedTuple):
         ]
         return "\n".join(lines)
 
+    def __str__(self) -> str:
+        return self.text
+
     @property
     def feed_source(self) -> str:
         """The feed dictionary, as a script template over `feeds`."""
