@@ -94,11 +94,9 @@ class Searcher:
 
     def _turn(self, task: Task, done: TaskResult) -> bool:
         """Take one step of triage or search one batch. False if there is neither to do."""
-        left = self._batch if task.seconds and not done.exhausted else 0
+        left = self._next_batch() if task.seconds and not done.exhausted else 0
         if task.cases is not None:
             left = min(left, task.cases - done.tally.attempted)
-        if not self._setup.counted and self._investigator.triage.faults:
-            left = math.ceil(left * min(self.runner.budget.left() / _CLOSING, 1) ** 3)
         weight, start = self._weight(), time.monotonic()
         if weight and (self._credit <= 0 or left <= 0 or self._setup.counted):
             done.findings += self._investigator.step()
@@ -112,17 +110,26 @@ class Searcher:
             return False
         return True
 
+    @property
+    def _failing(self) -> bool:
+        return any(not fault.record for fault in self._investigator.triage.faults)
+
+    def _next_batch(self) -> int:
+        """Suspects would fail a run that has no finding, so near its end triage comes first."""
+        triage, left = self._investigator.triage, self.runner.budget.left() / _CLOSING
+        if left >= 1 or self._setup.counted or self._failing:
+            return self._batch
+        if triage.backlog:
+            return 0
+        return math.ceil(self._batch * left**3) if triage.faults else self._batch
+
     def _weight(self) -> float:
         triage = self._investigator.triage
         if not self._triages or (stage := triage.jobs.stage()) is None:
             return 0
         if stage in _WEIGHTS and not triage.backlog:
             return _WEIGHTS[stage] * (self.runner.budget.left() > _LAST_LOOK)
-        # Suspects would fail a run that has no finding, so then triage may take all that it needs.
-        failing = any(not fault.record for fault in triage.faults)
-        if triage.backlog and not failing and self.runner.budget.left() < _CLOSING:
-            return math.inf
-        return max(min(triage.backlog, _MOST_WEIGHT) if failing else triage.backlog, 1)
+        return max(min(triage.backlog, _MOST_WEIGHT) if self._failing else triage.backlog, 1)
 
     def _wind_up(self, done: TaskResult) -> None:
         if self._triages:
