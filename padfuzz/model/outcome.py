@@ -110,14 +110,16 @@ def wording(message: str) -> str:
 def reason(message: str) -> str:
     """The sentence of an error that says why, without the layers that libraries wrap it in."""
     lines = message.splitlines()
-    marked = [line for line in lines if " error: " in line]  # a compiler goes on with notes
+    marked = [
+        line for line in lines if re.search(r"\berror: ", line)
+    ]  # a compiler goes on with notes
     prose = (line for line in (*marked, *lines[::-1]) if re.match(_PROSE, line))
     inner = re.sub(_WRAPPING, "", next(prose, message.strip().partition("\n")[0]))
     return re.split(r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z]|$)", inner.strip())[0] or message.strip()
 
 
 _PROSE = r"(?!--|\s*at ).*[A-Za-z]{2} [a-z]+\b"
-_WRAPPING = r"^(.*(Message: |Error\] |was false\. |, Error | error: (\(.*?\) )?)|\s*\d+: )"
+_WRAPPING = r"^(.*(Message: |Error\] |was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]|'[^']*'")
 _CHOICES = {
     *("bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn"),
