@@ -56,8 +56,8 @@ class Writer:
             unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
             missed = finding.example is not None and not region.trigger.holds(finding.example)
             refuted = region.trigger.refuted or fault.escapes or missed or any(unclaimed)
-            finding.conditions = claim = replace(region.trigger, refuted=refuted)
-            stated = triggers.sentence(claim, fault.kind, self._runner.contract)
+            finding.conditions = replace(region.trigger, refuted=refuted)
+            stated = triggers.sentence(finding, self._runner.contract)
             finding.trigger = stated or triggers.NONE_FITS
             finding.passes, finding.nearest_pass = (
                 list(region.passes),

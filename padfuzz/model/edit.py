@@ -11,6 +11,7 @@ from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.ops import Conv, Pad
 from padfuzz.model.ops.base import Chain, Op, Place, Shape
+from padfuzz_backends.contract import DTYPES
 
 SIZE = -1  # in place of an operator's position: the number is a size of the input
 Number = tuple[int, Place]
@@ -129,6 +130,22 @@ def other_choices(case: Case) -> Iterator[Case]:
         for field, choices in op.choices.items():
             others = (choice for choice in choices if choice != getattr(op, field))
             yield from (with_op(case, at, op.choosing(x, field, choice)) for choice in others)
+
+
+def plainest_dtype(case: Case) -> str:
+    return min(case.chain[0].dtypes, key=DTYPES.index)
+
+
+def plainer(case: Case) -> Iterator[Case]:
+    """With one spelling, choice or attribute put back to its plainest."""
+    others = [with_option(case, name, None) for name, _ in case.options]
+    others += [case._but(layout="contiguous"), with_dtype(case, plainest_dtype(case))]
+    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+        ops = [op.choosing(x, field, choices[0]) for field, choices in op.choices.items()]
+        for field in {"strides", "dilations", "output_padding"} & op.per_axis.keys():
+            ops.append(op.but(**{field: (op.per_axis[field],) * len(getattr(op, field))}))
+        others += [with_op(case, at, other) for other in sorted(ops, key=repr)]
+    return (other for other in others if other != case and not other.flaw())
 
 
 def fills(case: Case) -> list[int]:

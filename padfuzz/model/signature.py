@@ -8,7 +8,6 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Outcome, wording
 from padfuzz.model.outputs import absurd
-from padfuzz_backends.contract import DTYPES
 
 SEGFAULT = "segfault"
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
@@ -115,7 +114,7 @@ def needs_no_more(case: Case, than: Case) -> bool:
         set(_notable(case)) <= set(_notable(than))
         and all(size <= sizes.get(name, 0) for name, size in large(case).items())
         and len(case.shape) <= len(than.shape)
-        and case.dtype in (than.dtype, min(case.chain[0].dtypes, key=DTYPES.index))
+        and case.dtype in (than.dtype, edit.plainest_dtype(case))
         and case.layout in (than.layout, "contiguous")
         and dict(case.options).keys() <= dict(than.options).keys()
     )

@@ -86,8 +86,8 @@ def _page(name: str, held: Sequence[Group], versions: dict[str, str]) -> str:
 
 
 def _details(group: Group) -> Iterator[str]:
-    leader, claim = group[0], group[0].conditions
-    stated = claim and triggers.sentence(claim, leader.kind, Contract(""))
+    leader = group[0]
+    stated = triggers.sentence(leader, Contract(""))
     notes = [
         plain(text)
         for text in (

@@ -12,7 +12,6 @@ from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import Source, reason
 from padfuzz.report import spellings
 from padfuzz.report.text import either, one_line
-from padfuzz_backends.contract import DTYPES
 from padfuzz_backends.dialects.onnx_ import NAMES
 
 # What the name of a library's function for an operator holds, the likeliest first.
@@ -89,7 +88,7 @@ def _attributes(case: Case, source: Source) -> Iterator[str]:
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
     yield from (spellings.phrase(*option, case) for option in case.options if option[0] != "guard")
-    if case.dtype != min(case.chain[0].dtypes, key=DTYPES.index):
+    if case.dtype != edit.plainest_dtype(case):
         yield case.dtype
     for at in edit.fills(case):
         fill, dtype = vars(case.chain[at])["value"], case.forms[at].dtype

@@ -3,29 +3,34 @@
 from collections.abc import Sequence
 from typing import Any
 
-from padfuzz.model import features
+from padfuzz.model import edit, features
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
 from padfuzz.model.likeness import distance
-from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation, Trigger
+from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation
 from padfuzz.report.text import changes, either
 from padfuzz_backends.contract import Contract
 
 NONE_FITS = "no short trigger fits"
 _MOST_WORDS = 30
 _PRECISION = 0.9  # of fresh cases inside it, the share that failed
-_FEWEST = 5  # of those cases
+_FEWEST = 15  # of those cases; a fit to fewer is mostly chance
 _SHOWN = 3  # cases
 
 
-def sentence(claim: Trigger, kind: Kind, contract: Contract) -> str:
-    """ "" unless it is short, and was borne out."""
-    conditions = [condition for clause in claim.clauses for condition in clause.conditions]
-    if not claim.exact or claim.mixed or claim.refuted or len(conditions) > MOST_CONDITIONS:
+def sentence(finding: Finding, contract: Contract) -> str:
+    """ "" unless its trigger is short, plain, and was borne out."""
+    claim, kind = finding.conditions, finding.kind
+    if claim is None or not claim.exact or claim.mixed or claim.refuted or claim.outside[0]:
+        return ""
+    keys = [key for clause in claim.clauses for key, _, _ in clause.conditions]
+    if len(keys) > MOST_CONDITIONS or any(key == SHOWS or key.endswith(".class") for key in keys):
         return ""
     failed, run = claim.inside
-    borne_out = run >= _FEWEST and failed >= run * (_PRECISION if conditions else 1)
-    if any(key == SHOWS for key, _, _ in conditions) or claim.outside[0] or not borne_out:
+    if run < _FEWEST or failed < run * (_PRECISION if keys else 1):
+        return ""
+    # What shrinking could not take away matters, so a trigger that does without it is false.
+    if finding.minimal and any(map(claim.holds, edit.plainer(finding.case))):
         return ""
     clauses = [_clause(clause, contract) for clause in claim.clauses]
     text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)

@@ -218,7 +218,7 @@ class Survey:
         """One of each sort before a second of any, since a round may be cut short."""
         groups = [near.steps(case), near.leaps(case), *near.settings(case, self._contract)]
         mixed = filter(None, itertools.chain(*itertools.zip_longest(*groups)))
-        return itertools.chain(_plainer(case), mixed)
+        return itertools.chain(edit.plainer(case), mixed)
 
     def _neighbours(self, case: Case) -> list[Case]:
         return list(self._fresh(self._around(case)))[: max(self._effort.cases, 16)]
@@ -259,7 +259,7 @@ class Survey:
             case = self._case if rng.random() < 0.1 else rng.choice(failing)
             for _ in range(rng.choice((1, 1, 2, 3))):
                 if rng.random() < 0.3:
-                    groups = [*near.settings(case, self._contract), _plainer(case)]
+                    groups = [*near.settings(case, self._contract), edit.plainer(case)]
                     other = rng.choice(list(rng.choice([*groups, *groups[:2]])) or [case])
                 else:
                     other = near.wandered(case, rng)
@@ -316,8 +316,3 @@ class Survey:
             covered |= rest.pop(case)
             kept.append(self._inquiry.seen[case])
         return kept
-
-
-def _plainer(case: Case) -> Iterator[Case]:
-    """Without each spelling that it has, which a random step would seldom drop."""
-    return (edit.with_option(case, name, None) for name, _ in case.options)
