@@ -88,7 +88,8 @@ def _consult(run: Run, opened: Open) -> None:
             finding, about = theirs
             finding.id, finding.link, finding.link_state = leader.id, leader.link, leader.link_state
             finding.remarks.append(f"{_named(backend)} fails in the same way.")
-            _confirm(finding, about, opened)
+            finding.title = leader.title if leader.status is Status.KNOWN else finding.title
+            finding.minimal, finding.confirmed_by = leader.minimal, leader.confirmed_by
             leader.source_draft = draft.issue(finding, about, others)
 
 

@@ -33,7 +33,9 @@ def pointer(finding: Finding) -> str:
 
 
 def _description(finding: Finding, backend: Backend) -> Iterator[str]:
-    yield plain(finding.summary)
+    yield plain(
+        finding.summary.replace(f", {backend.name} ", f", {backend.library or backend.name} ")
+    )
     if finding.example and finding.example != finding.case:
         example = code(describe(finding.example, finding.operators))
         yield f"**At an everyday size:** on {example} it {plain(finding.example_result)}."

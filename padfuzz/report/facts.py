@@ -154,9 +154,7 @@ def tested(finding: Finding) -> str:
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = list(finding.remarks)
-    lines += [
-        "It is not about padding: it fails in the same way with none."
-    ] * finding.without_padding
+    lines += ["It is not about padding: none is needed."] * finding.without_padding
     lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
     lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
     return lines + [WINE] * ("Wine" in backend.platform)

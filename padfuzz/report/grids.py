@@ -24,6 +24,14 @@ def grids(trial: Trial) -> list[Grid]:
     if trial.case.observe == "sample":
         return []
     case, outcome, found = trial.case, trial.outcome, mismatch(trial)
+    if case.observe == "shape" and found:  # no cell comes into it
+        sizes = " or ".join(dict.fromkeys(str(list(one.y.shape)) for one in found.readings))
+        inferred = str(list(outcome.y.shape) if outcome.y else outcome.ending)
+        return [
+            Grid("input", str(list(case.shape))),
+            Grid("expected", sizes),
+            Grid("actual", inferred),
+        ]
     x = flat_input(case).reshape(case.shape)
     shown = [_grid("input", x, np.arange(x.size).reshape(x.shape))]
     y = outcome.y

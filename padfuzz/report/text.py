@@ -11,6 +11,7 @@ from padfuzz.model.case import Case
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+FEW_CHANGES = 3  # that a reader takes in at a glance
 
 
 def printable(text: str) -> str:
@@ -57,15 +58,20 @@ def describe(case: Case, names: Sequence[str] = ()) -> str:
 
 
 def changes(case: Case, other: Case) -> str:
-    """What another case has in place of this one's."""
+    """What another case has in place of this one's, or all of it if that is shorter to read."""
+    differing = differences(case, other)
+    return ", ".join(differing) if 0 < len(differing) <= FEW_CHANGES else describe(other)
+
+
+def differences(case: Case, other: Case) -> list[str]:
     if case.names != other.names:
-        return describe(other)
+        return []
     ours, theirs = _fields(case), _fields(other)
-    differing = (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name))
-    return ", ".join(
+    return [
         f"{name} {theirs.get(name, 'left out')}" + f" (not {ours.get(name)})" * (name in ours)
-        for name in differing
-    )
+        for name in {**ours, **theirs}
+        if ours.get(name) != theirs.get(name)
+    ]
 
 
 def _fields(case: Case) -> dict[str, str]:

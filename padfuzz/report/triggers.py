@@ -6,9 +6,8 @@ from typing import Any
 from padfuzz.model import edit, features
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
-from padfuzz.model.likeness import distance
 from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation
-from padfuzz.report.text import changes, either
+from padfuzz.report.text import FEW_CHANGES, differences, either
 from padfuzz_backends.contract import Contract
 
 NONE_FITS = "no short trigger fits"
@@ -40,17 +39,14 @@ def sentence(finding: Finding, contract: Contract) -> str:
 
 
 def neighbours(finding: Finding, indifferent: Sequence[str]) -> list[str]:
-    failing = sorted(finding.fits, key=lambda case: distance(finding.case, case))
-    rows = (("It also passes", finding.passes[1:_SHOWN]), ("It also fails", failing[:_SHOWN]))
-    lines = [
-        f"{verb} with: {'; or '.join(changes(finding.case, case) for case in cases)}."
-        for verb, cases in rows
-        if cases
-    ]
-    if indifferent:
-        lines.append(
-            f"No change that was tried made a difference to: {either(indifferent, 'and')}."
-        )
+    """Only those that differ in little, and in no spelling that may not apply to the call."""
+    own, lines = finding.case, []
+    for verb, cases in (("passes", finding.passes[1:]), ("fails", finding.fits)):
+        plain = (differences(own, case) for case in cases if set(case.options) <= set(own.options))
+        near = sorted((one for one in plain if 0 < len(one) < FEW_CHANGES), key=len)[:_SHOWN]
+        lines += [f"It also {verb} with: {'; or '.join(map(', '.join, near))}."] * bool(near)
+    if fields := [name for name in indifferent if not name.startswith("option ")]:
+        lines.append(f"No change that was tried made a difference to: {either(fields, 'and')}.")
     return lines
 
 

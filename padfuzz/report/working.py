@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from padfuzz.model.case import flat_input
-from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Class, Form, Op, Shape
 from padfuzz.model.ops.conv_transpose import ConvTranspose
@@ -20,11 +20,13 @@ _MOST_TERMS = 12
 def lines(trial: Trial, names: Sequence[str]) -> list[str]:
     """`names` are the library's for the operators."""
     case, found = trial.case, []
-    wrong = trial.outcome.y.shape if trial.outcome.y and trial.kind is Kind.WRONG_SHAPE else ()
+    wrong = trial.outcome.y.shape if trial.outcome.y else ()
     for name, op, x in zip(names, case.chain, case.forms):
         if x.shape and isinstance(op, Pad | Window) and not isinstance(op, Fold):
             axis = _telling_axis(op, x, wrong if op is case.chain[-1] else ())
             found += [f"{name}, axis {axis}:", *(f"  {line}" for line in _sizes(op, x, axis))]
+            if isinstance(op, Window) and not op.spans(x)[axis - 2].size:
+                found.append("  nothing is left, so the axis is empty if the call is not refused")
     if case.category is not Class.INVALID and case.observe != "sample":
         found += filter(None, [_first_wrong_cell(trial)])
     return found

@@ -30,7 +30,7 @@ class Assessor:
         example = yield from self._example()
         return Assessment(
             following(self._fault.case, example.case) if example else None,
-            words.what_it_does(example) if example else "",
+            _result(example) if example else "",
             (yield from self._workaround(example.case if example else self._case)),
             (yield from self._stays_without_padding()),
         )
@@ -96,6 +96,11 @@ class Assessor:
             if case == self._case or (yield from self._failure(case)):
                 return True
         return False
+
+
+def _result(example: Trial) -> str:
+    refused = example.outcome.ending is Ending.REFUSED and not example.outcome.chain
+    return "fails with the same error" if refused else words.what_it_does(example)
 
 
 def _right(trial: Trial, original: Case) -> bool:
