@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from padfuzz.model.finding import Finding
     from padfuzz.model.oracle import expected
     from padfuzz.model.result import Run
+    from padfuzz.sites.recorder import record
     from padfuzz.store.casefile import load_case
     from padfuzz.store.runfolder import load_run
     from padfuzz_backends.kernels.cpu import pad, pad_backward
@@ -32,6 +33,7 @@ __all__ = [
     "minimise",
     "pad",
     "pad_backward",
+    "record",
     "replay",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     ".model.finding": ("Finding",),
     ".model.oracle": ("expected",),
     ".model.result": ("Run",),
+    ".sites.recorder": ("record",),
     ".store.casefile": ("load_case",),
     ".store.runfolder": ("load_run",),
 }

@@ -11,6 +11,7 @@ import os
 import random
 from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import psutil
@@ -20,16 +21,19 @@ from padfuzz.campaign import scheduler as scheduling
 from padfuzz.campaign.messages import Event
 from padfuzz.campaign.places import Places, ThisMachine
 from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
-from padfuzz.execute import spec
+from padfuzz.execute import models, spec
 from padfuzz.execute.budget import Budget
+from padfuzz.gate import callers, opening
+from padfuzz.gate import job as gating
 from padfuzz.generate.scope import Aim, narrowing
 from padfuzz.model import spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry
 from padfuzz.model.result import Problem, Run
+from padfuzz.sites import sizes
 from padfuzz.store import corpus as corpora
-from padfuzz.store import runfolder
+from padfuzz.store import runfolder, siterecords
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
 from padfuzz_backends.contract import MAX_THREADS
@@ -125,21 +129,35 @@ def replay(
         [paths] if isinstance(paths, str | os.PathLike) else paths, builtin, max_cells
     )
     run = Run(command="replay", strict=strict, problems=[Problem(2, e) for e in corpus.errors])
-    return _run_entries(run, corpus.entries, backends, _budget(timeout, max_memory), out, _listener)
+    budget = _budget(timeout, max_memory)
+    return _run_entries(run, corpus.entries, backends, budget, out, _listener, callers.events)
 
 
 def check(
-    cases: Case | Sequence[Case],
+    cases: Case | PathLike | Sequence[Case] | Sequence[PathLike],
     backends: Sequence[str] = (),
     *,
     timeout: Duration | None = None,
     max_memory: str | int | None = None,
     out: PathLike | None = None,
+    inputs: Mapping[str, str | Sequence[int | tuple[int, int]]] | None = None,
+    corpus: PathLike | None = "corpus",
+    max_cells: int = MAX_CELLS,
 ) -> Run:
-    """Run cases as they are on every backend. `Run.results` has a row for each pair."""
-    listed = [cases] if isinstance(cases, Case) else cases
+    """Run cases as they are on every backend, or the padding sites of models, given by path.
+
+    `Run.results` has a row for each pair. The last three arguments are for models.
+    """
+    listed: Sequence[Any] = [cases] if isinstance(cases, Case | str | os.PathLike) else list(cases)
+    run, budget = Run(command="check"), _budget(timeout, max_memory)
+    if listed and all(isinstance(one, str | os.PathLike) for one in listed):
+        given = {name: sizes.bounds(name, each) for name, each in (inputs or {}).items()}
+        paths, known = list(map(Path, listed)), Path(corpus) if corpus else None
+        return _check_models(run, paths, given, backends, budget, out, known, max_cells)
+    if inputs:
+        raise BadInput("inputs is for a model; a case has its shape")
     entries = [Entry(f"case {number}", case) for number, case in enumerate(listed, 1)]
-    return _run_entries(Run(command="check"), entries, backends, _budget(timeout, max_memory), out)
+    return _run_entries(run, entries, backends, budget, out)
 
 
 def minimise(
@@ -171,6 +189,33 @@ def _run_entries(
     job = functools.partial(events, run, Plan(specs, named, entries))
     folder = RunFolder(run, Path(out) if out else None)
     return drive(folder, job, budget, listener, specs)
+
+
+def _check_models(
+    run: Run,
+    paths: Sequence[Path],
+    given: sizes.Given,
+    backends: Sequence[str],
+    budget: Budget,
+    out: PathLike | None,
+    corpus: Path | None,
+    max_cells: int,
+    listener: Listener = silent,
+) -> Run:
+    specs, named = choose(backends)
+    with contextlib.closing(models.reference(budget)) as reference:
+        start = monotonic()
+        surveys = opening.surveys(paths, given, reference, max_cells, run)
+        run.seconds = round(monotonic() - start, 1)
+        folders = [corpus] if corpus and corpus.exists() else []
+        known = corpora.read(folders, max_cells, {spec.name for spec in specs})
+        records, errors = siterecords.read(corpus)
+        run.problems += [Problem(2, error) for error in (*known.errors, *errors)]
+        if corpus and corpus != Path("corpus") and not folders:
+            run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
+        plan = Plan(specs, named, known.entries)
+        job = functools.partial(gating.events, surveys, records, reference, run, plan)
+        return drive(RunFolder(run, Path(out) if out else None), job, budget, listener, specs)
 
 
 def _budget(timeout: Duration | None, memory: str | int | None) -> Budget:

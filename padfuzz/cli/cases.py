@@ -1,38 +1,12 @@
-"""The cases that a command is given: as a model or flags."""
+"""The cases that a command is given: as flags."""
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from padfuzz.model import ops, spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
-from padfuzz.model.result import Run
-from padfuzz.store import onnxfile, onnxsites
-
-
-def planned_sites(
-    file: Path, flags: Sequence[str], max_cells: int, run: Run
-) -> list[onnxsites.Planned]:
-    shapes = {}
-    for flag in flags:
-        name, _, sizes = flag.rpartition("=")
-        if not name or name.strip() in shapes:
-            raise BadInput(f"--input: give each input once, as NAME=1,3,224,224, not {flag!r:.60}")
-        shapes[name.strip()] = spelling.integers("--input", sizes)
-        if min(shapes[name.strip()], default=0) < 0:
-            raise BadInput(f"--input: {name}: no size may be negative")
-    model = onnxfile.Model(file, shapes)
-    planned = onnxsites.plan(model, max_cells)
-    if not any(one.cases for one in planned):
-        others = f" (and {len(planned) - 1} more sites)" * bool(planned[1:])
-        raise BadInput(f"{file}: {planned[0].site.node}{others}: {planned[0].site.why}")
-    if model.open:
-        run.notes.append(
-            f"The model leaves sizes open, so {model.flags()} stands in. Give your own."
-        )
-    return planned
 
 
 def _from_flags(

@@ -1,4 +1,4 @@
-"""padfuzz check and minimise: the commands that start from one case."""
+"""padfuzz check and minimise: the commands that start from one case, or from models."""
 
 import functools
 from collections.abc import Callable
@@ -7,9 +7,24 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from padfuzz.cli.common import Backends, MaxCells, MaxMemory, Out, Timeout, settings, watched
+from padfuzz.cli.common import (
+    Backends,
+    CorpusFolder,
+    MaxCells,
+    MaxMemory,
+    Out,
+    Timeout,
+    settings,
+    watched,
+)
 
-File = Annotated[Path | None, Argument(metavar="CASE.json|MODEL.onnx|ID", help="Or use --shape.")]
+Files = Annotated[
+    list[Path] | None,
+    Argument(
+        metavar="[CASE.json|ID|MODEL...]",
+        help="A case, or models (.onnx, .pt2). Or use --shape.",
+    ),
+]
 Shape = Annotated[str | None, Option(metavar="1,3,4,4", help="The input's sizes.")]
 Mode = Annotated[str | None, Option(metavar="M", help="constant, reflect, edge, wrap, symmetric.")]
 Dtype = Annotated[str | None, Option(metavar="D", help="Default: float32.")]
@@ -28,7 +43,7 @@ Data = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option("--input", metavar="NAME=1,3,224,224", help="Fix a model's open sizes. Repeats."),
+    Option("--input", metavar="NAME=1,3,64..160,64", help="A model's sizes or ranges. Repeats."),
 ]
 Debug = Annotated[
     bool,
@@ -38,7 +53,7 @@ Debug = Annotated[
 
 def _command(name: str, doc: str) -> Callable[..., int]:
     def command(
-        file: File = None,
+        files: Files = None,
         shape: Shape = None,
         mode: Mode = None,
         dtype: Dtype = None,
@@ -54,50 +69,57 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         max_cells: MaxCells = None,
         max_memory: MaxMemory = None,
         inputs: Inputs = None,
+        corpus: CorpusFolder = None,
         debug: Debug = False,
     ) -> int:
         from padfuzz import api
-        from padfuzz.campaign import replay, sites
         from padfuzz.cli import cases, debugging, lookup
+        from padfuzz.gate.opening import is_model
         from padfuzz.model.errors import BadInput
         from padfuzz.model.finding import Entry
         from padfuzz.model.result import Run
         from padfuzz.report.text import describe
+        from padfuzz.sites import sizes
         from padfuzz.store import casefile
 
-        given, events = settings(), replay.events
+        given = settings()
         run, limit = Run(command=name), max_cells or given.max_cells
         orders = {"--pads": pads, "--torch-pad": torch_pad, "--onnx-pads": onnx_pads}
-        if file is None:
-            case = casefile.check_size(
-                cases._from_flags(shape, mode, dtype, value, orders, op or [], data), limit
-            )
-            entries = [Entry(describe(case), case)]
-        elif any(
-            flag is not None for flag in (shape, mode, dtype, value, op, data, *orders.values())
-        ):
-            raise BadInput(f"give either the file {str(file)!r} or a case in flags, not both")
-        elif file.suffix.lower() == ".onnx":
-            planned = cases.planned_sites(file, inputs or [], limit, run)
-            entries, events = sites.entries(planned), functools.partial(sites.events, planned)
-        else:
-            entries = [lookup.entry(file, given.corpus, limit)]
-        if inputs and events is replay.events:
-            raise BadInput("--input is for a model; a case has --shape")
+        flags = (shape, mode, dtype, value, op, data, *orders.values())
+        if files and any(flag is not None for flag in flags):
+            raise BadInput(f"give either the file {str(files[0])!r} or a case in flags, not both")
         backends = backend or given.backends
         if name == "minimise" and not backends:
             raise BadInput("minimise needs the backend that fails: -b BACKEND")
         budget = api._budget(
             given.timeout if timeout is None else timeout, max_memory or given.max_memory
         )
+        if files and any(map(is_model, files)):
+            if debug:
+                raise BadInput("--debug is for a case: give it the id of one of a model's findings")
+            ranges, known = sizes.from_flags(inputs or []), corpus or given.corpus or Path("corpus")
+            job = (run, files, ranges, backends, budget, out, known, limit)
+            return watched(functools.partial(api._check_models, *job))
+        if files:
+            entries = [lookup.entry(files[0], given.corpus, limit)]
+        else:
+            case = cases._from_flags(shape, mode, dtype, value, orders, op or [], data)
+            entries = [Entry(describe(case), casefile.check_size(case, limit))]
+        if files and files[1:]:
+            raise BadInput("give one case, or models; `padfuzz replay` runs several cases")
+        if inputs or corpus:
+            raise BadInput(
+                "--input is for a model; a case has --shape"
+                if inputs
+                else "--corpus is for a model; `padfuzz replay` judges a case by a corpus"
+            )
         if debug:
             debugging.run(entries, backends, budget)
-        job = functools.partial(api._run_entries, run, entries, backends, budget, out)
-        return watched(functools.partial(job, events=events))
+        return watched(functools.partial(api._run_entries, run, entries, backends, budget, out))
 
     command.__name__, command.__doc__ = name, doc
     return command
 
 
-check = _command("check", "Run a case, or a model's padding sites, on all backends.")
+check = _command("check", "Run a case, or the padding sites of models, on all backends.")
 minimise = _command("minimise", "Shrink a failing case, name its fault and write its repro.")

@@ -1,6 +1,7 @@
 """padfuzz accept, report and merge: the commands that read saved runs."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -22,13 +23,19 @@ def accept(
     """Record a run's findings in the corpus as known."""
     from padfuzz.model.errors import BadInput
     from padfuzz.report.text import printable
-    from padfuzz.store import corpus
+    from padfuzz.store import corpus, siterecords
     from padfuzz.store.runfolder import load_run
 
     if link.strip() and not re.fullmatch(r"https?://\S+", link.strip()):
         raise BadInput(f"--link: {link!r} is not an http or https address")
     target = into or settings().corpus or Path("corpus")
-    steps = corpus.accept(load_run(folder), ids or [], target, link.strip())
+    run = load_run(folder)
+    chosen = [corpus._named(run, name) for name in ids or ()] or run.findings
+    struck = siterecords.shown(run)
+    with_cases = replace(run, findings=[one for one in chosen if one.id not in struck])
+    steps = corpus.accept(with_cases, [], target, link.strip())
+    of_sites = [one for one in chosen if one.id in struck]
+    steps += siterecords.accept(run, of_sites, target, link.strip())
     print(
         printable(
             "\n".join(f"{name}: {done}" for name, done in steps) or "The run has no findings."

@@ -157,10 +157,13 @@ class Site:
     """A node of a model that pads."""
 
     node: str
-    op: str  # as ONNX names it
+    op: str  # as ONNX or torch names it
     tested: bool = False
     why: str = ""  # it was not tested, or not just as it stands
     verdicts: dict[str, str] = field(default_factory=dict)  # by backend
+    model: str = ""  # the file, as it was given
+    # For each finding that no case shows, digests of what failed here. A record excuses only those.
+    shown: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass

@@ -26,6 +26,10 @@ MAX_EARLIER = MAX_NEIGHBOURS = 1000
 _SHARED = 64  # values of data, beyond which a record's other cases do not each read their own
 _MAX_BYTES = 2**20
 _OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
+KINDS = (
+    "padfuzz reads ONNX models (.onnx), programs from torch.export.save (.pt2) and case files "
+    "(.json); convert it to one of those"
+)
 _TRIGGER = pydantic.TypeAdapter(Trigger)
 
 
@@ -87,6 +91,8 @@ def read_entry(
     path: Path, max_cells: int = MAX_CELLS, backends: Collection[str] | None = None
 ) -> Entry:
     """With `backends`, another's entry is read without its record, which is most of it."""
+    if path.suffix.lower() != ".json" and path.is_file() and _is_another_kind(path):
+        raise BadInput(f"{path}: it is not a case file: {KINDS}")
     data = read_json(path, _MAX_BYTES)
     with naming(path):
         extras = _Extras.model_validate(data)
@@ -107,6 +113,15 @@ def read_entry(
             others = (_neighbour(difference, light, case) for difference in record[name])
             record[name] = tuple(check_size(other, max_cells) for other in others)
     return Entry(str(path), case, Record(**record), extras.note)
+
+
+def _is_another_kind(path: Path) -> bool:
+    """A case file may have any name, but in every encoding it starts with a brace."""
+    try:
+        with path.open("rb") as file:
+            return not file.read(4096).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+    except OSError:
+        return False
 
 
 def _neighbour(difference: dict[str, Any], fields: dict[str, Any], base: Case) -> Case:

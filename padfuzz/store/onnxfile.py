@@ -1,114 +1,127 @@
-"""Open a model, within limits, and walk it with its inputs' sizes fixed."""
+"""Open an ONNX model, within limits, and make sure that it is all there."""
 
+import copy
 import graphlib
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from padfuzz.model.errors import BadInput, PadfuzzError, naming
-from padfuzz_backends.dialects.onnx_walk import Visit, Walk, function_key
+from padfuzz_backends.dialects.onnx_walk import function_key
 
 MAX_NODES = 100_000  # with every call of a function counted
 _MAX_DEPTH = 50  # of calls within calls
-# Two stand-ins for an open size. What differs between the two depends on that size.
-_STAND_INS = (64, 101)
-
-Shapes = Mapping[str, Sequence[int]]
+_MAX_BYTES = 2**31 - 2**20  # of a protobuf message, with room for a few more nodes
+_CUT = "copy or export it again"
 
 
 class Model:
     """Raises BadInput, naming the file."""
 
-    def __init__(self, path: Path, inputs: Shapes) -> None:
+    def __init__(self, path: Path) -> None:
         try:
             import onnx
         except ImportError:
             raise PadfuzzError(
                 "reading a model needs onnx: install padfuzz's [onnx] extra"
             ) from None
-        self.path, self._given = path, inputs
+        self.path, self._folder = path, path.parent.resolve()
         with naming(path):
             try:
-                self._model = onnx.load_model_from_string(path.read_bytes())
+                self.proto = onnx.load_model_from_string(path.read_bytes())
             except OSError as error:
                 raise BadInput(error.strerror) from None
-            except Exception as error:
-                raise BadInput(f"not a whole ONNX model ({error})") from None
-            _check_calls(self._model)
-            _check_locations(self._model)
-            self.declared = _inputs(self._model.graph)
-            self._check_inputs()
-        self.open = {
-            k: v for k, v in self.declared.items() if None in (v or ()) and k not in inputs
-        }
+            except Exception:
+                raise BadInput(f"it is cut short, or is not an ONNX model; {_CUT}") from None
+            _check_calls(self.proto)
+            _check_whole(self.proto)
+            self._external = [t for t in _tensors(self.proto) if _locations(t)]
+            for tensor in self._external:
+                self._check_external(tensor)
+        self.inputs = _inputs(self.proto.graph)
 
-    def shapes(self, turn: int = 0) -> dict[str, Sequence[int]]:
-        """Those given, and stand-ins for the others. An open batch is 1."""
-        filled = {
-            name: [
-                (1 if not at and len(sizes) > 1 else _STAND_INS[turn]) if n is None else n
-                for at, n in enumerate(sizes)
-            ]
-            for name, sizes in self.open.items()
-            if sizes
-        }
-        return {**filled, **self._given}
-
-    def visits(self, turn: int = 0) -> list[Visit]:
-        try:
-            return Walk(self._model, self.shapes(turn), self._read).visits
-        # Any field of a damaged model may hold any type, and ONNX's checker rejects usable models.
-        except Exception as error:
-            raise BadInput(f"{self.path}: not a valid ONNX model ({error})") from None
-
-    def flags(self) -> str:
-        """What would fix the open sizes."""
-        return " ".join(f"--input {k}={','.join(map(str, self.shapes()[k]))}" for k in self.open)
-
-    def _read(self, tensor: Any) -> Any:
+    def read(self, tensor: Any) -> Any:
         from onnx import numpy_helper
 
-        folder = self.path.parent.resolve()
         for location in _locations(tensor):
-            if not (folder / location).resolve().is_relative_to(folder):
+            if not (self._folder / location).resolve().is_relative_to(self._folder):
                 raise BadInput(f"{location!r} is a link to a file outside the model's folder")
-        return numpy_helper.to_array(tensor, str(folder))
+        return numpy_helper.to_array(tensor, str(self._folder))
 
-    def _check_inputs(self) -> None:
-        for name, sizes in self._given.items():
-            if name not in self.declared:
+    def with_weights(self) -> Any:
+        """A copy that holds its external data. Raises BadInput if there can be none."""
+        from onnx import numpy_helper
+
+        files = {self._folder / name for tensor in self._external for name in _locations(tensor)}
+        if missing := next((file for file in files if not file.is_file()), None):
+            raise BadInput(f"its external data {missing.name!r} is missing")
+        if sum(file.stat().st_size for file in (self.path, *files)) > _MAX_BYTES:
+            raise BadInput("it is over 2 GiB")
+        whole = copy.deepcopy(self.proto)
+        for tensor in filter(_locations, _tensors(whole)):
+            try:
+                tensor.CopyFrom(numpy_helper.from_array(self.read(tensor), tensor.name))
+            except Exception as error:
+                raise BadInput(f"{tensor.name!r} cannot be read ({error})") from None
+        return whole
+
+    def _check_external(self, tensor: Any) -> None:
+        entries = {entry.key: str(entry.value) for entry in tensor.external_data}
+        end = sum(int(n) for key in ("offset", "length") if (n := entries.get(key, "")).isdecimal())
+        for location in _locations(tensor):
+            path = PurePosixPath(posixpath.normpath(location.replace("\\", "/")))
+            if PureWindowsPath(location).anchor or path.parts[:1] == ("..",):
                 raise BadInput(
-                    f"--input: it has no input {name!r}, only {', '.join(self.declared)}"
+                    f"its external data {location!r:.80} lies outside the model's folder"
                 )
-            own = self.declared[name] or [None] * len(sizes)
-            if len(own) != len(sizes) or any(n not in (None, m) for n, m in zip(own, sizes)):
-                shown = ", ".join("?" if n is None else str(n) for n in own)
-                raise BadInput(f"--input: {name} has the shape [{shown}], not {list(sizes)}")
+            if (file := self._folder / path).is_file() and file.stat().st_size < end:
+                raise BadInput(f"its external data {location!r:.80} is cut short; {_CUT}")
 
 
-def _inputs(graph: Any) -> dict[str, list[int | None] | None]:
+def _inputs(graph: Any) -> dict[str, tuple[int | str, ...] | None]:
+    """An open size is its name, which may be empty. An input of unknown rank has None."""
     stored = {tensor.name for tensor in graph.initializer}
+    kinds = {str(v.name): v.type.tensor_type for v in graph.input if v.name not in stored}
     return {
-        str(value.name): [
-            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
-            for dim in value.type.tensor_type.shape.dim
-        ]
-        or None
-        for value in graph.input
-        if value.name not in stored
+        name: tuple(
+            dim.dim_value
+            if dim.HasField("dim_value") and dim.dim_value >= 0
+            else str(dim.dim_param)
+            for dim in kind.shape.dim
+        )
+        if kind.HasField("shape")
+        else None
+        for name, kind in kinds.items()
     }
 
 
-def _graphs(nodes: Iterable[Any]) -> Iterator[Any]:
-    for node in nodes:
+def _check_whole(model: Any) -> None:
+    """Protobuf reads a file that ends between two fields without complaint."""
+    if not model.HasField("graph"):
+        raise BadInput(f"it has no graph, so it is cut short or is not an ONNX model; {_CUT}")
+    imported = {opset.domain.removeprefix("ai.onnx") for opset in _named(model.opset_import)}
+    for node in _named(model.graph.node):
+        if node.domain.removeprefix("ai.onnx") not in imported:
+            domain = node.domain or "ai.onnx"
+            raise BadInput(f"it names no opset for {domain!r:.60}, so it may be cut short; {_CUT}")
+
+
+def _named(holders: Iterable[Any]) -> list[Any]:
+    """Protobuf gives bytes for text that is not UTF-8."""
+    return [holder for holder in holders if isinstance(holder.domain, str)]
+
+
+def _graphs(listed: Iterable[Any]) -> Iterator[Any]:
+    for node in listed:
         for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
             yield graph
             yield from _graphs(graph.node)
 
 
-def _nodes(holder: Any) -> list[Any]:
+def nodes(holder: Any) -> list[Any]:
+    """Of a graph or a function, with those of its subgraphs."""
     return [node for each in (holder, *_graphs(holder.node)) for node in each.node]
 
 
@@ -116,7 +129,7 @@ def _check_calls(model: Any) -> None:
     """A few functions that each call the last twice stand for more nodes than any memory holds."""
     bodies: dict[Any, Any] = {function_key(f, f.name): f for f in model.functions}
     calls = {
-        key: Counter(function_key(node, node.op_type) for node in _nodes(body))
+        key: Counter(function_key(node, node.op_type) for node in nodes(body))
         for key, body in {**bodies, None: model.graph}.items()
     }
     sizes: dict[Any, int] = {}
@@ -138,12 +151,8 @@ def _locations(tensor: Any) -> list[str]:
     return [str(entry.value) for entry in tensor.external_data if entry.key == "location"]
 
 
-def _check_locations(model: Any) -> None:
+def _tensors(model: Any) -> list[Any]:
     holders = [model.graph, *model.functions]
     graphs = [model.graph, *(graph for holder in holders for graph in _graphs(holder.node))]
     tensors = [tensor for graph in graphs for tensor in graph.initializer]
-    tensors += [a.t for holder in holders for node in _nodes(holder) for a in node.attribute]
-    for location in (location for tensor in tensors for location in _locations(tensor)):
-        path = PurePosixPath(posixpath.normpath(location.replace("\\", "/")))
-        if PureWindowsPath(location).anchor or path.parts[:1] == ("..",):
-            raise BadInput(f"its external data {location!r:.80} lies outside the model's folder")
+    return tensors + [a.t for holder in holders for node in nodes(holder) for a in node.attribute]

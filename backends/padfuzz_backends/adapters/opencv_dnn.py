@@ -35,7 +35,7 @@ class Dnn(Adapter):
         import cv2
 
         about = opencv.opened()
-        self._engine = ", cv2.dnn.ENGINE_OPENCV" if hasattr(cv2.dnn, "ENGINE_OPENCV") else ""
+        self.engine = ", cv2.dnn.ENGINE_OPENCV" if hasattr(cv2.dnn, "ENGINE_OPENCV") else ""
         if cv2.getVersionMajor() < 5:  # it held every tensor as floats, in two axes or more
             options = {**self.contract.options, "pads": ("constant", "node", "fed", "computed")}
             options["shapes"] = ("static",)
@@ -46,7 +46,7 @@ class Dnn(Adapter):
         graph = onnx_.build(job)
         inputs = {"x": "x", **{name: f"{{{name}}}" for name in graph.feeds}}
         lines = [
-            f"net = cv2.dnn.readNetFromONNX(np.frombuffer({{model}}, np.uint8){self._engine})",
+            f"net = cv2.dnn.readNetFromONNX(np.frombuffer({{model}}, np.uint8){self.engine})",
             *(f"net.setInput(cv2.Mat({v}, wrap_channels=False), {k!r})" for k, v in inputs.items()),
             f"{onnx_.results(job)} = net.forward({list(job.outputs)})",
         ]

@@ -25,6 +25,11 @@ for at in range(net.output_count()): net.set_output_fact(at, None)
 _INFER = """\
 *sizes, _ = str(net.{typed}().output_fact(0)).split(',')
 y = np.array([int(size) for size in sizes if size.lstrip('-').isdigit()])"""
+# An int64 output may be in its type for sizes, which must be converted to be read.
+_READ = """\
+kinds = [each.type.tensor_type.elem_type for each in onnx.load_from_string(model).graph.output]
+plain = lambda out, kind: out.convert_to(tract.DatumType.I64) if kind == 7 else out
+outputs = [each.to_numpy() for each in map(plain, results, kinds)]"""
 
 
 class Tract(Adapter):
@@ -69,3 +74,7 @@ class Tract(Adapter):
         return Script(
             self.imports, call, {"model": graph.model}, note=graph.text, model=graph.model
         )
+
+    def any_model(self) -> str:
+        run = f"results = net.{self._typed}().into_runnable().run(list(feeds.values()))"
+        return f"{self._load.format(model='model')}{run}\n{_READ}"

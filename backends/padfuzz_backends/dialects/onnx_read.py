@@ -75,6 +75,15 @@ def _pad(visit: Visit) -> Fields:
     return {"op": "pad", "pads": pads, "mode": mode, "value": fill}
 
 
+def _centre_crop_pad(visit: Visit) -> Fields:
+    shape = _sized(operand(visit, 0))
+    axes = list(visit.attributes.get("axes", range(len(shape))))
+    totals = [size - shape[axis] for axis, size in zip(axes, _values(visit, "shape", 1))]
+    # An odd cell is added to the end, or taken from it.
+    pairs = [[int(total / 2), total - int(total / 2)] for total in totals]
+    return {"op": "pad", "pads": _on_axes(axes, pairs, len(shape)), "mode": "constant", "value": 0}
+
+
 def _window(visit: Visit, op: str, *flags: str, **more: Any) -> Fields:
     given = visit.attributes
     found = {"op": op, "kernel": given.get("kernel_shape"), **more}
@@ -160,6 +169,7 @@ def _linear(op: str) -> Callable[[Visit], Fields]:
 
 _READERS: dict[str, Callable[[Visit], Fields]] = {
     "Pad": _pad,
+    "CenterCropPad": _centre_crop_pad,
     "Conv": _conv("conv", 2),
     "ConvTranspose": _conv("conv-transpose", 2),
     "ConvInteger": _conv("conv-integer", 4, zero_point=2, weight_zero_point=3),

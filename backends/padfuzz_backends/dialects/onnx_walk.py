@@ -8,13 +8,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections import ChainMap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Mapping, MutableMapping, NamedTuple, Sequence
 
 import numpy as np
 
 SMALL = 4096  # cells of a value that is worth working out
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+# Operators whose output's size can follow from the values of an input.
+_SIZED_BY_DATA = (
+    *("NonZero", "Unique", "Compress", "NonMaxSuppression", "Range", "TopK", "If", "Loop"),
+    *("Reshape", "Slice", "Expand", "Tile", "ConstantOfShape", "Resize", "Split", "OneHot"),
+)
 
 
 @dataclass(eq=False)
@@ -27,6 +32,10 @@ class Tensor:
     stored: Any = None  # the TensorProto that it came from
     maker: Visit | None = None
     readers: list[Visit] = field(default_factory=list)
+    name: str = ""  # if it is in the main graph
+    fixed: bool = False  # no input of the model affects it
+    sized_by_data: bool = False
+    leaves: bool = False  # it is an output of its graph
 
     @property
     def dtype(self) -> str:
@@ -50,6 +59,9 @@ class Visit:
     attributes: dict[str, Any]
     inputs: list[Tensor | None]
     outputs: list[Tensor] = field(default_factory=list)
+    at: int = 0  # among the visits of its walk
+    inferred: bool = False  # onnx knows the operator
+    error: str = ""  # why onnx rejects it
 
 
 class _Place(NamedTuple):
@@ -63,13 +75,23 @@ class _Place(NamedTuple):
 
 
 class Walk:
-    """`read` gives a small stored tensor's value. `shapes` replace the inputs' own."""
+    """`read` gives a small stored tensor's value. `shapes` replace the inputs' own.
+
+    `measured` has tensors of the main graph as a real run gave them. Walks of one model may share
+    a `memo`, since most of their nodes come out the same.
+    """
 
     def __init__(
-        self, model: Any, shapes: Mapping[str, Sequence[int]], read: Callable[[Any], Any]
+        self,
+        model: Any,
+        shapes: Mapping[str, Sequence[int]],
+        read: Callable[[Any], Any],
+        measured: Mapping[str, Tensor] | None = None,
+        memo: dict[Any, Any] | None = None,
     ) -> None:
         self.visits: list[Visit] = []
-        self._read = read
+        self._read, self._measured = read, measured or {}
+        self._memo = {} if memo is None else memo
         self._functions = {function_key(f, f.name): f for f in model.functions}
         self._symbols: dict[str, int] = {}
         given = {}
@@ -93,7 +115,10 @@ class Walk:
             place.tensors[stored.name] = self._stored(stored, "constant")
         for node in graph.node:
             self._node(node, place)
-        return [place.tensors.get(value.name) or Tensor() for value in graph.output]
+        outputs = [place.tensors.get(value.name) or Tensor() for value in graph.output]
+        for tensor in outputs:
+            tensor.leaves = True
+        return outputs
 
     def _typed(self, kind: Any) -> Tensor:
         tensor = kind.tensor_type
@@ -106,7 +131,7 @@ class Walk:
         return Tensor(tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
 
     def _stored(self, stored: Any, form: str) -> Tensor:
-        tensor = Tensor(stored.data_type, tuple(stored.dims), form=form, stored=stored)
+        tensor = Tensor(stored.data_type, tuple(stored.dims), form=form, stored=stored, fixed=True)
         tensor.why = f"it depends on {stored.name!r}, which has over {SMALL:,} values"
         if math.prod(stored.dims) <= SMALL:
             try:
@@ -134,6 +159,7 @@ class Walk:
         else:
             values = {key: helper.get_attribute_value(a) for key, a in attributes.items()}
             visit = Visit(name, node.op_type, domain, place.opsets.get(domain, 0), values, inputs)
+            visit.at = len(self.visits)
             self.visits.append(visit)
             graphs = {key: a.g for key, a in attributes.items() if a.HasField("g")}
             found = (
@@ -144,6 +170,11 @@ class Walk:
             outputs = visit.outputs = self._completed(visit, found, node.output, place)
             for tensor in filter(None, inputs):
                 tensor.readers.append(visit)
+        for result, tensor in zip(node.output, outputs) if not place.path else ():
+            tensor.name = tensor.name or result
+            if not (tensor.sized and tensor.element) and (real := self._measured.get(result)):
+                tensor.shape, tensor.element = real.shape, tensor.element or real.element
+                tensor.sized_by_data |= node.op_type in _SIZED_BY_DATA
         place.tensors.update(zip(node.output, outputs))
 
     def _call(
@@ -173,12 +204,23 @@ class Walk:
         ]
 
     def _results(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[Tensor]:
+        if (visit.domain, visit.op) == ("", "Constant") and "value" in attributes:
+            return [self._stored(attributes["value"].t, "node")]
+        key = (
+            *(visit.domain, visit.op, visit.opset, count),
+            *((name, a.SerializeToString()) for name, a in attributes.items()),
+            *(t and (t.element, t.shape, _bytes(t.value)) for t in visit.inputs),
+        )
+        if key not in self._memo:
+            self._memo[key] = self._work_out(visit, count, attributes), visit.inferred, visit.error
+        outputs, visit.inferred, visit.error = self._memo[key]
+        return [replace(tensor, readers=[]) for tensor in outputs]
+
+    def _work_out(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[Tensor]:
         import onnx
         from onnx import helper, numpy_helper
         from onnx.reference import ReferenceEvaluator
 
-        if (visit.domain, visit.op) == ("", "Constant") and "value" in attributes:
-            return [self._stored(attributes["value"].t, "node")]
         given = {f"in{at}": tensor for at, tensor in enumerate(visit.inputs) if tensor}
         sources = [f"in{at}" if tensor else "" for at, tensor in enumerate(visit.inputs)]
         results = [f"out{at}" for at in range(count)]
@@ -188,14 +230,19 @@ class Walk:
             node.attribute[-1].name = key
         known = {name: t.value for name, t in given.items() if t.value is not None}
         outputs = [Tensor() for _ in results]
-        with contextlib.suppress(Exception):  # then the model's own word on them must do
+        try:
+            schema = onnx.defs.get_schema(visit.op, visit.opset, visit.domain)
+            visit.inferred = True
             inferred = onnx.shape_inference.infer_node_outputs(
-                onnx.defs.get_schema(visit.op, visit.opset, visit.domain),
+                schema,
                 node,
                 {k: helper.make_tensor_type_proto(t.element, t.shape) for k, t in given.items()},
                 {name: numpy_helper.from_array(value) for name, value in known.items()},
             )
             outputs = [self._typed(inferred[n]) if n in inferred else Tensor() for n in results]
+        except Exception as error:  # then the model's own word on them must do
+            if visit.inferred and all(t.element and t.shape is not None for t in given.values()):
+                visit.error = str(error)
         if visit.op in ("Shape", "Size") and given["in0"].sized:
             known["in0"] = np.broadcast_to(np.uint8(0), given["in0"].shape)  # type: ignore[arg-type]
         small = all(t.sized and math.prod(t.shape) <= SMALL for t in outputs)  # type: ignore[arg-type]
@@ -222,8 +269,14 @@ class Walk:
                 if declared.sized or tensor.shape is None:
                     tensor.shape = declared.shape
             tensor.maker, tensor.why = visit, tensor.why or why
+            tensor.fixed = all(t.fixed for t in visit.inputs if t)
+            tensor.sized_by_data = any(t.sized_by_data for t in visit.inputs if t)
             outputs += [tensor] * bool(name or at + 1 < len(names))
         return outputs
+
+
+def _bytes(value: Any) -> bytes | None:
+    return None if value is None else bytes(value.tobytes())
 
 
 def function_key(holder: Any, name: str) -> tuple[str, str, str]:

@@ -1,0 +1,1 @@
+"""Check models: a verdict for each site on each backend."""

@@ -1,0 +1,31 @@
+"""Say which line of a recorded program each failure of a replay would strike."""
+
+from collections.abc import Generator
+
+from padfuzz.campaign import replay
+from padfuzz.campaign.messages import Event
+from padfuzz.campaign.session import Plan
+from padfuzz.execute.budget import Budget
+from padfuzz.gate.strikes import listed
+from padfuzz.model.result import Run, Verdict
+from padfuzz.sites.recorder import NOTE, SCALED
+
+
+def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]:
+    held = list(replay.events(run, plan, budget))  # the findings are saved with their callers
+    places = {
+        entry.name: entry.note.removeprefix(NOTE).partition(SCALED)[0]
+        for entry in plan.entries
+        if entry.note.startswith(NOTE)
+    }
+    struck: dict[tuple[str, str], dict[str, None]] = {}
+    for result in run.results:
+        if result.name in places and result.finding and result.verdict is not Verdict.FIXED:
+            struck.setdefault((result.backend, result.finding), {})[places[result.name]] = None
+    for finding in run.findings:
+        if lines := list(struck.get((finding.backend, finding.id), ())):
+            finding.remarks.append(f"It strikes the recorded call at {listed(lines)}.")
+            run.notes += [
+                f"{finding.backend} fails on the call at {at} ({finding.id})." for at in lines
+            ]
+    yield from held

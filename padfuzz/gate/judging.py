@@ -1,0 +1,113 @@
+"""Hold what a runtime gave for a probe against the probe's readings, or against other runtimes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from padfuzz.execute.models import Answer
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.ops import ways
+from padfuzz.model.ops.base import Shape
+from padfuzz.model.ops.ways import BY_ID, Rules
+from padfuzz.model.outcome import Ending
+from padfuzz.model.values import Array
+from padfuzz.report.text import count, one_line
+from padfuzz.sites import meanings
+from padfuzz.sites.probe import Value
+from padfuzz_backends.contract import Contract
+
+_ENDINGS = {Ending.REFUSED: Kind.REFUSED, Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG}
+_SHOWN = 6  # wrong cells
+
+
+@dataclass(frozen=True)
+class Right:
+    """What one output should have been, in as much detail as a repro needs."""
+
+    output: int
+    shape: Shape
+    dtype: str
+    cells: tuple[tuple[Shape, float], ...] = ()
+    slack: float = 0
+
+
+@dataclass
+class Judged:
+    """What one backend made of a probe or a case."""
+
+    kind: Kind | None = None
+    detail: str = ""  # completes "<backend> ..."
+    ran: bool = True  # False if nothing could be said of it
+    message: str = ""  # the library's own words
+    right: Right | None = None
+    trial: Trial | None = None  # of a case
+    note: str = ""  # on how it was judged
+
+
+def cause(message: str) -> str:
+    """Libraries wrap an error in their own frames, and its cause comes last."""
+    lines = [line for line in message.splitlines() if line.strip()]
+    return one_line(lines[-1].strip(" -") if lines else "", 200)
+
+
+def unanswered(answer: Answer) -> Judged:
+    kind = _ENDINGS.get(answer.ending)
+    if kind in (Kind.CRASH, Kind.HANG):
+        how = one_line(answer.message.partition("\n")[0])
+        return Judged(
+            kind, f"{'crashes' if kind is Kind.CRASH else 'hangs'} ({how})", message=answer.message
+        )
+    return Judged(kind, f"cannot run it: {cause(answer.message)}", bool(kind), answer.message)
+
+
+def against_readings(
+    outputs: Sequence[Array], readings: Sequence[Sequence[Value]], contract: Contract, opset: int
+) -> Judged:
+    rules = Rules(opset, held=frozenset(BY_ID[way] for way in contract.readings))
+    allowed = [one for one in readings if rules.allow(one[-1].ways)] or readings
+    found = [difference(outputs, reading) for reading in allowed]
+    for reading, judged in zip(allowed, found):
+        if not judged.kind:
+            taken = reading[-1].ways
+            if any(way.unusual and way not in rules.held for way in taken):
+                detail = f"{ways.words(taken)}, and so {found[0].detail}"
+                return Judged(Kind.DIVERGENT, detail, right=found[0].right)
+            return Judged(
+                detail=f"{judged.detail} ({ways.words(taken)})" if taken else judged.detail
+            )
+    return min(found, key=lambda judged: judged.kind is Kind.WRONG_SHAPE)
+
+
+def as_reading(outputs: Sequence[Array]) -> list[Value]:
+    """Another runtime's outputs, as near as two sound runtimes come to each other."""
+    return [
+        Value(y, meanings.rounding(y.dtype, True) * meanings.largest(y) * ("float" in y.dtype.name))
+        for y in outputs
+    ]
+
+
+def difference(outputs: Sequence[Array], reading: Sequence[Value]) -> Judged:
+    for at, value in enumerate(reading):
+        cells, where = value.cells, f" as output {at}" * (at > 0)
+        right = Right(at, cells.shape, cells.dtype.name)
+        if at >= len(outputs):
+            return Judged(Kind.WRONG_SHAPE, f"gives only {count(at, 'output')}", right=right)
+        y = outputs[at]
+        if y.shape != cells.shape:
+            detail = f"gives the shape {list(y.shape)}{where}, not {list(cells.shape)}"
+            return Judged(Kind.WRONG_SHAPE, detail, right=right)
+        if y.dtype != cells.dtype:
+            return Judged(
+                Kind.WRONG_DTYPE, f"gives {y.dtype}{where}, not {cells.dtype}", right=right
+            )
+        if (wrong := value.wrong(y)).any():
+            places = [tuple(place) for place in np.argwhere(wrong)[:_SHOWN].tolist()]
+            shown = tuple((place, cells[place].item()) for place in places)
+            detail = (
+                f"gets {int(wrong.sum()):,} of {count(y.size, 'cell')} wrong{where}, such as "
+                f"{y[places[0]].item():.6g} for {shown[0][1]:.6g} at {list(places[0])}"
+            )
+            right = Right(at, cells.shape, cells.dtype.name, shown, value.slack)
+            return Judged(Kind.WRONG_VALUES, detail, right=right)
+    return Judged(detail=str(list(outputs[0].shape)))

@@ -1,0 +1,63 @@
+"""Open the models that a check is given, and plan their tests."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from padfuzz.execute.models import Witness
+from padfuzz.model.errors import BadInput, naming
+from padfuzz.model.result import Problem, Run
+from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.sites.sizes import Given
+from padfuzz.sites.source import Source
+from padfuzz.sites.survey import Survey
+from padfuzz.sites.torch_program import Program
+from padfuzz.store.casefile import KINDS
+
+SUFFIXES = (".onnx", ".pt2")
+
+
+def is_model(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def surveys(
+    paths: Sequence[Path], given: Given, reference: Witness, max_cells: int, run: Run
+) -> list[Survey]:
+    """A bad model is a problem of the run, and the others are still checked. Raises BadInput."""
+    sources, found, errors = list[Source](), [], []
+    for path in dict.fromkeys(paths):
+        try:
+            if not is_model(path):
+                raise BadInput(f"{path}: {KINDS}")
+            onnx = path.suffix.lower() == ".onnx"
+            sources.append(
+                OnnxSource(path, reference, max_cells) if onnx else Program(path, max_cells)
+            )
+        except BadInput as error:
+            errors.append(error)
+    names = list(dict.fromkeys(name for source in sources for name in source.inputs))
+    if not errors and (stranger := next((name for name in given if name not in names), None)):
+        raise BadInput(f"--input: there is no input {stranger!r}, only {', '.join(names)}")
+    for source in sources:
+        try:
+            with naming(source.path):
+                found.append(_testable(Survey(source, given)))
+        except BadInput as error:
+            errors.append(error)
+    if not found:
+        raise BadInput("; ".join(map(str, errors)))
+    run.problems += [Problem(2, str(error)) for error in errors]
+    for survey in found:
+        if any(axis.bounds is None for axis in survey.sizes.axes):
+            run.notes.append(
+                f"{survey.source.path} leaves sizes open, so {survey.sizes.flags(survey.base)} "
+                "stands in, with other sizes near it. Give your own, or ranges such as 64..160."
+            )
+    return found
+
+
+def _testable(survey: Survey) -> Survey:
+    if not any(one.tests for one in survey.planned):
+        first, *rest = (one.site for one in survey.planned)
+        raise BadInput(f"{first.node}{f' (and {len(rest)} more sites)' * bool(rest)}: {first.why}")
+    return survey

@@ -1,0 +1,198 @@
+"""What became of each site of one model on one backend."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+from padfuzz.execute.models import Runtime
+from padfuzz.gate import strikes
+from padfuzz.gate.blame import Blame, Failure
+from padfuzz.gate.judging import Judged
+from padfuzz.gate.panel import Panel, Rows
+from padfuzz.gate.whole import Wholes
+from padfuzz.model.errors import BadInput
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Kind
+from padfuzz.model.result import Result, Run, Site, Suspect, Verdict, pooled
+from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.sites.probe import Probe
+from padfuzz.sites.sizes import Point
+from padfuzz.sites.survey import Sized, Survey
+
+Tested = list[tuple[Sized, Rows]]  # of one site
+_WORST = (
+    Verdict.NEW,
+    Verdict.CHANGED,
+    Verdict.NOT_RUN,
+    Verdict.FLAKY,
+    Verdict.KNOWN,
+    Verdict.PASSING,
+)
+
+
+class Verdicts:
+    def __init__(
+        self, run: Run, survey: Survey, runtime: Runtime, panel: Panel, blame: Blame, wholes: Wholes
+    ) -> None:
+        self._run, self._survey, self._runtime = run, survey, runtime
+        self._panel, self._blame, self._wholes = panel, blame, wholes
+        self._ends: dict[Point, str] = {}  # what follows from each whole run
+        self._struck: dict[str, tuple[Finding, list[tuple[int, Failure]]]] = {}
+
+    def settle(self, tested: Sequence[Tested], several: bool) -> list[Result]:
+        """A result for each site. With `several` models, findings say which is meant."""
+        rows: list[list[Result]] = [[] for _ in tested]
+        failures = [one for at, own in enumerate(tested) for one in self._sort(at, own, rows[at])]
+        failures.sort(key=lambda one: math.prod(one[1].shape))
+        # Each finding's status is final only once all are blamed.
+        for at, (result, finding) in [(at, self._blamed(at, one)) for at, one in failures]:
+            if finding:
+                flaky = finding.flaky and finding.status is Status.KNOWN
+                result.verdict = Verdict.FLAKY if flaky else Verdict(finding.status)
+            rows[at].append(result)
+        for finding, struck in self._struck.values():
+            self._describe(finding, struck, tested, str(self._survey.source.path) * several)
+        self._whole()
+        self._note_wholes()
+        return [
+            min(own, key=lambda result: _WORST.index(result.verdict))
+            if own
+            else Result("", self._runtime.label, Verdict.NOT_RUN, planned.site.why)
+            for own, planned in zip(rows, self._survey.planned)
+        ]
+
+    def _sort(self, at: int, tested: Tested, rows: list[Result]) -> Iterator[tuple[int, Failure]]:
+        """Gives a site's failures, and adds all else to `rows`."""
+        site, label = self._survey.planned[at].site, self._runtime.label
+        for sized, found in tested:
+            for row, (subject, judged) in enumerate(found):
+                if isinstance(subject, Probe) and judged.kind is Kind.REFUSED and self._panel.named:
+                    judged = self._in_whole(judged, sized.point)
+                _note(site, judged.note)
+                if judged.kind and subject is not None:
+                    yield at, Failure(site, sized, subject, judged)
+                elif judged.ran or not row or isinstance(subject, Probe):
+                    verdict = Verdict.PASSING if judged.ran else Verdict.NOT_RUN
+                    rows.append(Result("", label, verdict, judged.detail, "", judged.ran))
+                else:
+                    _note(site, f"{label} ran it without its neighbours")
+
+    def _in_whole(self, judged: Judged, point: Point) -> Judged:
+        """A runtime that runs the whole model can load the site, whatever it says of the cut."""
+        done = self._wholes.done
+        if point not in done and not all(one.ran for one in done.values()):
+            return judged
+        whole = self._wholes.at(point)
+        if not whole.ran or whole.kind:
+            return judged
+        note = f"{self._runtime.label} runs it only as part of the whole model"
+        detail = "the whole model agrees" if whole.agrees else f"cut out, it {judged.detail}"
+        return Judged(None, detail, whole.agrees, note=note)
+
+    def _blamed(self, at: int, failure: Failure) -> tuple[Result, Finding | None]:
+        judged, label = failure.judged, self._runtime.label
+        finding, counts = self._blame.finding(failure), self._panel.backends[label].discrepancies
+        result = Result("", label, Verdict.NOT_RUN, judged.detail, compared=bool(judged.right))
+        if finding:
+            result.finding, known = finding.id, finding.status is Status.KNOWN
+            self._struck.setdefault(finding.id, (finding, []))[1].append((at, failure))
+            counts.known, counts.findings = counts.known + known, counts.findings + (not known)
+        elif judged.trial:
+            self._run.suspects = pooled([*self._run.suspects, Suspect.of(label, judged.trial)])
+            counts.suspects += 1
+        counts.seen = counts.known + counts.findings + counts.suspects
+        return result, finding
+
+    def _describe(
+        self,
+        finding: Finding,
+        struck: list[tuple[int, Failure]],
+        tested: Sequence[Tested],
+        model: str,
+    ) -> None:
+        survey, sites = self._survey, sorted({at for at, _ in struck})
+        failing = {failure.sized.point for _, failure in struck}
+        tried = {sized.point: sized.point in failing for at in sites for sized, _ in tested[at]}
+        finding.summary += strikes.nodes([survey.planned[at].site.node for at in sites], model)
+        struck.sort(key=lambda one: survey.points.index(one[1].sized.point))
+        at, first = min(struck, key=lambda one: bool(one[1].sized.grown))
+        self._add(finding)
+        if first.sized.grown:  # no input that padfuzz tried led to this size
+            finding.summary += f", if the data gives its input a shape such as {list(first.shape)}."
+        else:
+            finding.summary += f"{strikes.sizes(survey, tried)}."
+        if finding.status is Status.KNOWN:
+            return
+        start = next((point for point, failed in tried.items() if not failed), None)
+        quick = not (survey.source.costly or self._runtime.runner.contract.pace == "slow")
+        if start and quick and not first.sized.grown:
+            rules = "; ".join(strikes.rules(survey, start, functools.partial(self._fails, at)))
+            along = f"Along one axis from {survey.sizes.words(start)}, {first.site.node!r} fails"
+            finding.summary += f" {along} at these sizes: {rules}." * bool(rules)
+        finding.remarks.append(self._reach(first))
+
+    def _fails(self, site: int, point: Point) -> bool:
+        with contextlib.suppress(BadInput):
+            rows = self._panel.test(self._survey.test(site, point))[self._runtime.label]
+            return any(judged.kind for _, judged in rows)
+        return True
+
+    def _reach(self, failure: Failure) -> str:
+        whole = self._wholes.at(failure.sized.point)
+        if not whole.ran:
+            end = ""
+        elif not whole.agrees:
+            end = " So a difference reaches the outputs."
+        elif failure.sized.grown:
+            end = " These made-up inputs do not lead to the size that fails."
+        elif isinstance(failure.subject, Probe) and not self._panel.reference_is_right(
+            failure.subject
+        ):
+            end = " That proves nothing, since both get this site wrong."
+        else:
+            end = " On these made-up inputs, the difference does not reach the outputs."
+        self._ends[failure.sized.point] = end
+        return whole.sentence + end
+
+    def _whole(self) -> None:
+        """A named runtime must run the model too, as a fault may take more nodes than a probe."""
+        survey, source = self._survey, self._survey.source
+        if not (
+            self._panel.named and isinstance(source, OnnxSource) and self._runtime.takes_models
+        ):
+            return
+        whole = self._wholes.at(survey.base)
+        failures = (one for _, struck in self._struck.values() for _, one in struck)
+        kinds = {one.judged.kind for one in failures if one.sized.point == survey.base}
+        # Wrong values at a site cannot keep a model from running.
+        if whole.agrees or (kinds if whole.ran else kinds - {Kind.WRONG_VALUES}):
+            return
+        tests = (one.test for planned in survey.planned for one in planned.tests[:1])
+        probes = dict.fromkeys(probe for test in tests for probe in test.probes)
+        if not whole.kind:
+            self._ends[survey.base] = " Its sites pass, and rounding can explain that." * whole.ran
+        elif whole.ran and not all(self._panel.reference_is_right(one, True) for one in probes):
+            self._ends[survey.base] = (
+                " That fails nothing, since the latter's is not the one right result."
+            )
+        else:
+            x = next((shape for _, shape in survey.sizes.shapes(survey.base)), ())
+            operators = sorted({str(node.op_type) for node in source.model.proto.graph.node})
+            finding = self._blame.of_whole(whole, survey.planned[0].site, x, operators)
+            finding.summary += f" It strikes the model's file {str(source.path)!r}{whole.where}."
+            self._add(finding)
+
+    def _note_wholes(self) -> None:
+        for point, whole in self._wholes.done.items():
+            if (note := whole.sentence + self._ends.get(point, "")) not in self._run.notes:
+                self._run.notes.append(note)
+
+    def _add(self, finding: Finding) -> None:
+        if not any(finding is other for other in self._run.findings):
+            self._run.findings.append(finding)
+
+
+def _note(site: Site, note: str) -> None:
+    if note not in site.why:
+        site.why = "; ".join(filter(None, [site.why, note]))

@@ -1,0 +1,1 @@
+"""Where a model or a program pads, and what tests each such site."""

@@ -1,0 +1,144 @@
+"""What each node of a probe gives. Padding is the oracle's, and the rest is a line of NumPy.
+
+A model's own scales are not powers of two, so each value carries how far it may be off.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.ops.base import Class, Form, Op
+from padfuzz.model.ops.ways import Rules
+from padfuzz.model.values import Array
+from padfuzz.sites.probe import Meaning, Value
+
+_TIE = 1e-3  # of a step: this near to half of one, a cell may be rounded either way
+_BLOCKS = (16, 8, 4)  # channels that ONNX Runtime's NCHWc layout keeps together, by processor
+ACTIVATIONS: dict[str, Callable[..., Array]] = {
+    "Relu": lambda x: np.maximum(x, 0),
+    "Tanh": np.tanh,
+    "Sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
+    "Clip": np.clip,
+    "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+}
+
+
+def rounding(dtype: np.dtype[Any], summed: bool) -> float:
+    """As a share of the largest value. A long sum may take a transform, such as Winograd's."""
+    narrow = dtype.itemsize < 4 and "float" in dtype.name
+    return (2e-2 if narrow else 1e-3) if summed else (4e-3 if narrow else 1e-6)
+
+
+def largest(cells: Array) -> float:
+    sizes = np.abs(cells.astype(float))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
+def then(*meanings: Meaning) -> Meaning:
+    def joined(x: Value) -> Iterator[Value]:
+        for y in meanings[0](x):
+            yield from then(*meanings[1:])(y) if meanings[1:] else [y]
+
+    return joined
+
+
+def cellwise(change: Callable[[Array], Any], gain: float = 1) -> Meaning:
+    return lambda x: [x._replace(cells=np.asarray(change(x.cells)), slack=x.slack * gain)]
+
+
+def oracle(op: Op, opset: int, gain: float = 1) -> Meaning:
+    """`gain` is by how much the operator can grow an error in its input."""
+
+    def meaning(x: Value) -> Iterator[Value]:
+        cells = x.cells.astype(float) if op.computes else x.cells
+        form = Form(cells.shape, cells.dtype.name)
+        if op.flaw(form) or op.category(form) is Class.INVALID:
+            return  # it does not suit an unusual reading of an earlier node
+        for one in op.readings(cells, Rules(opset)):
+            yield Value(one.y, x.slack * gain, one.free, (*x.ways, *one.ways), one.indices)
+
+    return meaning
+
+
+def rounded(dtype: np.dtype[Any], summed: bool) -> Meaning:
+    return lambda x: [x._replace(slack=x.slack + rounding(dtype, summed) * largest(x.cells))]
+
+
+def along(numbers: Array, axis: int, rank: int) -> Array:
+    """One number, or one for each entry of an axis."""
+    return numbers.reshape(
+        [-1 if numbers.size > 1 and at == axis % rank else 1 for at in range(rank)]
+    )
+
+
+def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Meaning:
+    def real(cells: Array) -> Array:
+        return (cells - along(zero, axis, cells.ndim)) * along(scale, axis, cells.ndim)
+
+    return then(cellwise(real, float(scale.max())), rounded(dtype, False))
+
+
+def quantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Meaning:
+    def meaning(x: Value) -> list[Value]:
+        rank, limits = x.cells.ndim, np.iinfo(dtype)
+        steps, doubt = x.cells.astype(float) / along(scale, axis, rank), x.slack / scale.min()
+        cells = np.clip(np.rint(steps) + along(zero, axis, rank), limits.min, limits.max)
+        with np.errstate(invalid="ignore"):
+            tied = (abs(steps % 1 - 0.5) <= doubt + _TIE).any()
+        return [x._replace(cells=cells.astype(dtype), slack=math.ceil(doubt + _TIE) * bool(tied))]
+
+    return meaning
+
+
+class Dynamic:
+    """DynamicQuantizeLinear. The nodes after it read the zero point that it found."""
+
+    zero = 0.0
+
+    def __call__(self, x: Value) -> list[Value]:
+        low, high = float(x.cells.min(initial=0)), float(x.cells.max(initial=0))
+        scale = (high - low) / 255 or 1.0
+        self.zero = float(np.clip(np.rint(-low / scale), 0, 255))
+        return list(quantise(np.array(scale), np.array(self.zero), 0, np.dtype("uint8"))(x))
+
+
+def cast(dtype: np.dtype[Any]) -> Meaning:
+    def meaning(x: Value) -> list[Value]:
+        slack = math.ceil(x.slack) if "int" in dtype.name else x.slack
+        slack += bool(slack) * rounding(dtype, False) * largest(x.cells)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return [x._replace(cells=x.cells.astype(dtype), slack=slack)]
+
+    return meaning
+
+
+def _arranged(change: Callable[[Array], Array]) -> Meaning:
+    return lambda x: [
+        x._replace(cells=change(x.cells), free=None if x.free is None else change(x.free))
+    ]
+
+
+def channels_last(inner: Meaning) -> Meaning:
+    first, last = (_arranged(lambda a, p=p: np.moveaxis(a, *p)) for p in ((-1, 1), (1, -1)))  # type: ignore[misc]
+    return then(first, inner, last)
+
+
+def blocked(inner: Meaning) -> Meaning:
+    """NCHWc keeps blocks of channels last, under the usual shape. Too few are left as they are."""
+
+    def moved(block: int, into: bool) -> Meaning:
+        def change(cells: Array) -> Array:
+            if cells.shape[1] % block:
+                return cells
+            plane = math.prod(cells.shape[2:])
+            split: Sequence[int] = (-1, block, plane) if into else (-1, plane, block)
+            return cells.reshape(split).swapaxes(1, 2).reshape(cells.shape)
+
+        return _arranged(change)
+
+    return lambda x: (
+        y for block in _BLOCKS for y in then(moved(block, False), inner, moved(block, True))(x)
+    )

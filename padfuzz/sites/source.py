@@ -1,0 +1,57 @@
+"""What every kind of model file tells the rest of padfuzz."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from padfuzz.model.case import Case
+from padfuzz.model.ops.base import Shape
+from padfuzz.sites.probe import Probe
+
+Shapes = tuple[tuple[str, Shape], ...]  # of a model's inputs, by name
+Declared = Mapping[str, tuple[int | str, ...] | None]  # an open size is its name
+
+
+class Spot(NamedTuple):
+    """A site, when the model's inputs have certain sizes."""
+
+    node: str
+    op: str
+    shape: Shape = ()  # of its input; empty if it cannot be tested
+    strides: Shape = ()  # for each axis of `shape`
+    pads: object = None
+    sized_by_data: bool = False
+
+
+class Layout(NamedTuple):
+    spots: list[Spot]
+    # What is wrong at these sizes, by place, such as a reflection that is longer than its axis.
+    troubles: Mapping[object, object]
+
+
+@dataclass
+class Test:
+    """One site at one size. A backend that takes models runs the probes, any other the cases."""
+
+    __test__ = False  # for pytest
+
+    probes: Sequence[Probe]
+    cases: Callable[[], Sequence[Case]]  # the site alone comes first; raises BadInput
+    notes: list[str] = field(default_factory=list)  # how it differs from the model's own
+
+
+class Source(Protocol):
+    path: Path
+    inputs: Declared
+    examples: Mapping[str, int]  # sizes that its open axes are known to take, by name
+
+    @property
+    def costly(self) -> bool:
+        """Whether each further size takes seconds."""
+
+    def layout(self, shapes: Shapes) -> Layout:
+        """The sites are the same, and in the same order, at every size."""
+
+    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> Test:
+        """Raises BadInput. Sizes that differ at `others` are open. `grown` adds to the input's."""

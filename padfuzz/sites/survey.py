@@ -1,0 +1,191 @@
+"""Choose the input sizes at which each site of a model is tested.
+
+A site is given only the sizes that the model itself leads to. One behind an upsampling never sees
+an odd size, and a fault there would be a false alarm.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from padfuzz.model.errors import BadInput
+from padfuzz.model.ops.base import Shape
+from padfuzz.model.result import Site
+from padfuzz.sites.sizes import Given, Point, Sizes
+from padfuzz.sites.source import Layout, Source, Spot, Test
+
+_LEVELS = 13
+_CELLS = 2**22  # of an input, beyond which a stand-in does not grow
+_MOST = 160  # sizes at which a model is laid out
+
+
+class Sized(NamedTuple):
+    point: Point
+    grown: Shape  # how the data may make the site's input larger than it was at that point
+    test: Test
+
+
+@dataclass
+class Planned:
+    site: Site
+    tests: list[Sized] = field(default_factory=list)  # none if it cannot be tested
+
+
+class Survey:
+    """Raises BadInput if the model has no site, or does not have the given sizes."""
+
+    def __init__(self, source: Source, given: Given) -> None:
+        self.source, self.sizes = source, Sizes(source.inputs, given, source.examples)
+        self._layouts: dict[Point, Layout] = {}
+        self.base = self._start()
+        self._check_given()
+        spots = self._layout(self.base).spots
+        if not spots:
+            raise BadInput("it has no Pad node, and no convolution, pool or other node that pads")
+        far = self.sizes.far(self.base)
+        self._others = self._contrasts(far)
+        last = next((axis.name for axis in self.sizes.axes[::-1] if axis.moves), "")
+        near = [self.sizes.moved(self.base, 1, name) for name in ("", last)]
+        near = [] if source.costly else near
+        self._always = [p for p in dict.fromkeys([self.base, *near, far]) if self.runs(p)]
+        self.points = list(self._always)
+        self.period = 1  # in the input's cells, of the longest stride
+        self.planned = [Planned(Site(s.node, s.op, model=str(source.path))) for s in spots]
+        for site in range(len(spots)):
+            self._reach_remainders(site)
+        chosen = [self._chosen(site) for site in range(len(spots))]
+        for point in self.points:  # the source keeps only its last few layouts
+            for site, points in enumerate(chosen):
+                if point in points:
+                    self._add(site, point)
+
+    def runs(self, point: Point) -> bool:
+        """Whether the model can have these sizes, as a U-Net cannot have odd ones."""
+        return self._layout(point).troubles.keys() <= self._layout(self.base).troubles.keys()
+
+    def test(self, site: int, point: Point, grown: Shape = ()) -> Test:
+        others = [self.sizes.shapes(other) for other in (self.base, *self._others)]
+        return self.source.test(site, self.sizes.shapes(point), others, grown)
+
+    def _layout(self, point: Point) -> Layout:
+        if point not in self._layouts:
+            self._layouts[point] = self.source.layout(self.sizes.shapes(point))
+        return self._layouts[point]
+
+    def _start(self) -> Point:
+        """The first sizes at which nothing is wrong, or else those at which least is."""
+        self._pin_channels()
+        tried = [self.sizes.start()]
+        for point in dict.fromkeys(map(self.sizes.start, range(1, _LEVELS))):
+            troubles = self._layout(tried[-1]).troubles
+            cells = max((math.prod(shape) for _, shape in self.sizes.shapes(point)), default=0)
+            stuck = tried[1:] and troubles == self._layout(tried[-2]).troubles
+            if not troubles or cells > _CELLS or (stuck and self.source.costly):
+                break
+            tried.append(point)
+        return min(tried, key=lambda point: len(self._layout(point).troubles))
+
+    def _check_given(self) -> None:
+        """What is wrong at the user's sizes, and not at padfuzz's own, is bad input."""
+        errors = {k: v for k, v in self._layout(self.base).troubles.items() if isinstance(v, str)}
+        if errors and any(axis.bounds for axis in self.sizes.axes):
+            own = Sizes(self.source.inputs, {}, self.source.examples)
+            usual = self.source.layout(own.shapes(own.start())).troubles
+            if why := next((why for place, why in errors.items() if place not in usual), ""):
+                raise BadInput(f"it does not take {self.sizes.flags(self.base)}: {why:.300}")
+
+    def _pin_channels(self) -> None:
+        """Exporters leave even the channels open, though the first weights fix them."""
+        for at, axis in enumerate(self.sizes.axes):
+            start = self.sizes.start()
+            wanted = self._layout(start).troubles.get("channels")
+            if isinstance(wanted, int) and not (axis.bounds or axis.batch):
+                other = self._layout((*start[:at], wanted, *start[at + 1 :]))
+                if "channels" not in other.troubles:
+                    self.sizes.pin(at, wanted)
+
+    def _contrasts(self, far: Point) -> list[Point]:
+        """Other sizes for every open axis. They show which axes of a site are open."""
+        if all(a != b for a, b in zip(far, self.base)) and self.runs(far):
+            return [far]
+        doubled = [2 * n if n <= 512 else n // 2 for n in self.base]
+        # One name at a time, since some cannot change at all.
+        return [
+            point
+            for name in dict.fromkeys(axis.name for axis in self.sizes.axes)
+            for point in [
+                tuple(
+                    other if axis.name == name else n
+                    for axis, n, other in zip(self.sizes.axes, self.base, doubled)
+                )
+            ]
+            if self.runs(point)
+        ] or [tuple(doubled)]
+
+    def _spot(self, site: int, point: Point) -> Spot:
+        return self._layout(point).spots[site]
+
+    def _open_strides(self, site: int) -> Iterator[tuple[int, int, float]]:
+        """Each open, strided axis, with its stride and the input's cells for one of its own."""
+        spot = self._spot(site, self.base)
+        for at, stride in enumerate(spot.strides):
+            for other in self._others if stride > 1 else ():
+                sizes = self._spot(site, other).shape[at : at + 1]
+                moved = zip(self.sizes.axes, other, self.base)
+                change = max((abs(a - b) for axis, a, b in moved if axis.moves), default=0)
+                if change and sizes and sizes[0] != spot.shape[at]:
+                    yield at, stride, max(change / abs(sizes[0] - spot.shape[at]), 1)
+                    break
+
+    def _reach_remainders(self, site: int) -> None:
+        if self._spot(site, self.base).sized_by_data:
+            return
+        for at, stride, step in self._open_strides(site):
+            self.period = max(self.period, round(stride * step))
+            # The step is only an estimate, so the sizes between its multiples come after them.
+            steps = [*range(1, stride), *(half / 2 for half in range(1, 4 * stride))]
+            for point in (self.sizes.moved(self.base, math.ceil(n * step)) for n in steps):
+                shapes = (self._spot(site, known).shape for known in self.points)
+                if len({shape[at] % stride for shape in shapes if shape}) == stride:
+                    break
+                allowed = point in self._layouts or len(self._layouts) < _MOST
+                if point not in self.points and allowed and self.runs(point):
+                    self.points.append(point)
+
+    def _chosen(self, site: int) -> set[Point]:
+        """Those that all sites get, and each other that has a new remainder or new pads."""
+        chosen, seen = set(), set[object]()
+        for point in self.points:
+            spot = self._spot(site, point)
+            marks = {spot.pads, *_remainders(spot, spot.shape)}
+            if point in self._always or not marks <= seen:
+                chosen.add(point)
+            seen |= marks
+        return chosen
+
+    def _add(self, site: int, point: Point) -> None:
+        planned, spot = self.planned[site], self._spot(site, point)
+        if point != self.base and not planned.tests:
+            return
+        # No size of the model's input steers one that the data decides, so that is set directly.
+        turns = max(spot.strides, default=1) if spot.sized_by_data and point == self.base else 1
+        try:
+            for turn in range(turns):
+                grown = tuple(turn * (stride > 1) for stride in spot.strides) if turn else ()
+                planned.tests.append(Sized(point, grown, self.test(site, point, grown)))
+        except BadInput as why:
+            where = f"at {self.sizes.words(point)}: " * (point != self.base)
+            planned.tests, planned.site.why = [], f"{where}{why}"
+            return
+        notes = itertools.chain.from_iterable(one.test.notes for one in planned.tests)
+        # Of notes that differ only in their numbers, the first will do.
+        firsts: dict[str, str] = {}
+        for note in notes:
+            firsts.setdefault(note.partition("[")[0], note)
+        planned.site.why = "; ".join(firsts.values())
+
+
+def _remainders(spot: Spot, shape: Shape) -> list[tuple[int, int]]:
+    return [(at, n % stride) for at, (n, stride) in enumerate(zip(shape, spot.strides))]

@@ -1,0 +1,196 @@
+"""A program that torch.export.save wrote, as a source of sites.
+
+Only its graph is read, which is JSON. The archive's other files are pickles, and stay closed.
+"""
+
+import contextlib
+import functools
+import json
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from padfuzz.model import exact
+from padfuzz.model.errors import BadInput, naming
+from padfuzz.model.ops.base import Class, Form, Shape
+from padfuzz.sites import torch_calls, torch_sizes
+from padfuzz.sites.source import Layout, Shapes, Spot, Test
+from padfuzz.sites.torch_calls import Call
+
+_GRAPH = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
+_MAX_BYTES = 256 * 2**20
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+# torch._export.serde.schema.ScalarType
+_DTYPES = {
+    **dict(
+        enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"), 1)
+    ),
+    **{10: "complex64", 11: "complex128", 12: "bool", 13: "bfloat16", 28: "uint16"},
+    **{29: "float8_e4m3fn", 30: "float8_e5m2", 34: "uint32", 35: "uint64"},
+}
+_NEVER_NEGATIVE = ("relu", "relu_", "relu6", "sigmoid", "softmax", "abs", "exp")
+
+
+class _Node(NamedTuple):
+    name: str
+    op: str
+    data: Mapping[str, Any]
+    graph: Mapping[str, Any]
+
+
+class Program:
+    """Raises BadInput, naming the file."""
+
+    costly = False
+
+    def __init__(self, path: Path, max_cells: int) -> None:
+        self.path, self._max_cells = path, max_cells
+        with naming(path):
+            data = _graph_file(path)
+            try:
+                self._read(data)
+            except _MALFORMED as error:
+                raise BadInput(
+                    f"its graph is not as torch.export.save writes it ({error!r:.80})"
+                ) from None
+
+    def _read(self, data: Mapping[str, Any]) -> None:
+        module = data["graph_module"]
+        graph, specs = module["graph"], module["signature"]["input_specs"]
+        given = (
+            spec["user_input"]["arg"].get("as_tensor") for spec in specs if "user_input" in spec
+        )
+        self._sizes = {
+            str(one["name"]): graph["tensor_values"][one["name"]]["sizes"]
+            for one in filter(None, given)
+        }
+        self.inputs = {
+            name: tuple(map(torch_sizes.declared, sizes)) for name, sizes in self._sizes.items()
+        }
+        opened = (size for sizes in self._sizes.values() for size in sizes if "as_expr" in size)
+        self.examples = {str(torch_sizes.declared(one)): torch_sizes.hint(one) for one in opened}
+        self._ranges = data.get("range_constraints", {})
+        every = list(_nodes(graph, ""))
+        self._readers: dict[tuple[int, str], list[_Node]] = {}
+        self._makers = {(id(node.graph), _tensor(node.data["outputs"])): node for node in every}
+        for node in every:
+            first = _tensor([one["arg"] for one in node.data["inputs"]])
+            self._readers.setdefault((id(node.graph), first), []).append(node)
+        self._sites = [
+            node for node in every if torch_calls.parameters(node.op) and self._pads(node)
+        ]
+
+    def layout(self, shapes: Shapes) -> Layout:
+        symbols, spots = self._symbols(shapes), []
+        troubles: dict[object, object] = {
+            name: f"it was exported for other sizes than {size}"
+            for name, size in symbols.items()
+            if not torch_sizes.allows(self._ranges.get(name, {}), size)
+        }
+        for name, shape in shapes:
+            if shape != tuple(torch_sizes.value(size, symbols) for size in self._sizes[name]):
+                troubles[name] = f"it was exported for other shapes of {name}"
+        for at, node in enumerate(self._sites):
+            spots.append(Spot(node.name, node.op))
+            with contextlib.suppress(*_MALFORMED):
+                x, fields = torch_calls.operator(self._call(node, symbols))
+                case = exact.unchecked(x, [fields])
+                own = fields.get("strides", ()) if fields["op"] != "conv-transpose" else ()
+                strides = (1,) * (len(x.shape) - len(own)) + tuple(own)
+                spots[-1] = Spot(node.name, node.op, x.shape, strides, repr(fields.get("pads")))
+                if case.category is not Class.ORDINARY and min(map(min, case.pads)) >= 0:
+                    troubles[at] = x.shape
+        return Layout(spots, troubles)
+
+    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> Test:
+        node, symbols = self._sites[site], self._symbols(shapes)
+        try:
+            call = self._call(node, symbols)
+            x, fields = torch_calls.operator(call)
+            opened = any(self._call(node, self._symbols(one)).x != call.x for one in others)
+            options = {"shapes": "dynamic" if opened else "static", **torch_calls.span(call)}
+            cases = torch_calls.cases(x, [fields], options, self._max_cells)
+            scaled = f"scaled down from {list(x.shape)} to {list(cases[0].shape)}"
+            notes = [scaled] * (cases[0].shape != x.shape)
+            # A compiler may fuse a pad with the window that reads it.
+            for reader in self._readers.get((id(node.graph), _tensor(node.data["outputs"])), ()):
+                with contextlib.suppress(*_MALFORMED):
+                    if fields["op"] == "pad" and torch_calls.parameters(reader.op):
+                        after = torch_calls.operator(self._call(reader, symbols))[1]
+                        cases += torch_calls.cases(x, [fields, after], options, self._max_cells)
+        except BadInput:
+            raise
+        except _MALFORMED as error:
+            raise BadInput(f"not a valid call of {node.op} ({error!r:.80})") from None
+        first = _tensor([one["arg"] for one in node.data["inputs"]])
+        if (maker := self._makers.get((id(node.graph), first))) and maker.op in _NEVER_NEGATIVE:
+            cases = [case._but(data="ramp") for case in cases]
+        return Test((), functools.partial(list, dict.fromkeys(cases)), notes)
+
+    def _symbols(self, shapes: Shapes) -> dict[str, int]:
+        sizes = (pair for name, shape in shapes for pair in zip(self._sizes[name], shape))
+        return torch_sizes.solved([pair for pair in sizes if "as_expr" in pair[0]])
+
+    def _pads(self, node: _Node) -> bool:
+        try:
+            return torch_calls.pads(self._call(node, None))
+        except BadInput:
+            return True  # it is listed, with the reason that it cannot be tested
+
+    def _call(self, node: _Node, symbols: Mapping[str, int] | None) -> Call:
+        given = {
+            one["name"]: _argument(one["arg"], node.graph, symbols) for one in node.data["inputs"]
+        }
+        return torch_calls.call(node.op, (), given)
+
+
+def _graph_file(path: Path) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            graphs = [one for one in archive.infolist() if _GRAPH.fullmatch(one.filename)]
+            if len(graphs) != 1:
+                raise BadInput(
+                    f"it holds {len(graphs)} exported programs; write one with torch.export.save"
+                )
+            if graphs[0].file_size > _MAX_BYTES:
+                raise BadInput(f"its graph is over the limit of {_MAX_BYTES // 2**20} MiB")
+            return json.loads(archive.read(graphs[0]))
+    except BadInput:
+        raise
+    except OSError as error:
+        raise BadInput(error.strerror) from None
+    except Exception:  # of zipfile, zlib or json
+        raise BadInput("it is cut short, or torch.export.save did not write it") from None
+
+
+def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_Node]:
+    """With those of subgraphs, such as the branches of torch.cond."""
+    for data in graph["nodes"]:
+        op = "".join(re.findall(r"^torch\.ops\.\w+\.(\w+)", data["target"]))
+        yield _Node(path + str(data.get("name") or _tensor(data["outputs"])), op, data, graph)
+        for inner in (one["arg"]["as_graph"] for one in data["inputs"] if "as_graph" in one["arg"]):
+            yield from _nodes(inner["graph"], f"{path}{inner['name']}/")
+
+
+def _tensor(arguments: Sequence[Mapping[str, Any]]) -> str:
+    """The name of the first, if it is a tensor."""
+    return str(arguments[0].get("as_tensor", {}).get("name", "")) if arguments else ""
+
+
+def _argument(
+    arg: Mapping[str, Any], graph: Mapping[str, Any], symbols: Mapping[str, int] | None
+) -> Any:
+    ((kind, value),) = arg.items()
+    if kind == "as_tensor":
+        tensor = graph["tensor_values"][value["name"]]
+        shape = tuple(torch_sizes.value(size, symbols) for size in tensor["sizes"])
+        return Form(shape, _DTYPES.get(tensor["dtype"], f"torch's type {tensor['dtype']}"))
+    if kind == "as_name":
+        return torch_sizes.value(graph["sym_int_values"][value], symbols)
+    if kind == "as_sym_int":
+        return _argument(value, graph, symbols)
+    if kind == "as_sym_ints":
+        return [_argument(one, graph, symbols) for one in value]
+    return None if kind == "as_none" else float(value) if kind == "as_float" else value

@@ -1,0 +1,97 @@
+"""The sizes in an exported program, which are SymPy's expressions as text. None is ever run."""
+
+import ast
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from padfuzz.model.errors import BadInput
+
+Size = Mapping[str, Any]  # {"as_int": 3}, or {"as_expr": {"expr_str": ..., "hint": ...}}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("Integer", "Float", "ToFloat", "Identity"), lambda n: n),
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("Rational", "IntTrueDiv", "FloatTrueDiv"), lambda a, b: Fraction(a) / b),
+    **dict.fromkeys(("floor", "FloorToInt"), math.floor),
+    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
+    "TruncToInt": math.trunc,
+    "Add": lambda *terms: sum(terms),
+    "Mul": lambda *factors: math.prod(factors),
+    "Pow": lambda base, power: Fraction(base) ** max(min(power, 8), -8),
+    "Max": max,
+    "Min": min,
+    "Abs": abs,
+}
+_SYMBOL = re.compile(r"Symbol\('(\w+)'")
+
+
+def declared(size: Size) -> int | str:
+    """An input's size, or a name for it if it is open."""
+    if "as_int" in size:
+        return int(size["as_int"])
+    text = size["as_expr"]["expr_str"]
+    return (
+        match[1] if (match := _SYMBOL.match(text)) else f"a size made of {_SYMBOL.findall(text)[0]}"
+    )
+
+
+def hint(size: Size) -> int:
+    """What it was when the program was exported."""
+    given = size["as_expr"].get("hint")
+    if not given:
+        raise BadInput("a size depends on the data, and the program has no example of it")
+    return int(given["as_int"])
+
+
+def value(size: Size, symbols: Mapping[str, int] | None) -> int:
+    """With no `symbols`, or where they do not decide it, as it was at the export."""
+    if "as_int" in size:
+        return int(size["as_int"])
+    text = size["as_expr"]["expr_str"]
+    if symbols is None or not symbols.keys() >= set(_SYMBOL.findall(text)):
+        return hint(size)
+    return int(_evaluated(_parsed(text), symbols))
+
+
+def solved(sizes: Sequence[tuple[Size, int]]) -> dict[str, int]:
+    """The symbols that give these sizes. torch lets an input's size be only a * symbol + b."""
+    symbols: dict[str, int] = {}
+    for size, wanted in sizes:
+        for name in _SYMBOL.findall(size["as_expr"]["expr_str"])[:1]:
+            zero, one = (value(size, {name: n}) for n in (0, 1))
+            symbols.setdefault(name, (wanted - zero) // (one - zero or 1))
+    return symbols
+
+
+def allows(limits: Mapping[str, Any], size: int) -> bool:
+    # torch writes 2 for a size with no lower limit, and takes 1 all the same.
+    least, most = limits.get("min_val") or 0, limits.get("max_val") or math.inf
+    return bool((least <= 2 or least <= size) and size <= most)
+
+
+@functools.lru_cache(maxsize=4096)
+def _parsed(text: str) -> ast.expr:
+    try:
+        return ast.parse(text, mode="eval").body
+    except (SyntaxError, MemoryError):
+        raise BadInput(f"the size {text!r:.60} cannot be read") from None
+
+
+def _evaluated(node: ast.expr, symbols: Mapping[str, int]) -> Any:
+    match node:
+        case ast.Constant(int() | float() | str() as number):
+            return number if isinstance(number, int) else float(number)
+        case ast.UnaryOp(ast.USub(), inner):
+            return -_evaluated(inner, symbols)
+        case ast.Call(ast.Name("Symbol"), [ast.Constant(str(name))]):
+            return symbols[name]
+        case ast.Call(ast.Name(name), terms) if name in _FUNCTIONS:
+            result = _FUNCTIONS[name](*(_evaluated(term, symbols) for term in terms))
+            if abs(result) < 2**63:
+                return result
+    raise BadInput(f"padfuzz cannot work out the size {ast.unparse(node)!r:.60}")
