@@ -15,9 +15,12 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+from padfuzz.execute import models
+from padfuzz.execute.budget import Budget
 from padfuzz.model import oracle, spelling
 from padfuzz.model.case import Case
-from padfuzz.store import onnxfile, onnxsites
+from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.sites.survey import Survey
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz_backends.contract import DTYPES
 
@@ -69,8 +72,9 @@ def node_tests() -> Iterator[Case]:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(array), slot.name))
             path = Path(folder, f"{test.name}.onnx")
             path.write_bytes(test.model.SerializeToString())
-            for planned in onnxsites.plan(onnxfile.Model(path, {}), MAX_CELLS):
-                yield from (case._but(options=()) for case in planned.cases)
+            source = OnnxSource(path, models.reference(Budget()), MAX_CELLS)
+            for sized in (one for site in Survey(source, {}).planned for one in site.tests):
+                yield from (case._but(options=()) for case in sized.test.cases())
 
 
 def plain_loop(seed: int) -> Iterator[Case]:

@@ -15,6 +15,7 @@ from padfuzz_backends import wire
 
 _CELLS = 100_000  # that a backend's own timeout is meant for
 _LEAST = 30.0  # seconds: a first call may compile
+_WHOLE = 10  # times that, for a whole model
 _COPIES = 16  # of a model's bytes, that loading it may take
 
 
@@ -52,7 +53,7 @@ class Runtime:
             self.refresh()
         runner, cells = self.runner, sum(array.size for array in feeds.values())
         seconds = runner.budget.timeout or max(runner.timeout, _LEAST)
-        seconds = max(seconds, START) if whole else seconds * max(1, cells / _CELLS)
+        seconds *= max(_WHOLE if whole else 1, cells / _CELLS)
         growth = runner.budget.allocation("slow" if whole else runner.contract.pace, cells)
         arrays = [(name, a.dtype.name, a.shape, a.tobytes()) for name, a in feeds.items()]
         reply = self._ask(
@@ -91,7 +92,8 @@ class Witness:
     """A backend that is asked only for a second opinion, and so starts only when it is needed."""
 
     def __init__(self, name: str, title: str, budget: Budget) -> None:
-        self._name, self.title, self.budget = name, title, budget
+        self._name, self.title = name, title
+        self.budget = Budget(stop=budget.stop)  # the user's limits are for the backends under test
         self._runtime: Runtime | None = None
         self._absent = ""
 
@@ -105,11 +107,10 @@ class Witness:
             return Answer(Ending.UNSUPPORTED, message=self._absent)
         return self._runtime.run(model, feeds, whole)
 
-    def hurry_with(self, budget: Budget) -> None:
-        """From now on it stops when that budget does."""
-        self.budget = budget
+    def stop_with(self, budget: Budget) -> None:
+        self.budget = Budget(stop=budget.stop)
         if self._runtime:
-            self._runtime.runner.budget = budget
+            self._runtime.runner.budget = self.budget
 
     def close(self) -> None:
         if self._runtime:

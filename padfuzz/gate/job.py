@@ -37,7 +37,7 @@ def events(
     """`plan.entries` is the corpus."""
     start, several = time.monotonic(), len(surveys) > 1
     run.sites = [one.site for survey in surveys for one in survey.planned]
-    reference.hurry_with(budget)
+    reference.stop_with(budget)
     with contextlib.ExitStack() as stack:
         try:
             panel = Panel(_opened(run, plan, budget, stack), plan.named, reference)

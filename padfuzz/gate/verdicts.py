@@ -14,7 +14,7 @@ from padfuzz.gate.whole import Wholes
 from padfuzz.model.errors import BadInput
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import Result, Run, Site, Suspect, Verdict, pooled
+from padfuzz.model.result import Problem, Result, Run, Site, Suspect, Verdict, pooled
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.probe import Probe
 from padfuzz.sites.sizes import Point
@@ -170,8 +170,12 @@ class Verdicts:
             return
         tests = (one.test for planned in survey.planned for one in planned.tests[:1])
         probes = dict.fromkeys(probe for test in tests for probe in test.probes)
-        if not whole.kind:
-            self._ends[survey.base] = " Its sites pass, and rounding can explain that." * whole.ran
+        if whole.kind is Kind.HANG:  # or it is only slow
+            self._run.problems.append(Problem(3, f"{whole.sentence} --timeout gives it longer."))
+        elif not whole.kind:
+            self._ends[survey.base] = (
+                " Its sites pass, and rounding may do as much, so that is no finding." * whole.ran
+            )
         elif whole.ran and not all(self._panel.reference_is_right(one, True) for one in probes):
             self._ends[survey.base] = (
                 " That fails nothing, since the latter's is not the one right result."

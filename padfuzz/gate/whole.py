@@ -81,8 +81,9 @@ class Wholes:
         answer = runtime.run(static.SerializeToString() if static else original, feeds, whole=True)
         if answer.ending is not Ending.OK:
             failure = judging.unanswered(answer)
-            kind = None if failure.kind is Kind.HANG else failure.kind  # it may be only slow
-            return Whole(where, f"{label} {failure.detail}", kind=kind, message=answer.message)
+            return Whole(
+                where, f"{label} {failure.detail}", kind=failure.kind, message=answer.message
+            )
         names = [repr(output.name) for output in model.graph.output]
         outputs, smooth = answer.outputs, source.is_smooth(shapes)
         if shape := _other_shape(names, outputs, right.outputs):

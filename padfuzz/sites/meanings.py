@@ -69,14 +69,14 @@ def rounded(dtype: np.dtype[Any], summed: bool) -> Meaning:
 
 def along(numbers: Array, axis: int, rank: int) -> Array:
     """One number, or one for each entry of an axis."""
-    return numbers.reshape(
-        [-1 if numbers.size > 1 and at == axis % rank else 1 for at in range(rank)]
-    )
+    sizes = [-1 if numbers.size > 1 and at == axis % rank else 1 for at in range(rank)]
+    return np.asarray(numbers.reshape(sizes))
 
 
 def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Meaning:
     def real(cells: Array) -> Array:
-        return (cells - along(zero, axis, cells.ndim)) * along(scale, axis, cells.ndim)
+        steps = cells - along(zero, axis, cells.ndim)
+        return np.asarray(steps * along(scale, axis, cells.ndim))
 
     return then(cellwise(real, float(scale.max())), rounded(dtype, False))
 
@@ -108,7 +108,7 @@ class Dynamic:
 def cast(dtype: np.dtype[Any]) -> Meaning:
     def meaning(x: Value) -> list[Value]:
         slack = math.ceil(x.slack) if "int" in dtype.name else x.slack
-        slack += bool(slack) * rounding(dtype, False) * largest(x.cells)
+        slack += slack and rounding(dtype, False) * largest(x.cells)
         with np.errstate(invalid="ignore", over="ignore"):
             return [x._replace(cells=x.cells.astype(dtype), slack=slack)]
 

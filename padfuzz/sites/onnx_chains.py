@@ -30,8 +30,11 @@ _GIVES: dict[str, Bounds] = {
     "HardSwish": (-0.375, math.inf),
     "Elu": (-1, math.inf),
 }
-_PASSES = (*MOVES, "MaxPool", "GlobalMaxPool", "Cast", "Split", "Gather", "Expand", "Tile")
-_PASSES += ("DepthToSpace", "SpaceToDepth", "Dropout")
+_PASSES = (
+    *MOVES,
+    *("MaxPool", "GlobalMaxPool", "Cast", "Split", "Gather", "Expand", "Tile"),
+    *("DepthToSpace", "SpaceToDepth", "Dropout"),
+)
 
 
 def chains(site: Visit) -> list[Chain]:

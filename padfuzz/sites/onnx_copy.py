@@ -81,7 +81,7 @@ class Copy:
         return self.names[tensor]
 
     def _can_copy(self, tensor: Tensor) -> bool:
-        waiting, seen = [tensor], set()
+        waiting, seen = [tensor], set[Tensor]()
         while waiting and len(seen) < _NODES:
             if (one := waiting.pop()) in seen:
                 continue

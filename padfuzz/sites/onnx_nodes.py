@@ -38,8 +38,12 @@ _STAND_IN = 16  # for a size that nothing gives
 def pads(visit: Visit) -> bool:
     given = visit.attributes
     amounts = (given.get(name) for name in ("pads", "output_padding", "output_shape"))
+    lengths = [
+        len(one) for key in ("pads", "kernel_shape") if isinstance(one := given.get(key), list)
+    ]
     return bool(
         visit.op in _ALWAYS
+        or (len(lengths) == 2 and lengths[0] not in (0, 2 * lengths[1]))  # it will be rejected
         or any(any(listed) if isinstance(listed, list) else listed for listed in amounts)
         or given.get("auto_pad", b"") not in (b"", b"NOTSET", b"VALID")
         or given.get("ceil_mode")  # its last window may overhang

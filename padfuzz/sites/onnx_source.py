@@ -67,7 +67,7 @@ class OnnxSource:
     def layout(self, shapes: Shapes) -> Layout:
         walked = self._walks.at(shapes)
         troubles: dict[object, object] = {v.at: v.error for v in walked.visits if v.error}
-        troubles.update({"run": walked.unrun} if walked.by_size else {})
+        troubles.update({"run": f"{walked.unrun}, on {dict(shapes)}"} if walked.by_size else {})
         spots = []
         for visit in walked.sites:
             spots.append(Spot(visit.name or visit.op, visit.op))
@@ -97,8 +97,7 @@ class OnnxSource:
         x, notes = nodes.form(site), list[str]()
         _check(site)
         if not nodes.source(site).sized:
-            cause = "the model does not run" if walked.unrun else "it is not in the main graph"
-            notes.append(f"{cause}, so {list(x.shape)} stands in for its input's unknown size")
+            notes.append(f"its input's size is not known, so {list(x.shape)} stands in")
         open_axes = functools.partial(_open_axes, others=others)
         found, probes = chains(site), []
         for chain in found:

@@ -92,7 +92,7 @@ def _lacks(site: Visit) -> bool:
 
 def _unknown(visits: list[Visit]) -> tuple[list[str], list[str]]:
     """Tensors of which only the shape is needed, and those whose dtype is needed too."""
-    shaped, whole = [], []
+    shaped, whole = list[str](), list[str]()
     for visit in visits:
         for y in visit.outputs:
             listed = "Sequence" in visit.op or "Optional" in visit.op  # it may have no shape

@@ -38,7 +38,7 @@ def feeds(model: onnxfile.Model, shapes: Shapes) -> dict[str, Array]:
             raise BadInput(f"padfuzz cannot make up the input {value.name!r}")
         if dtype.kind == "f" and math.prod(shape) > _SETTINGS:
             # An image is normalised. Sound and embeddings are much smaller.
-            cells = rng.standard_normal(shape, np.float32) * (1 if len(shape) > 3 else 0.1)
+            cells: Array = rng.standard_normal(shape, np.float32) * (1 if len(shape) > 3 else 0.1)
         elif dtype.itemsize == 1:  # an image, or a mask
             cells = rng.integers(1, 128, shape)
         elif dtype.kind == "i" and len(shape) == 2 and not _FLAGS.search(value.name.lower()):

@@ -49,7 +49,7 @@ def record(out: str | os.PathLike[str]) -> Iterator[Recording]:
     # The program may change its working folder.
     recorder, profile = _Recorder(Recording(Path(out).resolve()), torch), threading.getprofile()
 
-    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
@@ -90,7 +90,13 @@ class _Recorder:
             return func(*args, **keywords)
         result = func(*args, **keywords)  # a call that torch refuses is not one to test
         if self.on:
-            self._note(name, args, keywords)
+            try:
+                self._note(name, args, keywords)
+            except Exception as error:  # whatever the program passes, recording must not end it
+                self.recording.calls += 1
+                self.recording.unheld[
+                    f"{self._caller()}: its arguments cannot be read ({error})"
+                ] += 1
         return result
 
     def _note(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -102,13 +108,13 @@ class _Recorder:
         place, layout = self._caller(), self._layout(x)
         key = repr(call), place, layout
         if key not in self._seen:
-            self._seen[key] = ""
             try:
                 self._save(call, place, layout)
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as why:
+                self._seen[key] = ""
+            except BadInput as why:
                 self._seen[key] = f"{place}: {why}"
             except PadfuzzError as error:
-                self.error = error
+                self.error, self._seen[key] = error, str(error)
         self.recording.calls += 1
         self.recording.unheld.update(filter(None, [self._seen[key]]))
 

@@ -42,9 +42,15 @@ class Test:
 
 
 class Source(Protocol):
-    path: Path
-    inputs: Declared
-    examples: Mapping[str, int]  # sizes that its open axes are known to take, by name
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def inputs(self) -> Declared: ...
+
+    @property
+    def examples(self) -> Mapping[str, int]:
+        """The stand-ins for those open axes that have their own, by name."""
 
     @property
     def costly(self) -> bool:

@@ -20,6 +20,7 @@ from padfuzz.sites.source import Layout, Shapes, Spot, Test
 from padfuzz.sites.torch_calls import Call
 
 _GRAPH = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
+_NOT_ONE = "it is cut short, or torch.export.save did not write it; copy or save it again"
 _MAX_BYTES = 256 * 2**20
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 # torch._export.serde.schema.ScalarType
@@ -150,10 +151,10 @@ def _graph_file(path: Path) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
             graphs = [one for one in archive.infolist() if _GRAPH.fullmatch(one.filename)]
-            if len(graphs) != 1:
-                raise BadInput(
-                    f"it holds {len(graphs)} exported programs; write one with torch.export.save"
-                )
+            if not graphs:
+                raise BadInput(_NOT_ONE)
+            if graphs[1:]:
+                raise BadInput(f"it holds {len(graphs)} programs; save each with torch.export.save")
             if graphs[0].file_size > _MAX_BYTES:
                 raise BadInput(f"its graph is over the limit of {_MAX_BYTES // 2**20} MiB")
             return json.loads(archive.read(graphs[0]))
@@ -162,7 +163,7 @@ def _graph_file(path: Path) -> Any:
     except OSError as error:
         raise BadInput(error.strerror) from None
     except Exception:  # of zipfile, zlib or json
-        raise BadInput("it is cut short, or torch.export.save did not write it") from None
+        raise BadInput(_NOT_ONE) from None
 
 
 def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_Node]:
