@@ -18,7 +18,7 @@ from padfuzz.gate.whole import Wholes
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.group import regroup
 from padfuzz.model.result import Problem, Result, Run, Verdict
-from padfuzz.report.text import count
+from padfuzz.report.text import count, either
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.survey import Survey
 from padfuzz.store.siterecords import SiteRecord
@@ -118,6 +118,6 @@ def _account(
         others = f" and {count(len(rest), 'other site')}" * bool(rest)
         run.problems.append(Problem(status, f"{start}{first}{others}: {why}"))
     tested = [one.site for one in survey.planned if one.site.tested]
-    for label in () if named else results:
-        if (ran := sum(site.verdicts[label] != Verdict.NOT_RUN for site in tested)) < len(tested):
-            run.notes.append(f"{start}{label} ran only {ran} of the {len(tested)} tested sites.")
+    ran = {k: sum(site.verdicts[k] != Verdict.NOT_RUN for site in tested) for k in results}
+    if not named and (fewer := [f"{k} ran {n}" for k, n in ran.items() if n < len(tested)]):
+        run.notes.append(f"{start}Of {count(len(tested), 'tested site')}, {either(fewer, 'and')}.")
