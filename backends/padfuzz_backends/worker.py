@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from . import registry, spares, wire
+from . import models, registry, spares, wire
 from .adapter import About, Adapter, BadBackend, Job, Script, Unavailable, Unsupported
 from .contract import BadContract, Contract
 from .dialects import onnx_source
@@ -66,6 +66,9 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         except EOFError:
             os._exit(0)  # some libraries hang or crash in their exit handlers
         operation = request["op"]
+        if operation == "model":
+            wire.write(replies, *models.answer(adapter, request, blob))
+            continue
         if blob:  # else they are those that were prepared
             orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":

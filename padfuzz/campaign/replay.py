@@ -163,8 +163,8 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
         except OutOfTime:
             return None
         runners.put(runner)
-        explore = run.command != "check" and not run.sites
-        replayer = Replayer(runner, plan, explore or bool(run.sites), explore)
+        whole = run.command != "check"
+        replayer = Replayer(runner, plan, shrink=whole, explore=whole)
         replayer.run()
         if len(plan.specs) > room:
             runner.close()

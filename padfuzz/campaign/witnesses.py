@@ -61,7 +61,8 @@ def consult(run: Run) -> None:
 
 
 def _consult(run: Run, opened: Open) -> None:
-    live = [f for f in run.findings if f.status is not Status.FIXED and f.supported]
+    # Only a finding whose own case was seen to fail has its operators named.
+    live = [f for f in run.findings if f.status is not Status.FIXED and f.supported and f.operators]
     for finding in filter(worth_asking, live):
         for name in _AT_HAND if finding.case.names == ("pad",) else ():
             if name not in (finding.backend, *finding.agreement) and (runner := opened(name)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run
-from padfuzz.report import facts
+from padfuzz.report import facts, sites
 from padfuzz.report.text import code, describe, plain
 
 
@@ -43,6 +43,7 @@ def summary(run: Run) -> str:
         f"| {b.unsupported:,} | {facts.found_by(run, label)} |"
         for label, b in run.backends.items()
     ]
+    lines += sites.markdown(run)
     notes = [*facts.warnings(run), *filter(None, map(_reach, run.backends, run.backends.values()))]
     return "\n".join([*lines, "", *(f"- {plain(line)}" for line in notes)]) + "\n"
 

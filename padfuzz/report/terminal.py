@@ -12,7 +12,7 @@ from rich.text import Text
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Run, Verdict
-from padfuzz.report import facts
+from padfuzz.report import facts, sites
 from padfuzz.report.text import changes, describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
@@ -165,15 +165,13 @@ def _verdicts_table(run: Run, wide: bool) -> Table:
 
 
 def _sites_table(run: Run) -> Table:
-    noted = any(site.why for site in run.sites)
-    grid = table("node", "op", *run.backends, *["note"] * noted)
+    headings, rows, more = sites.rows(run)
+    grid = table(*headings)
     for column in grid.columns:
         column.header = text(column.header)
-    for site in run.sites:
-        verdicts = (site.verdicts.get(label, Verdict.NOT_RUN) for label in run.backends)
-        cells = [text(verdict, _STYLES.get(verdict, "dim")) for verdict in verdicts]
-        note = [text(one_line(site.why), "dim" if site.tested else "yellow")] * noted
-        grid.add_row(text(one_line(site.node, 80)), text(site.op), *cells, *note)
+    for row in rows:
+        grid.add_row(*(text(cell, _STYLES.get(cell, "")) for cell in row))
+    grid.caption = more
     return grid
 
 

@@ -26,6 +26,10 @@ MAX_EARLIER = MAX_NEIGHBOURS = 1000
 _SHARED = 64  # values of data, beyond which a record's other cases do not each read their own
 _MAX_BYTES = 2**20
 _OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
+KINDS = (
+    "padfuzz reads ONNX models (.onnx), programs from torch.export.save (.pt2) and case files "
+    "(.json); convert it to one of those"
+)
 _TRIGGER = pydantic.TypeAdapter(Trigger)
 
 
@@ -102,6 +106,8 @@ def read_entry(
 
     Most of a record is its `neighbours`: the other cases that pass or fail.
     """
+    if path.suffix.lower() != ".json" and path.is_file() and _is_another_kind(path):
+        raise BadInput(f"{path}: it is not a case file: {KINDS}")
     data = read_json(path, _MAX_BYTES)
     with naming(path):
         extras = _Extras.model_validate(data)
@@ -125,6 +131,15 @@ def read_entry(
         with naming(f"{path}: known.example"):
             record["example"] = check_size(from_json(known.example), MAX_CELLS)
     return Entry(str(path), case, Record(**record), extras.note)
+
+
+def _is_another_kind(path: Path) -> bool:
+    """A case file may have any name, but in every encoding it starts with a brace."""
+    try:
+        with path.open("rb") as file:
+            return not file.read(4096).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+    except OSError:
+        return False
 
 
 def _neighbour(difference: dict[str, Any], fields: dict[str, Any], base: Case) -> Case:
