@@ -145,7 +145,7 @@ def test_a_bad_model_does_not_stop_the_others_and_a_name_stays_text(tmp_path):
     assert "<b>|[red]" in done.out and "<b>|" not in (tmp_path / "run/report.html").read_text(
         "utf-8"
     )
-    assert r"| \<b\>\|\[red\] | Pad |" in (tmp_path / "run/summary.md").read_text("utf-8")
+    assert r"| \<b>\|[red] | Pad |" in (tmp_path / "run/summary.md").read_text("utf-8")
 
 
 PADDED = f"(float[1, 3, 6, 6] x) => (float[?, ?, ?, ?] pool) <{BORDER}>"
