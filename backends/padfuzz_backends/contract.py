@@ -42,10 +42,13 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "call": ("function", "module"),
     "chunks": ("whole", "halves", "ragged"),
     "defaults": ("usual", "omitted", "written"),
+    "engine": ("tensorflow", "jax", "torch"),
+    "execution": ("eager", "function", "xla"),
     "exporter": ("dynamo", "legacy"),
     "fill": ("given", "omitted", "vector"),
     "format": ("nchw", "nhwc"),
     "guard": ("after", "before"),
+    "onednn": ("on", "off"),
     "opset": tuple(str(opset) for opset in range(2, 40)),
     "optimiser": ("on", "off", "basic", "extended"),
     "pads": ("input", "constant", "node", "ints", "fed", "computed"),
@@ -56,6 +59,8 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "threads": tuple(str(count) for count in range(1, MAX_THREADS + 1)),
     "vmap": ("off", "on"),
 }
+# A library reads these only as it loads, so each value gets a worker of its own.
+LOADING = ("engine", "onednn", "threads")
 
 
 class BadContract(ValueError):
@@ -97,6 +102,9 @@ class Contract:
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # A spelling that costs far less than the default one, and so gets most of the cases.
     cheap: Mapping[str, str] = field(default_factory=dict)
+    dear: Sequence[str] = ()  # options whose other values cost far more, and so get few cases
+    # Several traits at once pick a window's kernel. So windows get more cases, and fuller ones.
+    dense: bool = False
     binding: Sequence[Binding] = ()
     # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
     pace: str = "fast"
@@ -122,6 +130,8 @@ class Contract:
     plain_floats: bool = False  # it need not keep a zero's sign, a NaN or an infinity
     fills_out: bool = False  # its scripts are given the buffer `out`
     rewrites: bool = False  # its scripts give a model, whose meaning is judged
+    converts: str = ""  # the framework whose programs its scripts turn into a model
+    runtimes: Sequence[str] = ()  # that may run a rewritten or converted model; the usual one first
     learns: bool = False  # nobody has said what it supports, so a search suggests a declaration
     declared: Sequence[str] = ()  # the keys of a user's `supports`
 

@@ -13,11 +13,22 @@ _OPS = "https://www.tensorflow.org/mlir/tfl_ops"
 _POOLS = ("max-pool", "average-pool")
 _WINDOWS = ("conv", "conv-transpose", *_POOLS)
 _RESOLVERS = {"on": "AUTO", "off": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
-_CALL = """\
-net = Interpreter(model_content={{model}}, num_threads={threads}, \
+# For a converted model. The reference kernels share the least with the others.
+RUNTIMES = {"LiteRT": _RESOLVERS["off"], "LiteRT's reference resolver": "BUILTIN_REF"}
+IMPORTS = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
+_RUN = """\
+net = Interpreter(model_content={model}, num_threads={threads}, \
 experimental_op_resolver_type=OpResolverType.{resolver})
-net.allocate_tensors(); net.set_tensor(0, {x}); net.invoke()
-y = net.get_tensor(net.get_output_details()[0]['index']){back}"""
+net.allocate_tensors(); net.set_tensor(net.get_input_details()[0]['index'], {x}); net.invoke()
+y = {y}"""
+
+
+def run(model: str, resolver: str, channels_last: bool) -> str:
+    """Source that gets `y` from the source of a model's bytes."""
+    x, y = "x", "net.get_tensor(net.get_output_details()[0]['index'])"
+    if channels_last:
+        x, y = f"np.moveaxis({x}, 1, -1)", f"np.moveaxis({y}, -1, 1)"
+    return _RUN.format(model=model, threads=threads(), resolver=resolver, x=x, y=y)
 
 
 class LiteRt(Adapter):
@@ -55,19 +66,13 @@ class LiteRt(Adapter):
         winograd=True,
         timeout=10,
     )
-    imports = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
 
     def open(self) -> About:
-        imported(self.imports)
+        imported(IMPORTS)
         importlib.import_module("ai_edge_litert.schema_py_generated")
         return About(importlib.metadata.version("ai-edge-litert"), "cpu", "LiteRT")
 
     def script(self, job: Job) -> Script:
         model = tflite.Model(job)
-        call = _CALL.format(
-            threads=threads(),
-            resolver=_RESOLVERS[job.options["optimiser"]],
-            x="x.transpose(0, 2, 3, 1)" if model.last else "x",
-            back=".transpose(0, 3, 1, 2)" * model.last,
-        )
-        return Script(self.imports, call, {"model": model.serialised()}, note=model.text)
+        call = run("{model}", _RESOLVERS[job.options["optimiser"]], model.last)
+        return Script(IMPORTS, call, {"model": model.serialised()}, note=model.text)

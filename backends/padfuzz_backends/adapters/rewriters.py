@@ -13,18 +13,7 @@ from ..dialects import onnx_, onnx_read
 from ..dialects.onnx_model import newest_opset
 from ..dialects.onnx_walk import Visit, Walk
 from ..source import imported
-from . import user_code
-
-_RUNS = {
-    "onnxruntime": """\
-import onnxruntime as ort; options = ort.SessionOptions()  # it only shows what the model now means
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-options.intra_op_num_threads = 1
-{results} = ort.InferenceSession({model}, options).run(None, dict(x=x))""",
-    "onnx-reference": """\
-from onnx.reference import ReferenceEvaluator  # it only shows what the model now means
-{results} = ReferenceEvaluator({model}).run(None, dict(x=x))""",
-}
+from . import runtimes, user_code
 
 
 class Rewriter(Adapter):
@@ -50,6 +39,7 @@ class Rewriter(Adapter):
             classes=("ordinary", "open"),  # a rewriter need not notice that a model cannot run
             empty=False,  # the oracle has no window over an empty axis, which a fold can leave
             rewrites=True,
+            runtimes=runtimes.ONNX,
             timeout=20,
         )
 
@@ -67,7 +57,7 @@ class Rewriter(Adapter):
     def evaluation(self, job: Job, runtime: str, model: str) -> str:
         # A rewriter may change `original` in place, so that is taken from its bytes.
         source = "model" if model == "original" else "rewritten.SerializeToString()"
-        return _RUNS[runtime].format(results=onnx_.results(job), model=source)
+        return runtimes.on_onnx(runtime, job, source)
 
     def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
         import onnx

@@ -1,22 +1,19 @@
-"""torch's two ONNX exporters. The exported model runs on ONNX Runtime's CPU provider."""
+"""torch's two ONNX exporters. The exported model runs on the CPU."""
 
 from __future__ import annotations
 
 import importlib.util
-import itertools
 from dataclasses import replace
 
-import numpy as np
-
 from ..adapter import About, Job, Script, Unavailable, Unsupported
-from ..dialects import onnx_
 from ..dialects.torch_ import Program
-from . import torch_history
+from . import runtimes, torch_history
+from .converter import Converter
 from .dtypes import PLAIN_DTYPES
 from .torch_ import ON_CPU
 from .torch_derived import Derived
 
-_IMPORTS = "import io\nimport onnxruntime as ort\nimport torch\nimport torch.nn.functional as F"
+_IMPORTS = "import io\nimport torch\nimport torch.nn.functional as F"
 _EXPORT = {
     "dynamo": "model = torch.onnx.export(Net().eval(), (t,), input_names=['x'], dynamo=True, "
     "verbose=False{}).model_proto.SerializeToString()",
@@ -27,15 +24,9 @@ _OPEN_SIZES = {
     "dynamo": ", dynamic_shapes=([torch.export.Dim.AUTO] * x.ndim,)",
     "legacy": ", dynamic_axes=dict(x=list(range(x.ndim)))",
 }
-# With its optimiser off, ONNX Runtime runs the graph that the exporter wrote.
-_RUN = """\
-options = ort.SessionOptions(); options.intra_op_num_threads = 1
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-session = ort.InferenceSession(model, options, providers=['CPUExecutionProvider'])
-y = session.run(None, dict(x=x) if session.get_inputs() else dict())[0]"""
 
 
-class Exporter(Derived):
+class Exporter(Derived, Converter):
     oldest = (2, 4)
     contract = replace(
         ON_CPU,
@@ -52,62 +43,40 @@ class Exporter(Derived):
         cheap={"exporter": "legacy"},
         pace="slow",
         timeout=60,
+        converts="torch",
+        runtimes=runtimes.ONNX,
     )
 
     def open(self) -> About:
-        import onnxruntime as ort
-
         about = super().open()
-        # torch imports these only in mid-export, where a missing one would look like a refusal.
-        importlib.import_module("onnx")
+        # torch imports onnx only in mid-export, where a missing one would look like a refusal.
+        self.declines, versions = runtimes.open_onnx()
         if torch_history.installed() < (2, 6):  # the manual offers dynamo=True from 2.6 on
             options = {**self.contract.options, "exporter": ("legacy",)}
             self.contract = replace(self.contract, options=options)
         elif not importlib.util.find_spec("onnxscript"):
             raise Unavailable("the default exporter needs onnxscript")
-        ort.set_default_logger_severity(4)
-        # A sound model for which ONNX Runtime has no kernel says nothing about the exporter.
-        self.declines = (ort.capi.onnxruntime_pybind11_state.NotImplemented,)
-        device = f"cpu (onnxruntime {ort.__version__})"
-        return replace(
-            about, device=device, companions={**about.companions, "onnxruntime": ort.__version__}
-        )
+        device = f"cpu (onnxruntime {versions['onnxruntime']})"
+        return replace(about, device=device, companions={**about.companions, **versions})
 
     def spell(self, job: Job) -> Script:
         program, exporter = Program(job), job.options["exporter"]
-        legacy = exporter == "legacy"
-        if legacy and job.dtype in ("uint16", "uint32", "uint64"):
+        if exporter == "legacy" and job.dtype in ("uint16", "uint32", "uint64"):
             raise Unsupported(f"the legacy exporter's JitScalarType has no {job.dtype}")
         if len(job.outputs) > 1:
             raise Unsupported("only the first output of an exported model is read")
-        # The legacy exporter writes a wrap as slices. All else becomes the nodes that we would.
-        sliced = legacy and job.mode == "wrap" and [step["op"] for step in job.ops] == ["pad"]
-        if not sliced and not _runtime_takes(job):
-            raise Unsupported("ONNX Runtime refuses these nodes, however they were exported")
         module = f"class Net(torch.nn.Module):\n    def forward(self, t): return {program.body}"
         sizes = _OPEN_SIZES[exporter] if job.options["shapes"] == "dynamic" else ""
-        call = "\n".join([*program.before, module, _EXPORT[exporter].format(sizes), _RUN])
+        call = "\n".join([*program.before, module, _EXPORT[exporter].format(sizes)])
         return Script(_IMPORTS, call, program.args, load="t = torch.from_numpy(x)")
 
+    def unconverted(self, job: Job) -> str:
+        program = Program(job)
+        source = "\n".join([*program.before, f"y = ({program.body}).numpy()"])
+        return source.format(**{name: name for name in program.args})
 
-def _runtime_takes(job: Job) -> bool:
-    """The runtime's own refusals belong to the onnxruntime backend, not to torch."""
-    import onnxruntime as ort
+    def converted(self, job: Job, runtime: str) -> str:
+        return runtimes.on_onnx(runtime, job, "model")
 
-    # An exporter writes "same" out as pads, and unfold as gathers that any runtime has.
-    steps = [
-        {**step, "auto_pad": "NOTSET", "pads": step["sides"]} if "sides" in step else step
-        for step in itertools.takewhile(lambda step: step["op"] != "unfold", job.ops)
-    ]
-    if not steps:
-        return True
-    model = onnx_.build(job._replace(options={"opset": "19"}, ops=tuple(steps))).model
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        session.run(None, {"x": np.zeros(job.shape, job.dtype)})
-    except Exception:
-        return False
-    return True
+    def own(self, job: Job, runtime: str) -> str:
+        return runtimes.on_onnx(runtime, job, repr(runtimes.own_onnx(job)))

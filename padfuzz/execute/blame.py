@@ -1,0 +1,59 @@
+"""A rewriter or a converter is blamed only for what neither a runtime nor its framework did."""
+
+from collections.abc import Callable, Iterator
+
+from padfuzz.model.judge import Trial
+from padfuzz.model.ops.base import Class
+from padfuzz.model.outcome import Ending, Outcome
+from padfuzz_backends.adapter import CHANGED
+from padfuzz_backends.contract import Contract
+
+# Runs the case on a runtime, from padfuzz's "original" model or from the "rewritten" one.
+Evaluate = Callable[[str, str], Trial]
+
+
+def of_rewriter(trial: Trial, contract: Contract, evaluate: Evaluate) -> Trial:
+    """For a model that the oracle cannot read. It stays unreadable if no runtime gives a result."""
+    tried = (evaluate(runtime, "rewritten") for runtime in _trusted(contract, evaluate))
+    verdict = _verdict(each for each in tried if each.outcome.y)
+    if verdict:
+        verdict.outcome.tag = CHANGED
+    return verdict or trial
+
+
+def of_converter(trial: Trial, contract: Contract, evaluate: Evaluate) -> Trial:
+    """For a failure on the usual runtime. The case is unsupported if another may be to blame."""
+    if not evaluate(contract.converts, "original").passed:
+        return _unsupported(trial, f"{contract.converts} itself gives no right result")
+    tried = (
+        trial if runtime == contract.runtimes[0] else evaluate(runtime, "rewritten")
+        for runtime in _trusted(contract, evaluate)
+    )
+    if verdict := _verdict(tried):
+        return verdict
+    if not trial.outcome.y and not evaluate("", "rewritten").outcome.y:
+        return trial  # it failed before any runtime had the model
+    return _unsupported(trial, "the runtimes fail on this case, whoever writes its model")
+
+
+def _trusted(contract: Contract, evaluate: Evaluate) -> Iterator[str]:
+    """The runtimes that do not fail on padfuzz's own model of the case, if it can write one."""
+    for runtime in contract.runtimes:
+        own = evaluate(runtime, "original")
+        refused = own.outcome.ending is Ending.REFUSED and own.case.category is not Class.INVALID
+        if not (own.kind or refused):
+            yield runtime
+
+
+def _verdict(trials: Iterator[Trial]) -> Trial | None:
+    """One right result will do."""
+    wrong = None
+    for trial in trials:
+        if trial.passed and trial.outcome.y:
+            return trial
+        wrong = wrong or (trial if trial.kind else None)
+    return wrong
+
+
+def _unsupported(trial: Trial, why: str) -> Trial:
+    return Trial(trial.case, Outcome(Ending.UNSUPPORTED, why))
