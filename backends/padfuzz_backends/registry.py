@@ -50,6 +50,8 @@ _ORT = Recipe("import onnx, onnxruntime", ("onnx",), ("ml-dtypes",))
 _WRITES_ONNX = Recipe("import onnx", ("onnx",))
 _OPENCV = "opencv-python-headless"
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
+# Importing TensorFlow imports Keras, which would write its settings to the user's home.
+_TENSORFLOW = "import os; os.environ['KERAS_HOME'] = os.devnull; import tensorflow"
 _IREE = Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
 
 BUILTIN = {
@@ -193,6 +195,35 @@ BUILTIN = {
         Recipe("import dask.array", ("dask[array]",)),
         "dask",
     ),
+    "tensorflow": _named(
+        "tensorflow_:TensorFlow", "tensorflow", "tensorflow-cpu", Recipe(_TENSORFLOW), "tensorflow"
+    ),
+    "keras": _named(
+        "keras_:Keras",
+        "keras",
+        "keras",
+        Recipe(
+            f"{_TENSORFLOW}, keras.ops",
+            ("tensorflow-cpu", "setuptools"),
+            ("jax", "torch"),
+            cpu_torch=True,
+            python=9,
+        ),
+    ),
+    "tf2onnx": _named(
+        "tensorflow_converters:Tf2Onnx",
+        "tf2onnx",
+        "tf2onnx",
+        Recipe(f"{_TENSORFLOW}, tf2onnx, onnxruntime", ("tensorflow-cpu", "onnxruntime")),
+        "tf2onnx",
+    ),
+    "tflite-converter": _named(
+        "tensorflow_converters:TfLite",
+        "tflite-converter",
+        "tensorflow-cpu",
+        Recipe(f"{_TENSORFLOW}, ai_edge_litert.interpreter", ("ai-edge-litert",), python=9),
+        "tflite-converter",
+    ),
 }
 # Code that has imported one of these modules may merely inherit the fault of that backend.
 WRAPPED = {
@@ -200,6 +231,7 @@ WRAPPED = {
     "onnxruntime": "onnxruntime",
     "onnx.reference": "onnx-reference",
     "jax": "jax",
+    "tensorflow": "tensorflow",
 }
 # The prefixes of `-b FORM:FILE:F`, with the adapter that calls F.
 FORMS = {

@@ -1,0 +1,64 @@
+"""Keras's layers, on its TensorFlow, JAX and torch engines."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import importlib.util
+import sys
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script
+from ..dialects import keras_
+from ..dialects.tensorflow_ import settings
+from ..source import imported
+
+_ENGINES = {
+    "tensorflow": {"TF_ENABLE_ONEDNN_OPTS": "1"},
+    "jax": {"JAX_PLATFORMS": "cpu"},
+    "torch": {"KERAS_TORCH_DEVICE": "cpu"},
+}
+_WIDE = ("float64", "int64", "uint64", "complex128")  # narrowed, but in Keras's x64 mode
+_IMPORTS = """\
+import keras; from keras import layers, ops
+keras.config.disable_traceback_filtering()  # it rewords errors"""
+
+
+class Keras(Adapter):
+    contract = keras_.CONTRACT
+
+    def open(self) -> About:
+        usual, *others = self.contract.options["engine"]
+        engine = self.loading.get("engine", usual)
+        chosen = settings(KERAS_BACKEND=engine, KERAS_X64_MODE="explicit_x64", **_ENGINES[engine])
+        self.imports = f"{chosen}\n{_IMPORTS}"
+        keras = imported(self.imports)["keras"]
+        if engine == "tensorflow":
+            self.declines = (sys.modules["tensorflow"].errors.UnimplementedError,)
+        engines = (usual, *filter(importlib.util.find_spec, others))
+        narrowed = () if hasattr(keras.config, "x64_mode") else _WIDE
+        self.contract = replace(
+            self.contract,
+            dtypes=tuple(dtype for dtype in self.contract.dtypes if dtype not in narrowed),
+            options={**self.contract.options, "engine": engines},
+        )
+        versions = {name: _version(name) for name in engines}
+        return About(keras.__version__, "cpu", "Keras", companions=versions)
+
+    def script(self, job: Job) -> Script:
+        program = keras_.Program(job)
+        if job.observe == "shape":
+            t = f"keras.Input(batch_shape={program.shape}, dtype={job.dtype!r})"
+            run = program.known_sizes(f"{program.body}.shape")
+        else:
+            t = f"ops.convert_to_tensor({program.into('x')}, {job.dtype!r})"
+            run = f"y = {program.back(f'ops.convert_to_numpy({program.body})')}"
+        return Script(self.imports, run, load=f"t = {t}")
+
+
+def _version(module: str) -> str:
+    """Without importing it. TensorFlow comes under several names."""
+    for name in (module, f"{module}-cpu"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(name)
+    return "unknown"

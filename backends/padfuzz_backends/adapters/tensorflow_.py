@@ -1,0 +1,46 @@
+"""TensorFlow on the CPU: eager, as a tf.function and under XLA, with oneDNN and without."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..adapter import About, Adapter, Job, Script
+from ..contract import OPTIONS
+from ..dialects import tensorflow_
+from ..source import UPSTREAM, imported
+
+_GRADIENT = """\
+with tf.GradientTape() as tape:
+    tape.watch(t); result = f(t)
+y = {y}
+grad = tape.gradient(result, t, tf.constant({upstream}))
+grad = {grad}"""
+
+
+class TensorFlow(Adapter):
+    contract = replace(
+        tensorflow_.CONTRACT,
+        options={name: OPTIONS[name] for name in ("execution", "onednn")},
+        dear=("execution",),
+        observes=("values", "gradient", "shape"),
+    )
+
+    def open(self) -> About:
+        self.imports = tensorflow_.imports(self.loading.get("onednn") != "off")
+        tf = imported(self.imports)["tf"]
+        self.declines = (tf.errors.UnimplementedError,)
+        return About(tf.__version__, "cpu", "TensorFlow")
+
+    def script(self, job: Job) -> Script:
+        program, execution = tensorflow_.Program(job), job.options["execution"]
+        if job.observe == "shape":
+            t = f"tf.compat.v1.placeholder(tf.{job.dtype}, {list(program.shape)})"
+            graph = f"with tf.Graph().as_default():\n    t = {t}\n    result = {program.body}"
+            return Script(self.imports, f"{graph}\n{program.known_sizes('result.shape')}")
+        eager = execution == "eager"
+        f = f"lambda t: {program.body}" if eager else program.traced(execution == "xla")
+        run = f"y = {program.back('f(t).numpy()')}"
+        if job.observe == "gradient":
+            y, grad = program.back("result.numpy()"), program.back("grad.numpy()")
+            run = _GRADIENT.format(y=y, upstream=program.into(UPSTREAM), grad=grad)
+        return Script(self.imports, f"f = {f}\n{run}", load=f"t = tf.constant({program.into('x')})")

@@ -1,0 +1,205 @@
+"""A job as TensorFlow source. TensorFlow and its two converters share this."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from ..adapter import Job, Step, Unsupported
+from ..contract import DTYPES, MODES, Contract, Limit, limit
+from ..source import literal
+from .channels_last import Arranged, depthwise_kernel, kernel
+from .numpy_ import sliced
+
+
+def settings(**variables: str) -> str:
+    """Source that goes before the import of Keras, or of TensorFlow, which imports Keras."""
+    given = "".join(f", {name}={value!r}" for name, value in variables.items())
+    return f"import os; os.environ.update(KERAS_HOME=os.devnull{given})  # and no ~/.keras is made"
+
+
+def imports(onednn: bool = True) -> str:
+    return settings(TF_ENABLE_ONEDNN_OPTS=f"{onednn:d}") + "\nimport tensorflow as tf"
+
+
+class Program(Arranged):
+    """`body` is an expression in the tensor `t`."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.body, self._dtype = "t", job.dtype
+        for step in self.steps:
+            self.body = _WRITERS[step["op"]](self.body, step)
+
+    def traced(self, xla: bool = False) -> str:
+        """Source for a tf.function. AutoGraph would run only where it finds the source's file."""
+        signature = f"[tf.TensorSpec({list(self.shape)}, tf.{self._dtype}, 'x')]"
+        compiled = ", jit_compile=True" * xla
+        return f"tf.function(lambda t: {self.body}, {signature}, autograph=False{compiled})"
+
+
+def _pad(t: str, step: Step) -> str:
+    pads = [list(pair) for pair in step["pads"]] or "np.zeros((0, 2), np.int32)"
+    if step["mode"] != "constant":
+        return f"tf.pad({t}, {pads}, {step['mode'].upper()!r})"
+    return f"tf.pad({t}, {pads}, constant_values={literal(step['value'])})"
+
+
+def _padding(step: Step) -> str:
+    if any(map(any, step["pads"])):
+        return str([[0, 0], *map(list, step["pads"]), [0, 0]])
+    return "'SAME'" if step["auto_pad"] == "SAME_UPPER" else "'VALID'"
+
+
+def _on_all_axes(numbers: Any) -> list[int]:
+    return [1, *numbers, 1]
+
+
+def _convolved(name: str, operands: str, dilations: list[int], step: Step) -> str:
+    window = f"{_on_all_axes(step['strides'])}, {_padding(step)}"
+    call = f"tf.nn.{name}({operands}, {window}{f', dilations={dilations}' * (max(dilations) > 1)})"
+    return f"tf.nn.bias_add({call}, {step['b']})" if step["bias"] else call
+
+
+def _conv(t: str, step: Step) -> str:
+    axes, dilations = len(step["kernel"]), list(step["dilations"])
+    if axes == 2 and 1 < step["groups"] == step["shape"][-1]:
+        return _convolved("depthwise_conv2d", f"{t}, {depthwise_kernel(step)}", dilations, step)
+    return _convolved(f"conv{axes}d", f"{t}, {kernel(step)}", _on_all_axes(dilations), step)
+
+
+def _conv_transpose(t: str, step: Step) -> str:
+    sizes = zip(step["shape"][1:], step["output_shape"], step["strides"])
+    if any(-(-size // stride) != n for n, size, stride in sizes):
+        raise Unsupported("under SAME, output_shape must be one that the strides take to the input")
+    name, operands = f"conv{len(step['kernel'])}d_transpose", f"{t}, {kernel(step)}"
+    return _convolved(
+        name, f"{operands}, {list(step['out'])}", _on_all_axes(step["dilations"]), step
+    )
+
+
+def _pool(kind: str) -> Callable[[str, Step], str]:
+    def write(t: str, step: Step) -> str:
+        size, strides, dilations = (list(step[k]) for k in ("kernel", "strides", "dilations"))
+        if max(dilations) > 1:
+            return f"tf.nn.pool({t}, {size}, {kind.upper()!r}, dilations={dilations})"
+        return f"tf.nn.{kind}_pool({t}, {size}, {strides}, {_padding(step)})"
+
+    return write
+
+
+_WRITERS: dict[str, Callable[[str, Step], str]] = {
+    "pad": _pad,
+    "conv": _conv,
+    "conv-transpose": _conv_transpose,
+    "max-pool": _pool("max"),
+    "average-pool": _pool("avg"),
+    "transpose": lambda t, step: f"tf.transpose({t}, {step['perm']})",
+    "slice": sliced,
+    "reshape": lambda t, step: f"tf.reshape({t}, {list(step['out'])})",
+    "cast": lambda t, step: f"tf.cast({t}, tf.{step['to']})",
+    "relu": lambda t, step: f"tf.nn.relu({t})",
+    "sum": lambda t, step: f"tf.reduce_sum({t}, {step['axis']}, keepdims=True)",
+}
+_DOCS = "https://www.tensorflow.org/api_docs/python/tf/"
+_KERNELS = "https://github.com/tensorflow/tensorflow/blob/master/tensorflow/core/kernels/"
+_NOTES = _DOCS + "nn#notes_on_padding"
+POOLS = ("max-pool", "average-pool")
+CONVS = ("conv", "conv-transpose")
+WINDOWS = (*CONVS, *POOLS)
+_TRANSPOSE = _DOCS + "nn/conv2d_transpose"
+# Its formula for SAME stops at 0, and a transposed convolution has the size that it is given.
+READINGS = {"clamps-pad": _NOTES, "grows": _TRANSPOSE}
+
+
+def unchecked(source: str) -> Limit:
+    """A pad is checked when it runs, so the inferred shape of an invalid one says nothing."""
+    return Limit(["pad"], {"observe": ["shape"], "class": ["invalid"]}, source)
+
+
+def empty_reflection(**when: Any) -> Limit:
+    """A reflection must be shorter than its axis, and 0 is not shorter than an empty one."""
+    return limit(["pad"], _DOCS + "pad", mode="reflect", empty=True, **when)
+
+
+def missing_pools(**when: Any) -> Limit:
+    """Over three axes, the CPU has kernels for float32 alone."""
+    dtypes = ("float16", "float64", "int8", "uint8")
+    return limit(POOLS, _KERNELS + "pooling_ops_3d.cc", spatial=3, dtype=dtypes, **when)
+
+
+def undilated(**when: Any) -> list[Limit]:
+    """Its own CPU kernels say that they do not implement these. oneDNN's and XLA's do."""
+    backward, when = _KERNELS + "conv_grad_input_ops.h", {"dilated": True, **when}
+    runs = ("values", "gradient")
+    return [
+        limit(["conv-transpose"], backward, observe=runs, **when),
+        limit(["conv"], backward, observe="gradient", **when),
+        limit(["conv"], _KERNELS + "conv_3d.h", spatial=3, observe=runs, **when),
+    ]
+
+
+_NO_XLA = ("", "eager", "function")  # a case need not name the default
+CONTRACT = Contract(
+    _DOCS + "pad",
+    modes=("constant", "symmetric", "reflect"),
+    dtypes=tuple(dtype for dtype in DTYPES if "float8" not in dtype),
+    layouts=("contiguous",),  # a tensor has no strides
+    pace="medium",
+    timeout=30,
+    dense=True,
+    ops=tuple(_WRITERS),
+    pages={
+        "conv": _NOTES,
+        "conv-transpose": _TRANSPOSE,
+        "max-pool": _DOCS + "nn/max_pool",
+        "average-pool": _DOCS + "nn/avg_pool",
+    },
+    lacks=(
+        limit(["pad"], _DOCS + "pad", interior=True),
+        unchecked(_DOCS + "pad"),
+        limit(WINDOWS, _NOTES, auto_pad="SAME_LOWER"),
+        limit(["conv"], _NOTES, mode=MODES[1:]),
+        limit(["conv"], _NOTES, crop=True),
+        limit(
+            CONVS,
+            _DOCS + "nn/conv1d",
+            spatial=(1, 3),
+            auto_pad="NOTSET",
+            padded=True,
+        ),
+        limit(
+            ["conv"],
+            _DOCS + "nn/depthwise_conv2d",
+            grouped=True,
+            depthwise=True,
+            strided=True,
+            dilated=True,
+        ),
+        limit(["conv-transpose"], _TRANSPOSE, grouped=True),
+        limit(["conv-transpose"], _TRANSPOSE, auto_pad="SAME_UPPER", output_padding=True),
+        limit(["conv-transpose"], _TRANSPOSE, auto_pad=("NOTSET", "VALID"), output_shape=True),
+        limit(["conv-transpose"], _TRANSPOSE, output_padding_from_stride=True),
+        limit(POOLS, _NOTES, ceil_mode=True),
+        limit(POOLS, _DOCS + "nn/pool", dilated=True, strided=True),
+        limit(POOLS, _DOCS + "nn/pool", dilated=True, padded=True),
+        missing_pools(execution=_NO_XLA),
+        limit(
+            ["max-pool"], _DOCS + "raw_ops/MaxPool3D", spatial=3, dtype=("float64", "int8", "uint8")
+        ),
+        limit(["max-pool"], _DOCS + "nn/max_pool", indices=True),
+        limit(["max-pool"], _DOCS + "nn/max_pool", spatial=3, auto_pad="NOTSET", padded=True),
+        limit(["average-pool"], _DOCS + "nn/avg_pool", auto_pad="NOTSET", padded=True),
+        limit(["average-pool"], _NOTES, count_include_pad=True, padded=True),
+    ),
+    may_refuse=(
+        empty_reflection(),
+        *undilated(execution=_NO_XLA, onednn="off"),
+        *undilated(execution=_NO_XLA, dtype=("float16", "float64")),  # which oneDNN does not take
+        limit(["max-pool"], _DOCS + "nn/max_pool", auto_pad="NOTSET", pad_from_kernel=True),
+        # It runs most of these, but documents only the depthwise convolution of an image.
+        limit(["conv"], _DOCS + "nn/conv2d", grouped=True, depthwise=False),
+        limit(["conv"], _DOCS + "nn/conv3d", grouped=True, spatial=(1, 3)),
+    ),
+    readings=READINGS,
+    winograd=True,
+)

@@ -1,0 +1,105 @@
+"""TensorFlow, Keras and the converters, on the real packages."""
+
+import contextlib
+import functools
+import itertools
+
+import pytest
+
+from padfuzz import Case
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.generate.stream import Stream
+from padfuzz.model.support import outside
+from padfuzz.store import corpus
+from tests.test_tensorflow_readings import FAULTS, KEEP, SAME, window
+
+pytestmark = pytest.mark.slow
+
+BACKENDS = ["tensorflow", "keras", "tf2onnx", "tflite-converter"]
+PAD = {"op": "pad", "pads": [KEEP, KEEP, (1, 2), (2, 0)], "value": 7}
+CONV = {"op": "conv", "kernel": [2, 3], "filters": 3, "bias": True}
+# Unequal sizes, pads and kernels, so that an adapter that mixes up axes or sides is caught.
+CHAINS = [
+    [PAD],
+    [{**PAD, "value": 0}, {"op": "max-pool", "kernel": [2, 3], **SAME}],
+    [{**PAD, "mode": "reflect", "value": 0}, {**CONV, "strides": [1, 2], **SAME}, {"op": "relu"}],
+    [{**PAD, "mode": "symmetric", "value": 0}, {"op": "average-pool", "kernel": [3, 2], **SAME}],
+    [{**CONV, "groups": 2, "filters": 4, **SAME}],
+    [{**CONV, "pads": [(1, 0), (0, 2)]}],
+    [{**CONV, "op": "conv-transpose", "strides": [2, 2], **SAME}],
+    [{"op": "transpose", "perm": [0, 2, 3, 1]}, {**CONV, **SAME}, {"op": "sum", "axis": 1}],
+    [{"op": "slice", "trim": [KEEP, (1, 0), (0, 1), KEEP]}, CONV],
+    [PAD, {"op": "cast", "to": "int32"}],
+    [{"op": "reshape", "shape": [1, 4, 10]}, {"op": "conv", "kernel": [3], **SAME}],
+]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(folder := tmp_path_factory.mktemp("home")))
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def runner(home):
+    """One for each backend, since importing TensorFlow takes longer than any test."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(Runner(spec.parse(name))))
+
+
+def wrong(trials):
+    return [(t.case, t.kind, t.outcome.message) for t in trials if t.kind or not t.outcome.y]
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_each_operator_is_right_in_each_spelling_and_leaves_the_home_alone(name, runner, home):
+    contract = runner(name).contract
+    plain = [Case([1, 2, 4, 5], data="mixed", ops=ops) for ops in CHAINS]
+    spelt = [((k, v),) for k, listed in contract.options.items() for v in listed[1:]]
+    cases = [case._but(options=options) for options in [(), *spelt] for case in plain]
+    cases += [c._but(observe=seen) for seen in contract.observes[1:] for c in plain[:8]]
+    cases = [case for case in cases if not outside(case, contract)]
+    assert {op for case in cases for op in case.names} == set(contract.ops)
+    assert wrong(runner(name).trials(cases)) == []
+    assert list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize("engine", ["tensorflow", "jax", "torch"])
+def test_keras_runs_a_causal_layer_in_float64_on_the_engine_that_is_named(engine, runner):
+    causal = window("conv", [5], [3], weights=[1, 2, 3], dilations=[2], pads=[(4, 0)])
+    case = causal._but(dtype="float64", options=(("engine", engine),))
+    source = runner("keras").describe(case)
+    assert "'causal'" in source.call and f"KERAS_BACKEND={engine!r}" in source.imports
+    assert engine in source.uses
+    assert wrong([runner("keras").trial(case)]) == []
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_shipped_fault_shows(name, runner):
+    backend, case, _, kind = FAULTS[name]
+    assert runner(backend).trial(case).kind == kind
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_its_recorded_cases_still_fail(name, runner):
+    shipped = corpus.read([corpus.builtin()]).entries
+    entries = [entry for entry in shipped if entry.known and entry.known.backend == name]
+    trials = runner(name).trials([entry.case for entry in entries])
+    assert [trial.kind for trial in trials] == [entry.known.kind for entry in entries] != []
+
+
+def test_a_blind_search_reaches_the_three_dimensional_kernel_without_onednn(runner):
+    cases = itertools.islice(Stream(runner("tensorflow").contract, "0"), 1500)
+    trials = (runner("tensorflow").trial(case) for case in cases if case.names == ("conv",))
+    assert any(t.kind == "wrong-values" and ("onednn", "off") in t.case.options for t in trials)
+
+
+def test_a_converter_is_not_blamed_for_tensorflow(runner):
+    """tf2onnx folds this pad wrongly, but on an empty batch TensorFlow is wrong already."""
+    pad = {"op": "pad", "pads": [KEEP, KEEP, KEEP, (0, 1)]}
+    ops = [pad, {"op": "conv", "kernel": [1, 1], "pads": [KEEP, (0, 1)]}]
+    own, inherited = runner("tf2onnx").trials([Case([n, 2, 1, 1], ops=ops) for n in (1, 0)])
+    assert own.kind == runner("tensorflow").trial(inherited.case).kind == "wrong-shape"
+    assert inherited.kind is None and "TensorFlow itself" in inherited.outcome.message
