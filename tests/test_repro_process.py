@@ -39,6 +39,8 @@ def test_each_ending_is_told_and_spoils_no_later_repro(run):
 def test_a_library_that_comes_after_a_setting_is_not_imported_early():
     source = "import ctypes, os; os.environ['OMP_NUM_THREADS'] = '2'\nimport torch"
     assert leading_imports(source) == "import os"
+    loading = "import os\nos.environ.update(KERAS_BACKEND='jax')\nimport keras"
+    assert leading_imports(f"{loading}\nkeras.ops.pad()") == loading
     assert leading_imports("import numpy as np\nfrom a import b\nb()") == (
         "import numpy\nfrom a import b"
     )

@@ -12,7 +12,6 @@ from .contract import Contract
 Step = Mapping[str, Any]
 TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
 CHANGED, UNCHANGED = "with the graph changed", "with the graph as it was"  # a rewriter's tags
-RUNTIMES = ("onnxruntime", "onnx-reference")  # that may run a rewritten model
 GUARD = {"guard": ("after", "before")}  # the option of a library that takes memory without a copy
 
 
@@ -99,6 +98,7 @@ class Adapter:
     declines: tuple[type[BaseException], ...] = ()
     returns_anything = False  # `y` may be any library's tensor, or none at all
     kept_setups = 1024  # how many distinct results of `Script.setup` stay alive
+    loading: Mapping[str, str] = {}  # the options of LOADING for which `open` is to load it
     _late_imports: tuple[str, ...] = ()  # slow modules that the library loads on first use
 
     def open(self) -> About:
@@ -132,7 +132,7 @@ class Adapter:
         raise NotImplementedError
 
     def evaluation(self, job: Job, runtime: str, model: str) -> str:
-        """For a rewriter: source that gets `y` from its "original" or "rewritten" model."""
+        """Source that gets `y` from a rewriter's or converter's "original" or "rewritten" model."""
         return ""
 
     def observe(self, job: Job) -> str:

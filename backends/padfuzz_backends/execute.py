@@ -37,7 +37,7 @@ class Executor:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.tracing = False  # a refusal prints its traceback
-        self.evaluate: Sequence[str] = ()  # a runtime, and which of a rewriter's models it runs
+        self.evaluate: Sequence[str] = ()  # a runtime, and which model it runs
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
         self._poison, self._arena = Poison(), guards.Arena()
         self._arenas = [guards.Arena() for _ in range(_MOST_TOGETHER)]
@@ -126,9 +126,10 @@ class Executor:
                 adapter.poison_device(size, pattern)
                 self._poison.scribble(size)
             loading = False
-            exec(_compiled(script.call, names), scope)
+            if "original" not in self.evaluate:
+                exec(_compiled(script.call, names), scope)
             if self.evaluate:
-                exec(adapter.evaluation(job, *self.evaluate), scope)
+                exec(compile(adapter.evaluation(job, *self.evaluate), FILENAME, "exec"), scope)
             for name in () if reads_model else job.outputs:
                 if name not in scope:
                     return ["error", f"the adapter's script sets no {name!r}"], b""

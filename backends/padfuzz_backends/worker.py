@@ -34,6 +34,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     gc.disable()  # importing a large library spends a fifth of its time collecting
     try:
         adapter = registry.load(greeting["target"], greeting["form"])
+        adapter.loading = greeting["loading"]
         about = adapter.open()
         _require_parts(adapter, about)
         defaults = {name: values[0] for name, values in adapter.contract.options.items()}
@@ -73,7 +74,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
-            executor.tracing, executor.evaluate = request.get("trace"), request.get("evaluate")
+            executor.tracing, executor.evaluate = request.get("trace"), request.get("evaluate", ())
             for header, data in executor.run(orders, request["poison"], request["margins"]):
                 if executor.tracing:
                     _flush_prints()

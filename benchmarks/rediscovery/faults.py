@@ -15,8 +15,17 @@ from padfuzz.releases import cache
 from padfuzz_backends.registry import BUILTIN
 
 _ROOT = Path(__file__).resolve().parents[2]
-_COMPILERS = ("iree", "jax", "torch-mlir", "torch-onnx-export")
-_FOR_MODELS = ("onnxoptimizer", "opencv-dnn", "openvino", "tinygrad", "tract", "tvm")
+_COMPILERS = ("iree", "jax", "tf2onnx", "torch-mlir", "torch-onnx-export")
+_FOR_MODELS = (
+    "keras",
+    "onnxoptimizer",
+    "opencv-dnn",
+    "openvino",
+    "tensorflow",
+    "tinygrad",
+    "tract",
+    "tvm",
+)
 
 
 @dataclass(frozen=True)

@@ -108,14 +108,19 @@ class Repros:
 
 
 def leading_imports(source: str) -> str:
-    """Any other statement may change how a library loads, so they end there."""
+    """With the environment that they load in. Any other statement may change that, so ends them."""
     try:
         body = ast.parse(source).body
     except SyntaxError:
         return ""
     lines = []
-    for node in itertools.takewhile(lambda n: isinstance(n, ast.Import | ast.ImportFrom), body):
+    for node in itertools.takewhile(_leads, body):
         names = node.names if isinstance(node, ast.Import) else []
         lines += [f"import {alias.name}" for alias in names if alias.name not in _LIGHT]
         lines += [] if names else [ast.unparse(node)]
     return "\n".join(lines)
+
+
+def _leads(node: ast.stmt) -> bool:
+    setting = ast.unparse(node).startswith("os.environ.update(")
+    return setting or isinstance(node, ast.Import | ast.ImportFrom)

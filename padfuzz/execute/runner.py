@@ -12,14 +12,14 @@ from typing import Any
 import psutil
 from packaging.version import InvalidVersion, Version
 
-from padfuzz.execute import memory_faults
+from padfuzz.execute import blame, memory_faults
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
 from padfuzz.execute.worker import Memory, TimeUp, Worker
 from padfuzz.model import meaning, sample, twins
-from padfuzz.model.case import Case, flat_input, threads
+from padfuzz.model.case import Case, Options, flat_input
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
 from padfuzz.model.ops.base import Class
@@ -27,7 +27,8 @@ from padfuzz.model.outcome import Ending, Outcome, Source, Stray
 from padfuzz.model.support import outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
-from padfuzz_backends.adapter import CHANGED, RUNTIMES, TOGETHER
+from padfuzz_backends.adapter import TOGETHER
+from padfuzz_backends.contract import LOADING, OPTIONS
 
 _USUAL = Memory()
 _NO_MEMORY = "it needs more memory than this machine has free"
@@ -55,16 +56,18 @@ class Runner:
         spec: Spec,
         budget: Budget | None = None,
         progress: Callable[[str], None] = lambda message: None,
-        threads: int = 1,
+        loading: Options = (),
     ) -> None:
-        self.spec, self.budget, self._threads = spec, budget or Budget(), threads
-        self._others: dict[int, Runner] = {}  # a thread pool's size is fixed when it is loaded
+        self.spec, self.budget, self._loading = spec, budget or Budget(), loading
+        self._others: dict[Options, Runner] = {}  # of the library, loaded in other ways
         self.python = spec.python or sys.executable
         if spec.release:
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
-        self._worker = Worker(spec, self.python, self.budget, threads)
+        self._worker = Worker(spec, self.python, self.budget, loading)
         self.environment, self.contract = self._worker.environment, self._worker.contract
+        offered = {"threads": OPTIONS["threads"], **self.contract.options}
+        self._at_load = {(name, value) for name in LOADING for value in offered.get(name, ())[1:]}
         self.forks = self._worker.forks  # so a fresh worker is cheap
         self.repros = Repros(self.python)
         if why := _wrong_release(spec, self.environment.version):
@@ -132,13 +135,13 @@ class Runner:
         a program, so none of them should be likely to be refused.
         """
         budget = budget or self.budget
-        first = threads(cases[0]) if cases else self._threads
-        if first != self._threads:
+        first = self._needs(cases[0]) if cases else self._loading
+        if first != self._loading:
             return self._on(first, budget).some(cases, budget, bulk, packed)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
-        odd = (at for at, case in enumerate(cases) if case.after or threads(case) != first)
+        odd = (at for at, case in enumerate(cases) if case.after or self._needs(case) != first)
         cases = cases[: next(odd, None)]
         trials = self._batch(cases, budget, packed)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
@@ -151,23 +154,28 @@ class Runner:
         return trials
 
     def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> Source:
-        """`runtime` is the one that shows a rewritten model."""
+        """`runtime` is the one that shows a rewritten or converted model."""
         budget = budget or self.budget
-        worker = self._on(threads(case), budget)._live_worker(budget)
-        return worker.describe(case._but(after=()), budget, runtime or RUNTIMES[0])
+        worker = self._on(self._needs(case), budget)._live_worker(budget)
+        runtime = runtime or "".join(self.contract.runtimes[:1])
+        return worker.describe(case._but(after=()), budget, runtime)
 
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
-        runner = self._on(threads(case), budget)
+        runner = self._on(self._needs(case), budget)
         for _ in range(2):  # the first run takes what was printed before
             runner._run([case], [_data(case)], budget, trace=True)
             printed = runner._worker.printed() if runner._worker.alive else ""
         return "\n".join(line[:400] for line in printed.splitlines()[-_PRINTED_LINES:])
 
-    def _on(self, count: int, budget: Budget) -> "Runner":
-        if count != self._threads and count not in self._others:
-            self._others[count] = Runner(self.spec, budget, threads=count)
-        return self._others.get(count, self)
+    def _needs(self, case: Case) -> Options:
+        """Those of its options that the library has to be loaded with."""
+        return case.options and tuple([pair for pair in case.options if pair in self._at_load])
+
+    def _on(self, loading: Options, budget: Budget) -> "Runner":
+        if loading != self._loading and loading not in self._others:
+            self._others[loading] = Runner(self.spec, budget, loading=loading)
+        return self._others.get(loading, self)
 
     def _after_others(self, case: Case, budget: Budget) -> Trial:
         self.refresh()
@@ -236,13 +244,18 @@ class Runner:
 
     def _closer(self, trial: Trial, budget: Budget) -> Trial:
         """A trial, after the further runs that it takes to say what it is."""
+        evaluate = functools.partial(self._evaluated, trial.case, budget)
+        if trial.kind and self.contract.converts:
+            blamed = blame.of_converter(trial, self.contract, evaluate)
+            if blamed is not trial:
+                return blamed
         if trial.ways:
             return self._beside_twin(trial, budget)
         if trial.outcome.tag == TOGETHER:  # if it passes alone, the failure still stands
             again = self._batch([trial.case], budget)[0]
             return again if again.kind else trial
         if trial.outcome.ending is Ending.UNREADABLE:
-            return self._on_runtimes(trial.case, budget) or trial
+            return blame.of_rewriter(trial, self.contract, evaluate)
         if not self.contract.rewrites:
             rerun = functools.partial(self._again, trial.case, budget)
             memory_faults.look_into(trial, rerun, self.contract.fills_out, self._strays)
@@ -255,22 +268,10 @@ class Runner:
         trial.twin = other if other.kind else None
         return twins.held_to(trial, other, found[1])
 
-    def _on_runtimes(self, case: Case, budget: Budget) -> Trial | None:
-        """A rewritten model on the runtimes that are right on the original. One pass will do."""
-
-        def evaluated(runtime: str, model: str) -> Trial | None:
-            (outcome,) = self._run([case], [flat_input(case)], budget, evaluate=(runtime, model))
-            outcome.runtime, outcome.tag = runtime, CHANGED
-            return judge(case, outcome, self.contract) if outcome.y else None
-
-        wrong = None
-        for runtime in RUNTIMES:
-            original = evaluated(runtime, "original")
-            trial = evaluated(runtime, "rewritten") if original and original.passed else None
-            if trial and trial.passed:
-                return trial
-            wrong = wrong or trial
-        return wrong
+    def _evaluated(self, case: Case, budget: Budget, runtime: str, model: str) -> Trial:
+        (outcome,) = self._run([case], [flat_input(case)], budget, evaluate=(runtime, model))
+        outcome.runtime = runtime
+        return judge(case, outcome, self.contract)
 
     def _again(self, case: Case, budget: Budget, memory: Memory) -> Outcome:
         return self._run([case], [flat_input(case)], budget, memory)[0]
@@ -286,6 +287,8 @@ class Runner:
     ) -> list[Outcome]:
         if not cases:
             return []
+        usual = (self.contract.runtimes[0], "rewritten") if self.contract.converts else ()
+        extras.setdefault("evaluate", usual)
         worker, timing = self._live_worker(budget), self.timing
         if packed > 1 and (spoilt := self._prepare(cases, inputs, packed, budget)):
             return spoilt

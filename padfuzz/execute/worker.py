@@ -13,7 +13,7 @@ from padfuzz.execute.budget import LAST_CALL, MIB, START, Budget
 from padfuzz.execute.crash import crash
 from padfuzz.execute.spec import Spec
 from padfuzz.model import sample
-from padfuzz.model.case import Case
+from padfuzz.model.case import Case, Options
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.ways import BY_ID
@@ -74,8 +74,8 @@ def child_environment(threads: int = 1) -> dict[str, str]:
 class Worker:
     """Starts the process and waits until its library is loaded."""
 
-    def __init__(self, spec: Spec, python: str, budget: Budget, threads: int = 1) -> None:
-        self._spec, self._python, self._threads = spec, python, threads
+    def __init__(self, spec: Spec, python: str, budget: Budget, loading: Options = ()) -> None:
+        self._spec, self._python, self._loading = spec, python, dict(loading)
         self._child: Child | None = None
         self._spare: Child | None = None
         self._crashes = 0
@@ -101,15 +101,17 @@ class Worker:
         return self._child
 
     def _spawn(self) -> Child:
+        threads = int(self._loading.get("threads", 1))
         try:
-            child = Child([self._python, "-I", "-u", MAIN], child_environment(self._threads))
+            child = Child([self._python, "-I", "-u", MAIN], child_environment(threads))
         except OSError as error:
             raise BackendUnavailable(f"cannot start {self._python}: {error.strerror}") from None
         # Under our own interpreter the worker sees what we see, PYTHONPATH and user site too.
         path = sys.path if sys.flags.safe_path else sys.path[1:]  # but not the script's folder
         seen = path if self._python == sys.executable else []
         spec = self._spec
-        child.send({"serve": "worker", "target": spec.target, "form": spec.form, "path": seen})
+        backend = {"target": spec.target, "form": spec.form, "loading": self._loading}
+        child.send({"serve": "worker", **backend, "path": seen})
         return child
 
     def _launch(self, budget: Budget) -> None:

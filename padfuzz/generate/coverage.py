@@ -15,6 +15,7 @@ from padfuzz.model.values import Array
 FULL = 20  # the worth of a case that was compared. Whole numbers add up alike on any machine.
 _DEAR = 0.08  # how often the pairs of a dear value are tried, beside the others
 _ON = (3, 5, 8)  # how many of the other traits a choice switches on, on average
+_DENSE = (8, 99, 99)  # likewise, where 99 stands for all
 _HOPE = 0.75  # that a pair which has not been tried gives an output
 _MISS = 0.25  # the cost of a choice that gives no case, beside one that does
 _OPENING = 48  # choices, which may be all that a slow backend gets
@@ -55,9 +56,13 @@ class Coverage:
     """
 
     def __init__(
-        self, offers: Sequence[Offer], dear: Collection[tuple[int, str]], lone: bool
+        self,
+        offers: Sequence[Offer],
+        dear: Collection[tuple[int, str]],
+        lone: bool,
+        dense: bool = False,
     ) -> None:
-        self._groups, self._lone = len(offers), lone
+        self._groups, self._lone, self._on = len(offers), lone, _DENSE if dense else _ON
         self._labels: list[tuple[int, str, Any]] = []
         self._traits: list[tuple[int, str, int, int, bool]] = []  # with their first and last value
         for at, offer in enumerate(offers):
@@ -88,7 +93,7 @@ class Coverage:
         taken = {int(self._owner[value]): value for value in values}
         yields = np.minimum(self._yields[values[0]], self._yields[values[1]])
         fresh = self._fresh[values[0]] + self._fresh[values[1]]
-        on = self._varied if self._total < _OPENING * self._lone else draw.pick(_ON)
+        on = self._varied if self._total < _OPENING * self._lone else draw.pick(self._on)
         on *= not self._doubted.intersection(values)  # so that nothing else is to blame
         dear_on = on and draw.one_in(6)
         traits: list[dict[str, Any]] = [{} for _ in range(self._groups)]

@@ -26,6 +26,7 @@ _MOST_SPENT, _CHOICES_PER_STEP = 32, 25
 _CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
 _PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
 _SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
+_DENSE = 6  # times its usual share, for the windows of a dense contract
 _PER_OFFSPRING, _PER_SIBLING = 8, 4
 
 
@@ -49,7 +50,7 @@ class Stream:
         self._contract, self._fast = contract, contract.pace == "fast"
         shares = {} if scope.barren else patterns(scope.ops, contract.longest)
         self._targets = [
-            _Target(pattern, self._coverage(pattern), share)
+            _Target(pattern, self._coverage(pattern), share * _DENSE ** self._dense(pattern))
             for names in shares
             for pattern, share in self._split(names, shares[names])
             if all(all(offer.values()) for offer in pattern.offers)
@@ -114,7 +115,11 @@ class Stream:
         costly = pattern.lone if self._fast else contract.together
         dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
         seen = [(0, "observe")] * contract.together
-        return Coverage(pattern.offers, [*seen, *dear * costly], pattern.lone)
+        dear = [*seen, *dear * costly, *[(1, name) for name in contract.dear]]
+        return Coverage(pattern.offers, dear, pattern.lone, self._dense(pattern))
+
+    def _dense(self, pattern: Pattern) -> bool:
+        return self._contract.dense and any("kernel" in offer for offer in pattern.offers)
 
     def _cases(self, target: _Target) -> list[Case]:
         """Several of one choice, where a choice costs as much as a case."""

@@ -196,8 +196,8 @@ def remarks(trial: Trial) -> list[str]:
         )
     if outcome.runtime:
         lines.append(
-            f"The actual result is what {outcome.runtime} gives for the rewritten model. "
-            "It gives the expected one for the original."
+            f"The actual result is what {outcome.runtime} gives for the model that was written. "
+            "It does not fail on padfuzz's own model of the case."
         )
     if outcome.tag == TOGETHER:
         lines.append("It failed in a program that held other cases too, and passed alone.")

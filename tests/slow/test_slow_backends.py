@@ -141,7 +141,8 @@ def test_legacy_exporter_turns_a_wrap_crop_into_an_empty_tensor():
 def test_exporter_is_not_blamed_for_what_the_runtime_refuses():
     case = Case((0, 2, 3), [KEEP, KEEP, (1, 1)], "wrap")
     assert trial("onnxruntime", case).kind is Kind.REFUSED
-    assert trial("torch-onnx-export", case).outcome.ending is Ending.UNSUPPORTED
+    done = trial("torch-onnx-export", case)
+    assert (done.passed, done.outcome.runtime) == (True, "onnx-reference")
 
 
 @pytest.mark.parametrize("backend", ["torch-mlir", "iree"])

@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 from ..adapter import About, Adapter, Job, Script, Step
 from ..contract import DTYPES, ML_DTYPES, MODES, Contract, limit
-from ..dialects.numpy_ import pad_width
+from ..dialects.numpy_ import pad_width, sliced
 from ..source import UPSTREAM, imported, literal
 
 _DOCS = "https://ml-explore.github.io/mlx/build/html/python/"
@@ -65,11 +65,6 @@ def _pool(module: str) -> Callable[[str, Step, Job], str]:
     return write
 
 
-def _slice(t: str, step: Step, job: Job) -> str:
-    parts = (f"{before}:{n - after}" for n, (before, after) in zip(step["shape"], step["trim"]))
-    return f"{t}[{', '.join(parts)}]"
-
-
 _WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
     "pad": _pad,
     "conv": _conv,
@@ -77,7 +72,7 @@ _WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
     "max-pool": _pool("MaxPool"),
     "average-pool": _pool("AvgPool"),
     "transpose": lambda t, step, job: f"{t}.transpose({step['perm']})",
-    "slice": _slice,
+    "slice": lambda t, step, job: sliced(t, step),
     "reshape": lambda t, step, job: f"{t}.reshape({step['out']})",
     "cast": lambda t, step, job: f"{t}.astype(mx.{step['to']})",
     "relu": lambda t, step, job: f"nn.relu({t})",

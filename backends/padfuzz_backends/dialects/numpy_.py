@@ -1,4 +1,4 @@
-"""How NumPy, and the libraries that follow it, spell pads."""
+"""How NumPy, and the libraries that follow it, spell pads and slices."""
 
 from __future__ import annotations
 
@@ -11,3 +11,8 @@ def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> 
         before, after = pads[0]
         return before if before == after else pads[0]
     return pads or 0
+
+
+def sliced(tensor: str, step: Mapping[str, Any]) -> str:
+    parts = (f"{before}:{n - after}" for n, (before, after) in zip(step["shape"], step["trim"]))
+    return f"{tensor}[{', '.join(parts)}]"
