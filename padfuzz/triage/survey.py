@@ -107,9 +107,15 @@ class Survey:
             for trial in (yield from self._inquiry.run(cases)):
                 failed = self._label(trial)
                 excused = failed and any(fault.explains(trial) for fault in unrelated)
+                excused = excused or (not failed and self._by_luck(trial.case, start))
                 if failed is not None and failed != claim.holds(trial.case) and not excused:
                     return True
         return False
+
+    def _by_luck(self, case: Case, start: Case) -> bool:
+        """A special value may happen to be the one that the fault writes."""
+        revalued = (repr(case.value), case.data) != (repr(start.value), start.data)
+        return self._kind in _CELLS and revalued and case != edit.with_plain_values(case)
 
     def _start(self) -> None:
         self._evidence = Evidence(self._case.names)
