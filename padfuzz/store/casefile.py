@@ -116,7 +116,9 @@ def read_entry(
     known = extras.known
     if known is None or (backends is not None and known.backend not in backends):
         return Entry(str(path), case, None, extras.note)
-    record = dict(known) | ({} if neighbours else dict.fromkeys((*_OTHERS, "outputs"), ()))
+    record: dict[str, Any] = dict(known) | (
+        {} if neighbours else dict.fromkeys((*_OTHERS, "outputs"), ())
+    )
     # The data is read once, or a long list of it would be read again for each neighbour.
     shared = ("after", "data") if len(case.data) > _SHARED else ("after",)
     light = {"data": "ramp", **fields}
