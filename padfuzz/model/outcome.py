@@ -117,7 +117,7 @@ def reason(message: str) -> str:
     return re.split(r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z]|$)", inner.strip())[0] or message.strip()
 
 
-_PROSE = r"(?!--|\s*at ).*[A-Za-z]{2} [a-z]+\b"
+_PROSE = r"(?!--|==|\s*at ).*[A-Za-z]{2} [a-z]+\b"
 _WRAPPING = r"^(.*(Message: |Error\] |was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]( name:)?|'[^']*'|\{\{.*?}}")
 _CHOICES = {
