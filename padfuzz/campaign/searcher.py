@@ -206,6 +206,7 @@ class Searcher:
             if learns and case.observe != "sample":
                 self._learner.note(case, trial.outcome.ending)
             self._skipper.note(trial, triage.faults)
+            triage.whole.note(trial)
             if self._untested:
                 done.tested |= self._untested.intersection(
                     asked.tested(trial, self.runner.contract)

@@ -7,7 +7,7 @@ from padfuzz.model import support
 from padfuzz.model.case import Case
 from padfuzz.model.outcome import Ending
 from padfuzz.model.support import Trait
-from padfuzz_backends.contract import SUPPORT_KEYS, Contract
+from padfuzz_backends.contract import SUPPORT_KEYS, SWITCHES, Contract
 
 _GIVE_UP = 10  # declined cases that had nothing else new about them
 _STUDIED = 3000  # cases that ran; after these, only a sample can teach anything
@@ -45,4 +45,4 @@ class Learner:
             for key in SUPPORT_KEYS
             if key in doubted
         }
-        return {**found, "empty": False} if "empty" in found else found
+        return found | {key: False for key in SWITCHES if key in found}

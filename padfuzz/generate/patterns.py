@@ -1,5 +1,6 @@
 """A pattern is a chain of operators' names. This turns one, with its traits, into cases."""
 
+import cmath
 import functools
 import random
 from collections.abc import Sequence
@@ -88,10 +89,12 @@ class Pattern:
             return None
         if not (drawn := self._chain(draw, Form(shape, dtype), recipe.ops)):
             return None
+        if data == "special values":
+            data = draw.pick(_shuffles(dtype, self._contract.nonfinite))
         case = BLANK._but(
             shape=drawn[0],
             dtype=dtype,
-            data=draw.pick(_shuffles(dtype)) if data == "special values" else data,
+            data=data,
             layout=traits["layout"],
             chain=drawn[1],
             observe=traits["observe"],
@@ -181,6 +184,7 @@ def _ranks(contract: Contract) -> list[int]:
 
 
 @functools.cache
-def _shuffles(dtype: str) -> list[values.Data]:
-    rng, specials = random.Random(dtype), values.specials(dtype)
+def _shuffles(dtype: str, nonfinite: bool) -> list[values.Data]:
+    rng = random.Random(dtype)
+    specials = [value for value in values.specials(dtype) if nonfinite or cmath.isfinite(value)]
     return [tuple(rng.sample(specials, len(specials))) for _ in range(64)]

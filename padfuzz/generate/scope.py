@@ -9,14 +9,14 @@ from padfuzz.model import spelling, support
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, kind_of
-from padfuzz_backends.contract import BadContract, Contract
+from padfuzz_backends.contract import SWITCHES, BadContract, Contract
 
 
 @dataclass(frozen=True)
 class Aim:
     """What the user asked of a search."""
 
-    only: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # "empty" has [True] or []
+    only: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a switch has [True] or []
     threads: int = 1
     huge: bool = False
 
@@ -30,14 +30,20 @@ def narrowing(key: str, given: Any) -> list[Any]:
     if key == "ops" and not values:
         raise BadInput(f"ops: name some of {', '.join(OPS)}")
     try:
-        contract = Contract("").declaring({key: values[0] if key == "empty" and values else values})
+        contract = Contract("").declaring(
+            {key: values[0] if key in SWITCHES and values else values}
+        )
     except BadContract as why:
         raise BadInput(str(why)) from None
-    return [True] * contract.empty if key == "empty" else list(getattr(contract, key))
+    return [True] * getattr(contract, key) if key in SWITCHES else list(getattr(contract, key))
 
 
 def _number(word: str) -> int | str:
     return int(word) if re.fullmatch(r"[+-]?\d{1,3}", word) else word
+
+
+def _truth(word: str) -> bool | str:
+    return {"true": True, "false": False}.get(word.lower(), word)
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
@@ -45,7 +51,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "dtypes": spelling.dtype,
     "ranks": _number,
     "axes": _number,
-    "empty": lambda word: {"true": True, "false": False}.get(word.lower(), word),
+    **dict.fromkeys(SWITCHES, _truth),
     "ops": lambda word: kind_of({"op": word}).name,
 }
 
@@ -59,9 +65,9 @@ class Scope:
         # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
         kept["axes"] = list(only.get("axes", kept["axes"]))
         self.ops, self.observes = kept.pop("ops"), kept.pop("observes")
-        self.barren = not all([self.ops, *(kept[k] for k in kept.keys() - {"axes", "empty"})])
+        self.barren = not all([self.ops, *(kept[k] for k in kept.keys() - {"axes", *SWITCHES})])
         changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
-        changes.update({"empty": False} if "empty" in changes else {})
+        changes.update({key: False for key in SWITCHES if key in changes})
         self._whole, self.contract = whole, replace(whole, **changes) if changes else whole
 
     def holds(self, case: Case) -> bool:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from padfuzz.model import features, values
+from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case, value_range
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
 from padfuzz.model.ops.ways import BY_ID, Rules
@@ -47,9 +47,10 @@ def _outside(case: Case, contract: Contract) -> str:
         return f"no {case.category} cases"
     if not contract.empty and has_empty(case):
         return "no empty tensors"
+    if not contract.nonfinite and _has_nonfinite(case):
+        return "no NaN or infinity"
     for sort in _ODD_FLOATS if contract.plain_floats else ():
-        fill = values.SORTS[sort][1](case.value, case.dtype)
-        if fill or features.value(case, 0, f"data_{sort}"):
+        if _has_value(case, sort):
             return f"no promise about a value that is {values.SORTS[sort][0]}"
     for name, value in case.options:
         listed = contract.options.get(name, (value,))
@@ -107,6 +108,17 @@ def has_empty(case: Case) -> bool:
     return any(0 in x.shape for x in case.forms)
 
 
+def _has_value(case: Case, sort: str) -> bool:
+    """In its input, or as a fill."""
+    fills = ((vars(case.chain[at])["value"], case.forms[at].dtype) for at in edit.fills(case))
+    test = values.SORTS[sort][1]
+    return any(test(*fill) for fill in fills) or bool(features.value(case, 0, f"data_{sort}"))
+
+
+def _has_nonfinite(case: Case) -> bool:
+    return _has_value(case, "nan") or _has_value(case, "infinite")
+
+
 def traits(case: Case) -> set[Trait]:
     """What a case asks of a backend, in the keys of `supports`."""
     rank, empty = len(case.shape), has_empty(case)
@@ -115,6 +127,7 @@ def traits(case: Case) -> set[Trait]:
         *(("ops", name) for name in case.names),
         *(("axes", axis) for axis in padded),
         *[("empty", True)] * empty,
+        *[("nonfinite", True)] * _has_nonfinite(case),
         ("modes", case.mode),
         ("dtypes", case.dtype),
         ("ranks", rank),
@@ -135,6 +148,7 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
         "layouts": contract.layouts,
         "classes": contract.classes,
         "empty": [True] * contract.empty,
+        "nonfinite": [True] * contract.nonfinite,
         "ops": contract.ops or ("pad",),
         "observes": contract.observes,
     }

@@ -26,6 +26,7 @@ from padfuzz.triage.naming import Namer, links
 from padfuzz.triage.review import Review
 from padfuzz.triage.survey import Survey
 from padfuzz.triage.trace import Trace
+from padfuzz.triage.whole import WholeRefusals
 
 T = TypeVar("T")
 _SPARE = 32  # cases that a lead or a fault keeps for a closer look
@@ -42,6 +43,7 @@ class Triage:
         self.faults: list[Fault] = []
         self.leads: dict[Signature, Lead] = {}
         self.jobs = Jobs(self._due)
+        self.whole = WholeRefusals(bench.contract)
         self.unrecalled: list[Review] = []
         self.unchecked: list[Review] = []  # their passing cases are next
         self.inherited: list[Suspect] = []  # from earlier in the run, and to be run again
@@ -214,7 +216,7 @@ class Triage:
         trial, mapped = sighting.trial, [fault for fault in self.faults if fault.region]
         shrink = self._shrink or trial.case.extent > _PROBED_CELLS
         trace = self._traces[sighting] = Trace(self._bench, self.faults, self._meet, shrink)
-        while part := (yield from trace.simpler(trial)):
+        while part := (yield from self._to_blame(trial, trace, sighting)):
             trial = part
             if lead:
                 self._leave(sighting)
@@ -234,6 +236,13 @@ class Triage:
             fault.escapes = fault.region is not None and not fault.region.trigger.holds(trial.case)
             self.revised.update({fault: None} if fault.escapes else {})
         return self._settle(sighting, fault)
+
+    def _to_blame(self, trial: Trial, trace: Trace, sighting: Sighting) -> Steps[Trial | None]:
+        """Another failure that accounts for this one. A user's own case is reported as its own."""
+        searching = self._explore and self._shrink and not sighting.given
+        if searching and (first := (yield from self.whole.behind(trial))):
+            return first
+        return None if self.whole.stands_for_all(trial) else (yield from trace.simpler(trial))
 
     def _settle(self, sighting: Sighting, fault: Fault) -> None:
         lead = self.leads.get(signature(sighting.trial))
