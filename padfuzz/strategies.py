@@ -18,7 +18,7 @@ from padfuzz.model.draw import Draw
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, amounts
 from padfuzz.model.ops.base import Class, Pads, Shape
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS, Contract
+from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS, Contract
 
 __all__ = ["cases", "geometries"]
 _TRIES = 20
@@ -49,7 +49,7 @@ def cases(
     """Each of `ops` alone, and the chains that a search would make of them."""
     for name, given, known in (
         ("ops", ops, tuple(OPS)),
-        ("modes", modes, MODES),
+        ("modes", modes, ALL_MODES if "numpy-pad" in ops else MODES),
         ("dtypes", dtypes, DTYPES),
         ("layouts", layouts, LAYOUTS),
         ("classes", classes, tuple(Class)),
@@ -61,6 +61,8 @@ def cases(
     every = [Pattern(names, contract, ["values"]) for names in chains]
     if not (able := [one for one in every if one.offers[0]["dtype"]]):
         raise BadInput("dtypes: none of these ops takes any of them")
+    if not (able := [one for one in able if all(one.offers[2].values())]):
+        raise BadInput("modes: none of these ops has any of them")
     for pattern in (one for one in able if one.lone):  # as a function of pads, mode and value is
         sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
         pattern.offers[2] = {**pattern.offers[2], "amounts": sorts, "interior": [False]}

@@ -18,6 +18,10 @@ OTHERS = {
     "mode": [{"mode": mode} for mode in ("edge", "wrap", "reflect", "symmetric")],
     "value": [{"value": 3}],
     "interior": [{"interior": [0, 0, 1, 1]}],
+    "constant_values": [{"constant_values": [[1, 2]] * 4}],
+    "end_values": [{"end_values": [[1, 2]] * 4}],
+    "stat_length": [{"stat_length": [[1, 2]] * 4}],
+    "reflect_type": [{"reflect_type": "odd"}],
     "kernel": [{"kernel": [3, 2]}],
     "strides": [{"strides": [1, 1]}],
     "dilations": [{"dilations": [2, 2]}],
@@ -48,6 +52,10 @@ OTHERS = {
 WINDOW = {"kernel": [2, 2], "strides": [2, 2]}
 STARTS = {
     "pad": [{"pads": [[0, 0], [0, 0], [2, 2], [2, 2]]}],
+    "numpy-pad": [
+        {"pads": [[2, 2], [2, 2]], "mode": mode}
+        for mode in ("constant", "linear_ramp", "mean", "reflect")
+    ],
     "max-pool": [{**WINDOW, "indices": True}],
     "conv": [{"kernel": [3, 3], "auto_pad": "SAME_UPPER"}],
     "fold": [{**WINDOW, "output_shape": [8, 8]}],
@@ -67,7 +75,7 @@ WINDOWS = [
 def built(name, fields):
     kind = OPS[name]
     dtype, shape = "float32" if "float32" in kind.dtypes else "uint8", (1, 2, 5, 5)
-    if name == "pad" and len(fields["pads"]) == 2:
+    if name in ("pad", "numpy-pad") and len(fields["pads"]) == 2:
         fields = {**fields, "pads": [[0, 0], [0, 0], *fields["pads"]]}
     try:
         if name == "fold":

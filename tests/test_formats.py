@@ -24,7 +24,9 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("name", ["1/case.json", "1/corpus.json", "2/case.json", "2/corpus.json"])
+@pytest.mark.parametrize(
+    "name", sorted(f"{f.parent.name}/{f.name}" for f in FORMATS.glob("*/*.json"))
+)
 def test_a_stored_case_opens_whole(name):
     entry = casefile.read_entry(FORMATS / name)
     written = json.loads(casefile.dumps(entry.case, entry.known))

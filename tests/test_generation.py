@@ -29,8 +29,9 @@ from padfuzz.strategies import cases, geometries
 from padfuzz_backends import Contract
 from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES
 from padfuzz_backends.dialects import onnx_
+from padfuzz_backends.dialects.numpy_ import KEYWORDS
 from padfuzz_backends.dialects.torch_ import CONTRACT as TORCH
-from tests.user import axes_of
+from tests.user import CHAINED, axes_of
 
 OBSERVED = ("values", "shape", "gradient")
 
@@ -98,7 +99,7 @@ def test_the_opening_reaches_every_row(opening):
 
 
 def test_cases_are_distinct_and_well_formed():
-    stream = first(6000, Contract("a test", ops=tuple(OPS), observes=OBSERVED))
+    stream = first(6000, Contract("a test", ops=tuple(OPS), observes=OBSERVED, fields=KEYWORDS))
     assert len(set(stream)) == len(stream)
     assert not any(case.flaw() for case in stream)
     assert {name for case in stream for name in case.names} == set(OPS)
@@ -126,7 +127,7 @@ def test_every_dtype_that_a_contract_allows_reaches_every_operator(contract):
 
 def test_chains_reach_every_operator_and_fast_path():
     everything = [case for case in first(24_000, onnx_.CONTRACT) if case.names != ("pad",)]
-    assert {name for case in everything for name in case.names} == OPS.keys() - {"unfold"}
+    assert {name for case in everything for name in case.names} == set(CHAINED) - {"unfold"}
     assert {len(case.names) for case in everything} == {1, 2, 3, 4}
     convs = [case for case in everything if case.names == ("conv",)]
     assert {c.shape[1] for c in convs} >= {1, 3, 7, 8, 9, 16, 32, 64}
@@ -313,7 +314,7 @@ def test_the_record_of_cases_counts_each_once_in_fixed_memory():
 
 def test_no_operator_is_drawn_on_a_batch_that_was_cropped_past_its_size():
     draw, contract = Bulk("0"), Contract("a test", ops=tuple(OPS))
-    for name in OPS:
+    for name in CHAINED:
         pattern = Pattern(("pad", name), contract, ["values"])
         pattern.offers[2] |= {"amounts": ["a crop past the axis"], "axes": ["all"]}
         drawn = filter(None, (pattern.case(draw, pattern.any_recipe(draw)) for _ in range(100)))

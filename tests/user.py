@@ -11,6 +11,10 @@ import pytest
 
 from padfuzz import Case, cli
 from padfuzz.model.case import from_json
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.solitary import Solitary
+
+CHAINED = [name for name, kind in OPS.items() if not issubclass(kind, Solitary)]
 
 _KERNEL = """\
 import os, sys, time
@@ -75,6 +79,7 @@ _FIELDS = {
     "slice": {"trim": [[0, 0], [0, 1], [1, 0], [1, 2]]},
     "reshape": {"shape": [0, 0, -1]},
     "cast": {"to": "float64"},
+    "numpy-pad": {"pads": [[0, 0], [0, 0], [1, 2], [2, 0]], "mode": "maximum"},
     "relu": {},
     "sum": {},
     "quantise": {"scale": 0.5, "zero_point": 3},

@@ -8,8 +8,8 @@ from padfuzz.generate.patterns import Pattern
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads, work
 from padfuzz.model.draw import Draw, Seeded
-from padfuzz.model.support import outside
-from padfuzz_backends.contract import Contract
+from padfuzz.model.support import outside, spellings
+from padfuzz_backends.contract import ALL_MODES, MODES, Contract
 
 _ROOM, _MOST_CELLS = 20_000, 600_000
 _MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
@@ -46,7 +46,7 @@ def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
         (edit.with_dtype(case, dtype) for dtype in contract.dtypes),
         (
             edit.with_option(case, k, v)
-            for k, listed in contract.options.items()
+            for k, listed in spellings(contract, case.names).items()
             for v in (None, *listed[1:])
         ),
         (case._but(observe=observe) for observe in contract.observes),
@@ -74,9 +74,8 @@ def sibling(case: Case, draw: Draw, contract: Contract) -> Case:
         return edit.with_dtype(case, draw.pick(contract.dtypes))
     if case.mode == "constant" and not draw.one_in(4):
         return edit.with_fill(case, 0, draw.pick(values.specials(case.dtype)))
-    return edit.with_op(
-        case, 0, case.chain[0].choosing(case.forms[0], "mode", draw.pick(contract.modes))
-    )
+    mode = draw.pick([mode for mode in contract.modes if mode in MODES])
+    return edit.with_op(case, 0, case.chain[0].choosing(case.forms[0], "mode", mode))
 
 
 def steps(case: Case) -> Iterator[Case]:
@@ -175,4 +174,4 @@ def redrawn(case: Case, rng: random.Random) -> Case:
 
 @functools.lru_cache(maxsize=256)
 def _pattern(names: tuple[str, ...], dtype: str) -> Pattern:
-    return Pattern(names, Contract("", dtypes=[dtype], layouts=["contiguous"]), ["values"])
+    return Pattern(names, Contract("", ALL_MODES, [dtype], layouts=["contiguous"]), ["values"])

@@ -12,8 +12,9 @@ from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
+from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.ops.window import IN_THE_PAD
-from padfuzz.model.support import offered, too_rough
+from padfuzz.model.support import offered, spellings, too_rough
 from padfuzz_backends.contract import Contract
 
 Names = tuple[str, ...]
@@ -43,6 +44,8 @@ class Pattern:
     def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
         self.names, self.lone, self._contract = names, names == LONE, contract
         self._kinds = [OPS[name] for name in names]
+        self._solitary = first if issubclass(first := self._kinds[0], Solitary) else None
+        observes = ["values"] if self._solitary else observes
         backward = list(observes) == ["gradient"]
         own: dict[str, Sequence[Any]] = {
             "dtype": [d for d in _dtypes(names, contract) if d in GRADIENT_DTYPES or not backward],
@@ -52,16 +55,18 @@ class Pattern:
         if self.lone:
             own |= {"rank": _ranks(contract), "sizes": shapes.SIZES}
             own["data"] = ("ramp", "negative", "special values")
+        elif self._solitary:
+            ranks = [rank for rank in _ranks(contract) if rank in self._solitary.ranks]
+            own |= {"rank": ranks, "sizes": shapes.SOLITARY_SIZES, "data": ("mixed", "ramp")}
         else:  # all-negative data tells a pool that pads with 0 from one that does not
             own |= {**shapes.IMAGES, "data": ("mixed", "negative", "ramp")}
         each = [dict(kind.traits_in(names)) for kind in self._kinds]
         for kind, offer in zip(self._kinds, each):
             if "mode" in offer:
-                plain = ("constant",) * kind.computes  # a convolution's zeros are no mode
                 offer["mode"] = [
-                    mode for mode in offer["mode"] if mode in (*plain, *contract.modes)
+                    mode for mode in offer["mode"] if mode in (*kind.own_modes, *contract.modes)
                 ]
-        self.offers: list[Offer] = [own, dict(contract.options), *each]
+        self.offers: list[Offer] = [own, spellings(contract, names), *each]
 
     def recipe(self, chosen: Sequence[Traits]) -> Recipe:
         """From a value for each trait of `offers`."""
@@ -84,7 +89,7 @@ class Pattern:
         """None if the traits do not go together. It may be outside the contract."""
         traits = recipe.case
         dtype, data = traits["dtype"], traits["data"]
-        shape = shapes.any_shape(draw, traits) if self.lone else shapes.image(draw, traits)
+        shape = shapes.any_shape(draw, traits) if "rank" in traits else shapes.image(draw, traits)
         if len(shape) < LAYOUT_RANKS[traits["layout"]]:
             return None
         if not (drawn := self._chain(draw, Form(shape, dtype), recipe.ops)):
@@ -106,6 +111,9 @@ class Pattern:
         if self.lone:
             pad = Pad.draw(draw, x, ops[0])
             return (x.shape, (self._on_allowed_axes(pad),)) if pad else None
+        if self._solitary:
+            alone = self._solitary.draw(draw, x, ops[0])
+            return (x.shape, (alone,)) if alone else None
         first, chain = x, list[Op]()
         for kind, traits in zip(self._kinds, ops):
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1

@@ -15,8 +15,9 @@ from padfuzz.model import casejson, format1, ops, spelling, values
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
+from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.values import Array, Data, Scalar
-from padfuzz_backends.contract import DTYPES, LAYOUTS, MODES, OBSERVATIONS, OPTIONS
+from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, NUMPY_MODES, OBSERVATIONS, OPTIONS
 from padfuzz_backends.source import LAYOUT_SOURCE
 
 Options = tuple[tuple[str, str], ...]
@@ -73,7 +74,7 @@ class Case:
     ) -> None:
         chosen = dict(options)
         for field, given, allowed in (
-            ("mode", mode, MODES),
+            ("mode", mode, ALL_MODES),
             ("dtype", dtype, DTYPES),
             ("layout", layout, LAYOUTS),
             ("observe", observe, OBSERVATIONS),
@@ -94,6 +95,10 @@ class Case:
             chain = chain_from(ops, x)
         elif pads is None:
             raise BadInput("pads: missing; give pads or ops")
+        elif mode in NUMPY_MODES:
+            if value:
+                raise BadInput(f"value: {mode} mode has no fill; a ramp's ends are its end_values")
+            chain = chain_from([{"op": "numpy-pad", "pads": pads, "mode": _text(mode)}], x)
         else:
             pairs: Any = tuple(tuple(map(operator.index, pair)) for pair in pads)
             if any(len(pair) != 2 for pair in pairs):
@@ -186,6 +191,10 @@ class Case:
                 return f"{_place(at, op.name)}: {out}"
             forms.append(out)
         self.__dict__["forms"] = tuple(forms)
+        if self.chain[1:] or self.observe != "values":
+            for op in self.chain:
+                if isinstance(op, Solitary):
+                    return f"ops: {op.name} runs alone, and only its values are observed"
         if self.observe != "values" and getattr(self.chain[-1], "indices", False):
             return "observe: with indices, only values are observed"
         if self.observe == "sample" and not _plain_pad(self):
@@ -214,6 +223,8 @@ def from_json(data: object) -> Case:
     route, window, observe = (given.pop(name) for name in ("route", "window", "observe"))
     same = given["options"].pop("padding", "") == "same"
     pad = Case(**given, observe=observe, after=earlier)
+    if not pad.lone and (route, window) == ("pad", []):
+        return pad
     chain, seen, more = format1.read(
         pad.forms[0], pad.data, Pad(*pad.padding), route, tuple(window), same
     )

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.model import edit, features, oracle
+from padfuzz.model import edit, features, oracle, support
 from padfuzz.model.case import Case, threads
 from padfuzz.model.ops import Pad, window
 from padfuzz.model.ops.base import Class, Form, Op, Unpredictable
 from padfuzz.model.ops.conv_transpose import ConvTranspose
+from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract
@@ -37,7 +38,8 @@ def equivalents(case: Case, contract: Contract) -> Iterator[Rewrite]:
         yield Rewrite("layout", "contiguous", case._but(layout="contiguous"))
     if threads(case) > 1:
         yield Rewrite("threads", "1", edit.with_option(case, "threads", None))
-    given = {name: listed for name, listed in contract.options.items() if name != "guard"}
+    options = support.spellings(contract, case.names)
+    given = {name: listed for name, listed in options.items() if name != "guard"}
     now = {name: listed[0] for name, listed in given.items()} | dict(case.options)
     spellings = [
         *((name, listed[0]) for name, listed in given.items()),
@@ -87,7 +89,7 @@ def _same_result(case: Case, other: Case) -> bool:
 
 def unpadded(case: Case) -> Iterator[Case]:
     """Without its Pads and its windows' padding: on its own input, and on the padded one."""
-    chain = tuple(_bare(op) for op in case.chain if not isinstance(op, Pad))
+    chain = tuple(_bare(op) for op in case.chain if not isinstance(op, Pad | Solitary))
     if not chain or case.category is Class.INVALID:
         return
     others = [edit.with_chain(case, chain)]

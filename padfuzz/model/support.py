@@ -1,17 +1,20 @@
 """What a contract says about a case."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case, value_range
+from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
+from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.ops.ways import BY_ID, Rules
 from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
 _CLASSES = list(Class)
+_OWNERS = {o: op.name for op in OPS.values() if issubclass(op, Solitary) for o in op.spellings}
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
@@ -76,7 +79,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     for name in op.optional:
         if getattr(op, name) and name not in contract.fields:
             return f"no {name} in {op.name}"
-    if mode and mode not in contract.modes and (mode != "constant" or not op.computes):
+    if mode and mode not in contract.modes and mode not in op.own_modes:
         return f"no {mode} mode"
     if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
         return f"no {x.dtype}" + (f" in {mode} mode" if mode else "")
@@ -152,6 +155,11 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
         "ops": contract.ops or ("pad",),
         "observes": contract.observes,
     }
+
+
+def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
+    """A contract's options, less those that belong to an operator which is not in the chain."""
+    return {k: v for k, v in contract.options.items() if _OWNERS.get(k, names[0]) in names}
 
 
 def _met(limits: Sequence[Limit], case: Case, at: int) -> Limit | None:

@@ -11,7 +11,7 @@ from padfuzz.model.group import URGENCY, groups
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import UNFINISHED, Backend, Discrepancies, Run, Verdict
 from padfuzz.report.text import count, describe
-from padfuzz_backends.contract import DTYPES, MODES
+from padfuzz_backends.contract import ALL_MODES, DTYPES, MODES
 
 # Modes and boundaries that no case has together.
 IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
@@ -185,13 +185,14 @@ def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
     cells = [(key.split("/"), number) for key, number in backend.coverage.items()]
     for place, _ in cells:  # chains are too many for a column each
         place[0] = re.sub(r"\S*\+\S*", "chain", place[0])
+    modes = [m for m in ALL_MODES if m in MODES or any(place[1] == m for place, _ in cells)]
     subjects = sorted({place[0] for place, _ in cells})
 
     def table(field: int, columns: Iterable[str]) -> dict[str, dict[str, int]]:
         totals: Counter[tuple[str, str]] = Counter()
         for place, number in cells:
             totals[place[1], place[field]] += number
-        return {mode: {column: totals[mode, column] for column in columns} for mode in MODES}
+        return {mode: {column: totals[mode, column] for column in columns} for mode in modes}
 
     return {
         "class": table(3, BOUNDARIES),

@@ -4,7 +4,19 @@ from padfuzz.model.case import Case
 from padfuzz.model.rewrites import Rewrite
 from padfuzz.report.text import chain_text
 
+_FORMS = {
+    "pairs": "a pair for each axis",
+    "pair": "one pair",
+    "nested": "one nested pair",
+    "number": "one number",
+    "single": "a tuple of one number",
+    "0-d": "a 0-D array",
+    "int32": "an int32 array",
+    "int64": "an int64 array",
+}
 _WORDS = {
+    "keyword": {form: f"the keyword as {words}" for form, words in _FORMS.items()},
+    "pad_width": {form: f"pad_width as {words}" for form, words in _FORMS.items()},
     "axes": {
         "absent": "pads for every axis and no axes input",
         "positive": "an axes input",

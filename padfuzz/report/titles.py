@@ -18,6 +18,7 @@ from padfuzz_backends.dialects.onnx_ import NAMES
 # What the name of a library's function for an operator holds, the likeliest first.
 _STEMS = {
     "pad": ("pad|border", r"ndimage\."),
+    "numpy-pad": ("pad",),
     "conv": (r"conv(?!ert|\w*transpose)",),
     "conv-transpose": (r"conv\w*transpose|conv\w*backprop",),
     "max-pool": ("max_?pool", "reduce_window"),

@@ -104,6 +104,8 @@ def _cell(op: Op, x: Array, cell: Shape) -> str:
     reading = next(op.readings(x))
     if x.dtype.kind == "c":
         return ""
+    if own := op.formula(x, cell):
+        return own
     if reading.origin is not None:
         origin = int(reading.origin[cell])
         return "the fill" if origin < 0 else f"x{list(map(int, np.unravel_index(origin, x.shape)))}"

@@ -20,7 +20,7 @@ from padfuzz_backends.dialects import onnx_
 from padfuzz_backends.dialects.onnx_model import newest_opset
 from padfuzz_backends.registry import BUILTIN
 from tests.test_dialects import dropped
-from tests.user import plain_case
+from tests.user import CHAINED, plain_case
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("software_vulkan", "no_avx512")]
 
@@ -87,7 +87,7 @@ def calls(contract: Contract) -> Iterator[Case]:
         for mode in onnx_.CONTRACT.modes if is_onnx else MODES:
             yield from (pad(contract, 3, mode, dtype=dtype, options=options) for dtype in DTYPES)
             yield from (pad(contract, rank, mode, options=options) for rank in RANKS)
-    for op in [op for op in OPS if op != "pad" and contract.ops]:
+    for op in [op for op in CHAINED if op != "pad" and contract.ops]:
         for dtype in OPS[op].dtypes:
             with contextlib.suppress(BadInput):  # its sums would not be exact
                 yield padded(op, dtype)

@@ -6,18 +6,20 @@ import math
 
 from ..adapter import About, Adapter, Job, Script, Unsupported
 from ..contract import Contract
-from ..dialects.numpy_ import pad_width
+from ..dialects.numpy_ import arguments, pad_width, with_all_modes
 from ..source import imported
 
 _MOST_BLOCKS = 1024  # with more, a slow call could not be told from a hang
 
 
 class DaskArray(Adapter):
-    contract = Contract(
-        "https://docs.dask.org/en/stable/generated/dask.array.pad.html",
-        options={"chunks": ("whole", "halves", "ragged"), "sizes": ("long", "short")},
-        pace="medium",
-        timeout=30,
+    contract = with_all_modes(
+        Contract(
+            "https://docs.dask.org/en/stable/generated/dask.array.pad.html",
+            options={"chunks": ("whole", "halves", "ragged"), "sizes": ("long", "short")},
+            pace="medium",
+            timeout=30,
+        )
     )
     imports = "import dask, dask.array as da"
 
@@ -29,7 +31,10 @@ class DaskArray(Adapter):
         if math.prod([len(axis) + 2 for axis in chunks]) > _MOST_BLOCKS:
             raise Unsupported("Dask has tasks for each block, and adds two blocks to every axis")
         fill = ", constant_values={value}" if job.mode == "constant" else ""
-        padded = f"da.pad(da.from_array(x, {chunks}), {{pads}}, {job.mode!r}{fill})"
+        (step,), rest = job.ops, f"{{pads}}, {job.mode!r}{fill}"
+        if step["op"] == "numpy-pad":
+            rest = arguments(step, job.options)
+        padded = f"da.pad(da.from_array(x, {chunks}), {rest})"
         args = {"pads": pad_width(job.pads, job.options), "value": job.value}
         return Script(self.imports, f"y = {padded}.compute(scheduler='synchronous')", args)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..adapter import GUARD, About, Adapter, Job, Script
-from ..contract import LAYOUTS, Contract, limit
+from ..contract import ALL_MODES, LAYOUTS, MODES, NUMPY_MODES, Contract, limit
+from ..dialects.numpy_ import KEYWORDS, beside_pads
 from ..source import UPSTREAM
 from . import user_code
 
 _RULES = "padfuzz's rules for kernels (docs/judging.md)"
 # torch and Cython refuse these, so a kernel that is built on them may, unless it declares them.
-_AWKWARD = limit(["pad"], _RULES, layout=("reversed", "read-only"))
+_AWKWARD = limit(["pad", "numpy-pad"], _RULES, layout=("reversed", "read-only"))
 _UPSTREAM = UPSTREAM.replace("y.dtype", "x.dtype")  # `y` may be any library's tensor
 
 
@@ -25,7 +26,10 @@ class Function(Adapter):
     backward = "pad.backward"
 
     def script(self, job: Job) -> Script:
-        call = "y = pad(x, {pads}, {mode}, {value}" + ", out=out" * self.contract.fills_out + ")"
+        given = ((name, job.ops[0].get(name)) for name in self.contract.fields)
+        keywords = "".join([f", {name}={value!r}" for name, value in given if value])
+        keywords += ", out=out" * self.contract.fills_out
+        call = "y = pad(x, {pads}, {mode}, {value}" + keywords + ")"
         if job.observe == "gradient":
             call += f"\ngrad = {self.backward}({_UPSTREAM}, x.shape, {{pads}}, {{mode}})"
         args = {"pads": list(job.pads), "mode": job.mode, "value": job.value}
@@ -37,7 +41,15 @@ class UserFunction(Function):
         fills = code.takes("out")
         code.require_call("x", "pads", "mode", "value", **({"out": None} if fills else {}))
         self.imports, self._about, self.declines = code.imports, code.about, code.declines
-        contract = code.contract(replace(self.contract, fills_out=fills))
+        widest = replace(self.contract, fills_out=fills)
+        new_modes = code.names("modes", NUMPY_MODES)
+        if new_modes or code.names("ops", ["numpy-pad"]):
+            widest = replace(
+                beside_pads(widest, "numpy-pad"),
+                modes=ALL_MODES if new_modes else MODES,
+                fields=[name for name in KEYWORDS if code.takes(name)],
+            )
+        contract = code.contract(widest)
         if "layouts" not in getattr(code.function, "supports", ()):
             contract = replace(contract, may_refuse=(_AWKWARD,))
         if hasattr(code.function, "backward"):

@@ -7,10 +7,10 @@ import os
 import sys
 import traceback
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Collection, NamedTuple
 
 from ..adapter import About, BadBackend
-from ..contract import BadContract, Contract
+from ..contract import MODES, BadContract, Contract
 from ..source import imported
 from . import user_version
 
@@ -38,13 +38,25 @@ class UserCode(NamedTuple):
             return replace(widest, learns=True)
         try:
             declared = widest.declaring(self.function.supports)
-            ops = widest.ops or ("pad",)
-            if stranger := next((op for op in declared.ops if op not in ops), None):
-                raise BadContract(f"ops: {stranger!r:.40} is not one of {', '.join(ops)}")
+            offered = {
+                "ops": widest.ops or ("pad",),
+                "modes": tuple(dict.fromkeys((*MODES, *widest.modes))),
+            }
+            for key, known in offered.items():
+                if stranger := next((v for v in getattr(declared, key) if v not in known), None):
+                    raise BadContract(f"{key}: {stranger!r:.40} is not one of {', '.join(known)}")
         except BadContract as why:
             raise BadBackend(f"{self.name}.supports: {why}") from None
         # A lone pad's function takes no chain, and no interior padding.
         return declared if widest.ops else replace(declared, ops=())
+
+    def names(self, key: str, values: Collection[str]) -> bool:
+        """Whether its `supports` has one of these values. `contract` says what is wrong with it."""
+        try:
+            declared = Contract("").declaring(getattr(self.function, "supports", {}))
+        except BadContract:
+            return False
+        return any(value in values for value in getattr(declared, key))
 
     def takes(self, parameter: str) -> bool:
         try:

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import MODES, Binding, Contract, limit
-from .numpy_ import pad_width
+from .numpy_ import arguments, pad_width, with_all_modes
 
 _PADDING = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER", "VALID": "VALID"}
 _MOST_PATCH_CELLS = 256  # with more, a slow call could not be told from a hang
@@ -20,7 +20,7 @@ class Program:
         self.options, self.body = job.options, "x"
         self.args: dict[str, Any] = {}
         for step in job.ops:
-            self.body = _WRITERS[step["op"]](self, step)
+            self.body = _ALL_WRITERS[step["op"]](self, step)
         if job.options.get("vmap") == "on":
             self.body = f"jax.vmap(lambda x: {self.body})(jax.numpy.stack([x, x]))[1]"
 
@@ -40,6 +40,10 @@ def _pad(program: Program, step: Step) -> str:
     if program.options["api"] == "lax" or any(interior) or any(min(pair) < 0 for pair in pads):
         return f"jax.lax.pad({x}, {fill}, {[(*pair, gap) for pair, gap in zip(pads, interior)]})"
     return f"jax.numpy.pad({x}, {width}, constant_values={fill})"
+
+
+def _numpy_pad(program: Program, step: Step) -> str:
+    return f"jax.numpy.pad({program.body}, {arguments(step, program.options)})"
 
 
 def _padding(step: Step, leading: int = 0) -> str:
@@ -121,11 +125,12 @@ _WRITERS: dict[str, Callable[[Program, Step], str]] = {
     "relu": lambda program, step: f"jax.nn.relu({program.body})",
     "sum": lambda program, step: f"{program.body}.sum({step['axis']}, keepdims=True)",
 }
+_ALL_WRITERS = {**_WRITERS, "numpy-pad": _numpy_pad}
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary/jax."
 _POOLS = ("max-pool", "average-pool")
 _WINDOW = _DOCS + "lax.reduce_window.html"
 _TRANSPOSE = _DOCS + "lax.conv_transpose.html"
-CONTRACT = Contract(
+_CHAINS = Contract(
     _DOCS + "numpy.pad.html",
     layouts=("contiguous",),  # a JAX array has no strides
     options={
@@ -156,3 +161,4 @@ CONTRACT = Contract(
         limit(["max-pool"], _WINDOW, dilated=True, observe="gradient"),
     ),
 )
+CONTRACT = with_all_modes(_CHAINS)

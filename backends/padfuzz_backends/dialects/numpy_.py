@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Mapping
+
+from ..adapter import Step
+from ..contract import ALL_MODES, OPTIONS, Contract, limit
+
+KEYWORDS = ("constant_values", "end_values", "stat_length", "reflect_type")
 
 
 def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> Any:
@@ -11,3 +17,45 @@ def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> 
         before, after = pads[0]
         return before if before == after else pads[0]
     return pads or 0
+
+
+def with_all_modes(contract: Contract) -> Contract:
+    """For a library that has all of numpy.pad, in all of its forms."""
+    forms = {name: OPTIONS[name] for name in ("pad_width", "keyword")}
+    return replace(
+        beside_pads(contract, "numpy-pad"),
+        modes=ALL_MODES,
+        fields=(*contract.fields, *KEYWORDS),
+        options={**contract.options, **forms},
+        pages={**contract.pages, "numpy-pad": contract.source},
+    )
+
+
+def beside_pads(contract: Contract, op: str) -> Contract:
+    """With one more operator. A contract of lone pads gains no chain and no interior padding."""
+    if contract.ops:
+        return replace(contract, ops=(*contract.ops, op))
+    lacks = (*contract.lacks, limit(["pad"], contract.source, interior=True))
+    return replace(contract, ops=("pad", op), longest=1, lacks=lacks)
+
+
+def arguments(step: Step, options: Mapping[str, str]) -> str:
+    """The source of a numpy-pad's arguments after the array."""
+    given = [_form(step["pads"], options["pad_width"]), f"mode={step['mode']!r}"]
+    for name in KEYWORDS:
+        if value := step[name]:
+            text = repr(value) if isinstance(value, str) else _form(value, options["keyword"])
+            given.append(f"{name}={text}")
+    return ", ".join(given)
+
+
+def _form(pairs: tuple[tuple[int, int], ...], form: str) -> str:
+    """A form that cannot hold these numbers gives way to a pair for each axis."""
+    forms = {dtype: f"np.array({pairs}, np.{dtype})" for dtype in ("int32", "int64")}
+    before, after = pairs[0]
+    if len(set(pairs)) == 1:
+        forms.update(pair=f"{pairs[0]}", nested=f"({pairs[0]},)")
+        if before == after:
+            forms.update({"number": f"{before}", "single": f"({before},)"})
+            forms["0-d"] = f"np.array({before})"
+    return forms.get(form, repr(pairs))

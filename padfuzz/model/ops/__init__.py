@@ -18,6 +18,7 @@ from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.lp_pool import LpPool
 from padfuzz.model.ops.max_pool import MaxPool
 from padfuzz.model.ops.moves import Reshape, Slice, Transpose
+from padfuzz.model.ops.numpy_pad import NumpyPad
 from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.quantise import Dequantise, Quantise
 from padfuzz.model.ops.unfold import Fold, Unfold
@@ -43,6 +44,7 @@ _ALL: tuple[type[Op], ...] = (
     Sum,
     Quantise,
     Dequantise,
+    NumpyPad,
 )
 OPS = {op.name: op for op in _ALL}
 
@@ -53,7 +55,8 @@ def kind_of(fields: object) -> type[Op]:
         raise BadInput('op: each operator is an object with a name, as in {"op": "pad", ...}')
     if (plain := name.strip().lower().replace("_", "-")) not in OPS:
         raise BadInput(f"op: {name!r:.40} is not one of {', '.join(OPS)}")
-    return OPS[plain]
+    meant = plain == "pad" and isinstance(fields, Mapping) and NumpyPad.is_meant(fields)
+    return NumpyPad if meant else OPS[plain]
 
 
 def from_text(text: str) -> dict[str, Any]:

@@ -123,6 +123,7 @@ class Op:
     dtypes: ClassVar[Sequence[str]] = DTYPES  # of its input
     computes: ClassVar[bool] = False  # it does arithmetic, and does not just move bits
     converts: ClassVar[bool] = False  # its output has another dtype
+    own_modes: ClassVar[Sequence[str]] = ()  # that it has whatever modes a contract names
     lead: ClassVar[int] = 0  # leading axes for which the `per_axis` fields have no entry
     per_axis: ClassVar[Mapping[str, Any]] = {}  # fields, each with its entry for a plain axis
     counts: ClassVar[Mapping[str, int]] = {}  # fields that go with the channels, likewise
@@ -262,6 +263,10 @@ class Op:
     def picture(self, x: Array, cell: Shape) -> "Picture | None":
         """Where one cell of its output comes from."""
         return None
+
+    def formula(self, x: Array, cell: Shape) -> str:
+        """How one cell of its output is worked out, if its reading does not show that."""
+        return ""
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
         step = {"op": self.name, "shape": x.shape, "dtype": x.dtype, "out": out.shape, **vars(self)}

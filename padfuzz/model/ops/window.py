@@ -69,6 +69,7 @@ class Window(Op):
 
     dtypes: ClassVar[Sequence[str]] = FLOATS
     computes, lead = True, 2
+    own_modes = ("constant",)  # a window's zeros are no mode
     per_axis: ClassVar = {"kernel": 1, "strides": 1, "dilations": 1, "pads": (0, 0)}
     choices: ClassVar[Choices] = {"auto_pad": AUTO_PADS}
     traits: ClassVar[Offer] = {
