@@ -46,7 +46,7 @@ def test_every_mode_operator_and_spelling_of_the_contract_really_runs(name):
         trials = runner.trials(cases)
     assert [(t.case, t.kind) for t in trials if t.kind] == []
     # An opset may predate a dtype, and nothing else may go unrun.
-    unrun = [t for t in trials if t.outcome.ending != "ok"]
+    unrun = [t for t in trials if not t.compared]
     assert [t.case for t in unrun if "at opset" not in t.outcome.message] == []
 
 

@@ -22,6 +22,8 @@ OTHERS = {
     "end_values": [{"end_values": [[1, 2]] * 4}],
     "stat_length": [{"stat_length": [[1, 2]] * 4}],
     "reflect_type": [{"reflect_type": "odd"}],
+    "wrong": [{"wrong": "length"}],
+    "other": [{"other": [1, 2, 3, 4]}],
     "kernel": [{"kernel": [3, 2]}],
     "strides": [{"strides": [1, 1]}],
     "dilations": [{"dilations": [2, 2]}],
@@ -56,6 +58,10 @@ STARTS = {
         {"pads": [[2, 2], [2, 2]], "mode": mode}
         for mode in ("constant", "linear_ramp", "mean", "reflect")
     ],
+    "malformed": [
+        {"wrong": "odd", "pads": [[2, 2]] * 5},
+        {"wrong": "gradient", "pads": [[2, 2]], "other": [1, 2, 3, 3]},
+    ],
     "max-pool": [{**WINDOW, "indices": True}],
     "conv": [{"kernel": [3, 3], "auto_pad": "SAME_UPPER"}],
     "fold": [{**WINDOW, "output_shape": [8, 8]}],
@@ -86,6 +92,8 @@ def built(name, fields):
 
 
 def results(case):
+    if case.malformed:  # it has none, and each field makes another call of it
+        return case
     return [
         (r.y.shape, r.y.dtype, r.y.tobytes(), repr(r.indices))
         for r in padfuzz.model.oracle.readings(case)

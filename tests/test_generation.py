@@ -254,7 +254,7 @@ def test_the_public_geometries_have_each_documented_sort(sort):
     example(geometries(), lambda geometry: GEOMETRIES[sort](*geometry))
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", [name for name, kind in OPS.items() if not kind.malformed])
 def test_the_public_strategy_draws_each_operator_with_an_answer(name):
     @settings(max_examples=15)
     @given(cases(ops=[name], classes=["ordinary"]))

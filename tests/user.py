@@ -80,6 +80,7 @@ _FIELDS = {
     "reshape": {"shape": [0, 0, -1]},
     "cast": {"to": "float64"},
     "numpy-pad": {"pads": [[0, 0], [0, 0], [1, 2], [2, 0]], "mode": "maximum"},
+    "malformed": {"wrong": "odd", "pads": [[1, 1], [1, 1]]},
     "relu": {},
     "sum": {},
     "quantise": {"scale": 0.5, "zero_point": 3},

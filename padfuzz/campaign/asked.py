@@ -33,6 +33,8 @@ def spelt(only: Only) -> set[str]:
 def tested(trial: Trial, contract: Contract) -> Collection[str]:
     """What a trial has put to the test. One that pads nothing has tested no padding."""
     case = trial.case
+    if case.malformed and (trial.kind or trial.compared):
+        return [PADDING, *(f"{key}={value}" for key, value in _traits(case))]
     if trial.passed and case.category is not Class.ORDINARY and trial.outcome.y is None:
         return [f"classes={case.category}"]  # a refusal is a right answer to those
     if not (trial.kind or trial.outcome.ending is Ending.OK):
@@ -40,6 +42,11 @@ def tested(trial: Trial, contract: Contract) -> Collection[str]:
     if not _pads(case, contract):
         return ["ranks=0"] * (not case.shape)
     return [PADDING, *(f"{key}={value}" for key, value in _traits(case))]
+
+
+def only_refusals(tested: Collection[str]) -> bool:
+    """Whether the user asked for calls that have no output to compare, and they were made."""
+    return "ops=malformed" in tested
 
 
 def _traits(case: Case) -> Iterator[support.Trait]:

@@ -141,7 +141,7 @@ def wandered(case: Case, rng: random.Random) -> Case:
 
 def redrawn(case: Case, rng: random.Random) -> Case:
     """Another geometry altogether, with the same choices."""
-    if len(case.chain) == 1 and not case.computes:
+    if len(case.chain) == 1 and not (case.computes or case.malformed):
         rank = rng.choice((1, 1, 2, 2, 3, 3, 4, 4, 5))
         blank = edit.with_axes(case, [None] * rank)
         lead, low = rng.choice((0, 0, 1, 2)), rng.choice((0, 0, 0, -2))

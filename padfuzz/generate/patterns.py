@@ -113,7 +113,7 @@ class Pattern:
             return (x.shape, (self._on_allowed_axes(pad),)) if pad else None
         if self._solitary:
             alone = self._solitary.draw(draw, x, ops[0])
-            return (x.shape, (alone,)) if alone else None
+            return (x.shape, (alone,)) if alone and not alone.flaw(x) else None
         first, chain = x, list[Op]()
         for kind, traits in zip(self._kinds, ops):
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1

@@ -86,7 +86,7 @@ class Stream:
         if made := vars(case).get("made"):
             coverage, choice = made
             coverage.note(choice, _worth(trial) if trial else 0)
-            choice.compared |= trial is not None and trial.outcome.ending is Ending.OK
+            choice.compared |= trial is not None and trial.compared
             if trial and trial.outcome.tag == CHANGED:
                 self._rewritten.append(case)
 
@@ -193,6 +193,6 @@ def is_safe(case: Case) -> bool:
 def _worth(trial: Trial) -> int:
     """A failure is worth little, since the next one like it will say the same."""
     outcome = trial.outcome
-    if outcome.ending is Ending.OK and not trial.kind and outcome.tag != UNCHANGED:
+    if trial.compared and not trial.kind and outcome.tag != UNCHANGED:
         return FULL // 2 if 0 in trial.case.forms[-1].shape else FULL
     return FULL // 5 if outcome.ending in (Ending.OK, Ending.REFUSED) else 0

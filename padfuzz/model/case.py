@@ -121,6 +121,7 @@ class Case:
         category: Class
         names: tuple[str, ...]
         computes: bool
+        malformed: bool
         extent: int  # a bound on the cells of the input, the output and anything in between
         lone: bool  # it is one Pad, with no interior padding
         padding: tuple[Pads, str, Scalar]
@@ -300,6 +301,7 @@ _DERIVED: dict[str, Callable[[Case], Any]] = {
     "lone": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
     "names": lambda case: tuple([op.name for op in case.chain]),
     "computes": lambda case: any([op.computes for op in case.chain]),
+    "malformed": lambda case: case.chain[0].malformed,
     "extent": lambda case: max([op.extent(x) for op, x in zip(case.chain, case.forms)]),
     "pads": lambda case: case.padding[0],
     "mode": lambda case: case.padding[1],

@@ -172,6 +172,9 @@ class Finding:
     @property
     def impact(self) -> Impact:
         grave = self.kind in (*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS)
+        if self.case.malformed:  # no working program makes the call, so only memory is at stake
+            damage = self.kind in (Kind.OUT_OF_BOUNDS, Kind.INPUT_MODIFIED)
+            grave = damage or (self.kind is Kind.CRASH and bool(self.case.after or self.flaky))
         return (Impact.LOW, Impact.MEDIUM, Impact.HIGH)[grave + (self.example is not None)]
 
     def predicts(self, case: Case) -> bool:

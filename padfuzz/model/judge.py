@@ -70,6 +70,12 @@ class Trial:
         return self.outcome.ending in _ENDS_A_WORKER
 
     @property
+    def compared(self) -> bool:
+        """It gave what its case is for: an output, or the refusal of a malformed call."""
+        ending = self.outcome.ending
+        return ending is Ending.OK or (ending is Ending.REFUSED and self.case.malformed)
+
+    @property
     def passed(self) -> bool:
         """It gave a right answer or a refusal that the rules allow."""
         return self.kind is None and self.outcome.ending in (Ending.OK, Ending.REFUSED)

@@ -14,7 +14,7 @@ from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
 _CLASSES = list(Class)
-_OWNERS = {o: op.name for op in OPS.values() if issubclass(op, Solitary) for o in op.spellings}
+_OWNED = {o for op in OPS.values() if issubclass(op, Solitary) for o in op.spellings}
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
@@ -88,7 +88,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     listed = not contract.ranks or rank in contract.ranks
     if not (listed and contract.min_rank <= rank <= contract.max_rank):
         return f"no rank {rank}"
-    if mode in contract.batched and (padding := op.padding(x)):
+    if mode in contract.batched and not op.malformed and (padding := op.padding(x)):
         batch = max(1, rank - 3)
         if not 2 <= rank <= 5 or padding[0][:batch] != ((0, 0),) * batch:
             return f"{mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
@@ -158,8 +158,11 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
 
 
 def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
-    """A contract's options, less those that belong to an operator which is not in the chain."""
-    return {k: v for k, v in contract.options.items() if _OWNERS.get(k, names[0]) in names}
+    """Those of a contract's options that can make a difference to a chain."""
+    options, kind = contract.options.items(), OPS[names[0]]
+    if issubclass(kind, Solitary):
+        return {k: v for k, v in options if k in (*kind.spellings, *kind.shares)}
+    return {k: v for k, v in options if k not in _OWNED}
 
 
 def _met(limits: Sequence[Limit], case: Case, at: int) -> Limit | None:

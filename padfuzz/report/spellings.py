@@ -29,6 +29,7 @@ _WORDS = {
         "omitted": "default attributes left out",
         "written": "default attributes written out",
     },
+    "entry": {"public": "the public function", "raw": "the raw operator"},
     "fill": {"given": "a scalar fill", "omitted": "no fill", "vector": "a fill of shape [1]"},
     "optimiser": {"on": "the optimiser on", "off": "the optimiser off"},
     "pads": {

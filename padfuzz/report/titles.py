@@ -19,6 +19,7 @@ from padfuzz_backends.dialects.onnx_ import NAMES
 _STEMS = {
     "pad": ("pad|border", r"ndimage\."),
     "numpy-pad": ("pad",),
+    "malformed": ("pad",),
     "conv": (r"conv(?!ert|\w*transpose)",),
     "conv-transpose": (r"conv\w*transpose|conv\w*backprop",),
     "max-pool": ("max_?pool", "reduce_window"),
@@ -46,6 +47,7 @@ _SYMPTOMS = {
     Kind.DIVERGENT: "gives a result that is allowed but unusual",
 }
 _MOST_ATTRIBUTES = 4
+_UNSAID = ("guard", "entry")  # one is padfuzz's own, and the function's name gives the other
 
 
 def operators(case: Case, source: Source) -> list[str]:
@@ -89,7 +91,8 @@ def _attributes(case: Case, source: Source) -> Iterator[str]:
             yield f"mode={spelt[1] if spelt and not onnx else mode}"
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
-    yield from (spellings.phrase(*option, case) for option in case.options if option[0] != "guard")
+    options = (option for option in case.options if option[0] not in _UNSAID)
+    yield from (spellings.phrase(*option, case) for option in options)
     if case.dtype != min(case.chain[0].dtypes, key=DTYPES.index):
         yield case.dtype
     for at in edit.fills(case):

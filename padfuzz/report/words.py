@@ -114,7 +114,7 @@ def why(trial: Trial, contract: Contract) -> str:
     source = either(pages, "and") or contract.source
     if trial.kind is Kind.INPUT_MODIFIED:
         return f"The call returns a new tensor and only reads its input. See {source}"
-    if trial.kind is Kind.OUT_OF_BOUNDS:
+    if trial.kind is Kind.OUT_OF_BOUNDS and not case.malformed:
         return (
             "Memory outside a call's buffers is not its own, even if what it reads is thrown away."
         )
@@ -124,8 +124,7 @@ def why(trial: Trial, contract: Contract) -> str:
             f"that it reaches, each times its weight there. The operation is defined by {source}"
         )
     if case.category is Class.INVALID:
-        negative = min(case.forms[-1].shape, default=0) < 0
-        flaw = "The output size would be negative" if negative else "There is no cell to copy"
+        flaw = case.chain[-1].why_invalid(case.forms[-2])
         flaw = "The output's size does not fit in 64 bits" if case.observe == "sample" else flaw
         return f"{flaw}, so the only right answer is an error."
     if trial.kind is Kind.DIVERGENT:

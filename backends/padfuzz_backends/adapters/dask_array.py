@@ -6,6 +6,7 @@ import math
 
 from ..adapter import About, Adapter, Job, Script, Unsupported
 from ..contract import Contract
+from ..dialects import malformed
 from ..dialects.numpy_ import arguments, pad_width, with_all_modes
 from ..source import imported
 
@@ -21,6 +22,7 @@ class DaskArray(Adapter):
             timeout=30,
         )
     )
+    contract = malformed.offered(contract, malformed.LIKE_NUMPY, {"gradient": True})
     imports = "import dask, dask.array as da"
 
     def open(self) -> About:
@@ -34,6 +36,8 @@ class DaskArray(Adapter):
         (step,), rest = job.ops, f"{{pads}}, {job.mode!r}{fill}"
         if step["op"] == "numpy-pad":
             rest = arguments(step, job.options)
+        elif step["op"] == "malformed":
+            rest = malformed.numpy_arguments(step)
         padded = f"da.pad(da.from_array(x, {chunks}), {rest})"
         args = {"pads": pad_width(job.pads, job.options), "value": job.value}
         return Script(self.imports, f"y = {padded}.compute(scheduler='synchronous')", args)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES, PLAIN_LAYOUTS, limit
+from ..dialects import malformed
 from ..dialects.torch_ import CONTRACT, Program, pad_tuple, results
 from ..poison import PATTERNS
 from ..source import bits_dtype
@@ -49,6 +50,7 @@ ON_CPU = replace(
 
 class Cpu(Adapter):
     contract = replace(ON_CPU, layouts=_LAYOUTS, options={**ON_CPU.options, **GUARD}, batch=1000)
+    contract = malformed.offered(contract, *malformed.TORCH_LACKS, raw=True)
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
@@ -71,6 +73,9 @@ class Cpu(Adapter):
         return About(str(torch.__version__), "cpu", "torch", companions=facts)
 
     def script(self, job: Job) -> Script:
+        if job.ops[0]["op"] == "malformed":
+            call = malformed.in_torch(job.ops[0], job.options["entry"] == "raw")
+            return Script(self.imports, results(job, call), load=transfers(job.dtype, False)[0])
         torch_history.require(job)
         for step in job.ops if self._probes_kernels else ():
             if step["op"] == "pad" and step["dtype"] != "float32":

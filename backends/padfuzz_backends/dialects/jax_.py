@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import MODES, Binding, Contract, limit
+from . import malformed
 from .numpy_ import arguments, pad_width, with_all_modes
 
 _PADDING = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER", "VALID": "VALID"}
@@ -44,6 +45,10 @@ def _pad(program: Program, step: Step) -> str:
 
 def _numpy_pad(program: Program, step: Step) -> str:
     return f"jax.numpy.pad({program.body}, {arguments(step, program.options)})"
+
+
+def _malformed(program: Program, step: Step) -> str:
+    return malformed.in_jax(step, program.body, program.options["entry"] == "raw")
 
 
 def _padding(step: Step, leading: int = 0) -> str:
@@ -125,7 +130,7 @@ _WRITERS: dict[str, Callable[[Program, Step], str]] = {
     "relu": lambda program, step: f"jax.nn.relu({program.body})",
     "sum": lambda program, step: f"{program.body}.sum({step['axis']}, keepdims=True)",
 }
-_ALL_WRITERS = {**_WRITERS, "numpy-pad": _numpy_pad}
+_ALL_WRITERS = {**_WRITERS, "numpy-pad": _numpy_pad, "malformed": _malformed}
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary/jax."
 _POOLS = ("max-pool", "average-pool")
 _WINDOW = _DOCS + "lax.reduce_window.html"
@@ -161,4 +166,4 @@ _CHAINS = Contract(
         limit(["max-pool"], _WINDOW, dilated=True, observe="gradient"),
     ),
 )
-CONTRACT = with_all_modes(_CHAINS)
+CONTRACT = malformed.offered(with_all_modes(_CHAINS), *malformed.JAX_LACKS, raw=True)

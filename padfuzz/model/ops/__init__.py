@@ -16,6 +16,7 @@ from padfuzz.model.ops.conv import Conv
 from padfuzz.model.ops.conv_integer import ConvInteger, ConvQuantised
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.lp_pool import LpPool
+from padfuzz.model.ops.malformed import Malformed
 from padfuzz.model.ops.max_pool import MaxPool
 from padfuzz.model.ops.moves import Reshape, Slice, Transpose
 from padfuzz.model.ops.numpy_pad import NumpyPad
@@ -45,6 +46,7 @@ _ALL: tuple[type[Op], ...] = (
     Quantise,
     Dequantise,
     NumpyPad,
+    Malformed,
 )
 OPS = {op.name: op for op in _ALL}
 

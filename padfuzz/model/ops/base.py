@@ -122,6 +122,7 @@ class Op:
     title: ClassVar[str]  # as in "In a convolution, ..."
     dtypes: ClassVar[Sequence[str]] = DTYPES  # of its input
     computes: ClassVar[bool] = False  # it does arithmetic, and does not just move bits
+    malformed: ClassVar[bool] = False  # each of its calls is there to be refused
     converts: ClassVar[bool] = False  # its output has another dtype
     own_modes: ClassVar[Sequence[str]] = ()  # that it has whatever modes a contract names
     lead: ClassVar[int] = 0  # leading axes for which the `per_axis` fields have no entry
@@ -152,6 +153,11 @@ class Op:
 
     def category(self, x: Form, rules: Rules = ANY) -> Class:
         return Class.OPEN if self.questions(x, rules) else Class.ORDINARY
+
+    def why_invalid(self, x: Form) -> str:
+        """Of a call that is."""
+        negative = min(self.output(x).shape, default=0) < 0
+        return "The output size would be negative" if negative else "There is no cell to copy"
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         """What its specification leaves open about this call."""

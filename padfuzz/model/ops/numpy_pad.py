@@ -68,6 +68,7 @@ class NumpyPad(Solitary):
     optional = tuple(_UNSET)
     ranks = range(1, 5)
     spellings = ("pad_width", "keyword")
+    shares = (*Solitary.shares, "chunks", "vmap")
     patterns: ClassVar = {"numpy-pad": 2}
     traits: ClassVar[Offer] = {
         "mode": tuple(_KEYWORDS),

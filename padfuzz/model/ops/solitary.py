@@ -12,6 +12,7 @@ class Solitary(Op):
 
     ranks: ClassVar[range]  # that are drawn
     spellings: ClassVar[tuple[str, ...]] = ()  # options that mean nothing to other operators
+    shares: ClassVar[tuple[str, ...]] = ("guard", "optimiser")  # the other options that apply
 
     def given(self, x: Form) -> dict[str, Any]:
         """A list of plain entries is not the same call as no list."""
