@@ -79,6 +79,11 @@ def test_a_call_that_cannot_be_judged_is_refused_with_its_cause(fields, cause):
         call([1, 2, 3, 4], [(3, 0)], **fields)
 
 
+def test_an_integer_mean_whose_tie_could_go_either_way_is_not_judged():
+    with pytest.raises(BadInput, match="may round either way"):
+        call(range(14), [(0, 1)], "mean", "int32")
+
+
 def test_each_form_is_written_in_its_own_way_and_means_the_same():
     with Runner(spec.parse("numpy")) as runner:
         for name in ("pad_width", "keyword"):

@@ -133,6 +133,7 @@ _WRITERS: dict[str, Callable[[Program, Step], str]] = {
 _ALL_WRITERS = {**_WRITERS, "numpy-pad": _numpy_pad, "malformed": _malformed}
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary/jax."
 _POOLS = ("max-pool", "average-pool")
+_ARRAYS = ("0-d", "int32", "int64")
 _WINDOW = _DOCS + "lax.reduce_window.html"
 _TRANSPOSE = _DOCS + "lax.conv_transpose.html"
 _CHAINS = Contract(
@@ -156,6 +157,8 @@ _CHAINS = Contract(
     },
     observes=("values", "gradient"),
     takes=dict.fromkeys(_POOLS, ("float32", "float64")),
+    # It documents stat_length as an integer or a tuple.
+    may_refuse=(limit(["numpy-pad"], _DOCS + "numpy.pad.html", stat_length=True, keyword=_ARRAYS),),
     lacks=(
         limit(["conv"], _DOCS + "lax.conv_general_dilated.html", mode=MODES[1:]),
         limit(["conv-transpose"], _TRANSPOSE, grouped=True),

@@ -9,6 +9,21 @@ from ..adapter import Step
 from ..contract import ALL_MODES, OPTIONS, Contract, limit
 
 KEYWORDS = ("constant_values", "end_values", "stat_length", "reflect_type")
+_FORMS = {
+    "pairs": "{pairs}",
+    "pair": "{pair}",
+    "nested": "({pair},)",
+    "number": "{number}",
+    "single": "({number},)",
+    "0-d": "np.array({number})",
+    "int32": "np.array({pairs}, np.int32)",
+    "int64": "np.array({pairs}, np.int64)",
+}
+# The forms that are too short for an argument, by what it has.
+_TOO_SHORT = {
+    "one pair": ("number", "single", "0-d"),
+    "several pairs": ("number", "single", "0-d", "pair", "nested"),
+}
 
 
 def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> Any:
@@ -22,8 +37,15 @@ def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> 
 def with_all_modes(contract: Contract) -> Contract:
     """For a library that has all of numpy.pad, in all of its forms."""
     forms = {name: OPTIONS[name] for name in ("pad_width", "keyword")}
+    wider = beside_pads(contract, "numpy-pad")
+    unspelt = [
+        limit(["numpy-pad"], contract.source, **{name: short, f"{name}_has": has})
+        for name in forms
+        for has, short in _TOO_SHORT.items()
+    ]
     return replace(
-        beside_pads(contract, "numpy-pad"),
+        wider,
+        lacks=(*wider.lacks, *unspelt),
         modes=ALL_MODES,
         fields=(*contract.fields, *KEYWORDS),
         options={**contract.options, **forms},
@@ -50,12 +72,4 @@ def arguments(step: Step, options: Mapping[str, str]) -> str:
 
 
 def _form(pairs: tuple[tuple[int, int], ...], form: str) -> str:
-    """A form that cannot hold these numbers gives way to a pair for each axis."""
-    forms = {dtype: f"np.array({pairs}, np.{dtype})" for dtype in ("int32", "int64")}
-    before, after = pairs[0]
-    if len(set(pairs)) == 1:
-        forms.update(pair=f"{pairs[0]}", nested=f"({pairs[0]},)")
-        if before == after:
-            forms.update({"number": f"{before}", "single": f"({before},)"})
-            forms["0-d"] = f"np.array({before})"
-    return forms.get(form, repr(pairs))
+    return _FORMS[form].format(pairs=pairs, pair=pairs[0], number=pairs[0][0])

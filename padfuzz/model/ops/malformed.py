@@ -44,8 +44,12 @@ class Malformed(Solitary):
     choices: ClassVar[Choices] = {"mode": MODES}
     ranks = range(1, 6)
     spellings = ("entry",)
-    patterns: ClassVar = {"malformed": 1}
-    traits: ClassVar[Offer] = {"wrong": tuple(_WRONG), "mode": MODES}
+    patterns: ClassVar = {"malformed": 2}
+    # The plain values reach a kernel. The others are mostly stopped by the first check.
+    traits: ClassVar[Offer] = {
+        "wrong": ("gradient", "length", "odd", "fill"),
+        "mode": ("edge", "reflect", "constant", "wrap", "symmetric"),
+    }
 
     def settled(self, x: Form) -> Self:
         return self.but(mode=spelling.mode(self.mode))
@@ -114,7 +118,9 @@ class Malformed(Solitary):
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         wrong, rank = traits["wrong"], len(x.shape)
-        counts = {"length": range(rank + 3), "fill": [rank]}.get(wrong, range(1, rank + 1))
+        # Kernels pad up to three axes, so a longer list would meet no other check.
+        usual = [min(max(count, 1), 3) for count in (rank - 1, rank - 2, rank - 1, rank, 1)]
+        counts = {"length": list(range(rank + 3)), "fill": [rank]}.get(wrong, usual)
         pads = tuple([(draw.below(3), draw.below(3)) for _ in range(draw.pick(counts))])
         if wrong == "fill":
             return cls(wrong, pads, "constant", draw.pick(((3,), (0,), (1, 3), (2, 4), x.shape)))
@@ -123,9 +129,8 @@ class Malformed(Solitary):
         # From the input that would suit it, since a kernel may check some sizes and not others.
         less = [0] * (rank - len(pads)) + [sum(pair) for pair in pads]
         shape = [max(n - extra, 1) for n, extra in zip(x.shape, less)]
-        for _ in range(draw.between(1, 2)):
-            at, size = draw.below(len(shape) + 1), draw.pick((1, 2, 3, 5, 9))
-            shape[at : at + draw.below(2)] = [size][: draw.pick((1, 1, 1, 0))]
+        at = draw.pick((0, draw.below(rank), rank))  # an axis is changed, added or dropped there
+        shape[at : at + draw.pick((1, 1, 0))] = [draw.pick((2, 1, 3, 5, 9))][: draw.pick((1, 1, 0))]
         return cls(wrong, pads, traits["mode"], tuple(shape))
 
     def with_axes(self, sources: Sequence[int | None]) -> Self:

@@ -48,7 +48,7 @@ _KEYWORDS = {
 }
 _PAIRED = ("constant_values", "end_values", "stat_length")
 _UNSET: dict[str, Any] = {**dict.fromkeys(_PAIRED, ()), "reflect_type": ""}
-_SAME = ("each side its own", "one pair", "one number")
+_SAME = ("several pairs", "one pair", "one number")
 _ULPS = 8
 
 
@@ -111,6 +111,10 @@ class NumpyPad(Solitary):
                 return f"{_KEYWORDS[self.mode]}: {x.dtype} cannot hold {number}"
         return ""
 
+    @property
+    def keyword(self) -> Pads:
+        return self.constant_values or self.end_values or self.stat_length
+
     def axes(self, x: Form) -> Axes:
         return Pad(self.pads).axes(x)
 
@@ -139,11 +143,20 @@ class NumpyPad(Solitary):
         if "int" in x.dtype:
             if self.mode == "linear_ramp" and any(n & (n - 1) for n in _flat(self.pads)):
                 raise Inexact("pads: a ramp of integers is exact only over 1, 2, 4, 8, ... cells")
+            for count in self._counts(x) if self.mode == "mean" else ():
+                # Multiplying by a reciprocal, as XLA does, could send a tie either way.
+                if (count % 2 == 0 and count & (count - 1)) or count * largest > 2**22:
+                    raise Inexact(f"stat_length: a mean of {count} integers may round either way")
             return Range(largest)
         if self.mode not in ("linear_ramp", "mean"):
             return Range(largest)
         roundings = sum(_ULPS + n * (self.mode == "mean") for n, _, _ in padded)
         return Range(largest, 0, roundings * largest * 2 / exact)
+
+    def _counts(self, x: Form) -> Iterator[int]:
+        """Of the cells behind each padded side's statistic."""
+        for axis, (n, pair) in enumerate(zip(x.shape, self.pads)):
+            yield from (min(self._number(axis, side) or n, n) for side in (0, 1) if pair[side])
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         shape = self.output(Form(x.shape, "")).shape
@@ -168,7 +181,7 @@ class NumpyPad(Solitary):
         if self.mode == "linear_ramp":
             edge = lines[..., -1:]
             ramp = edge + (number - edge) * np.arange(1, width + 1) / width
-            return np.floor(ramp) if whole else ramp
+            return np.asarray(np.floor(ramp) if whole else ramp)
         if self.mode in _STATISTICS:
             found = _STATISTICS[self.mode](lines[..., -number:], axis=-1, keepdims=True)
             return np.repeat(np.rint(found) if whole else found, width, -1)
@@ -182,8 +195,7 @@ class NumpyPad(Solitary):
 
     def _number(self, axis: int, side: int) -> int:
         """The fill, the ramp's end or the statistic's length. A length of 0 is the whole axis."""
-        pairs = self.constant_values or self.end_values or self.stat_length
-        return pairs[axis][side] if pairs else 0
+        return self.keyword[axis][side] if self.keyword else 0
 
     def formula(self, x: Array, cell: Shape) -> str:
         inside = [at - before for at, (before, _) in zip(cell, self.pads)]
@@ -195,7 +207,7 @@ class NumpyPad(Solitary):
         far = inside[axis] - n + 1 if side else -inside[axis]  # 1 beside the edge
         if self.mode == "constant":
             return f"constant_values[{axis}][{side}]"
-        line = self._padded(x, axis)[(*cell[:axis], slice(None), *inside[axis + 1 :])]
+        line = np.moveaxis(self._padded(x, axis), axis, -1)[(*cell[:axis], *inside[axis + 1 :])]
         line, number = line if side else line[::-1], self._number(axis, side)
         if self.mode == "linear_ramp":
             ramp = f"{line[-1]:g} + ({number} - {line[-1]:g}) * {far} / {self.pads[axis][side]}"
@@ -235,6 +247,10 @@ class NumpyPad(Solitary):
 
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         yield x.shape, self.but(**_UNSET)
+        last = {name: getattr(self, name)[-1:] for name in _PAIRED}
+        for mode, keyword in _KEYWORDS.items():  # a sibling may show it on fewer cells
+            if keyword == _KEYWORDS[self.mode]:
+                yield (2,), self.but(pads=((0, 1),), mode=mode, **last)
         for shape, pad in Pad(self.pads).simpler(x):
             rank = len(shape)
             kept = {name: (getattr(self, name) * rank)[-rank:] for name in _PAIRED if rank}
@@ -253,6 +269,11 @@ def _alike(pairs: Pads, how: str) -> Pads:
     pair = max(pairs, key=any)
     short = {"one pair": pair, "one number": (max(pair),) * 2}
     return (short[how],) * len(pairs) if how in short else pairs
+
+
+def _sameness(pairs: Pads) -> str:
+    each, pair, number = _SAME
+    return number if len(set(_flat(pairs))) < 2 else pair if len(set(pairs)) == 1 else each
 
 
 def _given(name: str) -> Feature:
@@ -282,7 +303,8 @@ NumpyPad.features = (
         notable=True,
     ),
     Feature("integers", "an integer dtype", lambda op, x: "int" in x.dtype),
-    Feature("one_pair", "the same pads on every axis", lambda op, x: len(set(op.pads)) == 1),
+    Feature("pad_width_has", "pads with {}", lambda op, x: _sameness(op.pads)),
+    Feature("keyword_has", "a keyword with {}", lambda op, x: _sameness(op.keyword)),
     *(on_axes(feature) for feature in sides.FEATURES if "crop" not in feature.id),
 )
 NumpyPad.mistakes = tuple(map(_without, _UNSET))
