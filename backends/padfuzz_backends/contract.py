@@ -7,6 +7,8 @@ from typing import Any, Iterable, Mapping, Sequence
 
 # Each tuple runs from simplest to least simple: the minimiser shrinks towards the front.
 MODES = ("constant", "edge", "wrap", "symmetric", "reflect")
+NUMPY_MODES = ("linear_ramp", "maximum", "minimum", "mean", "median")  # a contract must name these
+ALL_MODES = (*MODES, *NUMPY_MODES)
 DTYPES = (
     "float32",
     "float64",
@@ -32,8 +34,10 @@ LAYOUTS = (*PLAIN_LAYOUTS, "unaligned", "offset", "reversed", "broadcast", "read
 CLASSES = ("ordinary", "open", "invalid")
 # A "sample" is some of the values, of an output that is too large to hold twice.
 OBSERVATIONS = ("values", "shape", "gradient", "sample")
-SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", "empty", "ops")
+SWITCHES = ("empty", "nonfinite")  # the keys of `supports` that are true or false
+SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", *SWITCHES, "ops")
 MAX_THREADS = 256
+_FORMS = ("pairs", "pair", "nested", "number", "single", "0-d", "int32", "int64")
 
 # Spellings of one call. None changes the right answer, so a backend ignores those it lacks.
 OPTIONS: Mapping[str, Sequence[str]] = {
@@ -43,14 +47,17 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "chunks": ("whole", "halves", "ragged"),
     "defaults": ("usual", "omitted", "written"),
     "engine": ("tensorflow", "jax", "torch"),
+    "entry": ("public", "raw"),
     "execution": ("eager", "function", "xla"),
     "exporter": ("dynamo", "legacy"),
     "fill": ("given", "omitted", "vector"),
     "format": ("nchw", "nhwc"),
     "guard": ("after", "before"),
+    "keyword": _FORMS,
     "onednn": ("on", "off"),
     "opset": tuple(str(opset) for opset in range(2, 40)),
     "optimiser": ("on", "off", "basic", "extended"),
+    "pad_width": _FORMS,
     "pads": ("input", "constant", "node", "ints", "fed", "computed"),
     "quantised": ("operator", "qdq"),
     "shapes": ("dynamic", "static", "open"),
@@ -127,6 +134,7 @@ class Contract:
     axes: Sequence[int] | None = None  # those that may be padded; None for all
     classes: Sequence[str] = CLASSES
     empty: bool = True  # the input or the output may have no cells
+    nonfinite: bool = True  # the input or the fill may be NaN or infinite
     plain_floats: bool = False  # it need not keep a zero's sign, a NaN or an infinity
     fills_out: bool = False  # its scripts are given the buffer `out`
     rewrites: bool = False  # its scripts give a model, whose meaning is judged
@@ -137,7 +145,7 @@ class Contract:
 
     def __post_init__(self) -> None:
         for name, known in (
-            ("modes", MODES),
+            ("modes", ALL_MODES),
             ("dtypes", DTYPES),
             ("layouts", LAYOUTS),
             ("classes", CLASSES),
@@ -147,7 +155,8 @@ class Contract:
         ):
             _require_some(name, getattr(self, name), known)
         _require_some("pace", [self.pace], ("fast", "medium", "slow"))
-        _require_some("empty", [self.empty], (True, False))
+        for name in SWITCHES:
+            _require_some(name, [getattr(self, name)], (True, False))
         for name, values in self.options.items():
             _require_some("options", [name], tuple(OPTIONS))
             _require_some(f"options[{name!r}]", values, OPTIONS[name])
@@ -178,7 +187,7 @@ def limit(ops: Sequence[str], source: str, **when: Any) -> Limit:
 
 
 def _listed(key: str, values: Any) -> Any:
-    if key == "empty":
+    if key in SWITCHES:
         return values
     listed = (
         list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

@@ -219,6 +219,8 @@ def _why_idle(run: Run, state: BackendState) -> str:
         why = run.unavailable[label]
     elif run.backends[label].errors:
         return ""  # that is a problem of its own
+    elif asked.only_refusals(run.backends[label].tested):
+        return ""
     elif state.quota == 0 and not run.backends[label].attempted:
         why = "it has no case of the sort asked for"
     elif run.backends[label].discrepancies.suspects or not run.backends[label].attempted:

@@ -9,7 +9,7 @@ import traceback
 
 import typer
 
-from padfuzz.cli import bisecting, checking, fuzzing, recording, runs, setup
+from padfuzz.cli import bisecting, checking, fuzzing, recording, runs, setup, starting
 from padfuzz.cli.common import complain
 from padfuzz.cli.streams import Forgiving
 
@@ -25,7 +25,7 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(setup.root)
 for command in (setup.backends, fuzzing.fuzz, checking.check, checking.minimise, runs.accept):
     app.command()(command)
-for later in (fuzzing.replay, runs.report, runs.merge, bisecting.bisect):
+for later in (fuzzing.replay, runs.report, runs.merge, bisecting.bisect, starting.init):
     app.command()(later)
 app.command(context_settings=recording.SETTINGS)(recording.record)
 app.command("minimize", hidden=True)(checking.minimise)

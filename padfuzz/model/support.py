@@ -1,17 +1,20 @@
 """What a contract says about a case."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from padfuzz.model import features, values
+from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case, value_range
+from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
+from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.ops.ways import BY_ID, Rules
 from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
 _CLASSES = list(Class)
+_OWNED = {o for op in OPS.values() if issubclass(op, Solitary) for o in op.spellings}
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
@@ -47,9 +50,10 @@ def _outside(case: Case, contract: Contract) -> str:
         return f"no {case.category} cases"
     if not contract.empty and has_empty(case):
         return "no empty tensors"
+    if not contract.nonfinite and _has_nonfinite(case):
+        return "no NaN or infinity"
     for sort in _ODD_FLOATS if contract.plain_floats else ():
-        fill = values.SORTS[sort][1](case.value, case.dtype)
-        if fill or features.value(case, 0, f"data_{sort}"):
+        if _has_value(case, sort):
             return f"no promise about a value that is {values.SORTS[sort][0]}"
     for name, value in case.options:
         listed = contract.options.get(name, (value,))
@@ -75,7 +79,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     for name in op.optional:
         if getattr(op, name) and name not in contract.fields:
             return f"no {name} in {op.name}"
-    if mode and mode not in contract.modes and (mode != "constant" or not op.computes):
+    if mode and mode not in contract.modes and mode not in op.own_modes:
         return f"no {mode} mode"
     if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
         return f"no {x.dtype}" + (f" in {mode} mode" if mode else "")
@@ -84,7 +88,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     listed = not contract.ranks or rank in contract.ranks
     if not (listed and contract.min_rank <= rank <= contract.max_rank):
         return f"no rank {rank}"
-    if mode in contract.batched and (padding := op.padding(x)):
+    if mode in contract.batched and not op.malformed and (padding := op.padding(x)):
         batch = max(1, rank - 3)
         if not 2 <= rank <= 5 or padding[0][:batch] != ((0, 0),) * batch:
             return f"{mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"
@@ -107,6 +111,17 @@ def has_empty(case: Case) -> bool:
     return any(0 in x.shape for x in case.forms)
 
 
+def _has_value(case: Case, sort: str) -> bool:
+    """In its input, or as a fill."""
+    fills = ((vars(case.chain[at])["value"], case.forms[at].dtype) for at in edit.fills(case))
+    test = values.SORTS[sort][1]
+    return any(test(*fill) for fill in fills) or bool(features.value(case, 0, f"data_{sort}"))
+
+
+def _has_nonfinite(case: Case) -> bool:
+    return _has_value(case, "nan") or _has_value(case, "infinite")
+
+
 def traits(case: Case) -> set[Trait]:
     """What a case asks of a backend, in the keys of `supports`."""
     rank, empty = len(case.shape), has_empty(case)
@@ -115,6 +130,7 @@ def traits(case: Case) -> set[Trait]:
         *(("ops", name) for name in case.names),
         *(("axes", axis) for axis in padded),
         *[("empty", True)] * empty,
+        *[("nonfinite", True)] * _has_nonfinite(case),
         ("modes", case.mode),
         ("dtypes", case.dtype),
         ("ranks", rank),
@@ -135,9 +151,18 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
         "layouts": contract.layouts,
         "classes": contract.classes,
         "empty": [True] * contract.empty,
+        "nonfinite": [True] * contract.nonfinite,
         "ops": contract.ops or ("pad",),
         "observes": contract.observes,
     }
+
+
+def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
+    """Those of a contract's options that can make a difference to a chain."""
+    options, kind = contract.options.items(), OPS[names[0]]
+    if issubclass(kind, Solitary):
+        return {k: v for k, v in options if k in (*kind.spellings, *kind.shares)}
+    return {k: v for k, v in options if k not in _OWNED}
 
 
 def _met(limits: Sequence[Limit], case: Case, at: int) -> Limit | None:

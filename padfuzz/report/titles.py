@@ -17,6 +17,8 @@ from padfuzz_backends.dialects.onnx_ import NAMES
 # What the name of a library's function for an operator holds, the likeliest first.
 _STEMS = {
     "pad": ("pad|border", r"ndimage\."),
+    "numpy-pad": ("pad",),
+    "malformed": ("pad",),
     "conv": (r"conv(?!ert|\w*transpose)",),
     "conv-transpose": (r"conv\w*transpose|conv\w*backprop",),
     "max-pool": ("max_?pool", "reduce_window"),
@@ -44,6 +46,7 @@ _SYMPTOMS = {
     Kind.DIVERGENT: "gives a result that is allowed but unusual",
 }
 _MOST_ATTRIBUTES = 4
+_UNSAID = ("guard", "entry")  # one is padfuzz's own, and the function's name gives the other
 
 
 def operators(case: Case, source: Source) -> list[str]:
@@ -87,7 +90,8 @@ def _attributes(case: Case, source: Source) -> Iterator[str]:
             yield f"mode={spelt[1] if spelt and not onnx else mode}"
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
-    yield from (spellings.phrase(*option, case) for option in case.options if option[0] != "guard")
+    options = (option for option in case.options if option[0] not in _UNSAID)
+    yield from (spellings.phrase(*option, case) for option in options)
     if case.dtype != edit.plainest_dtype(case):
         yield case.dtype
     for at in edit.fills(case):
