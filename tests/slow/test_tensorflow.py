@@ -61,9 +61,23 @@ def test_each_operator_is_right_in_each_spelling_and_leaves_the_home_alone(name,
     cases = [case._but(options=options) for options in [(), *spelt] for case in plain]
     cases += [c._but(observe=seen) for seen in contract.observes[1:] for c in plain[:8]]
     cases = [case for case in cases if not outside(case, contract)]
-    assert {op for case in cases for op in case.names} == set(contract.ops)
+    assert {op for case in cases for op in case.names} == set(contract.ops) - {"malformed"}
     assert wrong(runner(name).trials(cases)) == []
     assert list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize(("entry", "name"), [("public", "tf.pad("), ("raw", "tf.raw_ops.")])
+def test_a_malformed_call_reaches_a_kernel_and_is_refused(entry, name, runner):
+    calls = [
+        {"wrong": "length", "pads": [[1, 1]], "mode": "reflect"},
+        {"wrong": "odd", "pads": [[1, 1], [0, 1]]},
+        {"wrong": "fill", "pads": [[1, 1], [0, 1]], "other": [3]},
+    ]
+    for call in calls:
+        case = Case([2, 3], ops=[{"op": "malformed", **call}], options={"entry": entry})
+        trial = runner("tensorflow").trial(case)
+        assert trial.passed and trial.outcome.message.startswith("InvalidArgumentError")
+        assert name in runner("tensorflow").describe(case).call
 
 
 @pytest.mark.parametrize("engine", ["tensorflow", "jax", "torch"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..contract import OPTIONS
-from ..dialects import tensorflow_
+from ..dialects import malformed, tensorflow_
 from ..source import UPSTREAM, imported
 
 _GRADIENT = """\
@@ -18,11 +18,15 @@ grad = {grad}"""
 
 
 class TensorFlow(Adapter):
-    contract = replace(
-        tensorflow_.CONTRACT,
-        options={name: OPTIONS[name] for name in ("execution", "onednn")},
-        dear=("execution",),
-        observes=("values", "gradient", "shape"),
+    contract = malformed.offered(
+        replace(
+            tensorflow_.CONTRACT,
+            options={name: OPTIONS[name] for name in ("execution", "onednn")},
+            dear=("execution",),
+            observes=("values", "gradient", "shape"),
+        ),
+        *malformed.TENSORFLOW_LACKS,
+        raw=True,
     )
 
     def open(self) -> About:
@@ -32,6 +36,9 @@ class TensorFlow(Adapter):
         return About(tf.__version__, "cpu", "TensorFlow")
 
     def script(self, job: Job) -> Script:
+        if job.ops[0]["op"] == "malformed":
+            call = malformed.in_tensorflow(job.ops[0], job.options["entry"] == "raw")
+            return Script(self.imports, f"y = {call}.numpy()", load="t = tf.constant(x)")
         program, execution = tensorflow_.Program(job), job.options["execution"]
         if job.observe == "shape":
             t = f"tf.compat.v1.placeholder(tf.{job.dtype}, {list(program.shape)})"

@@ -86,3 +86,19 @@ TORCH_LACKS = (
     {"length": True, "mode": "wrap", "entry": "raw", "spare": (1, 2)},
     {"gradient": True, "mode": ("constant", "wrap"), "entry": "raw"},
 )
+
+
+def in_tensorflow(step: Step, raw: bool) -> str:
+    """An expression in the tensor `t`. The raw entries are those of tf.raw_ops."""
+    flat, mode = [n for pair in pairs(step) for n in pair], step["mode"].upper()
+    pads = f"np.array({flat}, np.int32)" + ".reshape(-1, 2)" * (step["wrong"] != "odd")
+    fill = f"np.ones({step['other']}, {step['dtype']!r})"
+    if not raw:
+        return f"tf.pad(t, {pads}, {mode!r}, {fill})"
+    if mode == "CONSTANT":
+        return f"tf.raw_ops.PadV2(input=t, paddings={pads}, constant_values={fill})"
+    return f"tf.raw_ops.MirrorPad(input=t, paddings={pads}, mode={mode!r})"
+
+
+# Its backward kernels are not told the input's shape, so no gradient has the wrong one.
+TENSORFLOW_LACKS = ({"gradient": True},)
