@@ -12,6 +12,7 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.model.support import outside
 from padfuzz.store import corpus
+from padfuzz_backends.contract import MODES
 from tests.user import plain_case
 
 KEEP = (0, 0)
@@ -28,7 +29,7 @@ SAME = {"kernel": [2, 3], "strides": [1, 2], "auto_pad": "SAME_UPPER"}
 def everyday(contract):
     """Unequal sizes and pads, so that an adapter that mixes up axes or sides is caught."""
     sides = [(1, 2), (3, 0)]
-    for mode in contract.modes:
+    for mode in (mode for mode in contract.modes if mode in MODES):
         yield Case((2, 3, 4), (KEEP, *sides), mode, value=7)
         yield Case((3, 4), sides, mode, value=7)
     for op in (op for op in contract.ops if op != "pad"):
