@@ -65,7 +65,7 @@ def worse(hostile):
     vars(run.findings[0]).update(words, repro_status=HOSTILE, agreement={HOSTILE: HOSTILE})
     for about in run.backends.values():
         vars(about).update(version=HOSTILE, device=HOSTILE, library=HOSTILE, platform=HOSTILE)
-        about.pairs = {HOSTILE: Pairs([HOSTILE, "calm"], "e0", "00")}
+        about.pairs = {HOSTILE: Pairs([HOSTILE, "calm"], "00", "00", "00")}
     run.notes, run.unavailable = [HOSTILE], {HOSTILE: HOSTILE}
     return run
 

@@ -128,12 +128,10 @@ class Coverage:
             self._reckon()
 
     def pairs(self) -> Pairs:
-        """A pair is left out if it was drawn, and never gave a case inside the contract."""
         counts = _Counts(*(self._add_pending(self._counts.copy()) > 0))
-        possible, compared = counts.built | ~counts.tried, counts.compared
-        possible &= np.logical_and.outer(possible.diagonal(), possible.diagonal())
         names = [f"{name} {value}" for _, name, value in self._labels]
-        return Pairs.of(names, possible & (self._apart | np.eye(len(names), dtype=bool)), compared)
+        rivals = ~self._apart & ~np.eye(len(names), dtype=bool)  # no case has both
+        return Pairs.of(names, counts.tried | rivals, counts.built, counts.compared)
 
     def _add_pending(self, counts: Array) -> Array:
         chosen, answered = self._has(self._chosen), self._has(self._answered)

@@ -15,22 +15,25 @@ _triangle = functools.lru_cache(maxsize=64)(np.triu_indices)
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each mask is a triangle of the table of values by values, as hexadecimal bits."""
+    """Each mask is a triangle of the table of values by values, as hexadecimal bits.
+
+    Masks only gain bits, so a sum is the same wherever a search was cut into parts.
+    """
 
     values: list[str]
-    possible: _Hex
+    drawn: _Hex
+    built: _Hex  # into a case inside the contract
     compared: _Hex
 
     @classmethod
-    def of(cls, values: list[str], possible: Array, compared: Array) -> Self:
+    def of(cls, values: list[str], *tables: Array) -> Self:
         rows = _triangle(len(values))
-        return cls(values, *(np.packbits(t[rows]).tobytes().hex() for t in (possible, compared)))
+        return cls(values, *(np.packbits(table[rows]).tobytes().hex() for table in tables))
 
     def __or__(self, other: "Pairs") -> "Pairs":
         if self.values != other.values:  # of another release
             return other
-        (mine, seen), (theirs, also) = self._tables(), other._tables()
-        return self.of(self.values, (mine & theirs) | seen | also, seen | also)
+        return self.of(self.values, *(self._masks() | other._masks()))
 
     def counts(self) -> tuple[int, int]:
         """Of the pairs that were compared, and of all."""
@@ -46,9 +49,15 @@ class Pairs:
         return alone + [f"{self.values[one]} with {self.values[other]}" for one, other in missed]
 
     def _tables(self) -> tuple[Array, Array]:
+        """The pairs that count, which are all but those drawn in vain, and the compared ones."""
+        drawn, built, compared = self._masks()
+        possible = built | ~drawn
+        return np.triu(possible & np.outer(possible.diagonal(), possible.diagonal())), compared
+
+    def _masks(self) -> Array:
         count, rows = len(self.values), _triangle(len(self.values))
-        tables = np.zeros((2, count, count), bool)
-        for table, mask in zip(tables, (self.possible, self.compared)):
+        tables = np.zeros((3, count, count), bool)
+        for table, mask in zip(tables, (self.drawn, self.built, self.compared)):
             bits = np.frombuffer(bytes.fromhex(mask), np.uint8)
             table[rows] = np.unpackbits(bits, count=len(rows[0]))
-        return tables[0], tables[1]
+        return tables

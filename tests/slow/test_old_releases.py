@@ -69,10 +69,10 @@ def test_what_torch_did_not_offer_yet_is_unsupported() -> None:
     assert {trial.outcome.ending for trial in later} == {Ending.UNSUPPORTED}
 
 
-def test_a_window_that_an_old_opset_leaves_open_is_no_fault() -> None:
+def test_a_last_window_that_an_old_opset_leaves_open_is_divergent_and_not_wrong() -> None:
     pool = {"op": "max-pool", "kernel": [3], "strides": [3], "pads": [[1, 1]], "ceil_mode": True}
     (trial,) = trials("onnxruntime==1.19.2", Case([1, 1, 5], ops=[pool], options={"opset": "14"}))
-    assert trial.passed
+    assert trial.kind is Kind.DIVERGENT
     assert trial.outcome.y and trial.outcome.y.shape == (1, 1, 3)
 
 
