@@ -13,6 +13,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
+from padfuzz.report.text import gist
 
 GOOD, BAD = Case([3], [[1, 1]]), Case([3], [[1, 2]])
 
@@ -55,6 +56,17 @@ def kinds(backend, **options):
 )
 def test_the_right_case_is_blamed_and_the_rest_still_run(tmp_path, misdeed, kind):
     assert kinds(kernel(tmp_path, misdeed), timeout=60, memory=2**29) == [None, None, kind, None]
+
+
+def test_a_deep_stack_leaves_the_last_words_of_a_crash(tmp_path):
+    misdeed = """
+        deep = lambda n: deep(n - 1) if n else os.abort()
+        os.write(2, b"check failed: pad < size\\n")
+        deep(40)
+    """
+    with Runner(kernel(tmp_path, misdeed)) as runner:
+        message = runner.trial(BAD).outcome.message
+    assert gist(message) == "killed by SIGABRT\ncheck failed: pad < size"
 
 
 @pytest.mark.parametrize("misdeed", ["time.sleep(1000)", "sum(range(10**13))"])

@@ -27,7 +27,7 @@ _AS_THEY_ARE = ("imports", "setup", "bits", "expose")
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
-    faulthandler.enable()
+    faulthandler.enable(all_threads=False)
     warnings.simplefilter("ignore")
     _quiet_crashes()
     sys.breakpointhook = lambda *args, **kwargs: None  # nobody is there to answer

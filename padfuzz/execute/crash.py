@@ -21,8 +21,14 @@ def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -
     if error := _ERROR.search(log):
         return _sanitised(error, log[error.start() :], buffers or {})
     log = log.split("\nExtension modules:")[0]
-    lines = [line[:400] for line in log.splitlines() if line and not _NOISE.search(line)]
-    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines[-16:]]))
+    # A deep Python stack must not push out what the library said before it.
+    words, mark, stack = log.partition("Fatal Python error")
+    lines = [*_lines(words)[-16:], *_lines(mark + stack)[:10]]
+    return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines]))
+
+
+def _lines(log: str) -> list[str]:
+    return [line[:400] for line in log.splitlines() if line and not _NOISE.search(line)]
 
 
 def _sanitised(error: re.Match[str], report: str, buffers: dict[str, int]) -> Outcome:

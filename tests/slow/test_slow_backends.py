@@ -46,8 +46,10 @@ MLIR = [
 ]
 SOUND = {
     "torch-compile": [
-        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), value=7),  # 3:0 is in the ledger
-        *EVERY_MODE[1:],
+        # In these two modes, 3:0 is in the ledger.
+        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), value=7),
+        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), "wrap"),
+        *EVERY_MODE[1:3],
         image("reflect", observe="gradient"),
         image("edge", dtype="bfloat16", layout="channels-last"),
         image(value=float("nan"), options={"shapes": "dynamic"}),
