@@ -2,11 +2,14 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from padfuzz import Case
 from padfuzz.generate.stream import Stream
-from padfuzz.model import oracle, support
+from padfuzz.model import diagnosis, oracle, support
+from padfuzz.model.judge import judge
+from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz_backends.adapters.keras_ import Keras
 from padfuzz_backends.adapters.tensorflow_ import TensorFlow
 from padfuzz_backends.adapters.tensorflow_converters import Tf2Onnx
@@ -75,3 +78,14 @@ def test_a_dear_spelling_gets_few_cases():
     cases = list(itertools.islice(Stream(TensorFlow.contract, "0"), 400))
     traced, plain = (sum(k in dict(c.options) for c in cases) for k in ("execution", "onednn"))
     assert 0 < traced < plain / 2
+
+
+def test_a_gradient_by_another_reading_is_not_put_down_to_a_field_that_the_case_lacks():
+    case = window("conv-transpose", [1], [1], observe="gradient", strides=[3], **SAME)
+    y, gradient = (
+        Tensor((1, 1, len(cells)), "float32", np.float32(cells).tobytes())
+        for cells in ([1, 0, 0], [2])
+    )
+    trial = judge(case, Outcome(Ending.OK, "", y, gradient), TensorFlow.contract)
+    assert trial.kind == "wrong-gradient"
+    assert not diagnosis.by_id("conv-transpose/dilations-ignored").fit(trial)

@@ -47,10 +47,15 @@ class Diagnosis:
                 trial.fits[self.id] = Fit.ALLOWS if answered else Fit.NONE
         return Fit(trial.fits[self.id])
 
+    def _other(self, case: Case) -> Instead | None:
+        """A mistake that leaves the call as it is explains nothing."""
+        found = self.instead(case)
+        return None if found and found[0] == case and found[1] is None else found
+
     def _fit(self, trial: Trial) -> Fit:
         outcome = trial.outcome
         if outcome.ending not in (Ending.OK, Ending.REFUSED) or not (
-            found := self.instead(trial.case)
+            found := self._other(trial.case)
         ):
             return Fit.NONE
         case, cells = found
@@ -62,7 +67,8 @@ class Diagnosis:
             same = tuple(outcome.y.shape) == case.forms[-1].shape
             return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:
-            seconds = (list(outputs(case, r, trial.rules))[1:] for r in oracle.readings(case))
+            readings = oracle.readings(case, rules=trial.rules)
+            seconds = (list(outputs(case, r, trial.rules))[1:] for r in readings)
             return (
                 Fit.EXACT if any(g.met_by(outcome.second) for s in seconds for g in s) else Fit.NONE
             )
@@ -93,10 +99,10 @@ class Diagnosis:
         if case.observe == "sample":
             return False
         try:
-            found = self.instead(case)
+            found = self._other(case)
         except Unpredictable:
             return True
-        if found is None or (found[0] == case and found[1] is None):
+        if found is None:
             return False
         other, cells = found
         if (bool(other.flaw()) or other.category is Class.INVALID) != (

@@ -109,7 +109,7 @@ def wording(message: str) -> str:
 
 def reason(message: str) -> str:
     """The sentence of an error that says why, without the layers that libraries wrap it in."""
-    lines = message.splitlines()
+    lines = re.sub(_TAGS, "", message).splitlines()
     # A compiler marks its error, and goes on with notes.
     marked = [line for line in lines if re.search(r"\berror: ", line)]
     prose = (line for line in (*marked, *lines[::-1]) if re.match(_PROSE, line))
@@ -118,6 +118,7 @@ def reason(message: str) -> str:
 
 
 _PROSE = r"(?!--|==|\s*at ).*[A-Za-z]{2} [a-z]+\b"
+_TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
 _WRAPPING = r"^(.*(Message: |Error\] |was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]( name:)?|'[^']*'|\{\{.*?}}")
 _CHOICES = {

@@ -105,7 +105,8 @@ def test_its_recorded_cases_still_fail(name, runner):
 
 
 def test_a_blind_search_reaches_the_three_dimensional_kernel_without_onednn(runner):
-    cases = itertools.islice(Stream(runner("tensorflow").contract, "0"), 1500)
+    """Within a third of the cases that five minutes give on one core."""
+    cases = itertools.islice(Stream(runner("tensorflow").contract, "0"), 10_000)
     trials = (runner("tensorflow").trial(case) for case in cases if case.names == ("conv",))
     assert any(t.kind == "wrong-values" and ("onednn", "off") in t.case.options for t in trials)
 
