@@ -257,7 +257,7 @@ def test_a_nearest_pass_shows_what_differs():
         "RuntimeError: from a.cpp:1:\nBatch size is zero.\n\nSummary:\n-- Failed for: Pad",
         "TractError: running pass\n\nCaused by:\n    0: at node 1\n    1: Batch size is zero",
         "InvalidArgumentError: {{function_node __wrapped__Pad}} Batch size is zero [Op:Pad] name:",
-        "InvalidArgumentError: {{function_node f_9}} Batch size is zero.\n\t [[{{node pad}}]] [Op:f_9]",
+        "InvalidArgumentError: {{function_node f}} Batch size is zero.\n [[{{node p}}]] [Op:f]",
     ],
 )
 def test_a_title_quotes_the_reason_of_an_error(message):
