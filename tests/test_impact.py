@@ -106,6 +106,13 @@ def test_known_faults_take_one_line_and_an_id_keeps_its_entry(four, tmp_path):
     assert draft.startswith("# The last cell is 3\n") and link in draft
 
 
+def test_an_id_runs_on_its_own_backend_though_that_is_no_default(tmp_path):
+    command(tmp_path, "check", "dask-array-wrap-refused-5e46d6", "--out", "run")
+    run = padfuzz.load_run(tmp_path / "run")
+    assert list(run.backends) == ["dask-array"]
+    assert [(f.id[-6:], f.status) for f in run.findings] == [("5e46d6", "known")]
+
+
 def test_the_id_of_a_finding_that_no_corpus_has_stays_new(four):
     kernel, run = four
     name, folder = by_mode(run)["wrap"].id, run.folder.parent

@@ -102,6 +102,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             return watched(functools.partial(api._check_models, *job))
         if files:
             entries = [lookup.entry(files[0], given.corpus, limit)]
+            backends = backends or lookup.own_backend(entries[0])
             if name == "minimise":  # which may end at another case than the record's
                 entries = [Entry(describe(entries[0].case), entries[0].case)]
         else:

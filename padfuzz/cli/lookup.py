@@ -8,6 +8,7 @@ from padfuzz.model.finding import Entry, Status
 from padfuzz.report.text import describe
 from padfuzz.store import casefile, corpus
 from padfuzz.store.runfolder import REPORTS, load_run
+from padfuzz_backends.registry import BUILTIN
 
 
 def entry(given: Path, own_corpus: Path | None, max_cells: int) -> Entry:
@@ -31,6 +32,12 @@ def entry(given: Path, own_corpus: Path | None, max_cells: int) -> Entry:
         raise BadInput(f"{given}: {why}")
     held = found[matches[0]]
     return _of_run(held, max_cells) if held.is_dir() else casefile.read_entry(held, max_cells)
+
+
+def own_backend(entry: Entry) -> list[str]:
+    """If the default ones leave it out. Only a built-in one: a file never names code to load."""
+    name = entry.known.backend if entry.known else ""
+    return [name] if name in BUILTIN and not BUILTIN[name].default else []
 
 
 def _of_run(folder: Path, max_cells: int) -> Entry:
