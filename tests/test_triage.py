@@ -57,6 +57,15 @@ def test_a_known_fault_is_not_new_for_coming_after_another_call(tmp_path):
         assert investigate(investigator, case._but(after=(Case([3], [(1, 1)]),))) == name
 
 
+def test_a_fault_that_needs_a_full_vector_has_one_id_with_avx2_and_avx512(tmp_path):
+    def name(lanes):
+        kernel = write_kernel(tmp_path, f"if x.ndim and x.shape[-1] >= {lanes}: y = y + 1")
+        with Runner(spec.parse(kernel)) as runner:
+            return investigate(Investigator(runner), Case([300], [(1, 1)]))
+
+    assert name(8) == name(16) != name(256)
+
+
 def test_a_wild_read_is_one_fault_wherever_it_lands():
     with opened("unwritten_bools_read_as_true") as runner:
         trial = runner.trial(Case([2], [(0, 3)], "wrap"))

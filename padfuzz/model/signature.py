@@ -130,13 +130,16 @@ def _notable(case: Case) -> list[str]:
 
 
 def large(case: Case) -> dict[str, int]:
-    """The fields that hold a large number, each with 1, and with 1 more at 16, 64 and so on."""
+    """The fields that hold a large number, each with 1, and with 1 more at 32, 128 and so on.
+
+    8 and 16 are alike, since a fault that needs a full vector shrinks to either, by the CPU.
+    """
     found: dict[str, int] = {}
     for (_, (name, axis, _)), number in edit.numbers(case).items():
         if abs(number) > _SMALL:
             leading = name == "size" and case.computes and axis + len(case.shape) < 2
             name = ("batch", "channels")[axis + len(case.shape)] if leading else name
-            found[name] = max(found.get(name, 1), (number.bit_length() - 1) // 2)
+            found[name] = max(found.get(name, 1), (number.bit_length() - 2) // 2)
     return found
 
 
