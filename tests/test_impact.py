@@ -14,11 +14,12 @@ from padfuzz.campaign.bisect import Bisection
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import everyday
-from padfuzz.model import rewrites
+from padfuzz.model import diagnosis, rewrites
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Tensor, reason
 from padfuzz.releases import index
 from padfuzz.report import working
+from padfuzz.report.spellings import advice
 from padfuzz.report.text import changes
 from padfuzz.store import corpus
 from padfuzz_backends.contract import Contract
@@ -248,6 +249,25 @@ def test_any_case_can_be_grown_and_rewritten(case):
     for way in rewrites.equivalents(case, contract):
         assert padfuzz.expected(way.case)[0].shape == padfuzz.expected(case)[0].shape
     assert all("pad" not in other.names for other in rewrites.unpadded(case))
+
+
+def test_a_mistake_that_leaves_the_wrong_cells_open_does_not_predict_them():
+    def fit(size, cells):
+        pool = {"op": "average-pool", "kernel": [2], "dilations": [2], "pads": [[1, 1]]}
+        case = Case([1, 1, size], ops=[{**pool, "count_include_pad": True}])
+        y = Tensor((1, 1, size), "float32", np.float32(cells).tobytes())
+        trial = Trial(case, Outcome(Ending.OK, "", y), Kind.WRONG_VALUES)
+        return diagnosis.by_id("average-pool/count_include_pad-ignored").fit(trial)
+
+    assert fit(2, [2, 1]) is diagnosis.Fit.EXACT
+    # Its window holds only padding, so no divisor could make 1 of it.
+    assert fit(1, [1]) is diagnosis.Fit.ALLOWS
+
+
+def test_a_workaround_that_drops_ceil_mode_says_so():
+    case = Case([1, 1, 4], ops=[{"op": "max-pool", "kernel": [3], "ceil_mode": True}])
+    way = next(rewrites.equivalents(case, Contract("", ops=case.names)))
+    assert advice(way, case).startswith("Leave ceil_mode out")
 
 
 def test_a_nearest_pass_shows_what_differs():

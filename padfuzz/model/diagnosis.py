@@ -11,7 +11,7 @@ import numpy as np
 
 from padfuzz.model import oracle, values
 from padfuzz.model.case import Case, flat_input
-from padfuzz.model.judge import Kind, Trial, compare, outputs
+from padfuzz.model.judge import Kind, Trial, compare, mismatch, outputs
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Mistake, Op, Unpredictable
 from padfuzz.model.ops.ways import ANY
@@ -79,7 +79,9 @@ class Diagnosis:
                 outcome.second
                 and not compare(trial.case, replace(outcome, second=None), trial.rules)[0]
             )
-            return Fit.NONE if spared and trial.kind else Fit.EXACT
+            if spared and trial.kind:
+                return Fit.NONE
+            return Fit.ALLOWS if _leaves_open(case, trial) else Fit.EXACT
         if kind not in (Kind.WRONG_VALUES, Kind.UNINITIALISED):
             return Fit.NONE
         if trial.kind is Kind.WRONG_SHAPE and not case.computes:
@@ -121,6 +123,16 @@ class Diagnosis:
             if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:
                 return True
         return False
+
+
+def _leaves_open(mistaken: Case, trial: Trial) -> bool:
+    """Whether any value would do in every wrong cell, so that nothing was predicted."""
+    if trial.kind is not Kind.WRONG_VALUES or not mistaken.computes:
+        return False
+    free = next(oracle.readings(mistaken, rules=trial.rules)).free
+    if free is None or (seen := mismatch(trial)) is None or (wrong := seen.wrong) is None:
+        return False
+    return wrong.shape == free.shape and bool(free[wrong].all())
 
 
 def _rewriting(name: str, mistake: Mistake) -> Callable[[Case], Instead | None]:

@@ -58,7 +58,7 @@ def _with_padding_moved(case: Case) -> Iterator[tuple[str, Case]]:
         if not isinstance(op, Window) or isinstance(op, Fold):
             continue
         before, after, plain = case.chain[:at], case.chain[at + 1 :], _written_out(op, x)
-        yield "explicit", edit.with_op(case, at, plain)
+        yield "floored" if vars(op).get("ceil_mode") else "explicit", edit.with_op(case, at, plain)
         if before and isinstance(pad := before[-1], Pad) and not isinstance(op, ConvTranspose):
             folded = window.folding(keep=True)(pad, op, case.forms[at - 1])
             yield "folded", edit.with_chain(case, (*before[:-1], *folded, *after))

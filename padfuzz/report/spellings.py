@@ -54,6 +54,7 @@ _TEMPLATES = {
 _BY_CHAIN = {("pads", "input"): ("fed", "constant"), ("shapes", "dynamic"): ("open", "static")}
 _MOVES = {
     "explicit": "Give the pads explicitly",
+    "floored": "Leave ceil_mode out, and give any pads explicitly",
     "folded": "Put the Pad's amounts in the next operator's own pads",
     "apart": "Pad in an operator of its own",
 }
