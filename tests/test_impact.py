@@ -238,6 +238,13 @@ def test_the_first_wrong_cell_is_worked_out(op, line):
     assert working.lines(trial, case.names)[-1] == f"y[0, 0, 0] = {line}"
 
 
+def test_a_worked_cell_keeps_every_digit():
+    case = Case([1], [(0, 1)], "edge", "int32", data=[2**24 + 1])
+    y = Tensor((2,), "int32", np.int32([2**24, 2**24]).tobytes())
+    trial = Trial(case, Outcome(Ending.OK, y=y), Kind.WRONG_VALUES)
+    assert working.lines(trial, case.names)[-1] == "y[0] = x[0] = 16777217"
+
+
 @settings(max_examples=100)
 @given(strategies.cases())
 def test_any_case_can_be_grown_and_rewritten(case):

@@ -11,7 +11,7 @@ from padfuzz.model.ops import ways
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.ops.ways import BY_ID, Rules
 from padfuzz.model.outcome import Ending
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, written
 from padfuzz.report.text import count, one_line
 from padfuzz.sites import meanings
 from padfuzz.sites.probe import Value
@@ -106,7 +106,7 @@ def difference(outputs: Sequence[Array], reading: Sequence[Value]) -> Judged:
             shown = tuple((place, cells[place].item()) for place in places)
             detail = (
                 f"gets {int(wrong.sum()):,} of {count(y.size, 'cell')} wrong{where}, such as "
-                f"{y[places[0]].item():.6g} for {shown[0][1]:.6g} at {list(places[0])}"
+                f"{written(y[places[0]])} for {written(cells[places[0]])} at {list(places[0])}"
             )
             right = Right(at, cells.shape, cells.dtype.name, shown, value.slack)
             return Judged(Kind.WRONG_VALUES, detail, right=right)

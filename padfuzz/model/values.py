@@ -91,6 +91,13 @@ def can_hold(value: Scalar, dtype: str) -> bool:
 
 
 @functools.cache
+def written(cell: np.generic) -> str:
+    """With every digit that tells it from its neighbours."""
+    if isinstance(cell, np.bool_):
+        return "T" if cell else "F"
+    return str(cell).strip("()").removesuffix(".0")
+
+
 def zero(dtype: str) -> Scalar:
     return hold(0, dtype)
 

@@ -12,7 +12,7 @@ from padfuzz.model.ops.base import Picture
 from padfuzz.model.ops.sides import FILL
 from padfuzz.model.ops.ways import words
 from padfuzz.model.outcome import Tensor
-from padfuzz.model.values import Array, family
+from padfuzz.model.values import Array, written
 from padfuzz.report.text import gist, one_line
 
 _ROWS, _COLUMNS = 8, 12
@@ -160,12 +160,12 @@ def _grid(
         source = None if origin is None or origin.flat[at] == _FOREIGN else int(origin.flat[at])
         if picture:
             blank = bool(picture.blank.flat[at])
-            text = "." if blank else _number(array.flat[at])
+            text = "." if blank else written(array.flat[at])
             return Cell(text, FILL if blank else None, read=bool(picture.read.flat[at]))
         if free is not None and free.flat[at]:
             return Cell("any")
         garbage = unwritten and bad and source is None
-        return Cell("?" if garbage else _number(array.flat[at]), source, bad)
+        return Cell("?" if garbage else written(array.flat[at]), source, bad)
 
     widest = max(len(cell(r * width + c).text) for r in rows for c in columns) + 2
     columns = _span(focus % width, width, min(_COLUMNS, max(2, _CHARACTERS // widest)))
@@ -181,13 +181,6 @@ def _span(focus: int, size: int, most: int) -> range:
     return range(start, min(size, start + most))
 
 
-def _number(value: np.generic) -> str:
-    kind = family(str(value.dtype))
-    if kind == "bool":
-        return "T" if value else "F"
-    return str(value).strip("()").removesuffix(".0")
-
-
 def brief(trial: Trial) -> str:
     """What a backend gave, in one line."""
     outcome = trial.outcome
@@ -199,7 +192,7 @@ def brief(trial: Trial) -> str:
     array = y.array() if trial.case.observe != "shape" else None
     if y.dtype != trial.case.forms[-1].dtype:
         return _form(y)
-    cells = [] if array is None else [_number(cell) for cell in array.flat[:_COLUMNS]]
+    cells = [] if array is None else [written(cell) for cell in array.flat[:_COLUMNS]]
     if outcome.unwritten:
         cells = [cell.text for row in grids(trial)[-1].rows for cell in row][:_COLUMNS]
     more = " ..." if array is not None and array.size > _COLUMNS else ""

@@ -12,7 +12,7 @@ from padfuzz.model.ops.base import Class, Form, Op, Shape
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window, gather
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, written
 
 _MOST_TERMS = 12
 
@@ -99,7 +99,7 @@ def _first_wrong_cell(trial: Trial) -> str:
         x = next(op.readings(x)).y
     cell = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     formula = _cell(case.chain[-1], x, cell)
-    return formula and f"y{list(cell)} = {formula} = {found.expected[0].cells[cell].item():g}"
+    return formula and f"y{list(cell)} = {formula} = {written(found.expected[0].cells[cell])}"
 
 
 def _cell(op: Op, x: Array, cell: Shape) -> str:
@@ -116,13 +116,14 @@ def _cell(op: Op, x: Array, cell: Shape) -> str:
         _, origins = next(op.origins(sizes, op.placements(sizes)[0].spans))
         at = np.ravel_multi_index(cell[2:], reading.y.shape[2:])
         taps = gather(x, origins)[cell[0], cell[1], :, at][origins[:, at] >= 0]
-        return f"max({', '.join(f'{tap:g}' for tap in taps)})" * (len(taps) <= _MOST_TERMS)
+        return f"max({', '.join(map(written, taps))})" * (len(taps) <= _MOST_TERMS)
     # The adjoint of a linear operator gives the weight of each input cell.
     unit = np.zeros(reading.y.shape)
     unit[cell] = 1
     weights = reading.back(unit) if op.name != "lp-pool" else None
     if weights is None or not 0 < np.count_nonzero(weights) <= _MOST_TERMS:
         return ""
-    pairs = list(zip(weights[weights != 0].tolist(), x[weights != 0].tolist()))
-    bias = round(float(reading.y[cell]) - sum(w * value for w, value in pairs))
-    return " + ".join([*(f"{w:.4g} * {value:g}" for w, value in pairs), *[str(bias)] * bool(bias)])
+    pairs = list(zip(weights[weights != 0].tolist(), x[weights != 0]))
+    bias = round(float(reading.y[cell]) - sum(w * float(value) for w, value in pairs))
+    terms = [f"{w:.4g} * {written(value)}" for w, value in pairs]
+    return " + ".join(terms + [str(bias)] * bool(bias))

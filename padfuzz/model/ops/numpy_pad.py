@@ -209,17 +209,20 @@ class NumpyPad(Solitary):
             return f"constant_values[{axis}][{side}]"
         line = np.moveaxis(self._padded(x, axis), axis, -1)[(*cell[:axis], *inside[axis + 1 :])]
         line, number = line if side else line[::-1], self._number(axis, side)
+        edge = values.written(line[-1])
         if self.mode == "linear_ramp":
-            ramp = f"{line[-1]:g} + ({number} - {line[-1]:g}) * {far} / {self.pads[axis][side]}"
+            ramp = f"{edge} + ({number} - {edge}) * {far} / {self.pads[axis][side]}"
             return ramp if x.dtype.kind == "f" else f"floor({ramp})"
         if self.mode in _STATISTICS:
-            terms = ", ".join(f"{term:g}" for term in line[-number:][:: 1 if side else -1])
+            terms = ", ".join(map(values.written, line[-number:][:: 1 if side else -1]))
             found = (
                 f"{self.mode}({terms})" if x.dtype.kind == "f" else f"round({self.mode}({terms}))"
             )
             return found * (len(line[-number:]) <= 12)
         far += self.mode == "reflect"
-        return f"2 * {line[-1]:g} - {line[-far]:g}" if self.reflect_type and far <= n else ""
+        return (
+            f"2 * {edge} - {values.written(line[-far])}" if self.reflect_type and far <= n else ""
+        )
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
