@@ -14,7 +14,7 @@ from padfuzz.campaign.bisect import Bisection
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import everyday
-from padfuzz.model import diagnosis, rewrites
+from padfuzz.model import diagnosis, edit, rewrites
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Tensor, reason
 from padfuzz.releases import index
@@ -275,6 +275,12 @@ def test_a_workaround_that_drops_ceil_mode_says_so():
     case = Case([1, 1, 4], ops=[{"op": "max-pool", "kernel": [3], "ceil_mode": True}])
     way = next(rewrites.equivalents(case, Contract("", ops=case.names)))
     assert advice(way, case).startswith("Leave ceil_mode out")
+
+
+def test_another_dtype_holds_at_both_ends_of_a_quantised_chain():
+    ops = [{"op": "dequantise"}, {"op": "average-pool", "kernel": [1]}, {"op": "quantise"}]
+    other = edit.with_dtype(Case([1, 1, 1], dtype="uint8", ops=ops), "int8")
+    assert padfuzz.expected(other)[0].dtype == "int8"
 
 
 def test_a_nearest_pass_shows_what_differs():

@@ -111,11 +111,11 @@ def mirrored(case: Case) -> Case:
 def with_dtype(case: Case, dtype: str) -> Case:
     """Values that the new dtype cannot hold give way to plain ones."""
     data = case.data if isinstance(case.data, str) else values.held(list(case.data), dtype)
-    chain = list(case.chain)
+    chain, converted = list(case.chain), False
     for at, op in enumerate(chain):
-        chain[at] = op.retyped(case.dtype, dtype)
-        if op.converts:
-            break
+        if op.converts or not converted:  # a later one may convert back
+            chain[at] = op.retyped(case.dtype, dtype)
+        converted |= op.converts
     return case._but(dtype=dtype, data=data or "ramp", chain=tuple(chain))
 
 

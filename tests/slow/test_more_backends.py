@@ -52,7 +52,7 @@ def test_each_mode_and_operator_is_right_or_shows_a_recorded_fault(label):
     known = [r.trigger for r in shipped if r and r.backend == name and r.trigger]
     assert {trial.case.names[0] for trial in trials} == set(contract.ops or ["pad"])
     for trial in trials:
-        right = (trial.kind, trial.outcome.ending) == (None, "ok")
+        right = trial.kind is None and trial.compared
         assert right or (trial.kind and any(t.holds(trial.case) for t in known)), trial
 
 

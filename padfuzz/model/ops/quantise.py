@@ -74,6 +74,9 @@ class Quantise(Linear):
     def flaw(self, x: Form) -> str:
         return self.linear_flaw(self.to) if self.to in BYTES else "to: must be uint8 or int8"
 
+    def retyped(self, old: str, new: str) -> Self:
+        return self.but(to=new) if self.to == old else self
+
     def output(self, x: Form) -> Form:
         return Form(x.shape, self.to)
 
