@@ -47,18 +47,15 @@ class Diagnosis:
                 trial.fits[self.id] = Fit.ALLOWS if answered else Fit.NONE
         return Fit(trial.fits[self.id])
 
-    def _other(self, case: Case) -> Instead | None:
-        """A mistake that leaves the call as it is explains nothing."""
-        found = self.instead(case)
-        return None if found and found[0] == case and found[1] is None else found
-
     def _fit(self, trial: Trial) -> Fit:
         outcome = trial.outcome
         if outcome.ending not in (Ending.OK, Ending.REFUSED) or not (
-            found := self._other(trial.case)
+            found := self.instead(trial.case)
         ):
             return Fit.NONE
         case, cells = found
+        if trial.kind and case == trial.case and cells is None:
+            return Fit.NONE  # a mistake that leaves the call as it is explains no failure
         category = Class.INVALID if case.flaw() else case.category
         if category is Class.INVALID or outcome.y is None:
             moved = case.chain != trial.case.chain
@@ -101,10 +98,10 @@ class Diagnosis:
         if case.observe == "sample":
             return False
         try:
-            found = self._other(case)
+            found = self.instead(case)
         except Unpredictable:
             return True
-        if found is None:
+        if found is None or (found[0] == case and found[1] is None):
             return False
         other, cells = found
         if (bool(other.flaw()) or other.category is Class.INVALID) != (

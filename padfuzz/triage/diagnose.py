@@ -96,6 +96,8 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
         other = _richer(case, rng, turn, "crop" in allowed)
         if case.chain[1:] and turn % 2:  # what joins the operators must vary too
             other = near.redrawn(case, rng)
+        if turn % 4 > 1 and (telling := [one for op in case.chain for one in op.telling_data]):
+            other = other._but(data=rng.choice(telling))
         if special:
             specials = values.specials(case.dtype)
             for at in edit.fills(other):
