@@ -240,8 +240,8 @@ def test_a_known_fault_hides_no_others_in_its_mode(two_known):
 
 
 @pytest.mark.slow
-def test_a_second_fault_wholly_inside_a_known_one_shows_as_a_change(two_known):
+def test_a_second_fault_wholly_inside_a_known_one_gets_a_finding_of_its_own(two_known):
     write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode="edge"))
-    news = {(f.status, f.kind) for f in fuzz(two_known, 1).findings if f.case.mode == "edge"}
-    assert news >= {("new", "refused"), ("changed", "wrong-values")}
-    assert replay(two_known) == (1, ["changed", "known"])
+    news = {(f.kind, f.case.pads) for f in fuzz(two_known, 1).findings if f.status == "new"}
+    assert news == {("refused", ((0, 0),)), ("wrong-values", ((2, 0),))}
+    assert replay(two_known) == (1, ["new", "known"])
