@@ -70,7 +70,8 @@ class Review:
         trials = yield Ask(
             [case] * repeats * (5 if threads(case) > 1 else 1), False, hasty, self.live
         )
-        if self.live and any(trial.kind and _change(trial, record) for trial in trials):
+        unlike = (t.kind is not record.kind or _change(t, record) for t in trials if t.kind)
+        if self.live and any(unlike):
             # Another entry's case may have damaged the worker.
             trials = yield Ask([case] * len(trials), True, hasty, self.live)
         self.trial, failed = trials[0], [trial for trial in trials if trial.kind]
