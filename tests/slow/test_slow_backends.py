@@ -26,9 +26,9 @@ WINDOWS = ("conv", "conv-transpose", "max-pool", "average-pool")
 LEGACY = {"exporter": "legacy"}
 
 
-def image(mode="constant", **fields):
+def image(mode="constant", last=0, **fields):
     """Unequal sizes and pads, so that an adapter that mixes up axes or sides is caught."""
-    return Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 0)), mode, **fields)
+    return Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, last)), mode, **fields)
 
 
 def conv(mode, window, pads, **fields):
@@ -46,13 +46,13 @@ MLIR = [
 ]
 SOUND = {
     "torch-compile": [
-        # In these two modes, 3:0 is in the ledger.
-        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), value=7),
-        Case((1, 2, 3, 4), (KEEP, KEEP, (1, 2), (3, 1)), "wrap"),
+        # In constant and wrap mode, a last pad of 0 is in the ledger.
+        image(value=7, last=1),
+        image("wrap", last=1),
         *EVERY_MODE[1:3],
         image("reflect", observe="gradient"),
         image("edge", dtype="bfloat16", layout="channels-last"),
-        image(value=float("nan"), options={"shapes": "dynamic"}),
+        image(value=float("nan"), options={"shapes": "dynamic"}, last=1),
     ],
     "torch-onnx-export": [
         *EVERY_MODE,
@@ -117,15 +117,17 @@ def test_script_runs_without_padfuzz(backend, tmp_path):
     parts = (
         "import numpy as np",
         source.imports,
+        source.build,
         f"x = {literal(case.input())}",
         source.setup,
         source.load,
         source.call,
+        source.show,
         "print(y.shape)",
     )
     script = "\n".join(filter(None, parts))
     assert "padfuzz" not in script
-    assert len(script.splitlines()) <= 25
+    assert len(script.splitlines()) - len(source.build.splitlines()) <= 25  # beside its model
     path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
     env = {**os.environ, "PATH": path, "TMPDIR": str(tmp_path)}
     env["ORT_DISABLE_TELEMETRY"] = "1"

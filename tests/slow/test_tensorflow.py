@@ -9,6 +9,7 @@ import pytest
 from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
+from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
 from padfuzz.model.support import outside
 from padfuzz.store import corpus
@@ -104,11 +105,12 @@ def test_its_recorded_cases_still_fail(name, runner):
     assert [trial.kind for trial in trials] == [entry.known.kind for entry in entries] != []
 
 
-def test_a_blind_search_reaches_the_three_dimensional_kernel_without_onednn(runner):
-    """Within a third of the cases that five minutes give on one core."""
-    cases = itertools.islice(Stream(runner("tensorflow").contract, "0"), 10_000)
-    trials = (runner("tensorflow").trial(case) for case in cases if case.names == ("conv",))
-    assert any(t.kind == "wrong-values" and ("onednn", "off") in t.case.options for t in trials)
+def test_a_search_of_convolutions_reaches_the_three_dimensional_kernel_without_onednn(runner):
+    """The rediscovery benchmark measures a search of all operators."""
+    stream = Stream(runner("tensorflow").contract, "0", aim=Aim({"ops": ["conv"]}))
+    cases = (case for case in itertools.islice(stream, 5000) if ("onednn", "off") in case.options)
+    trials = (runner("tensorflow").trial(case) for case in cases if len(case.shape) == 5)
+    assert any(trial.kind == "wrong-values" for trial in trials)
 
 
 def test_a_converter_is_not_blamed_for_tensorflow(runner):
