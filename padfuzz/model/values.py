@@ -90,7 +90,6 @@ def can_hold(value: Scalar, dtype: str) -> bool:
     return bool(held([value], dtype))
 
 
-@functools.cache
 def written(cell: np.generic) -> str:
     """With every digit that tells it from its neighbours."""
     if isinstance(cell, np.bool_):
@@ -98,6 +97,7 @@ def written(cell: np.generic) -> str:
     return str(cell).strip("()").removesuffix(".0")
 
 
+@functools.cache
 def zero(dtype: str) -> Scalar:
     return hold(0, dtype)
 
