@@ -7,6 +7,7 @@ from padfuzz import Case
 from padfuzz_backends.adapter import CHANGED, UNCHANGED
 from tests.needs import needs
 from tests.planted.search import search
+from tests.user import command
 
 KEEP = (0, 0)
 FOLDS = """
@@ -66,3 +67,43 @@ def test_a_wrong_fold_and_an_invalid_model_are_findings(rewriter, tmp_path):
     assert (wrong.diagnosis, wrong.repro_status) == ("pad-folded", "verified")
     assert "The rewritten model is: max-pool kernel=2 pads=1:0" in " ".join(wrong.remarks)
     assert "ONNX does not allow" in invalid.summary and invalid.repro_status == "verified"
+
+
+ADDS_A_NODE = """
+from onnx import helper
+
+def rewrite(model):
+    graph = model.graph
+    if len(graph.input[0].type.tensor_type.shape.dim) < %d:
+        return model
+    for node in graph.node:
+        node.input[:] = ["x2" if name == "x" else name for name in node.input]
+    graph.node.insert(0, helper.make_node(%r, ["x"], ["x2"], domain=%r, axis=0))
+    model.opset_import.append(helper.make_opsetid("org.example", 1))
+    return model
+"""
+
+
+def fuzz_with_a_node(folder, op, domain="", from_rank=1):
+    needs("onnxruntime")
+    (folder / "adds.py").write_text(ADDS_A_NODE % (from_rank, op, domain))
+    only = ["--only", "ops=pad", "--only", "dtypes=float32", "--only", "modes=reflect"]
+    flags = ["-b", "rewrite:adds.py:rewrite", "--cases", 60, "--seed", 1, "--out", "run"]
+    done = command(folder, "fuzz", *flags, *only)
+    (backend,) = padfuzz.load_run(folder / "run").backends.values()
+    return done, backend
+
+
+def test_cases_that_nothing_can_judge_are_unsupported_and_name_the_node(tmp_path):
+    done, backend = fuzz_with_a_node(tmp_path, "Concat")
+    assert (done.status, backend.discrepancies.seen) == (0, 0)
+    assert backend.compared > backend.unsupported >= backend.unjudged.total() > 0
+    assert "its Concat node" in " ".join(done.out.split())
+
+
+def test_a_rewriter_none_of_whose_changes_can_be_judged_is_not_green(tmp_path):
+    done, backend = fuzz_with_a_node(tmp_path, "Mystery", "org.example", from_rank=3)
+    assert (done.status, backend.discrepancies.seen) == (3, 0)
+    assert backend.compared == backend.tags[UNCHANGED] > 0
+    assert "no model that it changed could be judged" in done.err
+    assert "org.example.Mystery" in done.out

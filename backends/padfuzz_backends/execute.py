@@ -150,7 +150,7 @@ class Executor:
                 return _sampled(order, script.bits, scope["y"], probes)
             return self._result(order, script.bits, scope, _bytes(x) != data, adapter.observe(job))
         except Unreadable as why:
-            return ["unreadable", f"the rewritten model cannot be read: {why}"], b""
+            return ["unreadable", f"the rewritten model cannot be read ({why})"], b""
         except Exception:
             return ["error", traceback.format_exc()], b""
         finally:

@@ -18,6 +18,7 @@ from padfuzz.model.result import Problem, Run
 from padfuzz.releases.environments import interpreter
 from padfuzz.report.text import count
 from padfuzz.store.runfolder import RunFolder
+from padfuzz_backends.adapter import CHANGED
 
 Listener = Callable[[Run, Event], None]
 Job = Callable[[Budget], Generator[Event, None, None]]
@@ -107,8 +108,13 @@ def _started(run: Run) -> bool:
 
 
 def own_errors(run: Run) -> list[Problem]:
-    """A case on which padfuzz itself failed was not tested."""
-    return [
+    """A case on which padfuzz itself failed was not tested, nor is a rewrite it cannot judge."""
+    unjudged = [
+        Problem(3, f"{label}: no model that it changed could be judged")
+        for label, b in run.backends.items()
+        if b.unjudged and not b.tags[CHANGED]
+    ]
+    return unjudged + [
         Problem(
             3,
             f"{label}: padfuzz or its adapter failed on {count(b.errors, 'case')}: "

@@ -1,6 +1,7 @@
 """A rewriter or a converter is blamed only for what neither a runtime nor its framework did."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
@@ -10,15 +11,31 @@ from padfuzz_backends.contract import Contract
 
 # Runs the case on a runtime, from padfuzz's "original" model or from the "rewritten" one.
 Evaluate = Callable[[str, str], Trial]
+# How ONNX Runtime and onnx's reference evaluator say that they lack an operator.
+_NO_KERNEL = re.compile("not a registered function/op|NOT_IMPLEMENTED|NotImplemented")
 
 
 def of_rewriter(trial: Trial, contract: Contract, evaluate: Evaluate) -> Trial:
-    """For a model that the oracle cannot read. It stays unreadable if no runtime gives a result."""
-    tried = (evaluate(runtime, "rewritten") for runtime in _trusted(contract, evaluate))
-    verdict = _verdict(each for each in tried if each.outcome.y)
-    if verdict:
+    """For a model that the oracle cannot read, so that only a runtime can judge it.
+
+    It stays a suspect if a runtime runs the original and fails on the rewritten model, which may
+    be broken. If no runtime can judge it at all, nothing speaks against the rewriter.
+    """
+    tried = []
+    for runtime in _trusted(contract, evaluate):
+        tried.append(evaluate(runtime, "rewritten"))
+        if tried[-1].passed and tried[-1].outcome.y:
+            break
+    if verdict := _verdict(each for each in tried if each.outcome.y):
         verdict.outcome.tag = CHANGED
-    return verdict or trial
+        return verdict
+    if all(_lacks_an_operator(each.outcome) for each in tried):
+        return Trial(trial.case, trial.outcome)
+    return trial
+
+
+def _lacks_an_operator(outcome: Outcome) -> bool:
+    return outcome.ending is Ending.UNSUPPORTED or bool(_NO_KERNEL.search(outcome.message))
 
 
 def of_converter(trial: Trial, contract: Contract, evaluate: Evaluate) -> Trial:
@@ -45,7 +62,7 @@ def _trusted(contract: Contract, evaluate: Evaluate) -> Iterator[str]:
             yield runtime
 
 
-def _verdict(trials: Iterator[Trial]) -> Trial | None:
+def _verdict(trials: Iterable[Trial]) -> Trial | None:
     """One right result will do."""
     wrong = None
     for trial in trials:

@@ -48,6 +48,8 @@ class Tally:
     unsupported: int = 0
     fatal: int = 0  # crashed or hung
     unreadable: int = 0
+    # Of the unsupported, the rewritten models that nothing could judge, by why they are unreadable.
+    unjudged: Counter[str] = field(default_factory=Counter)
     skipped: int = 0  # expected to hit a crash or hang that was already found
     errors: int = 0  # in padfuzz or the adapter
     first_error: str = ""
@@ -73,6 +75,10 @@ class Tally:
             self.refused += 1
         elif ending is Ending.UNSUPPORTED:
             self.unsupported += 1
+            return
+        elif ending is Ending.UNREADABLE and not trial.kind:
+            self.unsupported += 1
+            self.unjudged[trial.outcome.message] += 1
             return
         elif ending is Ending.UNREADABLE:
             self.unreadable += 1

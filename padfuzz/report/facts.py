@@ -19,7 +19,7 @@ _FEW = 100  # cases, in a search
 _LISTED = 10  # sorts of suspect
 _DOUBTS = {
     UNFINISHED: "a call that had not answered when the time was up",
-    Kind.UNREADABLE: "padfuzz cannot read the rewritten model, and no runtime could judge it",
+    Kind.UNREADABLE: "padfuzz cannot read the rewritten model, and a runtime fails on it",
 }
 WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
 
@@ -102,6 +102,9 @@ def warnings(run: Run) -> list[str]:
             lines.append(
                 f"{label}: {count(backend.skipped, 'case')} skipped, as likely to crash or hang."
             )
+        for why, number in backend.unjudged.most_common(_LISTED):
+            cases = f"{count(number, 'case')} that no runtime can judge"
+            lines.append(f"{label}: {cases} counted as unsupported, since {why}.")
         if backend.tags:
             tags = ", ".join(f"{number:,} {tag}" for tag, number in sorted(backend.tags.items()))
             fusion = backend.tags.keys() <= {"fused", "not fused"}

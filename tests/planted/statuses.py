@@ -67,15 +67,14 @@ def negates_weights(model):
     return model
 
 
-def _ends_with(model, *ops, domain=""):
+def _ends_with(model, *ops):
     from onnx import helper
 
     if _weights(model) and model.graph.node[-1].op_type == "Conv":
         names = [*(f"extra{at}" for at in range(len(ops))), "y"]
         model.graph.node[-1].output[0] = names[0]
         for op, source, result in zip(ops, names, names[1:]):
-            model.graph.node.append(helper.make_node(op, [source], [result], domain=domain))
-        model.opset_import.extend([helper.make_opsetid(domain, 1)] * bool(domain))
+            model.graph.node.append(helper.make_node(op, [source], [result]))
     return model
 
 
@@ -87,8 +86,14 @@ def adds_two_negations(model):
     return _ends_with(model, "Neg", "Neg")
 
 
-def adds_a_node_that_nothing_runs(model):
-    return _ends_with(model, "Mystery", domain="org.example")
+def adds_a_node_that_fails(model):
+    """Only a run shows that the index is out of range."""
+    from onnx import numpy_helper
+
+    if _weights(model) and model.graph.node[-1].op_type == "Conv":
+        _ends_with(model, "Gather").graph.node[-1].input.append("beyond")
+        model.graph.initializer.append(numpy_helper.from_array(np.array([10**6]), "beyond"))
+    return model
 
 
 def no_wrap(x, pads, mode, value):

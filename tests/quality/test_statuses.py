@@ -104,7 +104,7 @@ def test_a_call_that_hangs_until_the_end_is_a_suspect_and_a_resumed_run_keeps_it
         ("negates_weights", 1),
         ("adds_a_negation", 1),
         ("adds_two_negations", 0),
-        ("adds_a_node_that_nothing_runs", 3),
+        ("adds_a_node_that_fails", 3),
     ],
 )
 def test_a_model_that_padfuzz_cannot_read_is_run(tmp_path, name, status):

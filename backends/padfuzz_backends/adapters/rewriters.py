@@ -83,7 +83,10 @@ def _chain(model: Any, job: Job) -> list[dict[str, Any]]:
     tensor: Any = Walk(model, {"x": job.shape}, numpy_helper.to_array).outputs[0]
     chain = []
     while tensor.maker and tensor.value is None:
-        chain.append({**onnx_read.fields(tensor.maker), **_weights(tensor.maker, job)})
+        try:
+            chain.append({**onnx_read.fields(tensor.maker), **_weights(tensor.maker, job)})
+        except onnx_read.Unreadable as why:
+            raise onnx_read.Unreadable(f"at its {tensor.maker.op} node, {why}") from None
         tensor = tensor.maker.inputs[0]
     if tensor.value is not None or tensor.stored is not None:
         raise onnx_read.Unreadable("its output is a constant")

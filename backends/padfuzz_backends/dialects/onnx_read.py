@@ -17,9 +17,8 @@ _WEIGHTS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3}  
 def fields(visit: Visit) -> Fields:
     """As in a case file, but for the weights."""
     if visit.domain or visit.op not in _READERS:
-        raise Unreadable(
-            f"padfuzz has no operator like {visit.domain}{'.' * bool(visit.domain)}{visit.op}"
-        )
+        name = f"{visit.domain}.{visit.op}" if visit.domain else visit.op
+        raise Unreadable(f"padfuzz has no operator like {name}")
     return _READERS[visit.op](visit)
 
 
