@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.model.comparison import observe
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outputs import stray
 from padfuzz.model.signature import symptom
 
 
@@ -33,7 +33,7 @@ def _same_by_chance(trial: Trial, other: Trial, baseline: Runner, budget: Budget
     """Stray memory is no output to compare: the baseline does not even agree with itself."""
     if not _alike(trial, other):
         return False
-    if stray(trial) and stray(other):
+    if observe(trial).stray and observe(other).stray:
         return True
     baseline.refresh()
     again = baseline.trial(trial.case, budget)

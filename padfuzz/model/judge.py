@@ -105,14 +105,19 @@ class Expected(NamedTuple):
         return array is not None and array.dtype == self.cells.dtype and not self.wrong(array).any()
 
 
+def slack(case: Case, rules: Rules) -> float | None:
+    """How far an element of `y` may be off. None if the case only copies, so that bits count."""
+    return value_range(case, rules.winograd).slack if case.computes else None
+
+
 def outputs(case: Case, reading: Reading, rules: Rules) -> Iterator[Expected]:
     """`y`, and then the second output if there is one and it is not open."""
-    slack = value_range(case, rules.winograd).slack if case.computes else None
-    yield Expected("y", reading.y, slack, reading.free)
+    allowed = slack(case, rules)
+    yield Expected("y", reading.y, allowed, reading.free)
     if reading.indices is not None:
         yield Expected("indices", reading.indices, 0, reading.indices < 0)
     elif case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
-        yield Expected("grad", grad, _gradient_slack(case, grad, rules) if slack else 0)
+        yield Expected("grad", grad, _gradient_slack(case, grad, rules) if allowed else 0)
 
 
 def _gradient_slack(case: Case, grad: Array, rules: Rules) -> float:

@@ -116,7 +116,7 @@ def specials(dtype: str) -> tuple[Scalar, ...]:
         parts = specials("float32" if dtype == "complex64" else "float64")
         return held([1 + 2j, *parts, *(complex(1, part) for part in parts)], dtype)
     if kind == "float":
-        info = _finfo(dtype)
+        info = float_info(dtype)
         top, tiny = float(info.max), float(info.smallest_subnormal)
         floats = [0, -1, 0.5, 0.1, -0.0, math.nan, math.inf, -math.inf, top, -top, tiny]
         return held([*floats, 1 + float(info.eps)], dtype)
@@ -125,7 +125,7 @@ def specials(dtype: str) -> tuple[Scalar, ...]:
     return held([0, -1, 1, *past, -past[-1], *limits], dtype)
 
 
-def _finfo(dtype: str) -> Any:
+def float_info(dtype: str) -> Any:
     if dtype in ML_DTYPES:
         import ml_dtypes  # slow, so only when needed
 
@@ -208,7 +208,7 @@ def bounds(numbers: tuple[Scalar, ...]) -> tuple[float, float]:
 @functools.cache
 def exact_up_to(dtype: str) -> float:
     """Every whole number of this size or less is held exactly."""
-    return 2.0 ** (_finfo(dtype).nmant + 1) if "float" in dtype else float(np.iinfo(dtype).max)
+    return 2.0 ** (float_info(dtype).nmant + 1) if "float" in dtype else float(np.iinfo(dtype).max)
 
 
 def fits(numbers: Sequence[int], dtype: str) -> bool:
@@ -237,7 +237,7 @@ def _beyond_float32(number: float) -> bool:
 
 
 def _subnormal(value: Scalar, dtype: str) -> bool:
-    return family(dtype) == "float" and 0 < abs(value) < float(_finfo(dtype).smallest_normal)
+    return family(dtype) == "float" and 0 < abs(value) < float(float_info(dtype).smallest_normal)
 
 
 # Sorts of value that careless code mangles: id, words and test.
