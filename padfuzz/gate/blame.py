@@ -21,7 +21,7 @@ from padfuzz.gate.judging import Judged, cause
 from padfuzz.gate.panel import Panel, Subject
 from padfuzz.gate.whole import Whole
 from padfuzz.model.case import Case
-from padfuzz.model.errors import BadInput
+from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import FATAL, Kind
 from padfuzz.model.ops.base import Shape
@@ -33,6 +33,7 @@ from padfuzz.store.siterecords import SiteRecord
 
 _MODEL_BYTES = 2**20  # beyond which only repro.py has the model
 _NO_CASE = "It is reported on the model's own nodes. The case is only {}, and may not show it."
+_UNTRACED = "The run was interrupted before this was shrunk, or held against the corpus's cases."
 
 
 class Failure(NamedTuple):
@@ -50,7 +51,9 @@ class Failure(NamedTuple):
 
     @property
     def words(self) -> str:
-        return wording(f":{cause(self.judged.message)}") * (self.judged.kind is Kind.REFUSED)
+        if self.judged.kind is not Kind.REFUSED:
+            return ""
+        return wording(f":{cause(self.judged.message)}")
 
     @property
     def shape(self) -> Shape:
@@ -66,17 +69,30 @@ class Blame:
         self._replayer = Replayer(runtime.runner, plan, shrink=True, explore=False)
         self._traced: dict[str, Finding | None] = {}
         self._own: dict[str, Finding] = {}
+        self._interrupted = False  # then a failure is reported on its nodes, which needs no run
 
     def finding(self, failure: Failure) -> Finding | None:
         """Give the smallest first. None if it did not come again, or if it need not run at all."""
+        try:
+            like = None if self._interrupted else self._traced_to_case(failure)
+        except (OutOfTime, KeyboardInterrupt):  # a second signal raises the latter
+            like, self._interrupted = None, True
+        optional = failure.judged.kind is Kind.REFUSED and not self._plan.named
+        if like or optional or failure.judged.trial:
+            return like
+        finding = self._by_nodes(failure)
+        if self._interrupted and finding.status is Status.NEW and _UNTRACED not in finding.remarks:
+            finding.remarks.append(_UNTRACED)
+        return finding
+
+    def _traced_to_case(self, failure: Failure) -> Finding | None:
         if failure.digest not in self._traced:
             self._traced[failure.digest] = self._by_case(failure)
         like = self._traced[failure.digest]
         # A new finding can stand for the same nodes at every size. A record must show each.
         if like and like.status is Status.KNOWN:
-            like = self._by_case(failure)
-        optional = failure.judged.kind is Kind.REFUSED and not self._plan.named
-        return like if like or optional or failure.judged.trial else self._by_nodes(failure)
+            return self._by_case(failure)
+        return like
 
     def of_whole(self, whole: Whole, site: Site, x: Shape, operators: object) -> Finding:
         """A failure that no site has. `site` keeps what the corpus will need of it."""
@@ -132,7 +148,8 @@ class Blame:
             else "It follows from ONNX's definition of each node."
         )
         model = probe.model(runtime.static)
-        finding.model = model.hex() * (len(model) <= _MODEL_BYTES)
+        if len(model) <= _MODEL_BYTES:
+            finding.model = model.hex()
         finding.repro = repro.script(probe, runtime.source, runtime.static, judged, summary)
         known = name in self._records or judged.kind is Kind.HANG
         finding.repro_status = (
@@ -143,7 +160,10 @@ class Blame:
     def _verified(self, finding: Finding, judged: Judged) -> str:
         runner = self._runtime.runner
         limits = Limits(START, runner.usual_memory + runner.budget.allocation("slow", 0))
-        status, error, _ = runner.repros.run(finding.repro, limits, runner.budget)
+        try:
+            status, error, _ = runner.repros.run(finding.repro, limits, runner.budget)
+        except OutOfTime:
+            return "not verified: out of time"
         if judged.kind is Kind.REFUSED:
             same = wording(error) == wording(judged.message)
         else:

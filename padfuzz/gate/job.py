@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from padfuzz.campaign.messages import Event, Found, Notice, Progress
 from padfuzz.campaign.session import Plan, own_errors, unavailable
-from padfuzz.execute.budget import Budget
-from padfuzz.execute.models import Answer, Runtime, Witness
+from padfuzz.execute.budget import SHRINKING, Budget
+from padfuzz.execute.models import Runtime, Witness
 from padfuzz.execute.runner import Runner
 from padfuzz.gate.blame import Blame
 from padfuzz.gate.panel import Panel
+from padfuzz.gate.reference import ReferenceRun
 from padfuzz.gate.verdicts import Tested, Verdicts
 from padfuzz.gate.whole import Wholes
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
@@ -45,7 +46,8 @@ def events(
             run.backends = panel.backends
             blames = {one.label: Blame(one, panel, plan, records) for one in panel.runtimes}
             for survey in surveys:
-                yield from _model(run, survey, panel, blames, several)
+                budget.check()
+                yield from _model(run, survey, panel, blames, several, budget)
         except OutOfTime:
             run.state = "interrupted"
     run.problems += own_errors(run)
@@ -70,10 +72,42 @@ def _opened(run: Run, plan: Plan, budget: Budget, stack: contextlib.ExitStack) -
 
 
 def _model(
-    run: Run, survey: Survey, panel: Panel, blames: Mapping[str, Blame], several: bool
+    run: Run,
+    survey: Survey,
+    panel: Panel,
+    blames: Mapping[str, Blame],
+    several: bool,
+    budget: Budget,
 ) -> Iterator[Event]:
-    path, sites, said = survey.source.path, [one.site for one in survey.planned], time.monotonic()
+    """After an interrupt, the sites that have been run still get their verdicts."""
+    sites = [one.site for one in survey.planned]
     tested: dict[str, list[Tested]] = {label: [[] for _ in sites] for label in blames}
+    panel.limit(budget)
+    with contextlib.suppress(OutOfTime):
+        yield from _run_sites(survey, panel, tested)
+    panel.limit(budget.until(SHRINKING))
+    right, results = dict[Point, ReferenceRun](), {}
+    for runtime in panel.runtimes:
+        wholes = Wholes(survey, runtime, panel.reference, right)
+        verdicts = Verdicts(run, survey, runtime, panel, blames[runtime.label], wholes)
+        results[runtime.label] = verdicts.settle(tested[runtime.label], several)
+    prefix = f"{survey.source.path}: " if several else ""
+    names: Counter[str] = Counter()
+    for at, site in enumerate(sites):
+        name = prefix + site.node
+        names[name] += 1  # ONNX lets two nodes have one name
+        for label, own in results.items():
+            own[at].name = name if names[name] == 1 else f"{name} ({names[name]})"
+            site.verdicts[label] = own[at].verdict
+            run.results.append(own[at])
+        site.tested = any(verdict != Verdict.NOT_RUN for verdict in site.verdicts.values())
+    if not budget.stop.is_set():
+        _account(run, survey, results, panel.named, prefix)
+
+
+def _run_sites(survey: Survey, panel: Panel, tested: Mapping[str, list[Tested]]) -> Iterator[Event]:
+    """Adds to `tested`, which has a list for each backend and site. Raises OutOfTime."""
+    said, total = time.monotonic(), count(len(survey.planned), "site")
     for runtime in panel.runtimes:
         runtime.refresh()  # shrinking an earlier model's fault may have damaged its worker
     for at, planned in enumerate(survey.planned):
@@ -82,22 +116,7 @@ def _model(
                 tested[label][at].append((sized, rows))
         if time.monotonic() - said > _QUIET:
             said = time.monotonic()
-            yield Notice(f"{path}: {at + 1:,} of {count(len(sites), 'site')} run")
-    right, results = dict[Point, Answer](), {}
-    for runtime in panel.runtimes:
-        wholes = Wholes(survey, runtime, panel.reference, right)
-        verdicts = Verdicts(run, survey, runtime, panel, blames[runtime.label], wholes)
-        results[runtime.label] = verdicts.settle(tested[runtime.label], several)
-    names: Counter[str] = Counter()
-    for at, site in enumerate(sites):
-        name = f"{path}: " * several + site.node
-        names[name] += 1  # ONNX lets two nodes have one name
-        for label, own in results.items():
-            own[at].name = name + f" ({names[name]})" * (names[name] > 1)
-            site.verdicts[label] = own[at].verdict
-            run.results.append(own[at])
-        site.tested = any(verdict != Verdict.NOT_RUN for verdict in site.verdicts.values())
-    _account(run, survey, results, panel.named, f"{path}: " * several)
+            yield Notice(f"{survey.source.path}: {at + 1:,} of {total} run")
 
 
 def _account(
@@ -115,7 +134,7 @@ def _account(
             missed.setdefault((3, f"not run on {why}"), []).append(site.node)
             site.why = "; ".join(filter(None, [why, site.why]))
     for (status, why), (first, *rest) in missed.items():
-        others = f" and {count(len(rest), 'other site')}" * bool(rest)
+        others = f" and {count(len(rest), 'other site')}" if rest else ""
         run.problems.append(Problem(status, f"{start}{first}{others}: {why}"))
     tested = [one.site for one in survey.planned if one.site.tested]
     ran = {k: sum(site.verdicts[k] != Verdict.NOT_RUN for site in tested) for k in results}

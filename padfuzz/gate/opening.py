@@ -14,6 +14,7 @@ from padfuzz.sites.torch_program import Program
 from padfuzz.store.casefile import KINDS
 
 SUFFIXES = (".onnx", ".pt2")
+_NO_SITE = "it has no Pad node, and no convolution, pool or other node that pads"
 
 
 def is_model(path: Path) -> bool:
@@ -23,8 +24,11 @@ def is_model(path: Path) -> bool:
 def surveys(
     paths: Sequence[Path], given: Given, reference: Witness, max_cells: int, run: Run
 ) -> list[Survey]:
-    """A bad model is a problem of the run, and the others are still checked. Raises BadInput."""
-    sources, found, errors = list[Source](), [], []
+    """A bad model is a problem of the run, and the others are still checked.
+
+    A model with no site is only noted. Raises BadInput if no model has a site to test.
+    """
+    sources, found, errors, without_sites = list[Source](), [], [], []
     for path in dict.fromkeys(paths):
         try:
             if not is_model(path):
@@ -41,11 +45,16 @@ def surveys(
     for source in sources:
         try:
             with naming(source.path):
-                found.append(_testable(Survey(source, given)))
+                survey = Survey(source, given)
+                if survey.planned:
+                    found.append(_testable(survey))
+                else:
+                    without_sites.append(f"{source.path}: {_NO_SITE}")
         except BadInput as error:
             errors.append(error)
     if not found:
-        raise BadInput("; ".join(map(str, errors)))
+        raise BadInput("; ".join([*map(str, errors), *without_sites]))
+    run.notes += [f"{why}, so it was not checked." for why in without_sites]
     run.problems += [Problem(2, str(error)) for error in errors]
     for survey in found:
         if any(axis.bounds is None for axis in survey.sizes.axes):
@@ -59,5 +68,6 @@ def surveys(
 def _testable(survey: Survey) -> Survey:
     if not any(one.tests for one in survey.planned):
         first, *rest = (one.site for one in survey.planned)
-        raise BadInput(f"{first.node}{f' (and {len(rest)} more sites)' * bool(rest)}: {first.why}")
+        others = f" (and {len(rest)} more sites)" if rest else ""
+        raise BadInput(f"{first.node}{others}: {first.why}")
     return survey

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.models import Answer, Runtime, Witness
 from padfuzz.gate import judging
 from padfuzz.gate.judging import Judged
@@ -34,6 +35,10 @@ class Panel:
             for one in runtimes
         }
         self._judged: dict[Subject, dict[str, Judged]] = {}
+
+    def limit(self, budget: Budget) -> None:
+        for runtime in self.runtimes:
+            runtime.runner.budget = budget
 
     def test(self, test: Test) -> dict[str, Rows]:
         """By backend. The first row is of the site itself, and must have run."""
@@ -123,7 +128,8 @@ class Panel:
     def _counted(self, runtime: Runtime, answer: Answer) -> Answer:
         backend, name = self.backends[runtime.label], _TALLIES.get(answer.ending, "fatal")
         setattr(backend, name, getattr(backend, name) + 1)
-        backend.first_error = backend.first_error or answer.message * (name == "errors")
+        if name == "errors":
+            backend.first_error = backend.first_error or answer.message
         return answer
 
     def _by_vote(
@@ -149,7 +155,8 @@ class Panel:
             found[label] = judging.difference(
                 answer.outputs, judging.as_reading(votes[most[0]].outputs)
             )
-            found[label].detail += f", going by {either(most, 'and')}" * bool(found[label].kind)
+            if found[label].kind:
+                found[label].detail += f", going by {either(most, 'and')}"
             found[label].note = note
         return found
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from padfuzz.execute.models import Runtime
 from padfuzz.gate import strikes
@@ -11,7 +11,7 @@ from padfuzz.gate.blame import Blame, Failure
 from padfuzz.gate.judging import Judged
 from padfuzz.gate.panel import Panel, Rows
 from padfuzz.gate.whole import Wholes
-from padfuzz.model.errors import BadInput
+from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import Problem, Result, Run, Site, Suspect, Verdict, pooled
@@ -51,9 +51,11 @@ class Verdicts:
                 flaky = finding.flaky and finding.status is Status.KNOWN
                 result.verdict = Verdict.FLAKY if flaky else Verdict(finding.status)
             rows[at].append(result)
+        model = str(self._survey.source.path) if several else ""
         for finding, struck in self._struck.values():
-            self._describe(finding, struck, tested, str(self._survey.source.path) * several)
-        self._whole()
+            self._describe(finding, struck, tested, model)
+        with contextlib.suppress(OutOfTime):
+            self._whole()
         self._note_wholes()
         return [
             min(own, key=lambda result: _WORST.index(result.verdict))
@@ -65,6 +67,8 @@ class Verdicts:
     def _sort(self, at: int, tested: Tested, rows: list[Result]) -> Iterator[tuple[int, Failure]]:
         """Gives a site's failures, and adds all else to `rows`."""
         site, label = self._survey.planned[at].site, self._runtime.label
+        if len(tested) < len(self._survey.planned[at].tests):
+            rows.append(Result("", label, Verdict.NOT_RUN, "interrupted"))
         for sized, found in tested:
             for row, (subject, judged) in enumerate(found):
                 if isinstance(subject, Probe) and judged.kind is Kind.REFUSED and self._panel.named:
@@ -95,9 +99,12 @@ class Verdicts:
         finding, counts = self._blame.finding(failure), self._panel.backends[label].discrepancies
         result = Result("", label, Verdict.NOT_RUN, judged.detail, compared=bool(judged.right))
         if finding:
-            result.finding, known = finding.id, finding.status is Status.KNOWN
+            result.finding = finding.id
             self._struck.setdefault(finding.id, (finding, []))[1].append((at, failure))
-            counts.known, counts.findings = counts.known + known, counts.findings + (not known)
+            if finding.status is Status.KNOWN:
+                counts.known += 1
+            else:
+                counts.findings += 1
         elif judged.trial:
             self._run.suspects = pooled([*self._run.suspects, Suspect.of(label, judged.trial)])
             counts.suspects += 1
@@ -124,12 +131,22 @@ class Verdicts:
             finding.summary += f"{strikes.sizes(survey, tried)}."
         if finding.status is Status.KNOWN:
             return
+        with contextlib.suppress(OutOfTime):
+            self._explore(finding, at, first, tried)
+
+    def _explore(
+        self, finding: Finding, at: int, first: Failure, tried: Mapping[Point, bool]
+    ) -> None:
+        """Say which other sizes fail, and whether the fault reaches the model's outputs."""
+        self._panel.reference.budget.check()  # after an interrupt, shrinking needs the time left
+        survey = self._survey
         start = next((point for point, failed in tried.items() if not failed), None)
         quick = not (survey.source.costly or self._runtime.runner.contract.pace == "slow")
         if start and quick and not first.sized.grown:
             rules = "; ".join(strikes.rules(survey, start, functools.partial(self._fails, at)))
             along = f"Along one axis from {survey.sizes.words(start)}, {first.site.node!r} fails"
-            finding.summary += f" {along} at these sizes: {rules}." * bool(rules)
+            if rules:
+                finding.summary += f" {along} at these sizes: {rules}."
         finding.remarks.append(self._reach(first))
 
     def _fails(self, site: int, point: Point) -> bool:
@@ -173,9 +190,9 @@ class Verdicts:
         if whole.kind is Kind.HANG:  # or it is only slow
             self._run.problems.append(Problem(3, f"{whole.sentence} --timeout gives it longer."))
         elif not whole.kind:
-            self._ends[survey.base] = (
-                " Its sites pass, and rounding may do as much, so that is no finding." * whole.ran
-            )
+            if whole.ran:
+                end = " Its sites pass, and rounding may do as much, so that is no finding."
+                self._ends[survey.base] = end
         elif whole.ran and not all(self._panel.reference_is_right(one, True) for one in probes):
             self._ends[survey.base] = (
                 " That fails nothing, since the latter's is not the one right result."

@@ -1,37 +1,38 @@
 """Run a model whole on a backend, against ONNX Runtime with its optimiser off."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.execute.models import Answer, Runtime, Witness
+from padfuzz.execute.models import Runtime, Witness
 from padfuzz.gate import judging
-from padfuzz.model.errors import BadInput
+from padfuzz.gate.reference import MARGIN, ReferenceRun
+from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
 from padfuzz.model.values import Array
 from padfuzz.report.text import count
-from padfuzz.sites import meanings, onnx_whole
+from padfuzz.sites import meanings, onnx_steps, onnx_whole
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.sizes import Point
+from padfuzz.sites.source import Shapes
 from padfuzz.sites.survey import Survey
 
 # Shares of an output's largest value that rounding does not come near: in plain float32, and in a
 # model that quantises or chooses.
 _FAR, _FAR_WITH_STEPS = 0.05, 0.5
-_MARGIN = 4  # times what moving the inputs by a hundredth does
 _FEW = 256  # cells
 
 
 class Whole(NamedTuple):
-    where: str  # such as " at x=1,3,65,65"
     text: str  # what came of it
     ran: bool = False  # both gave outputs
     agrees: bool = False
     kind: Kind | None = None  # of a failure that rounding cannot explain
     message: str = ""  # the library's own words
     model: str = ""
+    where: str = ""  # such as " at x=1,3,65,65"
 
     @property
     def sentence(self) -> str:
@@ -40,119 +41,196 @@ class Whole(NamedTuple):
 
 
 class Wholes:
-    """Of one model on one backend. The backends share `right`, the reference's answers."""
+    """Of one model on one backend. The backends share `right`, the reference's runs."""
 
     def __init__(
-        self, survey: Survey, runtime: Runtime, reference: Witness, right: dict[Point, Answer]
+        self, survey: Survey, runtime: Runtime, reference: Witness, right: dict[Point, ReferenceRun]
     ) -> None:
-        self._survey, self._runtime, self._reference, self._right = (
-            survey,
-            runtime,
-            reference,
-            right,
-        )
+        self._survey, self._runtime = survey, runtime
+        self._reference, self._right = reference, right
         self.done: dict[Point, Whole] = {}
 
     def at(self, point: Point) -> Whole:
         if point not in self.done:
-            words = self._survey.sizes.words(point)
-            where = f" at {words}" * bool(words)
             try:
-                whole = self._run(self._runtime, point, where)
+                whole = self._run(point)
             except (BadInput, LookupError, TypeError, ValueError) as why:
-                whole = Whole(where, str(why))
-            self.done[point] = whole._replace(model=str(self._survey.source.path))
+                whole = Whole(str(why))
+            except OutOfTime:
+                whole = Whole("the run was interrupted")
+            words = self._survey.sizes.words(point)
+            where = f" at {words}" if words else ""
+            self.done[point] = whole._replace(model=str(self._survey.source.path), where=where)
         return self.done[point]
 
-    def _run(self, runtime: Runtime, point: Point, where: str) -> Whole:
+    def _run(self, point: Point) -> Whole:
         source, shapes = self._survey.source, self._survey.sizes.shapes(point)
-        label, title = runtime.label, self._reference.title
         if not isinstance(source, OnnxSource):
             raise BadInput("loading an exported program would unpickle it, which can run any code")
-        if not runtime.takes_models:
-            raise BadInput(f"{label} takes no ONNX model")
-        feeds, model = onnx_whole.feeds(source.model, shapes), onnx_whole.runnable(source.model)
-        original = model.SerializeToString()
+        if not self._runtime.takes_models:
+            raise BadInput(f"{self._runtime.label} takes no ONNX model")
+        self._reference.budget.check()  # no whole run starts after an interrupt
         if point not in self._right:
-            self._right[point] = self._reference.run(original, feeds, whole=True)
-        if (right := self._right[point]).ending is not Ending.OK:
-            raise BadInput(f"on made-up inputs, {title} {judging.unanswered(right).detail}")
-        static = onnx_whole.runnable(source.model, shapes) if runtime.static else None
-        answer = runtime.run(static.SerializeToString() if static else original, feeds, whole=True)
+            feeds = onnx_whole.feeds(source.model, shapes)
+            self._right[point] = ReferenceRun(source, shapes, self._reference, feeds)
+        return _Trial(source, shapes, self._runtime, self._reference.title).run(self._right[point])
+
+
+class _Trial:
+    """One backend's run of a model at one size. `title` names the reference."""
+
+    def __init__(self, source: OnnxSource, shapes: Shapes, runtime: Runtime, title: str) -> None:
+        self._source, self._shapes, self._runtime, self._title = source, shapes, runtime, title
+        self._label = runtime.label
+        self._names = [repr(output.name) for output in source.model.proto.graph.output]
+
+    def run(self, right: ReferenceRun) -> Whole:
+        model = onnx_whole.runnable(
+            self._source.model, self._shapes if self._runtime.static else None
+        )
+        answer = self._runtime.run(model.SerializeToString(), right.feeds, whole=True)
         if answer.ending is not Ending.OK:
             failure = judging.unanswered(answer)
-            return Whole(
-                where, f"{label} {failure.detail}", kind=failure.kind, message=answer.message
-            )
-        names = [repr(output.name) for output in model.graph.output]
-        outputs, smooth = answer.outputs, source.is_smooth(shapes)
-        if shape := _other_shape(names, outputs, right.outputs):
-            text = f"{label} gives {shape[0]}, and {title} {shape[1]}"
-            fixed = len(outputs) != len(names) or not source.sized_by_data(shapes)
-            wrong = fixed or self._beyond_rounding(outputs, point, original, feeds, False)
-            return Whole(where, text, True, kind=Kind.WRONG_SHAPE if wrong else None)
-        worst = max(map(_gap, names, outputs, right.outputs), default=_Gap(0, 0, 0, ""))
-        if worst.share <= 1:
-            near = f"to within {worst.error:.2g}" if worst.error else "exactly"
-            return Whole(where, f"{label} agrees {near} with {title}", True, True)
-        far = f"by up to {worst.error:.3g} in {worst.name}, whose values reach {worst.most:.3g}"
-        wrong = self._beyond_rounding(outputs, point, original, feeds, smooth)
-        kind = Kind.WRONG_VALUES if wrong else None
-        return Whole(where, f"{label} differs from {title} {far}", True, kind=kind)
+            text = f"{self._label} {failure.detail}"
+            return Whole(text, kind=failure.kind, message=answer.message)
+        outputs = answer.outputs
+        if difference := _other_shape(self._names, outputs, right.outputs):
+            return self._of_shapes(outputs, right, difference)
+        agreement = self._agreement(outputs, right.outputs)
+        if agreement and all(_is_finite(y).all() for y in right.outputs):
+            return agreement
+        if not right.overflow:
+            return agreement or self._of_values(outputs, right)
+        if right.on_small_inputs:
+            whole = self.run(right.on_small_inputs)
+            why = f"its {right.overflow} node gives NaN or infinity on the usual ones"
+            return whole._replace(text=f"on small inputs, since {why}, {whole.text}")
+        return self._where_finite(outputs, right)
 
-    def _beyond_rounding(
-        self,
-        outputs: Sequence[Array],
-        point: Point,
-        model: bytes,
-        feeds: Mapping[str, Array],
-        smooth: bool,
-    ) -> bool:
-        """Some models amplify rounding, so the reference is run again to see how much."""
-        right = self._right[point].outputs
-        distance = _distance(outputs, right)
-        if distance <= (_FAR if smooth else _FAR_WITH_STEPS):
-            return False
-        if not (nudged := onnx_whole.nudged(feeds)):
-            return smooth
-        again = self._reference.run(model, nudged, whole=True)
-        return again.ending is Ending.OK and distance > _MARGIN * _distance(again.outputs, right)
+    def _agreement(self, outputs: Sequence[Array], right: Sequence[Array]) -> Whole | None:
+        gaps = list(map(_gap, outputs, right))
+        if any(gap.error > gap.slack for gap in gaps):
+            return None
+        error = max((gap.error for gap in gaps), default=0)
+        near = f"to within {error:.2g}" if error else "exactly"
+        return Whole(f"{self._label} agrees {near} with {self._title}", ran=True, agrees=True)
+
+    def _of_shapes(
+        self, outputs: Sequence[Array], right: ReferenceRun, difference: "_OtherShape"
+    ) -> Whole:
+        text = f"{self._label} gives {difference.given}, and {self._title} {difference.right}"
+        fixed = len(outputs) != len(self._names) or not self._source.sized_by_data(self._shapes)
+        wrong = fixed or (_beyond_rounding(outputs, right, _FAR_WITH_STEPS) and not right.overflow)
+        return Whole(text, ran=True, kind=Kind.WRONG_SHAPE if wrong else None)
+
+    def _of_values(self, outputs: Sequence[Array], right: ReferenceRun) -> Whole:
+        if self._floats_are_wrong(outputs, right):
+            return self._difference(outputs, right, _floats(right), Kind.WRONG_VALUES)
+        for at, y in enumerate(outputs):
+            if right.outputs[at].dtype.kind in "iub" and right.integers_are_wrong(at, y):
+                return self._difference(outputs, right, [at], Kind.WRONG_VALUES)
+        return self._difference(outputs, right, range(len(outputs)), None)
+
+    def _where_finite(self, outputs: Sequence[Array], right: ReferenceRun) -> Whole:
+        """After an overflow, the order of a sum decides between NaN and infinity.
+
+        It may decide any integer too, so only floats that are finite on both sides are compared.
+        """
+        why = f"on made-up inputs, its {right.overflow} node gives NaN or infinity on {self._title}"
+        kept, compared = list(right.outputs), 0
+        for at in _floats(right):
+            y = outputs[at].reshape(kept[at].shape)
+            finite = _is_finite(y) & _is_finite(kept[at])
+            kept[at] = np.where(finite, y, kept[at])
+            compared += int(finite.sum())
+        if not compared:
+            return Whole(why)
+        kind = Kind.WRONG_VALUES if self._floats_are_wrong(kept, right) else None
+        whole = self._agreement(kept, right.outputs)
+        whole = whole or self._difference(kept, right, _floats(right), kind)
+        text = f"{whole.text}. Only {count(compared, 'finite element')} could be compared: {why}"
+        return whole._replace(text=text)
+
+    def _floats_are_wrong(self, outputs: Sequence[Array], right: ReferenceRun) -> bool:
+        smooth = onnx_steps.is_smooth(self._source.visits(self._shapes))
+        if not onnx_whole.can_be_nudged(right.feeds):
+            return smooth and _distance(outputs, right.outputs) > _FAR
+        return _beyond_rounding(outputs, right, _FAR if smooth else _FAR_WITH_STEPS)
+
+    def _difference(
+        self, outputs: Sequence[Array], right: ReferenceRun, among: Sequence[int], kind: Kind | None
+    ) -> Whole:
+        """Describes the worst of the outputs whose indices are in `among`."""
+        gaps = {at: _gap(outputs[at], right.outputs[at]) for at in among}
+        at = max(gaps, key=lambda at: gaps[at].share)
+        gap, name, wanted = gaps[at], self._names[at], right.outputs[at]
+        far = f"by up to {gap.error:.3g} in {name}, whose values reach {gap.most:.3g}"
+        if wanted.dtype.kind in "iub":
+            number = int((outputs[at].reshape(wanted.shape) != wanted).sum())
+            far = f"in {number:,} of {count(wanted.size, 'element')}, {far}"
+        return Whole(f"{self._label} differs from {self._title} {far}", ran=True, kind=kind)
+
+
+def _floats(right: ReferenceRun) -> list[int]:
+    return [at for at, y in enumerate(right.outputs) if y.dtype.kind == "f"]
+
+
+def _is_finite(y: Array) -> Array:
+    return np.asarray(np.isfinite(y.astype(float)))
+
+
+def _beyond_rounding(outputs: Sequence[Array], right: ReferenceRun, far: float) -> bool:
+    """Some models amplify rounding, so the reference is run again to see how much."""
+    distance = _distance(outputs, right.outputs)
+    if distance <= far or not onnx_whole.can_be_nudged(right.feeds) or right.nudged is None:
+        return False
+    return distance > MARGIN * _distance(right.nudged, right.outputs)
 
 
 def _distance(outputs: Sequence[Array], right: Sequence[Array]) -> float:
-    """The largest error in a size or in a float, as a share. One label or box more is none."""
+    """The largest error in a size or in a float, as a share. One box more is none."""
     shares = [0.0]
     for y, wanted in zip(outputs, right):
         if y.size != wanted.size:
             shares.append(abs(y.size - wanted.size) / max(min(y.size, wanted.size), _FEW))
-        elif wanted.dtype.kind == "f" and (gap := _gap("", y, wanted)).error:
-            shares.append(gap.error / gap.most if gap.most else np.inf)
+        elif wanted.dtype.kind == "f":
+            shares.append(_gap(y, wanted).share)
     return max(shares)
+
+
+class _OtherShape(NamedTuple):
+    given: str
+    right: str
 
 
 def _other_shape(
     names: Sequence[str], outputs: Sequence[Array], right: Sequence[Array]
-) -> tuple[str, str] | None:
+) -> _OtherShape | None:
     if len(outputs) != len(right):
-        return count(len(outputs), "output"), str(len(right))
+        return _OtherShape(count(len(outputs), "output"), str(len(right)))
     for name, y, wanted in zip(names, outputs, right):
         # Some libraries hold a scalar as one cell.
         if y.shape != wanted.shape and (wanted.ndim or y.size != 1):
-            return f"{name} the shape {list(y.shape)}", str(list(wanted.shape))
+            return _OtherShape(f"{name} the shape {list(y.shape)}", str(list(wanted.shape)))
     return None
 
 
 class _Gap(NamedTuple):
-    share: float  # of what rounding allows
-    error: float
+    error: float  # the largest
+    slack: float  # the error up to which two runtimes agree
     most: float  # of the right values
-    name: str
+
+    @property
+    def share(self) -> float:
+        if not self.error:
+            return 0
+        return self.error / self.most if self.most else np.inf
 
 
-def _gap(name: str, y: Array, right: Array) -> _Gap:
+def _gap(y: Array, right: Array) -> _Gap:
     actual, cells = y.astype(float).reshape(right.shape), right.astype(float)
     same = (actual == cells) | (np.isnan(actual) & np.isnan(cells))
     with np.errstate(invalid="ignore"):
         errors = np.where(np.isnan(actual - cells), np.inf, abs(actual - cells))
-    error, slack = float(errors.max(initial=0, where=~same)), judging.as_reading([right])[0].slack
-    return _Gap(error / slack if slack else 2 * bool(error), error, meanings.largest(cells), name)
+    error = float(errors.max(initial=0, where=~same))
+    return _Gap(error, judging.as_reading([right])[0].slack, meanings.largest(cells))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,9 +25,6 @@ from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
 _MANY = 2000  # nodes
 _TOKENS = 15  # a stand-in for a row of ids, each of which may become thousands of samples
 _IDS = (6, 7)  # ONNX's codes for int32 and int64
-_STEPS = re.compile(
-    "Quant|Round|Floor|Ceil|Sign|Mod|Hardmax|TopK|Atan|Bernoulli|Dropout|If|Loop|Scan"
-)
 
 
 class OnnxSource:
@@ -55,14 +51,8 @@ class OnnxSource:
         outputs = (y for visit in self._walks.at(shapes).visits for y in visit.outputs)
         return any(y.sized_by_data or not y.sized for y in outputs if y.leaves)
 
-    def is_smooth(self, shapes: Shapes) -> bool:
-        """Whether rounding can only move its outputs a little: nothing is quantised or chosen."""
-        return not any(
-            _STEPS.search(visit.op) or y.dtype not in ("float32", "float64")
-            for visit in self._walks.at(shapes).visits
-            for y in visit.outputs[:1]
-            if y.value is None and not y.fixed
-        )
+    def visits(self, shapes: Shapes) -> list[Visit]:
+        return self._walks.at(shapes).visits
 
     def layout(self, shapes: Shapes) -> Layout:
         walked = self._walks.at(shapes)

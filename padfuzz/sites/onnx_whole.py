@@ -15,6 +15,9 @@ from padfuzz_backends.contract import ML_DTYPES
 
 _SETTINGS = 8  # cells: an input so small is a speed or a scale, and not data
 _CELLS = 2**28
+_NUDGE = 0.01
+_SMALL = 0.01
+_PIXELS = ("int8", "uint8")
 _FLAGS = re.compile(
     "mask|type|segment|len|size|shape"
 )  # in the name of an input that has no tokens
@@ -49,15 +52,30 @@ def feeds(model: onnxfile.Model, shapes: Shapes) -> dict[str, Array]:
     return made
 
 
-def nudged(given: Mapping[str, Array]) -> dict[str, Array] | None:
-    """With each float moved by about as much as quantising would. None if there is none."""
-    rng = np.random.default_rng(1)
-    moved = {
-        name: np.asarray(x * rng.uniform(0.99, 1.01, x.shape), x.dtype)
-        for name, x in given.items()
-        if x.dtype.kind == "f"
-    }
-    return {**given, **moved} if moved else None
+def can_be_nudged(given: Mapping[str, Array]) -> bool:
+    return any(x.dtype.kind == "f" or x.dtype.name in _PIXELS for x in given.values())
+
+
+def nudged(given: Mapping[str, Array], seed: int = 1, sign: int = 1) -> dict[str, Array]:
+    """With each float or pixel moved by about as much as quantising would."""
+    rng, moved = np.random.default_rng(seed), dict(given)
+    for name, x in given.items():
+        if x.dtype.kind == "f":
+            factors = 1 + sign * rng.uniform(-_NUDGE, _NUDGE, x.shape)
+            moved[name] = np.asarray(x * factors, x.dtype)
+        elif x.dtype.name in _PIXELS:
+            steps = sign * rng.integers(-1, 2, x.shape)
+            moved[name] = np.asarray(np.clip(x + steps, 1, 127), x.dtype)
+    return moved
+
+
+def small(given: Mapping[str, Array]) -> dict[str, Array]:
+    """With small positive floats, on which fewer models overflow or leave a function's domain."""
+    made = dict(given)
+    for name, x in given.items():
+        if x.dtype.kind == "f" and x.size > _SETTINGS:
+            made[name] = (abs(x) + 1) * x.dtype.type(_SMALL)
+    return made
 
 
 def runnable(model: onnxfile.Model, static: Shapes | None = None) -> Any:
@@ -90,4 +108,58 @@ def showing(model: onnxfile.Model, shapes_of: Sequence[str], whole: Sequence[str
     graph.node.extend(helper.make_node("Shape", [x], [y]) for x, y in zip(shapes_of, names))
     graph.ClearField("output")
     graph.output.extend(map(helper.make_empty_tensor_value_info, [*names, *whole]))
+    return bytes(proto.SerializeToString())
+
+
+def watching(model: onnxfile.Model, floats: Sequence[str]) -> tuple[bytes, list[str]]:
+    """The model with an output for each of some tensors, which is NaN unless that one is finite.
+
+    They are `floats` and the stored floats, and the second result lists their names.
+    """
+    from onnx import TensorProto, helper
+
+    proto = runnable(model)
+    graph, codes = proto.graph, (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+    names = [*floats, *(one.name for one in graph.initializer if one.data_type in codes)]
+    graph.ClearField("output")
+    for at, name in enumerate(names):
+        zeros, total = f"padfuzz zeros {at}", f"padfuzz total {at}"
+        graph.node.append(helper.make_node("Sub", [name, name], [zeros]))
+        graph.node.append(helper.make_node("ReduceSum", [zeros], [total], keepdims=0))
+        graph.output.append(helper.make_empty_tensor_value_info(total))
+    return bytes(proto.SerializeToString()), names
+
+
+def with_noise(model: onnxfile.Model, floats: Mapping[str, int], seed: int, sign: int) -> bytes:
+    """The model with each of `floats` moved by up to a hundredth of its largest value.
+
+    `floats` has ONNX's code for each tensor's dtype, by its name.
+    """
+    from onnx import TensorProto, helper
+
+    proto, rng, nodes = runnable(model), np.random.default_rng(seed), []
+    for node in proto.graph.node:
+        nodes.append(node)
+        for at, name in enumerate(node.output):
+            if name not in floats:
+                continue
+            x, wide, sizes, largest, unit, noise, moved = (
+                f"padfuzz {part} {name}"
+                for part in ("x", "wide", "sizes", "largest", "unit", "noise", "moved")
+            )
+            node.output[at] = x
+            own_seed = float(rng.integers(2**24))
+            nodes += [
+                helper.make_node("Cast", [x], [wide], to=TensorProto.FLOAT),
+                helper.make_node("Abs", [wide], [sizes]),
+                helper.make_node("ReduceMax", [sizes], [largest], keepdims=0),
+                helper.make_node(
+                    "RandomUniformLike", [wide], [unit], low=-_NUDGE, high=_NUDGE, seed=own_seed
+                ),
+                helper.make_node("Mul", [unit, largest], [noise]),
+                helper.make_node("Add" if sign > 0 else "Sub", [wide, noise], [moved]),
+                helper.make_node("Cast", [moved], [name], to=floats[name]),
+            ]
+    proto.graph.ClearField("node")
+    proto.graph.node.extend(nodes)
     return bytes(proto.SerializeToString())

@@ -34,7 +34,7 @@ class Planned:
 
 
 class Survey:
-    """Raises BadInput if the model has no site, or does not have the given sizes."""
+    """Raises BadInput if the model does not have the given sizes."""
 
     def __init__(self, source: Source, given: Given) -> None:
         self.source, self.sizes = source, Sizes(source.inputs, given, source.examples)
@@ -42,8 +42,9 @@ class Survey:
         self.base = self._start()
         self._check_given()
         spots = self._layout(self.base).spots
+        self.planned = [Planned(Site(s.node, s.op, model=str(source.path))) for s in spots]
         if not spots:
-            raise BadInput("it has no Pad node, and no convolution, pool or other node that pads")
+            return
         far = self.sizes.far(self.base)
         self._others = self._contrasts(far)
         last = next((axis.name for axis in self.sizes.axes[::-1] if axis.moves), "")
@@ -52,7 +53,6 @@ class Survey:
         self._always = [p for p in dict.fromkeys([self.base, *near, far]) if self.runs(p)]
         self.points = list(self._always)
         self.period = 1  # in the input's cells, of the longest stride
-        self.planned = [Planned(Site(s.node, s.op, model=str(source.path))) for s in spots]
         for site in range(len(spots)):
             self._reach_remainders(site)
         chosen = [self._chosen(site) for site in range(len(spots))]
