@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ from padfuzz.report import draft, html, junit, markdown, onnx_data, repro
 from padfuzz.store import casefile, files
 
 REPORTS = Path("reports")
-_REPORTS = ("report.html", "junit.xml", "summary.md")
+# Each report, with text near its start that tells padfuzz's own from a user's file of that name.
+_REPORTS = {
+    "report.html": b"<title>padfuzz ",
+    "junit.xml": b'<testsuites name="padfuzz"',
+    "summary.md": b"## padfuzz ",
+}
 _OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
 _SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
 _RUN = pydantic.TypeAdapter(Run)
@@ -75,6 +81,7 @@ def latest() -> Path | None:
 class RunFolder:
     """Checks at once that it can write, but leaves no trace until there is something to save.
 
+    Whatever else has the name of one of its files is moved to a subfolder, never overwritten.
     It is locked until `finish` or `close`. The lock ends with the process, however that ends.
     """
 
@@ -91,7 +98,7 @@ class RunFolder:
         except OSError as error:
             kind = PadfuzzError if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
             raise kind(f"cannot write to the folder {out or REPORTS}: {error.strerror}") from None
-        self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        self._lock = filelock.FileLock(self.path / ".padfuzz.lock", timeout=0)
         try:
             self._lock.acquire()
         except filelock.Timeout:
@@ -135,6 +142,8 @@ class RunFolder:
     def finish(self) -> None:
         with contextlib.closing(self):
             self._written.clear()  # other backends have given their opinions since
+            self._begin()
+            self._move_aside(_REPORTS)  # another tool may have written one during the run
             self.checkpoint(0)
             files.write(self.path / "report.html", html.page(self.run))
             files.write(self.path / "junit.xml", junit.document(self.run))
@@ -164,23 +173,41 @@ class RunFolder:
             return
         try:
             for path in self.path.iterdir():
-                if _SCRATCH.fullmatch(path.name):  # of a run that was killed
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if not _SCRATCH.fullmatch(path.name):  # which only a killed run leaves
+                    continue
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
             if self._keep:
                 for name in _REPORTS:  # they would be out of date if this run were killed
-                    (self.path / name).unlink(missing_ok=True)
-            elif (self.path / "run.json").exists():
-                self._move_aside()
+                    if _is_our_report(self.path / name):
+                        (self.path / name).unlink()
         except OSError as error:
             raise PadfuzzError(f"cannot write {self.path}: {error.strerror}") from None
+        if not self._keep:
+            self._move_aside(_OURS)
         self.begun = True
 
-    def _move_aside(self) -> None:
-        """An earlier run in the same folder is never mixed in or lost."""
-        aside = _numbered(self.path, time.strftime("earlier-%Y%m%d-%H%M%S"))
-        for name in _OURS:
-            if (self.path / name).exists():
+    def _move_aside(self, names: Iterable[str]) -> None:
+        """An earlier run, or a file of the user's own, is never mixed in or lost."""
+        present = [name for name in names if os.path.lexists(self.path / name)]
+        if not present:
+            return
+        try:
+            aside = _numbered(self.path, time.strftime("earlier-%Y%m%d-%H%M%S"))
+            for name in present:
                 (self.path / name).rename(aside / name)
+        except OSError as error:
+            raise PadfuzzError(f"cannot write {self.path}: {error.strerror}") from None
+        self.run.notes.append(f"Moved to {aside}, to make room for this run: {', '.join(present)}.")
+
+
+def _is_our_report(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _REPORTS[path.name] in file.read(400)
 
 
 def _contents(finding: Finding, run: Run) -> dict[str, str | bytes]:
