@@ -1,6 +1,7 @@
 """padfuzz record: run a script, and keep the padding calls that it makes through torch."""
 
 import contextlib
+import importlib.util
 import os
 import runpy
 import sys
@@ -18,54 +19,71 @@ _LISTED = 10
 
 
 def record(
-    script: Annotated[Path, Argument(metavar="SCRIPT")],
+    program: Annotated[str, Argument(metavar="SCRIPT")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the case files.")],
     args: Annotated[list[str] | None, Argument(metavar="[ARG]...")] = None,
+    module: Annotated[bool, Option("-m", help="SCRIPT is a module, as in python -m.")] = False,
 ) -> int:
     """Run a torch script, and save each distinct padding call as a case."""
     from padfuzz.model.errors import BadInput
     from padfuzz.report.text import count, one_line
     from padfuzz.sites import recorder
 
-    if not script.is_file():
-        raise BadInput(f"{script}: no such script")
+    if not module and not Path(program).is_file():
+        raise BadInput(f"{program}: no such script")
     with recorder.record(out) as recording:
-        failure = _run(script, args or [])
-    unheld = sum(recording.unheld.values())
-    lines = [
-        f"Saw {count(recording.calls, 'padding call')}, "
-        f"and saved {count(len(recording.files), 'distinct case')} in {out}.",
-        *[f"{count(unheld, 'call')} could not be held, and will not be tested:"] * bool(unheld),
-        *(f"  {times:,} at {why}" for why, times in recording.unheld.most_common(_LISTED)),
-    ]
-    print(
-        "\n".join(
-            line[:2] + one_line(line[2:]) if line[0] == " " else one_line(line) for line in lines
-        )
-    )
+        failure = _run(program, args or [], module)
+    calls, cases = count(recording.calls, "padding call"), len(recording.files)
+    print(one_line(f"Saw {calls}, and saved {count(cases, 'distinct case')} in {out}."))
+    if unheld := recording.unheld.total():
+        print(f"{count(unheld, 'call')} could not be held, and will not be tested:")
+    for why, times in recording.unheld.most_common(_LISTED):
+        print(f"  {times:,} at {one_line(why)}")
     if failure:
-        complain(f"{script} {failure}, so later calls are missing")
+        complain(f"{program} {failure}, so later calls are missing")
     elif not recording.files:
-        complain(f"{script} made no padding call that a case can hold")
+        complain(f"{program} made no padding call that a case can hold")
     return 3 if failure or not recording.files else 0
 
 
-def _run(script: Path, args: list[str]) -> str:
-    """As `python SCRIPT` would. Says how it failed, if it did."""
-    before = sys.argv, sys.path[:]
-    sys.argv, sys.path[:1] = [str(script), *args], [str(script.resolve().parent)]
+def _run(program: str, args: list[str], module: bool) -> str:
+    """As `python SCRIPT` or `python -m MODULE` would. Says how it failed, if it did."""
+    from padfuzz.model.errors import BadInput
+
+    argv, path = sys.argv, sys.path[:]
+    sys.argv = [program, *args]
+    sys.path[:1] = [os.getcwd() if module else str(Path(program).resolve().parent)]
     try:
         with (
             contextlib.chdir(os.getcwd()),
             contextlib.redirect_stdout(sys.__stdout__),  # it may want a real stream
             contextlib.redirect_stderr(sys.__stderr__),
         ):
-            runpy.run_path(str(script), run_name="__main__")
+            if not module:
+                runpy.run_path(program, run_name="__main__")
+                return ""
+            if _is_module(program):
+                runpy.run_module(program, run_name="__main__", alter_sys=True)
+                return ""
     except SystemExit as end:
         return "" if end.code in (None, 0) else f"exited with {end.code!r}"
     except Exception as error:
         traceback.print_exc()
         return f"raised {type(error).__name__}"
     finally:
-        sys.argv, sys.path[:] = before
-    return ""
+        sys.argv, sys.path[:] = argv, path
+    raise BadInput(f"{program}: no such module")
+
+
+def _is_module(name: str) -> bool:
+    """This imports the packages that it lies in, so it is called while recording."""
+    parts = name.split(".")
+    if not all(parts):
+        return False
+    is_package = True
+    for length in range(1, len(parts) + 1):
+        spec = importlib.util.find_spec(".".join(parts[:length])) if is_package else None
+        if spec is None:
+            return False
+        is_package = spec.submodule_search_locations is not None
+    return True

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import hashlib
-import inspect
+import importlib.util
+import multiprocessing
 import os
 import re
+import shutil
 import sys
-import threading
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,18 +18,18 @@ from typing import Any
 
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.ops.base import Form
-from padfuzz.sites import torch_calls
+from padfuzz.sites import tallies, torch_calls
+from padfuzz.sites.tallies import Saved
 from padfuzz.store import casefile, files
 
 NOTE, SCALED = "Called at ", "; scaled down from "
-# The functions of torch.nn.functional that have other names than their operators.
-_OPERATORS = {"unfold": "im2col", "fold": "col2im", "grid_sample": "grid_sampler"}
+# What a spawned process has entered. It never leaves, so it records for as long as it lives.
+_ENTERED = contextlib.ExitStack()
 
 
 @dataclass
 class Recording:
-    """What `record` has seen so far."""
+    """What `record` has seen so far. The calls of child processes are added when the block ends."""
 
     folder: Path
     files: list[Path] = field(default_factory=list)  # one for each distinct case and caller
@@ -38,129 +40,151 @@ class Recording:
 @contextlib.contextmanager
 def record(out: str | os.PathLike[str]) -> Iterator[Recording]:
     """Save each distinct padding call that torch is given inside the block, in the folder `out`."""
-    try:
-        import torch
-    except ImportError:
-        raise PadfuzzError("recording needs torch: install padfuzz's [torch] extra") from None
+    if importlib.util.find_spec("torch") is None:
+        raise PadfuzzError("recording needs torch: install padfuzz's [torch] extra")
     try:
         Path(out).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot write to the folder {out}: {error.strerror}") from None
     # The program may change its working folder.
-    recorder, profile = _Recorder(Recording(Path(out).resolve()), torch), threading.getprofile()
-
-    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            return recorder.run(self, func, types, args, kwargs or {})
-
-    def enter_in_thread(*event: object) -> None:
-        sys.setprofile(profile)
-        Mode().__enter__()  # a mode belongs to one thread
-
-    with contextlib.ExitStack() as stack:
-        if hasattr(torch.compiler, "set_stance"):  # compiled code makes no calls that could be seen
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.enter_context(Mode())
-        threading.setprofile(enter_in_thread)
-        try:
+    folder = Path(out).resolve()
+    recorder = _Recorder(folder, Path(tempfile.mkdtemp(prefix="padfuzz-")), os.getpid())
+    try:
+        with recorder.watching(), _passed_to_children(recorder):
             yield recorder.recording
-        finally:
-            threading.setprofile(profile)
-            recorder.on = False
+    finally:
+        recorder.finish()
     if recorder.error:
-        raise recorder.error
+        raise PadfuzzError(recorder.error)
+
+
+@contextlib.contextmanager
+def _passed_to_children(recorder: "_Recorder") -> Iterator[None]:
+    """A forked child has the recorder already, and a spawned one must be sent it.
+
+    multiprocessing copies a process's `_config` to each child that it starts, by pickling it.
+    """
+    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
+    key = f"padfuzz {recorder.tally_folder}"
+    config[key] = recorder
+    try:
+        yield
+    finally:
+        del config[key]
+
+
+def _record_in_child(folder: Path, tally_folder: Path, parent: int) -> "_Recorder":
+    recorder = _Recorder(folder, tally_folder, parent)
+    _ENTERED.enter_context(recorder.watching())
+    return recorder
 
 
 class _Recorder:
-    def __init__(self, recording: Recording, torch: Any) -> None:
-        self.recording, self._torch, self.on = recording, torch, True
-        self.error: PadfuzzError | None = None  # it must not end the program in mid-call
-        self._seen: dict[object, str] = {}  # with the reason, for a call that is not held
-        self._own = tuple(os.path.join(os.path.dirname(f), "") for f in (torch.__file__, __file__))
+    def __init__(self, folder: Path, tally_folder: Path, parent: int) -> None:
+        self.recording, self.tally_folder = Recording(folder), tally_folder
+        self.error = ""  # it is raised after the block, so as not to end the program in mid-call
+        self._parent = parent  # the process that entered `record`
+        self._seen: dict[object, Saved] = {}
+        self._listed: set[str] = set()
 
-    def run(self, mode: Any, func: Any, types: Any, args: Any, keywords: Mapping[str, Any]) -> Any:
-        name = _operator(func)
-        if not name:
-            deeper = getattr(self._torch.overrides, "redispatch_function", None)
-            if deeper and inspect.isfunction(func) and func.__module__.endswith("functional"):
-                with mode:  # such as torch.stft, which calls F.pad
-                    return deeper(func, types, args, keywords)
-            return func(*args, **keywords)
-        result = func(*args, **keywords)  # a call that torch refuses is not one to test
-        if self.on:
-            try:
-                self._note(name, args, keywords)
-            except Exception as error:  # whatever the program passes, recording must not end it
-                self.recording.calls += 1
-                self.recording.unheld[
-                    f"{self._caller()}: its arguments cannot be read ({error})"
-                ] += 1
-        return result
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling it in a spawned process starts the recording there."""
+        return _record_in_child, (self.recording.folder, self.tally_folder, self._parent)
 
-    def _note(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        plain = {key: self._plain(value) for key, value in keywords.items()}
-        call = torch_calls.call(name, list(map(self._plain, args)), plain)
-        if not torch_calls.pads(call):
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        from padfuzz.sites import torch_watch
+
+        return torch_watch.watching(self._heard)
+
+    def finish(self) -> None:
+        """Add the calls of child processes. With the tallies gone, nothing more is recorded."""
+        if os.getpid() != self._parent:  # a child of os.fork() leaves the block too
             return
-        x = args[0] if args else keywords.get("input", keywords.get("self"))
-        place, layout = self._caller(), self._layout(x)
-        key = repr(call), place, layout
+        for saved, times in tallies.read(self.tally_folder).items():
+            self._count(saved, times)
+        shutil.rmtree(self.tally_folder, ignore_errors=True)
+
+    def _heard(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        if not self.tally_folder.exists():  # a thread or a worker has outlived the block
+            return
+        try:
+            saved = self._save_once(name, args, keywords)
+        except BadInput as why:
+            saved = Saved(unheld=f"{_caller()}: {why}")
+        except Exception as error:  # whatever the program passes, recording must not end it
+            saved = Saved(unheld=f"{_caller()}: its arguments cannot be read ({error})")
+        if saved is None:
+            return
+        if os.getpid() == self._parent:
+            self._count(saved, 1)
+        else:
+            tallies.add(self.tally_folder, saved)
+
+    def _count(self, saved: Saved, times: int) -> None:
+        self.recording.calls += times
+        if saved.unheld:
+            self.recording.unheld[saved.unheld] += times
+        if saved.error:
+            self.error = saved.error
+        for name in saved.files:
+            if name not in self._listed:
+                self._listed.add(name)
+                self.recording.files.append(self.recording.folder / name)
+
+    def _save_once(
+        self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Saved | None:
+        """None if the call does not pad."""
+        from padfuzz.sites import torch_arguments
+
+        read = torch_arguments.read(name, args, keywords)
+        if read is None:
+            return None
+        place = _caller()
+        key = repr(read), place
         if key not in self._seen:
             try:
-                self._save(call, place, layout)
-                self._seen[key] = ""
+                self._seen[key] = Saved(self._save(read.call, read.layout, place))
             except BadInput as why:
-                self._seen[key] = f"{place}: {why}"
+                self._seen[key] = Saved(unheld=f"{place}: {why}")
             except PadfuzzError as error:
-                self.error, self._seen[key] = error, str(error)
-        self.recording.calls += 1
-        self.recording.unheld.update(filter(None, [self._seen[key]]))
+                self._seen[key] = Saved(error=str(error))
+        return self._seen[key]
 
-    def _save(self, call: torch_calls.Call, place: str, layout: str) -> None:
+    def _save(self, call: torch_calls.Call, layout: str, place: str) -> tuple[str, ...]:
+        """At once, since the program may crash. Returns the names of the files."""
         x, fields = torch_calls.operator(call)
+        names = []
         for case in torch_calls.cases(x, [fields], torch_calls.span(call)):
-            scaled = f"{SCALED}{list(x.shape)}" * (case.shape != x.shape)
+            note = f"{NOTE}{place}"
+            if case.shape != x.shape:
+                note += f"{SCALED}{list(x.shape)}"
             laid = case._but(layout=layout)
-            text = casefile.dumps(case if laid.flaw() else laid, note=f"{NOTE}{place}{scaled}")
-            path = self.recording.folder / _file_name(case, place, text)
-            if path not in self.recording.files:
-                files.write(path, text)  # at once, since the program may crash or fork
-                self.recording.files.append(path)
-
-    def _plain(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [int(n) if isinstance(n, self._torch.Tensor) else n for n in value]
-        if not isinstance(value, self._torch.Tensor):
-            return value
-        shape = () if value.is_nested else tuple(value.shape)
-        return Form(shape, str(value.dtype).removeprefix("torch."))
-
-    def _layout(self, x: Any) -> str:
-        if x.layout is not self._torch.strided or x.is_nested or x.is_contiguous():
-            return "contiguous"
-        last = x.ndim > 2 and x.movedim(1, -1).is_contiguous()
-        return "channels-last" if last else "broadcast" if 0 in x.stride() else "strided"
-
-    def _caller(self) -> str:
-        """The nearest line that is not torch's own."""
-        frame = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(self._own):
-            frame = frame.f_back
-        return f"{_short(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"
+            text = casefile.dumps(case if laid.flaw() else laid, note=note)
+            names.append(_write_case(self.recording.folder, _file_stem(case, place, text), text))
+        return tuple(names)
 
 
-@functools.cache
-def _named(name: str, module: str) -> str:
-    name = _OPERATORS.get(name, name) if module == "torch.nn.functional" else name
-    return name if torch_calls.parameters(name) else ""
+def _write_case(folder: Path, stem: str, text: str) -> str:
+    """Returns the file's name. A case that the user has edited since it was recorded stays."""
+    path, number = folder / f"{stem}.json", 1
+    while os.path.lexists(path):
+        with contextlib.suppress(OSError, UnicodeError):
+            if path.read_text(encoding="utf-8") == text:
+                return path.name
+        number += 1
+        path = folder / f"{stem}-{number}.json"
+    files.write(path, text)
+    return path.name
 
 
-def _operator(func: Any) -> str:
-    """Its name, if it can pad. An ATen overload is called, say, "conv2d.padding"."""
-    name = str(getattr(func, "__name__", "")).partition(".")[0]
-    return _named(name, str(getattr(func, "__module__", "")))
+def _caller() -> str:
+    """The nearest line that is neither torch's nor the recorder's."""
+    own = (os.path.dirname(__file__) + os.sep, sys.modules["torch"].__path__[0] + os.sep)
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(own):
+        frame = frame.f_back
+    return f"{_short(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"
 
 
 @functools.cache
@@ -172,7 +196,7 @@ def _short(file: str) -> str:
     return min(inside, key=lambda one: len(one.parts), default=Path(path.name)).as_posix()
 
 
-def _file_name(case: Case, place: str, text: str) -> str:
+def _file_stem(case: Case, place: str, text: str) -> str:
     stem = re.sub(r"[^a-z0-9]+", "-", place.partition(" in ")[0].lower().replace(".py:", ":"))
     digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-    return f"{stem.strip('-')[-60:]}-{case.names[0]}-{digest}.json"
+    return f"{stem.strip('-')[-60:]}-{case.names[0]}-{digest}"

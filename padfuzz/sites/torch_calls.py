@@ -29,6 +29,7 @@ _PARAMETERS = {
     "max_unpool[123]d": ("input", "indices", "kernel_size", "stride", "padding"),
     "grid_sampler(_[23]d)?|deform_conv2d": ("input",),
 }
+DECIDING = ("padding", "output_padding", "ceil_mode")  # all that `pads` reads
 _MODES = {"reflection": "reflect", "replication": "edge", "_pad_circular": "wrap"}
 
 
