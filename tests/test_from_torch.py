@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +110,27 @@ def test_an_exported_program_is_read_from_its_graph_alone(made, tmp_path):
     (tmp_path / "a.pt2").write_bytes((made / "net.pt2").read_bytes()[:-40])
     done = command(tmp_path, "check", "a.pt2")
     assert done.status == 2 and "cut short" in done.err
+
+
+@pytest.mark.parametrize("release", ["2.1.2", "2.4.1"])
+def test_a_program_of_an_old_torch_is_read(release, tmp_path):
+    """Each sample is the graph that the release wrote for this code, less its stack traces:
+
+    y = F.pad(x, (1, x.shape[-1] // 2), value=1.5)
+    return F.pad(y, (2, 1)), Conv2d(2, 4, 3, 1, 1, bias=False)(x)
+    """
+    graph = Path(__file__).with_name("torch_programs") / f"{release}.json"
+    with zipfile.ZipFile(tmp_path / "old.pt2", "w") as archive:
+        archive.write(graph, "serialized_exported_program.json")
+    first, second, conv = (
+        [sized.test.cases()[0] for sized in one.tests]
+        for one in Survey(Program(tmp_path / "old.pt2", 2**24), {}).planned
+    )
+    widths = [case.shape[3] for case in first]
+    assert 18 in widths and len(set(widths)) > 1
+    assert [(case.pads[3], case.value) for case in first] == [((1, n // 2), 1.5) for n in widths]
+    assert [case.shape[3] for case in second] == [1 + n + n // 2 for n in widths]
+    assert (conv[0].ops[0]["filters"], conv[0].padded_shape[2:]) == (4, conv[0].shape[2:])
 
 
 def test_a_size_in_a_program_is_never_run_as_code():

@@ -59,14 +59,8 @@ class Program:
 
     def _read(self, data: Mapping[str, Any]) -> None:
         module = data["graph_module"]
-        graph, specs = module["graph"], module["signature"]["input_specs"]
-        given = (
-            spec["user_input"]["arg"].get("as_tensor") for spec in specs if "user_input" in spec
-        )
-        self._sizes = {
-            str(one["name"]): graph["tensor_values"][one["name"]]["sizes"]
-            for one in filter(None, given)
-        }
+        graph = module["graph"]
+        self._sizes = {name: _tensor_value(graph, name)["sizes"] for name in _user_inputs(module)}
         self.inputs = {
             name: tuple(map(torch_sizes.declared, sizes)) for name, sizes in self._sizes.items()
         }
@@ -114,7 +108,7 @@ class Program:
             options = {"shapes": "dynamic" if opened else "static", **torch_calls.span(call)}
             cases = torch_calls.cases(x, [fields], options, self._max_cells)
             scaled = f"scaled down from {list(x.shape)} to {list(cases[0].shape)}"
-            notes = [scaled] * (cases[0].shape != x.shape)
+            notes = [scaled] if cases[0].shape != x.shape else []
             # A compiler may fuse a pad with the window that reads it.
             for reader in self._readers.get((id(node.graph), _tensor(node.data["outputs"])), ()):
                 with contextlib.suppress(*_MALFORMED):
@@ -157,13 +151,35 @@ def _graph_file(path: Path) -> Any:
                 raise BadInput(f"it holds {len(graphs)} programs; save each with torch.export.save")
             if graphs[0].file_size > _MAX_BYTES:
                 raise BadInput(f"its graph is over the limit of {_MAX_BYTES // 2**20} MiB")
-            return json.loads(archive.read(graphs[0]))
+            return json.loads(archive.read(graphs[0]), object_hook=_without_nulls)
     except BadInput:
         raise
     except OSError as error:
         raise BadInput(error.strerror) from None
     except Exception:  # of zipfile, zlib or json
         raise BadInput(_NOT_ONE) from None
+
+
+def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
+    """torch 2.1 writes every member of a union, with null for those that do not apply."""
+    return {key: value for key, value in data.items() if value is not None}
+
+
+def _user_inputs(module: Mapping[str, Any]) -> list[str]:
+    """The names of the tensors that a caller passes. Weights are inputs of the graph too."""
+    signature = module["signature"]
+    if "user_inputs" in signature:  # torch 2.1
+        return [
+            name for name in signature["user_inputs"] if name in module["graph"]["tensor_values"]
+        ]
+    given = [spec["user_input"]["arg"] for spec in signature["input_specs"] if "user_input" in spec]
+    return [str(arg["as_tensor"]["name"]) for arg in given if "as_tensor" in arg]
+
+
+def _tensor_value(graph: Mapping[str, Any], name: str) -> Any:
+    """A tensor's dtype and sizes, which torch 2.1 keeps under "meta"."""
+    value = graph["tensor_values"][name]
+    return value.get("meta", value)
 
 
 def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_Node]:
@@ -185,7 +201,7 @@ def _argument(
 ) -> Any:
     ((kind, value),) = arg.items()
     if kind == "as_tensor":
-        tensor = graph["tensor_values"][value["name"]]
+        tensor = _tensor_value(graph, value["name"])
         shape = tuple(torch_sizes.value(size, symbols) for size in tensor["sizes"])
         return Form(shape, _DTYPES.get(tensor["dtype"], f"torch's type {tensor['dtype']}"))
     if kind == "as_name":
@@ -194,4 +210,6 @@ def _argument(
         return _argument(value, graph, symbols)
     if kind == "as_sym_ints":
         return [_argument(one, graph, symbols) for one in value]
-    return None if kind == "as_none" else float(value) if kind == "as_float" else value
+    if kind == "as_none":
+        return None
+    return float(value) if kind == "as_float" else value
