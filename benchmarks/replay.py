@@ -11,8 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from padfuzz_backends.source import NO_TELEMETRY_SOURCE
+
 CASES, REPEATS, TARGET = 1000, 3, 10
-START_UP = [sys.executable, "-c", "import torch, onnx, onnxruntime"]
+START_UP = [sys.executable, "-c", f"{NO_TELEMETRY_SOURCE}; import torch, onnx, onnxruntime"]
 REPLAY = [sys.executable, "-m", "padfuzz", "replay", "-b", "torch-cpu,onnxruntime", "--out", "run"]
 
 

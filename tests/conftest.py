@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 # As a searcher's own process has it: idle threads spin, and slow the worker beside them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Some tests import ONNX Runtime here, or in a process that is not a worker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest_plugins = ["pytester"]
 

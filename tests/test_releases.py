@@ -111,6 +111,18 @@ def test_threads_share_one_install_which_is_then_listed_and_cleared(wheels: Path
 
 
 @pytest.mark.slow
+def test_a_new_environment_is_checked_with_telemetry_off(
+    wheels: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    add_wheel(wheels, "numpy", "2.0")
+    add_wheel(wheels, "onnx", "1.0")
+    check = "import os; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    add_wheel(wheels, "onnxruntime", "1.0", check)
+    assert interpreter("onnxruntime", "1.0").exists()
+
+
+@pytest.mark.slow
 def test_numpy_is_held_back_for_a_release_that_cannot_load_under_numpy_2(wheels: Path) -> None:
     add_wheel(wheels, "numpy", "1.26")
     add_wheel(wheels, "numpy", "2.0")

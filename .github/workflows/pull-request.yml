@@ -16,12 +16,12 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 2
           persist-credentials: false
-      - uses: actions/checkout@v5
-        with:
-          ref: ${{ github.event.pull_request.base.sha }}
-          path: base
-          persist-credentials: false
+      # HEAD is a merge commit, and its first parent is what the pull request was merged into.
+      # The event's base.sha can be older, which would blame the pull request for others' changes.
+      - name: Check out the baseline
+        run: git worktree add --detach base HEAD^1
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import sys
 import weakref
@@ -99,7 +100,7 @@ _mprotect: Any = ctypes.CDLL(None).mprotect if _POSIX else None
 
 def output(shape: tuple[int, ...], dtype: Any, poison: int) -> tuple[Any, Margins | None]:
     """A poisoned buffer for a kernel to fill."""
-    size = int(np.prod(shape)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     if SANITISED:
         return np.full(size, poison, np.uint8).view(dtype).reshape(shape), None
     room = bytearray([poison]) * (size + 2 * MARGIN)

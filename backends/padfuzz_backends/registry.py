@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import platform
 from dataclasses import dataclass, replace
 
 from .adapter import Adapter
@@ -38,7 +39,9 @@ def _named(
     adapter: str, extra: str, package: str, recipe: Recipe, tracker: str = "generic", also: str = ""
 ) -> Backend:
     """A backend that runs only when it is named."""
-    get = _extra(extra) + f"; it needs {also} too" * bool(also)
+    get = _extra(extra)
+    if also:
+        get += f"; it needs {also} too"
     return Backend(adapter, get, package, recipe, tracker, default=False)
 
 
@@ -52,6 +55,10 @@ _OPENCV = "opencv-python-headless"
 _JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
 # Importing TensorFlow imports Keras, which would write its settings to the user's home.
 _TENSORFLOW = "import os; os.environ['KERAS_HOME'] = os.devnull; import tensorflow"
+# tensorflow-cpu has wheels for x86-64 alone. pyproject.toml makes the same choice.
+_TENSORFLOW_PACKAGE = (
+    "tensorflow-cpu" if platform.machine() in ("x86_64", "AMD64") else "tensorflow"
+)
 _IREE = Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
 
 BUILTIN = {
@@ -196,7 +203,11 @@ BUILTIN = {
         "dask",
     ),
     "tensorflow": _named(
-        "tensorflow_:TensorFlow", "tensorflow", "tensorflow-cpu", Recipe(_TENSORFLOW), "tensorflow"
+        "tensorflow_:TensorFlow",
+        "tensorflow",
+        _TENSORFLOW_PACKAGE,
+        Recipe(_TENSORFLOW),
+        "tensorflow",
     ),
     "keras": _named(
         "keras_:Keras",
@@ -204,7 +215,7 @@ BUILTIN = {
         "keras",
         Recipe(
             f"{_TENSORFLOW}, keras.ops",
-            ("tensorflow-cpu", "setuptools"),
+            (_TENSORFLOW_PACKAGE, "setuptools"),
             ("jax", "torch"),
             cpu_torch=True,
             python=9,
@@ -214,13 +225,13 @@ BUILTIN = {
         "tensorflow_converters:Tf2Onnx",
         "tf2onnx",
         "tf2onnx",
-        Recipe(f"{_TENSORFLOW}, tf2onnx, onnxruntime", ("tensorflow-cpu", "onnxruntime")),
+        Recipe(f"{_TENSORFLOW}, tf2onnx, onnxruntime", (_TENSORFLOW_PACKAGE, "onnxruntime")),
         "tf2onnx",
     ),
     "tflite-converter": _named(
         "tensorflow_converters:TfLite",
         "tflite-converter",
-        "tensorflow-cpu",
+        _TENSORFLOW_PACKAGE,
         Recipe(f"{_TENSORFLOW}, ai_edge_litert.interpreter", ("ai-edge-litert",), python=9),
         "tflite-converter",
     ),

@@ -25,6 +25,9 @@ LAYOUT_SOURCE = {
     "np.where(np.cumsum(np.greater(x.shape, 1)) > 1, x.strides, 0).tolist())",
     "read-only": "x.flags.writeable = False",
 }
+# Without this, ONNX Runtime's official builds store a device id and upload events.
+NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
+NO_TELEMETRY_SOURCE = "import os; os.environ.update(ORT_DISABLE_TELEMETRY='1')"
 # Small integers keep gradients exact. The oracle states them again.
 UPSTREAM = (
     "(np.arange(np.prod(y.shape, dtype=int)) % 7 + 1).reshape(tuple(y.shape)).astype(y.dtype)"

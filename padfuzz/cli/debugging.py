@@ -15,6 +15,7 @@ from padfuzz.model.finding import Entry
 from padfuzz.model.support import outside
 from padfuzz.process.child import describe_exit
 from padfuzz.report import repro
+from padfuzz_backends.source import NO_TELEMETRY
 
 
 def run(entries: Sequence[Entry], backends: Sequence[str], budget: Budget) -> None:
@@ -29,7 +30,7 @@ def run(entries: Sequence[Entry], backends: Sequence[str], budget: Budget) -> No
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "debug.py")
         path.write_text(script, encoding="utf-8")
-        env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
+        env = {**NO_TELEMETRY, **os.environ}
         sys.stdout.flush()
         status = subprocess.call([runner.python, "-u", "-X", "faulthandler", path], env=env)
     print(f"The case's script {describe_exit(status)}. Now the same call, judged:")

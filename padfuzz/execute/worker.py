@@ -23,7 +23,7 @@ from padfuzz.process.child import Child
 from padfuzz_backends import spares, wire
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
-from padfuzz_backends.source import thread_settings
+from padfuzz_backends.source import NO_TELEMETRY, thread_settings
 
 MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
 _POLL = 0.05
@@ -60,7 +60,7 @@ def child_environment(threads: int = 1) -> dict[str, str]:
     tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
     return {
         **thread_settings(1),  # a thread pool makes a small pad twenty times slower
-        "ORT_DISABLE_TELEMETRY": "1",
+        **NO_TELEMETRY,
         "NVIDIA_TF32_OVERRIDE": "0",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         **os.environ,

@@ -11,6 +11,7 @@ from padfuzz_backends.source import literal
 
 _SCRIPT = """\
 # {title}
+import os; os.environ.update(ORT_DISABLE_TELEMETRY='1')
 {imports}
 import numpy as np
 import onnx

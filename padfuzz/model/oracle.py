@@ -45,7 +45,7 @@ def _joined(first: Reading, rest: Reading) -> Reading:
     if first.free is None:
         return Reading(rest.y, back, ways, rest.free, None, rest.indices)
     # A cell that may hold anything can reach any other.
-    indices = None if rest.indices is None else np.full(rest.y.shape, -1)
+    indices = None if rest.indices is None else np.full(rest.y.shape, -1, np.int64)
     return Reading(rest.y, back, ways, np.ones(rest.y.shape, bool), None, indices)
 
 

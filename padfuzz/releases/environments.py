@@ -14,6 +14,7 @@ from padfuzz.releases.planner import Plan, Planner
 from padfuzz.releases.pythons import pythons
 from padfuzz.releases.settings import Settings
 from padfuzz.releases.tools import ToolFailed
+from padfuzz_backends.source import NO_TELEMETRY
 
 _HEADLINE = ("numpy", "onnx", "onnxruntime", "torch", "jaxlib")  # worth naming in progress
 _CUDA = ("nvidia-", "cuda-")
@@ -56,7 +57,11 @@ class _Build:
         (self._scratch / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
         progress(f"choosing a Python and packages for {self._library} {slot.release}")
         self._settings = Settings.read()
-        self._env = {**self._settings.uv_environment(), "UV_CACHE_DIR": str(self._scratch / "uv")}
+        self._env = {
+            **NO_TELEMETRY,  # a recipe's probe imports the library
+            **self._settings.uv_environment(),
+            "UV_CACHE_DIR": str(self._scratch / "uv"),
+        }
 
     def run(self) -> None:
         """Keep the first plan that installs and imports."""

@@ -20,6 +20,7 @@ from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import (
     LAYOUT_SOURCE,
+    NO_TELEMETRY_SOURCE,
     bits_dtype,
     dtype_source,
     literal,
@@ -71,7 +72,7 @@ def script(
     if flaky or (count > 1 and trial.kind and case.observe != "sample"):
         tries = _TRIES if count == 1 else _RACES
         body = [f"for _ in range({tries}):  # it need not fail every time", *map(_indented, body)]
-    lines = list(dict.fromkeys(one.imports for one in (source, *earlier)))
+    lines = _imports([source, *earlier])
     for other, its in zip(case.after, earlier):
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
         lines += [
@@ -88,13 +89,14 @@ def script(
         memory.guarded_input(trial),
         *body,
     ]
-    title += "\nRun it with the sanitiser's runtime in LD_PRELOAD." * memory.sanitised(trial)
+    if memory.sanitised(trial):
+        title += "\nRun it with the sanitiser's runtime in LD_PRELOAD."
     return _program(title, lines, count)
 
 
 def bare(case: Case, sources: Sequence[Source]) -> str:
     """The calls alone, for a debugger. `sources` are of the earlier calls and then of the case."""
-    lines = list(dict.fromkeys(source.imports for source in sources))
+    lines = _imports(sources)
     for each, source in zip((*case.after, case), sources):
         lines += [source.build, _input(each, source.bits), LAYOUT_SOURCE[each.layout]]
         lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
@@ -114,10 +116,24 @@ def as_test(script: str, name: str) -> str:
     return f"{head}\n\n\ndef test_{'_'.join(words)}():\n{_indented(rest)}\n"
 
 
+def _imports(sources: Sequence[Source]) -> list[str]:
+    lines = list(dict.fromkeys(source.imports for source in sources))
+    if any(map(_may_load_onnxruntime, sources)):
+        return [NO_TELEMETRY_SOURCE, *lines]
+    return lines
+
+
+def _may_load_onnxruntime(source: Source) -> bool:
+    """Any code that handles an ONNX model may import it, as rewriters and users' wrappers do."""
+    if source.model or "onnxruntime" in source.uses:
+        return True
+    return "onnx" in source.imports or "onnx" in source.call
+
+
 def _program(title: str, lines: Sequence[str], count: int) -> str:
     text = "\n".join(filter(None, lines))
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", text)]
-    pool = f"\nimport os; os.environ.update({thread_settings(count)})" * (count > 1)
+    pool = f"\nimport os; os.environ.update({thread_settings(count)})" if count > 1 else ""
     return f"{_comments(title)}{pool}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
 
 

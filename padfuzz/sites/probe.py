@@ -1,6 +1,7 @@
 """A probe: some of a model's own nodes as a small model, with padfuzz's data and its results."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ class Cycle(NamedTuple):
         return np.frombuffer(self.data, self.dtype)
 
     def array(self) -> Array:
-        size, values = int(np.prod(self.shape)), self.values
+        size, values = math.prod(self.shape), self.values
         return np.tile(values, size // max(len(values), 1) + 1)[:size].reshape(self.shape)
 
 

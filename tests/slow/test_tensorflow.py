@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import itertools
+import subprocess
+import sys
 
 import pytest
 
@@ -11,7 +13,7 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
-from padfuzz.model.support import outside
+from padfuzz.model.support import obligation, outside
 from padfuzz.store import corpus
 from tests.test_tensorflow_readings import FAULTS, KEEP, SAME, window
 
@@ -120,3 +122,44 @@ def test_a_converter_is_not_blamed_for_tensorflow(runner):
     own, inherited = runner("tf2onnx").trials([Case([n, 2, 1, 1], ops=ops) for n in (1, 0)])
     assert own.kind == runner("tensorflow").trial(inherited.case).kind == "wrong-shape"
     assert inherited.kind is None and "TensorFlow itself" in inherited.outcome.message
+
+
+# TensorFlow reads the variable once, so a worker that asks for oneDNN later does not get it.
+WITHOUT_ONEDNN = """\
+import os
+os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", KERAS_HOME=os.devnull)
+import tensorflow
+from padfuzz_backends.dialects.tensorflow_ import has_onednn
+assert not has_onednn()
+from padfuzz_backends.adapters.keras_ import Keras
+from padfuzz_backends.adapters.tensorflow_ import TensorFlow
+"""
+
+
+@pytest.mark.parametrize(("name", "adapter"), [("tensorflow", "TensorFlow"), ("keras", "Keras")])
+def test_only_a_build_without_onednn_may_refuse_a_dilated_transpose(
+    name, adapter, runner, tmp_path
+):
+    case = window("conv-transpose", [4, 4], [2, 2], dilations=[2, 2])
+    assert wrong([runner(name).trial(case)]) == [] and obligation(case, runner(name).contract)
+    (tmp_path / "mac.py").write_text(WITHOUT_ONEDNN)
+    with Runner(spec.parse(f"{tmp_path / 'mac.py'}:{adapter}")) as mac:
+        trial = mac.trial(case)
+    assert trial.outcome.y is None and "dilation" in trial.outcome.message
+    assert trial.kind is None
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_a_gpu_is_hidden_from_tensorflow(name, runner):
+    """TensorFlow is made to believe that it has found one."""
+    script = [
+        "import os; os.environ['KERAS_HOME'] = os.devnull",
+        "from tensorflow.python.eager import context",
+        "state = context.context(); state._initialize_physical_devices()",
+        "gpu = context.PhysicalDevice('/physical_device:GPU:0', 'GPU')",
+        "state._physical_devices.append(gpu); state._visible_device_list.append(gpu)",
+        "assert state.get_visible_devices('GPU')",
+        runner(name).describe(Case([1, 2, 4, 5], ops=[PAD])).imports,
+        "assert not state.get_visible_devices('GPU')",
+    ]
+    subprocess.run([sys.executable, "-c", "\n".join(script)], check=True)

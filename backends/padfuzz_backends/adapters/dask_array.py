@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script, Unsupported
-from ..contract import Contract
+from ..contract import ALL_MODES, Contract
 from ..dialects import malformed
 from ..dialects.numpy_ import arguments, pad_width, with_all_modes
 from ..source import imported
@@ -22,6 +23,8 @@ class DaskArray(Adapter):
             timeout=30,
         )
     )
+    # Its pad_stats raises NotImplementedError for the median, on purpose.
+    contract = replace(contract, modes=tuple(mode for mode in ALL_MODES if mode != "median"))
     contract = malformed.offered(contract, malformed.LIKE_NUMPY, {"gradient": True})
     imports = "import dask, dask.array as da"
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import keras_
-from ..dialects.tensorflow_ import settings
+from ..dialects.tensorflow_ import ON_CPU, has_onednn, settings, undilated
 from ..source import imported
 
 _ENGINES = {
@@ -31,16 +31,22 @@ class Keras(Adapter):
         usual, *others = self.contract.options["engine"]
         engine = self.loading.get("engine", usual)
         chosen = settings(KERAS_BACKEND=engine, KERAS_X64_MODE="explicit_x64", **_ENGINES[engine])
+        if engine == "tensorflow":
+            chosen += f"\n{ON_CPU}"
         self.imports = f"{chosen}\n{_IMPORTS}"
         keras = imported(self.imports)["keras"]
+        may_refuse = self.contract.may_refuse
         if engine == "tensorflow":
             self.declines = (sys.modules["tensorflow"].errors.UnimplementedError,)
+            if not has_onednn():
+                may_refuse = (*may_refuse, *undilated(engine=keras_.ON_TENSORFLOW))
         engines = (usual, *filter(importlib.util.find_spec, others))
         narrowed = () if hasattr(keras.config, "x64_mode") else _WIDE
         self.contract = replace(
             self.contract,
             dtypes=tuple(dtype for dtype in self.contract.dtypes if dtype not in narrowed),
             options={**self.contract.options, "engine": engines},
+            may_refuse=may_refuse,
         )
         versions = {name: _version(name) for name in engines}
         return About(keras.__version__, "cpu", "Keras", companions=versions)

@@ -36,10 +36,11 @@ typed = lambda a: ort.OrtValue.ortvalue_from_numpy_with_onnx_type(a, {code})
 arrays = dict((name, np.array(a, order='C')) for name, a in {feeds}.items())
 wrap = lambda a: typed(a) if a.dtype == x.dtype else ort.OrtValue.ortvalue_from_numpy(a)
 [out] = session.run_with_ort_values(None, dict(zip(arrays, map(wrap, arrays.values()))))
-size = int(np.prod(out.shape())) * x.itemsize
+size = int(np.prod(out.shape(), dtype=np.int64)) * x.itemsize
 y = np.frombuffer(ctypes.string_at(out.data_ptr(), size), x.dtype).reshape(out.shape())"""
 
-_DECLARED = "\ny = np.array([n for n in session.get_outputs()[0].shape if isinstance(n, int)], int)"
+_DECLARED = """
+y = np.array([n for n in session.get_outputs()[0].shape if isinstance(n, int)], np.int64)"""
 
 
 class Cpu(Adapter):
@@ -104,7 +105,7 @@ class Cpu(Adapter):
             raw = bits_dtype(job.dtype)
             args = {k: v.view(raw) if v.dtype == job.dtype else v for k, v in graph.feeds.items()}
         return Script(
-            "import ctypes\n" * bits + self.imports,
+            f"import ctypes\n{self.imports}" if bits else self.imports,
             call + _DECLARED * (job.observe == "shape"),
             args,
             bits=bits,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 
@@ -67,7 +68,7 @@ class Shader(Adapter):
         if 0 in shape:
             raise Unsupported("the host never dispatches an empty output")
         params = gpu.parameters(job.shape, job.pads, job.mode, np.array(job.value, np.float32))
-        count = int(np.prod(shape))
+        count = math.prod(shape)
         args = {"count": count, "params": params, "groups": gpu.workgroups(count), "shape": shape}
         note = f"main() with mode {job.mode}, pads {list(job.pads)}"
         return Script("import wgpu", _CALL, args, setup=self.setup, note=note)

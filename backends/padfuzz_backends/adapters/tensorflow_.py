@@ -30,8 +30,16 @@ class TensorFlow(Adapter):
     )
 
     def open(self) -> About:
-        self.imports = tensorflow_.imports(self.loading.get("onednn") != "off")
+        onednn = self.loading.get("onednn") != "off"
+        self.imports = tensorflow_.imports(onednn)
         tf = imported(self.imports)["tf"]
+        if onednn and not tensorflow_.has_onednn():
+            refusals = tensorflow_.undilated(execution=tensorflow_.NO_XLA)
+            self.contract = replace(
+                self.contract,
+                options={"execution": OPTIONS["execution"]},
+                may_refuse=(*self.contract.may_refuse, *refusals),
+            )
         self.declines = (tf.errors.UnimplementedError,)
         return About(tf.__version__, "cpu", "TensorFlow")
 

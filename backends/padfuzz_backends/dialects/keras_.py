@@ -34,8 +34,11 @@ class Program(Arranged):
 
     def layer(self, name: str, step: Step, *arguments: Any) -> str:
         """`name` has {} for the number of spatial axes."""
-        written = [*map(str, arguments), *["data_format='channels_first'"] * (self.channels == 1)]
-        written += [f"dtype={step['dtype']!r}"] * (step["dtype"] != "float32")
+        written = list(map(str, arguments))
+        if self.channels == 1:
+            written.append("data_format='channels_first'")
+        if step["dtype"] != "float32":
+            written.append(f"dtype={step['dtype']!r}")
         return f"layers.{name.format(len(step['shape']) - 2)}({', '.join(written)})({self.body})"
 
 
@@ -66,7 +69,7 @@ def _window(step: Step) -> str:
 def _weights(step: Step, name: str, w: str) -> str:
     given = "{}_initializer=keras.initializers.Constant({})"
     bias = given.format("bias", step["b"]) if step["bias"] else "use_bias=False"
-    dilated = f"dilation_rate={step['dilations']}, " * (max(step["dilations"]) > 1)
+    dilated = f"dilation_rate={step['dilations']}, " if max(step["dilations"]) > 1 else ""
     return f"{dilated}{given.format(name, w)}, {bias}"
 
 
@@ -76,7 +79,9 @@ def _conv(program: Program, step: Step) -> str:
     if depthwise and len(step["kernel"]) < 3 and "causal" not in window:
         weights = _weights(step, "depthwise", depthwise_kernel(step))
         return program.layer("DepthwiseConv{}D", step, window, filters // groups, weights)
-    weights = f"groups={groups}, " * (groups > 1) + _weights(step, "kernel", kernel(step))
+    weights = _weights(step, "kernel", kernel(step))
+    if groups > 1:
+        weights = f"groups={groups}, {weights}"
     return program.layer("Conv{}D", step, filters, window, weights)
 
 
@@ -84,7 +89,7 @@ def _conv_transpose(program: Program, step: Step) -> str:
     if len(set(step["dilations"])) > 1:
         raise Unsupported("Keras documents one dilation for all axes of a transposed convolution")
     # Without output_padding, "valid" grows a kernel to its stride.
-    extra = f"output_padding={step['output_padding']}, " * (step["auto_pad"] != "SAME_UPPER")
+    extra = f"output_padding={step['output_padding']}, " if step["auto_pad"] != "SAME_UPPER" else ""
     filters, weights = step["out"][program.channels], _weights(step, "kernel", kernel(step))
     return program.layer("Conv{}DTranspose", step, filters, _window(step), extra + weights)
 
@@ -114,7 +119,7 @@ _TORCH_DTYPES = (
     "https://github.com/keras-team/keras/blob/master/keras/src/backend/torch/ops/core.py"
 )
 _TORCH_POOL = "https://github.com/pytorch/pytorch/blob/main/aten/src/ATen/native/AveragePool3d.cpp"
-_TENSORFLOW = ("", "tensorflow")  # a case need not name the default
+ON_TENSORFLOW = ("", "tensorflow")  # a case need not name the default
 CONTRACT = Contract(
     _PAD,
     dtypes=tuple(dtype for dtype in DTYPES if "float8" not in dtype),
@@ -130,10 +135,10 @@ CONTRACT = Contract(
         limit(["pad"], _PAD, interior=True),
         unchecked(_PAD),
         limit(["pad"], _PAD, crop=True),
-        limit(["pad"], _PAD, mode="edge", engine=(*_TENSORFLOW, "torch")),
-        limit(["pad"], _PAD, mode="wrap", engine=_TENSORFLOW),
+        limit(["pad"], _PAD, mode="edge", engine=(*ON_TENSORFLOW, "torch")),
+        limit(["pad"], _PAD, mode="wrap", engine=ON_TENSORFLOW),
         limit(tuple(_WRITERS), _TORCH_DTYPES, engine="torch", dtype=("uint16", "uint32", "uint64")),
-        missing_pools(engine=_TENSORFLOW),
+        missing_pools(engine=ON_TENSORFLOW),
         limit(["average-pool"], _TORCH_POOL, engine="torch", spatial=3, dtype="float16"),
         limit(WINDOWS, _PAGES["conv"], auto_pad="SAME_LOWER"),
         limit(WINDOWS[1:], _PAGES["conv-transpose"], auto_pad="NOTSET", padded=True),
@@ -155,8 +160,8 @@ CONTRACT = Contract(
         limit(["average-pool"], _PAGES["average-pool"], count_include_pad=True, padded=True),
     ),
     may_refuse=(
-        empty_reflection(engine=_TENSORFLOW),
-        *undilated(engine=_TENSORFLOW, dtype=("float16", "float64")),
+        empty_reflection(engine=ON_TENSORFLOW),
+        *undilated(engine=ON_TENSORFLOW, dtype=("float16", "float64")),
     ),
     readings=READINGS,
     winograd=True,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
@@ -9,6 +11,9 @@ from ..contract import DTYPES, MODES, Contract, Limit, limit
 from ..source import literal
 from .channels_last import Arranged, depthwise_kernel, kernel
 from .numpy_ import sliced
+
+# TensorFlow runs on a GPU if it can see one.
+ON_CPU = "import tensorflow as tf\ntf.config.set_visible_devices([], 'GPU')"
 
 
 def settings(**variables: str) -> str:
@@ -18,7 +23,15 @@ def settings(**variables: str) -> str:
 
 
 def imports(onednn: bool = True) -> str:
-    return settings(TF_ENABLE_ONEDNN_OPTS=f"{onednn:d}") + "\nimport tensorflow as tf"
+    return settings(TF_ENABLE_ONEDNN_OPTS=f"{onednn:d}") + f"\n{ON_CPU}"
+
+
+def has_onednn() -> bool:
+    """Whether the TensorFlow that is loaded uses oneDNN. Its builds for macOS have none."""
+    for package in ("tensorflow.python.util", "tensorflow.python"):  # it moved in 2.5
+        with contextlib.suppress(ImportError):
+            return bool(importlib.import_module(f"{package}._pywrap_util_port").IsMklEnabled())
+    return False
 
 
 class Program(Arranged):
@@ -33,7 +46,7 @@ class Program(Arranged):
     def traced(self, xla: bool = False) -> str:
         """Source for a tf.function. AutoGraph would run only where it finds the source's file."""
         signature = f"[tf.TensorSpec({list(self.shape)}, tf.{self._dtype}, 'x')]"
-        compiled = ", jit_compile=True" * xla
+        compiled = ", jit_compile=True" if xla else ""
         return f"tf.function(lambda t: {self.body}, {signature}, autograph=False{compiled})"
 
 
@@ -56,7 +69,9 @@ def _on_all_axes(numbers: Any) -> list[int]:
 
 def _convolved(name: str, operands: str, dilations: list[int], step: Step) -> str:
     window = f"{_on_all_axes(step['strides'])}, {_padding(step)}"
-    call = f"tf.nn.{name}({operands}, {window}{f', dilations={dilations}' * (max(dilations) > 1)})"
+    if max(dilations) > 1:
+        window += f", dilations={dilations}"
+    call = f"tf.nn.{name}({operands}, {window})"
     return f"tf.nn.bias_add({call}, {step['b']})" if step["bias"] else call
 
 
@@ -138,7 +153,7 @@ def undilated(**when: Any) -> list[Limit]:
     ]
 
 
-_NO_XLA = ("", "eager", "function")  # a case need not name the default
+NO_XLA = ("", "eager", "function")  # a case need not name the default
 CONTRACT = Contract(
     _DOCS + "pad",
     modes=("constant", "symmetric", "reflect"),
@@ -182,7 +197,7 @@ CONTRACT = Contract(
         limit(POOLS, _NOTES, ceil_mode=True),
         limit(POOLS, _DOCS + "nn/pool", dilated=True, strided=True),
         limit(POOLS, _DOCS + "nn/pool", dilated=True, padded=True),
-        missing_pools(execution=_NO_XLA),
+        missing_pools(execution=NO_XLA),
         limit(
             ["max-pool"], _DOCS + "raw_ops/MaxPool3D", spatial=3, dtype=("float64", "int8", "uint8")
         ),
@@ -193,8 +208,8 @@ CONTRACT = Contract(
     ),
     may_refuse=(
         empty_reflection(),
-        *undilated(execution=_NO_XLA, onednn="off"),
-        *undilated(execution=_NO_XLA, dtype=("float16", "float64")),  # which oneDNN does not take
+        *undilated(execution=NO_XLA, onednn="off"),
+        *undilated(execution=NO_XLA, dtype=("float16", "float64")),  # which oneDNN does not take
         limit(["max-pool"], _DOCS + "nn/max_pool", auto_pad="NOTSET", pad_from_kernel=True),
         # It runs most of these, but documents only the depthwise convolution of an image.
         limit(["conv"], _DOCS + "nn/conv2d", grouped=True, depthwise=False),

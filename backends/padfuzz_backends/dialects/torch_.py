@@ -70,7 +70,8 @@ def results(job: Job, call: str, array: str = ".numpy()", to: str = "") -> str:
     # torch counts within a plane, and ONNX within the tensor.
     shape = job.ops[-1]["shape"]
     planes = (*shape[:2], *[1] * len(shape[2:]))
-    starts = f"np.arange({shape[0] * shape[1]}).reshape({planes}) * {math.prod(shape[2:])}"
+    numbers = f"np.arange({shape[0] * shape[1]}, dtype=np.int64)"
+    starts = f"{numbers}.reshape({planes}) * {math.prod(shape[2:])}"
     return f"out, at = {call}\ny = out{array}\nindices = at.cpu().numpy() + {starts}"
 
 

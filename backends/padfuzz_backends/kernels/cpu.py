@@ -67,7 +67,7 @@ def _fold(position: Any, n: int, mode: str) -> Any:
 
 
 def _sources(shape: Sequence[int], pads: Sequence[Sequence[int]], mode: str) -> list[Any]:
-    return [_fold(np.arange(-b, n + a), n, mode) for n, (b, a) in zip(shape, pads)]
+    return [_fold(np.arange(-b, n + a, dtype=np.int64), n, mode) for n, (b, a) in zip(shape, pads)]
 
 
 def _in_blocks(out: Any, x: Any, pads: Any, mode: str, fill: Any, rows: int) -> None:
@@ -108,7 +108,7 @@ def _border(start: int, stop: int, n: int, mode: str, offset: int) -> Any:
         end = offset + (0 if start < 0 else n - 1)
         return slice(end, end + 1)
     if stop - start >= n:
-        return _fold(np.arange(start, stop), n, mode) + offset
+        return _fold(np.arange(start, stop, dtype=np.int64), n, mode) + offset
     if mode == "wrap":
         return slice(offset + start % n, offset + start % n + stop - start)
     mirror = (0 if start < 0 else 2 * n - 2) + (mode == "symmetric") * (-1 if start < 0 else 1)

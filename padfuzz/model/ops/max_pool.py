@@ -90,7 +90,7 @@ class MaxPool(Pool):
 def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
     """The flat index of each window's maximum, or -1 for a tie."""
     plane = math.prod(shape[2:])
-    planes = np.arange(math.prod(shape[:2])).reshape(*shape[:2], 1) * plane
+    planes = np.arange(math.prod(shape[:2]), dtype=np.int64).reshape(*shape[:2], 1) * plane
     winners = (patches == patches.max(axis=2, keepdims=True)) & (origin >= 0)
     first = np.where(winners, origin, plane).min(axis=2)
     tied = first != np.where(winners, origin, -1).max(axis=2)
@@ -100,7 +100,9 @@ def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
 def _recounted(indices: Array, shape: Shape, rows: int) -> Array:
     """Row-major indices, counted by columns on all axes after the first `rows`."""
     axes = [*range(rows), *range(len(shape) - 1, rows - 1, -1)]
-    counted = np.arange(math.prod(shape)).reshape([shape[axis] for axis in axes]).transpose(axes)
+    # Libraries give int64 indices, but NumPy 1 on Windows counts in int32 by default.
+    numbers = np.arange(math.prod(shape), dtype=np.int64)
+    counted = numbers.reshape([shape[axis] for axis in axes]).transpose(axes)
     return np.asarray(np.append(counted, -1)[indices])
 
 

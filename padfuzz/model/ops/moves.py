@@ -22,7 +22,7 @@ class Move(Op):
         raise NotImplementedError
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        origin = self.moved(np.arange(x.size).reshape(x.shape))
+        origin = self.moved(np.arange(x.size, dtype=np.int64).reshape(x.shape))
         yield Reading(self.moved(x), functools.partial(adjoint, origin, shape=x.shape))
 
 

@@ -357,7 +357,8 @@ def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[Ways, Array
 def _all_taps(
     mode: str, n: int, span: Span, k: int, stride: int, dilation: int
 ) -> list[tuple[Ways, Array]]:
-    places = np.arange(k)[:, None] * dilation + np.arange(span.size) * stride
+    taps, windows = np.arange(k, dtype=np.int64), np.arange(span.size, dtype=np.int64)
+    places = taps[:, None] * dilation + windows * stride
     if not span.size:
         return [((), places)]
     lines = sides.lines(mode, n, span.before, span.after).items()
@@ -386,7 +387,8 @@ def gather(x: Array, origin: Array, fill: float = 0) -> Array:
 def scatter(patches: Array, origin: Array, sizes: Shape) -> Array:
     """The adjoint of `gather`: each cell sums what the taps that read it hold."""
     batch, channels, plane = len(patches), patches.shape[1], math.prod(sizes) + 1
-    places = np.arange(batch * channels)[:, None] * plane + np.maximum(origin, FILL).ravel() % plane
+    starts = np.arange(batch * channels, dtype=np.int64)[:, None] * plane
+    places = starts + np.maximum(origin, FILL).ravel() % plane
     sums = np.bincount(places.ravel(), patches.ravel(), batch * channels * plane)
     return sums.reshape(batch, channels, plane)[:, :, :-1].reshape(batch, channels, *sizes)
 
