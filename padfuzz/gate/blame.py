@@ -5,9 +5,10 @@ The rest are reported on the model's own nodes.
 """
 
 import contextlib
+import functools
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from padfuzz.campaign.replay import Replayer
@@ -16,18 +17,22 @@ from padfuzz.execute.budget import START
 from padfuzz.execute.models import Runtime
 from padfuzz.execute.verify import PASSED, VERIFIED
 from padfuzz.execute.worker import Limits
-from padfuzz.gate import repro
+from padfuzz.gate import repro, results
 from padfuzz.gate.judging import Judged, cause
 from padfuzz.gate.panel import Panel, Subject
+from padfuzz.gate.results import NOT_FINITE, Results, Shown
 from padfuzz.gate.whole import Whole
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import Difference, Observation, compare
 from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.finding import Entry, Finding, Status
-from padfuzz.model.judge import FATAL, Kind
+from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.outcome import wording
 from padfuzz.model.result import Site
+from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.probe import Probe
+from padfuzz.sites.source import Shapes
 from padfuzz.sites.survey import Sized
 from padfuzz.store.siterecords import SiteRecord
 
@@ -60,6 +65,37 @@ class Failure(NamedTuple):
         subject = self.subject
         return subject.inputs[0].data.shape if isinstance(subject, Probe) else subject.shape
 
+    @property
+    def shown(self) -> Shown:
+        subject = self.subject
+        case = (
+            (subject.constants, subject.inputs) if isinstance(subject, Probe) else subject.identity
+        )
+        return Shown(self.digest, _digest(case), self.judged.results)
+
+
+class WholeFailure(NamedTuple):
+    source: OnnxSource
+    shapes: Shapes
+    whole: Whole
+
+    @property
+    def words(self) -> str:
+        return wording(f":{cause(self.whole.message)}")
+
+    @property
+    def operators(self) -> list[str]:
+        return sorted({str(node.op_type) for node in self.source.model.proto.graph.node})
+
+    @property
+    def shown(self) -> Shown:
+        """The model's file name and metadata may change, and it is still the same case."""
+        model, content = self.source.model.proto, hashlib.sha256()
+        for part in (model.graph, *model.functions):
+            content.update(part.SerializeToString(deterministic=True))
+        nodes, case = _digest(self.words, self.operators), _digest(content.hexdigest(), self.shapes)
+        return Shown(nodes, case, self.whole.results, whole=True)
+
 
 class Blame:
     def __init__(
@@ -69,6 +105,7 @@ class Blame:
         self._replayer = Replayer(runtime.runner, plan, shrink=True, explore=False)
         self._traced: dict[str, Finding | None] = {}
         self._own: dict[str, Finding] = {}
+        self._to_store: dict[str, list[str]] = {}  # results by key, since many sites are equal
         self._interrupted = False  # then a failure is reported on its nodes, which needs no run
 
     def finding(self, failure: Failure) -> Finding | None:
@@ -94,32 +131,44 @@ class Blame:
             return self._by_case(failure)
         return like
 
-    def of_whole(self, whole: Whole, site: Site, x: Shape, operators: object) -> Finding:
+    def of_whole(self, failure: WholeFailure, site: Site, again: Callable[[], Results]) -> Finding:
         """A failure that no site has. `site` keeps what the corpus will need of it."""
+        whole = failure.whole
         assert whole.kind is not None
-        words = wording(f":{cause(whole.message)}")
-        name = self._name("model", whole.kind, words, operators)
+        name = self._name("model", whole.kind, failure.words, failure.operators)
         if name not in self._own:
-            summary = f"On the whole model, {whole.text}. No padding site explains it."
+            sites = "gives NaN or infinity" if results.not_finite(whole.results) else "explains it"
+            summary = f"On the whole model, {whole.text}. No padding site {sites}."
+            x = next((shape for _, shape in failure.shapes), ())
             finding = self._own[name] = self._blank(name, whole.kind, _input_only(x), summary)
             finding.message, finding.remarks = whole.message, [_NO_CASE.format("the input's shape")]
             finding.why = "ONNX Runtime runs the model with its optimiser off."
             finding.repro_status = "not written: it would need the whole model"
-        return self._shown(self._own[name], site, _digest(words, operators))
+        where = f"{whole.model}{whole.where}"
+        self._note(self._own[name], site, failure.shown, where, again if whole.ran else None)
+        return self._own[name]
 
     def _by_case(self, failure: Failure) -> Finding | None:
         trials = [failure.judged.trial]
         if isinstance(failure.subject, Probe):
             trials = [self._panel.trial(self._runtime, case).trial for case in _cases(failure)]
         for trial in filter(None, trials):
-            kind = Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else trial.kind
-            if failure.judged.kind in (kind, trial.kind):
+            if _fails_alike(failure.judged, trial):
                 result = self._replayer.replay(Entry(_digest(trial.case.identity), trial.case))
                 finding = self._replayer.findings.get(result.finding)
-                # Shrinking can end at a fault that the model does not have.
-                if finding and (failure.judged.trial or finding.predicts(trial.case)):
+                if finding and (failure.judged.trial or self._covers(finding, failure, trial)):
                     return finding
         return None
+
+    def _covers(self, finding: Finding, failure: Failure, trial: Trial) -> bool:
+        """Whether the fault that a site's case was traced to is the site's own."""
+        if not finding.predicts(trial.case):  # shrinking ended at a fault that the model lacks
+            return False
+        if finding.diagnosis or not results.not_finite(failure.judged.results):
+            return True
+        # With no diagnosis to predict the NaN, the fault's own case must show some.
+        own = self._panel.trial(self._runtime, finding.case).trial
+        return own is not None and _fails_alike(failure.judged, own)
 
     def _by_nodes(self, failure: Failure) -> Finding:
         site, _, subject, judged = failure
@@ -133,7 +182,11 @@ class Blame:
             else:
                 self._own[name] = self._blank(name, judged.kind, subject, summary)
                 self._own[name].repro_status = "not written: each result is sound by itself"
-        return self._shown(self._own[name], site, failure.digest)
+        again = None
+        if isinstance(subject, Probe) and judged.right:
+            again = functools.partial(self._panel.again, self._runtime, subject, judged)
+        self._note(self._own[name], site, failure.shown, repr(site.node), again)
+        return self._own[name]
 
     def _of_probe(self, name: str, failure: Failure, probe: Probe, summary: str) -> Finding:
         runtime, judged, cases = self._runtime, failure.judged, _cases(failure)
@@ -165,14 +218,15 @@ class Blame:
         except OutOfTime:
             return "not verified: out of time"
         if judged.kind is Kind.REFUSED:
-            same = wording(error) == wording(judged.message)
+            first, now = (Observation(judged.kind, wording(one)) for one in (judged.message, error))
+            same = compare(first, now) is Difference.SAME
+        elif judged.kind in FATAL:
+            same = not error
         else:
-            same = (
-                not error
-                if judged.kind in FATAL
-                else error.startswith(f"AssertionError: {judged.kind}")
-            )
-        return PASSED if status == 0 else VERIFIED if same else f"not verified: {cause(error)}"
+            same = error.startswith(f"AssertionError: {judged.kind}")
+        if status == 0:
+            return PASSED
+        return VERIFIED if same else f"not verified: {cause(error)}"
 
     def _blank(self, name: str, kind: Kind, case: Case, summary: str) -> Finding:
         """It is known until it strikes something that its record has not shown."""
@@ -182,13 +236,34 @@ class Blame:
         finding.link, finding.minimal = record.link if record else "", False
         return finding
 
-    def _shown(self, finding: Finding, site: Site, digest: str) -> Finding:
-        if digest not in site.shown.setdefault(finding.id, []):
-            site.shown[finding.id].append(digest)
-        if finding.status is Status.KNOWN and digest not in self._records[finding.id].shown:
+    def _note(
+        self,
+        finding: Finding,
+        site: Site,
+        shown: Shown,
+        where: str,
+        again: Callable[[], Results] | None,
+    ) -> None:
+        """Hold a failure against its record, and keep in `site` what `accept` will store.
+
+        `again` runs it once more, if it has outputs.
+        """
+        record = self._records.get(finding.id)
+        change = shown.change_from(record) if record else ""
+        if change:
             finding.status = Status.CHANGED
-            finding.remarks.append("The corpus records it only on other nodes.")
-        return finding
+            if not any(f"corpus records {change}" in remark for remark in finding.remarks):
+                finding.remarks.append(f"It fails on {where}, and the corpus records {change}.")
+        if shown.nodes not in site.shown.setdefault(finding.id, []):
+            site.shown[finding.id].append(shown.nodes)
+        if record and not change and shown.key in record.results:
+            self._to_store[shown.key] = record.results[shown.key]
+        elif shown.key not in self._to_store:
+            repeatable = shown.results
+            with contextlib.suppress(OutOfTime):
+                repeatable = results.in_common(repeatable, again() if again else ())
+            self._to_store[shown.key] = list(map(str, repeatable))
+        site.results.setdefault(finding.id, {})[shown.key] = self._to_store[shown.key]
 
     def _name(self, op: str, kind: Kind, *marks: object) -> str:
         spec = self._runtime.runner.spec
@@ -197,6 +272,16 @@ class Blame:
         )
         digest = _digest(spec.name, salt(spec, self._plan.specs), op, *marks)[:6]
         return f"{backend or 'kernel'}-{subject}-{kind}-{digest}"
+
+
+def _fails_alike(judged: Judged, trial: Trial) -> bool:
+    """Whether a case fails as a site does. Its data is other than the site's, so its output is."""
+    if trial.kind is Kind.UNINITIALISED:  # stray memory may hold anything
+        return judged.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED)
+    y = trial.outcome.y.array() if trial.outcome.y else None
+    site = Observation(str(judged.kind), NOT_FINITE if results.not_finite(judged.results) else "")
+    case = Observation(str(trial.kind), "" if y is None else results.finiteness(y))
+    return compare(site, case) is Difference.SAME
 
 
 def _cases(failure: Failure) -> Sequence[Case]:

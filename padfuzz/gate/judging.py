@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from padfuzz.execute.models import Answer
+from padfuzz.gate import results
+from padfuzz.gate.results import Results
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import ways
 from padfuzz.model.ops.base import Shape
@@ -43,6 +45,7 @@ class Judged:
     right: Right | None = None
     trial: Trial | None = None  # of a case
     note: str = ""  # on how it was judged
+    results: Results = ()  # of a failure that has no trial
 
 
 def cause(message: str) -> str:
@@ -52,13 +55,15 @@ def cause(message: str) -> str:
 
 
 def unanswered(answer: Answer) -> Judged:
-    kind = _ENDINGS.get(answer.ending)
+    kind, message = _ENDINGS.get(answer.ending), answer.message
     if kind in (Kind.CRASH, Kind.HANG):
-        how = one_line(answer.message.partition("\n")[0])
-        return Judged(
-            kind, f"{'crashes' if kind is Kind.CRASH else 'hangs'} ({how})", message=answer.message
-        )
-    return Judged(kind, f"cannot run it: {cause(answer.message)}", bool(kind), answer.message)
+        how = one_line(message.partition("\n")[0])
+        detail = f"crashes ({how})" if kind is Kind.CRASH else f"hangs ({how})"
+        return Judged(kind, detail, message=message, results=results.of_error(kind, how))
+    judged = Judged(kind, f"cannot run it: {cause(message)}", bool(kind), message)
+    if kind:
+        judged.results = results.of_error(kind, cause(message))
+    return judged
 
 
 def against_readings(
@@ -81,15 +86,18 @@ def against_readings(
 
 def as_reading(outputs: Sequence[Array]) -> list[Value]:
     """Another runtime's outputs, as near as two sound runtimes come to each other."""
-    return [
-        Value(y, meanings.rounding(y.dtype, True) * meanings.largest(y) * ("float" in y.dtype.name))
-        for y in outputs
-    ]
+    return [Value(y, _slack(y)) for y in outputs]
+
+
+def _slack(y: Array) -> float:
+    if "float" not in y.dtype.name:
+        return 0
+    return meanings.rounding(y.dtype, True) * meanings.largest(y)
 
 
 def difference(outputs: Sequence[Array], reading: Sequence[Value]) -> Judged:
     for at, value in enumerate(reading):
-        cells, where = value.cells, f" as output {at}" * (at > 0)
+        cells, where = value.cells, f" as output {at}" if at else ""
         right = Right(at, cells.shape, cells.dtype.name)
         if at >= len(outputs):
             return Judged(Kind.WRONG_SHAPE, f"gives only {count(at, 'output')}", right=right)

@@ -1,14 +1,16 @@
 """Run a site's test on each backend. Equal probes and cases run once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.models import Answer, Runtime, Witness
-from padfuzz.gate import judging
+from padfuzz.gate import judging, results
 from padfuzz.gate.judging import Judged
+from padfuzz.gate.results import Results
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import Observation
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
@@ -35,6 +37,7 @@ class Panel:
             for one in runtimes
         }
         self._judged: dict[Subject, dict[str, Judged]] = {}
+        self._voted: dict[Probe, list[Value]] = {}  # the outputs that won, where a backend lost
 
     def limit(self, budget: Budget) -> None:
         for runtime in self.runtimes:
@@ -44,7 +47,7 @@ class Panel:
         """By backend. The first row is of the site itself, and must have run."""
         takers = [one for one in self.runtimes if test.probes and one.takes_models]
         rows: dict[str, Rows] = {one.label: [] for one in self.runtimes}
-        for probe in test.probes if takers else ():
+        for probe in test.probes:
             for label, judged in self._probe(probe, takers).items():
                 rows[label].append((probe, judged))
         # A rewriter's work is shown by a runtime. Where that is wrong itself, the oracle reads it.
@@ -77,6 +80,15 @@ class Panel:
                 trial.outcome = replace(trial.outcome, y=None, second=None)  # to spare the memory
         return known[runtime.label]
 
+    def again(self, runtime: Runtime, probe: Probe, judged: Judged) -> Results:
+        """What a second run of a probe with a wrong output gives."""
+        assert judged.kind is not None
+        answer = runtime.run(probe.model(runtime.static), probe.feeds())
+        if answer.ending is not Ending.OK:
+            return judging.unanswered(answer).results
+        right = next(probe.readings(), None) or self._voted[probe]
+        return results.of_outputs(judged.kind, answer.outputs, right)
+
     def reference_is_right(self, probe: Probe, only: bool = False) -> bool:
         """Whether the reference gives a sound result. With `only`, there must be no other."""
         answer, readings = self.reference.run(probe.model(), probe.feeds()), [*probe.readings()]
@@ -88,15 +100,20 @@ class Panel:
 
     def _case(self, case: Case, runtimes: Sequence[Runtime]) -> dict[str, Judged]:
         found = {one.label: self.trial(one, case) for one in runtimes}
+        if not self.named:
+            return found
         taken = {k: j.trial for k, j in found.items() if j.trial and j.ran and not j.kind}
         first = next(iter(taken), "")
-        for label, trial in taken.items() if self.named else ():
+        for label, trial in taken.items():
             if trial.ways and taken[first].ways not in ((), trial.ways):
                 detail = f"{trial.reading}, and {first} {taken[first].reading}"
-                found[label] = Judged(Kind.DIVERGENT, detail)
+                reading = Observation(Kind.DIVERGENT, trial.reading)
+                found[label] = Judged(Kind.DIVERGENT, detail, results=(reading,))
         return found
 
     def _probe(self, probe: Probe, runtimes: Sequence[Runtime]) -> Mapping[str, Judged]:
+        if not runtimes:
+            return {}
         if probe in self._judged:
             return self._judged[probe]
         models = {static: probe.model(static) for static in {one.static for one in runtimes}}
@@ -114,7 +131,11 @@ class Panel:
             if self.named and _is_open(readings):
                 found |= _dissent({k: given[k] for k in given if not found[k].kind}, readings[0])
         elif given:
-            found |= self._by_vote(given, lambda witness: witness.run(probe.model(), feeds))
+            found |= self._by_vote(probe, given)
+        for label, answer in given.items():
+            if kind := found[label].kind:
+                right = readings[0] if readings else self._voted[probe]
+                found[label].results = results.of_outputs(kind, answer.outputs, right)
         for one in runtimes:
             if (
                 one.runner.contract.rewrites
@@ -132,16 +153,14 @@ class Panel:
             backend.first_error = backend.first_error or answer.message
         return answer
 
-    def _by_vote(
-        self, given: Mapping[str, Answer], ask: Callable[[Witness], Answer]
-    ) -> dict[str, Judged]:
+    def _by_vote(self, probe: Probe, given: Mapping[str, Answer]) -> dict[str, Judged]:
         """With no oracle, the answer that most give is taken for right. A witness breaks a tie."""
         votes = dict(given)
         if len(votes) < 2 or _agreeing(votes, next(iter(votes))) != list(votes):
             # ONNX Runtime is no witness for itself.
             alone = [self.backends[label].name for label in given] == ["onnxruntime"]
             witness = self.evaluator if alone else self.reference
-            if (answer := ask(witness)).ending is Ending.OK:
+            if (answer := witness.run(probe.model(), probe.feeds())).ending is Ending.OK:
                 votes = {witness.title: answer, **votes}
         if len(votes) < 2:
             why = (
@@ -150,12 +169,11 @@ class Panel:
             return {label: Judged(None, why, False) for label in given}
         most = max((_agreeing(votes, label) for label in votes), key=len)
         note = f"padfuzz has no oracle for it, so it compared {either(list(votes), 'and')}"
-        found = {}
+        found, right = {}, judging.as_reading(votes[most[0]].outputs)
         for label, answer in given.items():
-            found[label] = judging.difference(
-                answer.outputs, judging.as_reading(votes[most[0]].outputs)
-            )
+            found[label] = judging.difference(answer.outputs, right)
             if found[label].kind:
+                self._voted[probe] = right
                 found[label].detail += f", going by {either(most, 'and')}"
             found[label].note = note
         return found

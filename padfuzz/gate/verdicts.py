@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from padfuzz.execute.models import Runtime
-from padfuzz.gate import strikes
-from padfuzz.gate.blame import Blame, Failure
+from padfuzz.gate import results, strikes
+from padfuzz.gate.blame import Blame, Failure, WholeFailure
 from padfuzz.gate.judging import Judged
 from padfuzz.gate.panel import Panel, Rows
-from padfuzz.gate.whole import Wholes
+from padfuzz.gate.whole import Whole, Wholes
 from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind
@@ -180,10 +180,7 @@ class Verdicts:
         ):
             return
         whole = self._wholes.at(survey.base)
-        failures = (one for _, struck in self._struck.values() for _, one in struck)
-        kinds = {one.judged.kind for one in failures if one.sized.point == survey.base}
-        # Wrong values at a site cannot keep a model from running.
-        if whole.agrees or (kinds if whole.ran else kinds - {Kind.WRONG_VALUES}):
+        if whole.agrees or self._explained_by_sites(whole):
             return
         tests = (one.test for planned in survey.planned for one in planned.tests[:1])
         probes = dict.fromkeys(probe for test in tests for probe in test.probes)
@@ -198,11 +195,20 @@ class Verdicts:
                 " That fails nothing, since the latter's is not the one right result."
             )
         else:
-            x = next((shape for _, shape in survey.sizes.shapes(survey.base)), ())
-            operators = sorted({str(node.op_type) for node in source.model.proto.graph.node})
-            finding = self._blame.of_whole(whole, survey.planned[0].site, x, operators)
+            failure = WholeFailure(source, survey.sizes.shapes(survey.base), whole)
+            again = functools.partial(self._wholes.again, survey.base)
+            finding = self._blame.of_whole(failure, survey.planned[0].site, again)
             finding.summary += f" It strikes the model's file {str(source.path)!r}{whole.where}."
             self._add(finding)
+
+    def _explained_by_sites(self, whole: Whole) -> bool:
+        failures = [one for _, struck in self._struck.values() for _, one in struck]
+        here = [one.judged for one in failures if one.sized.point == self._survey.base]
+        if not whole.ran:  # wrong values at a site cannot keep a model from running
+            return any(judged.kind is not Kind.WRONG_VALUES for judged in here)
+        if results.not_finite(whole.results):  # or a known small error would excuse any NaN
+            return any(results.not_finite(judged.results) for judged in here)
+        return bool(here)
 
     def _note_wholes(self) -> None:
         for point, whole in self._wholes.done.items():

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.execute.models import Runtime, Witness
-from padfuzz.gate import judging
+from padfuzz.gate import judging, results
 from padfuzz.gate.reference import MARGIN, ReferenceRun
+from padfuzz.gate.results import Results
 from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
@@ -15,6 +16,7 @@ from padfuzz.model.values import Array
 from padfuzz.report.text import count
 from padfuzz.sites import meanings, onnx_steps, onnx_whole
 from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.sites.probe import Value
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.source import Shapes
 from padfuzz.sites.survey import Survey
@@ -23,6 +25,9 @@ from padfuzz.sites.survey import Survey
 # model that quantises or chooses.
 _FAR, _FAR_WITH_STEPS = 0.05, 0.5
 _FEW = 256  # cells
+# The share of its largest value by which another CPU may move an output of a model with steps.
+_ON_ANOTHER_CPU = 0.01
+_FLIPS = 0.1  # the root mean square of a change by one in a hundredth of the integers
 
 
 class Whole(NamedTuple):
@@ -31,6 +36,7 @@ class Whole(NamedTuple):
     agrees: bool = False
     kind: Kind | None = None  # of a failure that rounding cannot explain
     message: str = ""  # the library's own words
+    results: Results = ()  # of a failure
     model: str = ""
     where: str = ""  # such as " at x=1,3,65,65"
 
@@ -63,6 +69,10 @@ class Wholes:
             self.done[point] = whole._replace(model=str(self._survey.source.path), where=where)
         return self.done[point]
 
+    def again(self, point: Point) -> Results:
+        """What a second run gives, if it fails too."""
+        return self._run(point).results
+
     def _run(self, point: Point) -> Whole:
         source, shapes = self._survey.source, self._survey.sizes.shapes(point)
         if not isinstance(source, OnnxSource):
@@ -92,7 +102,7 @@ class _Trial:
         if answer.ending is not Ending.OK:
             failure = judging.unanswered(answer)
             text = f"{self._label} {failure.detail}"
-            return Whole(text, kind=failure.kind, message=answer.message)
+            return Whole(text, kind=failure.kind, message=answer.message, results=failure.results)
         outputs = answer.outputs
         if difference := _other_shape(self._names, outputs, right.outputs):
             return self._of_shapes(outputs, right, difference)
@@ -121,7 +131,7 @@ class _Trial:
         text = f"{self._label} gives {difference.given}, and {self._title} {difference.right}"
         fixed = len(outputs) != len(self._names) or not self._source.sized_by_data(self._shapes)
         wrong = fixed or (_beyond_rounding(outputs, right, _FAR_WITH_STEPS) and not right.overflow)
-        return Whole(text, ran=True, kind=Kind.WRONG_SHAPE if wrong else None)
+        return self._differs(text, Kind.WRONG_SHAPE if wrong else None, outputs, right)
 
     def _of_values(self, outputs: Sequence[Array], right: ReferenceRun) -> Whole:
         if self._floats_are_wrong(outputs, right):
@@ -168,7 +178,23 @@ class _Trial:
         if wanted.dtype.kind in "iub":
             number = int((outputs[at].reshape(wanted.shape) != wanted).sum())
             far = f"in {number:,} of {count(wanted.size, 'element')}, {far}"
-        return Whole(f"{self._label} differs from {self._title} {far}", ran=True, kind=kind)
+        text = f"{self._label} differs from {self._title} {far}"
+        return self._differs(text, kind, outputs, right)
+
+    def _differs(
+        self, text: str, kind: Kind | None, outputs: Sequence[Array], right: ReferenceRun
+    ) -> Whole:
+        if kind is None:
+            return Whole(text, ran=True)
+        values = judging.as_reading(right.outputs)
+        if not onnx_steps.is_smooth(self._source.visits(self._shapes)):
+            values = [Value(y, _slack_with_steps(y)) for y in right.outputs]
+        return Whole(text, ran=True, kind=kind, results=results.of_outputs(kind, outputs, values))
+
+
+def _slack_with_steps(y: Array) -> float:
+    slack = _ON_ANOTHER_CPU * meanings.largest(y)
+    return slack if y.dtype.kind == "f" else max(slack, _FLIPS)
 
 
 def _floats(right: ReferenceRun) -> list[int]:

@@ -170,6 +170,7 @@ class Site:
     model: str = ""  # the file, as it was given
     # For each finding that no case shows, digests of what failed here. A record excuses only those.
     shown: dict[str, list[str]] = field(default_factory=dict)
+    results: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # as in those records
 
 
 @dataclass

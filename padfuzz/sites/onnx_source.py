@@ -76,10 +76,10 @@ class OnnxSource:
         try:
             return self._test(visit, walked, [self._walks.at(one) for one in others], grown)
         except (Unreadable, BadInput) as why:
-            advice = f"; {walked.unrun}. Give the tensor's type and shape in value_info"
-            raise BadInput(
-                f"{why}{advice * bool(walked.unrun and 'not known' in str(why))}"
-            ) from None
+            advice = ""
+            if walked.unrun and "not known" in str(why):
+                advice = f"; {walked.unrun}. Give the tensor's type and shape in value_info"
+            raise BadInput(f"{why}{advice}") from None
         except MALFORMED as error:
             raise BadInput(f"not a valid {visit.op} node ({one_line(str(error))})") from None
 

@@ -90,7 +90,7 @@ def runnable(model: onnxfile.Model, static: Shapes | None = None) -> Any:
             kept = [one for one in node.attribute if one.name not in fixed]
             node.ClearField("attribute")
             node.attribute.extend([*kept, *map(helper.make_attribute, fixed, fixed.values())])
-    for value in proto.graph.input if static else ():
+    for value in proto.graph.input:
         if (sizes := dict(static or ()).get(value.name)) is not None:
             kind = helper.make_tensor_type_proto(value.type.tensor_type.elem_type, sizes)
             value.type.CopyFrom(kind)

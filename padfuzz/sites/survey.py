@@ -131,7 +131,9 @@ class Survey:
         """Each open, strided axis, with its stride and the input's cells for one of its own."""
         spot = self._spot(site, self.base)
         for at, stride in enumerate(spot.strides):
-            for other in self._others if stride > 1 else ():
+            if stride <= 1:
+                continue
+            for other in self._others:
                 sizes = self._spot(site, other).shape[at : at + 1]
                 moved = zip(self.sizes.axes, other, self.base)
                 change = max((abs(a - b) for axis, a, b in moved if axis.moves), default=0)
@@ -173,10 +175,10 @@ class Survey:
         turns = max(spot.strides, default=1) if spot.sized_by_data and point == self.base else 1
         try:
             for turn in range(turns):
-                grown = tuple(turn * (stride > 1) for stride in spot.strides) if turn else ()
+                grown = tuple(turn if stride > 1 else 0 for stride in spot.strides) if turn else ()
                 planned.tests.append(Sized(point, grown, self.test(site, point, grown)))
         except BadInput as why:
-            where = f"at {self.sizes.words(point)}: " * (point != self.base)
+            where = f"at {self.sizes.words(point)}: " if point != self.base else ""
             planned.tests, planned.site.why = [], f"{where}{why}"
             return
         notes = itertools.chain.from_iterable(one.test.notes for one in planned.tests)

@@ -4,12 +4,12 @@ No case shows such a fault, so `replay` cannot judge it, and these files are not
 """
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import pydantic
 
+from padfuzz.model.comparison import Observation
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
@@ -30,12 +30,24 @@ class SiteRecord(pydantic.BaseModel):
     summary: str = ""
     link: str = ""
     shown: list[str]  # digests of the nodes that it struck; it excuses no others
+    # By "NODES/CASE", which is one of `shown` and a digest of what ran: a result for each output.
+    results: dict[str, list[str]] = {}
+
+    @pydantic.field_validator("results")
+    @classmethod
+    def _readable(cls, results: dict[str, list[str]]) -> dict[str, list[str]]:
+        for lines in results.values():
+            for line in lines:
+                Observation.parse(line)
+        return results
 
 
 def read(folder: Path | None) -> tuple[dict[str, SiteRecord], list[str]]:
     """By id, and a line for each file that did not open."""
+    if not (folder and folder.is_dir()):
+        return {}, []
     records, errors = {}, []
-    for path in sorted(folder.rglob(f"*{SUFFIX}")) if folder and folder.is_dir() else ():
+    for path in sorted(folder.rglob(f"*{SUFFIX}")):
         try:
             record = _read(path)
             records[record.id] = record
@@ -61,21 +73,36 @@ def shown(run: Run) -> dict[str, list[str]]:
 
 def accept(run: Run, chosen: Sequence[Finding], folder: Path, link: str) -> list[tuple[str, str]]:
     """Returns each finding's id with what was done about it."""
-    steps, struck = [], shown(run)
+    steps = []
     for finding in chosen:
         path = next(folder.rglob(finding.id + SUFFIX), folder / (finding.id + SUFFIX))
-        old, backend = _read(path) if path.exists() else None, run.backends[finding.backend]
-        record = SiteRecord(
-            id=finding.id,
-            backend=backend.name,
-            version=old.version if old else backend.version,
-            kind=finding.kind,
-            summary=old.summary if old else re.split(" It strikes the model's", finding.summary)[0],
-            link=link or (old.link if old else finding.link),
-            shown=sorted({*struck[finding.id], *(old.shown if old else ())}),
-        )
-        if record != old:
-            files.write(path, json.dumps(record.model_dump(mode="json"), indent=2) + "\n")
-        done = "added as" if not old else "already in" if record == old else "updated in"
-        steps.append((finding.id, f"{done} {path}"))
+        old = _read(path) if path.exists() else None
+        with naming(finding.id):
+            record = _record(run, finding, link)
+        if old:
+            record.version, record.summary = old.version, old.summary
+            record.link = link or old.link
+            record.shown = sorted({*old.shown, *record.shown})
+            record.results = dict(sorted((old.results | record.results).items()))
+        if record == old:
+            steps.append((finding.id, f"already in {path}"))
+            continue
+        files.write(path, json.dumps(record.model_dump(mode="json"), indent=2) + "\n")
+        steps.append((finding.id, f"updated in {path}" if old else f"added as {path}"))
     return steps
+
+
+def _record(run: Run, finding: Finding, link: str) -> SiteRecord:
+    backend, results = run.backends[finding.backend], {}
+    for site in run.sites:
+        results.update(site.results.get(finding.id, {}))
+    return SiteRecord(
+        id=finding.id,
+        backend=backend.name,
+        version=backend.version,
+        kind=finding.kind,
+        summary=finding.summary.partition(" It strikes the model's")[0],
+        link=link or finding.link,
+        shown=sorted(set(shown(run)[finding.id])),
+        results=dict(sorted(results.items())),
+    )

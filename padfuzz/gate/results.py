@@ -1,0 +1,107 @@
+"""What a failing probe or model gave, in the form that a `.site` record stores and compares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from padfuzz.model.comparison import Difference, Observation, compare, repeatable
+from padfuzz.model.judge import Kind
+from padfuzz.model.outcome import Ending, Outcome, wording
+from padfuzz.model.outputs import Output
+from padfuzz.model.signature import death
+from padfuzz.model.values import Array
+from padfuzz.sites.probe import Value
+from padfuzz.store.siterecords import SiteRecord
+
+FINITE, NOT_FINITE = "finite", "NaN or infinity"
+Results = tuple[Observation, ...]  # one for each output, or a single one if there is no output
+
+
+def of_error(kind: Kind, cause: str) -> Results:
+    """`cause` is the last line of a refusal, or how the worker ended."""
+    if kind is Kind.REFUSED:
+        return (Observation(kind, wording(f":{cause}").strip()),)
+    symptom = death(Outcome(Ending(kind), cause))
+    return (Observation(kind, symptom.words or symptom.kind),)
+
+
+def of_outputs(kind: Kind, outputs: Sequence[Array], right: Sequence[Value]) -> Results:
+    results = tuple(_of_output(kind, y, value) for y, value in zip(outputs, right))
+    return results or (Observation(kind),)
+
+
+def _of_output(kind: Kind, y: Array, right: Value) -> Observation:
+    output = Output.of(y, right.slack)
+    if y.shape == right.cells.shape:
+        wrong = right.wrong(y)
+        return Observation(kind, finiteness(y[wrong]), output, wrong=int(wrong.sum()))
+    words = finiteness(y) if finiteness(right.cells) == FINITE else ""
+    return Observation(kind, words, output)
+
+
+def finiteness(cells: Array) -> str:
+    return FINITE if np.isfinite(cells.astype(complex)).all() else NOT_FINITE
+
+
+def not_finite(results: Results) -> bool:
+    """Whether a wrong element is NaN or infinite."""
+    return any(one.words == NOT_FINITE for one in results)
+
+
+def in_common(first: Results, second: Results) -> Results:
+    """Of two runs. Stray memory differs each time, so a record cannot be held to its values."""
+    if len(first) != len(second):
+        return first
+    return tuple(repeatable(pair) for pair in zip(first, second))
+
+
+def difference(before: Results, now: Results) -> Difference:
+    if len(before) != len(now):
+        return Difference.KIND
+    return max(map(compare, before, now))
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One failure, as a record knows it."""
+
+    nodes: str  # a digest that is the same at every size
+    case: str  # a digest of exactly what ran
+    results: Results
+    whole: bool = False  # it is of a whole model
+
+    @property
+    def key(self) -> str:
+        return f"{self.nodes}/{self.case}"
+
+    def change_from(self, record: SiteRecord) -> str:
+        """What the record has in place of this failure. Empty if it excuses it."""
+        if self.nodes not in record.shown:
+            return "it only on other nodes"
+        if self.key in record.results:
+            same = difference(_parsed(record.results[self.key]), self.results) is Difference.SAME
+            return "" if same else "another result"
+        others = [
+            _parsed(lines)
+            for key, lines in record.results.items()
+            if key.startswith(f"{self.nodes}/")
+        ]
+        if not others:
+            return self._change_from_summary(record)
+        # Two models with the same operators may have nothing else in common.
+        if self.whole and record.kind in (Kind.WRONG_VALUES, Kind.WRONG_SHAPE):
+            return "it only for another model, or at another size"
+        if any(difference(other, self.results) <= Difference.OUTPUT for other in others):
+            return ""
+        return "another symptom on these nodes"
+
+    def _change_from_summary(self, record: SiteRecord) -> str:
+        """A record with no result still says how large a whole model's error was."""
+        if not (self.whole and record.kind is Kind.WRONG_VALUES and not_finite(self.results)):
+            return ""
+        return "" if "by up to inf " in record.summary else "only a finite error"
+
+
+def _parsed(lines: Sequence[str]) -> Results:
+    return tuple(map(Observation.parse, lines))
