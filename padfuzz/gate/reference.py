@@ -19,8 +19,9 @@ from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.source import Shapes
 
 MARGIN = 4  # times what a change by a hundredth does, beyond which rounding is not to blame
-_SEEDS = 4  # of noise. Each is added once and subtracted once, which breaks a tie both ways.
-_BY_CHANCE = 0.1  # the share of flips by rounding that no run with noise may happen to show
+_NOISY_RUNS = 16
+# For each label that noise was seen to flip, this many more may lie as near to flipping.
+_BY_CHANCE = 0.05
 
 
 class ReferenceRun:
@@ -35,6 +36,7 @@ class ReferenceRun:
             why = judging.unanswered(answer).detail
             raise BadInput(f"on made-up inputs, {witness.title} {why}")
         self.outputs = answer.outputs
+        self._noisy: dict[int, Sequence[Array] | None] = {}
 
     @functools.cached_property
     def overflow(self) -> str:
@@ -69,44 +71,54 @@ class ReferenceRun:
 
     def integers_are_wrong(self, at: int, y: Array) -> bool:
         """Whether `y`, an output of integers or booleans, differs by more than rounding can do."""
-        right = self.outputs[at]
-        differs = y.reshape(right.shape) != right
-        if not differs.any():
-            return False
-        noisy = [outputs[at] for outputs in self._with_noise]
-        if not noisy or any(other.shape != right.shape for other in noisy):
+        right, noisy = self.outputs[at], list[Array]()
+        y = y.reshape(right.shape)
+        if np.array_equal(y, right):
             return False
         name = self._source.model.proto.graph.output[at].name
         levels = onnx_steps.levels(self._source.visits(self._shapes))
         # With only two values it is a mask, however it was made.
-        if name in levels and np.unique(right).size > 2:
-            moved = max(_largest_difference(other, right) for other in noisy)
-            # A value halfway between two levels may take either.
-            return _largest_difference(y, right) > MARGIN * moved + 1
-        steady = np.all([other == right for other in noisy], axis=0)
-        return bool((differs & steady).sum() > _BY_CHANCE * differs.sum())
+        are_levels = name in levels and np.unique(right).size > 2
+        beyond_noise = _levels_are_beyond if are_levels else _labels_are_beyond
+        # Each run can only explain more, so a sound backend seldom needs them all.
+        for number in range(_NOISY_RUNS):
+            outputs = self._with_noise(number)
+            if outputs is None or outputs[at].shape != right.shape:
+                return False
+            noisy.append(outputs[at])
+            if not beyond_noise(y, right, noisy):
+                return False
+        return True
 
-    @functools.cached_property
-    def _with_noise(self) -> list[Sequence[Array]]:
-        """The outputs of runs in which the inputs, and each float that a step reads, have moved.
+    def _with_noise(self, number: int) -> Sequence[Array] | None:
+        """The outputs of a run in which the inputs, and each float that a step reads, have moved.
 
         Moving the inputs alone would not break a tie, such as that of the channels in a border.
+        Each noise is added in one run and subtracted in the next, which breaks a tie both ways.
         """
-        floats = onnx_steps.floats_before_steps(self._source.visits(self._shapes))
-        runs: list[Sequence[Array]] = []
-        for seed in range(1, _SEEDS + 1):
-            for sign in (1, -1):
-                model = onnx_whole.with_noise(self._source.model, floats, seed, sign)
-                feeds = onnx_whole.nudged(self.feeds, seed, sign)
-                answer = self._witness.run(model, feeds, whole=True)
-                if answer.ending is not Ending.OK:
-                    return []
-                runs.append(answer.outputs)
-        return runs
+        if number not in self._noisy:
+            seed, sign = 1 + number // 2, -1 if number % 2 else 1
+            floats = onnx_steps.floats_before_steps(self._source.visits(self._shapes))
+            model = onnx_whole.with_noise(self._source.model, floats, seed, sign)
+            feeds = onnx_whole.nudged(self.feeds, seed, sign)
+            answer = self._witness.run(model, feeds, whole=True)
+            self._noisy[number] = answer.outputs if answer.ending is Ending.OK else None
+        return self._noisy[number]
 
     def _model(self) -> bytes:
         return bytes(onnx_whole.runnable(self._source.model).SerializeToString())
 
 
+def _levels_are_beyond(y: Array, right: Array, noisy: Sequence[Array]) -> bool:
+    moved = max(_largest_difference(other, right) for other in noisy)
+    return _largest_difference(y, right) > MARGIN * moved + 1  # halfway, either level is right
+
+
+def _labels_are_beyond(y: Array, right: Array, noisy: Sequence[Array]) -> bool:
+    moved = np.any([other != right for other in noisy], axis=0)
+    unexplained = (y != right) & ~moved
+    return bool(unexplained.sum() > _BY_CHANCE * moved.sum())
+
+
 def _largest_difference(y: Array, right: Array) -> float:
-    return float(abs(y.reshape(right.shape).astype(float) - right).max(initial=0))
+    return float(abs(y.astype(float) - right).max(initial=0))
