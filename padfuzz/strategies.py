@@ -66,6 +66,11 @@ def cases(
     for pattern in (one for one in able if one.lone):  # as a function of pads, mode and value is
         sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
         pattern.offers[2] = {**pattern.offers[2], "amounts": sorts, "interior": [False]}
+    return of_patterns(able, classes)
+
+
+def of_patterns(able: Sequence[Pattern], classes: Sequence[str]) -> st.SearchStrategy[Case]:
+    """Internal. The scripts that draw the suite give patterns with spellings and gradients."""
 
     @st.composite
     def drawn(draw: st.DrawFn) -> Case:

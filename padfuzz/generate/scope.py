@@ -74,3 +74,9 @@ class Scope:
         if self.contract is not self._whole and support.outside(case, self.contract):
             return False
         return not support.outside(case, self._whole)
+
+    def includes(self, case: Case) -> bool:
+        """For a case that was not drawn from this scope, so its operators are in doubt too."""
+        if list(self.ops) == ["pad"] and len(case.chain) > 1:  # which stands for lone pads
+            return False
+        return set(case.names) <= set(self.ops) and self.holds(case)

@@ -291,6 +291,14 @@ def from_identity(identity: bytes) -> Case:
     return case
 
 
+def unchecked(**fields: Any) -> Case:
+    """A case from fields that are already as Case stores them. Ask for its `flaw` if in doubt."""
+    case = object.__new__(Case)
+    for name in _STATE:
+        object.__setattr__(case, name, fields[name])
+    return case
+
+
 # Worked out on first use, and kept.
 _DERIVED: dict[str, Callable[[Case], Any]] = {
     "forms": _forms,
