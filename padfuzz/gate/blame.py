@@ -111,8 +111,16 @@ class Blame:
     def finding(self, failure: Failure) -> Finding | None:
         """Give the smallest first. None if it did not come again, or if it need not run at all."""
         try:
+            return self._finding(failure)
+        except KeyboardInterrupt:  # a second signal, which leaves no time for further runs
+            self._panel.limit(self._runtime.runner.budget.until(0))
+            self._interrupted = True
+            return self._finding(failure)
+
+    def _finding(self, failure: Failure) -> Finding | None:
+        try:
             like = None if self._interrupted else self._traced_to_case(failure)
-        except (OutOfTime, KeyboardInterrupt):  # a second signal raises the latter
+        except OutOfTime:
             like, self._interrupted = None, True
         optional = failure.judged.kind is Kind.REFUSED and not self._plan.named
         if like or optional or failure.judged.trial:
