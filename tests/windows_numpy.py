@@ -12,6 +12,9 @@ def simulate():
     """For a process of its own, since padfuzz caches arrays."""
     for name, position in MAKERS.items():
         setattr(np, name, _narrowing(getattr(np, name), position))
+    # It makes an array of a Python integer too, which would widen the result.
+    append = np.append
+    np.append = lambda array, values, axis=None: append(array, np.asarray(values), axis)
 
 
 def _narrowing(function, position):
