@@ -18,7 +18,7 @@ import psutil
 
 from padfuzz.campaign import replay as replaying
 from padfuzz.campaign import scheduler as scheduling
-from padfuzz.campaign.messages import Event
+from padfuzz.campaign.messages import Event, Progress
 from padfuzz.campaign.places import Places, ThisMachine
 from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
 from padfuzz.execute import models, spec
@@ -125,10 +125,15 @@ def replay(
     _listener: Listener = silent,
 ) -> Run:
     """Run corpus files and folders, by default ./corpus. `builtin` adds padfuzz's own corpus."""
+    run = Run(command="replay", strict=strict)
     corpus = corpora.gather(
-        [paths] if isinstance(paths, str | os.PathLike) else paths, builtin, max_cells
+        [paths] if isinstance(paths, str | os.PathLike) else paths,
+        builtin,
+        max_cells,
+        {spec.name for spec in choose(backends)[0]},
+        lambda done, total: _listener(run, Progress("reading the corpus", done, total)),
     )
-    run = Run(command="replay", strict=strict, problems=[Problem(2, e) for e in corpus.errors])
+    run.problems = [Problem(2, error) for error in corpus.errors]
     budget = _budget(timeout, max_memory)
     return _run_entries(run, corpus.entries, backends, budget, out, _listener, callers.events)
 

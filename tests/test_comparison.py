@@ -72,7 +72,7 @@ def test_numbers_in_an_error_do_not_count():
 
 
 def test_a_flaky_result_excuses_a_pass_and_its_own_failure():
-    flaky = stored(str(repeatable([RESULTS["one wrong"], RESULTS["passes"]])))
+    flaky = stored(str(repeatable([RESULTS["one wrong"], RESULTS["passes"]] * 3)))
     same = [name for name, now in RESULTS.items() if not compare(flaky, now)]
     assert same == ["passes", "one wrong"]
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from . import models, registry, spares, wire
 from .adapter import About, Adapter, BadBackend, Job, Script, Unavailable, Unsupported
+from .adapters import user_version
 from .contract import BadContract, Contract
 from .dialects import onnx_source
 from .execute import Executor, Order
@@ -81,6 +82,8 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
                 wire.write(replies, header, data)
         elif operation == "describe":
             wire.write(replies, *_describe(adapter, orders[0].job, request["runtime"]))
+        elif operation == "files":
+            wire.write(replies, ["files", list(map(str, user_version.own_files()))])
         elif operation == "prepare":
             executor.prepare(orders[: request["packed"]], request["poison"])
             wire.write(replies, ["done"])

@@ -1,40 +1,130 @@
 """Another build of a backend. A failure that it has too is no finding."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
-from padfuzz.model.comparison import observe
-from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.signature import symptom
+from padfuzz.model import edit
+from padfuzz.model.case import Case
+from padfuzz.model.comparison import PASSED, Difference, Observation, compare, observe, repeatable
+from padfuzz.model.errors import BadInput
+from padfuzz.model.judge import Trial
+from padfuzz.model.support import outside
+from padfuzz.report.grids import brief
+from padfuzz.report.text import changes, describe
+from padfuzz.triage.history import hangs
+
+# Further runs on the baseline, which may be flaky: for any failure, and before a finding is made.
+_RERUNS = {"fast": 3, "medium": 1, "slow": 1}
+_THOROUGH_RERUNS = {"fast": 100, "medium": 20, "slow": 8}
+_MOST_DEATHS = 4  # among those runs, since each costs a worker
+_SPELLINGS = 3  # that are tried, of a case that the baseline cannot run as it is
 
 
-def compare(baseline: Runner, trials: Sequence[Trial], budget: Budget) -> None:
-    """Mark the failures that the baseline has in the same way, and with the same output."""
-    failing = [trial for trial in trials if trial.kind]
-    for hangs in (False, True):  # a hang that was sat out once need not be again
-        ours = [trial for trial in failing if (symptom(trial).kind == Kind.HANG) == hangs]
-        theirs = baseline.trials([trial.case for trial in ours], replace(budget, short=hangs))
-        for trial, other in zip(ours, theirs):
-            trial.inherited = _same(trial, other) or _same_by_chance(trial, other, baseline, budget)
+class Baseline:
+    """Raises BadInput if it is not another build than the candidate."""
 
+    def __init__(self, candidate: Runner, runner: Runner) -> None:
+        self.candidate, self.runner = candidate, runner
+        self._checked_after_a_call = False
+        self._refuse_shared_code(runner.budget)
 
-def _same(trial: Trial, other: Trial) -> bool:
-    outputs = [(one.outcome.y, one.outcome.second) for one in (trial, other)]
-    return _alike(trial, other) and outputs[0] == outputs[1]
+    def mark(self, trials: Sequence[Trial], budget: Budget, thorough: bool = False) -> None:
+        """Mark the failures that are no regressions."""
+        failing = [trial for trial in trials if trial.kind]
+        if thorough:  # they are runs of one case
+            failing = list({observe(trial): trial for trial in failing}.values())[:_SPELLINGS]
+        for hung in (False, True):  # a hang that was sat out once need not be again
+            ours, limits = [t for t in failing if hangs(t) == hung], replace(budget, short=hung)
+            for trial, theirs in zip(ours, self.runner.trials([t.case for t in ours], limits)):
+                self._mark(trial, theirs, limits, thorough)
+        if not self._checked_after_a_call and any(trial.inherited for trial in failing):
+            self._checked_after_a_call = True  # a function may import its library when it is called
+            self._refuse_shared_code(budget)
 
+    def did(self, trial: Trial, budget: Budget) -> str:
+        """A sentence on what the baseline does with a finding's case."""
+        theirs, case = self.runner.trial(trial.case, budget), "this case"
+        if not _has_result(theirs) and (pair := self._respelt(trial, budget)):
+            theirs = pair[1]
+            case = f"the same call with {changes(trial.case, theirs.case) or describe(theirs.case)}"
+        name = f"The baseline, {self.runner.environment.version},"
+        if theirs.passed:
+            return f"{name} passes {case}: {brief(theirs)}"
+        if theirs.kind:
+            return f"{name} fails {case} in another way ({theirs.kind}): {brief(theirs)}"
+        return f"{name} gave no result for {case} this time: {brief(theirs)}"
 
-def _alike(trial: Trial, other: Trial) -> bool:
-    return symptom(trial)[:2] == symptom(other)[:2]  # another build fails in another file
+    def _mark(self, trial: Trial, theirs: Trial, budget: Budget, thorough: bool) -> None:
+        ours = trial
+        if not _has_result(theirs):
+            if (pair := self._respelt(trial, budget)) is None:
+                trial.inherited = trial.uncompared = True
+                return
+            ours, theirs = pair
+        trial.inherited = self._fails_alike(observe(ours), theirs, budget, thorough)
 
-
-def _same_by_chance(trial: Trial, other: Trial, baseline: Runner, budget: Budget) -> bool:
-    """Stray memory is no output to compare: the baseline does not even agree with itself."""
-    if not _alike(trial, other):
+    def _fails_alike(
+        self, ours: Observation, theirs: Trial, budget: Budget, thorough: bool
+    ) -> bool:
+        """On any one run, or in all that its own failures have in common."""
+        reruns = (_THOROUGH_RERUNS if thorough else _RERUNS)[self.candidate.timing.pace]
+        failures: list[Observation] = []
+        deaths = 0
+        for left in range(reruns, -1, -1):
+            if theirs.kind:
+                failures.append(observe(theirs))
+                for known in (repeatable(failures[-1:]), repeatable(failures)):
+                    if compare(known, ours) is Difference.SAME:
+                        return True
+            deaths += theirs.fatal
+            if not left or deaths >= (_MOST_DEATHS if thorough else 2):
+                break
+            if left == reruns and thorough and failures:
+                self.runner.close()  # stray memory may differ only from process to process
+            elif left == reruns and failures and self.runner.forks:
+                self.runner.refresh()
+            theirs = self.runner.trial(theirs.case, budget)
         return False
-    if observe(trial).stray and observe(other).stray:
-        return True
-    baseline.refresh()
-    again = baseline.trial(trial.case, budget)
-    return _same(trial, again) or not _same(other, again)
+
+    def _respelt(self, trial: Trial, budget: Budget) -> tuple[Trial, Trial] | None:
+        """The candidate's failure and the baseline's trial, in a spelling that both take."""
+        for case in itertools.islice(self._spellings(trial.case), _SPELLINGS):
+            ours = self.candidate.trial(case, budget)
+            if ours.kind and _has_result(theirs := self.runner.trial(case, budget)):
+                return ours, theirs
+        return None
+
+    def _spellings(self, case: Case) -> Iterator[Case]:
+        contracts = self.candidate.contract, self.runner.contract
+        opsets = sorted(self.runner.contract.options.get("opset", ()), key=int, reverse=True)
+        others = [edit.with_option(case, name, None) for name, _ in case.options]
+        others += [edit.with_option(case, "opset", opset) for opset in opsets]
+        others.append(case._but(options=(), layout="contiguous"))
+        for other in dict.fromkeys(others):
+            if other == case or other.flaw():
+                continue
+            if not any(outside(other, contract) for contract in contracts):
+                yield other
+
+    def _refuse_shared_code(self, budget: Budget) -> None:
+        """Two copies of a wrapper may import one library, and then a build is held to itself."""
+        ours, theirs = self.candidate.spec, self.runner.spec
+        if ours.file is None or theirs.file is None:
+            return
+        if (ours.file, ours.python) == (theirs.file, theirs.python):
+            return  # the user has asked for just that
+        shared = self.candidate.own_files(budget) & self.runner.own_files(budget)
+        if shared := shared - {str(Path(spec.file or "").resolve()) for spec in (ours, theirs)}:
+            raise BadInput(
+                f"--baseline: {ours.label} and {theirs.label} both load {min(shared)}, so that "
+                "code would be compared with itself; install each build in an environment of "
+                "its own and name it with @python"
+            )
+
+
+def _has_result(trial: Trial) -> bool:
+    return bool(trial.kind) or observe(trial).kind == PASSED

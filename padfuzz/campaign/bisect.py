@@ -11,16 +11,16 @@ from padfuzz.campaign.session import Listener
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
+from padfuzz.model.comparison import Difference, Observation, compare, observe, repeatable
 from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.finding import Entry, Status
-from padfuzz.model.judge import Trial
-from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Backend, Problem, Run
-from padfuzz.model.signature import symptom
 from padfuzz.releases import index
 from padfuzz.releases.bisect import Conclusion, Verdict, bisect
 from padfuzz.report.grids import brief
 from padfuzz.triage.lead import Sighting
+
+_SAME_FAULT = (Difference.SAME, Difference.WORDS)  # releases reword their errors
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Bisection:
     entry: Entry
     backend: str
     listener: Listener
-    fault: Trial | None = None  # as the first bad release that was tried shows it
+    fault: Observation | None = None  # as the first bad release that was tried shows it
     first_bad: str = ""
 
     def events(self, first: str, last: str, budget: Budget) -> Generator[Event, None, None]:
@@ -62,8 +62,9 @@ class Bisection:
         self._tally.count(trial)
         if trial.passed:
             return self._say(release, Verdict.GOOD, brief(trial))
-        if trial.kind and _same(self.fault or trial, trial):
-            self.fault = self.fault or trial
+        if trial.kind and self.fault is None:
+            self.fault = repeatable(list(map(observe, trials)))
+        if trial.kind and self.fault and compare(self.fault, observe(trial)) in _SAME_FAULT:
             return self._say(release, Verdict.BAD, f"{trial.kind}: {brief(trial)}")
         other = "another fault, " if trial.kind else ""
         return self._say(release, Verdict.SKIPPED, other + brief(trial))
@@ -90,9 +91,8 @@ class Bisection:
             investigator = Investigator(runner, shrink=False, explore=False)
             if (record := self.entry.known) and record.backend == self.backend:
                 # It is the news here, even on a release that has another output for it.
-                record = replace(
-                    record, output=fingerprint(trial), fixed_in="", fits=(), outputs=()
-                )
+                result = str(repeatable([observe(trial)])) if trial.kind else ""
+                record = replace(record, output=result, fixed_in="", fits=(), outputs=())
                 investigator.review(replace(self.entry, known=record, accepted=False))
             elif trial.kind:
                 investigator.triage.file(Sighting(trial))
@@ -104,9 +104,3 @@ class Bisection:
                 finding.status, finding.first_bad = Status.NEW, self.first_bad or finding.first_bad
                 self.run.findings.append(finding)
                 yield Found(finding)
-
-
-def _same(fault: Trial, other: Trial) -> bool:
-    """Releases reword their errors, and stray memory has no fingerprint."""
-    kinds = {symptom(trial).kind for trial in (fault, other)}
-    return len(kinds) == 1 and len({fingerprint(fault), fingerprint(other)} - {""}) < 2

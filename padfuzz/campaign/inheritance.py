@@ -8,11 +8,11 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute.runner import Runner
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import Difference, compare, observe, stored
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import reason, wording
-from padfuzz.model.outputs import fingerprint
 from padfuzz.model.result import Backend
 from padfuzz.triage.lead import Sighting
 from padfuzz_backends.registry import WRAPPED
@@ -49,7 +49,10 @@ def _alike(finding: Finding, trial: Trial) -> bool:
     if trial.kind is Kind.REFUSED:  # each layer may wrap the error in words of its own
         ours, theirs = finding.message, trial.outcome.message
         return wording(ours) == wording(theirs) or reason(theirs) in ours
-    return finding.output in ("", fingerprint(trial)) or trial.case.shape != finding.case.shape
+    if (trial.case.shape, trial.case.observe) != (finding.case.shape, finding.case.observe):
+        return True  # its output cannot be the same
+    # How a process dies depends on what else it has loaded.
+    return trial.fatal or compare(stored(finding.output), observe(trial)) is Difference.SAME
 
 
 def written_up(runner: Runner, trial: Trial) -> tuple[Finding, Backend] | None:

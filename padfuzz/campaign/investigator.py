@@ -1,18 +1,23 @@
 """Run one backend's triage, and publish what it finds. Every job shares this."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from padfuzz.campaign import baseline as baselines
+from padfuzz.campaign.baseline import Baseline
 from padfuzz.campaign.writeup import Writer
-from padfuzz.execute.budget import SHRINKING, Budget
+from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
+from padfuzz.model.case import Case
+from padfuzz.model.comparison import is_whole
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import ASSESSED, UPSTREAM, Entry, Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.report.text import describe
 from padfuzz.triage.bench import Ask, Bench
+from padfuzz.triage.fault import Fault
+from padfuzz.triage.history import hangs
 from padfuzz.triage.lead import Sighting
 from padfuzz.triage.naming import Namer
 from padfuzz.triage.review import Review
@@ -28,18 +33,22 @@ class Investigator:
         shrink: bool = True,
         explore: bool = True,
     ) -> None:
-        self.runner, self._baseline, spec = runner, baseline, runner.spec
-        self._bench = Bench(runner.contract, runner.timing.pace, runner.forks)
-        namer = Namer(spec.name + f"=={spec.release}" * bool(spec.release), salt)
+        self.runner, spec = runner, runner.spec
+        self.baseline = Baseline(runner, baseline) if baseline else None
+        self._bench = Bench(runner.contract, runner.timing.pace, runner.forks, bool(baseline))
+        namer = Namer(f"{spec.name}=={spec.release}" if spec.release else spec.name, salt)
         self.triage = Triage(self._bench, namer, shrink, explore)
         self._asked_about = not explore  # so a known fault gets a whole report too
         self._writer, self._budget = Writer(runner), runner.budget.until(SHRINKING)
         self._verdicts: dict[Review, object] = {}  # as last published
+        self._on_baseline: dict[Case, str] = {}
 
     def review(self, entry: Entry) -> Review:
         """Queue the recall of one of this backend's entries."""
         assert entry.known is not None
-        review = Review(entry, entry.known, self.runner.environment.version, entry.accepted)
+        spec, version = self.runner.spec, self.runner.environment.version
+        review = Review(entry, entry.known, version, entry.accepted, spec.builtin)
+        review.same_build = spec.is_same_build(version, entry.known.version)
         self.triage.unrecalled.append(review)
         self._verdicts[review] = None
         return review
@@ -52,8 +61,22 @@ class Investigator:
         self.triage.unrecalled.append(Review(entry, record, record.version, accepted=known))
 
     def compare(self, trials: Sequence[Trial], budget: Budget) -> None:
-        if self._baseline:
-            baselines.compare(self._baseline, trials, budget)
+        if self.baseline:
+            self.baseline.mark(trials, budget)
+
+    def hurry(self) -> list[Finding]:
+        """The time is up, so report what can be reported with hardly any more runs."""
+
+        def is_new(trial: Trial) -> bool:
+            if self.baseline is None:
+                return True
+            with contextlib.suppress(OutOfTime):
+                self.baseline.mark([trial], self._budget.until(REPORTING), thorough=True)
+                return not trial.inherited
+            return False
+
+        self.triage.hurry(is_new)
+        return self.findings()
 
     def step(self) -> list[Finding]:
         """Make the next few runs. Returns the findings that are new or revised.
@@ -76,19 +99,34 @@ class Investigator:
         for review, published in self._verdicts.items():
             if review not in triage.unrecalled:
                 verdict = self._verdicts[review] = review.verdict(triage.faults)
-                if verdict[0] and (verdict != published or review.fault in revised):
+                if verdict.status and (verdict != published or review.fault in revised):
                     found.append(self._reviewed(review))
         reviewed = {review.fault for review in self._verdicts}
         for fault in revised:
             if fault not in reviewed and not fault.record:
-                found.append(self._writer.finding(fault, triage.faults))
+                found.append(self._new(fault))
         return found
+
+    def _new(self, fault: Fault) -> Finding:
+        finding = self._writer.finding(fault, self.triage.faults)
+        for review in self._verdicts:
+            if review.record.id == fault.id and not review.live:
+                finding.was_fixed_in = review.record.fixed_in
+                finding.remarks.append(f"The corpus has it as fixed in {finding.was_fixed_in}.")
+        if self.baseline and fault.case not in self._on_baseline:
+            budget = replace(self._budget.until(REPORTING), short=hangs(fault.trial))
+            with contextlib.suppress(OutOfTime):
+                self._on_baseline[fault.case] = self.baseline.did(fault.trial, budget)
+        finding.before = self._on_baseline.get(fault.case, "")
+        return finding
 
     def _run(self, ask: Ask) -> list[Trial]:
         budget = replace(self._budget, short=ask.hasty)
         budget.check()
-        for runner in filter(None, [self.runner, self._baseline]) if ask.fresh else ():
-            runner.refresh()
+        if ask.fresh:
+            self.runner.refresh()
+            if self.baseline:
+                self.baseline.runner.refresh()
         try:
             trials = self.runner.some(ask.cases, budget)
         except Unfinished as end:
@@ -96,8 +134,8 @@ class Investigator:
                 if trial.outcome.early and not ask.hasty:
                     self.triage.file(Sighting(trial))
             raise OutOfTime from None
-        if not ask.recorded:
-            self.compare(trials, budget)
+        if self.baseline and not ask.recorded:
+            self.baseline.mark(trials, budget, ask.thorough)
         return trials
 
     def _reviewed(self, review: Review) -> Finding:
@@ -112,10 +150,13 @@ class Investigator:
             kept = (*UPSTREAM, *(() if fault.assessment else ASSESSED))
             title = recorded.title if review.entry.note and not review.change else finding.title
             vars(finding).update({name: getattr(recorded, name) for name in kept}, title=title)
-            finding.remarks += recorded.remarks * (not review.change)
+            if not review.change:
+                finding.remarks += recorded.remarks
             finding.status, finding.links = status, sorted({*recorded.links, *finding.links})
         else:
             finding.failed, finding.runs = (0, fault.runs) if fault else (1, 1)
+            regressed = {one.trial.case for one in review.regressed}
+            finding.passes = [case for case in finding.passes if case not in regressed]
         if status is Status.FIXED:
             allowed = trial.outcome.ending is Ending.REFUSED and record.kind is Kind.REFUSED
             now = (
@@ -129,6 +170,10 @@ class Investigator:
                 finding.summary = f"{self.runner.spec.name} no longer supports a case."
                 finding.title = finding.summary.rstrip(".")
                 finding.message, finding.supported = trial.outcome.message, False
+            if not review.live:
+                finding.was_fixed_in = record.fixed_in
+            if review.change and is_whole(record.output):
+                finding.before = f"The corpus has this result for its case: {record.output}"
             finding.summary += f" The corpus records {change.format(about and describe(about))}."
         elif fault and fault.case != review.entry.case:
             about = review.entry.case

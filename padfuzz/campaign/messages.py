@@ -69,6 +69,7 @@ class TaskResult:
     position: int = 0
     pairs: dict[str, Pairs] = field(default_factory=dict)  # all that this searcher has reached
     supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
+    uncompared: list[Suspect] = field(default_factory=list)  # as Run has them
     exhausted: bool = False  # there are no cases to draw
     discrepancies: list[Trial] = field(default_factory=list)  # for the searcher that triages
     # The rest come from that one.
@@ -83,7 +84,11 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Progress:
-    """The counts have moved on."""
+    """The counts have moved on. A job whose length is known also says how far it has got."""
+
+    doing: str = ""
+    done: int = 0
+    total: int = 0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ from padfuzz.report.grids import brief
 from padfuzz.triage.lead import Sighting
 from padfuzz.triage.review import Review
 
+_BATCH = 500  # entries
+
 
 class Replayer:
     """One backend's pass over the entries."""
@@ -51,14 +53,23 @@ class Replayer:
         unreached = Result(entry.name, self.runner.spec.label, Verdict.NOT_RUN, "interrupted")
         return self._results.get(entry.name, unreached)
 
+    @property
+    def done(self) -> int:
+        """Of the entries. A recorded one counts half once its fault is recalled."""
+        recalled = len(self._reviews) - len(self._triage.unrecalled)
+        own = min(len(self._results), len(self._own))
+        return len(self._results) + (recalled - own) // 2
+
     def run(self) -> None:
         with contextlib.suppress(OutOfTime):
             for entry in self._own:
                 self.replay(entry)
-            # In batches, which is far quicker than one by one.
-            self._try([entry.case for entry in self._entries if entry.name not in self._results])
-            for entry in self._entries:
-                self.replay(entry)
+            others = [entry for entry in self._entries if entry.name not in self._results]
+            for start in range(0, len(others), _BATCH):  # far quicker than one by one
+                batch = others[start : start + _BATCH]
+                self._try([entry.case for entry in batch])
+                for entry in batch:
+                    self.replay(entry)
         self.suspects = self._triage.suspects(self.runner.spec.label)
         self.backend.discrepancies = self._triage.counts
         self.backend.discrepancies.suspects = sum(suspect.count for suspect in self.suspects)
@@ -79,7 +90,7 @@ class Replayer:
             self._finish()
             own = (
                 self.findings.get(entry.known.id)
-                if review.verdict(self._triage.faults)[0]
+                if review.verdict(self._triage.faults).status
                 else None
             )
             self._record(entry, review.trial, own or self._attribute(review.trial))
@@ -153,6 +164,7 @@ _FAILING = (Verdict.NEW, Verdict.CHANGED)
 def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]:
     own, start = replace(budget, stop=Stop()), time.monotonic()
     runners: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+    started: list[Replayer] = []
 
     def replay(spec: Spec) -> Replayer | None:
         try:
@@ -165,6 +177,7 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
         runners.put(runner)
         whole = run.command != "check"
         replayer = Replayer(runner, plan, shrink=whole, explore=whole)
+        started.append(replayer)
         replayer.run()
         if len(plan.specs) > room:
             runner.close()
@@ -182,6 +195,9 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
                     run.state = "interrupted"
                     own.stop.set()
                     break
+                if run.command == "replay":
+                    total = len(plan.entries) * (len(plan.specs) - len(run.unavailable))
+                    yield Progress("replaying", sum(one.done for one in started), total)
                 time.sleep(0.03)
             replayers = [replayer for future in futures if (replayer := future.result())]
             yield from _collect(run, plan, replayers, keep=len(plan.specs) <= room)

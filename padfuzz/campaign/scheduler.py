@@ -148,7 +148,7 @@ class Scheduler:
         if isinstance(error, TooLate):
             return
         # On a cluster, a kernel file that one worker cannot load may well be on another.
-        bad_input = isinstance(error, BadInput) and not place and state.contract is None
+        bad_input = isinstance(error, BadInput) and not place
         if bad_input or not isinstance(error, PadfuzzError):
             raise error
         if isinstance(error, SearcherLost) or isinstance(task, Task):
@@ -180,11 +180,6 @@ def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.
             run.unavailable.setdefault(state.spec.label, why)
     if run.state == "interrupted":
         return
-    for state in states:
-        if unseen := state.unchecked:
-            run.notes.append(
-                f"{state.spec.label}: no time was left to check {unseen} corpus entries."
-            )
     run.problems += own_errors(run)
     if named:
         idle = (
@@ -198,6 +193,16 @@ def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.
     tested = {name for backend in run.backends.values() for name in backend.tested}
     if (missing := sorted(asked.spelt(only) - tested)) and not run.problems:
         run.problems.append(Problem(3, f"no backend compared a case with {either(missing)}"))
+    for state in states:
+        if state.unchecked:
+            entries = (
+                "1 corpus entry" if state.unchecked == 1 else f"{state.unchecked} corpus entries"
+            )
+            why = f"{state.spec.label}: no time was left to check {entries}; `padfuzz replay` does"
+            if any(map(run.fails, run.findings)):  # a finding is the more urgent news
+                run.notes.append(f"{why}.")
+            else:
+                run.problems.append(Problem(3, why))
 
 
 def _untested(run: Run, state: BackendState, only: asked.Only) -> str:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from padfuzz.campaign import asked
 from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.losses import Losses
 from padfuzz.campaign.messages import Past, Setup, Task, TaskResult
 from padfuzz.campaign.skipping import Skipper
 from padfuzz.campaign.witnesses import opinion
@@ -23,7 +24,7 @@ from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
-from padfuzz.model.result import Discrepancies
+from padfuzz.model.result import Discrepancies, pooled
 from padfuzz.model.support import obligation
 from padfuzz.report import words
 from padfuzz.triage.fault import Fault
@@ -33,7 +34,7 @@ from padfuzz_backends.contract import Contract
 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
 # Seconds of triage for each second of search. Each discrepancy that waits adds one more.
-_WEIGHTS = {Stage.BOUNDS: 0.25, Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
+_WEIGHTS = {Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
 _MOST_WEIGHT = 4
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
 _CLOSING = 10.0  # seconds before the end, from which the search slows so as to leave no suspect
@@ -54,6 +55,8 @@ class Searcher:
         self.runner, self._setup, self._baseline = runner, setup, baseline
         runner.timing.measures_pace = not setup.counted
         self._investigator = Investigator(runner, setup.salt, baseline)
+        other = self._investigator.baseline
+        self._losses = Losses(other, setup.salt) if other else None
         self._triages = False  # for all of its backend's searchers
         self._stream = Stream(runner.contract, setup.seed, setup.position, setup.aim)
         self._cases, self._learner = iter(self._stream), Learner()
@@ -87,7 +90,8 @@ class Searcher:
     def _take_over(self, past: Past) -> None:
         self._investigator = Investigator(self.runner, self._setup.salt, self._baseline)
         self._triages, triage = True, self._investigator.triage
-        triage.unchecked += [self._investigator.review(entry) for entry in past.entries]
+        reviews = [self._investigator.review(entry) for entry in past.entries]
+        triage.unchecked += [review for review in reviews if not review.same_build]
         for finding in past.findings:
             self._investigator.resume(finding)
         triage.inherited += past.suspects
@@ -128,19 +132,20 @@ class Searcher:
         if not self._triages or (stage := triage.jobs.stage()) is None:
             return 0
         if stage in _WEIGHTS and not triage.backlog:
-            return _WEIGHTS[stage] * (self.runner.budget.left() > _LAST_LOOK)
+            return _WEIGHTS[stage] if self.runner.budget.left() > _LAST_LOOK else 0
         return max(min(triage.backlog, _MOST_WEIGHT) if self._failing else triage.backlog, 1)
 
     def _wind_up(self, done: TaskResult) -> None:
         if self._triages:
-            self._investigator.triage.hurry()
-            done.findings += self._investigator.findings()
+            done.findings += self._investigator.hurry()
         done.idle = True
 
     def _reported(self, done: TaskResult) -> TaskResult:
         triage, label = self._investigator.triage, self.runner.spec.label
         done.tally.discrepancies, triage.counts = triage.counts, Discrepancies()
         done.sightings, triage.sightings = triage.sightings, Counter()
+        done.uncompared = pooled(replace(one, backend=label) for one in triage.uncompared)
+        triage.uncompared = []
         symptoms, triage.new_symptoms = triage.new_symptoms, []
         if self._triages:
             done.symptoms = [f"{label}: {words.glimpse(trial)}" for trial in symptoms]
@@ -197,6 +202,8 @@ class Searcher:
         twins = [trial.twin for trial in trials if trial.twin]
         with contextlib.suppress(OutOfTime):
             self._investigator.compare(trials + twins, budget.until(REPORTING))
+            if self._losses:
+                done.findings += self._losses.among(trials, budget.until(REPORTING))
         for twin in twins:
             triage.file(Sighting(twin))
         for trial in trials:

@@ -30,7 +30,7 @@ class BackendState:
     triager: object = None  # the searcher that triages
     faults: list[Fault] = field(default_factory=list)  # as it last told them
     backlog: int = 0
-    unchecked: int = 0  # corpus entries
+    unchecked: int = 0  # corpus entries that were recorded on another build
     forwarded: list[Trial] = field(default_factory=list)  # to it, from the others
     settled: bool = False  # the search is over, and so is triage
     compared: int = 0  # leaving out what a resumed run did before
@@ -60,6 +60,8 @@ class BackendState:
         if new != old:
             run.notes.append(f"{label} was {old} before the run was resumed.")
         self.contract = opened.contract
+        recorded = [entry.known.version for entry in self._past().entries if entry.known]
+        self.unchecked = sum(not self.spec.is_same_build(found.version, one) for one in recorded)
         vars(backend).update(asdict(found))
         return ""
 
@@ -102,6 +104,7 @@ class BackendState:
         backend.reach(done.pairs)
         backend.tested = sorted({*backend.tested, *done.tested})
         self.forwarded += done.discrepancies
+        run.uncompared = pooled([*run.uncompared, *done.uncompared])
         if task.faults is None:
             backend.supports, self._suspects, self._sent = done.supports, done.suspects, []
             self.faults, self.backlog = done.faults or self.faults, done.backlog
@@ -126,7 +129,7 @@ class BackendState:
         entries = [entry for entry in self.corpus if entry.known and entry.known.backend == name]
         ids = {entry.known.id for entry in entries if entry.known}
         own = (finding for finding in self.run.findings if finding.backend == label)
-        live = [f for f in own if f.id not in ids and f.status is not Status.FIXED]
+        live = [f for f in own if f.id not in ids and f.status is not Status.FIXED and f.supported]
         return Past(entries, live, self._suspects)
 
 

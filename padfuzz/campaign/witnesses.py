@@ -10,6 +10,7 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.model import oracle
 from padfuzz.model.case import Case
+from padfuzz.model.claim import Claim
 from padfuzz.model.errors import PadfuzzError
 from padfuzz.model.finding import Entry, Finding, Record, Status
 from padfuzz.model.group import groups, regroup
@@ -144,11 +145,10 @@ def _records(record: Record, own: Case, finding: Finding, case: Case, backend: s
         or record.diagnosis != finding.diagnosis
     ):
         return False
-    trigger = record.trigger if can_show(record.kind, case, own) else None
-    return own == case or bool(
-        trigger and trigger.exact and not trigger.mixed and trigger.holds(case)
-    )
+    claim = Claim.of(record, own)
+    return own == case or bool(claim and can_show(record.kind, case, own) and claim.excuses(case))
 
 
 def _remark(finding: Finding, text: str) -> None:
-    finding.remarks += [text] * (text not in finding.remarks)
+    if text not in finding.remarks:
+        finding.remarks.append(text)

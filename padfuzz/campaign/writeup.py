@@ -9,12 +9,12 @@ from padfuzz.execute.runner import Runner
 from padfuzz.execute.verify import VERIFIED, verify
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads
+from padfuzz.model.comparison import observe, repeatable
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Source
-from padfuzz.model.outputs import fingerprint
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, titles, triggers, words, working
@@ -46,6 +46,7 @@ class Writer:
         finding.summary = words.summary(
             self._runner.spec.name, _worded(fault.trial), named.words if named else ""
         )
+        finding.output = fault.result
         finding.links, finding.remarks = links(fault), list(draft.remarks)
         vars(finding).update(vars(fault.assessment) if fault.assessment else {})
         finding.title = titles.title(
@@ -55,15 +56,15 @@ class Writer:
             others = [other for other in faults if other is not fault]
             unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
             missed = finding.example is not None and not region.trigger.holds(finding.example)
-            refuted = region.trigger.refuted or fault.escapes or missed or any(unclaimed)
-            finding.conditions = replace(region.trigger, refuted=refuted)
-            stated = triggers.sentence(finding, self._runner.contract)
-            finding.trigger = stated or triggers.NONE_FITS
+            narrow = region.trigger.narrow or fault.escapes or missed or any(unclaimed)
+            finding.conditions = replace(region.trigger, narrow=narrow)
             finding.passes, finding.nearest_pass = (
                 list(region.passes),
                 next(iter(region.passes), None),
             )
             finding.fits, finding.outputs = list(region.fits), list(region.fits.values())
+            stated = triggers.sentence(finding, self._runner.contract)
+            finding.trigger = stated or triggers.NONE_FITS
             if not stated:
                 finding.remarks += triggers.neighbours(finding, region.indifferent)
         return finding
@@ -91,10 +92,11 @@ class Writer:
         finding.operators = titles.operators(trial.case, source)
         finding.working = working.lines(trial, finding.operators)
         finding.test_data = onnx_data.files(trial, source)
-        finding.output, finding.grids = fingerprint(trial), grids(trial)
+        finding.grids = grids(trial)
         finding.message = gist(message) if trial.fatal else message
         finding.log = message if trial.fatal else self._log(trial) if probe else ""
-        finding.log *= finding.log != finding.message
+        if finding.log == finding.message:
+            finding.log = ""
         finding.repro = self.repro(trial, fault.flaky, levels)
         finding.model, finding.imports = source.model.hex(), list(source.uses)
         finding.repro_status = (
@@ -108,6 +110,7 @@ class Writer:
             draft = self._draft(fault, trial, True) if trial.kind is fault.kind else None
             if draft and draft.repro_status == VERIFIED:
                 fault.trial, fault.minimal, draft.minimal = trial, False, False
+                fault.result = str(repeatable([observe(trial)]))
                 return draft
         return None
 
@@ -130,10 +133,13 @@ class Writer:
         return ""
 
     def _threads(self, case: Case) -> list[str]:
-        count, runs = threads(case), 1 if case.observe == "sample" else _ON_ONE_THREAD
-        trials = self._run([edit.with_option(case, "threads", None)] * runs * (count > 1))
-        needed = bool(trials) and all(trial.passed for trial in trials)
-        return [f"It needs threads: it fails on {count}, and passed {runs} times on one."] * needed
+        if (count := threads(case)) == 1:
+            return []
+        runs = 1 if case.observe == "sample" else _ON_ONE_THREAD
+        trials = self._run([edit.with_option(case, "threads", None)] * runs)
+        if not trials or not all(trial.passed for trial in trials):
+            return []
+        return [f"It needs threads: it fails on {count}, and passed {runs} times on one."]
 
     def _levels(self, fault: Fault) -> list[str]:
         levels = self._runner.contract.options.get("optimiser", ())

@@ -7,6 +7,7 @@ from padfuzz.process.child import describe_exit
 
 # The worker's own frames in a fault handler's trace, and the long stack of a Rust panic.
 _NOISE = re.compile(r"padfuzz_backends|^ +(\d+: +0x|at )|^stack backtrace")
+_SENT = tuple(f"killed by SIG{name}" for name in ("KILL", "TERM", "INT", "HUP", "QUIT"))
 _ERROR = re.compile(r"ERROR: (\w+Sanitizer): ([\w-]+)")
 _ACCESS = re.compile(r"\b(READ|WRITE)\b")
 _FRAME = re.compile(r"^\s*#\d+ 0x\w+ in (\S+) (\S+?:\d+)", re.MULTILINE)
@@ -25,6 +26,11 @@ def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -
     words, mark, stack = log.partition("Fatal Python error")
     lines = [*_lines(words)[-16:], *_lines(mark + stack)[:10]]
     return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines]))
+
+
+def killed_from_outside(outcome: Outcome) -> bool:
+    """By a signal that a person or the system sends, and that no faulty instruction raises."""
+    return outcome.ending is Ending.CRASH and outcome.message.startswith(_SENT)
 
 
 def _lines(log: str) -> list[str]:

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from padfuzz.execute import blame, memory_faults
 from padfuzz.execute.budget import Budget
+from padfuzz.execute.crash import killed_from_outside
 from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
@@ -160,6 +161,9 @@ class Runner:
         runtime = runtime or "".join(self.contract.runtimes[:1])
         return worker.describe(case._but(after=()), budget, runtime)
 
+    def own_files(self, budget: Budget) -> set[str]:
+        return self._live_worker(budget).own_files(budget)
+
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
         runner = self._on(self._needs(case), budget)
@@ -244,6 +248,11 @@ class Runner:
 
     def _closer(self, trial: Trial, budget: Budget) -> Trial:
         """A trial, after the further runs that it takes to say what it is."""
+        if killed_from_outside(trial.outcome):  # it is the library's doing only if it comes again
+            (outcome,) = self._run([trial.case], [_data(trial.case)], budget)
+            trial = self._judged(trial.case, outcome)
+            if not (trial.kind or trial.ways):
+                return trial
         evaluate = functools.partial(self._evaluated, trial.case, budget)
         if trial.kind and self.contract.converts:
             blamed = blame.of_converter(trial, self.contract, evaluate)
@@ -327,7 +336,7 @@ class Runner:
                 self.timing.note_program(packed, seconds)  # it may have been only slow
                 for outcome in outcomes[:packed]:
                     outcome.tag = LOST
-        crashed = end.ending is Ending.CRASH and not end.runaway
+        crashed = end.ending is Ending.CRASH and not (end.runaway or killed_from_outside(end))
         if crashed and not any(outcome.ending is Ending.CRASH for outcome in outcomes):
             outcomes[0] = replace(end, tag=TOGETHER)  # it did not come again, but it came
         return outcomes

@@ -28,9 +28,22 @@ class Spec:
     form: str = ""  # how a user's function is called, if not as a pad
 
     @property
+    def builtin(self) -> bool:
+        return self.target in BUILTIN
+
+    @property
+    def file(self) -> str | None:
+        """The file or module of a user's function."""
+        return self.target.rpartition(":")[0] or None
+
+    def is_same_build(self, version: str, recorded: str) -> bool:
+        """Whether its version says that it cannot have changed. Users build under any version."""
+        return self.builtin and not self.python and version == recorded
+
+    @property
     def hint(self) -> str:
         """How to make the backend available."""
-        return BUILTIN[self.target].get if self.target in BUILTIN and not self.release else ""
+        return BUILTIN[self.target].get if self.builtin and not self.release else ""
 
 
 def plugins() -> dict[str, str]:

@@ -1,14 +1,17 @@
 """Run repro.py as a maintainer would, and see that it fails in the way that was found."""
 
+from dataclasses import replace
+
 from padfuzz.execute.budget import START, Budget
 from padfuzz.execute.crash import crash
 from padfuzz.execute.repros import RUNAWAY
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.worker import Limits
 from padfuzz.model import sample
+from padfuzz.model.comparison import Difference, compare, observe
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import wording
+from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.signature import SEGFAULT, death
 from padfuzz.process.child import describe_exit
 
@@ -19,8 +22,10 @@ def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
     """ "verified", or why it is not."""
     # A repro may first have to run a compiler, which the worker's library was spared.
     case, pace = trial.case, runner.contract.pace if trial.outcome.runaway else "slow"
-    huge = case.observe == "sample"
-    room = budget.allocation(pace, 0 if huge else case.extent) + huge * sample.memory(case)
+    if case.observe == "sample":
+        room = budget.allocation(pace, 0) + sample.memory(case)
+    else:
+        room = budget.allocation(pace, case.extent)
     limits = Limits(START + runner.timeout, runner.usual_memory + room)
     try:
         status, error, log = runner.repros.run(repro, limits, budget)
@@ -40,15 +45,22 @@ def _as_found(trial: Trial, status: int | None, error: str, log: str) -> bool:
     outcome = trial.outcome
     if trial.kind is Kind.HANG or outcome.runaway:
         return not error and (status == RUNAWAY or "Timeout (" in log)
-    died = death(crash(status, log))
-    if trial.fatal:
-        return not error and died[:2] == death(outcome)[:2]
+    died = Trial(trial.case, crash(status, log), Kind.CRASH)
+    if trial.fatal:  # a script does not tell which buffer a sanitiser's report is about
+        return not error and _same(
+            Trial(trial.case, replace(outcome, stray=None), Kind.CRASH), died
+        )
     if outcome.stray and outcome.stray.buffer == "input":  # the repro puts a page there
-        return not error and died.kind == SEGFAULT
+        return not error and death(died.outcome).kind == SEGFAULT
     if trial.kind is Kind.REFUSED:  # a runtime has its own words for an invalid model
-        return wording(error) == wording(outcome.message) or bool(error and outcome.chain)
+        refused = Trial(trial.case, Outcome(Ending.REFUSED, error), Kind.REFUSED)
+        return _same(trial, refused) or bool(error and outcome.chain)
     if trial.kind is Kind.DIVERGENT:  # a script knows only the usual reading
         return error.startswith("AssertionError: wrong-")
     # Unwritten cells are wrong values to a script that knows nothing of the poison.
     kind = Kind.WRONG_VALUES if trial.kind is Kind.UNINITIALISED else trial.kind
     return error.startswith(f"AssertionError: {kind}")
+
+
+def _same(found: Trial, repro: Trial) -> bool:
+    return compare(observe(found), observe(repro)) is Difference.SAME

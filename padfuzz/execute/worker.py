@@ -20,6 +20,7 @@ from padfuzz.model.ops.ways import BY_ID
 from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Stray, Tensor
 from padfuzz.model.values import Array, dtype_of
 from padfuzz.process.child import Child
+from padfuzz.process.stopwatch import Stopwatch
 from padfuzz_backends import spares, wire
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
@@ -202,6 +203,12 @@ class Worker:
             return Source()
         return Source(**reply[0][0][1], model=reply[0][1])
 
+    def own_files(self, budget: Budget) -> set[str]:
+        """The user's own modules and libraries that it has loaded."""
+        self.child.send({"op": "files"})
+        reply = self._wait(Limits(START), budget)
+        return set() if isinstance(reply, Outcome) else set(reply[0][0][1])
+
     @property
     def usual_memory(self) -> int:
         return self._baseline + _RECYCLE_BYTES
@@ -262,7 +269,7 @@ class Worker:
     def _wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
         """Some replies, or else how the worker ended."""
         start = grew = time.monotonic()
-        least, most = math.inf, 0
+        least, most, stopwatch = math.inf, 0, Stopwatch()
         try:
             while not (frames := self._unread or self.child.receive(_POLL)):
                 budget.check()
@@ -277,7 +284,8 @@ class Worker:
                     why = f"allocated over {limits.growth / MIB:.0f} MiB"
                     return Outcome(Ending.CRASH, why, runaway=True, early=budget.short)
                 growing = now - grew < min(_STILL, (now - start) / 2)
-                if now - start > max(limits.seconds, growing * limits.growing):
+                allowed = max(limits.seconds, limits.growing) if growing else limits.seconds
+                if stopwatch.read(self.child.tree()) > allowed:
                     self.end()
                     return Outcome(
                         Ending.HANG, f"gave no answer in {limits.seconds:.3g} s", early=budget.short

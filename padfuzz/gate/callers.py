@@ -3,7 +3,7 @@
 from collections.abc import Generator
 
 from padfuzz.campaign import replay
-from padfuzz.campaign.messages import Event
+from padfuzz.campaign.messages import Event, Found
 from padfuzz.campaign.session import Plan
 from padfuzz.execute.budget import Budget
 from padfuzz.gate.strikes import listed
@@ -12,7 +12,12 @@ from padfuzz.sites.recorder import NOTE, SCALED
 
 
 def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]:
-    held = list(replay.events(run, plan, budget))  # the findings are saved with their callers
+    held = []  # the findings are saved with their callers
+    for event in replay.events(run, plan, budget):
+        if isinstance(event, Found):
+            held.append(event)
+        else:
+            yield event
     places = {
         entry.name: entry.note.removeprefix(NOTE).partition(SCALED)[0]
         for entry in plan.entries

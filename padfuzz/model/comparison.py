@@ -21,7 +21,7 @@ from padfuzz.model.judge import Kind, Trial, mismatch, slack
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending
 from padfuzz.model.outputs import Output, absurd, digest, stray
-from padfuzz.model.signature import SEGFAULT, symptom
+from padfuzz.model.signature import CELLS, SEGFAULT, symptom
 
 PASSED = "passed"
 UNSUPPORTED = "unsupported"  # outside the contract, or refused where the contract allows that
@@ -30,6 +30,7 @@ FAILED = "failed"  # in a way that varies from run to run
 _KINDS = {PASSED, UNSUPPORTED, ERROR, FAILED, *Kind}
 # Stray memory is right in some elements by chance, so their number is not the same on each run.
 _CHANCE = 2
+_FEWEST = 3  # failures of a flaky case that must agree, before its output counts as fixed
 # What another process may make of a size that is stray memory.
 _OF_AN_ABSURD_SIZE = (FAILED, Kind.WRONG_SHAPE, Kind.REFUSED, Kind.CRASH, Kind.HANG)
 _SECOND = "second."
@@ -152,7 +153,8 @@ def repeatable(runs: Sequence[Observation]) -> Observation:
     if furthest is Difference.WORDS:
         return Observation(first.kind, flaky=flaky)
     output, second = first.output, first.second
-    if furthest is Difference.OUTPUT or any(one.stray for one in failures):
+    too_few = flaky and len(failures) < _FEWEST
+    if furthest is Difference.OUTPUT or too_few or any(one.stray for one in failures):
         output, second = Output(output.dtype, output.shape), Output()
     if not all(output.same_as(other.output) for other in failures):
         output = Output()
@@ -171,6 +173,20 @@ def compare(before: Observation, now: Observation) -> Difference:
     if before.kind == FAILED:
         now = replace(now, kind=FAILED)
     return _difference(before, now)
+
+
+def shows_as(trial: Trial, kind: Kind) -> bool:
+    """Whether a failure of which only the `kind` was stored could be this one."""
+    if not trial.kind or trial.kind is kind or absurd(trial):
+        return bool(trial.kind)
+    if trial.kind is Kind.UNINITIALISED and kind is Kind.OUT_OF_BOUNDS:
+        return True
+    alike = {
+        Kind.WRONG_VALUES: CELLS,
+        SEGFAULT: (Kind.CRASH, Kind.OUT_OF_BOUNDS),
+        Kind.HANG: (Kind.HANG,),
+    }
+    return kind in alike.get(symptom(trial).kind, ())
 
 
 def _difference(before: Observation, now: Observation) -> Difference:

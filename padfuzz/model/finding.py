@@ -62,7 +62,7 @@ class Record:
     link: str = ""
     fixed_in: str = ""  # from this release on, the case is expected to pass
     flaky: bool = False
-    output: str = ""  # a digest of the wrong output, where that is repeatable
+    output: str = ""  # its result, as `comparison.stored` reads it
     passes: tuple[Case, ...] = ()  # neighbours that passed: a failure there is another fault
     fits: tuple[Case, ...] = ()  # other failures inside the trigger
     outputs: tuple[str, ...] = ()  # as `output`, for each of `fits`
@@ -145,6 +145,8 @@ class Finding:
     source_draft: str = ""  # for that library's tracker
     link_state: str = ""  # of the upstream report, such as "open" or "fixed"
     first_bad: str = ""  # release
+    before: str = ""  # a sentence on what the baseline or a recorded result had for its case
+    was_fixed_in: str = ""  # by the corpus that the run had
 
     def __post_init__(self) -> None:
         self.group, self.title = self.group or self.id, self.title or self.summary.rstrip(".")
@@ -175,7 +177,9 @@ class Finding:
         if self.case.malformed:  # no working program makes the call, so only memory is at stake
             damage = self.kind in (Kind.OUT_OF_BOUNDS, Kind.INPUT_MODIFIED)
             grave = damage or (self.kind is Kind.CRASH and bool(self.case.after or self.flaky))
-        return (Impact.LOW, Impact.MEDIUM, Impact.HIGH)[grave + (self.example is not None)]
+        if grave and self.example is not None:
+            return Impact.HIGH
+        return Impact.MEDIUM if grave or self.example is not None else Impact.LOW
 
     def predicts(self, case: Case) -> bool:
         """Whether the trigger says that this fault shows on a case that the backend supports.

@@ -55,7 +55,8 @@ class Trial:
     rules: Rules = ANY
     # For a discrepancy: identities of the cases that its worker ran, and how many came before it.
     earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
-    inherited: bool = False  # the baseline fails in the same way
+    inherited: bool = False  # it is no regression from the baseline
+    uncompared: bool = False  # and that is only because the baseline cannot run its case
     twin: "Trial | None" = None  # a call that was made only to compare readings, if it failed
     # How well each diagnosis predicts it. Triage asks many times, and each answer runs the oracle.
     fits: dict[str, int] = field(default_factory=dict, init=False, compare=False, repr=False)

@@ -13,6 +13,11 @@ def marks(case: Case) -> set[tuple[str, object]]:
     return set(zip(keys, coarse))
 
 
+def modes(case: Case) -> list[str]:
+    """Of each operator that has one."""
+    return [getattr(op, "mode", "") for op in case.chain]
+
+
 def differences(case: Case, other: Case) -> list[str]:
     """The names of the fields that differ, in two cases of one chain."""
     if len(case.shape) != len(other.shape):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.model.case import flat_input
 from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch
 from padfuzz.model.values import Array, float_info
 
@@ -168,27 +167,3 @@ def _weights(count: int) -> Array:
     """Each is 0.5 to 1 in size. NumPy promises that RandomState's stream never changes."""
     drawn = np.random.RandomState(0).uniform(-0.5, 0.5, count)
     return np.asarray(drawn + np.copysign(0.5, drawn))
-
-
-def fingerprint(trial: Trial) -> str:
-    """What is repeatable about a wrong output, so that a replay can tell that it has changed."""
-    case, y = trial.case, trial.outcome.y
-    if y and trial.kind is Kind.WRONG_SHAPE:
-        return "" if absurd(trial) else str(list(y.shape))
-    if y and trial.kind is Kind.WRONG_DTYPE:
-        return y.dtype[:30]
-    whole = trial.kind is Kind.WRONG_VALUES and case.observe != "sample"
-    actual = y.array() if y and whole else None
-    if y is None or actual is None:
-        return ""
-    # Foreign values may be stray memory.
-    if not np.isin(actual, np.append(flat_input(case), case.value)).all():
-        return ""
-    return hashlib.sha256(y.data).hexdigest()[:8]
-
-
-def wrong_places(trial: Trial) -> str:
-    """Which cells are wrong, for an output that has no fingerprint."""
-    found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES and not trial.case.computes else None
-    wrong = found.wrong if found else None
-    return "" if wrong is None else "at " + hashlib.sha256(wrong.tobytes()).hexdigest()[:8]

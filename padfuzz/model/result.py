@@ -225,6 +225,7 @@ class Run:
     results: list[Result] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
+    uncompared: list[Suspect] = field(default_factory=list)  # failures that the baseline cannot run
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     releases: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The one answer to "is it the same failure?", in a search, a replay, a merge and a repro."""
+"""Sort the failures of different cases by their symptoms, and name a shrunk one by its key."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,6 @@ from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Outcome, wording
-from padfuzz.model.outputs import absurd
 
 SEGFAULT = "segfault"
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
@@ -73,19 +72,6 @@ def death(outcome: Outcome) -> Symptom:
     # A plain crash names only the Python line that called into the library, as any would.
     panic = re.search(r"panicked at (.*)", outcome.message)
     return Symptom(Kind.CRASH, how, panic[1] if panic else "")
-
-
-def shows_as(trial: Trial, kind: Kind) -> bool:
-    """Whether a failure that was stored as `kind` could be this one."""
-    if not trial.kind or trial.kind is kind or absurd(trial):
-        return bool(trial.kind)
-    alike = {
-        Kind.WRONG_VALUES: CELLS,
-        SEGFAULT: (Kind.CRASH, Kind.OUT_OF_BOUNDS),
-        Kind.HANG: (Kind.HANG,),
-    }
-    wild = trial.kind is Kind.UNINITIALISED and kind is Kind.OUT_OF_BOUNDS
-    return wild or kind in alike.get(symptom(trial).kind, ())
 
 
 def key(trial: Trial) -> Key:

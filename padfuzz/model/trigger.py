@@ -101,7 +101,9 @@ class Trigger:
     # Of cases that were drawn after it was made: (failed, run) inside it, and the same outside.
     inside: tuple[int, int] = (0, 0)
     outside: tuple[int, int] = (0, 0)
-    refuted: bool = False  # a case is known that goes against it, so no report states it
+    refuted: bool = False  # a case is known that goes against it
+    narrow: bool = False  # the fault has shown outside it too
+    any_mode: bool = False  # the fault was seen not to depend on the mode
 
     def holds(self, case: Case) -> bool:
         return any(clause.holds(case) for clause in self.clauses)

@@ -118,14 +118,18 @@ class Child:
         except subprocess.TimeoutExpired:
             return None
 
-    def memory(self) -> int:
-        """Resident bytes of the whole tree. Listing children reads every process, so it is rare."""
+    def tree(self) -> list[psutil.Process]:
+        """With its descendants. Listing them reads every process, so it is rare."""
         if time.monotonic() - self._listed > 2:
             self._listed = time.monotonic()
             with contextlib.suppress(psutil.Error):
                 self._tree = [self._process, *self._process.children(recursive=True)]
+        return self._tree
+
+    def memory(self) -> int:
+        """Resident bytes of the whole tree."""
         total = 0
-        for member in self._tree:
+        for member in self.tree():
             with contextlib.suppress(psutil.Error):
                 total += member.memory_info().rss
         return total

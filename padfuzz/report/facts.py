@@ -110,6 +110,13 @@ def warnings(run: Run) -> list[str]:
             fusion = backend.tags.keys() <= {"fused", "not fused"}
             lines.append(f"{label}{', Pad before an operator' * fusion}: {tags}.")
     lines += [
+        f"{one.backend}: {count(one.count, 'failure')} that the baseline cannot run, and so no "
+        f"regression, such as {describe(one.case)}: {one.kind}"
+        for one in run.uncompared[:_LISTED]
+    ]
+    if len(run.uncompared) > _LISTED:
+        lines.append(f"run.json lists {len(run.uncompared) - _LISTED:,} more sorts of those.")
+    lines += [
         f"{one.backend}: {count(one.count, 'suspect')}, such as {describe(one.case)}: "
         + _DOUBTS.get(one.kind, f"{one.kind}, which has not been traced to a fault")
         for one in run.suspects[:_LISTED]
@@ -121,10 +128,12 @@ def warnings(run: Run) -> list[str]:
 def accounts(run: Run) -> str:
     """What became of the discrepancies."""
     total = sum((backend.discrepancies for backend in run.backends.values()), Discrepancies())
+    uncompared = sum(one.count for one in run.uncompared)
     ends = {
         "of findings": total.findings,
         "of known faults": total.known,
-        f"also on {run.baseline}": total.baseline,
+        f"also on {run.baseline}": total.baseline - uncompared,
+        f"of cases that {run.baseline} cannot run": uncompared,
         "unaccounted for": total.suspects,
     }
     parts = ", ".join(f"{number:,} {end}" for end, number in ends.items() if number)
@@ -156,7 +165,8 @@ def tested(finding: Finding) -> str:
 
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
-    lines = list(finding.remarks)
+    lines = [finding.before] if finding.before else []
+    lines += finding.remarks
     lines += ["It is not about padding: none is needed."] * finding.without_padding
     lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
     lines += ["This case may not be the smallest that fails."] * (not finding.minimal)

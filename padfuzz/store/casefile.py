@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field, StrictBool
 
 from padfuzz.model import casejson
 from padfuzz.model.case import Case, from_json, to_json, work
+from padfuzz.model.comparison import stored
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry, Record
 from padfuzz.model.judge import Kind
@@ -116,6 +117,12 @@ def read_entry(
     known = extras.known
     if known is None or (backends is not None and known.backend not in backends):
         return Entry(str(path), case, None, extras.note)
+    with naming(f"{path}: known.output"):
+        try:
+            for result in (known.output, *known.outputs):
+                stored(result)
+        except ValueError as error:
+            raise BadInput(str(error)) from None
     record: dict[str, Any] = dict(known) | (
         {} if neighbours else dict.fromkeys((*_OTHERS, "outputs"), ())
     )

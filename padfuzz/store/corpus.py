@@ -4,12 +4,13 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import filelock
 
+from padfuzz.model.comparison import is_whole
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.finding import ASSESSED, UPSTREAM, Entry, Finding, Record, Status, older
 from padfuzz.model.result import Run
@@ -36,11 +37,13 @@ def read(
     max_cells: int = casefile.MAX_CELLS,
     backends: Collection[str] | None = None,
     neighbours: bool = True,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Corpus:
     """Files, and folders searched to any depth. A bad file does not stop the others."""
     corpus = Corpus()
-    found = {file.resolve(): file for path in paths for file in _files(path)}
-    for file in found.values():
+    found = {file.resolve(): file for path in paths for file in files_in(path)}
+    for done, file in enumerate(found.values()):
+        progress(done, len(found))
         try:
             corpus.entries.append(casefile.read_entry(file, max_cells, backends, neighbours))
         except BadInput as error:
@@ -48,13 +51,20 @@ def read(
     return corpus
 
 
-def gather(paths: Sequence[str | os.PathLike[str]], with_builtin: bool, max_cells: int) -> Corpus:
+def gather(
+    paths: Sequence[str | os.PathLike[str]],
+    with_builtin: bool,
+    max_cells: int,
+    backends: Collection[str] | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Corpus:
     """What a replay runs. Having nothing to run is an error, or the run would be green."""
     places = [Path(path) for path in paths] or ([] if with_builtin else [Path("corpus")])
     if missing := next((place for place in places if not place.exists()), None):
         advice = "" if paths else "; name a corpus, or use --builtin"
         raise BadInput(f"{missing}: no such file or folder{advice}")
-    corpus = read([*places, *([builtin()] if with_builtin else [])], max_cells)
+    shipped = [builtin()] if with_builtin else []
+    corpus = read([*places, *shipped], max_cells, backends, progress=progress)
     if not corpus.entries and corpus.errors:
         raise BadInput(corpus.errors[0])
     if not corpus.entries:
@@ -94,6 +104,11 @@ def _step(
         return _retired(finding, entry, path, backend.version)
     if entry is None and path.exists():
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
+    if old and old.fixed_in and not _is_back(finding, backend.version, old):
+        if not link:
+            return "left as fixed in", path, ""
+        assert entry is not None
+        return "linked in", path, casefile.dumps(entry.case, replace(old, link=link), entry.note)
     summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
     record = replace(
         finding.record(backend.name, backend.version),
@@ -104,15 +119,30 @@ def _step(
         record = _keeping(old, record, finding.title == entry.headline)
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
         if finding.conditions in (None, old.trigger) and finding.case == entry.case:
-            record = replace(
-                old, **{n: getattr(record, n) for n in (*ASSESSED, *UPSTREAM, "links")}
-            )
+            record = _refreshed(old, record)
         if record == old:
             return "already in", path, ""
         if record == replace(old, link=link):
             return "linked in", path, casefile.dumps(entry.case, record, entry.note)
     text = casefile.dumps(finding.case, record, entry.note if entry else "")
     return "updated in" if entry else "added as", path, text
+
+
+def _is_back(finding: Finding, version: str, old: Record) -> bool:
+    """Whether a run saw a fault after its fix. The versions of a user's code have no order."""
+    if finding.was_fixed_in == old.fixed_in:
+        return True
+    return older(old.version, version) and not older(version, old.fixed_in)
+
+
+def _refreshed(old: Record, new: Record) -> Record:
+    """The same fault with the same trigger: what a run has learnt of it since is added."""
+    record = replace(old, **{name: getattr(new, name) for name in (*ASSESSED, *UPSTREAM, "links")})
+    if is_whole(new.output) and not is_whole(old.output):
+        record = replace(record, output=new.output)
+    if is_whole(new.output) and (new.trigger, new.fits) == (old.trigger, old.fits):
+        record = replace(record, outputs=new.outputs, passes=new.passes)
+    return record
 
 
 def _keeping(old: Record, new: Record, headed: bool) -> Record:
@@ -154,13 +184,19 @@ def _named(run: Run, name: str) -> Finding:
     return matches[0]
 
 
-def _files(path: Path) -> list[Path]:
+def files_in(path: Path, suffix: str = ".json") -> list[Path]:
+    """Those of a folder, to any depth and through symbolic links. A file stands for itself."""
     if not path.is_dir():
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() == ".json"
-        and not file.name.startswith(".")
-        and file.name not in _NOT_CASES
-    )
+    found, visited = [], set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # a link may lead back up
+            folders.clear()
+            continue
+        visited.add(real)
+        for name in names:
+            file = Path(folder, name)
+            # A broken link may have been to a folder of cases, so it is reported too.
+            if (file.suffix.lower() == suffix or not file.exists()) and not name.startswith("."):
+                found.append(file)
+    return sorted(file for file in found if file.name not in _NOT_CASES)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 
+from padfuzz.model.comparison import Difference, compare, stored
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import regroup
 from padfuzz.model.order import order
@@ -38,6 +39,7 @@ def merged(runs: Sequence[Run]) -> Run:
         whole.results += run.results
         whole.sites += run.sites
         whole.suspects = pooled([*whole.suspects, *run.suspects])
+        whole.uncompared = pooled([*whole.uncompared, *run.uncompared])
         if run.state != "finished":
             run.problems.append(Problem(3, f"the run in {run.folder} did not finish"))
         whole.problems += [problem for problem in run.problems if problem not in whole.problems]
@@ -49,7 +51,7 @@ def merged(runs: Sequence[Run]) -> Run:
         whole.baseline = whole.baseline or run.baseline
     regroup(whole.findings)
     whole.unavailable = {k: v for k, v in whole.unavailable.items() if k not in whole.backends}
-    whole.notes.append(f"Merged from {len(runs)} run{'s' * (len(runs) > 1)}. {_TWICE}")
+    whole.notes.append(f"Merged from {len(runs)} {'runs' if len(runs) > 1 else 'run'}. {_TWICE}")
     return whole
 
 
@@ -84,8 +86,14 @@ def _add_finding(findings: list[Finding], other: Finding) -> str:
 
 
 def _same(one: Finding, other: Finding) -> bool:
-    alike = (one.backend, one.kind, one.case) == (other.backend, other.kind, other.case)
-    return one.id == other.id or (alike and one.status is other.status)
+    if one.id == other.id:
+        return True
+    if (one.backend, one.status, one.case) != (other.backend, other.status, other.case):
+        return False
+    results = stored(one.output), stored(other.output)
+    # A run that has seen its result vary knows less of it, and either may be that one.
+    difference = min(compare(*results), compare(*reversed(results)))
+    return one.kind is other.kind and difference is Difference.SAME
 
 
 def _rank(finding: Finding) -> tuple[object, ...]:

@@ -16,6 +16,7 @@ class Ask(NamedTuple):
     fresh: bool = False  # they start in a worker that has run nothing
     hasty: bool = False  # a hang is expected, so none gets its whole time and memory
     recorded: bool = False  # they are a record's own failures, which a baseline has no say in
+    thorough: bool = False  # a finding depends on them, so the baseline is given many runs
 
 
 Steps = Generator[Ask, list[Trial], T]
@@ -30,3 +31,4 @@ class Bench:
     contract: Contract
     pace: str
     forks: bool  # a fresh worker is cheap
+    has_baseline: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from padfuzz.model.case import Case, threads
+from padfuzz.model.comparison import Observation, observe
 from padfuzz.model.judge import Trial
 from padfuzz.model.signature import symptom
 from padfuzz.triage import history
@@ -16,6 +17,7 @@ class Confirmation:
     trial: Trial  # with the earlier calls in its case, if it needs some
     failed: int = 1
     runs: int = 1
+    observations: Sequence[Observation] = ()  # of those runs
 
     @property
     def tries(self) -> int:
@@ -48,4 +50,6 @@ def confirm(bench: Bench, trial: Trial, hints: Sequence[Case] = ()) -> Steps[Con
     # What a repro will show, unless the baseline turns out to have it too.
     best = first if first.kind and not first.outcome.early else trial
     best = next((one for one in failed if one.inherited), best)
-    return Confirmation(best, 1 + len(failed), 1 + len(trials))
+    return Confirmation(
+        best, 1 + len(failed), 1 + len(trials), list(map(observe, [trial, *trials]))
+    )

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from padfuzz.model import diagnosis, features
 from padfuzz.model.case import Case
+from padfuzz.model.claim import Claim
+from padfuzz.model.comparison import shows_as
 from padfuzz.model.diagnosis import Diagnosis
 from padfuzz.model.finding import Record
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
-from padfuzz.model.signature import Key, Symptom, key, needs_no_more, shows_as, symptom, unrepeated
+from padfuzz.model.signature import Key, Symptom, key, needs_no_more, symptom, unrepeated
 from padfuzz.model.trigger import Clause, Condition, Trigger
 
 
@@ -18,7 +20,7 @@ class Region:
 
     trigger: Trigger
     passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
-    fits: dict[Case, str] = field(default_factory=dict)  # other failures, with their outputs
+    fits: dict[Case, str] = field(default_factory=dict)  # other failures, with their results
     beyond: list[Case] = field(default_factory=list)  # like failures outside it
     indifferent: list[str] = field(default_factory=list)  # fields that made no difference
 
@@ -46,6 +48,8 @@ class Fault:
     assessment: Assessment | None = None
     record: Record | None = None  # if it is known
     symptoms: set[Symptom] = field(default_factory=set)  # that its own cases have shown
+    result: str = ""  # of its smallest case, as a record stores it
+    claim: Claim | None = None  # what it may excuse
     escapes: bool = False  # a failure outside its trigger has shrunk to its key
 
     def __post_init__(self) -> None:
@@ -88,15 +92,21 @@ class Fault:
         return inside and (not self.diagnosis or self.diagnosis.shows(case))
 
     def explains(self, trial: Trial) -> bool:
-        """Whether it accounts for a failure with no further runs. A run never widens a record."""
-        trigger = self.record.trigger if self.record else self.region and self.region.trigger
-        inside = trigger and trigger.exact and not trigger.mixed and trigger.holds(trial.case)
-        own = trial.case == self.case
-        return (
-            bool(own or (inside and not self.damages))
-            and self.shows(trial)
-            and self.predicts(trial)
-        )
+        """Whether it accounts for a failure with no further runs."""
+        if not self.shows(trial):
+            return False
+        if trial.case == self.case:
+            return self.predicts(trial)
+        if self.claim is None or self.damages:
+            return False
+        return self.claim.excuses(trial.case) and self.predicts(trial)
+
+    def locate(self, region: Region) -> None:
+        """A run never widens a record, so a known fault excuses only what its record does."""
+        self.region = region
+        if self.record is None:
+            cases = self.case, list(region.fits), list(region.passes)
+            self.claim = Claim(region.trigger, self.kind, self.mistake, *cases)
 
     def lies_in(self, case: Case) -> bool:
         """Whether its own case could be reached from this one by taking things away."""

@@ -6,8 +6,10 @@ from dataclasses import replace
 from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import Observation
 from padfuzz.model.diagnosis import Fit
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
+from padfuzz.model.likeness import modes
 from padfuzz.model.outputs import damage
 from padfuzz.model.signature import key, needs_no_more, sides, symptom
 from padfuzz.model.support import outside
@@ -42,6 +44,7 @@ class Inquiry:
         self.seen: dict[Case, Trial] = {}
         self._met: set[object] = set()
         self.minimal = False
+        self.runs: list[Observation] = []  # further ones of its final case
         self._stays = False  # it has found no way out of another fault's region
         self._move(_alone(confirmed.trial))
         named = (fault.diagnosis for fault in faults if fault.case.names == self._model.names)
@@ -138,8 +141,11 @@ class Inquiry:
             self._move(shown)
 
     def like(self, case: Case) -> Steps[bool]:
-        """Wrong cells in another mode, or on another side, are one fault only if wrong alike."""
+        """Whether a wrong output in another mode, or on another side, may be this fault's."""
         own = self.trial.case
+        other_mode = case.names == own.names and modes(case) != modes(own)
+        if other_mode and self.tied_to_mode and not (yield from self.in_any_mode()):
+            return False
         unnamed = not self.diagnosis and self._symptom.kind == Kind.WRONG_VALUES
         if not (unnamed and own.lone and case.lone) or _ways(case) <= _ways(own):
             return True
@@ -147,6 +153,26 @@ class Inquiry:
             one for one in map(_roomy, (own, case)) if near.usable(one, self.bench.contract, own)
         ]
         return len({damage(trial) for trial in (yield from self.run(roomy))}) < 2
+
+    @property
+    def tied_to_mode(self) -> bool:
+        """A wrong output with no diagnosis says nothing of its cause, so its mode has to."""
+        return not self.diagnosis and self._symptom.kind in WRONG_RESULTS
+
+    def in_any_mode(self) -> Steps[bool]:
+        """Whether its case fails in every mode but constant, which has code of its own."""
+        own, contract = self.trial.case, self.bench.contract
+        for start in (own, _roomy(own)):  # on a short axis, a mode may be right by chance
+            others = [
+                case
+                for case in edit.other_choices(start)
+                if modes(case) != modes(own) and near.usable(case, contract, own)
+            ]
+            trials = yield from self.run([case for case in others if case.mode != "constant"])
+            judged = [trial for trial in trials if trial.compared]
+            if others and all(map(self.same_fault, judged)):
+                return True
+        return False
 
     def _arrived(self, others: Sequence[Fault]) -> Fault | None:
         whole = self.whole

@@ -15,14 +15,13 @@ _MAPPING_SHARE = 0.2
 
 
 class Stage(IntEnum):
-    RECALL = 0  # a record's own cases
+    RECALL = 0  # the cases that a record holds
     NEW_SYMPTOM = 1
     ASSESS = 2
     SHRINK = 3
-    BOUNDS = 4  # a record's passing cases
-    MAP = 5
-    REOPEN = 6
-    AUDIT = 7  # failures that are explained
+    MAP = 4
+    REOPEN = 5
+    AUDIT = 6  # failures that are explained
 
 
 class Due(NamedTuple):

@@ -29,13 +29,21 @@ class Namer:
         """From its key, not its exact sizes, so that it holds across seeds."""
         case = trial.case
         subject = case.mode if case.names == ("pad",) else "-".join(case.names)
-        stem = re.sub(r"[^a-z0-9.]+", "-", self.backend.lower()).strip("-.")[:40]
         for more in ("", repr(case), len(taken)):
             digest = _digest(self.backend.partition("==")[0], self.salt, key(trial), mistake, more)
-            name = f"{stem.replace('.py-', '-') or 'kernel'}-{subject[:44]}-{trial.kind}-{digest}"
+            name = f"{self._stem}-{subject[:44]}-{trial.kind}-{digest}"
             if name not in taken:
                 break
         return name
+
+    def of_loss(self, reason: str) -> str:
+        """For the cases that a backend no longer supports, for one reason."""
+        return f"{self._stem}-unsupported-{_digest(self.backend, self.salt, reason)}"
+
+    @property
+    def _stem(self) -> str:
+        stem = re.sub(r"[^a-z0-9.]+", "-", self.backend.lower()).strip("-.")[:40]
+        return stem.replace(".py-", "-") or "kernel"
 
 
 def links(fault: Fault) -> list[str]:

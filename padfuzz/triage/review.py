@@ -3,22 +3,43 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.model import diagnosis
 from padfuzz.model.case import Case, threads
+from padfuzz.model.claim import Claim
+from padfuzz.model.comparison import (
+    Difference,
+    compare,
+    is_whole,
+    observe,
+    repeatable,
+    shows_as,
+    stored,
+)
 from padfuzz.model.finding import Entry, Record, Status, older
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
-from padfuzz.model.outputs import absurd, fingerprint, wrong_places
-from padfuzz.model.signature import shows_as, symptom
+from padfuzz.model.signature import symptom
+from padfuzz.model.support import outside
 from padfuzz.model.trigger import can_show
 from padfuzz.triage.bench import Ask, Bench, Steps, once
 from padfuzz.triage.confirm import confirm
 from padfuzz.triage.fault import Fault, Region, outline
+from padfuzz.triage.history import hangs
 from padfuzz.triage.lead import Sighting
+from padfuzz.triage.results import results_of
 
 _SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault counts as fixed
+# A flaky fault has changed once it fails in all of these rounds, each in a fresh worker.
+_ROUNDS, _QUICK_ROUND, _SLOW_ROUND = 6, 50, 10
+
+
+class Conclusion(NamedTuple):
+    status: Status | None  # None if there is nothing to report
+    recorded: str = ""  # what the record says that no longer holds; {} stands for the case
+    case: Case | None = None
 
 
 @dataclass(eq=False)
@@ -27,99 +48,159 @@ class Review:
     record: Record
     version: str  # of the backend today
     accepted: bool = True  # False for a finding from earlier in the run
+    builtin: bool = False  # so its contract is padfuzz's own
+    same_build: bool = False  # as the one that was recorded
     trial: Trial | None = None  # of the recorded case
     fault: Fault | None = None
     fixed: bool = False
     lost: Case | None = None  # a recorded case that is no longer supported
     change: str = ""  # what the record says of its own case that no longer holds
-    altered: list[Case] = field(default_factory=list)  # its other failures, with other outputs now
-    sightings: list[Sighting] = field(default_factory=list)  # among the cases that it records
+    altered: list[Case] = field(default_factory=list)  # its other failures, with other results now
+    regressed: list[Sighting] = field(default_factory=list)  # of the cases that it has as passing
+    sightings: list[Sighting] = field(default_factory=list)  # among all the cases that it records
 
     @property
     def live(self) -> bool:
         """One whose fault is fixed in this release guards against its return."""
         return not self.record.fixed_in or older(self.version, self.record.fixed_in)
 
-    def verdict(self, faults: Sequence[Fault]) -> tuple[Status | None, str, Case | None]:
-        """Its status, and what the record says that no longer holds, of which case."""
-        others = [fault for fault in faults if fault is not self.fault]
-        spread = (
-            one.trial.case
-            for one in self.sightings
-            if one.fault is one.recorded_passing is self.fault
-        )
-        altered = (case for case in self.altered if not any(f.covers(case) for f in others))
+    def verdict(self, faults: Sequence[Fault]) -> Conclusion:
+        """Any other result than the recorded one is a change, unless a new finding reports it."""
         if self.lost:
-            return Status.CHANGED, "{} as supported", self.lost
+            return Conclusion(Status.CHANGED, "{} as supported", self.lost)
         if self.change:
-            return Status.CHANGED, self.change, None
-        if self.fault and (case := next(spread, None)):
-            return Status.CHANGED, "{} as passing", case
-        if case := next(altered, None):
-            return Status.CHANGED, "another output for {}", case
-        return Status.KNOWN if self.fault else Status.FIXED if self.fixed else None, "", None
+            return Conclusion(Status.CHANGED, self.change)
+        for one in self.regressed:
+            if one.fault and (
+                one.fault is self.fault or (one.fault.record and not one.fault.flaky)
+            ):
+                return Conclusion(Status.CHANGED, "{} as passing", one.trial.case)
+        new = [fault for fault in faults if fault is not self.fault and not fault.record]
+        for case in self.altered:
+            if not any(fault.covers(case) for fault in new):
+                return Conclusion(Status.CHANGED, "another output for {}", case)
+        if self.fault:
+            return Conclusion(Status.KNOWN)
+        return Conclusion(Status.FIXED if self.fixed else None)
 
     def recall(self, bench: Bench, faults: Sequence[Fault]) -> Steps[None]:
         """Run its failing cases, and learn today's symptoms from them."""
         case, record = self.entry.case, self.record
-        quick = bench.pace == "fast" and record.kind not in FATAL and self.live
-        quick &= not case.after and case.observe != "sample"
-        repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
-        # A hang that is on record need not sit out its whole timeout again.
-        hasty = record.kind is Kind.HANG and self.live
-        trials = yield Ask(
-            [case] * repeats * (5 if threads(case) > 1 else 1), False, hasty, self.live
-        )
-        unlike = (t.kind is not record.kind or _change(t, record) for t in trials if t.kind)
-        if self.live and any(unlike):
-            # Another entry's case may have damaged the worker.
-            trials = yield Ask([case] * len(trials), True, hasty, self.live)
-        self.trial, failed = trials[0], [trial for trial in trials if trial.kind]
-        self._note_losses(trials[:1])
+        trials = yield from self._run_own_case(bench)
+        failed = [trial for trial in trials if trial.kind]
+        self.trial = trials[0]
+        self._note_losses(bench, trials[:1])
         if not (failed or self.trial.passed):
             return
-        fits = yield Ask(() if hasty and failed else record.fits, False, hasty, self.live)
+        fits = yield Ask(
+            () if self._hasty and failed else record.fits, False, self._hasty, self.live
+        )
         if not self.live:
             self.sightings = [Sighting(t, given=True) for t in (*failed[:1], *fits) if t.kind]
+            self.regressed = self.sightings[:1] if failed else []
             return
-        self.trial = failed[0] if failed else self.trial
-        runs = len(trials) + (record.flaky and len(failed) == len(trials))
+        if failed:
+            self.trial = next(filter(self._difference, failed), failed[0])
         # Whether damaged memory ends a worker is up to its layout, so a fix takes a new build.
         by_chance = record.kind is Kind.CRASH and case.after and self.version == record.version
-        if failed and (change := _change(failed[0], record)):
-            assert failed[0].kind is not None
-            self.change = change
-            self.fault = Fault(record.id, failed[0].kind, failed[0], "", len(failed), runs)
+        if self.change:
+            assert self.trial.kind is not None
+            self.fault = Fault(record.id, self.trial.kind, self.trial, "", len(failed), len(trials))
+            self.fault.result = str(repeatable(list(map(observe, trials))))
         elif failed or record.flaky or by_chance:  # then its absence proves nothing
-            self.fault = recorded(record, self.trial, len(failed), runs)
-            yield from self._check_fits(self.fault, fits)
+            # The run on which a flaky fault once passed still counts.
+            runs = len(trials) + 1 if record.flaky and len(failed) == len(trials) else len(trials)
+            self.fault = recorded(self.entry, self.trial, len(failed), runs)
+            if failed and not is_whole(record.output):
+                self.fault.result = str(repeatable(list(map(observe, trials))))
+            yield from self._check_fits(bench, self.fault, fits)
         elif survivor := (yield from self._survivor(bench, fits, faults)):
-            self.fault = replace(recorded(record, survivor), region=None, minimal=False)
+            self.fault = replace(recorded(self.entry, survivor), region=None, minimal=False)
+            self.fault.result = str(repeatable([observe(survivor)]))
         else:
             self.fixed = True
             self.sightings = [Sighting(trial, given=True) for trial in fits if trial.kind]
 
-    def check_passes(self, file: Callable[[Sighting], object]) -> Steps[None]:
-        """What passed must still pass, or be another fault's doing."""
+    def check_passes(self, bench: Bench, file: Callable[[Sighting], object]) -> Steps[None]:
+        """What passed must still pass."""
         trials = yield Ask(self.record.passes if self.live and (self.fault or self.fixed) else ())
-        self._note_losses(trials if self.record.trigger else [])
+        self._note_losses(bench, trials if self.record.trigger else [])
         for trial in trials:
             if trial.kind:
-                self.sightings.append(Sighting(trial, given=True, recorded_passing=self.fault))
-                file(self.sightings[-1])
+                sighting = Sighting(trial, given=True, recorded_passing=self.fault)
+                # Another fault may have damaged the worker, so a fresh one must agree.
+                if (yield from once(trial.case, fresh=True, hasty=hangs(trial))).kind:
+                    self.regressed.append(sighting)
+                self.sightings.append(sighting)
+                file(sighting)
         if self.fault and self.fault.region:  # what is accepted next must hold today
             today = {trial.case for trial in trials if not trial.passed}
             self.fault.region.passes = [c for c in self.fault.region.passes if c not in today]
 
-    def _note_losses(self, trials: Sequence[Trial]) -> None:
-        """Whether a huge case runs is up to the machine."""
-        for trial in () if older(self.version, self.record.version) else trials:
-            if trial.outcome.ending is Ending.UNSUPPORTED and trial.case.observe != "sample":
+    @property
+    def _hasty(self) -> bool:
+        """A hang that is on record need not sit out its whole timeout again."""
+        return self.record.kind is Kind.HANG and self.live
+
+    def _run_own_case(self, bench: Bench) -> Steps[list[Trial]]:
+        """Sets `change` if another result comes, and comes again in a fresh worker."""
+        case, record = self.entry.case, self.record
+        quick = bench.pace == "fast" and record.kind not in FATAL and self.live
+        quick &= not case.after and case.observe != "sample"
+        repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
+        cases = [case] * repeats * (5 if threads(case) > 1 else 1)
+        trials = yield Ask(cases, False, self._hasty, self.live)
+        failed = [trial for trial in trials if trial.kind]
+        if not (self.live and failed):
+            return trials
+        differs = any(map(self._difference, failed))
+        if differs or any(trial.kind is not record.kind for trial in failed):
+            # Another entry's case may have damaged the worker.
+            trials = yield Ask(cases, True, self._hasty, True)
+            again = [self._difference(trial) for trial in trials if trial.kind]
+            self.change = next(filter(None, again), "") if differs else ""
+        elif failed[0].outcome.y and not is_whole(record.output) and case.observe != "sample":
+            trials += yield Ask(cases, True, False, True)  # to see which of it can be stored
+        # How often a build fails is up to the machine too, and only another build can differ.
+        if record.flaky and self.accepted and not (self.change or self.same_build):
+            for _ in range(_ROUNDS):
+                if not all(trial.kind for trial in trials):
+                    return trials
+                more = [case] * (_QUICK_ROUND if quick else _SLOW_ROUND)
+                trials += yield Ask(more, True, self._hasty, True)
+            if all(trial.kind for trial in trials):
+                self.change = f"this as flaky, and it has failed all of {len(trials)} runs"
+        return trials
+
+    def _difference(self, trial: Trial) -> str:
+        """What the record says of its own case that this failure goes against."""
+        record = self.record
+        if not is_whole(record.output) and not shows_as(trial, record.kind):
+            return f"{record.kind} here"
+        if not record.output:
+            return "another output here" if not record.flaky and _defies(record, trial) else ""
+        return {
+            Difference.SAME: "",
+            Difference.OUTPUT: "another output here",
+            Difference.WORDS: "another error here",
+            Difference.KIND: f"{record.kind} here",
+        }[compare(stored(record.output), observe(trial))]
+
+    def _note_losses(self, bench: Bench, trials: Sequence[Trial]) -> None:
+        if older(self.version, self.record.version):
+            return
+        for trial in trials:
+            # Whether a huge case runs is up to the machine.
+            if trial.outcome.ending is not Ending.UNSUPPORTED or trial.case.observe == "sample":
+                continue
+            by_padfuzz = self.same_build or (self.builtin and outside(trial.case, bench.contract))
+            if not by_padfuzz:
                 self.lost = self.lost or trial.case
 
-    def _check_fits(self, fault: Fault, fits: Sequence[Trial]) -> Steps[None]:
+    def _check_fits(self, bench: Bench, fault: Fault, fits: Sequence[Trial]) -> Steps[None]:
         """A second fault wholly inside this one shows only in outputs that were wrong already."""
         outputs = self.record.outputs or ("",) * len(fits)
+        unstored = []  # what is accepted next must hold today
         for trial, output in zip(fits, outputs):
             # Another fault may have damaged the worker, so a fresh one must agree.
             if trial.kind and not _as_recorded(trial, output, fault):
@@ -128,12 +209,15 @@ class Review:
                 continue
             if _as_recorded(trial, output, fault):
                 fault.symptoms.add(symptom(trial))
+                if not is_whole(output):
+                    unstored.append(trial)
                 continue
             self.sightings.append(Sighting(trial, given=True))
+            unstored.append(trial)
             if output and not fault.flaky:
                 self.altered.append(trial.case)
-            if fault.region:
-                fault.region.fits[trial.case] = fingerprint(trial) or wrong_places(trial)
+        if fault.region and unstored:
+            fault.region.fits |= yield from results_of(bench, unstored, fault.result)
 
     def _survivor(
         self, bench: Bench, fits: Sequence[Trial], faults: Sequence[Fault]
@@ -153,12 +237,18 @@ class Review:
         return None
 
 
-def recorded(record: Record, trial: Trial, failed: int = 1, runs: int = 1) -> Fault:
+def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Fault:
     """It was shrunk and confirmed when it was found. Without a true trigger it is mapped again."""
+    record = entry.known
+    assert record is not None
     named = (one for one in diagnosis.candidates(trial.case.names) if one.name == record.diagnosis)
     mistake = record.mistake or next((one.id for one in named if one.fit(trial)), "")
     kind = trial.kind or record.kind
     fault = Fault(record.id, kind, trial, mistake, failed, runs, record=record)
+    fault.result, fault.claim = (
+        record.output,
+        Claim.of(replace(record, mistake=mistake), entry.case),
+    )
     if record.trigger and not record.trigger.mixed:
         outputs = record.outputs or ("",) * len(record.fits)
         fault.region = Region(record.trigger, list(record.passes), dict(zip(record.fits, outputs)))
@@ -186,18 +276,11 @@ def _inside(smallest: Case, record: Record, bench: Bench) -> list[Case]:
 
 
 def _as_recorded(trial: Trial, output: str, fault: Fault) -> bool:
-    if output and not (fault.flaky or absurd(trial)):
-        return output == (wrong_places(trial) if output.startswith("at ") else fingerprint(trial))
+    if output and not fault.flaky:
+        return compare(stored(output), observe(trial)) is Difference.SAME
     return fault.predicts(trial) if fault.diagnosis else shows_as(trial, fault.kind)
 
 
 def _defies(record: Record, trial: Trial) -> bool:
     named = [one for one in diagnosis.candidates(trial.case.names) if one.name == record.diagnosis]
     return bool(named) and not any(one.fit(trial) for one in named)
-
-
-def _change(trial: Trial, record: Record) -> str:
-    if not shows_as(trial, record.kind):
-        return f"{record.kind} here"
-    differs = fingerprint(trial) != record.output if record.output else _defies(record, trial)
-    return "another output here" if differs and not record.flaky else ""

@@ -3,16 +3,16 @@
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.likeness import differences, distance, marks
+from padfuzz.model.likeness import differences, distance, marks, modes
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
-from padfuzz.model.outputs import fingerprint, wrong_places
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.model.trigger import Clause, Trigger, can_show
 from padfuzz.triage.bench import Steps
@@ -20,6 +20,7 @@ from padfuzz.triage.diagnose import diagnose, upheld
 from padfuzz.triage.fault import Fault, Region
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
+from padfuzz.triage.results import is_steady, results_of
 
 
 class Effort(NamedTuple):
@@ -38,6 +39,7 @@ _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
 _OWN = 1  # the bit of the fault's own case
 _CHALLENGES = 40
+_COUNTEREXAMPLES = 8  # passing cases inside a trigger that a record keeps, from each test of it
 _BEYOND = 12  # like failures outside the trigger that get a closer look
 _CELLS = (*CELLS, Kind.INPUT_MODIFIED)
 _OUTPUTS = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT)
@@ -50,6 +52,7 @@ class Survey:
         self._inquiry, self._case = inquiry, inquiry.trial.case
         self._contract, self._kind = inquiry.bench.contract, inquiry.trial.kind or Kind.HANG
         self._rng = random.Random(0)
+        self._any_mode = False
         self._start()
         effort, confirmed = _EFFORTS[inquiry.bench.pace], inquiry.confirmed
         if self._case.computes:  # each takes several times as long
@@ -62,9 +65,10 @@ class Survey:
             effort = effort._replace(failures=min(effort.failures, 25))
         self._effort = effort
 
-    def region(self, known: Sequence[Case] = ()) -> Steps[Region]:
-        """`known` are cases that are likely to tell something."""
+    def region(self, result: str, known: Sequence[Case] = ()) -> Steps[Region]:
+        """`result` is that of its own case, and `known` are cases that are likely to tell much."""
         inquiry, neighbours = self._inquiry, self._neighbours(self._case)
+        self._any_mode = inquiry.tied_to_mode and (yield from inquiry.in_any_mode())
         yield from self._try([*known, *neighbours])
         self._reconsider()
         tested, fresh = None, {}
@@ -88,29 +92,41 @@ class Survey:
         fits = self._varied(
             [inquiry.seen[c] for c in failing if clause.holds(c) and c in inquiry.seen]
         )
+        passes = self._bounds(clause, exact)
+        counterexamples = self._counterexamples(clause) if exact else []
+        if is_steady(result):  # or else they may have passed by chance
+            passes = list(dict.fromkeys([*passes, *counterexamples[:_COUNTEREXAMPLES]]))
+        trigger = Trigger((clause,), exact, False, *counts, any_mode=self._any_mode)
         return Region(
-            Trigger((clause,), exact, False, *counts),
-            self._bounds(clause, exact),
-            {trial.case: fingerprint(trial) or wrong_places(trial) for trial in fits},
+            replace(trigger, refuted=bool(counterexamples)),
+            passes,
+            (yield from results_of(inquiry.bench, fits, result)),
             sorted((case for case in failing if not clause.holds(case)), key=order)[:_BEYOND],
             self._indifferent(neighbours),
         )
 
-    def refutes(self, claim: Trigger, unrelated: Sequence[Fault], *others: Case) -> Steps[bool]:
-        """Whether a case one step from its own, or from another failure, goes against a trigger.
+    def challenge(
+        self, region: Region, result: str, unrelated: Sequence[Fault], *others: Case
+    ) -> Steps[Region]:
+        """Test a trigger on the cases one step from its own, and from other failures.
 
         A fit tolerates exceptions, but these are the cases that a reader would try.
         """
+        trigger, counterexamples = region.trigger, []
+        self._any_mode = trigger.any_mode
         for start in (self._case, *others):
             usable = (case for case in self._around(start) if self._usable(case, start))
             cases = list(itertools.islice(usable, min(self._effort.failures, _CHALLENGES)))
             for trial in (yield from self._inquiry.run(cases)):
-                failed = self._label(trial)
-                excused = failed and any(fault.explains(trial) for fault in unrelated)
-                excused = excused or (not failed and self._by_luck(trial.case, start))
-                if failed is not None and failed != claim.holds(trial.case) and not excused:
-                    return True
-        return False
+                failed, inside = self._label(trial), trigger.holds(trial.case)
+                if failed and not inside and not any(f.explains(trial) for f in unrelated):
+                    trigger = replace(trigger, narrow=True)
+                elif failed is False and inside and not self._by_luck(trial.case, start):
+                    trigger = replace(trigger, refuted=True)
+                    if trial.outcome.ending is Ending.OK:
+                        counterexamples.append(trial.case)
+        kept = counterexamples[:_COUNTEREXAMPLES] if is_steady(result) else []
+        return replace(region, trigger=trigger, passes=list(dict.fromkeys([*region.passes, *kept])))
 
     def _by_luck(self, case: Case, start: Case) -> bool:
         """A special value may happen to be the one that the fault writes."""
@@ -200,6 +216,8 @@ class Survey:
         if case.names != own.names or not self._can_show(case):
             return None
         if trial.kind:
+            if self._inquiry.tied_to_mode and not self._any_mode and modes(case) != modes(own):
+                return None
             return self._inquiry.same_fault(trial) or None
         if trial.outcome.y is None and self._kind in _OUTPUTS:
             return None  # it was refused, as it may be, so its output is not known
@@ -272,21 +290,33 @@ class Survey:
                 case = case if other.flaw() else other
             yield case
 
+    def _passing(self) -> list[Case]:
+        """The cases that gave a right output, and are small enough to keep."""
+        seen, room = self._inquiry.seen, max(3000, 2 * self._case.extent)
+        return [
+            case
+            for case in self._evidence.among(~self._evidence.failing)
+            if seen[case].passed and seen[case].outcome.ending is Ending.OK and case.extent <= room
+        ]
+
+    def _counterexamples(self, clause: Clause) -> list[Case]:
+        """The passing cases inside a clause, the nearest first."""
+        cases = [
+            case
+            for case in self._passing()
+            if clause.holds(case)
+            and not self._blind & self._evidence.cases[case]
+            and not self._by_luck(case, self._case)
+        ]
+        return sorted(cases, key=lambda case: (distance(self._case, case), order(case)))
+
     def _bounds(self, clause: Clause, exact: bool) -> list[Case]:
         """Passing cases of many sorts. If the fault spreads, it is likely to reach one of them."""
-        evidence, seen = self._evidence, self._inquiry.seen
+        evidence, passing = self._evidence, self._passing()
         singles = [Clause(clause.ops, (condition,)) for condition in clause.conditions]
-        room = max(3000, 2 * self._case.extent)
-        by_luck = exact or self._kind is Kind.UNINITIALISED  # a pass inside the clause may be
+        if exact or self._kind is Kind.UNINITIALISED:  # only those outside it are bounds
+            passing = [case for case in passing if not clause.holds(case)]
         sorts: dict[tuple[Any, ...], list[Case]] = {}
-        passing = [
-            c for c in evidence.among(~evidence.failing) if seen[c].outcome.ending is Ending.OK
-        ]
-        passing = [
-            c
-            for c in passing
-            if not seen[c].kind and c.extent <= room and not (by_luck and clause.holds(c))
-        ]
         nearest = sorted(passing, key=lambda case: (distance(self._case, case), order(case)))
         for case in reversed(passing):
             broken = tuple(at for at, single in enumerate(singles) if not single.holds(case))

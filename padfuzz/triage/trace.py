@@ -6,11 +6,12 @@ from dataclasses import replace
 from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import observe
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import symptom, unrepeated
 from padfuzz.model.support import outside
 from padfuzz.triage import history, huge
-from padfuzz.triage.bench import Bench, Steps, once
+from padfuzz.triage.bench import Ask, Bench, Steps, once
 from padfuzz.triage.confirm import Confirmation, confirm
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.inquiry import Inquiry
@@ -64,6 +65,26 @@ class Trace:
             shrunk, confirmed = None, (yield from confirm(self._bench, trial, hints))
         assert confirmed is not None
         return (yield from self._named(confirmed, shrunk))
+
+    def examine(self, inquiry: Inquiry) -> Steps[None]:
+        """Run a new fault's final case again, for what a record and a baseline are held to.
+
+        Shrinking a flaky failure ends on a case where the baseline happened to pass, so the
+        baseline gets many more runs here.
+        """
+        trial, confirmed = inquiry.whole, inquiry.confirmed
+        if confirmed.trial.case == trial.case:
+            inquiry.runs = list(confirmed.observations)
+        quick = self._bench.pace == "fast" and trial.case.observe != "sample"
+        settled = inquiry.runs or not quick or trial.fatal
+        if not confirmed.repeats or (settled and not self._bench.has_baseline):
+            return
+        cases = [trial.case] * (confirmed.tries if quick else min(confirmed.tries, 6))
+        fresh, hasty = self._bench.forks, history.hangs(trial)
+        trials = yield Ask(cases, fresh, hasty, thorough=True)
+        inquiry.runs += map(observe, trials)
+        if excused := next((one for one in trials if one.inherited), None):
+            inquiry.trial = replace(inquiry.trial, inherited=True, uncompared=excused.uncompared)
 
     def _named(self, confirmed: Confirmation, shrunk: Inquiry | None) -> Steps[Fault | Inquiry]:
         trial = confirmed.trial

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.comparison import observe, repeatable
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import marks
 from padfuzz.model.order import order
@@ -51,6 +52,7 @@ class Triage:
         # What has happened since these were last taken.
         self.counts = Discrepancies()
         self.sightings: Counter[str] = Counter()
+        self.uncompared: list[Suspect] = []  # failures of cases that the baseline cannot run
         self.revised: dict[Fault, None] = {}
         self.new_symptoms: list[Trial] = []
         self._shown: set[Symptom] = set()
@@ -69,8 +71,7 @@ class Triage:
         """Of one that has been counted as seen."""
         trial = sighting.trial
         if trial.inherited:
-            self.counts.baseline += sighting.count
-            return
+            return self._count_for_baseline(trial, sighting.count)
         mark = signature(trial)
         others = (fault for fault in self.faults if fault is not sighting.recorded_passing)
         if fault := next((fault for fault in others if fault.explains(trial)), None):
@@ -87,7 +88,8 @@ class Triage:
         lead.waiting.append(sighting)
         if not (self.unrecalled or trial.outcome.early or mark.symptom in self._shown):
             self._shown.add(mark.symptom)
-            self.new_symptoms += [trial] * (not any(fault.shows(trial) for fault in self.faults))
+            if not any(fault.shows(trial) for fault in self.faults):
+                self.new_symptoms.append(trial)
 
     @property
     def backlog(self) -> int:
@@ -97,7 +99,8 @@ class Triage:
     def suspects(self, backend: str) -> list[Suspect]:
         waiting = (one for lead in self.leads.values() for one in lead.waiting if one.count)
         own = (Suspect.of(backend, one.trial, one.count) for one in waiting)
-        return pooled([*own, *self.inherited, *self._unrepeated])
+        unrepeated = (replace(one, backend=backend) for one in self._unrepeated)
+        return pooled([*own, *self.inherited, *unrepeated])
 
     def hand_over(self) -> list[Trial]:
         """What is waiting, for another triage to deal with."""
@@ -106,14 +109,18 @@ class Triage:
             one.trial for lead in leads.values() for one in lead.waiting for _ in range(one.count)
         ]
 
-    def hurry(self) -> None:
-        """When time is up, a failure that came twice and that no record shows is a finding."""
+    def hurry(self, is_new: Callable[[Trial], bool]) -> None:
+        """When time is up, a failure that came twice and that no record shows is a finding.
+
+        `is_new` says whether the baseline is free of it.
+        """
         for sighting, trace in list(self._traces.items()):
             inquiry = trace.inquiry
             if inquiry and sighting.count and not any(f.shows(inquiry.trial) for f in self.faults):
                 if inquiry.trial.outcome.early:  # it may have slid to a case that is only slow
                     inquiry.trial, inquiry.minimal = inquiry.confirmed.trial, False
-                self._settle(sighting, self._add(inquiry))
+                if is_new(inquiry.whole):
+                    self._settle(sighting, self._add(inquiry))
 
     def _due(self) -> Iterator[Due]:
         def due(stage: Stage, case: Case, subject: T, steps: Callable[[T], Steps[None]]) -> Due:
@@ -122,7 +129,7 @@ class Triage:
         for review in self.unrecalled:
             yield due(Stage.RECALL, review.entry.case, review, self._recall)
         for review in () if self.unrecalled else self.unchecked[:1]:
-            yield due(Stage.BOUNDS, review.entry.case, review, self._check)
+            yield due(Stage.RECALL, review.entry.case, review, self._check)
         for suspect in self.inherited[:1]:
             yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
         shown = {(fault.case.names, one) for fault in self.faults for one in fault.symptoms}
@@ -152,14 +159,15 @@ class Triage:
         yield from review.recall(self._bench, self.faults)
         self.unrecalled.remove(review)
         if review.fault:
-            review.fault.record = review.fault.record if review.accepted else None
+            if not review.accepted:
+                review.fault.record = None
             self.faults.append(review.fault)
         for sighting in review.sightings:
             self.file(sighting)
         self._sweep()
 
     def _check(self, review: Review) -> Steps[None]:
-        yield from review.check_passes(self.file)
+        yield from review.check_passes(self._bench, self.file)
         self.unchecked.remove(review)
 
     def _retry(self, _: object) -> Steps[None]:
@@ -223,11 +231,20 @@ class Triage:
                 sighting.trial = part
                 return self.place(sighting)
         found = yield from trace.fault(trial)
+        if isinstance(found, Inquiry) and not found.trial.inherited:
+            yield from trace.examine(found)
         if sighting not in self._traces:  # it has been accounted for meanwhile
             return None
         if found is None or (isinstance(found, Inquiry) and found.trial.inherited):
-            self.counts.seen -= sighting.count * (found is None)
-            self.counts.baseline += sighting.count * (found is not None)
+            if found is None:
+                self.counts.seen -= sighting.count
+            else:
+                self._count_for_baseline(found.trial, sighting.count)
+            return self._leave(sighting)
+        if isinstance(found, Inquiry) and self._bench.has_baseline and not found.confirmed.repeats:
+            # The baseline may fail as seldom, and no number of runs would tell.
+            if sighting.count:
+                self._unrepeated.append(Suspect.of("", sighting.trial, sighting.count))
             return self._leave(sighting)
         fault = found if isinstance(found, Fault) else self._add(found)
         if fault not in mapped and lead and not fault.record:
@@ -265,6 +282,7 @@ class Triage:
         name = self._namer.name(trial, mistake, {fault.id for fault in self.faults})
         fault = Fault(name, trial.kind, trial, mistake, confirmed.failed, confirmed.runs)
         fault.minimal = inquiry.minimal
+        fault.result = str(repeatable([observe(trial), *inquiry.runs]))
         self.faults.append(fault)
         self.revised[fault] = None
         return fault
@@ -285,34 +303,36 @@ class Triage:
         found = (yield from Assessor(fault, inquiry).assessment()) if inquiry else Assessment()
         fault.assessment, self.revised[fault] = found, None
         if inquiry and fault.region:
-            yield from self._challenge(fault, fault.region, Survey(inquiry))
+            fault.locate((yield from self._challenged(fault, fault.region, Survey(inquiry))))
 
-    def _challenge(self, fault: Fault, region: Region, survey: Survey) -> Steps[None]:
+    def _challenged(self, fault: Fault, region: Region, survey: Survey) -> Steps[Region]:
         """A failure that a fault of its own group explains is still outside its trigger."""
-        if region.trigger.exact and not region.trigger.refuted:
-            own = set(links(fault))
-            unrelated = [other for other in self.faults if own.isdisjoint(links(other))]
-            example = fault.assessment and fault.assessment.example
-            others = [example._but(after=())] if example and example != fault.case else []
-            refuted = yield from survey.refutes(region.trigger, unrelated, *others)
-            region.trigger = replace(region.trigger, refuted=refuted)
+        if not region.trigger.exact:
+            return region
+        own = set(links(fault))
+        unrelated = [other for other in self.faults if own.isdisjoint(links(other))]
+        example = fault.assessment and fault.assessment.example
+        others = [example._but(after=())] if example and example != fault.case else []
+        return (yield from survey.challenge(region, fault.result, unrelated, *others))
 
     def _map(self, fault: Fault) -> Steps[None]:
         if not (inquiry := self._inquiry(fault)):
             sampled = fault.case.observe == "sample"
-            fault.region = Region(huge.outline(fault.case) if sampled else outline(fault.case))
+            fault.locate(Region(huge.outline(fault.case) if sampled else outline(fault.case)))
         else:
             own = (lead for lead in self.leads.values() if lead.finding is fault)
             seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
             example = fault.assessment and fault.assessment.example
             seen = [example._but(after=()), *seen] if example else seen
             survey = Survey(inquiry)
-            region = yield from survey.region(seen[: _SPARE if self._bench.pace == "fast" else 6])
-            yield from self._challenge(fault, region, survey)
-            fault.region, fault.mistake = region, inquiry.diagnosis.id if inquiry.diagnosis else ""
+            seen = seen[: _SPARE if self._bench.pace == "fast" else 6]
+            region = yield from survey.region(fault.result, seen)
+            region = yield from self._challenged(fault, region, survey)
+            fault.mistake = inquiry.diagnosis.id if inquiry.diagnosis else ""
             fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
             if fault.flaky or fault.case.after:  # what else fails or passes need not do so again
                 region.passes, region.fits = [], {}
+            fault.locate(region)
             for case in region.beyond if not fault.case.after else ():
                 self._meet(inquiry.seen[case])
         if fault.case.lone and fault.trial.kind in CELLS and not fault.case.after:
@@ -343,6 +363,11 @@ class Triage:
             self.counts.known += sighting.count
         else:
             self.counts.findings += sighting.count
+
+    def _count_for_baseline(self, trial: Trial, count: int) -> None:
+        self.counts.baseline += count
+        if trial.uncompared and count:
+            self.uncompared.append(Suspect.of("", trial, count))
 
     def _keep(self, lead: Lead, case: Case) -> None:
         lead.unexplained += 1

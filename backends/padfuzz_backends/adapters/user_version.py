@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import hashlib
+import json
 import site
 import sys
 import sysconfig
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Iterable
 
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/System", "/usr/local/cuda")
+_OURS = ("padfuzz", "padfuzz_backends")
 
 
 def digest(*paths: str | Path) -> str:
@@ -43,3 +45,32 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
     package = next((folder for folder in own.parents if folder.parent in foreign), None)
     mine = [f for f in files if package in f.parents or foreign.isdisjoint(f.parents)]
     return digest(own, *sorted(file for file in mine if file.is_file()))
+
+
+def own_files() -> set[Path]:
+    """Those of this process that the user wrote or built, and did not download."""
+    padfuzz = [vars(sys.modules[name]).get("__file__") for name in _OURS if name in sys.modules]
+    homes = [Path(path).parent for path in padfuzz if path]
+    homes += [Path(sysconfig.get_path("stdlib")), *map(Path, _SYSTEM)]
+    libraries = {Path(home).resolve() for home in (sys.prefix, sys.base_prefix, "/usr", "/opt")}
+    foreign, built, files = {home.resolve() for home in homes}, _built_from_a_folder(), set()
+    for file in loaded():
+        if not file.is_file() or foreign.intersection(file.parents):
+            continue
+        installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+        native = file.suffix != ".py" and not libraries.isdisjoint(file.parents)
+        if file in built or not (installed or native):
+            files.add(file)
+    return files - {Path(sys.executable).resolve()}
+
+
+def _built_from_a_folder() -> set[Path]:
+    """The files that `pip install .` has installed. PEP 610 says how an installer marks them."""
+    files: set[Path] = set()
+    import importlib.metadata  # slow, and few workers need it
+
+    for package in importlib.metadata.distributions():
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        if "dir_info" in origin and package.metadata["Name"] != "padfuzz":
+            files.update(Path(str(file.locate())).resolve() for file in package.files or ())
+    return files

@@ -1,0 +1,84 @@
+"""Cases that an earlier build got right, and that this one no longer runs."""
+
+import re
+from collections.abc import Sequence
+
+from padfuzz.campaign.baseline import Baseline
+from padfuzz.execute.budget import Budget
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import Case
+from padfuzz.model.comparison import UNSUPPORTED, observe
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.order import order
+from padfuzz.model.outcome import Ending
+from padfuzz.report.text import describe, one_line
+from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.naming import Namer
+
+_MOST_RUNS = {"fast": 600, "medium": 60, "slow": 20}  # in one shrink
+
+
+def declined(trial: Trial) -> bool:
+    """Whether a huge case runs is up to the machine."""
+    return not trial.kind and observe(trial).kind == UNSUPPORTED and trial.case.observe != "sample"
+
+
+def reason(trial: Trial) -> str:
+    """Why a case was not run, without its numbers. There is one finding for each reason."""
+    return re.sub(r"(?<!\w)-?\d+", "N", one_line(trial.outcome.message, 200))
+
+
+def finding(runner: Runner, salt: str, trial: Trial, before: str) -> Finding:
+    """`before` is a sentence on what the earlier build did."""
+    name = Namer(runner.spec.name, salt).of_loss(reason(trial))
+    lost = Finding(name, runner.spec.label, Kind.REFUSED, None, Status.NEW, trial.case)
+    lost.summary = f"{runner.spec.name} no longer supports {describe(trial.case)}."
+    lost.title = f"No longer supported: {one_line(trial.outcome.message, 100)}"
+    lost.supported, lost.message, lost.before = False, trial.outcome.message, before
+    return lost
+
+
+class Losses:
+    """Finds them by running each case that the candidate declines on the baseline."""
+
+    def __init__(self, baseline: Baseline, salt: str) -> None:
+        self._baseline, self._salt = baseline, salt
+        self._candidate = baseline.candidate
+        self._reasons: set[str] = set()  # that have their finding
+
+    def among(self, trials: Sequence[Trial], budget: Budget) -> list[Finding]:
+        unrun = [t for t in trials if declined(t) and reason(t) not in self._reasons]
+        theirs = self._baseline.runner.trials([trial.case for trial in unrun], budget)
+        lost = [ours for ours, other in zip(unrun, theirs) if _right(other)]
+        found = []
+        for trial in sorted(lost, key=lambda trial: order(trial.case)):
+            why = reason(trial)
+            if why in self._reasons:
+                continue
+            self._candidate.refresh()  # a worker that another case has damaged may refuse anything
+            if self._lost(trial.case, why, budget):
+                found.append(self._reported(trial, budget))
+                self._reasons.add(why)
+        return found
+
+    def _lost(self, case: Case, why: str, budget: Budget) -> Trial | None:
+        ours = self._candidate.trial(case, budget)
+        if not declined(ours) or reason(ours) != why:
+            return None
+        return ours if _right(self._baseline.runner.trial(case, budget)) else None
+
+    def _reported(self, trial: Trial, budget: Budget) -> Finding:
+        attempts = Minimiser(trial.case, thorough=False).attempts()
+        case, runs = next(attempts, None), _MOST_RUNS[self._candidate.timing.pace]
+        while case and runs and budget.left() > 1:
+            smaller = self._lost(case, reason(trial), budget)
+            trial, runs = smaller or trial, runs - 1
+            case = reply(attempts, smaller is not None)
+        lost = finding(self._candidate, self._salt, trial, self._baseline.did(trial, budget))
+        lost.minimal = case is None
+        return lost
+
+
+def _right(trial: Trial) -> bool:
+    return trial.passed and trial.outcome.ending is Ending.OK

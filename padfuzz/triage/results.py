@@ -1,0 +1,34 @@
+"""The results that a record stores for a fault's other cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from padfuzz.model.case import Case
+from padfuzz.model.comparison import observe, repeatable, stored
+from padfuzz.model.judge import Trial
+from padfuzz.triage.bench import Ask, Bench, Steps
+
+
+def is_steady(result: str) -> bool:
+    """Whether a fault does the same on each run, and so owes nothing to chance or stray memory."""
+    known = stored(result)
+    values_vary = known.wrong is not None and not known.output.digest
+    return not (known.flaky or values_vary)
+
+
+def results_of(bench: Bench, failures: Sequence[Trial], result: str) -> Steps[dict[Case, str]]:
+    """`result` is that of the fault's smallest case. A case that passes when run again is left out.
+
+    Each output is made a second time, since stray memory shows only by changing.
+    """
+    outputs = [trial.case for trial in failures if trial.outcome.y]
+    again = yield Ask(outputs, fresh=bench.forks, recorded=True)
+    second = {trial.case: trial for trial in again}
+    results = {}
+    for trial in failures:
+        runs = [observe(trial), observe(second.get(trial.case, trial))]
+        if not is_steady(result):
+            runs = [replace(one, stray=True) for one in runs]
+        if all(one.failed for one in runs):
+            results[trial.case] = str(repeatable(runs))
+    return results
