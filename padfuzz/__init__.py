@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from padfuzz.api import check, fuzz, minimise, replay
+    from padfuzz.api import check, conform, fuzz, minimise, replay
     from padfuzz.model.case import Case
     from padfuzz.model.errors import BadInput, PadfuzzError
     from padfuzz.model.finding import Finding
@@ -26,6 +26,7 @@ __all__ = [
     "PadfuzzError",
     "Run",
     "check",
+    "conform",
     "expected",
     "fuzz",
     "load_case",
@@ -40,7 +41,7 @@ __all__ = [
 # Imported on first use, because pytest loads this package in every project that has it installed.
 _HOMES = {
     "padfuzz_backends.kernels.cpu": ("pad", "pad_backward"),
-    ".api": ("check", "fuzz", "minimise", "replay"),
+    ".api": ("check", "conform", "fuzz", "minimise", "replay"),
     ".model.case": ("Case",),
     ".model.errors": ("BadInput", "PadfuzzError"),
     ".model.finding": ("Finding",),

@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 
+from padfuzz.campaign import conform as conforming
 from padfuzz.campaign import replay as replaying
 from padfuzz.campaign import scheduler as scheduling
 from padfuzz.campaign.messages import Event, Progress
@@ -33,13 +34,14 @@ from padfuzz.model.finding import Entry
 from padfuzz.model.result import Problem, Run
 from padfuzz.sites import sizes
 from padfuzz.store import corpus as corpora
-from padfuzz.store import runfolder, siterecords
+from padfuzz.store import resultsfile, runfolder, siterecords
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
 from padfuzz_backends.contract import MAX_THREADS
 
 PathLike = str | os.PathLike[str]
 Duration = str | float  # "90s", "10m", "8h", or seconds
+_SHRINKING = 30  # seconds for each backend's failures on the suite
 
 
 def fuzz(
@@ -71,9 +73,7 @@ def fuzz(
     positive("jobs", jobs)
     seconds = _seconds("time", time) or (math.inf if cases else 60)
     specs, named = choose(backends)
-    others = spec.parse_all([baseline]) if baseline is not None else []
-    if others and not (named and len(specs) == len(others) == 1):
-        raise BadInput("--baseline is another build of one backend, so name one of each")
+    others = _baselines(baseline, specs, named)
     folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
     known = corpora.read(folders, max_cells, {spec.name for spec in specs})
     plan, search = (
@@ -136,6 +136,45 @@ def replay(
     run.problems = [Problem(2, error) for error in corpus.errors]
     budget = _budget(timeout, max_memory)
     return _run_entries(run, corpus.entries, backends, budget, out, _listener, callers.events)
+
+
+def conform(
+    backends: Sequence[str] = (),
+    *,
+    cases: int | None = None,
+    only: Mapping[str, Any] | None = None,
+    corpus: PathLike | None = "corpus",
+    baseline: str | None = None,
+    strict: bool = False,
+    time: Duration | None = None,
+    jobs: int | None = None,
+    timeout: Duration | None = None,
+    max_memory: str | int | None = None,
+    out: PathLike | None = None,
+    max_cells: int = MAX_CELLS,
+    _listener: Listener = silent,
+) -> Run:
+    """Run the conformance suite, or the first `cases` of it that each backend supports.
+
+    A result that is worse than the one recorded in `corpus`, or than that of `baseline`, fails
+    the run. Such cases are shrunk into findings for up to `time` on each backend.
+    """
+    positive("cases", cases)
+    positive("jobs", jobs)
+    specs, named = choose(backends)
+    others = _baselines(baseline, specs, named)
+    folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
+    known = corpora.read(folders, max_cells, {spec.name for spec in specs})
+    recorded = {name: found.results for f in folders for name, found in resultsfile.find(f).items()}
+    run = Run(command="conform", strict=strict, baseline=others[0].label if others else "")
+    run.problems = [Problem(2, error) for error in known.errors]
+    if corpus and Path(corpus) != Path("corpus") and not folders:
+        run.notes.append(f"There is no corpus at {corpus}, so no result is recorded.")
+    aim, seconds = _aim(only or {}, threads=1, huge=False), _seconds("time", time) or _SHRINKING
+    request = conforming.Request(cases, aim, run.baseline, jobs or _cores(), seconds, recorded)
+    job = functools.partial(conforming.events, run, Plan(specs, named, known.entries), request)
+    budget = _budget(timeout, max_memory)
+    return drive(RunFolder(run, Path(out) if out else None), job, budget, _listener, specs + others)
 
 
 def check(
@@ -221,6 +260,14 @@ def _check_models(
         plan = Plan(specs, named, known.entries)
         job = functools.partial(gating.events, surveys, records, reference, run, plan)
         return drive(RunFolder(run, Path(out) if out else None), job, budget, listener, specs)
+
+
+def _baselines(baseline: str | None, specs: Sequence[spec.Spec], named: bool) -> list[spec.Spec]:
+    """One, or none."""
+    others = spec.parse_all([baseline]) if baseline is not None else []
+    if others and not (named and len(specs) == len(others) == 1):
+        raise BadInput("--baseline is another build of one backend, so name one of each")
+    return others
 
 
 def _budget(timeout: Duration | None, memory: str | int | None) -> Budget:

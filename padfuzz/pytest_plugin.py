@@ -1,11 +1,13 @@
-"""Replay a corpus under pytest: `pytest --padfuzz`. Without that flag it does nothing."""
+"""`pytest --padfuzz` and `pytest --padfuzz-conform`. Without its flags it does nothing."""
 
 import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("padfuzz", "padfuzz corpus replay (defaults are in [tool.padfuzz])")
+    group = parser.getgroup("padfuzz", "padfuzz (defaults are in [tool.padfuzz])")
     group.addoption("--padfuzz", action="store_true", help="replay the corpus as tests")
+    group.addoption("--padfuzz-conform", action="store_true", help="run the conformance suite")
+    group.addoption("--padfuzz-cases", type=int, help="only the first N cases of the suite")
     group.addoption("--padfuzz-backend", action="append", default=[], help="as padfuzz's -b")
     group.addoption("--padfuzz-corpus", action="append", default=[], help="a file or a folder")
     group.addoption("--padfuzz-builtin", action="store_true", help="the corpus that padfuzz ships")
@@ -13,10 +15,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    flags = ("", "_backend", "_corpus", "_builtin", "_strict")
-    named = any(arg.startswith("padfuzz::") for arg in config.args)
-    if named or any(config.getoption(f"padfuzz{flag}") for flag in flags):
+    option = config.getoption
+    conforms = option("padfuzz_conform") or option("padfuzz_cases") is not None
+    conforms = conforms or any(arg.startswith("padfuzz-conform::") for arg in config.args)
+    replays = option("padfuzz") or any(arg.startswith("padfuzz::") for arg in config.args)
+    implied = any(option(f"padfuzz_{flag}") for flag in ("backend", "corpus", "builtin", "strict"))
+    if conforms or replays or implied:
+        config.addinivalue_line("markers", "padfuzz: a corpus case, or the suite, on one backend")
+    if conforms:
+        from padfuzz.pytest_conform import Conform
+
+        config.pluginmanager.register(Conform(config))
+    if replays or (implied and not conforms):
         from padfuzz.pytest_replay import Replay
 
-        config.addinivalue_line("markers", "padfuzz: a corpus case on one backend")
         config.pluginmanager.register(Replay(config))

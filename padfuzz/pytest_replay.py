@@ -1,9 +1,7 @@
 """The pytest plugin's tests: one for each case and backend, judged as `padfuzz replay` does."""
 
-import itertools
-import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +15,14 @@ from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, PadfuzzError
 from padfuzz.model.finding import Entry, Finding
 from padfuzz.model.result import Result, Verdict
+from padfuzz.pytest_items import Item, Plugin, ids
 from padfuzz.report.text import describe, one_line, printable
 from padfuzz.store import corpus, settings
 
 
-class Replay:
+class Replay(Plugin):
+    prefix = "padfuzz"
+
     def __init__(self, config: pytest.Config) -> None:
         option = config.getoption
         try:
@@ -38,21 +39,18 @@ class Replay:
             raise pytest.UsageError(f"padfuzz: {one_line(str(error))}") from None
         self.strict = option("padfuzz_strict") or given.strict
         self._opened: dict[str, Replayer | PadfuzzError] = {}
-        # pytest would take these ids for paths.
-        self._chosen = [arg for arg in config.args if arg.startswith("padfuzz::")]
-        config.args[:] = [arg for arg in config.args if arg not in self._chosen]
+        super().__init__(config)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
-        self, session: pytest.Session, items: list[pytest.Item]
-    ) -> Generator[None, None, None]:
-        # Before the other plugins' hooks, so that -k and -m apply to these tests too.
-        parent = Corpus.from_parent(session, name="padfuzz", nodeid="padfuzz", replay=self)
-        ours = {item.nodeid: item for item in session.genitems(parent)}
-        if missing := next((name for name in self._chosen if name not in ours), None):
-            raise pytest.UsageError(f"padfuzz: no such test: {one_line(missing)}")
-        items.extend(ours[name] for name in dict.fromkeys(self._chosen or ours))
-        return (yield)
+    def items(self, parent: pytest.Collector) -> Iterator[pytest.Item]:
+        for number, error in enumerate(self.corpus.errors, 1):
+            yield BadFile.from_parent(parent, name=f"bad-file-{number}", error=error)
+        specs, entries = self.plan.specs, self.plan.entries
+        names = ids(_short([Path(entry.name) for entry in entries]))
+        for spec, label in zip(specs, ids([spec.label for spec in specs])):
+            for entry, name in zip(entries, names):
+                yield Test.from_parent(
+                    parent, name=f"{name}[{label}]", replay=self, spec=spec, entry=entry
+                )
 
     def pytest_unconfigure(self) -> None:
         self._rest()
@@ -91,16 +89,6 @@ class Replay:
                 opened.runner.close()
 
 
-def _ids(names: Sequence[str]) -> list[str]:
-    """Unique, and of only the characters that -k takes."""
-    ids: dict[str, None] = {}
-    for name in names:
-        plain = re.sub(r"[^\w:+./-]+|::+", "_", name.replace("==", "-"))
-        numbered = (f"{plain}-{number}" for number in itertools.count(2))
-        ids[next(one for one in itertools.chain([plain], numbered) if one not in ids)] = None
-    return list(ids)
-
-
 def _short(paths: Sequence[Path]) -> list[str]:
     """A file's stem, with as many of its folders as tell it from the others."""
     whole = [path.absolute().with_suffix("").parts for path in paths]
@@ -109,33 +97,7 @@ def _short(paths: Sequence[Path]) -> list[str]:
     return ["/".join(choices[-1]) for choices in unique]
 
 
-class Corpus(pytest.Collector):
-    def __init__(self, *, replay: Replay, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.replay = replay
-
-    def collect(self) -> Iterator[pytest.Item]:
-        for number, error in enumerate(self.replay.corpus.errors, 1):
-            yield BadFile.from_parent(self, name=f"bad-file-{number}", error=error)
-        specs, entries = self.replay.plan.specs, self.replay.plan.entries
-        names = _ids(_short([Path(entry.name) for entry in entries]))
-        for spec, label in zip(specs, _ids([spec.label for spec in specs])):
-            for entry, name in zip(entries, names):
-                yield Test.from_parent(
-                    self, name=f"{name}[{label}]", replay=self.replay, spec=spec, entry=entry
-                )
-
-
-class _Item(pytest.Item):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.add_marker("padfuzz")
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.name
-
-
-class BadFile(_Item):
+class BadFile(Item):
     def __init__(self, *, error: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.error = error
@@ -144,7 +106,7 @@ class BadFile(_Item):
         pytest.fail(one_line(self.error), pytrace=False)
 
 
-class Test(_Item):
+class Test(Item):
     def __init__(self, *, replay: Replay, spec: Spec, entry: Entry, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.replay, self.spec, self.entry = replay, spec, entry

@@ -49,12 +49,23 @@ def test_a_slow_kernel_is_reported_after_a_few_cases():
     assert (finding.case.mode, finding.kind) == ("reflect", "wrong-values")
 
 
-def test_a_hang_that_does_not_come_again_is_reported(tmp_path):
-    mark = ascii(str(tmp_path / "hung"))
-    once = f"if not os.path.exists({mark}):\n    open({mark}, 'w'); time.sleep(99)"
-    run = padfuzz.check(WRAP, [write_kernel(tmp_path, once)], timeout=0.5, out=tmp_path / "run")
+def hanging_once(folder, how):
+    mark = ascii(str(folder / "hung"))
+    kernel = write_kernel(
+        folder, f"if not os.path.exists({mark}):\n    open({mark}, 'w')\n    {how}"
+    )
+    return padfuzz.check(WRAP, [kernel], timeout=0.5, out=folder / "run")
+
+
+def test_a_loop_without_end_that_does_not_come_again_is_reported(tmp_path):
+    run = hanging_once(tmp_path, "while True: pass")
     (finding,) = run.findings
     assert (finding.kind, finding.flaky, run.exit_status) == ("hang", True, 1)
+
+
+def test_a_wait_that_does_not_come_again_is_a_suspect(tmp_path):
+    run = hanging_once(tmp_path, "time.sleep(99)")
+    assert (run.findings, [one.kind for one in run.suspects], run.exit_status) == ([], ["hang"], 3)
 
 
 def test_what_stays_unconfirmed_is_status_3():

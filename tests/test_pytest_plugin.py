@@ -9,7 +9,7 @@ from padfuzz import Case
 from padfuzz.model.finding import Record
 from padfuzz.model.judge import Kind
 from padfuzz.store import casefile
-from tests.user import write_kernel
+from tests.user import command, write_kernel
 
 REFUSES_WRAP = "if mode == 'wrap': raise ValueError('no')"
 
@@ -98,3 +98,13 @@ def test_a_selected_test_runs_only_its_own_case(project):
     write_kernel(project.path, "with open('calls', 'a') as file: print(mode, file=file)")
     project.runpytest("padfuzz::edge[kernel.py:pad]").assert_outcomes(passed=1)
     assert (project.path / "calls").read_text().split() == ["edge"]
+
+
+def test_the_suite_is_one_test_for_each_backend(project):
+    flags = "--padfuzz-conform", "--padfuzz-cases=40", "-m", "padfuzz"
+    result = project.runpytest(*flags)
+    result.assert_outcomes(passed=1, failed=1, deselected=1)
+    result.stdout.fnmatch_lines(["new: *_pad: wrap *refused*", "*padfuzz accept*"])
+    (run,) = [path for path in project.path.glob("reports/*") if any(path.glob("findings/*"))]
+    assert command(project.path, "accept", run).status == 0
+    project.runpytest(*flags, "-k", "kernel").assert_outcomes(passed=1, deselected=2)

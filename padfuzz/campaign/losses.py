@@ -1,27 +1,34 @@
 """Cases that an earlier build got right, and that this one no longer runs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from padfuzz import suite
 from padfuzz.campaign.baseline import Baseline
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.generate.scope import asked_for
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import UNSUPPORTED, observe
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
+from padfuzz.model.support import outside
 from padfuzz.report.text import describe, one_line
 from padfuzz.triage.minimise import Minimiser, reply
 from padfuzz.triage.naming import Namer
 
 _MOST_RUNS = {"fast": 600, "medium": 60, "slow": 20}  # in one shrink
+_TRIED = 20  # cases for each thing that a contract lacks, since the baseline may fail on some
 
 
 def declined(trial: Trial) -> bool:
-    """Whether a huge case runs is up to the machine."""
-    return not trial.kind and observe(trial).kind == UNSUPPORTED and trial.case.observe != "sample"
+    """Whether a huge case runs is up to the machine, and whether a model is read up to padfuzz."""
+    if trial.kind or trial.case.observe == "sample" or trial.outcome.ending is Ending.UNREADABLE:
+        return False
+    return observe(trial).kind == UNSUPPORTED
 
 
 def reason(trial: Trial) -> str:
@@ -47,10 +54,26 @@ class Losses:
         self._candidate = baseline.candidate
         self._reasons: set[str] = set()  # that have their finding
 
+    def declared(self, only: Mapping[str, Sequence[Any]], budget: Budget) -> list[Finding]:
+        """A search draws nothing that the candidate's contract lacks, so the suite stands in."""
+        ours, theirs = self._candidate.contract, self._baseline.runner.contract
+        if ours == theirs:
+            return []
+        by_reason: dict[str, list[Case]] = {}
+        for case in (one.case for one in suite.load()):
+            if (
+                (lack := outside(case, ours))
+                and not outside(case, theirs)
+                and asked_for(case, only)
+            ):
+                by_reason.setdefault(lack, []).append(case)
+        cases = [case for alike in by_reason.values() for case in alike[:_TRIED]]
+        return self.among(self._candidate.trials(cases, budget), budget)
+
     def among(self, trials: Sequence[Trial], budget: Budget) -> list[Finding]:
         unrun = [t for t in trials if declined(t) and reason(t) not in self._reasons]
         theirs = self._baseline.runner.trials([trial.case for trial in unrun], budget)
-        lost = [ours for ours, other in zip(unrun, theirs) if _right(other)]
+        lost = [ours for ours, other in zip(unrun, theirs) if is_right(other)]
         found = []
         for trial in sorted(lost, key=lambda trial: order(trial.case)):
             why = reason(trial)
@@ -66,7 +89,7 @@ class Losses:
         ours = self._candidate.trial(case, budget)
         if not declined(ours) or reason(ours) != why:
             return None
-        return ours if _right(self._baseline.runner.trial(case, budget)) else None
+        return ours if is_right(self._baseline.runner.trial(case, budget)) else None
 
     def _reported(self, trial: Trial, budget: Budget) -> Finding:
         attempts = Minimiser(trial.case, thorough=False).attempts()
@@ -80,5 +103,5 @@ class Losses:
         return lost
 
 
-def _right(trial: Trial) -> bool:
+def is_right(trial: Trial) -> bool:
     return trial.passed and trial.outcome.ending is Ending.OK

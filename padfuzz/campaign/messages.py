@@ -28,6 +28,7 @@ class Setup:
     aim: Aim = field(default_factory=Aim)
     counted: bool = False  # it must repeat, so nothing may depend on a clock
     baseline: str = ""
+    conforms: bool = False  # it runs the suite, and does not search
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,8 @@ class SearcherProcess:
         except OSError as error:
             raise PadfuzzError(f"cannot start a process: {error.strerror}") from None
 
-    def call(self, message: Setup | Task) -> Any:
-        """Opened for a Setup and TaskResult for a Task. Raises what the searcher raised."""
+    def call(self, message: object) -> Any:
+        """Opened for a Setup, and else the result of the task. Raises what the searcher raised."""
         self._child.send("call", pickle.dumps(message))
         try:
             while not (frames := self._child.receive(1)):
@@ -109,10 +109,7 @@ def serve(born: float) -> None:
     budget = Budget(born + setup.seconds, setup.timeout, setup.memory, stop=stop)
     try:
         runner = Runner(spec.parse(setup.label), budget)
-        # Hypothesis is slow to import, and an absent backend needs none.
-        from padfuzz.campaign.searcher import Searcher
-
-        searcher = Searcher(runner, setup, _baseline(setup.baseline, budget))
+        searcher = _working(runner, setup, _baseline(setup.baseline, budget))
         gc.freeze()
         gc.set_threshold(50_000)  # cases are many and short-lived, and make no cycles
         reply: object = Opened(runner.environment, runner.contract)
@@ -127,6 +124,17 @@ def serve(born: float) -> None:
         reply = PadfuzzError(str(error))
     wire.write(replies, "reply", pickle.dumps(reply))
     os._exit(0)  # the reaper ends the workers
+
+
+def _working(runner: Runner, setup: Setup, baseline: Runner | None) -> Any:
+    """Imported late: Hypothesis is slow to import, and an absent backend needs none of this."""
+    if setup.conforms:
+        from padfuzz.campaign.conformer import Conformer
+
+        return Conformer(runner, setup, baseline)
+    from padfuzz.campaign.searcher import Searcher
+
+    return Searcher(runner, setup, baseline)
 
 
 def _baseline(label: str, budget: Budget) -> Runner | None:

@@ -78,6 +78,9 @@ class Searcher:
             self.runner.repros.close_if_idle()
         until = time.monotonic() + (task.seconds or math.inf)
         try:
+            if task.past and self._losses:
+                budget = self.runner.budget.until(REPORTING)
+                done.findings += self._losses.declared(self._setup.aim.only, budget)
             self._answer(task.questions, done)
             while self._turn(task, done):
                 news = any(finding.status is not Status.KNOWN for finding in done.findings)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from padfuzz_backends.contract import SUPPORT_KEYS
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -44,6 +46,23 @@ MaxCells = Annotated[
 CorpusFolder = Annotated[
     Path | None, typer.Option("--corpus", metavar="DIR", help="Known faults. Default: ./corpus.")
 ]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. Default: all.")]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=A,B", help=f"Narrow by {', '.join(SUPPORT_KEYS)}. Repeats."),
+]
+Baseline = Annotated[
+    str | None,
+    typer.Option(metavar="BACKEND", help="Another build. What fails there too is no finding."),
+]
+
+
+def narrowed(flags: list[str]) -> dict[str, list[str]]:
+    only: dict[str, list[str]] = {}
+    for flag in flags:
+        key, _, names = flag.partition("=")
+        only.setdefault(key.strip().lower(), []).extend(filter(str.strip, names.split(",")))
+    return only
 
 
 def settings() -> "Settings":

@@ -7,15 +7,18 @@ from typer import Argument, Option
 
 from padfuzz.cli.common import (
     Backends,
+    Baseline,
     CorpusFolder,
+    Jobs,
     MaxCells,
     MaxMemory,
+    Only,
     Out,
     Timeout,
+    narrowed,
     settings,
     watched,
 )
-from padfuzz_backends.contract import SUPPORT_KEYS
 
 
 def fuzz(
@@ -23,20 +26,14 @@ def fuzz(
     time: Annotated[str | None, Option(metavar="90s|10m|8h", help="Default: 60s.")] = None,
     cases: Annotated[int | None, Option(metavar="N", help="Stop after N per backend.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="With --cases, repeats a run.")] = None,
-    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
-    only: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=A,B", help=f"Narrow by {', '.join(SUPPORT_KEYS)}. Repeats."),
-    ] = None,
+    jobs: Jobs = None,
+    only: Only = None,
     threads: Annotated[int, Option(metavar="N", help="For libraries and OpenMP.")] = 1,
     huge: Annotated[
         bool,
         Option("--huge", help="Add tensors past 2^24 and 2^31 cells, and sizes that overflow."),
     ] = False,
-    baseline: Annotated[
-        str | None,
-        Option(metavar="BACKEND", help="Another build. What fails there too is no finding."),
-    ] = None,
+    baseline: Baseline = None,
     timeout: Timeout = None,
     out: Out = None,
     corpus: CorpusFolder = None,
@@ -61,7 +58,7 @@ def fuzz(
             timeout=given.timeout if timeout is None else timeout,
             out=out,
             corpus=corpus or given.corpus or "corpus",
-            only=_narrowed(only or []),
+            only=narrowed(only or []),
             threads=threads,
             huge=huge,
             baseline=given.baseline if baseline is None else baseline or None,
@@ -72,14 +69,6 @@ def fuzz(
             _listener=listener,
         )
     )
-
-
-def _narrowed(flags: list[str]) -> dict[str, list[str]]:
-    only: dict[str, list[str]] = {}
-    for flag in flags:
-        key, _, names = flag.partition("=")
-        only.setdefault(key.strip().lower(), []).extend(filter(str.strip, names.split(",")))
-    return only
 
 
 def replay(

@@ -20,10 +20,10 @@ def accept(
     into: CorpusFolder = None,
     link: Annotated[str, Option(metavar="URL", help="The upstream report.")] = "",
 ) -> None:
-    """Record a run's findings in the corpus as known."""
+    """Record a run's findings in the corpus as known, and its results on the suite."""
     from padfuzz.model.errors import BadInput
     from padfuzz.report.text import printable
-    from padfuzz.store import corpus, siterecords
+    from padfuzz.store import corpus, resultsfile, siterecords
     from padfuzz.store.runfolder import load_run
 
     if link.strip() and not re.fullmatch(r"https?://\S+", link.strip()):
@@ -36,6 +36,12 @@ def accept(
     steps = corpus.accept(with_cases, [], target, link.strip())
     of_sites = [one for one in chosen if one.id in struck]
     steps += siterecords.accept(run, of_sites, target, link.strip())
+    if not ids:
+        steps += resultsfile.accept(run, target)
+    elif any(backend.results for backend in run.backends.values()):
+        steps.append(("results of the suite", "not recorded, since findings were named"))
+    if run.command == "conform" and run.state != "finished":
+        steps.append(("results of the suite", "recorded only for a backend that the run finished"))
     print(
         printable(
             "\n".join(f"{name}: {done}" for name, done in steps) or "The run has no findings."

@@ -136,13 +136,13 @@ class Runner:
         a program, so none of them should be likely to be refused.
         """
         budget = budget or self.budget
-        first = self._needs(cases[0]) if cases else self._loading
+        first = self.loading_of(cases[0]) if cases else self._loading
         if first != self._loading:
             return self._on(first, budget).some(cases, budget, bulk, packed)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
         cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
-        odd = (at for at, case in enumerate(cases) if case.after or self._needs(case) != first)
+        odd = (at for at, case in enumerate(cases) if case.after or self.loading_of(case) != first)
         cases = cases[: next(odd, None)]
         trials = self._batch(cases, budget, packed)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
@@ -157,7 +157,7 @@ class Runner:
     def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> Source:
         """`runtime` is the one that shows a rewritten or converted model."""
         budget = budget or self.budget
-        worker = self._on(self._needs(case), budget)._live_worker(budget)
+        worker = self._on(self.loading_of(case), budget)._live_worker(budget)
         runtime = runtime or "".join(self.contract.runtimes[:1])
         return worker.describe(case._but(after=()), budget, runtime)
 
@@ -166,13 +166,13 @@ class Runner:
 
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
-        runner = self._on(self._needs(case), budget)
+        runner = self._on(self.loading_of(case), budget)
         for _ in range(2):  # the first run takes what was printed before
             runner._run([case], [_data(case)], budget, trace=True)
             printed = runner._worker.printed() if runner._worker.alive else ""
         return "\n".join(line[:400] for line in printed.splitlines()[-_PRINTED_LINES:])
 
-    def _needs(self, case: Case) -> Options:
+    def loading_of(self, case: Case) -> Options:
         """Those of its options that the library has to be loaded with."""
         return case.options and tuple([pair for pair in case.options if pair in self._at_load])
 

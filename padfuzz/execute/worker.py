@@ -287,9 +287,9 @@ class Worker:
                 allowed = max(limits.seconds, limits.growing) if growing else limits.seconds
                 if stopwatch.read(self.child.tree()) > allowed:
                     self.end()
-                    return Outcome(
-                        Ending.HANG, f"gave no answer in {limits.seconds:.3g} s", early=budget.short
-                    )
+                    why = f"gave no answer in {limits.seconds:.3g} s"
+                    asleep = not stopwatch.mostly_working
+                    return Outcome(Ending.HANG, why, early=budget.short, asleep=asleep)
         except EOFError:
             child, status = self.child, self.child.exit_status(2)
             self._kill()

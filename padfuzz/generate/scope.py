@@ -8,6 +8,7 @@ from typing import Any
 from padfuzz.model import spelling, support
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
+from padfuzz.model.likeness import modes
 from padfuzz.model.ops import OPS, kind_of
 from padfuzz_backends.contract import SWITCHES, BadContract, Contract
 
@@ -36,6 +37,21 @@ def narrowing(key: str, given: Any) -> list[Any]:
     except BadContract as why:
         raise BadInput(str(why)) from None
     return [True] * getattr(contract, key) if key in SWITCHES else list(getattr(contract, key))
+
+
+def asked_for(case: Case, only: Mapping[str, Sequence[Any]]) -> bool:
+    """Whether `--only` allows a case that was not drawn, whatever a backend supports."""
+    if not only:
+        return True
+    if list(only.get("ops", ())) == ["pad"] and len(case.chain) > 1:  # it stands for lone pads
+        return False
+    traits = support.traits(case)
+    traits.update(("modes", mode) for mode in modes(case) if mode)
+    for key, value in traits:
+        names = (value, value + len(case.shape)) if key == "axes" else (value,)
+        if key in only and not any(name in only[key] for name in names):
+            return False
+    return True
 
 
 def _number(word: str) -> int | str:

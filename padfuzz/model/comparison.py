@@ -62,6 +62,12 @@ class Observation:
     def failed(self) -> bool:
         return self.kind not in (PASSED, UNSUPPORTED, ERROR)
 
+    @property
+    def varies(self) -> bool:
+        """Of what `repeatable` has kept: whether chance or stray memory has a part in it."""
+        values_vary = self.wrong is not None and not self.output.digest
+        return self.flaky or self.kind == FAILED or values_vary
+
     def __str__(self) -> str:
         parts = [self.kind]
         if self.flaky:

@@ -71,6 +71,7 @@ class Outcome:
     site: str = ""  # the file and line that raised, where that is Python
     runaway: bool = False  # killed for its memory
     early: bool = False  # killed under the short limits, so it might have answered
+    asleep: bool = False  # a hang that used little CPU time: it may have waited for another process
     tag: str = ""
     stray: Stray | None = None
     leftover: bool = False  # the output depends on what `out` held before the call

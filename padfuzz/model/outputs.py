@@ -18,9 +18,9 @@ _NOT_FINITE = {"nan": 1000, "posinf": 2000, "neginf": -3000}  # beyond arcsinh o
 
 
 class Checksum(NamedTuple):
-    """A weighted sum of an output's elements, and how far rounding them may move it."""
+    """Two weighted sums of an output's elements, and how far rounding them may move each."""
 
-    value: float
+    values: tuple[float, ...]
     margin: float
 
     @classmethod
@@ -31,13 +31,14 @@ class Checksum(NamedTuple):
             # arcsinh is a logarithm for large values, so that one of them cannot drown the rest.
             terms = np.nan_to_num(np.arcsinh(cells), **_NOT_FINITE)  # type: ignore[call-overload]
             errors = (slack + _rounding(finite, array.dtype)) / np.hypot(1, finite)
-        value = float((terms * _weights(len(cells))).sum())
+        values = tuple((terms * _weights(len(cells))).sum(axis=1).tolist())
         # Weights have random signs, so errors add up as a root of squares.
         margin = 2 * float(np.sqrt(np.square(errors).sum()))
-        return cls(value, margin + _FLOAT64_SUM * float(np.abs(terms).sum()))
+        return cls(values, margin + _FLOAT64_SUM * float(np.abs(terms).sum()))
 
     def near(self, other: "Checksum") -> bool:
-        return abs(self.value - other.value) <= max(self.margin, other.margin)
+        margin = max(self.margin, other.margin)
+        return all(abs(ours - theirs) <= margin for ours, theirs in zip(self.values, other.values))
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Output:
         if self.digest:
             fields.append(f"digest={self.digest}")
         if self.checksum:
-            fields.append(f"sum={self.checksum.value:.10g}~{self.checksum.margin:.2g}")
+            sums = ",".join(f"{value:.10g}" for value in self.checksum.values)
+            fields.append(f"sum={sums}~{self.checksum.margin:.2g}")
         return " ".join(fields)
 
     @classmethod
@@ -92,8 +94,8 @@ class Output:
         if "shape" in fields:
             shape = tuple(int(size) for size in fields["shape"].strip("[]").split(",") if size)
         if "sum" in fields:
-            value, margin = fields["sum"].split("~")
-            checksum = Checksum(float(value), float(margin))
+            sums, margin = fields["sum"].split("~")
+            checksum = Checksum(tuple(map(float, sums.split(","))), float(margin))
         return cls(fields.get("dtype", ""), shape, fields.get("digest", ""), checksum)
 
 
@@ -164,6 +166,6 @@ def _rounding(cells: Array, dtype: np.dtype[np.generic]) -> Array:
 
 
 def _weights(count: int) -> Array:
-    """Each is 0.5 to 1 in size. NumPy promises that RandomState's stream never changes."""
-    drawn = np.random.RandomState(0).uniform(-0.5, 0.5, count)
+    """A row for each sum. Each is 0.5 to 1 in size. RandomState's stream never changes."""
+    drawn = np.random.RandomState(0).uniform(-0.5, 0.5, (2, count))
     return np.asarray(drawn + np.copysign(0.5, drawn))

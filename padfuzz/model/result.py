@@ -123,6 +123,18 @@ def _only_ways(trial: Trial) -> Ways:
 
 
 @dataclass
+class Conformance:
+    """Cases of the suite. One that a backend may refuse, and does, is unsupported."""
+
+    passed: int = 0
+    failed: int = 0
+    unsupported: int = 0
+
+    def __add__(self, other: "Conformance") -> "Conformance":
+        return Conformance(*map(operator.add, astuple(self), astuple(other)))
+
+
+@dataclass
 class Backend(Environment, Tally):
     """A backend's tally, and what it ran on."""
 
@@ -131,6 +143,8 @@ class Backend(Environment, Tally):
     rounds: int = 0  # how far its stream of cases has got
     supports: dict[str, Any] = field(default_factory=dict)  # what its answers suggest declaring
     pairs: dict[str, Pairs] = field(default_factory=dict)  # by operator
+    conformance: dict[str, Conformance] = field(default_factory=dict)  # by operator
+    results: str = ""  # on the suite, as `accept` records them
 
     def reach(self, pairs: Mapping[str, Pairs]) -> None:
         self.pairs |= {op: self.pairs.get(op, own) | own for op, own in pairs.items()}
@@ -156,6 +170,7 @@ class Result:
     detail: str = ""
     finding: str = ""  # its id
     compared: bool = False  # it gave an output
+    fails: bool = False  # the run, whether or not it has a finding
 
 
 @dataclass
@@ -243,4 +258,6 @@ class Run:
             return 130
         if self.problems:
             return min(problem.status for problem in self.problems)
-        return 1 if any(map(self.fails, self.findings)) else 3 if self.suspects else 0
+        if any(map(self.fails, self.findings)) or any(result.fails for result in self.results):
+            return 1
+        return 3 if self.suspects else 0

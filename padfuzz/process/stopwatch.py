@@ -20,7 +20,7 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self._start = self._last = time.monotonic()
-        self._counted = 0.0
+        self._working = self._sleeping = 0.0
         self._cpu: dict[int, float] = {}
 
     def read(self, processes: Sequence[psutil.Process]) -> float:
@@ -36,5 +36,12 @@ class Stopwatch:
                 self._cpu[process.pid] = cpu
                 # Other systems call every live process "running".
                 held_up |= sys.platform == "linux" and process.status() in _HELD_UP
-        self._counted += min(worked, lap) if worked or held_up else lap
-        return max(self._counted, (now - self._start) / _PATIENCE)
+        if worked or held_up:
+            self._working += min(worked, lap)
+        else:
+            self._sleeping += lap
+        return max(self._working + self._sleeping, (now - self._start) / _PATIENCE)
+
+    @property
+    def mostly_working(self) -> bool:
+        return self._working > self._sleeping

@@ -9,7 +9,8 @@ from padfuzz.model.features import BOUNDARIES
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.group import URGENCY, groups
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import UNFINISHED, Backend, Discrepancies, Run, Verdict
+from padfuzz.model.ops import OPS
+from padfuzz.model.result import UNFINISHED, Backend, Conformance, Discrepancies, Run, Verdict
 from padfuzz.report.text import count, describe
 from padfuzz_backends.contract import ALL_MODES, DTYPES, MODES
 
@@ -22,6 +23,7 @@ _DOUBTS = {
     Kind.UNREADABLE: "padfuzz cannot read the rewritten model, and a runtime fails on it",
 }
 WINE = "Seen under Wine, not on Windows hardware, so Wine may be the cause."
+_ACCOUNTED = ("fuzz", "conform")
 
 
 def ranked(run: Run) -> list[Finding]:
@@ -60,6 +62,8 @@ def headline(run: Run) -> str:
     calm = "No new finding" if run.exit_status or run.state != "finished" else "Nothing new"
     parts = [count(statuses[Status.NEW], "new finding") if statuses[Status.NEW] else calm]
     parts += [f"{statuses[status]} {status}" for status in URGENCY[1:] if statuses[status]]
+    if run.command == "conform":
+        parts = [*_suite_news(run), *(parts if run.findings else [])]
     compared = sum(backend.compared for backend in run.backends.values())
     work = f"{count(compared, 'case')} compared on {count(len(run.backends), 'backend')}"
     seed = "" if run.seed is None else f", seed {run.seed}"
@@ -72,6 +76,37 @@ def headline(run: Run) -> str:
     if skipped := sum(backend.skipped for backend in run.backends.values()):
         state += f" {count(skipped, 'case')} skipped behind a crash or hang."
     return f"{', '.join(parts)}. {work} in {run.seconds:.{int(run.seconds < 10)}f} s{seed}.{state}"
+
+
+def _suite_news(run: Run) -> list[str]:
+    seen = Counter(result.verdict for result in run.results)
+    words = {
+        Verdict.CHANGED: "worse than on the baseline" if run.baseline else "changed",
+        Verdict.NEW: "failed",
+        Verdict.FIXED: "fixed",
+        Verdict.FLAKY: "varied",
+    }
+    news = [
+        f"{count(seen[verdict], 'case')} {did}" for verdict, did in words.items() if seen[verdict]
+    ]
+    return news or ["Nothing new" if run.state == "finished" else "Nothing new so far"]
+
+
+def conformance(backend: Backend) -> dict[str, Conformance]:
+    """The operators that it has, in the usual order, and then the sum of all."""
+    counts = backend.conformance
+    names = [name for name in (*OPS, "chains") if name in counts]
+    rows = {name: counts[name] for name in names if counts[name].passed or counts[name].failed}
+    if len(rows) < len(names):
+        rows["others"] = sum((counts[name] for name in names if name not in rows), Conformance())
+    return rows | {"all": sum(counts.values(), Conformance())} if counts else {}
+
+
+def share(counts: Conformance) -> str:
+    """Of the supported cases, those that passed. It is rounded down, so 100% means all."""
+    if not (supported := counts.passed + counts.failed):
+        return ""
+    return f"{1000 * counts.passed // supported / 10:g}%"
 
 
 def found_by(run: Run, label: str) -> str:
@@ -88,10 +123,12 @@ def verdicts(run: Run, label: str) -> dict[Verdict, int]:
 
 def warnings(run: Run) -> list[str]:
     """What limits the run's meaning without failing it."""
-    lines = [*run.notes, *filter(None, [accounts(run)] * (run.command == "fuzz"))]
+    lines = [*run.notes, *filter(None, [accounts(run) if run.command in _ACCOUNTED else ""])]
     for label, backend in run.backends.items():
         scarce = run.command == "fuzz" and backend.compared < min(_FEW, backend.attempted / 2 + 1)
-        if scarce or backend.judged < backend.attempted / 2 or not backend.attempted:
+        # A narrow backend lacks most of the suite, and its table says so.
+        mostly_not = run.command != "conform" and backend.judged < backend.attempted / 2
+        if scarce or mostly_not or not backend.attempted:
             lines.append(f"{label} compared {_work(backend)}.")
         if backend.supports:
             lines.append(

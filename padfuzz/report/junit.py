@@ -15,18 +15,23 @@ def document(run: Run) -> bytes:
         findings = {finding.id: finding for finding in run.findings if finding.backend == label}
         results = [result for result in run.results if result.backend == label]
         if not results:
-            SubElement(_test(suite, "search"), "system-out").text = f"{backend.compared} compared"
+            name = "suite" if backend.conformance else "search"
+            SubElement(_test(suite, name), "system-out").text = f"{backend.compared} compared"
         for result in results:
             test = _test(suite, result.name)
-            if result.finding in findings:
+            if result.fails:
+                message = one_line(f"{result.verdict}: {result.detail}", 600)
+                failure = SubElement(test, "failure", message=message, type=str(result.verdict))
+                failure.text = f"findings/{result.finding}" if result.finding else None
+            elif result.finding in findings:
                 _mark(test, findings[result.finding], run)
             elif result.verdict is not Verdict.PASSING:
                 SubElement(test, "skipped", message=one_line(f"{result.verdict}: {result.detail}"))
         for name in sorted(findings.keys() - {result.finding for result in results}):
             _mark(_test(suite, name), findings[name], run)
-    troubles = [problem.text for problem in run.problems] + ["interrupted"] * (
-        run.state == "interrupted"
-    )
+    troubles = [problem.text for problem in run.problems]
+    if run.state == "interrupted":
+        troubles.append("interrupted")
     if troubles:
         suite = SubElement(root, "testsuite", name="padfuzz")
         for number, text in enumerate(troubles, 1):

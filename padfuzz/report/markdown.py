@@ -1,12 +1,15 @@
 """The summary for a CI job, and Markdown's tables."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run
 from padfuzz.report import facts, sites
 from padfuzz.report.text import code, describe, plain
+
+_LISTED = 20  # cases of the suite
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -44,8 +47,27 @@ def summary(run: Run) -> str:
         for label, b in run.backends.items()
     ]
     lines += sites.markdown(run)
+    if run.command == "conform":
+        lines += _conformance(run)
     notes = [*facts.warnings(run), *filter(None, map(_reach, run.backends, run.backends.values()))]
     return "\n".join([*lines, "", *(f"- {plain(line)}" for line in notes)]) + "\n"
+
+
+def _conformance(run: Run) -> list[str]:
+    lines = []
+    for label, backend in run.backends.items():
+        rows = [
+            [name, *(f"{number:,}" for number in astuple(counts)), facts.share(counts)]
+            for name, counts in facts.conformance(backend).items()
+        ]
+        lines += ["", table((plain(label), "Passed", "Failed", "Unsupported", "Share"), rows)]
+    news = sorted(run.results, key=lambda result: not result.fails)
+    if news:
+        rows = [[r.verdict, r.name, plain(r.backend), plain(r.detail)] for r in news[:_LISTED]]
+        lines += ["", table(("Verdict", "Case", "Backend", "Result"), rows)]
+    if len(news) > _LISTED:
+        lines += ["", f"report.html lists {len(news) - _LISTED:,} more."]
+    return lines
 
 
 def _reach(label: str, backend: Backend) -> str:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.group import groups
-from padfuzz.model.result import Run, Verdict
+from padfuzz.model.result import Backend, Run, Verdict
 from padfuzz.report import facts, sites
 from padfuzz.report.text import changes, describe, one_line, printable
 
@@ -67,7 +67,7 @@ def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
 
 def show(console: Console, run: Run, every_card: bool = False) -> None:
     """Known faults take one line, unless they were asked for."""
-    given = bool(run.results) and run.command != "replay" and not run.sites
+    given = bool(run.results) and run.command not in ("replay", "conform") and not run.sites
     asked = every_card or given or run.command == "bisect"
     shown = groups(one for one in run.findings if asked or one.status is not Status.KNOWN)
     if shown:
@@ -84,6 +84,12 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
         console.print(text(known, "dim"), soft_wrap=True)
     if run.command == "replay":
         console.print("", _verdicts_table(run, console.width >= 100))
+        for line in _notable(run):
+            console.print(line, soft_wrap=True)
+    elif run.command == "conform":
+        for label, backend in run.backends.items():
+            console.print("", _conformance_table(label, backend))
+        console.print()
         for line in _notable(run):
             console.print(line, soft_wrap=True)
     elif run.command == "fuzz":
@@ -164,6 +170,20 @@ def _verdicts_table(run: Run, wide: bool) -> Table:
     return grid
 
 
+def _conformance_table(label: str, backend: Backend) -> Table:
+    grid = table("operator", "passed", "failed", "unsupported", "share", numbers=range(1, 5))
+    grid.title, grid.title_justify = text(f"{label} {backend.version}", "bold"), "left"
+    for name, counts in facts.conformance(backend).items():
+        grid.add_row(
+            text(name),
+            text(f"{counts.passed:,}"),
+            text(f"{counts.failed:,}", "red" if counts.failed else "dim"),
+            text(f"{counts.unsupported:,}", "dim"),
+            text(facts.share(counts)),
+        )
+    return grid
+
+
 def _sites_table(run: Run) -> Table:
     headings, rows, more = sites.rows(run)
     grid = table(*headings)
@@ -176,15 +196,20 @@ def _sites_table(run: Run) -> Table:
 
 
 def _notable(run: Run) -> list[Text]:
-    """The corpus files that someone has to look at."""
+    """The cases that someone has to look at."""
     calm = (Verdict.PASSING, Verdict.KNOWN, Verdict.NOT_RUN)
     results = [result for result in run.results if result.verdict not in calm]
     results.sort(key=lambda result: result.verdict not in (Verdict.NEW, Verdict.CHANGED))
-    lines = [
-        text(f"{r.verdict}: {r.name} on {r.backend}", _STYLES[r.verdict]) for r in results[:_LISTED]
-    ]
-    more = len(results) - _LISTED
-    return lines + [text(f"and {more:,} more in the report", "dim")] * (more > 0)
+    if run.command == "conform":  # a case's name says little, and a finding stands for many
+        results = [r for r in results if not (r.verdict is Verdict.NEW and r.finding)]
+    lines = []
+    for result in results[:_LISTED]:
+        detail = f": {one_line(result.detail, 400)}" if run.command == "conform" else ""
+        line = f"{result.verdict}: {result.name} on {result.backend}{detail}"
+        lines.append(text(line, _STYLES[result.verdict]))
+    if len(results) > _LISTED:
+        lines.append(text(f"and {len(results) - _LISTED:,} more in the report", "dim"))
+    return lines
 
 
 def _side_by_side(run: Run) -> Group:

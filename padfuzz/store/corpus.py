@@ -79,7 +79,7 @@ def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[t
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot use {folder} as a corpus: {error.strerror}") from None
-    with _locked(folder):
+    with locked(folder):
         held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
         # Everything is checked before anything is written.
         steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in chosen]
@@ -89,7 +89,7 @@ def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[t
     return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(chosen, steps)]
 
 
-def _locked(folder: Path) -> filelock.BaseFileLock:
+def locked(folder: Path) -> filelock.BaseFileLock:
     """From reading a corpus to writing it. The lock lies elsewhere, as a corpus is committed."""
     name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
     return filelock.FileLock(Path(tempfile.gettempdir(), f"padfuzz-{name}.lock"), mode=0o666)
@@ -155,7 +155,7 @@ def _keeping(old: Record, new: Record, headed: bool) -> Record:
 def record_first_bad(entry: Entry, release: str) -> None:
     assert entry.known is not None
     path = Path(entry.name)
-    with _locked(path.parent):
+    with locked(path.parent):
         files.write(
             path, casefile.dumps(entry.case, replace(entry.known, first_bad=release), entry.note)
         )
@@ -197,6 +197,7 @@ def files_in(path: Path, suffix: str = ".json") -> list[Path]:
         for name in names:
             file = Path(folder, name)
             # A broken link may have been to a folder of cases, so it is reported too.
-            if (file.suffix.lower() == suffix or not file.exists()) and not name.startswith("."):
+            broken = suffix == ".json" and not file.exists()
+            if (file.suffix.lower() == suffix or broken) and not name.startswith("."):
                 found.append(file)
     return sorted(file for file in found if file.name not in _NOT_CASES)

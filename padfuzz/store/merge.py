@@ -7,7 +7,8 @@ from padfuzz.model.comparison import Difference, compare, stored
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import regroup
 from padfuzz.model.order import order
-from padfuzz.model.result import Problem, Result, Run, Suspect, pooled
+from padfuzz.model.result import Conformance, Problem, Result, Run, Suspect, pooled
+from padfuzz.store import resultsfile
 
 # A fault that shows anywhere is not fixed.
 _WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)
@@ -65,6 +66,9 @@ def _add_backend(whole: Run, run: Run, label: str) -> str:
     if held is not backend:
         held.add(backend)
         held.reach(backend.pairs)
+        for op, counts in backend.conformance.items():
+            held.conformance[op] = held.conformance.get(op, Conformance()) + counts
+        held.results = resultsfile.joined(held.results, backend.results)
         held.rounds = max(held.rounds, backend.rounds)
         held.tested = sorted({*held.tested, *backend.tested})
     return name

@@ -14,7 +14,7 @@ from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import Run
-from padfuzz.store import files
+from padfuzz.store import corpus, files
 
 SUFFIX = ".site"
 _MAX_BYTES = 2**20
@@ -47,7 +47,7 @@ def read(folder: Path | None) -> tuple[dict[str, SiteRecord], list[str]]:
     if not (folder and folder.is_dir()):
         return {}, []
     records, errors = {}, []
-    for path in sorted(folder.rglob(f"*{SUFFIX}")):
+    for path in corpus.files_in(folder, SUFFIX):
         try:
             record = _read(path)
             records[record.id] = record
@@ -75,7 +75,9 @@ def accept(run: Run, chosen: Sequence[Finding], folder: Path, link: str) -> list
     """Returns each finding's id with what was done about it."""
     steps = []
     for finding in chosen:
-        path = next(folder.rglob(finding.id + SUFFIX), folder / (finding.id + SUFFIX))
+        name = finding.id + SUFFIX
+        held = (path for path in corpus.files_in(folder, SUFFIX) if path.name == name)
+        path = next(held, folder / name)
         old = _read(path) if path.exists() else None
         with naming(finding.id):
             record = _record(run, finding, link)

@@ -11,9 +11,7 @@ from padfuzz.triage.bench import Ask, Bench, Steps
 
 def is_steady(result: str) -> bool:
     """Whether a fault does the same on each run, and so owes nothing to chance or stray memory."""
-    known = stored(result)
-    values_vary = known.wrong is not None and not known.output.digest
-    return not (known.flaky or values_vary)
+    return not stored(result).varies
 
 
 def results_of(bench: Bench, failures: Sequence[Trial], result: str) -> Steps[dict[Case, str]]:

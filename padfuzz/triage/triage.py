@@ -241,8 +241,7 @@ class Triage:
             else:
                 self._count_for_baseline(found.trial, sighting.count)
             return self._leave(sighting)
-        if isinstance(found, Inquiry) and self._bench.has_baseline and not found.confirmed.repeats:
-            # The baseline may fail as seldom, and no number of runs would tell.
+        if isinstance(found, Inquiry) and self._is_unproven(found):
             if sighting.count:
                 self._unrepeated.append(Suspect.of("", sighting.trial, sighting.count))
             return self._leave(sighting)
@@ -253,6 +252,12 @@ class Triage:
             fault.escapes = fault.region is not None and not fault.region.trigger.holds(trial.case)
             self.revised.update({fault: None} if fault.escapes else {})
         return self._settle(sighting, fault)
+
+    def _is_unproven(self, inquiry: Inquiry) -> bool:
+        """Of a failure that came once: a baseline may fail as seldom, and a wait has many causes."""
+        if inquiry.confirmed.repeats:
+            return False
+        return self._bench.has_baseline or inquiry.trial.outcome.asleep
 
     def _to_blame(self, trial: Trial, trace: Trace, sighting: Sighting) -> Steps[Trial | None]:
         """Another failure that accounts for this one. A user's own case is reported as its own."""
