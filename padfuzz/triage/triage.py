@@ -254,7 +254,7 @@ class Triage:
         return self._settle(sighting, fault)
 
     def _is_unproven(self, inquiry: Inquiry) -> bool:
-        """Of a failure that came once: a baseline may fail as seldom, and a wait has many causes."""
+        """A failure that came once: a baseline may fail as seldom, and a wait has many causes."""
         if inquiry.confirmed.repeats:
             return False
         return self._bench.has_baseline or inquiry.trial.outcome.asleep
