@@ -128,8 +128,8 @@ def test_a_replay_says_how_far_it_has_got(tmp_path):
     }
 
 
-@needs("onnxruntime")
 def test_a_case_that_padfuzz_no_longer_supports_is_no_change(tmp_path):
+    needs("onnxruntime")
     op = {"op": "fold", "kernel": [2], "dilations": [2], "output_shape": [3]}
     known = {"id": "fold", "backend": "onnxruntime", "version": "1.0", "kind": "wrong-values"}
     entry = {"format": 2, "shape": [1, 4, 1], "ops": [op], "known": known}

@@ -1,4 +1,4 @@
-# Fuzzes a pull request against the branch that it targets. Only what it breaks or alters fails.
+# Tests a pull request against the branch that it targets. Only what it breaks or alters fails.
 name: Pull request
 
 on: pull_request
@@ -32,17 +32,22 @@ jobs:
           for tree in . base; do
             cc -O2 -fopenmp -shared -fPIC -o "$tree/docs/examples/libpad.so" "$tree/docs/examples/pad.c"
           done
+      # With results committed in corpus/, this step needs no --baseline.
+      - name: Run the conformance suite
+        run: exec padfuzz conform -b "$KERNEL" --baseline "base/$KERNEL" --out reports/pr-suite
       - name: Fuzz
         run: exec padfuzz fuzz -b "$KERNEL" --baseline "base/$KERNEL" --time 5m --out reports/pr
       - name: Write the job summary
         if: always()
         run: |
-          if [ -f reports/pr/summary.md ]; then
-            cat reports/pr/summary.md >> "$GITHUB_STEP_SUMMARY"
-          fi
+          for summary in reports/pr-suite/summary.md reports/pr/summary.md; do
+            if [ -f "$summary" ]; then
+              cat "$summary" >> "$GITHUB_STEP_SUMMARY"
+            fi
+          done
       - name: Upload the run folder
         if: failure()
         uses: actions/upload-artifact@v6
         with:
           name: padfuzz-pull-request-${{ github.run_attempt }}
-          path: reports/pr
+          path: reports/pr*

@@ -69,4 +69,4 @@ def two_modes(x, pads, mode, value, stat_length=None):
     return np.pad(x, pads, "symmetric" if mode == "reflect" else mode)
 
 
-two_modes.supports = {**SMALL, "modes": ["edge", "reflect", "maximum"]}
+two_modes.supports = {**SMALL, "modes": ["edge", "reflect", "maximum"], "ranks": [1, 2]}
