@@ -33,6 +33,8 @@ FLOATS = ("float32", "float64", "float16")
 BYTES = ("uint8", "int8")
 # Winograd's errors over a plain sum's. Emulated 6x6 tiles reached 73, and long sums stay below 32.
 _AMPLIFIED, _USUALLY = 256, 32 / 256
+# Past this many terms, as in a model's wide layers, the partial sums grow, and their roundings too.
+_LONG_SUM = 576
 
 
 class Class(StrEnum):
@@ -304,7 +306,7 @@ def summed(x: Form, values: Range, largest: float, field: str) -> Range:
 
 def transformed(total: Range, dtype: str, terms: int, product: float) -> Range:
     """Of a sum by Winograd or FFT, whose roundings add up like a random walk."""
-    slack = total.slack + noise(dtype, terms, product)
+    slack = total.slack + noise(dtype, terms, product) * max(math.sqrt(terms / _LONG_SUM), 1)
     if slack * _USUALLY > total.step / 2:
         raise Inexact(f"data: after Winograd's rounding, one wrong cell would not show in {dtype}")
     return total._replace(slack=min(slack, 0.45 * total.step))
