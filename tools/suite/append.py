@@ -15,10 +15,10 @@ from typing import NamedTuple
 from padfuzz.model.case import Case
 from padfuzz.suite import Group, encoding
 from padfuzz.suite.cases import DATA_FILE, Suite, read_lines
-from tools.suite import draw, models, pairs, traits
+from tools.suite import draw, models, pairs, settings, traits
 
 # Geometries among which pairs are sought. Pads have the most traits, and the rarest pairs.
-_GEOMETRIES, _PAD_GEOMETRIES = 5_000, 20_000
+_GEOMETRIES, _PAD_GEOMETRIES = 3_000, 12_000
 
 
 class Addition(NamedTuple):
@@ -61,12 +61,15 @@ def additions(present: Sequence[Case], random_cases: int, seed: str) -> list[Add
     step("special fills", draw.special_fills(cases, seed))
     step("long axes", draw.long_axes(cases, seed))
     step("chains by fill", draw.chains_by_fill(cases, seed))
+    step("few channels", draw.few_channels(cases, seed))
     for op in draw.SINGLE_OPS:
+        step(f"single settings of {op}", settings.one_at_a_time(op, cases, seed))
         drawn = draw.geometries(op, _PAD_GEOMETRIES if op == "pad" else _GEOMETRIES, seed)
         # The narrowest contracts go first, since their cases count for the widest too.
         for library, pairing in reversed(pairs.pairings(op).items()):
             rng = random.Random(f"{seed} {op} {library}")
             step(f"pairs of {op} in {library}", pairing.completed(cases, drawn, rng))
+            step(f"rare pairs of {op} in {library}", pairing.stragglers(cases, f"{seed} {library}"))
     return added
 
 

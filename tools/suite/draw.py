@@ -14,15 +14,33 @@ from padfuzz.model.case import MAX_OPS, Case
 from padfuzz.model.draw import Draw, Offer
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
+from padfuzz_backends.adapter import GUARD
 from padfuzz_backends.contract import CLASSES, MODES, OPTIONS
-from tools.suite import edits, libraries
+from tools.suite import edits, libraries, traits
 
 CHAINS = patterns(list(OPS), MAX_OPS)  # each with its share of a search
 SINGLE_OPS = [names[0] for names in CHAINS if len(names) == 1]
 _SOLITARY_SHARE = {("numpy-pad",): 8}  # it has eight modes, and is all that some libraries have
 _LEAST_SHARE = 1.5
-_MOST_ATTEMPTS = 50  # a narrow pattern may not have as many geometries as were asked for
-_LONE_PADS = 0.36  # of the random cases, since many backends have nothing else
+_LONE_PADS = 0.33  # of the random cases, since many backends have nothing else
+# Further shares, for the operators that a user's own kernel may be.
+_SIMPLE_SHARES = {
+    "pad": 0.03,
+    "conv": 0.04,
+    "max-pool": 0.01,
+    "average-pool": 0.01,
+    "conv-transpose": 0.01,
+}
+_SHORT_RUN = hypothesis.settings(
+    hypothesis.settings.get_profile("default"),
+    max_examples=10,
+    database=None,
+    deadline=None,
+    derandomize=False,
+    phases=[hypothesis.Phase.generate],
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+_SIMPLEST = 2  # the first examples of a run, which Hypothesis keeps small on purpose
 
 # How often, in percent, a trait is left plain. Otherwise any of its values is as likely. These
 # keep most cases within reach of narrow backends, and let most of them share a model.
@@ -35,7 +53,14 @@ _PLAIN = {
     "dtype": 55,
 }
 _USUALLY_PLAIN, _PLAIN_SPELLING = 40, 97
+_PLAIN_GUARD = 40  # the side on which the guard page lies costs a backend nothing
 _PLAIN_IN_A_LONE_PAD = {"mode": 0, "rank": 0, "amounts": 15, "sizes": 25, "axes": 25, "dtype": 45}
+_PLAIN_IN_A_SIMPLE_CALL = {
+    **dict.fromkeys(("mode", "amounts", "padding", "batch", "dtype", "rank"), 0),
+    **dict.fromkeys(("wrong", "widths", "numbers"), 0),
+    **dict.fromkeys(("kernel", "strides", "window", "channels", "filters", "sizes"), 30),
+    **dict.fromkeys(("data", "fill", "spatial axes"), 50),
+}
 _LONE_RANKS = (4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 5, 5, 6, 0)
 # Large pads are expensive, so they are a third as common as the other sizes.
 _LONE_SIZES = (*[size for size in shapes.SIZES if size != shapes.LARGE] * 3, shapes.LARGE)
@@ -50,7 +75,7 @@ class Biased(Pattern):
     """A pattern with its own odds for each trait to be plain, and with some traits held."""
 
     def __init__(self, names: Names, odds: Callable[[str], int], **held: Sequence[Any]) -> None:
-        options = _CHAIN_OPTIONS if len(names) > 1 else {}
+        options = {**GUARD, **_CHAIN_OPTIONS} if len(names) > 1 else GUARD
         contract = replace(libraries.EVERYTHING, options=options, winograd=True)
         super().__init__(names, contract, contract.observes)
         self._odds, self._held = odds, held
@@ -58,6 +83,7 @@ class Biased(Pattern):
     def any_recipe(self, draw: Draw) -> Recipe:
         case, options, *ops = self.offers
         spelling = {name: _pick(draw, values, _PLAIN_SPELLING) for name, values in options.items()}
+        spelling["guard"] = _pick(draw, options["guard"], _PLAIN_GUARD)
         of_ops = [self._traits(draw, offer) for offer in ops]
         return self.recipe([self._traits(draw, case), spelling, *of_ops])
 
@@ -84,41 +110,58 @@ def _lone_odds(trait: str) -> int:
 
 
 def examples(pattern: Pattern, count: int, seed: str) -> list[Case]:
-    """`count` cases. Hypothesis often changes just one choice, so each must have a new geometry."""
-    found: dict[object, Case] = {}
+    """`count` distinct cases, from many short runs of Hypothesis.
+
+    Later in a run, Hypothesis mostly varies earlier examples, and the suite has no room for twins.
+    """
+    found: dict[Case, None] = {}
+    run: list[Case] = []
 
     def keep(case: Case) -> None:
-        found.setdefault(repr((case.shape, case.chain)), case)
+        run.append(case)
 
-    for attempt in range(_MOST_ATTEMPTS):
-        settings = hypothesis.settings(
-            hypothesis.settings.get_profile("default"),
-            max_examples=min(2 * (count - len(found)) + 20, 2000),
-            database=None,
-            deadline=None,
-            derandomize=False,
-            phases=[hypothesis.Phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
-        given = hypothesis.given(strategies.of_patterns([pattern], CLASSES))
-        hypothesis.seed(f"{seed} {pattern.names} {attempt}")(settings(given(keep)))()
+    test = _SHORT_RUN(hypothesis.given(strategies.of_patterns([pattern], CLASSES))(keep))
+    for attempt in range(count):  # a narrow pattern may not have as many cases as were asked for
+        run.clear()
+        hypothesis.seed(f"{seed} {pattern.names} {attempt}")(test)()
+        found.update(dict.fromkeys(run[_SIMPLEST:]))
         if len(found) >= count:
             break
-    # The first examples are Hypothesis's simplest, so the last are the fairer sample.
-    return list(found.values())[-count:]
+    return list(found)[:count]
 
 
 def at_random(count: int, seed: str) -> Iterator[Case]:
     """About `count` cases. Apart from lone pads, each chain has its share of a search."""
-    if not count:
-        return
     lone = Biased(LONE, _lone_odds, rank=_LONE_RANKS, sizes=_LONE_SIZES)
     yield from examples(lone, round(count * _LONE_PADS), seed)
+    for op, share in _SIMPLE_SHARES.items():
+        yield from simple_calls(op, round(count * share), f"{seed} at random")
+    rest = count * (1 - _LONE_PADS - sum(_SIMPLE_SHARES.values()))
     shares = {names: max(share, _LEAST_SHARE) for names, share in CHAINS.items() if names != LONE}
     shares |= _SOLITARY_SHARE
     for names, share in shares.items():
-        own = round(count * (1 - _LONE_PADS) * share / sum(shares.values()))
+        own = round(rest * share / sum(shares.values()))
         yield from examples(Biased(names, _usual_odds), own, seed)
+
+
+def simple_calls(op: str, count: int, seed: str) -> list[Case]:
+    """Calls that the narrowest kernels take: with explicit pads, and nothing optional."""
+    held: dict[str, Sequence[Any]] = {"batch": ["1", "several"]}
+    if op == "pad":
+        held["rank"] = [4]
+        held["sizes"] = ["small", "around a vector's width", "an image"]
+        held["amounts"] = ["a few", "equal", "up to the axis"]
+    elif "padding" in OPS[op].traits:
+        held["padding"] = ["up to half the kernel", "to keep the size", "unequal", "unequal"]
+    held["dtype"] = OPS[op].dtypes[:1]
+    if "padding" in held and "float16" in OPS[op].dtypes:
+        held["dtype"] = ["float32", "float16"]
+    pattern = Biased((op,), _simple_odds, **held)
+    return [edits.changed(case, options=()) for case in examples(pattern, count, seed)]
+
+
+def _simple_odds(trait: str) -> int:
+    return _PLAIN_IN_A_SIMPLE_CALL.get(trait, 100)
 
 
 def geometries(op: str, count: int, seed: str) -> list[Case]:
@@ -171,7 +214,7 @@ def special_fills(present: Sequence[Case], seed: str) -> Iterator[Case]:
 
     for dtype in libraries.EVERYTHING.dtypes:
         held = {"dtype": [dtype], "mode": ["constant"], "fill": ["special"], "rank": [2, 3, 4]}
-        drawn = _plain_calls(LONE, 300, f"{seed} {dtype}", sizes=["small"], **held)
+        drawn = _plain_calls(LONE, 120, f"{seed} {dtype}", sizes=["small"], **held)
         yield from _one_of_each(drawn, present, fill)
 
 
@@ -182,7 +225,7 @@ def long_axes(present: Sequence[Case], seed: str) -> Iterator[Case]:
         return case.names, case.mode, tuple(size >= 2**16 for size in case.shape)
 
     held = {"dtype": ["float32"], "sizes": [shapes.LARGE], "rank": [1, 2, 3, 4], "data": ["ramp"]}
-    drawn = [case for case in _plain_calls(LONE, 4000, seed, **held) if max(case.shape) >= 2**16]
+    drawn = [case for case in _plain_calls(LONE, 2500, seed, **held) if max(case.shape) >= 2**16]
     return _one_of_each(sorted(drawn, key=lambda case: case.extent), present, long_axis)
 
 
@@ -195,5 +238,38 @@ def chains_by_fill(present: Sequence[Case], seed: str) -> Iterator[Case]:
     for names in CHAINS:
         if len(names) > 1 and "pad" in names:
             for modes in (["constant"], MODES[1:]):
-                drawn = _plain_calls(names, 60, seed, mode=modes)
+                drawn = _plain_calls(names, 30, seed, mode=modes)
                 yield from _one_of_each(drawn, present, mode_and_sign)
+
+
+def few_channels(present: Sequence[Case], seed: str) -> Iterator[Case]:
+    """Each style of padding on 1 to 8 channels, which leave each remainder of a vector.
+
+    A trait lumps these counts together, though kernels have a tail for each.
+    """
+
+    def key(case: Case) -> Hashable:
+        styles = [trait for trait in traits.of_geometry(case) if trait.name == "padding"]
+        return case.names, len(case.shape), case.shape[1], *styles
+
+    for op in ("conv", "max-pool", "average-pool", "conv-transpose"):
+        simple = [case for case in present if case.names == (op,) and _is_bare(case)]
+        seen = set(map(key, simple))
+        held: dict[str, Sequence[Any]] = {"batch": ["1"], "dtype": ["float32"], "sizes": ["3 to 9"]}
+        held["spatial axes"] = [1, 2] if op == "conv" else [2]
+        drawn = examples(Biased((op,), _simple_odds, **held), 60, f"{seed} few channels")
+        for channels in range(1, 9):
+            for call in drawn[channels * 7 :] + drawn[: channels * 7]:  # each starts elsewhere
+                shape = (1, channels, *call.shape[2:])
+                case = edits.exact(edits.changed(call, shape=shape, options=()))
+                if case and _is_bare(case) and key(case) not in seen:
+                    seen.add(key(case))
+                    yield case
+
+
+def _is_bare(case: Case) -> bool:
+    """A window in float32 that has some output, and no setting or group."""
+    settings = (case.dtype, case.layout, case.observe, case.options)
+    if settings != ("float32", "contiguous", "values", ()) or support.has_empty(case):
+        return False
+    return not case.ops[0].keys() & {"groups", "mode"}

@@ -14,6 +14,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from padfuzz.generate import near
+from padfuzz.generate.bulk import Bulk
+from padfuzz.generate.patterns import Pattern
 from padfuzz.model import support
 from padfuzz.model.case import Case
 from padfuzz.model.ops import OPS
@@ -25,6 +28,8 @@ from tools.suite.traits import Trait
 
 _RIVALS = 12  # cases with a missing pair, of which the one that adds most pairs is kept
 _TRIES = 100  # after which a pair is taken to be impossible
+_DRAWS_IN_VAIN = 7500  # in a row, after which no more rare pairs are sought
+_SHAPE = Trait("observe", "shape")
 
 
 class Pair(NamedTuple):
@@ -48,23 +53,48 @@ class Pairing:
         }
 
     def pairs(self, case: Case) -> set[Pair]:
+        return set(map(Pair._make, self._each_pair(case)))
+
+    def _each_pair(self, case: Case) -> Iterator[tuple[Trait, Trait, bool]]:
+        """As plain tuples, which equal a Pair and are much quicker to make."""
         if case.names != (self._op,) or not libraries.runs(self._contract, case):
-            return set()
+            return
         if case.category is Class.INVALID and not case.malformed:
-            return set()
+            return
         settings = {"dtype": case.dtype, "layout": case.layout, "observe": case.observe}
         for name, values in self._options.items():
             settings[name] = dict(case.options).get(name, values[0])
         own = [*traits.of_geometry(case), *itertools.starmap(Trait, settings.items())]
-        found = _pairs_among(own, traits.group(case) is Group.ORDINARY)
-        if case.observe == "shape":  # no value is compared, so the other pairs are not tested
-            return {pair for pair in found if Trait("observe", "shape") in pair}
-        return found
+        ordinary = traits.group(case) is Group.ORDINARY
+        for first, second in itertools.combinations(sorted(own), 2):
+            # Where only the shape is observed, no value is compared, so no other pair is tested.
+            if case.observe != "shape" or _SHAPE in (first, second):
+                yield first, second, False
+                if ordinary:
+                    yield first, second, True
+
+    def stragglers(self, present: Iterable[Case], seed: str) -> Iterator[Case]:
+        """Cases with rare pairs, drawn as a search of this library would, until none turn up.
+
+        A narrow contract holds few of the geometries that `completed` is given.
+        """
+        covered, choices = self.covered(present), Bulk(seed)
+        pattern = Pattern((self._op,), self._contract, self._contract.observes)
+        in_vain = 0
+        while in_vain < _DRAWS_IN_VAIN:
+            case = pattern.case(choices, pattern.any_recipe(choices))
+            in_vain += 1
+            if case is None or covered.issuperset(self._each_pair(case)):
+                continue
+            if near.dearness(case, "fast") is not None:
+                covered |= self.pairs(case)
+                in_vain = 0
+                yield case
 
     def covered(self, cases: Iterable[Case]) -> set[Pair]:
         found: set[Pair] = set()
         for case in cases:
-            found |= self.pairs(case)
+            found.update(map(Pair._make, set(self._each_pair(case)) - found))
         return found
 
     def completed(

@@ -1,0 +1,1 @@
+"""Scripts for those who work on padfuzz. They are not installed with it."""
