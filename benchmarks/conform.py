@@ -1,7 +1,7 @@
 """`conform` beside a plain Hypothesis loop, on one core: `python benchmarks/conform.py [SECONDS]`.
 
-SECONDS is for each run of the loop. The suite runs with recorded results. Its start-up is the time of
-a run of one case, and is taken off.
+SECONDS is for each run of the loop. The suite runs with recorded results. Its start-up is the
+time of a run of one case, and is taken off.
 """
 
 import json

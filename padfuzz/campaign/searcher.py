@@ -179,8 +179,9 @@ class Searcher:
         done.exhausted = not drawn
         cases = self._skipper.kept(drawn[:count], faults)
         done.tally.skipped += len(drawn[:count]) - len(cases)
-        for case in set(drawn[:count]) - set(cases) if len(cases) < len(drawn[:count]) else ():
-            stream.note(case, None)
+        if len(cases) < len(drawn[:count]):
+            for case in set(drawn[:count]) - set(cases):
+                stream.note(case, None)
         # The packed ones go first, since a crash would lose the joint results that follow it.
         contract = self.runner.contract
         alone = {case: not packs(case, contract, faults) for case in cases if contract.together}

@@ -65,7 +65,9 @@ def _consult(run: Run, opened: Open) -> None:
     # Only a finding whose own case was seen to fail has its operators named.
     live = [f for f in run.findings if f.status is not Status.FIXED and f.supported and f.operators]
     for finding in filter(worth_asking, live):
-        for name in _AT_HAND if finding.case.names == ("pad",) else ():
+        if finding.case.names != ("pad",):
+            continue
+        for name in _AT_HAND:
             if name not in (finding.backend, *finding.agreement) and (runner := opened(name)):
                 finding.agreement[name] = opinion(runner.trial(finding.case))
     drafted = [f for f in live if f.status is not Status.KNOWN or run.command == "check"]
@@ -103,7 +105,9 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
     plain = case._but(options=kept, layout="contiguous", observe=observe, after=())
     names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.lone]
     finding.confirmed_by = []
-    for name in names if worth_asking(finding) and case.category is not Class.INVALID else ():
+    if not worth_asking(finding) or case.category is Class.INVALID:
+        return
+    for name in names:
         if len(finding.confirmed_by) >= _ENOUGH - (name == _INDEPENDENT[-1]):
             break
         runner = opened(name) if name != backend.name and (case.lone or name != "numpy") else None
@@ -111,9 +115,8 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
             trial = runner.trial(plain)
             y = trial.outcome.y if trial.passed else None
             usual = y is not None and tuple(y.shape) == case.forms[-1].shape
-            finding.confirmed_by += [_named(runner.environment)] * (
-                usual and _one_result(case, trial)
-            )
+            if usual and _one_result(case, trial):
+                finding.confirmed_by.append(_named(runner.environment))
 
 
 def _one_result(case: Case, trial: Trial) -> bool:

@@ -24,7 +24,7 @@ def differences(case: Case, other: Case) -> list[str]:
         return ["rank"]
     if case.dtype != other.dtype:  # and the fill and the data with it
         return ["dtype"]
-    names = ["sizes"] * (case.shape != other.shape)
+    names = ["sizes"] if case.shape != other.shape else []
     names += [name for name in _FIELDS if repr(getattr(case, name)) != repr(getattr(other, name))]
     names += sorted({f"option {name}" for name, _ in set(case.options) ^ set(other.options)})
     for prefix, ours, theirs in zip(features.prefixes(case.names), case.chain, other.chain):

@@ -31,7 +31,7 @@ def ranked(run: Run) -> list[Finding]:
 
 
 def impact(finding: Finding) -> str:
-    return finding.impact + ", not about padding" * finding.without_padding
+    return f"{finding.impact}, not about padding" if finding.without_padding else finding.impact
 
 
 def example(finding: Finding) -> str:
@@ -41,20 +41,25 @@ def example(finding: Finding) -> str:
 
 
 def report_link(finding: Finding) -> str:
-    return finding.link and finding.link + f" ({finding.link_state})" * bool(finding.link_state)
+    if finding.link and finding.link_state:
+        return f"{finding.link} ({finding.link_state})"
+    return finding.link
 
 
 def releases(finding: Finding) -> str:
-    return finding.history or f"The first bad release is {finding.first_bad}." * bool(
-        finding.first_bad
-    )
+    if finding.history or not finding.first_bad:
+        return finding.history
+    return f"The first bad release is {finding.first_bad}."
 
 
 def known_line(run: Run) -> str:
     known = [finding for finding in run.findings if finding.status is Status.KNOWN]
-    flaky = sum(finding.flaky for finding in known)
-    line = count(len(known), "known fault") + f", {flaky} of them flaky" * bool(flaky)
-    return f"{line}. `padfuzz report {run.folder or 'RUN_DIR'}` lists them." * bool(known)
+    if not known:
+        return ""
+    line = count(len(known), "known fault")
+    if flaky := sum(finding.flaky for finding in known):
+        line += f", {flaky} of them flaky"
+    return f"{line}. `padfuzz report {run.folder or 'RUN_DIR'}` lists them."
 
 
 def headline(run: Run) -> str:
@@ -158,8 +163,9 @@ def warnings(run: Run) -> list[str]:
         + _DOUBTS.get(one.kind, f"{one.kind}, which has not been traced to a fault")
         for one in run.suspects[:_LISTED]
     ]
-    unlisted = len(run.suspects) - _LISTED
-    return lines + [f"run.json lists {unlisted:,} more sorts of suspect."] * (unlisted > 0)
+    if len(run.suspects) > _LISTED:
+        lines.append(f"run.json lists {len(run.suspects) - _LISTED:,} more sorts of suspect.")
+    return lines
 
 
 def accounts(run: Run) -> str:
@@ -185,7 +191,8 @@ def _work(backend: Backend) -> str:
         "crashed or hung": backend.fatal,
     }
     rest = ", ".join(f"{number:,} {end}" for end, number in ends.items() if number)
-    return f"{compared} of its {count(backend.attempted, 'case')}" + f" ({rest})" * bool(rest)
+    work = f"{compared} of its {count(backend.attempted, 'case')}"
+    return f"{work} ({rest})" if rest else work
 
 
 def tested(finding: Finding) -> str:
@@ -195,19 +202,26 @@ def tested(finding: Finding) -> str:
     (failed, inside), (missed, outside) = finding.conditions.inside, finding.conditions.outside
     if not inside and not outside:
         return "It was not checked on fresh cases."
-    counts = [f"{failed} of {inside} inside it"] * bool(inside) + [
-        f"{missed} of {outside} outside it"
-    ] * bool(outside)
+    counts = []
+    if inside:
+        counts.append(f"{failed} of {inside} inside it")
+    if outside:
+        counts.append(f"{missed} of {outside} outside it")
     return f"Of fresh cases near this one, {' and '.join(counts)} failed in this way."
 
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = [finding.before] if finding.before else []
     lines += finding.remarks
-    lines += ["It is not about padding: none is needed."] * finding.without_padding
-    lines += [f"Flaky: it failed {finding.failed} of {finding.runs} runs."] * finding.flaky
-    lines += ["This case may not be the smallest that fails."] * (not finding.minimal)
-    return lines + [WINE] * ("Wine" in backend.platform)
+    if finding.without_padding:
+        lines.append("It is not about padding: none is needed.")
+    if finding.flaky:
+        lines.append(f"Flaky: it failed {finding.failed} of {finding.runs} runs.")
+    if not finding.minimal:
+        lines.append("This case may not be the smallest that fails.")
+    if "Wine" in backend.platform:
+        lines.append(WINE)
+    return lines
 
 
 def opinions(finding: Finding) -> dict[str, list[str]]:
@@ -284,5 +298,6 @@ def divergences(run: Run) -> dict[tuple[str, str], dict[str, str]]:
 def _habit(did: Counter[str]) -> str:
     """Plain "accepts" means that the readings coincided, which adds nothing to a named one."""
     accepted = sorted(set(did) - {"refuses", "accepts"}) or (["accepts"] if did["accepts"] else [])
-    refuses = ["refuses some" if accepted else "refuses"] * bool(did["refuses"])
-    return ", ".join(accepted + refuses)
+    if did["refuses"]:
+        return ", ".join([*accepted, "refuses some" if accepted else "refuses"])
+    return ", ".join(accepted)

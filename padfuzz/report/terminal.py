@@ -53,10 +53,12 @@ def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
     grid = table("impact", "status", *["backend"] * wide, "fault")
     for leader, *others in shown:
         fault = text(one_line(leader.title))
-        fault += text(f" ({leader.diagnosis})" * bool(leader.diagnosis), "dim")
+        if leader.diagnosis:
+            fault += text(f" ({leader.diagnosis})", "dim")
         if leader.example:
             fault += text(f"\ne.g. {one_line(facts.example(leader))}", "cyan")
-        fault += text(f"\n{leader.id}" + f" and {len(others)} like it" * bool(others), "dim")
+        like_it = f" and {len(others)} like it" if others else ""
+        fault += text(f"\n{leader.id}{like_it}", "dim")
         impact = facts.impact(leader).replace(", ", ",\n").replace("about ", "about\n")
         style = "dim" if leader.without_padding else _STYLES.get(leader.impact, "")
         status = "flaky" if leader.flaky and leader.status is Status.KNOWN else leader.status
@@ -128,7 +130,7 @@ def card(finding: Finding, run: Run) -> Panel:
         *((opinion, ", ".join(labels)) for opinion, labels in facts.opinions(finding).items()),
         ("releases", facts.releases(finding)),
         ("already reported", facts.report_link(finding)),
-        ("in a group with", finding.group * (finding.group != finding.id)),
+        ("in a group with", finding.group if finding.group != finding.id else ""),
         *(("note", caveat) for caveat in facts.caveats(finding, backend)),
         ("repro.py", finding.repro_status),
         ("id", finding.id),

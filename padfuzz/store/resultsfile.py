@@ -50,8 +50,13 @@ class ResultsFile(NamedTuple):
 
 
 def dumps(results: Results) -> str:
-    header = {"format": _FORMAT, **vars(results)}
-    del header["cases"]
+    header = {
+        "format": _FORMAT,
+        "backend": results.backend,
+        "version": results.version,
+        "device": results.device,
+        "recorded": results.recorded,
+    }
     lines = [_COMMENT, *(f"{key}: {one_line(value)}".strip() for key, value in header.items()), ""]
     marks = [_NOT_RUN] * (max(results.cases, default=-1) + 1)
     for number, result in results.cases.items():
@@ -123,7 +128,9 @@ def read(path: Path) -> Results:
 def find(folder: Path) -> dict[str, ResultsFile]:
     """Every file of results in a corpus, by backend."""
     found: dict[str, ResultsFile] = {}
-    for path in corpus.files_in(folder, SUFFIX) if folder.is_dir() else ():
+    if not folder.is_dir():
+        return found
+    for path in corpus.files_in(folder, SUFFIX):
         results = read(path)
         if results.backend in found:
             other = found[results.backend].path

@@ -128,7 +128,8 @@ class Triage:
 
         for review in self.unrecalled:
             yield due(Stage.RECALL, review.entry.case, review, self._recall)
-        for review in () if self.unrecalled else self.unchecked[:1]:
+        if self.unchecked and not self.unrecalled:
+            review = self.unchecked[0]
             yield due(Stage.RECALL, review.entry.case, review, self._check)
         for suspect in self.inherited[:1]:
             yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
@@ -338,8 +339,9 @@ class Triage:
             if fault.flaky or fault.case.after:  # what else fails or passes need not do so again
                 region.passes, region.fits = [], {}
             fault.locate(region)
-            for case in region.beyond if not fault.case.after else ():
-                self._meet(inquiry.seen[case])
+            if not fault.case.after:
+                for case in region.beyond:
+                    self._meet(inquiry.seen[case])
         if fault.case.lone and fault.trial.kind in CELLS and not fault.case.after:
             self._excused.setdefault(fault, {})[None] = edit.mirrored(fault.case)
         self.revised.update(

@@ -49,7 +49,7 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
 
 def own_files() -> set[Path]:
     """Those of this process that the user wrote or built, and did not download."""
-    padfuzz = [vars(sys.modules[name]).get("__file__") for name in _OURS if name in sys.modules]
+    padfuzz = [sys.modules[name].__file__ for name in _OURS if name in sys.modules]
     homes = [Path(path).parent for path in padfuzz if path]
     homes += [Path(sysconfig.get_path("stdlib")), *map(Path, _SYSTEM)]
     libraries = {Path(home).resolve() for home in (sys.prefix, sys.base_prefix, "/usr", "/opt")}
