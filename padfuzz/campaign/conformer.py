@@ -91,14 +91,14 @@ class Conformer:
         self, cases: Sequence[Case], together: Collection[Case], hangs: Collection[Case]
     ) -> list[Trial]:
         """In bulk. The cases of `together` may share a program."""
-        if self._runner.forks:
-            self._runner.refresh()  # so a case has the same ones before it on every run
         trials: list[Trial] = []
         while rest := cases[len(trials) :]:
             packed = next((at for at, case in enumerate(rest) if case not in together), len(rest))
             budget = replace(self._runner.budget, short=bool(hangs or self._hangs))
             some = self._runner.some(rest, budget, bulk=True, packed=packed)
             trials += [self._waited_for(trial, hangs) for trial in some]
+            if self._runner.forks and any(trial.outcome.stray for trial in some):
+                self._runner.refresh()  # so that damaged memory has few victims
         return trials
 
     def _again(self, cases: Sequence[Case], hangs: Collection[Case]) -> list[Trial]:
@@ -126,8 +126,9 @@ class Conformer:
     def _packs(self, case: Case, recorded: Observation | None) -> bool:
         """Whether it should share a program with others, which its refusal would make fail."""
         contract = self._runner.contract
-        if not contract.together or (case.lone and contract.pace == "fast"):
-            return False  # a lone pad's program is cached
+        cached = case.lone and not case.options and case.observe == "values"
+        if not contract.together or (cached and contract.pace == "fast"):
+            return False
         if case.category is Class.INVALID:
             return False
         return recorded.kind == PASSED if recorded else bool(obligation(case, contract))

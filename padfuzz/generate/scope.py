@@ -43,8 +43,12 @@ def asked_for(case: Case, only: Mapping[str, Sequence[Any]]) -> bool:
     """Whether `--only` allows a case that was not drawn, whatever a backend supports."""
     if not only:
         return True
-    if list(only.get("ops", ())) == ["pad"] and len(case.chain) > 1:  # it stands for lone pads
-        return False
+    if ops := only.get("ops"):
+        lone_pads = list(ops) == ["pad"]
+        if not set(case.names) <= set(ops) or (lone_pads and len(case.chain) > 1):
+            return False
+        if len(only) == 1:  # the other traits take far longer to work out
+            return True
     traits = support.traits(case)
     traits.update(("modes", mode) for mode in modes(case) if mode)
     for key, value in traits:
