@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: fuzz test quality test-full lint replay ledger directml
+.PHONY: fuzz test quality test-full lint replay ledger scoreboard-picture directml
 
 fuzz: $(VENV)/.ready
 	$(BIN)/padfuzz fuzz --time 60s $(ARGS)
@@ -28,6 +28,10 @@ replay: $(VENV)/.ready
 
 ledger: $(VENV)/.ready
 	$(BIN)/python docs/ledger.py
+
+# Needs Chromium on PATH.
+scoreboard-picture: ledger
+	$(BIN)/python docs/scoreboard_picture.py
 
 # Needs root: the rig is a chroot.
 directml:

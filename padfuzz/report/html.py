@@ -20,21 +20,24 @@ _GLOSSARY = {
 
 
 def page(run: Run) -> str:
-    environment = jinja2.Environment(
+    template = environment().get_template("report.html.jinja")
+    return printable(
+        template.render(run=run, groups=groups(run.findings), facts=facts, glossary=_GLOSSARY)
+    )
+
+
+def environment() -> jinja2.Environment:
+    """For the templates of this package. It escapes every value."""
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        describe=describe, changes=changes, colour=_colour, number="{:,}".format
-    )
-    environment.tests["url"] = lambda text: bool(re.fullmatch(r"https?://\S+", text))
-    template = environment.get_template("report.html.jinja")
-    return printable(
-        template.render(run=run, groups=groups(run.findings), facts=facts, glossary=_GLOSSARY)
-    )
+    made.filters.update(describe=describe, changes=changes, colour=_colour, number="{:,}".format)
+    made.tests["url"] = lambda text: bool(re.fullmatch(r"https?://\S+", text))
+    return made
 
 
 def _colour(cell: Cell) -> str:
