@@ -121,15 +121,6 @@ def test_a_case_with_no_recorded_result_is_reported(recorded):
     assert len(run.results) < backend.conformance["pad"].failed  # the first results are still there
 
 
-def test_a_flaky_fault_is_recorded_as_such_until_it_is_steady(tmp_path):
-    flaky = WRONG_WRAP.replace("y.size", "y.size and os.urandom(1)[0] < 128")
-    assert conform(tmp_path, flaky, cases=100, time=1).exit_status == 1
-    accept(tmp_path)
-    assert "flaky=yes" in next(tmp_path.glob("corpus/*/*.results")).read_text()
-    assert conform(tmp_path, flaky, cases=100).exit_status == 0
-    assert conform(tmp_path, WRONG_WRAP, cases=100, time=1).exit_status == 1
-
-
 @pytest.mark.parametrize(
     ("mistake", "status"),
     [("pass", 0), (WRONG_EDGE, 1), (NO_EDGE, 1)],

@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 import padfuzz
-from padfuzz.store import casefile
+from padfuzz.store import casefile, resultsfile
 from tests.user import command
 
 FORMATS = Path(__file__).parent / "formats"
@@ -40,7 +40,7 @@ def test_a_stored_case_opens_whole(name):
     assert holds(written, stored)
 
 
-@pytest.mark.parametrize("version", "12")
+@pytest.mark.parametrize("version", ["1", "2", "2-additions", "2-results"])
 def test_a_stored_run_opens_whole(version):
     run = padfuzz.load_run(FORMATS / version / "run")
     written = pydantic.TypeAdapter(padfuzz.Run).dump_python(run, mode="json")
@@ -64,3 +64,23 @@ def test_a_run_with_only_the_required_fields_opens(tmp_path):
     assert command(tmp_path, "report", ".").status == 0
     (tmp_path / "run.json").write_text(json.dumps({**run, "format": 3}))
     assert "newer" in command(tmp_path, "report", ".").err
+
+
+@pytest.mark.parametrize("stored", ["2-additions", "2-results"])
+def test_a_stored_entry_stays_known_and_its_run_can_be_accepted(tmp_path, stored):
+    shutil.copy(FORMATS / "2-additions/kernel.py", tmp_path)
+    shutil.copytree(FORMATS / stored / "run", tmp_path / "run")
+    assert command(tmp_path, "accept", "run").status == 0
+    for path in (FORMATS / stored / "corpus.json", tmp_path / "corpus"):
+        run = padfuzz.replay(path, [f"{tmp_path}/kernel.py:pad"], out=tmp_path / "replayed")
+        assert [(finding.id[-6:], finding.status) for finding in run.findings] == [
+            ("fbce2d", "known")
+        ]
+
+
+def test_stored_results_of_the_suite_open_whole_and_still_hold(tmp_path):
+    path = FORMATS / "2-results/kernel.results"
+    assert resultsfile.dumps(resultsfile.read(path)) == path.read_text()
+    kernel = f"{FORMATS}/2-additions/kernel.py:pad"
+    run = padfuzz.conform([kernel], cases=30, corpus=path.parent, strict=True, out=tmp_path)
+    assert (run.exit_status, run.results, run.notes) == (0, [], [])

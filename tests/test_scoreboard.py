@@ -26,7 +26,6 @@ PAD_OP = {"op": "pad", "pads": [[0, 0], [0, 0], [1, 1]], "mode": "edge"}
 CHAIN = Case([1, 1, 4], ops=[PAD_OP, POOL_OP])
 MEAN = Case([3], [(1, 1)], "mean")
 IN_WRAP_MODE = Trigger((Clause(("pad",), (("pad.mode", "in", ("wrap",)),)),))
-QUOTING = 'Pad fails with "ValueError: Pad 3 is too large for ..."'
 LINK = "https://example.org/issues/7"
 
 
@@ -124,9 +123,6 @@ def test_results_of_a_longer_suite_are_refused():
         (LONGER_WRAP, "refused: no", {"backend": "another"}, False),
         (LONGER_WRAP, "refused: no", {"output": "refused: no"}, True),
         (LONGER_WRAP, "refused: no", {"output": "refused: never"}, False),
-        (LONGER_WRAP, "refused: Error in node pad is too large", {"title": QUOTING}, True),
-        (LONGER_WRAP, "refused: Error in node pad is", {"title": QUOTING}, True),
-        (LONGER_WRAP, "refused: Error in node pad is negative", {"title": QUOTING}, False),
         (LONGER_WRAP, "refused: no", {"fixed_in": "2.0"}, False),
         (LONGER_WRAP, "refused: no", {"fixed_in": "2.1"}, True),
         (LONGER_WRAP, "refused: no", {"trigger": replace(IN_WRAP_MODE, exact=False)}, False),

@@ -104,11 +104,13 @@ def _step(
         return _retired(finding, entry, path, backend.version)
     if entry is None and path.exists():
         raise BadInput(f"{path} exists and does not record this finding; move it away first")
-    if old and old.fixed_in and not _is_back(finding, backend.version, old):
-        if not link:
-            return "left as fixed in", path, ""
-        assert entry is not None
-        return "linked in", path, casefile.dumps(entry.case, replace(old, link=link), entry.note)
+    if entry and old and old.fixed_in and not _is_back(finding, backend.version, old):
+        kept = replace(old, link=link or old.link)
+        # An older release still has the fault, and may show the result that the entry lacks.
+        if finding.case == entry.case and is_whole(finding.output) and not is_whole(old.output):
+            kept = replace(kept, output=finding.output)
+        text = "" if kept == old else casefile.dumps(entry.case, kept, entry.note)
+        return "left as fixed in", path, text
     summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
     record = replace(
         finding.record(backend.name, backend.version),

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import padfuzz
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
+from padfuzz.store import resultsfile
 from tests.planted import operators
 from tests.planted.search import backend
 
@@ -43,3 +45,18 @@ def score(findings):
     own = by_fault.keys() & set(FAULTS)
     groups = {finding.group for finding in findings}
     return Score(own, len(findings) / len(own), len(groups) / len(own), by_fault)
+
+
+def conform(folder, faults, ops, time=0.1):
+    """The suite's cases of some operators, against the results in the folder's corpus."""
+    backend, only = write(folder, faults), {"ops": ops}
+    options = {"corpus": folder / "corpus", "out": folder / "run", "timeout": 30}
+    return padfuzz.conform([backend], only=only, time=time, **options)
+
+
+def with_one_more(folder, fault):
+    """The run of all the faults, after the results of all but one were recorded."""
+    ops = operators.FAULTS[fault]["ops"]
+    before = conform(folder, [name for name in FAULTS if name != fault], ops)
+    resultsfile.accept(before, folder / "corpus")
+    return conform(folder, FAULTS, ops)
