@@ -148,7 +148,9 @@ class Investigator:
             probe = status is Status.CHANGED or self._asked_about
             finding = self._writer.finding(fault, self.triage.faults, probe)
             kept = (*UPSTREAM, *(() if fault.assessment else ASSESSED))
-            title = recorded.title if review.entry.note and not review.change else finding.title
+            # A title depends on the example, which only an assessment finds.
+            stands = review.entry.note or (record.title and not fault.assessment)
+            title = recorded.title if stands and not review.change else finding.title
             vars(finding).update({name: getattr(recorded, name) for name in kept}, title=title)
             if not review.change:
                 finding.remarks += recorded.remarks
