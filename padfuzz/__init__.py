@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from padfuzz.api import check, conform, fuzz, minimise, replay
+    from padfuzz.api import check, conform, export, fuzz, minimise, replay
     from padfuzz.model.case import Case
     from padfuzz.model.errors import BadInput, PadfuzzError
     from padfuzz.model.finding import Finding
@@ -28,6 +28,7 @@ __all__ = [
     "check",
     "conform",
     "expected",
+    "export",
     "fuzz",
     "load_case",
     "load_run",
@@ -41,7 +42,7 @@ __all__ = [
 # Imported on first use, because pytest loads this package in every project that has it installed.
 _HOMES = {
     "padfuzz_backends.kernels.cpu": ("pad", "pad_backward"),
-    ".api": ("check", "conform", "fuzz", "minimise", "replay"),
+    ".api": ("check", "conform", "export", "fuzz", "minimise", "replay"),
     ".model.case": ("Case",),
     ".model.errors": ("BadInput", "PadfuzzError"),
     ".model.finding": ("Finding",),

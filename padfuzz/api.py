@@ -26,7 +26,7 @@ from padfuzz.execute import models, spec
 from padfuzz.execute.budget import Budget
 from padfuzz.gate import callers, opening
 from padfuzz.gate import job as gating
-from padfuzz.generate.scope import Aim, narrowing
+from padfuzz.generate.scope import Aim, Scope, narrowing
 from padfuzz.model import spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
@@ -37,6 +37,7 @@ from padfuzz.store import corpus as corpora
 from padfuzz.store import resultsfile, runfolder, siterecords
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
+from padfuzz.suite import export as exporting
 from padfuzz_backends.contract import MAX_THREADS
 
 PathLike = str | os.PathLike[str]
@@ -216,6 +217,18 @@ def minimise(
     return _run_entries(
         Run(command="minimise"), [Entry("case", case)], [backend], _budget(timeout, max_memory), out
     )
+
+
+def export(
+    folder: PathLike, *, cases: int | None = None, only: Mapping[str, Any] | None = None
+) -> list[Path]:
+    """Write the suite as ONNX backend tests into a new or empty folder, and return their folders.
+
+    It runs no backend, so it has no Run.
+    """
+    positive("cases", cases)
+    scope = Scope(exporting.CONTRACT, _aim(only or {}, threads=1, huge=False).only)
+    return exporting.export(Path(folder), cases, scope.includes)
 
 
 def _run_entries(

@@ -41,6 +41,7 @@ def test_an_installed_wheel_fuzzes_and_replays_its_corpus(tmp_path):
     padfuzz, kernel = python.with_name("padfuzz"), write_kernel(tmp_path)
     run(padfuzz, "fuzz", "-b", "kernel", "--cases", "200", "--out", "fuzzed")
     assert (tmp_path / "fuzzed/report.html").exists()
+    run(python, "-c", "from padfuzz import suite; assert suite.load()[0].name")
     run(padfuzz, "replay", "--builtin", "-b", kernel, "--out", "replayed")
     results = json.loads((tmp_path / "replayed/run.json").read_text())["results"]
     assert len(results) == len(list(ROOT.glob("corpus/*.json"))) > 0

@@ -9,7 +9,17 @@ import traceback
 
 import typer
 
-from padfuzz.cli import bisecting, checking, conforming, fuzzing, recording, runs, setup, starting
+from padfuzz.cli import (
+    bisecting,
+    checking,
+    conforming,
+    exporting,
+    fuzzing,
+    recording,
+    runs,
+    setup,
+    starting,
+)
 from padfuzz.cli.common import complain
 from padfuzz.cli.streams import Forgiving
 
@@ -28,6 +38,7 @@ for command in (setup.backends, fuzzing.fuzz, checking.check, checking.minimise,
 for later in (fuzzing.replay, runs.report, runs.merge, bisecting.bisect, starting.init):
     app.command()(later)
 app.command()(conforming.conform)
+app.command()(exporting.export)
 app.command(context_settings=recording.SETTINGS)(recording.record)
 app.command("minimize", hidden=True)(checking.minimise)
 app.add_typer(setup.cache, name="cache")
