@@ -123,3 +123,11 @@ if 'AveragePool' in ops: open('waiting', 'w').close(); __import__('time').sleep(
     (finding,) = run.findings
     assert (run.state, run.problems, finding.kind) == ("interrupted", [], "wrong-values")
     assert all((out / name).exists() for name in (*REPORTS, f"findings/{finding.id}/repro.py"))
+
+
+def test_a_worker_that_is_killed_once_from_outside_does_not_fail_a_model(tmp_path):
+    mark = ascii(str(tmp_path / "killed"))
+    once = f"import os\nif 'Add' in ops and not os.path.exists({mark}):\n"
+    once += f"    open({mark}, 'w'); os.kill(os.getpid(), 9)"
+    done, _ = check(tmp_path, stepped(tmp_path, "mask"), "-b", runtime(tmp_path, once))
+    assert (done.status, (tmp_path / "killed").exists()) == (0, True)

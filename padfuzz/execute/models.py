@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from padfuzz.execute import spec
 from padfuzz.execute.budget import START, Budget
+from padfuzz.execute.crash import killed_from_outside
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.worker import Limits
 from padfuzz.model.errors import BackendUnavailable
@@ -56,9 +57,11 @@ class Runtime:
         seconds *= max(_WHOLE if whole else 1, cells / _CELLS)
         growth = runner.budget.allocation("slow" if whole else runner.contract.pace, cells)
         arrays = [(name, a.dtype.name, a.shape, a.tobytes()) for name, a in feeds.items()]
-        reply = self._ask(
-            wire.pack([model, *arrays]), Limits(seconds, growth + _COPIES * len(model))
-        )
+        request = wire.pack([model, *arrays]), Limits(seconds, growth + _COPIES * len(model))
+        reply = self._ask(*request)
+        # Another process may have caused these, so they count only if they come again.
+        if isinstance(reply, Outcome) and (killed_from_outside(reply) or reply.asleep):
+            reply = self._ask(*request)
         if isinstance(reply, Outcome):
             return Answer(reply.ending, message=reply.message)
         (ending, details), blob = reply

@@ -89,7 +89,7 @@ def loads(text: str) -> Results:
             except ValueError as error:
                 raise BadInput(f"line {number}: {error}") from None
         elif line and not line.startswith("#"):
-            raise BadInput(f"line {number}: cannot read {line!r:.40}; is it a merge conflict?")
+            raise BadInput(f"line {number}: cannot read {line[:40]!r}; is it a merge conflict?")
     if not (header.pop("format", "") and header.get("backend")):
         raise BadInput("it has no `format` or no `backend`, so it is no file of results")
     failed = {number for number, mark in marks.items() if mark == _FAILED}
