@@ -51,9 +51,11 @@ def explain(task: Explain, runner: Runner, salt: str, baseline: Baseline | None)
         _triage(failures, task.entries, investigator, done)
     runner.budget = runner.budget.lasting(_UNSHRUNK_SECONDS)
     _as_they_are(failures, runner, salt, done)
-    for number, one in reversed(news.items()):  # so each finding tells of its smallest
-        if one.both and number in done.of_case:
-            done.findings[done.of_case[number]].before = one.both
+    for name, finding in done.findings.items():
+        own = [one for number, one in news.items() if one.both and done.of_case.get(number) == name]
+        alike = [one for one in own if one.trial.kind is finding.kind]
+        if own:
+            finding.before = (alike or own)[0].both
     return done
 
 

@@ -9,12 +9,12 @@ from padfuzz.campaign.baseline import Baseline
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.scope import asked_for
+from padfuzz.model import outcome
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import UNSUPPORTED, observe
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
-from padfuzz.model.outcome import Ending
 from padfuzz.model.support import outside
 from padfuzz.report.text import describe, one_line
 from padfuzz.triage.minimise import Minimiser, reply
@@ -26,7 +26,11 @@ _TRIED = 20  # cases for each thing that a contract lacks, since the baseline ma
 
 def declined(trial: Trial) -> bool:
     """Whether a huge case runs is up to the machine, and whether a model is read up to padfuzz."""
-    if trial.kind or trial.case.observe == "sample" or trial.outcome.ending is Ending.UNREADABLE:
+    if (
+        trial.kind
+        or trial.case.observe == "sample"
+        or trial.outcome.ending is outcome.Ending.UNREADABLE
+    ):
         return False
     return observe(trial).kind == UNSUPPORTED
 
@@ -41,7 +45,7 @@ def finding(runner: Runner, salt: str, trial: Trial, before: str) -> Finding:
     name = Namer(runner.spec.name, salt).of_loss(reason(trial))
     lost = Finding(name, runner.spec.label, Kind.REFUSED, None, Status.NEW, trial.case)
     lost.summary = f"{runner.spec.name} no longer supports {describe(trial.case)}."
-    lost.title = f"No longer supported: {one_line(trial.outcome.message, 100)}"
+    lost.title = f"No longer supported: {one_line(outcome.reason(trial.outcome.message), 100)}"
     lost.supported, lost.message, lost.before = False, trial.outcome.message, before
     return lost
 
@@ -104,4 +108,4 @@ class Losses:
 
 
 def is_right(trial: Trial) -> bool:
-    return trial.passed and trial.outcome.ending is Ending.OK
+    return trial.passed and trial.outcome.ending is outcome.Ending.OK

@@ -174,7 +174,8 @@ def _verdicts_table(run: Run, wide: bool) -> Table:
 
 def _conformance_table(label: str, backend: Backend) -> Table:
     grid = table("operator", "passed", "failed", "unsupported", "share", numbers=range(1, 5))
-    grid.title, grid.title_justify = text(f"{label} {backend.version}", "bold"), "left"
+    title = label if label.endswith(backend.version) else f"{label} {backend.version}"
+    grid.title, grid.title_justify = text(title, "bold"), "left"
     for name, counts in facts.conformance(backend).items():
         grid.add_row(
             text(name),
