@@ -1,5 +1,6 @@
 """Cases near a given one. The search mutates its parents so, and triage maps a fault's region."""
 
+import dataclasses
 import functools
 import random
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from padfuzz.generate.patterns import Pattern
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads, work
 from padfuzz.model.draw import Draw, Seeded
+from padfuzz.model.ops import OPS
+from padfuzz.model.ops.pool import Pool
 from padfuzz.model.support import outside, spellings
 from padfuzz_backends.contract import ALL_MODES, MODES, Contract
 
@@ -76,6 +79,17 @@ def sibling(case: Case, draw: Draw, contract: Contract) -> Case:
         return edit.with_fill(case, 0, draw.pick(values.specials(case.dtype)))
     mode = draw.pick([mode for mode in contract.modes if mode in MODES])
     return edit.with_op(case, 0, case.chain[0].choosing(case.forms[0], "mode", mode))
+
+
+def other_pools(case: Case, contract: Contract) -> list[Case]:
+    """A lone pool's window in each other sort of pool. Libraries lay them all out with one code."""
+    own = case.chain[0]
+    if len(case.chain) > 1 or case.after or not isinstance(own, Pool):
+        return []
+    window = {field.name: getattr(own, field.name) for field in dataclasses.fields(Pool)}
+    kinds = [kind for kind in OPS.values() if issubclass(kind, Pool) and kind is not type(own)]
+    others = [edit.with_op(case, 0, kind(**window)) for kind in kinds]
+    return [other for other in others if usable(other, contract, case)]
 
 
 def steps(case: Case) -> Iterator[Case]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable
@@ -17,7 +18,7 @@ from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
 from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
 from padfuzz.triage import huge
 from padfuzz.triage.assess import Assessor
-from padfuzz.triage.bench import Bench, Steps, once
+from padfuzz.triage.bench import Ask, Bench, Steps, once
 from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.fault import Assessment, Fault, Region, outline
 from padfuzz.triage.inquiry import Inquiry
@@ -342,6 +343,11 @@ class Triage:
             if not fault.case.after:
                 for case in region.beyond:
                     self._meet(inquiry.seen[case])
+        if fault.kind is Kind.CRASH and self._explore and not fault.record:
+            # A crash needs rare sizes, which a search may never draw for the other pools.
+            for trial in (yield Ask(near.other_pools(fault.case, self._bench.contract))):
+                if trial.kind:
+                    self._meet(trial)
         if fault.case.lone and fault.trial.kind in CELLS and not fault.case.after:
             self._excused.setdefault(fault, {})[None] = edit.mirrored(fault.case)
         self.revised.update(
