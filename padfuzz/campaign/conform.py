@@ -38,6 +38,8 @@ _BATCH = {"fast": 500, "medium": 250, "slow": 20}  # cases
 _RUNS = {"fast": 12, "medium": 6, "slow": 3}
 _THOROUGH_RUNS = {"fast": 200, "medium": 40, "slow": 12}
 _AT_ONCE = 4  # cases that get the thorough runs together
+# A flaky fault may fail twice running, so some new failures of each chain get further runs.
+_SAMPLE, _SAMPLE_RUNS = 8, {"fast": 3, "medium": 1, "slow": 0}
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,8 @@ class SuiteRun:
     def _confirm(self) -> Events:
         news = [one for one in self._cases.values() if one.differing]
         yield from self._rerun(news)
+        for _ in range(_SAMPLE_RUNS[self._contract.pace]):
+            yield from self._rerun(_sample(news))
         varying = set(self._varying)
         for one in news:
             if not one.steady:
@@ -238,3 +242,11 @@ class SuiteRun:
         """A built-in backend's contract is padfuzz's, and says nothing new of the same build."""
         assert one.trial is not None
         return self._same_build and bool(outside(one.trial.case, self._contract))
+
+
+def _sample(news: Sequence[CaseRuns]) -> list[CaseRuns]:
+    by_chain: dict[Chain, list[CaseRuns]] = {}
+    for one in sorted(news, key=lambda one: one.id):
+        if one.before is None and not any(run.kind in FATAL for run in one.runs):
+            by_chain.setdefault(one.chain, []).append(one)
+    return [one for alike in by_chain.values() for one in alike[:_SAMPLE]]

@@ -437,3 +437,13 @@ CROWD = [
     "conv_integer_ignores_the_weights_zero",
 ]
 crowd = with_faults(CROWD)
+
+
+def crowd_with_one_inside(model, inputs):
+    """Where the crowd gives wrong values already, and only there, one of them is another."""
+    y, *rest = crowd(model, inputs)
+    good = right(model, inputs)[0]
+    if y.shape == good.shape and y.dtype == "float32" and (wrong := abs(y - good) > 0.5).any():
+        y = y.copy()
+        y.flat[wrong.argmax()] += 0.25
+    return [y, *rest]
