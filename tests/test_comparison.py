@@ -67,6 +67,14 @@ def test_it_says_how_far_two_results_differ(before, now, difference):
     assert compare(RESULTS[before], RESULTS[now]) is difference
 
 
+def test_how_a_worker_dies_of_a_damaged_heap_does_not_count():
+    damaged = seen(Outcome(Ending.CRASH, "killed by SIGABRT\nmalloc(): memory corruption (fast)"))
+    kept = stored(str(repeatable([RESULTS["abort"], damaged])))
+    assert kept.varies and not compare(kept, RESULTS["segfault"])
+    assert not compare(RESULTS["segfault"], damaged)
+    assert compare(kept, RESULTS["hang"]) is Difference.KIND
+
+
 def test_numbers_in_an_error_do_not_count():
     assert not compare(RESULTS["refused"], refusing("ValueError: pads of 17 are too large"))
 

@@ -33,6 +33,10 @@ _CHANCE = 2
 _FEWEST = 3  # failures of a flaky case that must agree, before its output counts as fixed
 # What another process may make of a size that is stray memory.
 _OF_AN_ABSURD_SIZE = (FAILED, Kind.WRONG_SHAPE, Kind.REFUSED, Kind.CRASH, Kind.HANG)
+# What glibc's allocator prints before it aborts.
+_DAMAGED_HEAP = re.compile(
+    r"^((malloc|free|realloc|munmap_chunk)\w*\(\):|double free|corrupted )", re.M
+)
 _SECOND = "second."
 
 
@@ -55,7 +59,7 @@ class Observation:
     second: Output = field(default_factory=Output)  # the gradient, or a max-pool's indices
     wrong: int | None = None  # elements; the most that were seen
     places: str = ""  # a digest of which elements are wrong
-    stray: bool = False  # its values are whatever memory held
+    stray: bool = False  # its values, or how it died, are up to what memory held
     flaky: bool = False  # it passes on some runs
 
     @property
@@ -66,7 +70,8 @@ class Observation:
     def varies(self) -> bool:
         """Of what `repeatable` has kept: whether chance or stray memory has a part in it."""
         values_vary = self.wrong is not None and not self.output.digest
-        return self.flaky or self.kind == FAILED or values_vary
+        death_varies = self.kind == Kind.CRASH and not self.words
+        return self.flaky or self.kind == FAILED or values_vary or death_varies
 
     def __str__(self) -> str:
         parts = [self.kind]
@@ -127,8 +132,8 @@ def observe(trial: Trial) -> Observation:
     kind, words, _ = symptom(trial)
     if kind == SEGFAULT:
         kind, words = Kind.CRASH, SEGFAULT
-    if kind == Kind.CRASH and trial.case.after:
-        words = ""  # how a damaged worker dies is chance
+    if kind == Kind.CRASH and (trial.case.after or _DAMAGED_HEAP.search(trial.outcome.message)):
+        return Observation(Kind.CRASH.value, stray=True)  # how a damaged worker dies is chance
     seen = Observation(str(kind), _one_line(words))
     y = trial.outcome.y
     if y is None:
@@ -156,7 +161,7 @@ def repeatable(runs: Sequence[Observation]) -> Observation:
     furthest = max(_difference(first, other) for other in failures)
     if furthest is Difference.KIND:
         return Observation(FAILED, flaky=flaky)
-    if furthest is Difference.WORDS:
+    if furthest is Difference.WORDS or not all(one.words == first.words for one in failures):
         return Observation(first.kind, flaky=flaky)
     output, second = first.output, first.second
     too_few = flaky and len(failures) < _FEWEST
@@ -198,7 +203,8 @@ def shows_as(trial: Trial, kind: Kind) -> bool:
 def _difference(before: Observation, now: Observation) -> Difference:
     if before.kind != now.kind:
         return Difference.KIND
-    if before.words and before.words != now.words:
+    by_chance = now.kind == Kind.CRASH and now.stray
+    if before.words and before.words != now.words and not by_chance:
         return Difference.WORDS
     if not (before.output.same_as(now.output) and before.second.same_as(now.second)):
         return Difference.OUTPUT

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable, stored
-from padfuzz.model.judge import Trial
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.signature import SEGFAULT
 from padfuzz.triage.bench import Ask, Bench, Steps
 
 
 def is_steady(result: str) -> bool:
     """Whether a fault does the same on each run, and so owes nothing to chance or stray memory."""
-    return not stored(result).varies
+    known = stored(result)
+    return not (known.varies or known.kind == Kind.OUT_OF_BOUNDS or known.words == SEGFAULT)
 
 
 def results_of(bench: Bench, failures: Sequence[Trial], result: str) -> Steps[dict[Case, str]]:

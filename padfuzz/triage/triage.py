@@ -10,7 +10,7 @@ from typing import TypeVar
 from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
-from padfuzz.model.comparison import observe, repeatable
+from padfuzz.model.comparison import observe, repeatable, stored
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import marks
 from padfuzz.model.order import order
@@ -337,7 +337,9 @@ class Triage:
             region = yield from self._challenged(fault, region, survey)
             fault.mistake = inquiry.diagnosis.id if inquiry.diagnosis else ""
             fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
-            if fault.flaky or fault.case.after:  # what else fails or passes need not do so again
+            damages = fault.fatal and stored(fault.result).varies
+            if fault.flaky or fault.case.after or damages:
+                # What else fails or passes need not do so again.
                 region.passes, region.fits = [], {}
             fault.locate(region)
             if not fault.case.after:
