@@ -21,7 +21,7 @@ from padfuzz.model.judge import Kind, Trial, mismatch, slack
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending
 from padfuzz.model.outputs import Output, absurd, digest, stray
-from padfuzz.model.signature import CELLS, SEGFAULT, symptom
+from padfuzz.model.signature import CELLS, SEGFAULT, damaged_heap, symptom
 
 PASSED = "passed"
 UNSUPPORTED = "unsupported"  # outside the contract, or refused where the contract allows that
@@ -33,10 +33,6 @@ _CHANCE = 2
 _FEWEST = 3  # failures of a flaky case that must agree, before its output counts as fixed
 # What another process may make of a size that is stray memory.
 _OF_AN_ABSURD_SIZE = (FAILED, Kind.WRONG_SHAPE, Kind.REFUSED, Kind.CRASH, Kind.HANG)
-# What glibc's allocator prints before it aborts.
-_DAMAGED_HEAP = re.compile(
-    r"^((malloc|free|realloc|munmap_chunk)\w*\(\):|double free|corrupted )", re.M
-)
 _SECOND = "second."
 
 
@@ -132,7 +128,7 @@ def observe(trial: Trial) -> Observation:
     kind, words, _ = symptom(trial)
     if kind == SEGFAULT:
         kind, words = Kind.CRASH, SEGFAULT
-    if kind == Kind.CRASH and (trial.case.after or _DAMAGED_HEAP.search(trial.outcome.message)):
+    if kind == Kind.CRASH and (trial.case.after or damaged_heap(trial.outcome)):
         return Observation(Kind.CRASH.value, stray=True)  # how a damaged worker dies is chance
     seen = Observation(str(kind), _one_line(words))
     y = trial.outcome.y

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import Outcome, wording
+from padfuzz.model.outcome import Ending, Outcome, wording
 
 SEGFAULT = "segfault"
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
 _OTHER_CODE = {"shape": "inferred", "sample": "huge"}  # than an everyday call runs
 _SMALL = 6  # sizes and pads up to this are alike in a key
+# What glibc's allocator prints before it aborts.
+_HEAP = re.compile(r"^((malloc|free|realloc|munmap_chunk)\w*\(\):|double free|corrupted )", re.M)
 
 
 class Symptom(NamedTuple):
@@ -74,11 +76,16 @@ def death(outcome: Outcome) -> Symptom:
     return Symptom(Kind.CRASH, how, panic[1] if panic else "")
 
 
+def damaged_heap(outcome: Outcome) -> bool:
+    return outcome.ending is Ending.CRASH and bool(_HEAP.search(outcome.message))
+
+
 def key(trial: Trial) -> Key:
     """Of a shrunk failure: its signature, and all that shrinking could not take away."""
     case = trial.case
-    if case.after and trial.fatal:  # which later call dies of the damage, and how, is chance
-        return Kind.CRASH.value, *sorted({_outline(earlier) for earlier in case.after})
+    # Which sizes do damage that is noticed, and which later call dies of it, is chance.
+    if (case.after and trial.fatal) or damaged_heap(trial.outcome):
+        return Kind.CRASH.value, *sorted({_outline(one) for one in case.after or [case]})
     if case.observe == "sample":  # it is too dear to shrink in anything but its size
         return (str(signature(trial)),)
     return str(signature(trial)), bool(case.after), *_traits(case)
