@@ -18,6 +18,7 @@ from padfuzz.triage.inquiry import Inquiry
 from padfuzz_backends.contract import ML_DTYPES
 
 _ROUNDS = 4
+_MORE_RUNS = {"fast": 100, "medium": 20, "slow": 6}
 
 
 class Trace:
@@ -77,11 +78,18 @@ class Trace:
             inquiry.runs = list(confirmed.observations)
         quick = self._bench.pace == "fast" and trial.case.observe != "sample"
         settled = inquiry.runs or not quick or trial.fatal
-        if not confirmed.repeats or (settled and not self._bench.has_baseline):
+        if (settled or not confirmed.repeats) and not self._bench.has_baseline:
             return
         cases = [trial.case] * (confirmed.tries if quick else min(confirmed.tries, 6))
         fresh, hasty = self._bench.forks, history.hangs(trial)
         trials = yield Ask(cases, fresh, hasty, thorough=True)
+        if self._bench.has_baseline and not all(one.kind for one in trials):
+            # It is flaky, and the baseline is run only beside a failure.
+            if not any(one.kind for one in trials) and trial.case.observe != "sample":
+                more = [trial.case] * _MORE_RUNS[self._bench.pace]
+                trials += yield Ask(more, fresh, hasty, thorough=True)
+            failed = 1 + sum(bool(one.kind) for one in trials)
+            inquiry.confirmed = replace(confirmed, failed=failed, runs=1 + len(trials))
         inquiry.runs += map(observe, trials)
         if excused := next((one for one in trials if one.inherited), None):
             inquiry.trial = replace(inquiry.trial, inherited=True, uncompared=excused.uncompared)
