@@ -78,7 +78,7 @@ def of_patterns(able: Sequence[Pattern], classes: Sequence[str]) -> st.SearchStr
         pattern = choices.pick(able)
         for _ in range(_TRIES):
             case = pattern.case(choices, pattern.any_recipe(choices))
-            if case and case.category in classes and near.dearness(case, "fast") is not None:
+            if case and case.category in classes and near.is_affordable(case, "fast"):
                 return case
         hypothesis.reject()
 

@@ -18,7 +18,7 @@ from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
 from padfuzz.generate.learning import Learner
-from padfuzz.generate.stream import Stream, is_safe
+from padfuzz.generate.stream import Stream
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Status
@@ -44,8 +44,9 @@ def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
     """Whether a case should share a program with others, which its failure would spoil."""
     if case.lone and contract.pace == "fast":  # its program is cached
         return False
-    likely = is_safe(case) and bool(obligation(case, contract))
-    return likely and not any(fault.spoils_a_program(case) for fault in faults)
+    if not obligation(case, contract):
+        return False
+    return not any(fault.spoils_a_program(case) for fault in faults)
 
 
 class Searcher:
@@ -184,7 +185,7 @@ class Searcher:
                 stream.note(case, None)
         # The packed ones go first, since a crash would lose the joint results that follow it.
         contract = self.runner.contract
-        alone = {case: not packs(case, contract, faults) for case in cases if contract.together}
+        alone = {case: not (stream.is_safe(case) and packs(case, contract, faults)) for case in cases if contract.together}
         cases = sorted(cases, key=alone.__getitem__) if alone else cases
         if self.runner.forks and any(fault.damages for fault in faults):
             self.runner.refresh()  # damage then has few victims, and few calls to be traced to
@@ -199,7 +200,6 @@ class Searcher:
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._batch = min(4 * self._batch, self.runner.batch)
         self._count(trials, done, budget)
-        stream.settle()
 
     def _count(self, trials: list[Trial], done: TaskResult, budget: Budget) -> None:
         triage, learns = self._investigator.triage, self.runner.contract.learns

@@ -20,16 +20,15 @@ _MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millis
 _MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 
 
-def dearness(case: Case, pace: str) -> float | None:
-    """What its size adds to a case's cost, in plain lone pads. None if it is too large to draw."""
-    cells, products = case.extent, work(case) if case.computes else 0
-    if cells > _MOST_CELLS or products > _MOST_WORK:
-        return None
-    most, repeats = _MOST_PERIODS[pace], case.mode not in ("constant", "edge")
-    axes = zip(case.shape, case.pads) if repeats and cells > most else ()
-    if any([max(pair) // (n or 1) > most for n, pair in axes]):
-        return None
-    return cells / 4000 + products / 40_000
+def is_affordable(case: Case, pace: str) -> bool:
+    """Whether a case is small enough for a search."""
+    cells = case.extent
+    if cells > _MOST_CELLS or (case.computes and work(case) > _MOST_WORK):
+        return False
+    most = _MOST_PERIODS[pace]
+    if cells <= most or case.mode in ("constant", "edge"):
+        return True
+    return all(max(pair) // (n or 1) <= most for n, pair in zip(case.shape, case.pads))
 
 
 def usable(case: Case, contract: Contract, near: Case) -> bool:

@@ -12,6 +12,7 @@ from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
+from padfuzz.model.ops.numpy_pad import NumpyPad
 from padfuzz.model.ops.solitary import Solitary
 from padfuzz.model.ops.window import IN_THE_PAD
 from padfuzz.model.support import offered, spellings, too_rough
@@ -20,6 +21,7 @@ from padfuzz_backends.contract import Contract
 Names = tuple[str, ...]
 BLANK = Case((), ())
 LONE = ("pad",)
+CASE, OPTIONS, FIRST_OPERATOR = range(3)  # positions in `Pattern.offers`
 _USUAL_RANKS = (3, 1, 2, 4, 5, 6, 0)
 
 
@@ -67,6 +69,16 @@ class Pattern:
                     mode for mode in offer["mode"] if mode in (*kind.own_modes, *contract.modes)
                 ]
         self.offers: list[Offer] = [own, spellings(contract, names), *each]
+
+    @property
+    def only_pads(self) -> bool:
+        """Whether it is a lone pad, in one of the usual modes or one of NumPy's."""
+        return self.lone or self.names == (NumpyPad.name,)
+
+    @property
+    def modes(self) -> Sequence[str]:
+        """Of its first operator."""
+        return self.offers[FIRST_OPERATOR].get("mode", ())
 
     def recipe(self, chosen: Sequence[Traits]) -> Recipe:
         """From a value for each trait of `offers`."""

@@ -1,41 +1,49 @@
 """An endless, seeded stream of distinct cases for one backend."""
 
+import bisect
 import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from padfuzz.generate import huge, near, shapes
+from padfuzz.generate import huge, mutations, near, shapes, swarm
 from padfuzz.generate.bulk import Bulk
-from padfuzz.generate.coverage import FULL, Choice, Coverage, weighted
-from padfuzz.generate.patterns import BLANK, LONE, Names, Pattern, Recipe, patterns
+from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, LONE, OPTIONS, Names, Pattern, patterns
+from padfuzz.generate.reach import Reach
 from padfuzz.generate.scope import Aim, Scope
+from padfuzz.generate.swarm import Answers, Choice, Swarm, Weights
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
-from padfuzz.model.outcome import Ending
 from padfuzz.model.pairs import Pairs
 from padfuzz_backends.adapter import CHANGED, UNCHANGED
 from padfuzz_backends.contract import Contract
 
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
-_BARREN = 1000  # turns in a row that give no new case, after which there are none left
-_MISSES = 3  # cases of one choice, and choices of one turn, that may come to nothing
-# What one choice may spend, in plain lone pads. It starts at one, so that a short run is varied.
-_MOST_SPENT, _CHOICES_PER_STEP = 32, 25
-_CHEAP = 8  # cases in a contract's cheap spelling that cost as much as one in the usual spelling
-_PER_HUGE = {"fast": 100, "medium": 50, "slow": 20}  # choices
+_FRUITLESS = 1000  # turns in a row that give no new case, after which there are none left
+_TRIES = 6  # choices in one turn, so that a pattern keeps its share where many give no case
+_PER_MODE = 8  # the share of a lone pad, for each of its modes
 _SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
 _DENSE = 6  # times its usual share, for the windows of a dense contract
-_PER_OFFSPRING, _PER_SIBLING = 8, 4
+_RESOLUTION = 2**16  # of a choice by share
+# Turns for each case of these sorts.
+_PER_HUGE = {"fast": 300, "medium": 50, "slow": 20}
+_PER_MUTATION, _PER_MODEL, _PER_SIBLING = 16, 24, 4
 
 
 @dataclass
 class _Target:
     pattern: Pattern
-    coverage: Coverage
     share: float
-    choices: int = 0
+    swarm: Swarm
+    reach: Reach
+    answers: Answers = field(default_factory=Answers)
+
+
+class _Origin(NamedTuple):
+    target: _Target
+    choice: Choice
 
 
 class Stream:
@@ -45,159 +53,173 @@ class Stream:
         self, contract: Contract, seed: str, position: int = 0, aim: Aim | None = None
     ) -> None:
         self.parents: Sequence[Case] = ()  # corpus cases and findings, to mutate
-        self._aim, self._draw = aim or Aim(), Bulk(seed, position)
+        self._aim, self._contract = aim or Aim(), contract
+        self._draw = Bulk(seed, position)
+        # Mutations have choices of their own, so that a finding does not change all later cases.
+        self._mutating = Bulk(f"{seed} mutations", position)
         self._scope = scope = Scope(contract, self._aim.only)
-        self._contract, self._fast = contract, contract.pace == "fast"
         shares = {} if scope.barren else patterns(scope.ops, contract.longest)
-        self._targets = [
-            _Target(pattern, self._coverage(pattern), share * _DENSE ** self._dense(pattern))
-            for names in shares
-            for pattern, share in self._split(names, shares[names])
-            if all(all(offer.values()) for offer in pattern.offers)
-        ]
+        self._targets = [one for names in shares for one in self._targets_of(names, shares[names])]
+        self._origins: dict[Case, _Origin] = {}  # of the drawn cases that are yet to be noted
         self._rewritten = deque[Case](maxlen=200)  # a fold's faults lie near where it is made
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
     @property
     def position(self) -> int:
-        return self._draw.position
+        return max(self._draw.position, self._mutating.position)
 
     def __iter__(self) -> Iterator[Case]:
         """It ends when the backend has nothing new of what was asked for."""
-        draw, targets, barren = self._draw, self._targets, 0
+        targets, fruitless = self._targets, 0
+        ends = list(itertools.accumulate(target.share for target in targets))
         lone = self._aim.huge and any(target.pattern.lone for target in targets)
-        vast = huge.cases(draw, self._scope.contract) if lone else iter(())
-        for count in itertools.count(1):
-            if not targets or barren > _BARREN:
+        vast = huge.cases(self._draw, self._scope.contract) if lone else iter(())
+        for turn in itertools.count(1):
+            if not targets or fruitless > _FRUITLESS:
                 return
-            target = targets[weighted(draw, [t.share * t.coverage.gain for t in targets])]
-            cases = next(filter(None, map(self._cases, [target] * _MISSES)), [])
-            barren = 0 if cases else barren + 1
-            yield from cases
-            if self.parents and count % _PER_OFFSPRING == 0:
-                yield from self._offspring(self.parents)
-            if self._rewritten:
-                yield from self._offspring(self._rewritten)
-            if count % _PER_HUGE[self._contract.pace] == 0:
+            point = ends[-1] * self._draw.below(_RESOLUTION) / _RESOLUTION
+            target = targets[bisect.bisect_right(ends, point)]
+            if target.answers.avoided(self._draw):
+                continue
+            if case := self._drawn(target):
+                fruitless = 0
+                yield case
+                yield from filter(self._is_usable, self._followers(case))
+            else:
+                fruitless += 1
+            yield from filter(self._is_usable, map(self._threaded, self._mutations(turn)))
+            if turn % _PER_HUGE[self._contract.pace] == 0:
                 yield from map(self._threaded, next(vast, ()))
 
     def note(self, case: Case, trial: Trial | None) -> None:
         """What came of a case. Without a trial, it was skipped."""
-        if made := vars(case).get("made"):
-            coverage, choice = made
-            coverage.note(choice, _worth(trial) if trial else 0)
-            choice.compared |= trial is not None and trial.compared
-            if trial and trial.outcome.tag == CHANGED:
-                self._rewritten.append(case)
+        if not (origin := self._origins.pop(case, None)):
+            return
+        target, choice = origin
+        output = False
+        if trial is not None and trial.compared:
+            target.reach.compared.add(choice)
+            output = trial.outcome.tag != UNCHANGED  # which tests nothing of a rewriter
+        if trial is not None and trial.outcome.tag == CHANGED:
+            self._rewritten.append(case)
+        swarm.note(choice, output)
+        if output:
+            target.answers.outputs += 1
+        else:
+            target.answers.refusals += 1
 
-    def settle(self) -> None:
-        """Steer by what has been noted."""
-        for target in self._targets:
-            target.coverage.settle()
+    def is_safe(self, case: Case) -> bool:
+        """Whether a case that is yet to be noted has no trait that was only ever refused."""
+        origin = self._origins.get(case)
+        if origin is None:  # a mutation lies beside a failure
+            return False
+        return not any(value.answers.refused_whole for value in origin.choice.values)
 
     def pairs(self) -> dict[str, Pairs]:
         """For each operator on its own, as it is first observed."""
-        alone = (t for t in self._targets if len(t.pattern.names) == 1)
-        return {t.pattern.names[0]: t.coverage.pairs() for t in reversed(list(alone))}
+        first: dict[str, _Target] = {}
+        for target in self._targets:
+            if len(target.pattern.names) == 1:
+                first.setdefault(target.pattern.names[0], target)
+        return {name: target.reach.pairs() for name, target in first.items()}
 
-    def _split(self, names: Names, share: float) -> Iterator[tuple[Pattern, float]]:
-        """A lone pad's values are so cheap that they would crowd out all else that is observed."""
+    def _targets_of(self, names: Names, share: float) -> Iterator[_Target]:
         contract, observes = self._scope.contract, self._scope.observes
-        for at, seen in enumerate([[one] for one in observes] if names == LONE else [observes]):
-            yield Pattern(names, contract, seen), share * (_SECOND_LOOK if at else 1)
+        # A lone pad is so common that its gradient and its shape get shares of their own.
+        groups = [[one] for one in observes] if names == LONE else [observes]
+        for observed in groups:
+            pattern = Pattern(names, contract, observed)
+            if not all(all(offer.values()) for offer in pattern.offers):
+                continue
+            if self._aim.threads > 1 and pattern.lone:  # threads share out only large tensors
+                sizes = (shapes.LARGE, *shapes.SIZES[:-1])
+                pattern.offers[CASE] = {**pattern.offers[CASE], "sizes": sizes}
+            own = _PER_MODE * len(pattern.modes) if pattern.only_pads else share
+            if observed is not groups[0]:
+                own *= _SECOND_LOOK
+            if self._is_dense(pattern):
+                own *= _DENSE
+            choices = Swarm(pattern.offers, self._weights(pattern))
+            yield _Target(pattern, own, choices, Reach(choices.traits))
 
-    def _coverage(self, pattern: Pattern) -> Coverage:
-        """Another spelling costs a plain pad its cached model, and others their place in a pack."""
-        contract, case, options = self._contract, *pattern.offers[:2]
-        if self._aim.threads > 1 and pattern.lone:  # threads share out only large tensors
-            pattern.offers[0] = {**case, "sizes": (shapes.LARGE, *shapes.SIZES[:-1])}
-        costly = pattern.lone if self._fast else contract.together
-        dear = [(1, name) for name in options if name != "guard" and name not in contract.cheap]
-        seen = [(0, "observe")] * contract.together
-        dear = [*seen, *dear * costly, *[(1, name) for name in contract.dear]]
-        return Coverage(pattern.offers, dear, pattern.lone, self._dense(pattern))
+    def _weights(self, pattern: Pattern) -> Weights:
+        return Weights(
+            swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES,
+            # Before a window there is a plain mode: the one that a library fuses.
+            even=[(FIRST_OPERATOR, "mode")] if pattern.only_pads else [],
+            expensive=self._expensive(pattern),
+        )
 
-    def _dense(self, pattern: Pattern) -> bool:
+    def _expensive(self, pattern: Pattern) -> dict[tuple[int, str], Sequence[Any]]:
+        contract, expensive = self._contract, dict[tuple[int, str], Sequence[Any]]()
+        if self._aim.threads == 1:
+            expensive[CASE, "sizes"] = [shapes.LARGE]
+        if contract.together:  # only values can share a program
+            expensive[CASE, "observe"] = ["shape", "gradient"]
+        # Another spelling costs a plain pad its cached model, and others their place in a program.
+        spelling_costs = pattern.lone if contract.pace == "fast" else contract.together
+        for name, values in pattern.offers[OPTIONS].items():
+            if name in contract.cheap:
+                expensive[OPTIONS, name] = [one for one in values if one != contract.cheap[name]]
+            elif name in contract.dear or (spelling_costs and name != "guard"):
+                expensive[OPTIONS, name] = values[1:]
+        return expensive
+
+    def _is_dense(self, pattern: Pattern) -> bool:
         return self._contract.dense and any("kernel" in offer for offer in pattern.offers)
 
-    def _cases(self, target: _Target) -> list[Case]:
-        """Several of one choice, where a choice costs as much as a case."""
-        pattern, coverage, contract = target.pattern, target.coverage, self._contract
-        choice = coverage.choose(self._draw)
-        recipe = pattern.recipe(choice.traits)
-        target.choices += 1
-        more = min(target.choices // _CHOICES_PER_STEP, _MOST_SPENT) * self._fast
-        left = 1 + more * choice.odds**2
-        cheap = contract.cheap and contract.cheap.items() <= set(recipe.options)
-        each, misses = self._cost(pattern, recipe) / (_CHEAP if cheap else 1), 0
-        cases: list[Case] = []
-        while left > 0 and misses < _MISSES + len(cases):
-            case = pattern.case(self._draw, recipe)
-            size = near.dearness(case, contract.pace) if case else None
-            if case is None or size is None or not self._wanted(case := self._threaded(case)):
-                misses += 1
-                continue
-            for one in (case, *filter(self._wanted, self._wider(case))):
-                one.__dict__["made"], choice.built = (coverage, choice), True
-                cases.append(one)
-            left -= each + size * self._fast
-            if pattern.lone and self._draw.one_in(_PER_SIBLING):
-                sibling = near.sibling(case, self._draw, self._scope.contract)
-                cases += [sibling] * (not sibling.flaw() and self._suits(sibling))
-        if not cases:
-            coverage.note(choice, 0)
-        return cases
+    def _drawn(self, target: _Target) -> Case | None:
+        pattern = target.pattern
+        for _ in range(_TRIES):
+            choice = target.swarm.choose(self._draw)
+            target.reach.drawn.add(choice)
+            case = pattern.case(self._draw, pattern.recipe(choice.traits))
+            if case is None or not self._is_allowed(case := self._threaded(case)):
+                swarm.note(choice, output=False)
+            elif self._is_new(case):
+                target.reach.built.add(choice)
+                self._origins[case] = _Origin(target, choice)
+                return case
+        return None
 
-    def _wider(self, case: Case) -> list[Case]:
-        """A model with open sizes is run again, and must not keep the pads of its first input."""
-        if not (self._fast and case.computes and ("shapes", "open") in case.options):
-            return []
-        wider = (case._but(shape=(*case.shape[:-1], case.shape[-1] + more)) for more in (1, 2))
-        return [one for one in wider if near.usable(one, self._contract, case)]
+    def _followers(self, case: Case) -> Iterator[Case]:
+        """What shows a fault only when it is run straight after the case."""
+        if case.lone and self._draw.one_in(_PER_SIBLING):  # a cache whose key leaves a field out
+            yield near.sibling(case, self._draw, self._scope.contract)
+        # A model with open sizes must not keep the pads of its first input.
+        if self._contract.pace == "fast" and case.computes and ("shapes", "open") in case.options:
+            for more in (1, 2):
+                yield case._but(shape=(*case.shape[:-1], case.shape[-1] + more))
 
-    def _cost(self, pattern: Pattern, recipe: Recipe) -> int:
-        if not self._fast:
-            return 1
-        plain = recipe.case["observe"] == "values" and not dict(recipe.options).keys() - {"guard"}
-        return 4 if not pattern.lone else 1 if plain else 12
+    def _mutations(self, turn: int) -> list[Case]:
+        draw, made = self._mutating, []
+        if self.parents and turn % _PER_MUTATION == 0:  # faults lie close together
+            made.append(mutations.near_one_of(self.parents, draw))
+        if self._rewritten:
+            made.append(mutations.near_one_of(self._rewritten, draw))
+        if turn % _PER_MODEL == 0:  # libraries have fast paths for just those calls
+            made.append(mutations.near_a_model(self._scope, self._draw))
+        return [case for case in made if case and self._has_target(case)]
 
-    def _offspring(self, parents: Sequence[Case]) -> Iterator[Case]:
-        parent = self._draw.pick(parents)._but(after=())
-        if parent.observe != "sample" and any(
-            t.pattern.names == parent.names for t in self._targets
-        ):
-            plain = edit.with_option(parent, "threads", None)
-            case = self._threaded(near.mutated(plain, self._draw, self._draw.one_in(3)))
-            if near.usable(case, self._contract, BLANK) and self._suits(case):
-                yield case
-
-    def _suits(self, case: Case) -> bool:
-        return near.dearness(case, self._contract.pace) is not None and self._wanted(case)
+    def _has_target(self, case: Case) -> bool:
+        return any(target.pattern.names == case.names for target in self._targets)
 
     def _threaded(self, case: Case) -> Case:
         count = self._aim.threads
         return case if count == 1 else edit.with_option(case, "threads", str(count))
 
-    def _wanted(self, case: Case) -> bool:
+    def _is_usable(self, edited: Case) -> bool:
+        return not edited.flaw() and self._is_allowed(edited) and self._is_new(edited)
+
+    def _is_allowed(self, case: Case) -> bool:
+        return near.is_affordable(case, self._contract.pace) and self._scope.holds(case)
+
+    def _is_new(self, case: Case) -> bool:
         key = hash(case)
-        if key in self._recent or key in self._older or not self._scope.holds(case):
+        if key in self._recent or key in self._older:
             return False
         if len(self._recent) >= _REMEMBERED:
             self._older, self._recent = self._recent, set()
         self._recent.add(key)
         return True
-
-
-def is_safe(case: Case) -> bool:
-    """Whether cases like it have nearly always been compared."""
-    made: tuple[Coverage, Choice] | None = vars(case).get("made")
-    return bool(made and made[1].odds > 0.5)
-
-
-def _worth(trial: Trial) -> int:
-    """A failure is worth little, since the next one like it will say the same."""
-    outcome = trial.outcome
-    if trial.compared and not trial.kind and outcome.tag != UNCHANGED:
-        return FULL // 2 if 0 in trial.case.forms[-1].shape else FULL
-    return FULL // 5 if outcome.ending in (Ending.OK, Ending.REFUSED) else 0

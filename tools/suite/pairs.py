@@ -86,7 +86,7 @@ class Pairing:
             in_vain += 1
             if case is None or covered.issuperset(self._each_pair(case)):
                 continue
-            if near.dearness(case, "fast") is not None:
+            if near.is_affordable(case, "fast"):
                 covered |= self.pairs(case)
                 in_vain = 0
                 yield case

@@ -1,0 +1,113 @@
+"""Swarm choice: a case varies some of its pattern's traits, and leaves the others plain.
+
+One common fault then does not shadow the rest, since most cases lack what it needs.
+"""
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from padfuzz.model.draw import Draw, Offer, Traits
+
+# How many traits a case varies, on average. Few keep faults apart, and many reach the rare ones.
+USUAL_DENSITIES = (4, 8, 16)
+HIGH_DENSITIES = (8, 32, 32)
+_PER_EXPENSIVE = 5  # cases, for each one that may have expensive values
+_RAREST = 20  # what has only been refused is still drawn one time in this many
+_REDRAWS = 4
+
+
+@dataclass
+class Answers:
+    """Whether a backend has ever given an output for a pattern, or for one value of a trait."""
+
+    outputs: int = 0
+    refusals: int = 0  # and other attempts that gave nothing to compare
+
+    @property
+    def refused_whole(self) -> bool:
+        return self.refusals > 0 and not self.outputs
+
+    def avoided(self, draw: Draw) -> bool:
+        """More often with each refusal, so that a missing mode does not use up a slow backend."""
+        return self.refused_whole and not draw.one_in(min(1 + self.refusals, _RAREST))
+
+
+class Value(NamedTuple):
+    index: int  # among the values of all of the pattern's traits
+    value: Any
+    answers: Answers
+
+
+class Trait(NamedTuple):
+    offer: int  # the position of its offer
+    name: str
+    values: list[Value]  # the plain one first
+    inexpensive: list[Value]
+    even: bool  # no value is the plain one
+
+
+class Choice(NamedTuple):
+    """One value for every trait."""
+
+    values: list[Value]
+    traits: list[Traits]  # for each offer
+
+
+class Weights(NamedTuple):
+    """A trait goes by the position of its offer and its name."""
+
+    densities: Sequence[int]
+    even: Collection[tuple[int, str]]
+    expensive: Mapping[tuple[int, str], Collection[Any]]  # some of its values
+
+
+class Swarm:
+    """The choices for one pattern."""
+
+    def __init__(self, offers: Sequence[Offer], weights: Weights) -> None:
+        self._offers, self._densities = len(offers), weights.densities
+        self.traits: list[Trait] = []
+        indices = itertools.count()
+        for at, offer in enumerate(offers):
+            for name, offered in offer.items():
+                values = [Value(next(indices), value, Answers()) for value in offered]
+                expensive = weights.expensive.get((at, name), ())
+                others = [one for one in values if one.value not in expensive] or values
+                self.traits.append(Trait(at, name, values, others, (at, name) in weights.even))
+        self._variable = sum(len(trait.values) > 1 for trait in self.traits)
+
+    def choose(self, draw: Draw) -> Choice:
+        density = draw.pick(self._densities)
+        at_any_cost = draw.one_in(_PER_EXPENSIVE)
+        values: list[Value] = []
+        traits: list[dict[str, Any]] = [{} for _ in range(self._offers)]
+        for trait in self.traits:
+            allowed = trait.values if at_any_cost else trait.inexpensive
+            chosen = allowed[0]
+            if len(allowed) > 1 and (trait.even or draw.below(self._variable) < density):
+                chosen = draw.pick(allowed)
+            if not chosen.answers.outputs:
+                chosen = _unless_refused(chosen, trait.values, draw)
+            values.append(chosen)
+            traits[trait.offer][trait.name] = chosen.value
+        return Choice(values, list(traits))
+
+
+def _unless_refused(chosen: Value, others: Sequence[Value], draw: Draw) -> Value:
+    for _ in range(_REDRAWS):
+        if not chosen.answers.avoided(draw):
+            break
+        chosen = draw.pick(others)
+    return chosen
+
+
+def note(choice: Choice, output: bool) -> None:
+    """What came of a case that had these values."""
+    if output:
+        for value in choice.values:
+            value.answers.outputs += 1
+    else:
+        for value in choice.values:
+            value.answers.refusals += 1
