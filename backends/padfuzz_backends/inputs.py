@@ -12,6 +12,8 @@ from .adapter import Job
 from .source import FILENAME, LAYOUT_SOURCE, bits_dtype, dtype_of
 
 _LAYOUTS = {name: compile(source, FILENAME, "exec") for name, source in LAYOUT_SOURCE.items()}
+# Gives memory that holds some bytes, at a distance from an aligned address.
+Place = Callable[[bytes, int], Any]
 
 
 def _dtype(name: str, bits: bool) -> np.dtype[Any]:
@@ -28,18 +30,50 @@ def plain(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:
     return arranged
 
 
-def placed(job: Job, bits: bool, data: bytes, place: Callable[[bytes, int], Any]) -> Any:
-    """In the memory that `place` gives for some bytes and their distance from alignment."""
-    if job.layout == "contiguous":
-        return np.ndarray(job.shape, _dtype(job.dtype, bits), place(data, 0))
-    x = plain(job, bits, data)
-    if not x.size:
+def placed(job: Job, bits: bool, data: bytes, place: Place) -> Any:
+    """What `plain` gives, in the memory that `place` gives.
+
+    Running a layout's source and moving its result takes longer than a small pad. So a layout
+    that has no gaps is written straight into place.
+    """
+    shape, layout, dtype = job.shape, job.layout, _dtype(job.dtype, bits)
+    if layout == "contiguous":
+        return np.ndarray(shape, dtype, place(data, 0))
+    if not data:
+        return plain(job, bits, data)
+    if layout == "unaligned":
+        return np.ndarray(shape, dtype, place(data, dtype.itemsize % 16))
+    if layout == "read-only":
+        x = np.ndarray(shape, dtype, place(data, 0))
+        x.flags.writeable = False
         return x
+    if layout == "transposed":
+        stored = np.ndarray(shape, dtype, data).T
+        return np.ndarray(stored.shape, dtype, place(stored.tobytes(), 0)).T
+    if layout == "channels-last":
+        rank = len(shape)
+        stored = np.ndarray(shape, dtype, data).transpose(0, *range(2, rank), 1)
+        x = np.ndarray(stored.shape, dtype, place(stored.tobytes(), 0))
+        return x.transpose(0, rank - 1, *range(1, rank - 1))
+    if layout == "broadcast":
+        return _broadcast(np.ndarray(shape, dtype, data), data, place)
+    return _moved(plain(job, bits, data), place)
+
+
+def _broadcast(x: Any, data: bytes, place: Place) -> Any:
+    """Only the first entry of the first axis that is longer than 1 is stored."""
+    long_axes = [axis for axis, n in enumerate(x.shape) if n > 1]
+    if len(long_axes) < 2:
+        return np.ndarray(x.shape, x.dtype, place(data[: x.itemsize], 0), 0, (0,) * x.ndim)
+    first, second = long_axes[:2]
+    strides = (0,) * second + x.strides[second:]
+    return np.ndarray(x.shape, x.dtype, place(data[: x.strides[first]], 0), 0, strides)
+
+
+def _moved(x: Any, place: Place) -> Any:
+    """A view's memory from its lowest cell to its highest, with the gaps, as a repro has them."""
     reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)]
-    below = -sum(reach for reach in reaches if reach < 0)
+    below = -sum([reach for reach in reaches if reach < 0])
     size = sum(map(abs, reaches)) + x.itemsize
-    image = ctypes.string_at(x.ctypes.data - below, size)  # with the gaps, as a repro has them
-    skew = x.itemsize % 16 if job.layout == "unaligned" else 0
-    moved = np.ndarray(x.shape, x.dtype, place(image, skew), below, x.strides)
-    moved.flags.writeable = x.flags.writeable
-    return moved
+    image = ctypes.string_at(x.ctypes.data - below, size)
+    return np.ndarray(x.shape, x.dtype, place(image, 0), below, x.strides)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Unsupported
+from .adapter import Step, Unsupported
 from .contract import ML_DTYPES
 
 FILENAME = "<adapter script>"
@@ -83,10 +83,17 @@ class _Evaluated(np.ndarray):
     source: str
 
 
-def evaluated(source: str) -> Any:
-    """A new array whose literal is the expression that made it."""
-    array = _evaluate(source).copy().view(_Evaluated)
-    array.source = source
+def evaluated(step: Step, name: str) -> Any:
+    """A new array of a step's weights "w" or bias "b". Its literal is the step's source for it."""
+    if name == "w" and "w_cycle" in step:
+        # Nearly every source is new, and compiling it takes longer than a small convolution.
+        cycle, size = _evaluate(step["w_cycle"]), math.prod(step["w_shape"])
+        repeated = cycle.tobytes() * (size // cycle.size + 1)
+        cells = np.ndarray(step["w_shape"], cycle.dtype, repeated)
+    else:
+        cells = _evaluate(step[name])
+    array = cells.copy().view(_Evaluated)
+    array.source = step[name]
     return array
 
 

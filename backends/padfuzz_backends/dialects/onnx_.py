@@ -128,7 +128,7 @@ class _Builder:
         return self.operand(name, np.array(numbers, dtype))
 
     def evaluated(self, name: str) -> str:
-        return self.operand(name, evaluated(self.step[name]))
+        return self.operand(name, evaluated(self.step, name))
 
     def spelt(self, op: str, attributes: dict[str, Any]) -> dict[str, Any]:
         """With the attributes that are at their defaults left out or written, if that is asked."""

@@ -45,7 +45,7 @@ class Program:
         return name + self.suffix
 
     def weights(self, step: Step, name: str) -> str:
-        array = self.arg(name + "_array", evaluated(step[name]))
+        array = self.arg(name + "_array", evaluated(step, name))
         return self.bind(name, f"torch.from_numpy({array}){self.to}")
 
     def sizes(self, numbers: Any) -> Any:

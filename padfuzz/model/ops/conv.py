@@ -93,16 +93,18 @@ class Weighted(Window):
     def weight_cycle(self, dtype: str) -> tuple[int, ...]:
         return DENSE if isinstance(self.weights, str) else self.weights
 
-    def sources(self, x: Form) -> dict[str, str]:
-        """Source for `arrays`, which adapters evaluate."""
+    def sources(self, x: Form) -> dict[str, Any]:
+        """Source for `arrays`, which adapters evaluate. Weights that repeat come in parts too."""
         shape, filters = self.weight_shape(x), self.filters or x.shape[1]
-        cycle = _listed(self.weight_cycle(x.dtype)[: math.prod(shape)])
-        w = f"np.resize(np.{self.weight_type(x.dtype)}({cycle}), {shape})"
+        dtype = x.dtype if "float" in x.dtype else "int32"
+        b = f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"
         if self.weights == "diagonal":
             taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
             w = f"np.multiply.outer(np.eye({filters}), {taps}).astype(np.{x.dtype})"
-        dtype = x.dtype if "float" in x.dtype else "int32"
-        return {"w": w, "b": f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"}
+            return {"w": w, "b": b}
+        numbers = _listed(self.weight_cycle(x.dtype)[: math.prod(shape)])
+        cycle = f"np.{self.weight_type(x.dtype)}({numbers})"
+        return {"w": f"np.resize({cycle}, {shape})", "b": b, "w_cycle": cycle, "w_shape": shape}
 
     def arrays(self, x: Array) -> tuple[Array, Array]:
         form = Form(x.shape, values.name_of(x.dtype))
