@@ -58,6 +58,21 @@ def test_jax_gives_together_what_it_gives_alone():
     assert joint[0].outcome.second == alone[0].outcome.second is not None
 
 
+def test_onnx_runtime_infers_together_what_it_infers_alone():
+    needs("onnxruntime")
+    pool = {"op": "max-pool", "kernel": [2], "indices": True}
+    cases = [
+        Case([1, 1, 4], ops=[pool]),  # its second output must not shift those after it
+        Case([2, 3], [(0, 1), (2, 1)], observe="shape"),
+        Case([3], [(1, 0)], "edge", options={"pads": "node"}),
+        Case([1, 2, 5], ops=[{"op": "conv", "kernel": [3]}], observe="shape"),
+    ]
+    with Runner(spec.parse("onnxruntime"), Budget(timeout=120)) as runner:
+        joint, alone = runner.some(cases, bulk=True, packed=4), runner.trials(cases)
+    assert [(trial.kind, trial.outcome.tag) for trial in joint] == [(None, TOGETHER)] * 4
+    assert [trial.outcome.y for trial in joint] == [trial.outcome.y for trial in alone]
+
+
 def test_a_call_that_dies_of_an_earlier_wrong_shape_is_traced_to_it(tmp_path):
     cases = [*CASES[1:], Case([3], [[3, 3]])]
     run = padfuzz.check(cases, [f"{PLANTED}:Overruns"], timeout=60, out=tmp_path)

@@ -169,7 +169,8 @@ class Executor:
         if job.observe == "shape":  # `y` lists the sizes, which may even be negative
             if len(scope["y"]) < len(order.shape):
                 return ["unsupported", "inference leaves a size open"], b""
-            return ["ok", [[scope["y"].tolist(), order.dtype, 0]], False, ""], b""
+            tag = TOGETHER if tag == TOGETHER else ""  # the other tags are about running it
+            return ["ok", [[scope["y"].tolist(), order.dtype, 0]], False, tag], b""
         outputs, blob, names = [], b"", job.outputs
         for name in names:
             array = np.asarray(scope[name])

@@ -10,6 +10,8 @@ import tempfile
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
+import numpy as np
+
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import ML_DTYPES, PLAIN_LAYOUTS
 from ..dialects import onnx_
@@ -115,7 +117,7 @@ class Cpu(Adapter):
         )
 
     def check(self, job: Job) -> None:
-        if job.dtype in ML_DTYPES or job.observe != "values":
+        if job.dtype in ML_DTYPES:
             raise Unsupported("it needs a call of its own")
 
     def kind(self, job: Job) -> object:
@@ -129,7 +131,14 @@ class Cpu(Adapter):
                     graphs[at] = graph
         model, feeds = side_by_side([*graphs.values()]), onnx_.packed(graphs, inputs)
         session = self._create(self.session_source(None, jobs[0].options["optimiser"]), model)
-        return onnx_.unpacked(graphs, jobs, session.run(None, feeds))
+        results = onnx_.unpacked(graphs, jobs, session.run(None, feeds))
+        inferring = [at for at in graphs if jobs[at].observe == "shape"]
+        if inferring:
+            declared = {output.name: output.shape for output in session.get_outputs()}
+            for at in inferring:
+                sizes = declared[graphs[at].outputs[0].name]
+                results[at] = {"y": np.array([n for n in sizes if isinstance(n, int)], np.int64)}
+        return results
 
     def observe(self, job: Job) -> str:
         """Whether the optimiser really folded a Pad into the window after it."""
