@@ -114,20 +114,20 @@ class Executor:
             return ["unsupported", str(why)], b""
         except Exception:
             return ["error", traceback.format_exc()], b""
-        names = tuple(script.args)
+        variables = {name: name for name in script.args}  # the values are in the scope
         loading, reads_model = False, adapter.contract.rewrites and not self.evaluate
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
             scope["out"], loading = out, True
             if script.load:
-                exec(_compiled(script.load, names), scope)
+                exec(_compiled(script.load.format_map(variables)), scope)
             size = abs(math.prod(shape)) * x.itemsize
             if size < _MOST_POISONED:
                 adapter.poison_device(size, pattern)
                 self._poison.scribble(size)
             loading = False
             if "original" not in self.evaluate:
-                exec(_compiled(script.call, names), scope)
+                exec(_compiled(script.call.format_map(variables)), scope)
             if self.evaluate:
                 exec(compile(adapter.evaluation(job, *self.evaluate), FILENAME, "exec"), scope)
             for name in () if reads_model else job.outputs:
@@ -196,9 +196,9 @@ class Executor:
         return scope
 
 
-@functools.lru_cache(maxsize=1024)
-def _compiled(template: str, names: tuple[str, ...]) -> CodeType:
-    return compile(template.format(**{name: name for name in names}), FILENAME, "exec")
+@functools.lru_cache(maxsize=8192)  # chains and their spellings make thousands of scripts
+def _compiled(source: str) -> CodeType:
+    return compile(source, FILENAME, "exec")
 
 
 def _bytes(array: Any) -> bytes:
