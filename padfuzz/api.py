@@ -21,7 +21,7 @@ from padfuzz.campaign import replay as replaying
 from padfuzz.campaign import scheduler as scheduling
 from padfuzz.campaign.messages import Event, Progress
 from padfuzz.campaign.places import Places, ThisMachine
-from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, silent
+from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, present, silent
 from padfuzz.execute import models, spec
 from padfuzz.execute.budget import Budget
 from padfuzz.gate import callers, opening
@@ -76,19 +76,17 @@ def fuzz(
     specs, named = choose(backends)
     others = _baselines(baseline, specs, named)
     folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
-    known = corpora.read(folders, max_cells, {spec.name for spec in specs})
-    plan, search = (
-        Plan(specs, named, known.entries),
-        scheduling.Search(
-            seconds, cases, _aim(only or {}, threads, huge), others[0].label if others else ""
-        ),
-    )
+    known = corpora.read(folders, max_cells, {spec.name for spec in specs}, neighbours=False)
+    aim = _aim(only or {}, threads, huge)
+    search = scheduling.Search(seconds, cases, aim, others[0].label if others else "")
     limits = _budget(timeout, max_memory)
     path = Path(out) if out else runfolder.latest() if resume else None
     resumed = bool(resume and path and (path / "run.json").exists())
     run = _reopened(path) if path and resumed else Run()
     run.seed = next(s for s in (seed, run.seed, random.randrange(10**6)) if s is not None)
     run.baseline = search.baseline
+    # A cluster's workers may have what this machine lacks.
+    plan = Plan(specs if scheduler else present(run, specs, named), named, known.entries)
     run.problems = [Problem(2, error) for error in known.errors]
     if corpus and Path(corpus) != Path("corpus") and not Path(corpus).exists():
         run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
@@ -173,7 +171,8 @@ def conform(
         run.notes.append(f"There is no corpus at {corpus}, so no result is recorded.")
     aim, seconds = _aim(only or {}, threads=1, huge=False), _seconds("time", time) or _SHRINKING
     request = conforming.Request(cases, aim, run.baseline, jobs or _cores(), seconds, recorded)
-    job = functools.partial(conforming.events, run, Plan(specs, named, known.entries), request)
+    plan = Plan(present(run, specs, named), named, known.entries)
+    job = functools.partial(conforming.events, run, plan, request)
     budget = _budget(timeout, max_memory)
     return drive(RunFolder(run, Path(out) if out else None), job, budget, _listener, specs + others)
 
@@ -243,7 +242,7 @@ def _run_entries(
     if not entries or not all(isinstance(entry.case, Case) for entry in entries):
         raise BadInput("expected one Case or more; load_case reads one from a file")
     specs, named = choose(backends)
-    job = functools.partial(events, run, Plan(specs, named, entries))
+    job = functools.partial(events, run, Plan(present(run, specs, named), named, entries))
     folder = RunFolder(run, Path(out) if out else None)
     return drive(folder, job, budget, listener, specs)
 
@@ -270,7 +269,7 @@ def _check_models(
         run.problems += [Problem(2, error) for error in (*known.errors, *errors)]
         if corpus and corpus != Path("corpus") and not folders:
             run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
-        plan = Plan(specs, named, known.entries)
+        plan = Plan(present(run, specs, named), named, known.entries)
         job = functools.partial(gating.events, surveys, records, reference, run, plan)
         return drive(RunFolder(run, Path(out) if out else None), job, budget, listener, specs)
 

@@ -17,7 +17,7 @@ from padfuzz.campaign.state import Seen
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import Pattern
 from padfuzz.generate.scope import Aim
-from padfuzz.generate.stream import Stream, is_safe
+from padfuzz.generate.stream import Stream
 from padfuzz.model import edit
 from padfuzz.model.case import from_identity
 from padfuzz.model.features import BOUNDARIES, cell
@@ -47,7 +47,6 @@ def answered(stream, count, refuses=lambda case: False):
     for case in itertools.islice(stream, count):
         ending, kind = (Ending.REFUSED, Kind.REFUSED) if refuses(case) else (Ending.OK, None)
         stream.note(case, Trial(case, Outcome(ending), kind))
-        stream.settle()
         yield case
 
 
@@ -177,7 +176,7 @@ def test_a_seed_repeats_and_another_differs():
 
 SCRIPT = """
 import itertools
-from padfuzz.generate.stream import Stream, is_safe
+from padfuzz.generate.stream import Stream
 from padfuzz_backends.dialects.onnx_ import CONTRACT
 
 for case in itertools.islice(Stream(CONTRACT, "7"), 600):
@@ -342,8 +341,10 @@ def test_a_mode_that_is_always_refused_soon_gets_few_cases():
 
 def test_only_cases_unlike_the_refused_ones_are_safe_to_pack():
     stream = Stream(Contract("a test", pace="slow"), "0")
-    later = list(answered(stream, 1500, lambda case: case.mode == "wrap"))[300:]
-    assert {case.mode for case in later if is_safe(case)} == set(MODES) - {"wrap"}
+    list(answered(stream, 300, lambda case: case.mode == "wrap"))
+    later = list(itertools.islice(stream, 1200))
+    assert {case.mode for case in later} == set(MODES)
+    assert {case.mode for case in later if stream.is_safe(case)} == set(MODES) - {"wrap"}
 
 
 def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():

@@ -32,7 +32,10 @@ class Investigator:
         baseline: Runner | None = None,
         shrink: bool = True,
         explore: bool = True,
+        eager: bool = True,
     ) -> None:
+        """Unless it is `eager`, it verifies a repro last, and recalls an entry only if needed."""
+        self._eager = eager
         self.runner, spec = runner, runner.spec
         self.baseline = Baseline(runner, baseline) if baseline else None
         self._bench = Bench(runner.contract, runner.timing.pace, runner.forks, bool(baseline))
@@ -44,12 +47,15 @@ class Investigator:
         self._on_baseline: dict[Case, str] = {}
 
     def review(self, entry: Entry) -> Review:
-        """Queue the recall of one of this backend's entries."""
+        """Queue the recall of one of this backend's entries, or leave it until it matters."""
         assert entry.known is not None
         spec, version = self.runner.spec, self.runner.environment.version
         review = Review(entry, entry.known, version, entry.accepted, spec.builtin)
         review.same_build = spec.is_same_build(version, entry.known.version)
-        self.triage.unrecalled.append(review)
+        if review.same_build and not self._eager:
+            self.triage.dormant.reviews.append(review)
+        else:
+            self.triage.unrecalled.append(review)
         self._verdicts[review] = None
         return review
 
@@ -58,7 +64,8 @@ class Investigator:
         record = finding.record(self.runner.spec.name, self.runner.environment.version)
         entry = Entry(finding.id, finding.case, record)
         known = finding.status is Status.KNOWN
-        self.triage.unrecalled.append(Review(entry, record, record.version, accepted=known))
+        review = Review(entry, record, record.version, accepted=known, earlier=finding)
+        self.triage.unrecalled.append(review)
 
     def compare(self, trials: Sequence[Trial], budget: Budget) -> None:
         if self.baseline:
@@ -97,18 +104,20 @@ class Investigator:
         triage, found = self.triage, []
         revised, triage.revised = triage.revised, {}
         for review, published in self._verdicts.items():
-            if review not in triage.unrecalled:
+            if review.trial and review not in triage.unrecalled:
                 verdict = self._verdicts[review] = review.verdict(triage.faults)
                 if verdict.status and (verdict != published or review.fault in revised):
                     found.append(self._reviewed(review))
         reviewed = {review.fault for review in self._verdicts}
         for fault in revised:
-            if fault not in reviewed and not fault.record:
+            if fault not in reviewed and not fault.record and fault.trial.kind:
                 found.append(self._new(fault))
         return found
 
     def _new(self, fault: Fault) -> Finding:
-        finding = self._writer.finding(fault, self.triage.faults)
+        complete = self._eager or fault.complete
+        finding = self._writer.finding(fault, self.triage.faults, probe=complete)
+        finding.complete = complete
         for review in self._verdicts:
             if review.record.id == fault.id and not review.live:
                 finding.was_fixed_in = review.record.fixed_in

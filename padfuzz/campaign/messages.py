@@ -67,6 +67,7 @@ class TaskResult:
     tested: set[str] = field(default_factory=set)  # of what was asked for
     sightings: Counter[str] = field(default_factory=Counter)
     answers: dict[str, str] = field(default_factory=dict)
+    searched: float = 0  # seconds, without those of triage and of the corpus
     position: int = 0
     pairs: dict[str, Pairs] = field(default_factory=dict)  # all that this searcher has reached
     supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
@@ -80,6 +81,7 @@ class TaskResult:
     suspects: list[Suspect] = field(default_factory=list)
     backlog: int = 0
     unchecked: int = 0  # corpus entries
+    unreadable: list[str] = field(default_factory=list)  # why some of them did not load
     idle: bool = False  # it has no more to do, or no time
 
 

@@ -196,7 +196,8 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
                     own.stop.set()
                     break
                 if run.command == "replay":
-                    total = len(plan.entries) * (len(plan.specs) - len(run.unavailable))
+                    available = [one for one in plan.specs if one.label not in run.unavailable]
+                    total = len(plan.entries) * len(available)
                     yield Progress("replaying", sum(one.done for one in started), total)
                 time.sleep(0.03)
             replayers = [replayer for future in futures if (replayer := future.result())]

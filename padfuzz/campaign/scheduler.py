@@ -70,7 +70,7 @@ class Scheduler:
             for slot in [slot for slot in pool.slots if isinstance(slot.task, Setup)]:
                 pool.remove(slot)
         for slot in pool.due(cores if left else None):
-            if task := slot.state.task(min(TASK, left), slot):
+            if task := slot.state.task(min(TASK, left), slot, not pool.is_out_of_turn(slot)):
                 pool.send(slot, task)
         awaited = [self._awaits_a_place(state) for state in self._states if left]
         busy = any(slot.task for slot in pool.slots) or any(awaited)

@@ -14,6 +14,7 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.losses import Losses
 from padfuzz.campaign.messages import Past, Setup, Task, TaskResult
 from padfuzz.campaign.skipping import Skipper
+from padfuzz.campaign.turns import Turns
 from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
@@ -33,16 +34,14 @@ from padfuzz.triage.lead import Sighting
 from padfuzz_backends.contract import Contract
 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
-# Seconds of triage for each second of search. Each discrepancy that waits adds one more.
-_WEIGHTS = {Stage.AUDIT: 0.1, Stage.REOPEN: 0.5}
-_MOST_WEIGHT = 4
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
 _CLOSING = 10.0  # seconds before the end, from which the search slows so as to leave no suspect
 
 
 def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
     """Whether a case should share a program with others, which its failure would spoil."""
-    if case.lone and contract.pace == "fast":  # its program is cached
+    plain = case.observe == "values" and all(name == "guard" for name, _ in case.options)
+    if case.lone and plain and contract.pace == "fast":  # its program is cached
         return False
     if not obligation(case, contract):
         return False
@@ -50,12 +49,12 @@ def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
 
 
 class Searcher:
-    """In a counted run, what it does depends on the seed alone: triage goes first, to its end."""
+    """In a counted run, what it does depends on the seed alone."""
 
     def __init__(self, runner: Runner, setup: Setup, baseline: Runner | None = None) -> None:
         self.runner, self._setup, self._baseline = runner, setup, baseline
         runner.timing.measures_pace = not setup.counted
-        self._investigator = Investigator(runner, setup.salt, baseline)
+        self._investigator = Investigator(runner, setup.salt, baseline, eager=False)
         other = self._investigator.baseline
         self._losses = Losses(other, setup.salt) if other else None
         self._triages = False  # for all of its backend's searchers
@@ -65,7 +64,7 @@ class Searcher:
         self._untested = asked.wanted(runner.contract, setup.aim.only)
         self._waiting: list[Case] = []
         self._batch = 4  # it grows, so that a slow kernel has results before its time is up
-        self._credit = math.ulp(0)  # seconds of search that triage has earned
+        self._turns = Turns(setup.counted)
 
     def work(self, task: Task) -> TaskResult:
         if task.past:
@@ -92,7 +91,9 @@ class Searcher:
         return self._reported(done)
 
     def _take_over(self, past: Past) -> None:
-        self._investigator = Investigator(self.runner, self._setup.salt, self._baseline)
+        self._investigator = Investigator(
+            self.runner, self._setup.salt, self._baseline, eager=False
+        )
         self._triages, triage = True, self._investigator.triage
         reviews = [self._investigator.review(entry) for entry in past.entries]
         triage.unchecked += [review for review in reviews if not review.same_build]
@@ -105,18 +106,22 @@ class Searcher:
         left = self._next_batch() if task.seconds and not done.exhausted else 0
         if task.cases is not None:
             left = min(left, task.cases - done.tally.attempted)
-        weight, start = self._weight(), time.monotonic()
-        if weight and (self._credit <= 0 or left <= 0 or self._setup.counted):
+        triage, stage, start = self._investigator.triage, self._next_stage(), time.monotonic()
+        if stage is not None and (self._turns.triage_is_next or left <= 0):
+            runs = triage.jobs.runs
             done.findings += self._investigator.step()
-            self._credit += (time.monotonic() - start) / weight
-        elif left > 0 and self.runner.budget.left() > 0:
+            seconds = time.monotonic() - start
+            self._turns.triaged(stage, seconds, triage.jobs.runs - runs, triage.backlog)
+            return True
+        if left > 0 and self.runner.budget.left() > 0:
+            cases = done.tally.attempted
             self._search(left, done)
-            self._credit = max(self._credit, 0) - (time.monotonic() - start)
-            return self._triages or self._investigator.triage.backlog < _FORWARDED
-        else:
-            done.idle = not weight
-            return False
-        return True
+            seconds = time.monotonic() - start
+            self._turns.searched(seconds, done.tally.attempted - cases)
+            done.searched += seconds
+            return self._triages or triage.backlog < _FORWARDED
+        done.idle = stage is None
+        return False
 
     @property
     def _failing(self) -> bool:
@@ -129,15 +134,15 @@ class Searcher:
             return self._batch
         if triage.backlog:
             return 0
-        return math.ceil(self._batch * left**3) if triage.faults else self._batch
+        if triage.faults or triage.dormant.reviews:
+            return math.ceil(self._batch * left**3)
+        return self._batch
 
-    def _weight(self) -> float:
-        triage = self._investigator.triage
-        if not self._triages or (stage := triage.jobs.stage()) is None:
-            return 0
-        if stage in _WEIGHTS and not triage.backlog:
-            return _WEIGHTS[stage] if self.runner.budget.left() > _LAST_LOOK else 0
-        return max(min(triage.backlog, _MOST_WEIGHT) if self._failing else triage.backlog, 1)
+    def _next_stage(self) -> Stage | None:
+        stage = self._investigator.triage.jobs.stage() if self._triages else None
+        if stage in (Stage.REOPEN, Stage.AUDIT) and self.runner.budget.left() <= _LAST_LOOK:
+            return None
+        return stage
 
     def _wind_up(self, done: TaskResult) -> None:
         if self._triages:
@@ -150,6 +155,7 @@ class Searcher:
         done.sightings, triage.sightings = triage.sightings, Counter()
         done.uncompared = pooled(replace(one, backend=label) for one in triage.uncompared)
         triage.uncompared = []
+        done.unreadable, triage.unreadable = triage.unreadable, []
         symptoms, triage.new_symptoms = triage.new_symptoms, []
         if self._triages:
             done.symptoms = [f"{label}: {words.glimpse(trial)}" for trial in symptoms]
@@ -185,7 +191,11 @@ class Searcher:
                 stream.note(case, None)
         # The packed ones go first, since a crash would lose the joint results that follow it.
         contract = self.runner.contract
-        alone = {case: not (stream.is_safe(case) and packs(case, contract, faults)) for case in cases if contract.together}
+        alone = {
+            case: not (stream.is_safe(case) and packs(case, contract, faults))
+            for case in cases
+            if contract.together
+        }
         cases = sorted(cases, key=alone.__getitem__) if alone else cases
         if self.runner.forks and any(fault.damages for fault in faults):
             self.runner.refresh()  # damage then has few victims, and few calls to be traced to

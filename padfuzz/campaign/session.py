@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from padfuzz.campaign.messages import Event, Found, Notice
 from padfuzz.campaign.witnesses import consult
 from padfuzz.execute import spec
+from padfuzz.execute.absence import why_absent
 from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, BadInput, PadfuzzError
@@ -40,6 +41,17 @@ def choose(backends: Sequence[str]) -> tuple[list[Spec], bool]:
     """The backends to run, and whether the user named them."""
     named = spec.parse_all(backends)
     return named or spec.defaults(), bool(named)
+
+
+def present(run: Run, specs: Sequence[Spec], named: bool) -> list[Spec]:
+    """Without the default backends that are plainly absent. One that is named is always tried."""
+    kept = []
+    for one in specs:
+        if not named and (why := why_absent(one)):
+            unavailable(run, one, why, named)
+        else:
+            kept.append(one)
+    return kept or list(specs)  # which then say why, as a run with no backend must
 
 
 def positive(name: str, number: int | None) -> None:

@@ -82,9 +82,9 @@ class Slots:
         slot.handle.close()
 
     def due(self, cores: dict[str, int] | None) -> Iterator[Slot]:
-        """Idle searchers with a core free, the least served backend first. None lifts the limit."""
+        """Idle searchers with a core free, the most urgent first. None lifts the limit."""
         now = time.monotonic()
-        for slot in sorted(self.slots, key=lambda slot: slot.state.served):
+        for slot in sorted(self.slots, key=_urgency):
             running = sum(
                 isinstance(other.task, Task) and now - other.since < _LEASE
                 for other in self.slots
@@ -92,6 +92,14 @@ class Slots:
             )
             if not slot.task and (cores is None or running < cores.get(slot.place, 0)):
                 yield slot
+
+    def is_out_of_turn(self, slot: Slot) -> bool:
+        """Whether it is due only for triage, while a backend that has had less time waits."""
+        state = slot.state
+        if not state.undecided or state.quota is not None:  # a counted run must repeat
+            return False
+        idle = (other.state for other in self.slots if not other.task)
+        return any(other.served < state.served and not other.over for other in idle)
 
     def join(self, state: BackendState) -> None:
         others = [t.served for t in self._states if t.contract and t is not state and not t.over]
@@ -116,8 +124,6 @@ class Slots:
         ready += [self._replies.get() for _ in range(self._replies.qsize())]
         for slot, reply in ready:
             task, slot.task = slot.task, None
-            if isinstance(task, Task):
-                slot.state.served += min(time.monotonic() - slot.since, _LEASE)
             if task and slot in self.slots:
                 yield slot, task, reply
 
@@ -128,6 +134,10 @@ def searchers_wanted(limits: Sequence[float], cores: int) -> list[int]:
     while each < cores and sum(min(each, limit) for limit in limits) < cores:
         each += 1
     return [int(min(each, limit)) for limit in limits]
+
+
+def _urgency(slot: Slot) -> tuple[bool, float]:
+    return not slot.state.undecided, slot.state.served
 
 
 def _most(state: BackendState) -> float:

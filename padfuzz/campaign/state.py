@@ -12,11 +12,13 @@ from padfuzz.model.case import Case
 from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.group import regroup
 from padfuzz.model.judge import Trial
-from padfuzz.model.result import Backend, Run, Suspect, pooled
+from padfuzz.model.result import Backend, Problem, Run, Suspect, Tally, pooled
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 
 _MOST_WAITING = 100  # discrepancies; with more, only the searcher that triages works
+_FRESH = 100  # cases for each new sort of case, up to which a search gets its whole share
+_LEAST_SHARE = 0.2
 
 
 @dataclass
@@ -34,7 +36,7 @@ class BackendState:
     forwarded: list[Trial] = field(default_factory=list)  # to it, from the others
     settled: bool = False  # the search is over, and so is triage
     compared: int = 0  # leaving out what a resumed run did before
-    served: float = 0  # seconds for which its searchers have held a core
+    served: float = 0  # seconds of search, and more than that for those that reached little
     turns: int = 0  # that it has had in memory, where there is not room for all
     unable: set[str] = field(default_factory=set)  # places that cannot run it
     losses: Counter[str] = field(default_factory=Counter)  # searchers lost in a row, by place
@@ -45,10 +47,19 @@ class BackendState:
     def __post_init__(self) -> None:
         self._suspects = [one for one in self.run.suspects if one.backend == self.spec.label]
         self._sent: list[Trial] = []  # forwarded, and not yet answered for
+        self._sorts: set[tuple[str, ...]] = set()
 
     @property
     def over(self) -> bool:
         return self.abandoned or (self.quota == 0 and self.settled)
+
+    @property
+    def undecided(self) -> bool:
+        """Whether its status hangs on failures that wait for triage."""
+        if not (self.backlog or self.forwarded):
+            return False
+        own = (finding for finding in self.run.findings if finding.backend == self.spec.label)
+        return not any(map(self.run.fails, own))
 
     def open(self, opened: Opened) -> str:
         """How the searcher differs from the first, if it does: its findings would mislead."""
@@ -65,7 +76,7 @@ class BackendState:
         vars(backend).update(asdict(found))
         return ""
 
-    def task(self, seconds: float, searcher: object = True) -> Task | None:
+    def task(self, seconds: float, searcher: object = True, search: bool = True) -> Task | None:
         """A searcher's next piece of work, or None if there is none for now."""
         seconds, past = seconds if self.quota != 0 else 0, None
         if self.triager is None:
@@ -74,8 +85,8 @@ class BackendState:
             if not (seconds or self.forwarded or self.questions) and self.settled:
                 return None
             self._sent, self.forwarded = self.forwarded, []
-            task = Task(seconds, self.quota, self.questions, past, self._sent)
-        elif seconds and len(self.forwarded) + self.backlog <= _MOST_WAITING:
+            task = Task(seconds, self.quota if search else 0, self.questions, past, self._sent)
+        elif search and seconds and len(self.forwarded) + self.backlog <= _MOST_WAITING:
             task = Task(seconds, self.quota, self.questions, faults=self.faults)
         else:
             return None
@@ -98,7 +109,9 @@ class BackendState:
         self.quota = 0 if done.exhausted else self.quota
         done.tally.compared = seen.add(done.case_keys, hash(label))
         done.tally.geometries = seen.add(done.geometry_keys, hash(label))
+        self.served += done.searched / self._share(done.tally)
         backend.add(done.tally)
+        run.problems += [Problem(2, why) for why in done.unreadable]
         self.compared += done.tally.compared
         backend.rounds = max(backend.rounds, done.position)
         backend.reach(done.pairs)
@@ -123,6 +136,15 @@ class BackendState:
             elif finding.id in done.answers:
                 finding.agreement[label] = done.answers[finding.id]
         return new
+
+    def _share(self, latest: Tally) -> float:
+        """Of a backend's usual time, by how many new sorts of case its latest task has reached."""
+        before = len(self._sorts)
+        for cell in latest.coverage:
+            subject, mode, _dtype, boundary = cell.split("/")  # a dtype seldom runs other code
+            self._sorts.add((subject, mode, boundary))
+        new = len(self._sorts) - before
+        return min(max(_FRESH * new / max(latest.attempted, 1), _LEAST_SHARE), 1)
 
     def _past(self) -> Past:
         name, label = self.spec.name, self.spec.label

@@ -26,6 +26,7 @@ from padfuzz.triage.naming import links
 _ON_ONE_THREAD = 50  # runs
 _ENDLESS = {False: "gave no answer", True: "kept allocating memory"}
 _ON_RECORD = "not verified in this run: the fault was already on record"
+_NOT_YET = "not verified yet"
 
 
 class Writer:
@@ -99,9 +100,10 @@ class Writer:
             finding.log = ""
         finding.repro = self.repro(trial, fault.flaky, levels)
         finding.model, finding.imports = source.model.hex(), list(source.uses)
-        finding.repro_status = (
-            verify(self._runner, finding.repro, trial, self._budget) if probe else _ON_RECORD
-        )
+        if probe:
+            finding.repro_status = verify(self._runner, finding.repro, trial, self._budget)
+        else:
+            finding.repro_status = _ON_RECORD if fault.record else _NOT_YET
         return finding
 
     def _showable(self, fault: Fault) -> Finding | None:

@@ -3,13 +3,25 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from padfuzz.cli.common import CorpusFolder, Out, console, settings, shown
+from padfuzz.cli.common import CorpusFolder, Out, complain, console, settings, shown
+
+if TYPE_CHECKING:
+    from padfuzz.model.result import Run
 
 Folder = Annotated[Path, Argument(metavar="RUN_DIR")]
+Again = Annotated[
+    list[str] | None,
+    Option(
+        "-b",
+        "--backend",
+        metavar="BACKEND",
+        help="The run's backend, if it is not built in, to complete its findings. Repeats.",
+    ),
+]
 
 
 def accept(
@@ -19,6 +31,7 @@ def accept(
     ] = None,
     into: CorpusFolder = None,
     link: Annotated[str, Option(metavar="URL", help="The upstream report.")] = "",
+    backend: Again = None,
 ) -> None:
     """Record a run's findings in the corpus as known, and its results on the suite."""
     from padfuzz.model.errors import BadInput
@@ -30,7 +43,8 @@ def accept(
         raise BadInput(f"--link: {link!r} is not an http or https address")
     target = into or settings().corpus or Path("corpus")
     run = load_run(folder)
-    chosen = [corpus._named(run, name) for name in ids or ()] or run.findings
+    _complete(run, ids or [], backend)
+    chosen = corpus.chosen(run, ids or [])
     struck = siterecords.shown(run)
     with_cases = replace(run, findings=[one for one in chosen if one.id not in struck])
     steps = corpus.accept(with_cases, [], target, link.strip())
@@ -49,17 +63,30 @@ def accept(
     )
 
 
-def report(folder: Folder) -> None:
-    """Show a saved run again."""
+def report(folder: Folder, backend: Again = None) -> None:
+    """Show a saved run again, and complete the findings that it had no time for."""
     from padfuzz.report import html, terminal
     from padfuzz.store import files
     from padfuzz.store.runfolder import load_run
 
     run = load_run(folder)
+    _complete(run, [], backend)
     assert run.folder is not None
     if not (run.folder / "report.html").exists():  # the run was killed before it wrote one
         files.write(run.folder / "report.html", html.page(run))
     terminal.show(console(), run, every_card=True)
+
+
+def _complete(run: "Run", ids: list[str], backends: list[str] | None) -> None:
+    from padfuzz.store import corpus
+
+    if all(finding.complete for finding in run.findings):
+        return
+    from padfuzz.campaign.completion import complete
+    from padfuzz.execute import spec
+
+    given = spec.parse_all(backends or settings().backends)
+    complete(run, corpus.chosen(run, ids), given, complain)
 
 
 def merge(folders: Annotated[list[Path], Argument(metavar="RUN_DIR...")], out: Out = None) -> int:

@@ -19,7 +19,7 @@ class PairTable:
         self._waiting: list[list[int]] = []
 
     def add(self, choice: Choice) -> None:
-        self._waiting.append([value.index for value in choice.values])
+        self._waiting.append([value.position for value in choice.values])
         if len(self._waiting) >= _WAITING:
             self.table()
 

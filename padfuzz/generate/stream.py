@@ -155,7 +155,7 @@ class Stream:
         contract, expensive = self._contract, dict[tuple[int, str], Sequence[Any]]()
         if self._aim.threads == 1:
             expensive[CASE, "sizes"] = [shapes.LARGE]
-        if contract.together:  # only values can share a program
+        if contract.together:  # a gradient needs a program of its own, as a shape mostly does
             expensive[CASE, "observe"] = ["shape", "gradient"]
         # Another spelling costs a plain pad its cached model, and others their place in a program.
         spelling_costs = pattern.lone if contract.pace == "fast" else contract.together

@@ -35,7 +35,7 @@ class Answers:
 
 
 class Value(NamedTuple):
-    index: int  # among the values of all of the pattern's traits
+    position: int  # among the values of all of the pattern's traits
     value: Any
     answers: Answers
 

@@ -1,5 +1,6 @@
 """A finding: one fault of one backend, with all that a report says about it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -88,6 +89,8 @@ class Entry:
     known: Record | None = None
     note: str = ""
     accepted: bool = True  # False if the record is of a run's finding, and in no corpus
+    # If its record was read without the other cases, this gives it whole, or raises BadInput.
+    whole: "Callable[[], Entry] | None" = field(default=None, compare=False, repr=False)
 
     @property
     def headline(self) -> str:
@@ -147,6 +150,7 @@ class Finding:
     first_bad: str = ""  # release
     before: str = ""  # a sentence on what the baseline or a recorded result had for its case
     was_fixed_in: str = ""  # by the corpus that the run had
+    complete: bool = True  # False until its example, trigger and repro have been tried
 
     def __post_init__(self) -> None:
         self.group, self.title = self.group or self.id, self.title or self.summary.rstrip(".")

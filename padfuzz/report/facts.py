@@ -1,6 +1,7 @@
 """What every form of report says about a run, worked out once."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from padfuzz.model.ops import OPS
 from padfuzz.model.result import UNFINISHED, Backend, Conformance, Discrepancies, Run, Verdict
 from padfuzz.report.text import count, describe
 from padfuzz_backends.contract import ALL_MODES, DTYPES, MODES
+from padfuzz_backends.registry import BUILTIN
 
 # Modes and boundaries that no case has together.
 IMPOSSIBLE = {("constant", "oversize"), ("edge", "oversize"), ("constant", "empty growth")}
@@ -135,6 +137,12 @@ def warnings(run: Run) -> list[str]:
         mostly_not = run.command != "conform" and backend.judged < backend.attempted / 2
         if scarce or mostly_not or not backend.attempted:
             lines.append(f"{label} compared {_work(backend)}.")
+        if left := sum(one.backend == label and not one.complete for one in run.findings):
+            named = "" if label in BUILTIN else f" -b {shlex.quote(label)}"
+            lines.append(
+                f"{label}: there was no time to complete {count(left, 'finding')}. "
+                f"`padfuzz report {run.folder or 'RUN_DIR'}{named}` does, and so does `accept`."
+            )
         if backend.supports:
             lines.append(
                 f"{label} declined some sorts of case. To spend none on them, add this after it:\n"
@@ -219,6 +227,8 @@ def caveats(finding: Finding, backend: Backend) -> list[str]:
         lines.append(f"Flaky: it failed {finding.failed} of {finding.runs} runs.")
     if not finding.minimal:
         lines.append("This case may not be the smallest that fails.")
+    if not finding.complete:
+        lines.append("The search ended before all was tried: an example, a trigger and the repro.")
     if "Wine" in backend.platform:
         lines.append(WINE)
     return lines

@@ -109,7 +109,12 @@ def read_entry(
     """
     if path.suffix.lower() != ".json" and path.is_file() and _is_another_kind(path):
         raise BadInput(f"{path}: it is not a case file: {KINDS}")
-    data = read_json(path, _MAX_BYTES)
+    return _entry(path, read_json(path, _MAX_BYTES), max_cells, backends, neighbours)
+
+
+def _entry(
+    path: Path, data: Any, max_cells: int, backends: Collection[str] | None, neighbours: bool
+) -> Entry:
     with naming(path):
         extras = _Extras.model_validate(data)
         fields = {key: value for key, value in data.items() if key not in _Extras.model_fields}
@@ -139,7 +144,9 @@ def read_entry(
     if known.example is not None:
         with naming(f"{path}: known.example"):
             record["example"] = check_size(from_json(known.example), MAX_CELLS)
-    return Entry(str(path), case, Record(**record), extras.note)
+    # It keeps the file's data, since a searcher on another machine has no such file.
+    whole = None if neighbours else functools.partial(_entry, path, data, max_cells, None, True)
+    return Entry(str(path), case, Record(**record), extras.note, whole=whole)
 
 
 def _is_another_kind(path: Path) -> bool:

@@ -74,7 +74,7 @@ def gather(
 
 def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[tuple[str, str]]:
     """Record findings as known. Returns each one's id with what was done about it."""
-    chosen = [_named(run, name) for name in ids] or run.findings
+    findings = chosen(run, ids)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -82,11 +82,16 @@ def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[t
     with locked(folder):
         held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
         # Everything is checked before anything is written.
-        steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in chosen]
+        steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in findings]
         for _, path, text in steps:
             if text:
                 files.write(path, text)
-    return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(chosen, steps)]
+    return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(findings, steps)]
+
+
+def chosen(run: Run, ids: Sequence[str]) -> list[Finding]:
+    """The findings that some ids, or parts of ids, name. With none, all of them."""
+    return [_named(run, name) for name in ids] or run.findings
 
 
 def locked(folder: Path) -> filelock.BaseFileLock:

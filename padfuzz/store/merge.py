@@ -101,4 +101,9 @@ def _same(one: Finding, other: Finding) -> bool:
 
 
 def _rank(finding: Finding) -> tuple[object, ...]:
-    return _WEIGHT.index(finding.status), not finding.minimal, order(finding.case)
+    return (
+        _WEIGHT.index(finding.status),
+        not finding.minimal,
+        order(finding.case),
+        not finding.complete,
+    )

@@ -116,8 +116,11 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 self.path.rmdir()  # only if nothing was saved
 
-    def checkpoint(self, every: float = 2) -> None:
-        """A finding's folder appears complete, and only then does run.json name it."""
+    def checkpoint(self, every: float = 2, indent: int | None = None) -> None:
+        """A finding's folder appears complete, and only then does run.json name it.
+
+        Indenting is several times slower, and so is left for the last one.
+        """
         start = time.monotonic()
         if every and start - self._saved < max(every, 50 * self._cost):
             return
@@ -130,7 +133,7 @@ class RunFolder:
         data["format"] = self.run.format = _format(
             [[f[k] for k in _CASES] for f in data["findings"]] + data["suspects"]
         )
-        files.write(self.path / "run.json", json.dumps(data, indent=1) + "\n")
+        files.write(self.path / "run.json", json.dumps(data, indent=indent) + "\n")
         self._saved = time.monotonic()
         self._cost = self._saved - start if every else self._cost
 
@@ -144,7 +147,7 @@ class RunFolder:
             self._written.clear()  # other backends have given their opinions since
             self._begin()
             self._move_aside(_REPORTS)  # another tool may have written one during the run
-            self.checkpoint(0)
+            self.checkpoint(0, indent=1)
             files.write(self.path / "report.html", html.page(self.run))
             files.write(self.path / "junit.xml", junit.document(self.run))
             files.write(self.path / "summary.md", markdown.summary(self.run))

@@ -7,7 +7,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.claim import Claim
 from padfuzz.model.comparison import shows_as
 from padfuzz.model.diagnosis import Diagnosis
-from padfuzz.model.finding import Record
+from padfuzz.model.finding import Finding, Record
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import Key, Symptom, key, needs_no_more, symptom, unrepeated
@@ -51,6 +51,7 @@ class Fault:
     result: str = ""  # of its smallest case, as a record stores it
     claim: Claim | None = None  # what it may excuse
     escapes: bool = False  # a failure outside its trigger has shrunk to its key
+    complete: bool = False  # it is assessed and mapped, and its repro is to be verified
 
     def __post_init__(self) -> None:
         self.keys: set[Key] = {unrepeated(self.kind, self.case)} if self.flaky else set()
@@ -101,12 +102,27 @@ class Fault:
             return False
         return self.claim.excuses(trial.case) and self.predicts(trial)
 
+    def foretells(self, trial: Trial) -> bool:
+        """Until it has a region, its diagnosis is all that can tell its failures from others."""
+        if self.region is not None or self.case.names != trial.case.names:
+            return False
+        return self.diagnosis is not None and self.shows(trial) and self.predicts(trial)
+
     def locate(self, region: Region) -> None:
         """A run never widens a record, so a known fault excuses only what its record does."""
         self.region = region
         if self.record is None:
             cases = self.case, list(region.fits), list(region.passes)
             self.claim = Claim(region.trigger, self.kind, self.mistake, *cases)
+
+    def resume(self, finding: Finding) -> None:
+        """Keep the work that was done on it earlier in the run."""
+        self.minimal &= finding.minimal
+        if finding.complete:
+            self.complete = True
+            self.assessment = Assessment(
+                finding.example, finding.example_result, finding.workaround, finding.without_padding
+            )
 
     def lies_in(self, case: Case) -> bool:
         """Whether its own case could be reached from this one by taking things away."""

@@ -11,17 +11,21 @@ from padfuzz.triage.bench import Ask, Steps
 
 _TURN = 400  # runs that a job may go on for, before the next is chosen
 _DEATH = 40  # what a run that ends its worker counts for
-_MAPPING_SHARE = 0.2
+# Runs that complete findings, for each run that shrinks. Triggers tell later failures apart.
+_COMPLETING_SHARE = 0.25
 
 
 class Stage(IntEnum):
+    """The most urgent first."""
+
     RECALL = 0  # the cases that a record holds
-    NEW_SYMPTOM = 1
-    ASSESS = 2
+    CRASH = 1  # its region, which the search needs in order to skip
+    NEW_SYMPTOM = 2
     SHRINK = 3
-    MAP = 4
-    REOPEN = 5
-    AUDIT = 6  # failures that are explained
+    REOPEN = 4  # failures that were counted with a finding, but lie outside its trigger
+    LEADER = 5  # the example, trigger and repro of the first finding of a group
+    FOLLOWER = 6  # and of the others
+    AUDIT = 7  # failures that are explained
 
 
 class Due(NamedTuple):
@@ -48,6 +52,7 @@ class Jobs:
         self._runs: Counter[Hashable] = Counter()  # by stage, by operators and by subject
         self._current: _Job | None = None
         self._left = 0  # of its turn
+        self.runs = 0  # of all jobs
 
     def stage(self) -> Stage | None:
         """Of the next step, or None if there is nothing to do."""
@@ -69,6 +74,7 @@ class Jobs:
             job.trials += trials
             cost = sum(_DEATH if trial.fatal else 1 for trial in trials)
             self._left -= cost
+            self.runs += cost
             self._runs.update(dict.fromkeys(job.due[:3], cost))
         try:
             while job.ask is None or len(job.trials) == len(job.ask.cases):
@@ -80,7 +86,7 @@ class Jobs:
         return self._current is None
 
     def _next(self) -> _Job | None:
-        if self._current and self._left > 0 and self._current.due.stage < Stage.REOPEN:
+        if self._current and self._left > 0 and self._current.due.stage is not Stage.AUDIT:
             return self._current
         due = {one.subject: one for one in self._due()}
         due.update({subject: job.due for subject, job in self._begun.items()})
@@ -91,7 +97,7 @@ class Jobs:
     def _rank(self, due: Due) -> tuple[float, int, int]:
         runs = self._runs
         shrinking = runs[Stage.NEW_SYMPTOM] + runs[Stage.SHRINK]
-        starved = (
-            due.stage is Stage.MAP and runs[Stage.MAP] + _TURN * 10 < _MAPPING_SHARE * shrinking
-        )
-        return Stage.NEW_SYMPTOM + 0.5 if starved else due.stage, runs[due.ops], runs[due.subject]
+        urgency = float(due.stage)
+        if due.stage is Stage.LEADER and runs[Stage.LEADER] < _COMPLETING_SHARE * shrinking:
+            urgency = Stage.SHRINK - 0.5
+        return urgency, runs[due.ops], runs[due.subject]

@@ -8,6 +8,8 @@ from padfuzz.model.judge import Trial
 from padfuzz.model.signature import Signature
 from padfuzz.triage.fault import Fault
 
+_MANY = 8  # failures of one signature
+
 
 @dataclass(eq=False)
 class Sighting:
@@ -31,6 +33,15 @@ class Lead:
     repeats: int = 0  # reopenings that gave a key that was already there
 
     @property
+    def needs_a_region(self) -> bool:
+        """Whether a second fault may be among its failures, and only a trigger could tell."""
+        if self.finding is None or self.finding.region or self.finding.diagnosis:
+            return False
+        return self.unexplained >= _MANY
+
+    @property
     def reopens(self) -> bool:
         """It waits for twice as many failures after each repeat."""
+        if not (self.finding and (self.finding.region or self.finding.diagnosis)):
+            return False  # nothing could tell yet which of them are the finding's own
         return bool(self.spare) and 2**self.repeats <= 4 * self.unexplained

@@ -18,7 +18,7 @@ from padfuzz.model.comparison import (
     shows_as,
     stored,
 )
-from padfuzz.model.finding import Entry, Record, Status, older
+from padfuzz.model.finding import Entry, Finding, Record, Status, older
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import symptom
@@ -50,6 +50,7 @@ class Review:
     accepted: bool = True  # False for a finding from earlier in the run
     builtin: bool = False  # so its contract is padfuzz's own
     same_build: bool = False  # as the one that was recorded
+    earlier: Finding | None = None  # that it was made from, in a run that goes on
     trial: Trial | None = None  # of the recorded case
     fault: Fault | None = None
     fixed: bool = False
@@ -82,6 +83,12 @@ class Review:
         if self.fault:
             return Conclusion(Status.KNOWN)
         return Conclusion(Status.FIXED if self.fixed else None)
+
+    def load(self) -> None:
+        """Read the rest of its entry. Raises BadInput."""
+        if self.entry.whole:
+            self.entry = self.entry.whole()
+            self.record = self.entry.known or self.record
 
     def recall(self, bench: Bench, faults: Sequence[Fault]) -> Steps[None]:
         """Run its failing cases, and learn today's symptoms from them."""

@@ -11,6 +11,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable, stored
+from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import marks
 from padfuzz.model.order import order
@@ -20,6 +21,7 @@ from padfuzz.triage import huge
 from padfuzz.triage.assess import Assessor
 from padfuzz.triage.bench import Ask, Bench, Steps, once
 from padfuzz.triage.confirm import Confirmation
+from padfuzz.triage.dormant import Dormant
 from padfuzz.triage.fault import Assessment, Fault, Region, outline
 from padfuzz.triage.inquiry import Inquiry
 from padfuzz.triage.jobs import Due, Jobs, Stage
@@ -46,6 +48,7 @@ class Triage:
         self.leads: dict[Signature, Lead] = {}
         self.jobs = Jobs(self._due)
         self.whole = WholeRefusals(bench.contract)
+        self.dormant = Dormant()
         self.unrecalled: list[Review] = []
         self.unchecked: list[Review] = []  # their passing cases are next
         self.inherited: list[Suspect] = []  # from earlier in the run, and to be run again
@@ -56,11 +59,13 @@ class Triage:
         self.uncompared: list[Suspect] = []  # failures of cases that the baseline cannot run
         self.revised: dict[Fault, None] = {}
         self.new_symptoms: list[Trial] = []
+        self.unreadable: list[str] = []  # a line for each entry that did not load
         self._shown: set[Symptom] = set()
         self._traces: dict[Sighting, Trace] = {}
         self._explained: Counter[Fault] = Counter()
         self._excused: dict[Fault, dict[object, Case]] = {}  # some of those
         self._audited: dict[Fault, list[Case]] = {}
+        self._links = functools.cache(links)  # as first seen, which will do for an order
 
     def file(self, sighting: Sighting) -> Sighting:
         """Every discrepancy comes through here, from the search and from each stage."""
@@ -79,15 +84,18 @@ class Triage:
             self._explained[fault] += 1
             self._excused.setdefault(fault, {})[mark, self._explained[fault] % 4] = trial.case
             return self._count(sighting, fault)
+        self.unrecalled += self.dormant.claiming(trial.case)
         lead = self.leads.get(mark) or self.leads.setdefault(mark, Lead(mark))
         if lead.finding and not sighting.given:
-            self._keep(lead, trial.case)
+            if not any(fault.foretells(trial) for fault in self.faults):
+                self._keep(lead, trial.case)
             return self._count(sighting, lead.finding)
         if trial.kind is Kind.UNREADABLE and lead.waiting:  # no run could say more of it
             lead.waiting[0].count += sighting.count
             return
         lead.waiting.append(sighting)
-        if not (self.unrecalled or trial.outcome.early or mark.symptom in self._shown):
+        may_be_known = self.unrecalled or self.dormant.reviews
+        if not (may_be_known or trial.outcome.early or mark.symptom in self._shown):
             self._shown.add(mark.symptom)
             if not any(fault.shows(trial) for fault in self.faults):
                 self.new_symptoms.append(trial)
@@ -98,8 +106,11 @@ class Triage:
         return sum(len(lead.waiting) for lead in self.leads.values() if _workable(lead))
 
     def suspects(self, backend: str) -> list[Suspect]:
-        waiting = (one for lead in self.leads.values() for one in lead.waiting if one.count)
-        own = (Suspect.of(backend, one.trial, one.count) for one in waiting)
+        own = []
+        for lead in self.leads.values():
+            if waiting := [one for one in lead.waiting if one.count]:
+                smallest = min(waiting, key=lambda one: one.trial.case.extent)
+                own.append(Suspect.of(backend, smallest.trial, sum(one.count for one in waiting)))
         unrepeated = (replace(one, backend=backend) for one in self._unrepeated)
         return pooled([*own, *self.inherited, *unrepeated])
 
@@ -120,7 +131,7 @@ class Triage:
             if inquiry and sighting.count and not any(f.shows(inquiry.trial) for f in self.faults):
                 if inquiry.trial.outcome.early:  # it may have slid to a case that is only slow
                     inquiry.trial, inquiry.minimal = inquiry.confirmed.trial, False
-                if is_new(inquiry.whole):
+                if not self._wakes_records(inquiry.trial.case) and is_new(inquiry.whole):
                     self._settle(sighting, self._add(inquiry))
 
     def _due(self) -> Iterator[Due]:
@@ -142,13 +153,25 @@ class Triage:
                 yield due(stage, lead.waiting[0].trial.case, lead, self._follow)
             elif lead.reopens and self._explore:
                 yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
+        crowded = {lead.finding for lead in self.leads.values() if lead.needs_a_region}
+        linked: set[str] = set()
         for fault in self.faults:
-            # A record has its own assessment, unless it was asked about.
-            if fault.assessment is None and not (fault.record and self._explore):
-                yield due(Stage.ASSESS, fault.case, fault, self._assess)
-            elif fault.region is None:
+            stage = Stage.LEADER if linked.isdisjoint(self._links(fault)) else Stage.FOLLOWER
+            linked.update(self._links(fault))
+            if fault in crowded and self._explore:
+                stage = Stage.REOPEN
+            if fault.region is None and fault.record and self._explore:
                 # Without its region, failures would slide to a record and be excused.
-                yield due(Stage.RECALL if fault.record else Stage.MAP, fault.case, fault, self._map)
+                yield due(Stage.RECALL, fault.case, fault, self._map)
+            elif fault.region is None and fault.fatal and self._explore:
+                yield due(Stage.CRASH, fault.case, fault, self._map)
+            elif fault.assessment is None and not (fault.record and self._explore):
+                # A record has its own assessment, unless it was asked about.
+                yield due(stage, fault.case, fault, self._assess)
+            elif fault.region is None:
+                yield due(stage, fault.case, fault, self._map)
+            elif not (fault.complete or fault.record):
+                yield due(stage, fault.case, fault, self._complete)
             elif self._excused.get(fault) and self._audit_due(fault):
                 yield due(Stage.AUDIT, fault.case, fault, self._audit)
 
@@ -158,15 +181,29 @@ class Triage:
         return waited and self._explore and self._shrink and fault.kind is not Kind.REFUSED
 
     def _recall(self, review: Review) -> Steps[None]:
-        yield from review.recall(self._bench, self.faults)
+        try:
+            review.load()
+        except BadInput as error:
+            self.unreadable.append(str(error))
+        else:
+            yield from review.recall(self._bench, self.faults)
         self.unrecalled.remove(review)
         if review.fault:
+            if review.earlier:
+                review.fault.resume(review.earlier)
             if not review.accepted:
                 review.fault.record = None
             self.faults.append(review.fault)
         for sighting in review.sightings:
             self.file(sighting)
-        self._sweep()
+        if not self.unrecalled:
+            self._sweep()
+
+    def _wakes_records(self, case: Case) -> bool:
+        """Whether records must be recalled before a failure of this case is shrunk or named."""
+        woken = self.dormant.reachable_from(case)
+        self.unrecalled += woken
+        return bool(woken)
 
     def _check(self, review: Review) -> Steps[None]:
         yield from review.check_passes(self._bench, self.file)
@@ -187,12 +224,14 @@ class Triage:
         sighting = min(
             itertools.islice(lead.waiting, _SPARE), key=lambda one: order(one.trial.case)
         )
-        yield from self._trace(sighting, lead)
+        if not self._wakes_records(sighting.trial.case):
+            yield from self._trace(sighting, lead)
 
     def _reopen(self, lead: Lead) -> Steps[None]:
         assert lead.finding is not None
         self._rank(lead)
-        yield from self._look_again(lead.spare.pop(0), lead.finding, lead)
+        if not self._wakes_records(lead.spare[0]):
+            yield from self._look_again(lead.spare.pop(0), lead.finding, lead)
 
     def _audit(self, fault: Fault) -> Steps[None]:
         """The least like the fault first, since that is where a second one would be."""
@@ -200,6 +239,8 @@ class Triage:
         known = marks(fault.case).union(*map(marks, audited))
         lone = [at for at, case in excused.items() if case.names == fault.case.names] or excused
         chosen = max(lone, key=lambda at: (at is None, len(marks(excused[at]) - known)))
+        if self._wakes_records(excused[chosen]):
+            return
         audited.append(excused.pop(chosen))
         yield from self._look_again(audited[-1], fault, None, made_up=chosen is None)
 
@@ -247,6 +288,9 @@ class Triage:
             if sighting.count:
                 self._unrepeated.append(Suspect.of("", sighting.trial, sighting.count))
             return self._leave(sighting)
+        if isinstance(found, Inquiry) and self._wakes_records(found.trial.case):
+            del self._traces[sighting]  # it has shrunk to another operator, and is traced again
+            return None
         fault = found if isinstance(found, Fault) else self._add(found)
         if fault not in mapped and lead and not fault.record:
             self._keep(lead, trial.case)  # it may have slid there from a second fault
@@ -311,6 +355,11 @@ class Triage:
         fault.assessment, self.revised[fault] = found, None
         if inquiry and fault.region:
             fault.locate((yield from self._challenged(fault, fault.region, Survey(inquiry))))
+
+    def _complete(self, fault: Fault) -> Steps[None]:
+        """It takes no runs here. Whoever publishes the fault next verifies its repro."""
+        fault.complete, self.revised[fault] = True, None
+        yield from ()
 
     def _challenged(self, fault: Fault, region: Region, survey: Survey) -> Steps[Region]:
         """A failure that a fault of its own group explains is still outside its trigger."""

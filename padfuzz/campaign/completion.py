@@ -1,0 +1,90 @@
+"""Complete the findings that a search had no time for: their examples, triggers and repros."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from padfuzz.campaign.investigator import Investigator
+from padfuzz.campaign.witnesses import consult
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.execute.spec import Spec
+from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.finding import Finding, Status
+from padfuzz.model.group import regroup
+from padfuzz.model.result import Run
+from padfuzz.report.text import count
+from padfuzz.store.runfolder import RunFolder
+from padfuzz_backends.registry import BUILTIN
+
+
+def complete(
+    run: Run, wanted: Sequence[Finding], given: Sequence[Spec], say: Callable[[str], None]
+) -> None:
+    """Revise `run` and its folder. `given` are the backends that the user has named."""
+    waiting = [finding for finding in wanted if not finding.complete]
+    if not waiting:
+        return
+    with contextlib.closing(RunFolder(run, run.folder, keep=True)) as folder:
+        completed: list[Finding] = []
+        for label in dict.fromkeys(finding.backend for finding in waiting):
+            own = [finding for finding in waiting if finding.backend == label]
+            try:
+                with _opened(run, label, given) as runner:
+                    say(f"{label}: completing {count(len(own), 'finding')}")
+                    completed += _completed(run, own, runner)
+            except BackendUnavailable as why:
+                say(f"{label}: {count(len(own), 'finding')} left incomplete, since {why}")
+        if completed:
+            revised = {(finding.backend, finding.id): finding for finding in completed}
+            run.findings = [revised.get((one.backend, one.id), one) for one in run.findings]
+            regroup(run.findings)
+            consult(run)
+            folder.finish()
+
+
+def _opened(run: Run, label: str, given: Sequence[Spec]) -> Runner:
+    """The build that the run had. A run file never names code to load, so it must be built in."""
+    backend = run.backends[label]
+    named = [one for one in given if one.label == label] or [
+        one for one in given if one.name == backend.name
+    ]
+    if not named and label not in BUILTIN:
+        raise BackendUnavailable("it has to be named with -b")
+    runner = Runner(named[0] if named else spec.parse(label))
+    found = runner.environment
+    if (found.version, found.device) != (backend.version, backend.device):
+        runner.close()
+        raise BackendUnavailable(
+            f"the run had {backend.version} on {backend.device}, "
+            f"and this is {found.version} on {found.device}"
+        )
+    return runner
+
+
+def _completed(run: Run, waiting: Sequence[Finding], runner: Runner) -> list[Finding]:
+    investigator = Investigator(runner, shrink=False, explore=False)
+    operators = {name for finding in waiting for name in finding.case.names}
+    for finding in run.findings:
+        live = finding.status is not Status.FIXED and finding.supported
+        if finding.backend == waiting[0].backend and live:
+            # A trigger must leave out the failures of the other faults nearby.
+            nearby = finding.complete and operators.issuperset(finding.case.names)
+            if nearby or finding in waiting:
+                investigator.resume(finding)
+    revised = {finding.id: finding for finding in investigator.finish()}
+    return [_with_history(revised[old.id], old) for old in waiting if old.id in revised]
+
+
+def _with_history(new: Finding, old: Finding) -> Finding:
+    """With what only the search could know."""
+    return replace(
+        new,
+        backend=old.backend,
+        status=old.status,
+        sightings=old.sightings,
+        agreement=old.agreement if new.case == old.case else {},
+        before=old.before,
+        was_fixed_in=old.was_fixed_in,
+        remarks=list(dict.fromkeys([*new.remarks, *old.remarks])),
+    )
