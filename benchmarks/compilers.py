@@ -32,7 +32,11 @@ for name in sys.argv[1:] or ("torch-mlir", "tvm", "openvino"):
             passing += [time.monotonic() - start] * trial.passed
             stream.note(case, trial)
         some = itertools.islice(drawn, 200 * runner.batch)
-        likely = (case for case in some if stream.is_safe(case) and packs(case, runner.contract, faults=()))
+        likely = (
+            case
+            for case in some
+            if stream.is_safe(case) and packs(case, runner.contract, faults=())
+        )
         cases = list(itertools.islice(likely, runner.batch))
         start = time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))

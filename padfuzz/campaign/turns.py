@@ -3,7 +3,7 @@
 from padfuzz.triage.jobs import Stage
 
 # What triage may spend for each second of search, on work that can wait. The rest gets a second.
-_SHARES = {Stage.LEADER: 0.25, Stage.FOLLOWER: 0.25, Stage.AUDIT: 0.1}
+_SHARES = {Stage.REOPEN: 2, Stage.LEADER: 0.25, Stage.FOLLOWER: 0.25, Stage.AUDIT: 0.1}
 # A counted run has no end to race against, and mapped faults spare it many repeated shrinks.
 _RUNS_PER_CASE = 4
 

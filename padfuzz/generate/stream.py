@@ -144,12 +144,11 @@ class Stream:
             yield _Target(pattern, own, choices, Reach(choices.traits))
 
     def _weights(self, pattern: Pattern) -> Weights:
-        return Weights(
-            swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES,
-            # Before a window there is a plain mode: the one that a library fuses.
-            even=[(FIRST_OPERATOR, "mode")] if pattern.only_pads else [],
-            expensive=self._expensive(pattern),
-        )
+        even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
+        if pattern.only_pads:  # before a window there is a plain mode: the one that is fused
+            even.append((FIRST_OPERATOR, "mode"))
+        densities = swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES
+        return Weights(densities, even, self._expensive(pattern))
 
     def _expensive(self, pattern: Pattern) -> dict[tuple[int, str], Sequence[Any]]:
         contract, expensive = self._contract, dict[tuple[int, str], Sequence[Any]]()

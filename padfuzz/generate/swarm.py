@@ -14,8 +14,8 @@ from padfuzz.model.draw import Draw, Offer, Traits
 USUAL_DENSITIES = (4, 8, 16)
 HIGH_DENSITIES = (8, 32, 32)
 _PER_EXPENSIVE = 5  # cases, for each one that may have expensive values
+_BY_CHANCE = 4  # refusals in a row that may all be due to a case's other traits
 _RAREST = 20  # what has only been refused is still drawn one time in this many
-_REDRAWS = 4
 
 
 @dataclass
@@ -27,11 +27,11 @@ class Answers:
 
     @property
     def refused_whole(self) -> bool:
-        return self.refusals > 0 and not self.outputs
+        return not self.outputs and self.refusals > _BY_CHANCE
 
     def avoided(self, draw: Draw) -> bool:
         """More often with each refusal, so that a missing mode does not use up a slow backend."""
-        return self.refused_whole and not draw.one_in(min(1 + self.refusals, _RAREST))
+        return self.refused_whole and not draw.one_in(min(self.refusals, _RAREST))
 
 
 class Value(NamedTuple):
@@ -88,19 +88,12 @@ class Swarm:
             chosen = allowed[0]
             if len(allowed) > 1 and (trait.even or draw.below(self._variable) < density):
                 chosen = draw.pick(allowed)
-            if not chosen.answers.outputs:
-                chosen = _unless_refused(chosen, trait.values, draw)
+            if not chosen.answers.outputs and chosen.answers.avoided(draw):
+                others = [one for one in trait.values if not one.answers.refused_whole]
+                chosen = draw.pick(others or allowed)
             values.append(chosen)
             traits[trait.offer][trait.name] = chosen.value
         return Choice(values, list(traits))
-
-
-def _unless_refused(chosen: Value, others: Sequence[Value], draw: Draw) -> Value:
-    for _ in range(_REDRAWS):
-        if not chosen.answers.avoided(draw):
-            break
-        chosen = draw.pick(others)
-    return chosen
 
 
 def note(choice: Choice, output: bool) -> None:

@@ -30,7 +30,7 @@ FAILED = "failed"  # in a way that varies from run to run
 _KINDS = {PASSED, UNSUPPORTED, ERROR, FAILED, *Kind}
 # Stray memory is right in some elements by chance, so their number is not the same on each run.
 _CHANCE = 2
-_FEWEST = 3  # failures of a flaky case that must agree, before its output counts as fixed
+FEWEST_FAILURES = 3  # of a flaky case that must agree, before its output counts as fixed
 # What another process may make of a size that is stray memory.
 _OF_AN_ABSURD_SIZE = (FAILED, Kind.WRONG_SHAPE, Kind.REFUSED, Kind.CRASH, Kind.HANG)
 _SECOND = "second."
@@ -160,7 +160,7 @@ def repeatable(runs: Sequence[Observation]) -> Observation:
     if furthest is Difference.WORDS or not all(one.words == first.words for one in failures):
         return Observation(first.kind, flaky=flaky)
     output, second = first.output, first.second
-    too_few = flaky and len(failures) < _FEWEST
+    too_few = flaky and len(failures) < FEWEST_FAILURES
     if furthest is Difference.OUTPUT or too_few or any(one.stray for one in failures):
         output, second = Output(output.dtype, output.shape), Output()
     if not all(output.same_as(other.output) for other in failures):

@@ -11,6 +11,8 @@ from padfuzz.model.signature import symptom
 from padfuzz.triage import history
 from padfuzz.triage.bench import Ask, Bench, Steps, once
 
+_MOST_CELLS = 2**20  # of a case that is run many times; a search draws none larger
+
 
 @dataclass(frozen=True)
 class Confirmation:
@@ -40,7 +42,7 @@ def confirm(bench: Bench, trial: Trial, hints: Sequence[Case] = ()) -> Steps[Con
     stateful = not (again or case.after or threads(case) > 1)
     if stateful and (later := (yield from history.with_earlier(bench, trial, hints))):
         return Confirmation(later)
-    cheap = case.extent < 4096 or threads(case) > 1  # a race needs size, and many tries
+    cheap = case.extent < _MOST_CELLS or threads(case) > 1  # a race needs size, and many tries
     quick = bench.pace == "fast" and cheap and not (trial.fatal and again)
     trials = [first, *(yield Ask([case] * (7 if quick else 0), hasty=hangs))]
     for more in (22, 300) if quick else (3,):

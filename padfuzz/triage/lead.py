@@ -8,8 +8,6 @@ from padfuzz.model.judge import Trial
 from padfuzz.model.signature import Signature
 from padfuzz.triage.fault import Fault
 
-_MANY = 8  # failures of one signature
-
 
 @dataclass(eq=False)
 class Sighting:
@@ -31,17 +29,11 @@ class Lead:
     unexplained: int = 0  # of those, how many no trigger accounted for
     spare: list[Case] = field(default_factory=list)  # some of them, to reopen it with
     repeats: int = 0  # reopenings that gave a key that was already there
-
-    @property
-    def needs_a_region(self) -> bool:
-        """Whether a second fault may be among its failures, and only a trigger could tell."""
-        if self.finding is None or self.finding.region or self.finding.diagnosis:
-            return False
-        return self.unexplained >= _MANY
+    awaits: Fault | None = None  # the last one ended there, and it had no region yet
 
     @property
     def reopens(self) -> bool:
         """It waits for twice as many failures after each repeat."""
-        if not (self.finding and (self.finding.region or self.finding.diagnosis)):
-            return False  # nothing could tell yet which of them are the finding's own
+        if self.awaits and self.awaits.region is None:
+            return False
         return bool(self.spare) and 2**self.repeats <= 4 * self.unexplained

@@ -6,7 +6,7 @@ from dataclasses import replace
 from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
-from padfuzz.model.comparison import observe
+from padfuzz.model.comparison import FEWEST_FAILURES, observe
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import symptom, unrepeated
 from padfuzz.model.support import outside
@@ -83,9 +83,11 @@ class Trace:
         cases = [trial.case] * (confirmed.tries if quick else min(confirmed.tries, 6))
         fresh, hasty = self._bench.forks, history.hangs(trial)
         trials = yield Ask(cases, fresh, hasty, thorough=True)
-        if self._bench.has_baseline and not all(one.kind for one in trials):
-            # It is flaky, and the baseline is run only beside a failure.
-            if not any(one.kind for one in trials) and trial.case.observe != "sample":
+        if not all(one.kind for one in trials):
+            # It is flaky. Its output is stored only if several failures agree, and the baseline
+            # is run only beside a failure.
+            too_few = sum(bool(one.kind) for one in trials) < FEWEST_FAILURES
+            if too_few and trial.case.observe != "sample":
                 more = [trial.case] * _MORE_RUNS[self._bench.pace]
                 trials += yield Ask(more, fresh, hasty, thorough=True)
             failed = 1 + sum(bool(one.kind) for one in trials)

@@ -153,12 +153,12 @@ class Triage:
                 yield due(stage, lead.waiting[0].trial.case, lead, self._follow)
             elif lead.reopens and self._explore:
                 yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
-        crowded = {lead.finding for lead in self.leads.values() if lead.needs_a_region}
+        awaited = {lead.awaits for lead in self.leads.values()}
         linked: set[str] = set()
         for fault in self.faults:
             stage = Stage.LEADER if linked.isdisjoint(self._links(fault)) else Stage.FOLLOWER
             linked.update(self._links(fault))
-            if fault in crowded and self._explore:
+            if fault in awaited and fault.region is None:
                 stage = Stage.REOPEN
             if fault.region is None and fault.record and self._explore:
                 # Without its region, failures would slide to a record and be excused.
@@ -259,8 +259,12 @@ class Triage:
             self.counts.seen += made_up
             self._count(Sighting(trial, made_up - 1), counted)
             self._count(Sighting(trial), sighting.fault or counted)
-        if lead:
-            lead.repeats = lead.repeats + 1 if len(self.faults) == before else 0
+        if lead and len(self.faults) > before:
+            lead.repeats = 0
+        elif lead and sighting.fault and sighting.fault.region is None:
+            lead.awaits = sighting.fault
+        elif lead:
+            lead.repeats += 1
 
     def _trace(self, sighting: Sighting, lead: Lead | None) -> Steps[None]:
         """`lead` is the one in which it waits."""
