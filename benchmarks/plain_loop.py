@@ -1,15 +1,18 @@
 """The baseline: the Hypothesis test that a user writes today, on torch and ONNX Runtime.
 
-`python plain_loop.py SECONDS pads|windows` prints its counts as JSON. Its imports count towards its
-time, as padfuzz's do. A refusal counts as a comparison, in its favour.
+`python plain_loop.py SECONDS pads|windows [FILE]` prints its counts as JSON, and pickles its
+failing examples to FILE. Its imports count towards its time, as padfuzz's do.
+A refusal counts as a comparison, in its favour.
 """
 
 import contextlib
 import json
 import os
+import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -105,13 +108,17 @@ def main(
     seconds: float, strategy: Any, reference: Any, libraries: Sequence[Callable[..., Any]]
 ) -> None:
     start, compared, geometries, rounds = time.monotonic(), 0, set(), 0
+    failures = []
 
     def check(case: tuple[Any, ...]) -> None:
         nonlocal compared
         for library in libraries:
+            agrees = False
             with contextlib.suppress(Exception):
                 wanted = reference(*case)
-                np.array_equal(library(*case), wanted, equal_nan=True)
+                agrees = np.array_equal(library(*case), wanted, equal_nan=True)
+            if not agrees:
+                failures.append((library.__name__, case))
             compared += 1
             geometries.add((library, case[0].shape, tuple(case[1])))
 
@@ -123,6 +130,8 @@ def main(
         )()
     counts = {"compared": compared, "geometries": len(geometries)}
     print(json.dumps({**counts, "seconds": time.monotonic() - start}))
+    if sys.argv[3:]:
+        Path(sys.argv[3]).write_bytes(pickle.dumps(failures))
 
 
 KINDS = {

@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import Phase, find, given, settings
 
-from padfuzz import BadInput, Case, expected
+from padfuzz import BadInput, Case, expected, suite
 from padfuzz.campaign.state import Seen
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import Pattern
@@ -353,6 +353,21 @@ def test_a_slow_backend_is_steered_from_what_it_refuses_but_still_tried_there():
 
     drawn = list(answered(Stream(Contract("a test", pace="slow"), "0"), 300, refuses))
     assert 0 < sum(map(refuses, drawn[100:])) < 0.3 * 200  # half of what it would be
+
+
+def test_each_declared_mode_gets_a_fair_share():
+    modes = ["edge", "reflect", "maximum"]
+    contract = Contract("a test", modes=modes, ops=("pad", "numpy-pad"), longest=1)
+    drawn = Counter(case.mode for case in answered(Stream(contract, "0"), 3000))
+    assert all(0.2 < drawn[mode] / 3000 < 0.5 for mode in modes), drawn
+
+
+def test_the_calls_of_real_models_are_mutated():
+    calls = {one.case for one in suite.load() if one.architecture and one.case.names == ("conv",)}
+    layers = {(call.shape[1], call.chain[0].filters) for call in calls if call.shape[1] > 65}
+    stream = Stream(onnx_.CONTRACT, "0", aim=Aim({"ops": ["conv"]}))
+    wide = [case for case in answered(stream, 3000) if case.shape[1] > 65]
+    assert any((c.shape[1], c.chain[0].filters) in layers and c not in calls for c in wide)
 
 
 def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():

@@ -17,12 +17,12 @@ from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.pairs import Pairs
-from padfuzz_backends.adapter import CHANGED, UNCHANGED
+from padfuzz_backends.adapter import CHANGED
 from padfuzz_backends.contract import Contract
 
 _REMEMBERED = 150_000  # cases in a generation, of which there are two
 _FRUITLESS = 1000  # turns in a row that give no new case, after which there are none left
-_TRIES = 6  # choices in one turn, so that a pattern keeps its share where many give no case
+_TRIES = 12  # choices in one turn, so that a pattern keeps its share where many give no case
 _PER_MODE = 8  # the share of a lone pad, for each of its modes
 _SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
 _DENSE = 6  # times its usual share, for the windows of a dense contract
@@ -97,17 +97,13 @@ class Stream:
         if not (origin := self._origins.pop(case, None)):
             return
         target, choice = origin
-        output = False
-        if trial is not None and trial.compared:
+        compared = trial is not None and trial.compared
+        choice.note(compared)
+        target.answers.note(compared)
+        if compared:
             target.reach.compared.add(choice)
-            output = trial.outcome.tag != UNCHANGED  # which tests nothing of a rewriter
         if trial is not None and trial.outcome.tag == CHANGED:
             self._rewritten.append(case)
-        swarm.note(choice, output)
-        if output:
-            target.answers.outputs += 1
-        else:
-            target.answers.refusals += 1
 
     def is_safe(self, case: Case) -> bool:
         """Whether a case that is yet to be noted has no trait that was only ever refused."""
@@ -145,8 +141,8 @@ class Stream:
 
     def _weights(self, pattern: Pattern) -> Weights:
         even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
-        if pattern.only_pads:  # before a window there is a plain mode: the one that is fused
-            even.append((FIRST_OPERATOR, "mode"))
+        if pattern.only_pads:  # before a window, the plain pad is the one that gets fused
+            even += [(FIRST_OPERATOR, "mode"), (FIRST_OPERATOR, "amounts")]
         densities = swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES
         return Weights(densities, even, self._expensive(pattern))
 
@@ -174,9 +170,8 @@ class Stream:
             choice = target.swarm.choose(self._draw)
             target.reach.drawn.add(choice)
             case = pattern.case(self._draw, pattern.recipe(choice.traits))
-            if case is None or not self._is_allowed(case := self._threaded(case)):
-                swarm.note(choice, output=False)
-            elif self._is_new(case):
+            case = case and self._threaded(case)
+            if case and self._is_allowed(case) and self._is_new(case):
                 target.reach.built.add(choice)
                 self._origins[case] = _Origin(target, choice)
                 return case

@@ -22,12 +22,18 @@ _RAREST = 20  # what has only been refused is still drawn one time in this many
 class Answers:
     """Whether a backend has ever given an output for a pattern, or for one value of a trait."""
 
-    outputs: int = 0
-    refusals: int = 0  # and other attempts that gave nothing to compare
+    answered: bool = False
+    refusals: int = 0  # and cases that were unsupported or skipped, or ended the worker
+
+    def note(self, output: bool) -> None:
+        if output:
+            self.answered = True
+        else:
+            self.refusals += 1
 
     @property
     def refused_whole(self) -> bool:
-        return not self.outputs and self.refusals > _BY_CHANCE
+        return not self.answered and self.refusals > _BY_CHANCE
 
     def avoided(self, draw: Draw) -> bool:
         """More often with each refusal, so that a missing mode does not use up a slow backend."""
@@ -40,12 +46,28 @@ class Value(NamedTuple):
     answers: Answers
 
 
+class Deck:
+    """Each value comes once before any comes again, so a slow backend's few cases are varied."""
+
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values  # the plain one first
+        self._left: list[Value] = []
+
+    def deal(self, draw: Draw) -> Value:
+        self._left = self._left or list(self.values)
+        return self._left.pop(draw.below(len(self._left)))
+
+
 class Trait(NamedTuple):
     offer: int  # the position of its offer
     name: str
-    values: list[Value]  # the plain one first
-    inexpensive: list[Value]
+    every: Deck
+    inexpensive: Deck
     even: bool  # no value is the plain one
+
+    @property
+    def values(self) -> list[Value]:
+        return self.every.values
 
 
 class Choice(NamedTuple):
@@ -53,6 +75,11 @@ class Choice(NamedTuple):
 
     values: list[Value]
     traits: list[Traits]  # for each offer
+
+    def note(self, output: bool) -> None:
+        for value in self.values:
+            if not value.answers.answered:
+                value.answers.note(output)
 
 
 class Weights(NamedTuple):
@@ -75,7 +102,9 @@ class Swarm:
                 values = [Value(next(indices), value, Answers()) for value in offered]
                 expensive = weights.expensive.get((at, name), ())
                 others = [one for one in values if one.value not in expensive] or values
-                self.traits.append(Trait(at, name, values, others, (at, name) in weights.even))
+                every = Deck(values)
+                inexpensive = every if others == values else Deck(others)
+                self.traits.append(Trait(at, name, every, inexpensive, (at, name) in weights.even))
         self._variable = sum(len(trait.values) > 1 for trait in self.traits)
 
     def choose(self, draw: Draw) -> Choice:
@@ -84,23 +113,14 @@ class Swarm:
         values: list[Value] = []
         traits: list[dict[str, Any]] = [{} for _ in range(self._offers)]
         for trait in self.traits:
-            allowed = trait.values if at_any_cost else trait.inexpensive
+            deck = trait.every if at_any_cost else trait.inexpensive
+            allowed = deck.values
             chosen = allowed[0]
             if len(allowed) > 1 and (trait.even or draw.below(self._variable) < density):
-                chosen = draw.pick(allowed)
-            if not chosen.answers.outputs and chosen.answers.avoided(draw):
-                others = [one for one in trait.values if not one.answers.refused_whole]
+                chosen = deck.deal(draw)
+            if not chosen.answers.answered and chosen.answers.avoided(draw):
+                others = [one for one in allowed if not one.answers.refused_whole]
                 chosen = draw.pick(others or allowed)
             values.append(chosen)
             traits[trait.offer][trait.name] = chosen.value
         return Choice(values, list(traits))
-
-
-def note(choice: Choice, output: bool) -> None:
-    """What came of a case that had these values."""
-    if output:
-        for value in choice.values:
-            value.answers.outputs += 1
-    else:
-        for value in choice.values:
-            value.answers.refusals += 1

@@ -1,14 +1,17 @@
 import math
 import os
 import shutil
+from collections import Counter
 
 import pytest
 
 from padfuzz import Run, load_run
-from padfuzz.campaign.messages import Task
+from padfuzz.campaign.messages import Task, TaskResult
+from padfuzz.campaign.places import ThisMachine
 from padfuzz.campaign.slots import Slots, searchers_wanted
 from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.execute import spec
+from padfuzz.model.result import Backend, Tally
 from padfuzz_backends.contract import Contract
 
 from .live import REPORTS, Fuzz, eventually, processes_in
@@ -127,6 +130,37 @@ def test_the_least_served_backend_gets_the_core():
         slot.task, slot.since = Task(1), math.inf
         chosen.append(slot.state.served)
     assert chosen == [1, 3]
+
+
+def test_a_backend_whose_search_reaches_nothing_new_is_charged_more():
+    (state,) = states(0)
+    state.run.backends["numpy"] = Backend(version="1", device="cpu")
+    charges = []
+    for _ in range(2):
+        tally = Tally(coverage=Counter({"pad/edge/float32/ordinary": 50}), refused=50)
+        before = state.served
+        state.take(Task(1), TaskResult(tally, searched=1), Seen(2**8))
+        charges.append(state.served - before)
+    assert charges == [1, 5]
+
+
+def test_failures_that_decide_the_status_are_triaged_out_of_turn():
+    pool = Slots(all_states := states(5, 1), room=2, seconds=60)
+    ahead, behind = (pool.add(None, state, "") for state in all_states)
+    assert next(pool.due({"": 1})) is behind
+    ahead.state.backlog = 1
+    assert next(pool.due({"": 1})) is ahead and pool.is_out_of_turn(ahead)
+
+
+def test_no_process_is_started_for_a_backend_that_is_plainly_absent(tmp_path, monkeypatch):
+    import padfuzz
+
+    absent = "torch-mps" if os.name == "nt" else "onnxruntime-directml"
+    monkeypatch.setattr(spec, "defaults", lambda: spec.parse_all([absent, "numpy"]))
+    opened, searcher = [], ThisMachine.searcher
+    monkeypatch.setattr(ThisMachine, "searcher", lambda *a: opened.append(a) or searcher(*a))
+    run = padfuzz.fuzz(cases=20, out=tmp_path / "out", corpus=None)
+    assert (len(opened), list(run.unavailable)) == (1, [absent])
 
 
 def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
