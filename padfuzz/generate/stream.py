@@ -142,7 +142,7 @@ class Stream:
     def _weights(self, pattern: Pattern) -> Weights:
         even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
         if pattern.only_pads:  # before a window, the plain pad is the one that gets fused
-            even += [(FIRST_OPERATOR, "mode"), (FIRST_OPERATOR, "amounts")]
+            even += [(FIRST_OPERATOR, name) for name in ("mode", "amounts", "fill")]
         densities = swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES
         return Weights(densities, even, self._expensive(pattern))
 
