@@ -33,6 +33,13 @@ def traits(case: Case) -> frozenset[str]:
     return special if case.dtype == "float32" else special | {family(case.dtype).lstrip("u")}
 
 
+def with_a_cell_left(case: Case) -> Case:
+    """A lone pad, one cell longer on each axis that it crops to nothing."""
+    sizes = zip(case.shape, case.forms[-1].shape)
+    shape = tuple(n + 1 if n and not left else n for n, left in sizes)
+    return edit.with_chain(case, case.chain, shape)
+
+
 def subject(case: Case) -> tuple[str, ...]:
     """What is observed, and of which operators. A Pad before a window may shrink into it."""
     return case.observe, *(name for name in case.names if name != "pad")
@@ -89,6 +96,8 @@ class Target:
             case = next(others, case)
             if case.mode != own.mode or not finding.predicts(case):
                 return False
+        if traits(case) != traits(own) and case.lone:
+            case = with_a_cell_left(case)  # any crop shrinks to one that leaves nothing
         if traits(case) != traits(own):
             return False
         if (finding.kind is Kind.HANG) != (symptom(self.seen) == Kind.HANG):

@@ -1,4 +1,4 @@
-"""Share the runs out among the work that is due, fairly across operators."""
+"""Share the runs out among the work that is due, fairly across operators and modes."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -10,7 +10,8 @@ from padfuzz.model.judge import Trial
 from padfuzz.triage.bench import Ask, Steps
 
 _TURN = 400  # runs that a job may go on for, before the next is chosen
-_DEATH = 40  # what a run that ends its worker counts for
+# What a run that ends its worker counts for, where a new one is forked and where it is started.
+_FORK, _RESTART = 40, 400
 # Runs that complete findings, for each run that shrinks. Triggers tell later failures apart.
 _COMPLETING_SHARE = 0.25
 
@@ -30,7 +31,7 @@ class Stage(IntEnum):
 
 class Due(NamedTuple):
     stage: Stage
-    ops: tuple[str, ...]
+    share: Hashable  # jobs with the same one share their runs
     subject: Hashable
     steps: Callable[[], Steps[None]]
 
@@ -46,10 +47,10 @@ class _Job:
 class Jobs:
     """Everything is counted in runs, so the order is the same on any machine."""
 
-    def __init__(self, due: Callable[[], Iterable[Due]]) -> None:
-        self._due = due
+    def __init__(self, due: Callable[[], Iterable[Due]], forks: bool) -> None:
+        self._due, self._forks = due, forks
         self._begun: dict[Hashable, _Job] = {}
-        self._runs: Counter[Hashable] = Counter()  # by stage, by operators and by subject
+        self._runs: Counter[Hashable] = Counter()  # by stage, by share and by subject
         self._current: _Job | None = None
         self._left = 0  # of its turn
         self.runs = 0  # of all jobs
@@ -72,7 +73,8 @@ class Jobs:
             rest = job.ask.cases[len(job.trials) :]
             trials = run(job.ask._replace(cases=rest, fresh=job.ask.fresh and not job.trials))
             job.trials += trials
-            cost = sum(_DEATH if trial.fatal else 1 for trial in trials)
+            death = _FORK if self._forks else _RESTART
+            cost = sum(death if trial.fatal else 1 for trial in trials)
             self._left -= cost
             self.runs += cost
             self._runs.update(dict.fromkeys(job.due[:3], cost))
@@ -100,4 +102,6 @@ class Jobs:
         urgency = float(due.stage)
         if due.stage is Stage.LEADER and runs[Stage.LEADER] < _COMPLETING_SHARE * shrinking:
             urgency = Stage.SHRINK - 0.5
-        return urgency, runs[due.ops], runs[due.subject]
+        if due.stage is Stage.CRASH and not self._forks:  # its restarts would hold up all else
+            urgency = Stage.NEW_SYMPTOM
+        return urgency, runs[due.share], runs[due.subject]

@@ -46,7 +46,7 @@ class Triage:
         self._bench, self._namer, self._shrink, self._explore = bench, namer, shrink, explore
         self.faults: list[Fault] = []
         self.leads: dict[Signature, Lead] = {}
-        self.jobs = Jobs(self._due)
+        self.jobs = Jobs(self._due, bench.forks)
         self.whole = WholeRefusals(bench.contract)
         self.dormant = Dormant()
         self.unrecalled: list[Review] = []
@@ -136,7 +136,8 @@ class Triage:
 
     def _due(self) -> Iterator[Due]:
         def due(stage: Stage, case: Case, subject: T, steps: Callable[[T], Steps[None]]) -> Due:
-            return Due(stage, case.names, subject, functools.partial(steps, subject))
+            share = case.names, case.mode if case.lone else ""
+            return Due(stage, share, subject, functools.partial(steps, subject))
 
         for review in self.unrecalled:
             yield due(Stage.RECALL, review.entry.case, review, self._recall)
@@ -146,7 +147,7 @@ class Triage:
         for suspect in self.inherited[:1]:
             yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
         shown = {(fault.case.names, one) for fault in self.faults for one in fault.symptoms}
-        for lead in self.leads.values():
+        for lead in sorted(self.leads.values(), key=_plainest_first):
             if lead.waiting and _workable(lead):
                 new = (lead.signature.ops, lead.signature.symptom) not in shown
                 stage = Stage.NEW_SYMPTOM if new else Stage.SHRINK
@@ -451,6 +452,12 @@ class Triage:
         lead.spare.sort(
             key=lambda case: (any(f.covers(case) for f in like), -len(marks(case) - known))
         )
+
+
+def _plainest_first(lead: Lead) -> tuple[bool, bool, int, bool]:
+    """Among leads with equal claims. A slow backend may have time for only the first few."""
+    mark = lead.signature
+    return bool(mark.openings), mark.observe != "values", len(mark.ops), mark.ops != ("pad",)
 
 
 def _workable(lead: Lead) -> bool:
