@@ -1,5 +1,6 @@
 """A search reports a finding first, and what it had no time for is completed later."""
 
+import contextlib
 import json
 import shutil
 
@@ -92,6 +93,15 @@ def test_another_build_completes_nothing(tmp_path):
     write_kernel(tmp_path, WRAP_IS_EDGE.replace("edge", "reflect"))
     assert "the run had" in command(tmp_path, "report", "run", "-b", label).err
     assert (tmp_path / "run/run.json").read_bytes() == before
+
+
+def test_a_run_that_is_being_written_is_shown_as_it_is(tmp_path):
+    label = write_kernel(tmp_path, WRAP_IS_EDGE)
+    cut_short(tmp_path, label, WRAP)
+    with contextlib.closing(RunFolder(Run(), tmp_path / "run", keep=True)):
+        done = command(tmp_path, "report", "run", "-b", label)
+    assert done.status == 0 and "another padfuzz is writing" in done.err
+    assert not saved(tmp_path).complete
 
 
 def test_an_incomplete_finding_can_be_accepted_and_is_known_from_then_on(tmp_path):

@@ -40,7 +40,7 @@ def test_a_stored_case_opens_whole(name):
     assert holds(written, stored)
 
 
-@pytest.mark.parametrize("version", ["1", "2", "2-additions", "2-results"])
+@pytest.mark.parametrize("version", ["1", "2", "2-additions", "2-results", "2-incomplete"])
 def test_a_stored_run_opens_whole(version):
     run = padfuzz.load_run(FORMATS / version / "run")
     written = pydantic.TypeAdapter(padfuzz.Run).dump_python(run, mode="json")

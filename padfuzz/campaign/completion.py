@@ -7,9 +7,10 @@ from dataclasses import replace
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.witnesses import consult
 from padfuzz.execute import spec
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
-from padfuzz.model.errors import BackendUnavailable
+from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import regroup
 from padfuzz.model.result import Run
@@ -19,31 +20,43 @@ from padfuzz_backends.registry import BUILTIN
 
 
 def complete(
-    run: Run, wanted: Sequence[Finding], given: Sequence[Spec], say: Callable[[str], None]
+    run: Run,
+    wanted: Sequence[Finding],
+    given: Sequence[Spec],
+    budget: Budget,
+    say: Callable[[str], None],
 ) -> None:
     """Revise `run` and its folder. `given` are the backends that the user has named."""
     waiting = [finding for finding in wanted if not finding.complete]
     if not waiting:
         return
-    with contextlib.closing(RunFolder(run, run.folder, keep=True)) as folder:
-        completed: list[Finding] = []
+    try:
+        folder = RunFolder(run, run.folder, keep=True)
+    except BadInput as why:  # it is read-only, or the search is still writing to it
+        say(f"{count(len(waiting), 'finding')} left incomplete: {why}")
+        return
+    with contextlib.closing(folder):
+        revised = {}
         for label in dict.fromkeys(finding.backend for finding in waiting):
             own = [finding for finding in waiting if finding.backend == label]
             try:
-                with _opened(run, label, given) as runner:
+                with _opened(run, label, given, budget) as runner:
                     say(f"{label}: completing {count(len(own), 'finding')}")
-                    completed += _completed(run, own, runner)
+                    completed = _completed(run, own, runner)
             except BackendUnavailable as why:
                 say(f"{label}: {count(len(own), 'finding')} left incomplete, since {why}")
-        if completed:
-            revised = {(finding.backend, finding.id): finding for finding in completed}
+                continue
+            if left := len(own) - len(completed):
+                say(f"{label}: {count(left, 'finding')} did not fail again in the same way")
+            revised |= {(label, finding.id): finding for finding in completed}
+        if revised:
             run.findings = [revised.get((one.backend, one.id), one) for one in run.findings]
             regroup(run.findings)
             consult(run)
             folder.finish()
 
 
-def _opened(run: Run, label: str, given: Sequence[Spec]) -> Runner:
+def _opened(run: Run, label: str, given: Sequence[Spec], budget: Budget) -> Runner:
     """The build that the run had. A run file never names code to load, so it must be built in."""
     backend = run.backends[label]
     named = [one for one in given if one.label == label] or [
@@ -51,7 +64,7 @@ def _opened(run: Run, label: str, given: Sequence[Spec]) -> Runner:
     ]
     if not named and label not in BUILTIN:
         raise BackendUnavailable("it has to be named with -b")
-    runner = Runner(named[0] if named else spec.parse(label))
+    runner = Runner(named[0] if named else spec.parse(label), budget)
     found = runner.environment
     if (found.version, found.device) != (backend.version, backend.device):
         runner.close()
@@ -86,5 +99,4 @@ def _with_history(new: Finding, old: Finding) -> Finding:
         agreement=old.agreement if new.case == old.case else {},
         before=old.before,
         was_fixed_in=old.was_fixed_in,
-        remarks=list(dict.fromkeys([*new.remarks, *old.remarks])),
     )

@@ -121,7 +121,6 @@ class Investigator:
         for review in self._verdicts:
             if review.record.id == fault.id and not review.live:
                 finding.was_fixed_in = review.record.fixed_in
-                finding.remarks.append(f"The corpus has it as fixed in {finding.was_fixed_in}.")
         if self.baseline and fault.case not in self._on_baseline:
             budget = replace(self._budget.until(REPORTING), short=hangs(fault.trial))
             with contextlib.suppress(OutOfTime):

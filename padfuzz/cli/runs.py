@@ -43,7 +43,7 @@ def accept(
         raise BadInput(f"--link: {link!r} is not an http or https address")
     target = into or settings().corpus or Path("corpus")
     run = load_run(folder)
-    _complete(run, ids or [], backend)
+    _complete(run, folder, ids or [], backend)
     chosen = corpus.chosen(run, ids or [])
     struck = siterecords.shown(run)
     with_cases = replace(run, findings=[one for one in chosen if one.id not in struck])
@@ -70,23 +70,27 @@ def report(folder: Folder, backend: Again = None) -> None:
     from padfuzz.store.runfolder import load_run
 
     run = load_run(folder)
-    _complete(run, [], backend)
+    _complete(run, folder, [], backend)
     assert run.folder is not None
     if not (run.folder / "report.html").exists():  # the run was killed before it wrote one
         files.write(run.folder / "report.html", html.page(run))
     terminal.show(console(), run, every_card=True)
 
 
-def _complete(run: "Run", ids: list[str], backends: list[str] | None) -> None:
-    from padfuzz.store import corpus
-
-    if all(finding.complete for finding in run.findings):
+def _complete(run: "Run", path: Path, ids: list[str], backends: list[str] | None) -> None:
+    # A copy under another name does not own its folder, whose run.json would be replaced.
+    is_a_copy = path.is_file() and path.name != "run.json"
+    if is_a_copy or all(finding.complete for finding in run.findings):
         return
+    from padfuzz import api
     from padfuzz.campaign.completion import complete
     from padfuzz.execute import spec
+    from padfuzz.store import corpus
 
-    given = spec.parse_all(backends or settings().backends)
-    complete(run, corpus.chosen(run, ids), given, complain)
+    given = settings()
+    named = spec.parse_all(backends or given.backends)
+    budget = api._budget(given.timeout, given.max_memory)
+    complete(run, corpus.chosen(run, ids), named, budget, complain)
 
 
 def merge(folders: Annotated[list[Path], Argument(metavar="RUN_DIR...")], out: Out = None) -> int:

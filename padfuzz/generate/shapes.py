@@ -8,7 +8,8 @@ from padfuzz.model.ops.base import Shape
 _SMALL = (2, 1, 3, 4, 5, 2, 3, 4, 1, 6, 7)
 _VECTORS = (8, 7, 9, 12, 14, 15, 16, 17, 24, 28, 31, 32, 33, 48, 63, 64, 65, 100, 127, 128, 129)
 _LONG = (255, 256, 257, 258, 300, 511, 513, 1023, 1024, 1025, 2049, 4097)
-_HUGE = (*(2**k + d for k in (15, 16) for d in (0, 1, -1, *range(-8, 9))), 70001)
+# A size past 2^16 is past 2^15 too, so most are, with each remainder by 16.
+_HUGE = (2**15, 2**15 + 1, 2**15 - 1, *(2**16 + d for d in range(-1, 17)), 70001)
 # Channels and sides of the activations of common networks.
 _ACTIVATIONS = ((3, 224), (3, 299), (32, 112), (64, 56), (128, 28), (256, 14), (512, 7), (96, 35))
 _ROOM = 600  # cells beside the axis of interest, which most faults do not need

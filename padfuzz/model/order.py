@@ -32,7 +32,7 @@ def order(case: Case) -> tuple[Any, ...]:
         len(case.after),
         len(chain),
         _CLASSES[case.category],
-        len(features.openings(case)),
+        max(len(features.openings(case)), 1),  # a padded empty axis is open, and has no feature
         [_OPS[name] for name in case.names],
         OBSERVATIONS.index(case.observe),
         case.shape.count(0) + (not case.shape),

@@ -221,6 +221,8 @@ def tested(finding: Finding) -> str:
 def caveats(finding: Finding, backend: Backend) -> list[str]:
     lines = [finding.before] if finding.before else []
     lines += finding.remarks
+    if finding.was_fixed_in and finding.status is Status.NEW:
+        lines.append(f"The corpus has it as fixed in {finding.was_fixed_in}.")
     if finding.without_padding:
         lines.append("It is not about padding: none is needed.")
     if finding.flaky:

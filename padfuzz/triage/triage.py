@@ -454,10 +454,10 @@ class Triage:
         )
 
 
-def _plainest_first(lead: Lead) -> tuple[bool, bool, int, bool]:
+def _plainest_first(lead: Lead) -> tuple[int, bool, int, bool]:
     """Among leads with equal claims. A slow backend may have time for only the first few."""
     mark = lead.signature
-    return bool(mark.openings), mark.observe != "values", len(mark.ops), mark.ops != ("pad",)
+    return len(mark.openings), mark.observe != "values", len(mark.ops), mark.ops != ("pad",)
 
 
 def _workable(lead: Lead) -> bool:
