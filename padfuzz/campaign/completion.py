@@ -36,7 +36,7 @@ def complete(
         say(f"{count(len(waiting), 'finding')} left incomplete: {why}")
         return
     with contextlib.closing(folder):
-        revised = {}
+        revised: dict[tuple[str, str], Finding] = {}
         for label in dict.fromkeys(finding.backend for finding in waiting):
             own = [finding for finding in waiting if finding.backend == label]
             try:

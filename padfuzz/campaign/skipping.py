@@ -24,13 +24,19 @@ class Skipper:
     def __init__(self, forks: bool) -> None:
         self._forks = forks
         self._gaps: dict[Hashable, _Gap] = {}
-        self._guessed: set[tuple[object, ...]] = set()  # where no fault accounts for a death yet
+        self._guessed: dict[Hashable, Case] = {}  # where no fault accounts for a death yet
         self._sampled: dict[Case, _Gap] = {}
         self.hangs = False  # one has been seen
 
     def kept(self, cases: Sequence[Case], faults: Sequence[Fault]) -> list[Case]:
         fatal = [fault for fault in faults if fault.fatal]
         self._sampled, kept = {}, []
+        mapped = [fault for fault in fatal if fault.region]
+        self._guessed = {
+            guess: died
+            for guess, died in self._guessed.items()
+            if not any(fault.ends_a_worker(died) for fault in mapped)
+        }
         self.hangs |= any(symptom(fault.trial).kind == Kind.HANG for fault in fatal)
         for case in cases if fatal or self._guessed else ():
             if (region := self._region(case, fatal)) is None:
@@ -50,8 +56,7 @@ class Skipper:
         case, hangs = trial.case, symptom(trial).kind == Kind.HANG
         self.hangs |= hangs
         if not any(fault.ends_a_worker(case) for fault in faults):
-            self._guessed.add((case.names, case.mode))
-            self._gaps.setdefault(_guess(case), _Gap())
+            self._guessed[_guess(case)] = case
         gap = self._gaps.setdefault(self._region(case, faults), _Gap())
         widest = _WIDEST_GAP if self._forks and not hangs else _WIDEST_COSTLY_GAP
         gap.width = gap.left = min(max(2 * gap.width, _FIRST_GAP), widest)
@@ -59,8 +64,7 @@ class Skipper:
     def _region(self, case: Case, faults: Sequence[Fault]) -> Hashable | None:
         if fault := next((fault for fault in faults if fault.ends_a_worker(case)), None):
             return fault.id
-        guessed = (case.names, case.mode) in self._guessed and _guess(case) in self._gaps
-        return _guess(case) if guessed else None
+        return _guess(case) if self._guessed and _guess(case) in self._guessed else None
 
 
 def _guess(case: Case) -> Hashable:
