@@ -72,7 +72,7 @@ class TaskResult:
     pairs: dict[str, Pairs] = field(default_factory=dict)  # all that this searcher has reached
     supports: dict[str, Any] = field(default_factory=dict)  # as Backend has it
     uncompared: list[Suspect] = field(default_factory=list)  # as Run has them
-    exhausted: bool = False  # there are no cases to draw
+    exhausted: bool = False  # there are no cases to draw, or no time to triage more
     discrepancies: list[Trial] = field(default_factory=list)  # for the searcher that triages
     # The rest come from that one.
     findings: list[Finding] = field(default_factory=list)

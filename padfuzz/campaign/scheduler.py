@@ -13,9 +13,10 @@ from padfuzz.campaign.slots import Slot, Slots
 from padfuzz.campaign.state import BackendState, Seen
 from padfuzz.campaign.witnesses import worth_asking
 from padfuzz.execute.budget import LAST_WORD, TASK, Budget, most_resident
+from padfuzz.execute.spec import Spec
 from padfuzz.generate.scope import Aim
 from padfuzz.model.errors import BadInput, PadfuzzError
-from padfuzz.model.finding import Finding, Status
+from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.result import Problem, Run
 from padfuzz.report.text import either
 
@@ -94,7 +95,7 @@ class Scheduler:
             budget.left(),
             budget.timeout,
             budget.memory,
-            tuple(entry.case for entry in self.plan.entries),
+            tuple(one.case for one in self.plan.entries if not _is_live_in(one, state.spec)),
             salt(state.spec, self.plan.specs),
             self._search.aim,
             self._search.cases is not None,
@@ -164,6 +165,11 @@ class Scheduler:
             state.failure = str(error)
             if state.contract is None and state.unable >= self._places.cores().keys():
                 unavailable(self.run, state.spec, str(error), self.plan.named)
+
+
+def _is_live_in(entry: Entry, spec: Spec) -> bool:
+    """Such an entry comes to the search as a fault, once it has been recalled."""
+    return entry.known is not None and entry.known.backend == spec.name and not entry.known.fixed_in
 
 
 def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.Only) -> None:

@@ -16,7 +16,7 @@ from padfuzz.campaign.messages import Past, Setup, Task, TaskResult
 from padfuzz.campaign.skipping import Skipper
 from padfuzz.campaign.turns import Turns
 from padfuzz.campaign.witnesses import opinion
-from padfuzz.execute.budget import REPORTING, Budget
+from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
 from padfuzz.generate.learning import Learner
 from padfuzz.generate.stream import Stream
@@ -35,7 +35,8 @@ from padfuzz_backends.contract import Contract
 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
 _LAST_LOOK = 2.0  # seconds before the end, after which no closer look is taken
-_CLOSING = 10.0  # seconds before the end, from which the search slows so as to leave no suspect
+_CLOSING = 15.0  # seconds before the end, from which the search slows so as to leave no suspect
+_LAST_SHARE = 0.05  # of a run, and at most SHRINKING, in which it then only shrinks
 
 
 def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
@@ -103,6 +104,7 @@ class Searcher:
 
     def _turn(self, task: Task, done: TaskResult) -> bool:
         """Take one step of triage or search one batch. False if there is neither to do."""
+        done.exhausted |= self._must_stop()
         left = self._next_batch() if task.seconds and not done.exhausted else 0
         if task.cases is not None:
             left = min(left, task.cases - done.tally.attempted)
@@ -127,16 +129,27 @@ class Searcher:
     def _failing(self) -> bool:
         return any(not fault.record for fault in self._investigator.triage.faults)
 
+    @property
+    def _races(self) -> bool:
+        """Suspects would fail a timed run that has no finding, so its end is left to triage."""
+        return not (self._setup.counted or self._failing)
+
+    @property
+    def _knows_faults(self) -> bool:
+        triage = self._investigator.triage
+        return bool(triage.faults or triage.dormant.reviews)
+
+    def _must_stop(self) -> bool:
+        margin = min(_LAST_SHARE * self._setup.seconds, SHRINKING)
+        return self._races and self._knows_faults and self.runner.budget.left() < margin
+
     def _next_batch(self) -> int:
-        """Suspects would fail a run that has no finding, so near its end triage comes first."""
-        triage, left = self._investigator.triage, self.runner.budget.left() / _CLOSING
-        if left >= 1 or self._setup.counted or self._failing:
+        left = self.runner.budget.left() / _CLOSING
+        if left >= 1 or not self._races:
             return self._batch
-        if triage.backlog:
+        if self._investigator.triage.backlog:
             return 0
-        if triage.faults or triage.dormant.reviews:
-            return math.ceil(self._batch * left**3)
-        return self._batch
+        return math.ceil(self._batch * left**3) if self._knows_faults else self._batch
 
     def _next_stage(self) -> Stage | None:
         stage = self._investigator.triage.jobs.stage() if self._triages else None
@@ -179,7 +192,8 @@ class Searcher:
 
     def _search(self, count: int, done: TaskResult) -> None:
         faults, stream = self._investigator.triage.faults, self._stream
-        stream.parents = [*self._setup.parents, *(fault.case for fault in faults)]
+        unexplored = (fault.case for fault in faults if not self._is_explored(fault))
+        stream.parents = [*self._setup.parents, *unexplored]
         drawn = self._waiting + list(
             itertools.islice(self._cases, max(count - len(self._waiting), 0))
         )
@@ -210,6 +224,11 @@ class Searcher:
         self._waiting = cases[len(trials) :] + drawn[count:]
         self._batch = min(4 * self._batch, self.runner.batch)
         self._count(trials, done, budget)
+
+    def _is_explored(self, fault: Fault) -> bool:
+        """Its neighbours were run on this very build, and more of them give only duplicates."""
+        spec, version = self.runner.spec, self.runner.environment.version
+        return fault.record is not None and spec.is_same_build(version, fault.record.version)
 
     def _count(self, trials: list[Trial], done: TaskResult, budget: Budget) -> None:
         triage, learns = self._investigator.triage, self.runner.contract.learns

@@ -12,8 +12,8 @@ from typing import Any
 from padfuzz.campaign.messages import Setup, Task
 from padfuzz.campaign.places import Handle
 from padfuzz.campaign.state import BackendState
+from padfuzz.execute.budget import LEASE
 
-_LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
 _CATCH_UP = 2.0  # seconds of the others' head start that a late backend gets back
 _LONGEST_TURN = 120.0  # seconds in memory, while another backend waits for it
 _MOST_SEARCHERS = {"fast": math.inf, "medium": 3, "slow": 1}  # compilers are heavy on memory
@@ -86,7 +86,7 @@ class Slots:
         now = time.monotonic()
         for slot in sorted(self.slots, key=_urgency):
             running = sum(
-                isinstance(other.task, Task) and now - other.since < _LEASE
+                isinstance(other.task, Task) and now - other.since < LEASE
                 for other in self.slots
                 if other.place == slot.place
             )

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from padfuzz.campaign.messages import Found, Opened, Past, Task, TaskResult
+from padfuzz.execute.budget import LEASE
 from padfuzz.execute.spec import Spec
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Entry, Finding, Status
@@ -18,7 +19,7 @@ from padfuzz_backends.contract import Contract
 
 _MOST_WAITING = 100  # discrepancies; with more, only the searcher that triages works
 _FRESH = 100  # cases for each new sort of case, up to which a search gets its whole share
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.1
 
 
 @dataclass
@@ -109,7 +110,8 @@ class BackendState:
         self.quota = 0 if done.exhausted else self.quota
         done.tally.compared = seen.add(done.case_keys, hash(label))
         done.tally.geometries = seen.add(done.geometry_keys, hash(label))
-        self.served += done.searched / self._share(done.tally)
+        overtime = max(done.searched - LEASE, 0)  # in which it had only half of a core
+        self.served += (done.searched - overtime / 2) / self._share(done.tally)
         backend.add(done.tally)
         run.problems += [Problem(2, why) for why in done.unreadable]
         self.compared += done.tally.compared

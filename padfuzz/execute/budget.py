@@ -15,6 +15,7 @@ START = 300.0  # for a library to load or a repro to start; libtorch first compi
 WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeout
 SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk
 TASK = 0.5  # of searching, before a searcher reports back
+LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
 # What one case may allocate, by the backend's pace, and while a fault is shrunk.
 _MEMORY = {"fast": 2048 * MIB, "medium": 4096 * MIB, "slow": 6144 * MIB}
 _SHORT_MEMORY = {"fast": 256 * MIB, "medium": 2048 * MIB, "slow": 6144 * MIB}

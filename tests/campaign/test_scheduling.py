@@ -141,7 +141,7 @@ def test_a_backend_whose_search_reaches_nothing_new_is_charged_more():
         before = state.served
         state.take(Task(1), TaskResult(tally, searched=1), Seen(2**8))
         charges.append(state.served - before)
-    assert charges == [1, 5]
+    assert charges == [1, 10]
 
 
 def test_failures_that_decide_the_status_are_triaged_out_of_turn():
