@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from padfuzz.model import support
 from padfuzz.model.case import Case
 from padfuzz.model.outcome import Ending
@@ -11,6 +13,7 @@ from padfuzz_backends.contract import SUPPORT_KEYS, SWITCHES, Contract
 
 _GIVE_UP = 10  # declined cases that had nothing else new about them
 _STUDIED = 3000  # cases that ran; after these, only a sample can teach anything
+_NONFINITE = ("nonfinite", True)
 
 
 class Learner:
@@ -31,6 +34,8 @@ class Learner:
             return
         new = support.traits(case) - self._taken
         if not declined:
+            if _NONFINITE in new and _is_finite(case):
+                new.remove(_NONFINITE)
             self._taken |= new
             self.futile -= new
         elif len(new) == 1:
@@ -46,3 +51,8 @@ class Learner:
             if key in doubted
         }
         return found | {key: False for key in SWITCHES if key in found}
+
+
+def _is_finite(case: Case) -> bool:
+    """A broadcast input holds only the first of its case's values, and so may lack the NaN."""
+    return case.lone and bool(np.isfinite(case.input()).all() and np.isfinite(case.value))

@@ -29,7 +29,8 @@ _DENSE = 6  # times its usual share, for the windows of a dense contract
 _RESOLUTION = 2**16  # of a choice by share
 # Turns for each case of these sorts.
 _PER_HUGE = {"fast": 300, "medium": 50, "slow": 20}
-_PER_MUTATION, _PER_MODEL, _PER_SIBLING = 16, 24, 4
+_PER_SIBLING = {"fast": 4, "medium": 4, "slow": 16}  # it repeats a geometry
+_PER_MUTATION, _PER_MODEL = 16, 24
 
 
 @dataclass
@@ -75,6 +76,8 @@ class Stream:
         ends = list(itertools.accumulate(target.share for target in targets))
         lone = self._aim.huge and any(target.pattern.lone for target in targets)
         vast = huge.cases(self._draw, self._scope.contract) if lone else iter(())
+        if self._contract.pace == "slow":  # its few cases might else miss a mode's plain call
+            yield from self._plain_pads()
         for turn in itertools.count(1):
             if not targets or fruitless > _FRUITLESS:
                 return
@@ -177,9 +180,22 @@ class Stream:
                 return case
         return None
 
+    def _plain_pads(self) -> Iterator[Case]:
+        """One lone pad in each mode, with every other trait plain."""
+        pattern = next((one.pattern for one in self._targets if one.pattern.lone), None)
+        if pattern is None:
+            return
+        for mode in pattern.modes:
+            traits = [{name: own[0] for name, own in offer.items()} for offer in pattern.offers]
+            traits[FIRST_OPERATOR]["mode"] = mode
+            case = pattern.case(self._draw, pattern.recipe(traits))
+            if case and self._is_usable(case := self._threaded(case)):
+                yield case
+
     def _followers(self, case: Case) -> Iterator[Case]:
         """What shows a fault only when it is run straight after the case."""
-        if case.lone and self._draw.one_in(_PER_SIBLING):  # a cache whose key leaves a field out
+        # A cache's key may leave a field out.
+        if case.lone and self._draw.one_in(_PER_SIBLING[self._contract.pace]):
             yield near.sibling(case, self._draw, self._scope.contract)
         # A model with open sizes must not keep the pads of its first input.
         if self._contract.pace == "fast" and case.computes and ("shapes", "open") in case.options:
