@@ -21,7 +21,7 @@ def near_one_of(parents: Sequence[Case], draw: Draw) -> Case | None:
 
 
 def near_a_model(scope: Scope, draw: Draw) -> Case | None:
-    """A real model's call with other sizes, another setting or both."""
+    """A real model's call with other sizes, or with another setting."""
     case = _call_of_a_model(scope, draw)
     if case is None:
         return None

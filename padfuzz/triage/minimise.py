@@ -64,7 +64,8 @@ class Minimiser:
 
     def _adopt(self, case: Case) -> None:
         self.best, self._order, self._allowed = case, order(case), features.openings(case)
-        if features.cell(case)[3] == "empty growth":  # any pad is too large for an empty axis
+        *_, boundary = features.cell(case)
+        if boundary == "empty growth":  # any pad is too large for an empty axis
             self._allowed |= {"oversize"}
 
     def _attempt(self, case: Case) -> Attempts[bool]:
@@ -158,7 +159,7 @@ def _fewer_axes(case: Case) -> Iterator[Case]:
     for axis, n in enumerate(case.shape, -len(case.shape)):
         yield edit.with_numbers(case, {(edit.SIZE, ("size", axis, None)): min(n, 1) or 1})
     if case.lone and case.shape.count(0) > 1:  # with one left, the call would have no result
-        yield case._but(shape=tuple(n or 1 for n in case.shape))
+        yield edit.with_chain(case, case.chain, tuple(n or 1 for n in case.shape))
     if len(case.chain) == 1 and not edit.plain_fills(case):
         # The fill may be mangled as any value would be.
         as_data = edit.with_plain_values(case)._but(data=(case.value,))
