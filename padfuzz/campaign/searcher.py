@@ -108,7 +108,9 @@ class Searcher:
         left = self._next_batch() if task.seconds and not done.exhausted else 0
         if task.cases is not None:
             left = min(left, task.cases - done.tally.attempted)
-        triage, stage, start = self._investigator.triage, self._next_stage(), time.monotonic()
+        triage = self._investigator.triage
+        triage.jobs.completing_share = self._turns.completing_share
+        stage, start = self._next_stage(), time.monotonic()
         if stage is not None and (self._turns.triage_is_next or left <= 0):
             runs = triage.jobs.runs
             done.findings += self._investigator.step()

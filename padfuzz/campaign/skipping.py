@@ -1,7 +1,9 @@
 """Keep the search clear of crashes and hangs, since each costs a worker, but not wholly."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from padfuzz.model import features
 from padfuzz.model.case import Case
@@ -18,27 +20,36 @@ class _Gap:
     left: int = 0
 
 
+class _Sort(NamedTuple):
+    names: tuple[str, ...]
+    mode: str
+    openings: frozenset[str]
+
+
 class Skipper:
-    """A gap doubles with each case that ends its worker, and closes as cases survive."""
+    """A gap doubles with each case that ends its worker, and closes as cases survive.
+
+    Until a crash has a region, cases of its sort are skipped. If it had notable features that no
+    surviving case of that sort has had, such as an empty axis, only cases with one of those are.
+    """
 
     def __init__(self, forks: bool) -> None:
         self._forks = forks
         self._gaps: dict[Hashable, _Gap] = {}
-        self._guessed: dict[Hashable, Case] = {}  # where no fault accounts for a death yet
+        self._unmapped: dict[_Sort, list[Case]] = {}  # crashes that no region accounts for yet
+        self._survived: dict[_Sort, set[str]] = defaultdict(set)  # notable features
         self._sampled: dict[Case, _Gap] = {}
         self.hangs = False  # one has been seen
 
     def kept(self, cases: Sequence[Case], faults: Sequence[Fault]) -> list[Case]:
         fatal = [fault for fault in faults if fault.fatal]
-        self._sampled, kept = {}, []
-        mapped = [fault for fault in fatal if fault.region]
-        self._guessed = {
-            guess: died
-            for guess, died in self._guessed.items()
-            if not any(fault.ends_a_worker(died) for fault in mapped)
-        }
+        self._forget_mapped([fault for fault in fatal if fault.region])
         self.hangs |= any(symptom(fault.trial).kind == Kind.HANG for fault in fatal)
-        for case in cases if fatal or self._guessed else ():
+        self._sampled = {}
+        if not (fatal or self._unmapped):
+            return list(cases)
+        kept = []
+        for case in cases:
             if (region := self._region(case, fatal)) is None:
                 kept.append(case)
             elif (gap := self._gaps.setdefault(region, _Gap())).left:
@@ -46,26 +57,46 @@ class Skipper:
             else:
                 gap.left, self._sampled[case] = gap.width, gap
                 kept.append(case)
-        return kept if fatal or self._guessed else list(cases)
+        return kept
 
     def note(self, trial: Trial, faults: Sequence[Fault]) -> None:
+        case = trial.case
         if not trial.fatal:
-            if self._sampled and (gap := self._sampled.get(trial.case)):
+            if trial.outcome.y is not None:  # a refusal may have come before the code that crashes
+                self._survived[_sort(case)] |= _notable(case)
+            if self._sampled and (gap := self._sampled.get(case)):
                 gap.width = gap.width * 7 // 8
             return
-        case, hangs = trial.case, symptom(trial).kind == Kind.HANG
+        hangs = symptom(trial).kind == Kind.HANG
         self.hangs |= hangs
         if not any(fault.ends_a_worker(case) for fault in faults):
-            self._guessed[_guess(case)] = case
+            self._unmapped.setdefault(_sort(case), []).append(case)
         gap = self._gaps.setdefault(self._region(case, faults), _Gap())
         widest = _WIDEST_GAP if self._forks and not hangs else _WIDEST_COSTLY_GAP
         gap.width = gap.left = min(max(2 * gap.width, _FIRST_GAP), widest)
 
+    def _forget_mapped(self, mapped: Sequence[Fault]) -> None:
+        for sort, crashes in list(self._unmapped.items()):
+            crashes[:] = [
+                case for case in crashes if not any(f.ends_a_worker(case) for f in mapped)
+            ]
+            if not crashes:
+                del self._unmapped[sort]
+
     def _region(self, case: Case, faults: Sequence[Fault]) -> Hashable | None:
         if fault := next((fault for fault in faults if fault.ends_a_worker(case)), None):
             return fault.id
-        return _guess(case) if self._guessed and _guess(case) in self._guessed else None
+        sort = _sort(case)
+        for crash in self._unmapped.get(sort, ()):
+            suspected = _notable(crash) - self._survived[sort]
+            if not suspected or suspected & _notable(case):
+                return sort
+        return None
 
 
-def _guess(case: Case) -> Hashable:
-    return case.names, case.mode, features.openings(case)
+def _sort(case: Case) -> _Sort:
+    return _Sort(case.names, case.mode, features.openings(case))
+
+
+def _notable(case: Case) -> set[str]:
+    return {feature.id for feature in features.marked(case, "notable")}

@@ -12,8 +12,6 @@ from padfuzz.triage.bench import Ask, Steps
 _TURN = 400  # runs that a job may go on for, before the next is chosen
 # What a run that ends its worker counts for, where a new one is forked and where it is started.
 _FORK, _RESTART = 40, 400
-# Runs that complete findings, for each run that shrinks. Triggers tell later failures apart.
-_COMPLETING_SHARE = 0.25
 
 
 class Stage(IntEnum):
@@ -29,11 +27,24 @@ class Stage(IntEnum):
     AUDIT = 7  # failures that are explained
 
 
+COMPLETING = (Stage.LEADER, Stage.FOLLOWER)
+_SHRINKING = (Stage.NEW_SYMPTOM, Stage.SHRINK, Stage.REOPEN)
+
+
 class Due(NamedTuple):
     stage: Stage
     share: Hashable  # jobs with the same one share their runs
     subject: Hashable
     steps: Callable[[], Steps[None]]
+
+
+class _Rank(NamedTuple):
+    """The least goes first."""
+
+    stage: Stage
+    completing_stage: int  # or 0, so that a job which has overtaken comes last in its new stage
+    runs_of_share: int
+    runs_of_subject: int
 
 
 @dataclass
@@ -54,6 +65,7 @@ class Jobs:
         self._current: _Job | None = None
         self._left = 0  # of its turn
         self.runs = 0  # of all jobs
+        self.completing_share = 0.25  # runs that complete findings, for each run that shrinks
 
     def stage(self) -> Stage | None:
         """Of the next step, or None if there is nothing to do."""
@@ -96,12 +108,17 @@ class Jobs:
             return None
         return self._begun.get(best.subject) or _Job(best, best.steps())
 
-    def _rank(self, due: Due) -> tuple[float, int, int]:
-        runs = self._runs
-        shrinking = runs[Stage.NEW_SYMPTOM] + runs[Stage.SHRINK]
-        urgency = float(due.stage)
-        if due.stage is Stage.LEADER and runs[Stage.LEADER] < _COMPLETING_SHARE * shrinking:
-            urgency = Stage.SHRINK - 0.5
-        if due.stage is Stage.CRASH and not self._forks:  # its restarts would hold up all else
-            urgency = Stage.NEW_SYMPTOM
-        return urgency, runs[due.share], runs[due.subject]
+    def _rank(self, due: Due) -> _Rank:
+        """Completing overtakes shrinking until it has had its share, so that it never starves."""
+        stage = due.stage
+        if stage in COMPLETING and self._completing_is_owed():
+            stage = Stage.NEW_SYMPTOM
+        if stage is Stage.CRASH and not self._forks:  # its restarts would hold up all else
+            stage = Stage.NEW_SYMPTOM
+        completing_stage = due.stage if due.stage in COMPLETING else 0
+        return _Rank(stage, completing_stage, self._runs[due.share], self._runs[due.subject])
+
+    def _completing_is_owed(self) -> bool:
+        completing = sum(self._runs[stage] for stage in COMPLETING)
+        shrinking = sum(self._runs[stage] for stage in _SHRINKING)
+        return completing < self.completing_share * shrinking

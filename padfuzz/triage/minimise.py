@@ -15,6 +15,8 @@ T = TypeVar("T")
 # Faults begin at small numbers and around powers of two.
 _LANDMARKS = sorted({*range(18), *(2**k + d for k in range(4, 24) for d in (-1, 0, 1))})
 _SCANNED = 130  # below this, a thorough minimiser tries every size, since faults can be periodic
+_LARGE = 4096  # cells, beyond which a kernel in pure Python is noticeably slow
+_PERIOD = 6  # a size keeps its remainder by this, and so by the commonest strides
 Attempts = Generator[Case, bool, T]  # each case is answered with whether it fails
 
 
@@ -37,7 +39,9 @@ class Minimiser:
         start = None
         while self.best is not start:
             start = self.best
-            yield from self._exhaust(edit.shorter, plainer, _roomier, _fewer_axes, _simpler)
+            yield from self._exhaust(
+                _short_axes, edit.shorter, plainer, _roomier, _fewer_axes, _simpler
+            )
             yield from self._shrink_numbers()
             if self.best is start:  # these take many runs, and seldom gain
                 yield from self._exhaust(self._respelt)
@@ -141,6 +145,15 @@ def plainer(case: Case) -> Iterator[Case]:
     yield from edit.other_choices(case)
     for data in (data for op in case.chain for data in op.telling_data):
         yield from edit.other_choices(case._but(data=data))
+
+
+def _short_axes(case: Case) -> Iterator[Case]:
+    """Of a large case, with all its long axes cut at once, since each run of it may be slow."""
+    if case.extent <= _LARGE:
+        return
+    for least in (4, 16):
+        shape = tuple(min(n, least + (n - least) % _PERIOD) for n in case.shape)
+        yield edit.with_chain(case, case.chain, shape)
 
 
 def _roomier(case: Case) -> Iterator[Case]:
