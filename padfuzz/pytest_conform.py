@@ -40,7 +40,7 @@ class Conform(Plugin):
     def items(self, parent: pytest.Collector) -> Iterator[pytest.Item]:
         labels = [spec.label for spec in self._specs]
         for label, name in zip(labels, ids(labels)):
-            yield Suite.from_parent(parent, name=f"suite[{name}]", plugin=self, label=label)
+            yield SuiteItem.from_parent(parent, name=f"suite[{name}]", plugin=self, label=label)
 
     def run(self, label: str) -> Run:
         given = self._given
@@ -57,7 +57,7 @@ class Conform(Plugin):
         )
 
 
-class Suite(Item):
+class SuiteItem(Item):
     def __init__(self, *, plugin: Conform, label: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._plugin, self._label = plugin, label

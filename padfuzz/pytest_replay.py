@@ -48,7 +48,7 @@ class Replay(Plugin):
         names = ids(_short([Path(entry.name) for entry in entries]))
         for spec, label in zip(specs, ids([spec.label for spec in specs])):
             for entry, name in zip(entries, names):
-                yield Test.from_parent(
+                yield EntryItem.from_parent(
                     parent, name=f"{name}[{label}]", replay=self, spec=spec, entry=entry
                 )
 
@@ -106,7 +106,7 @@ class BadFile(Item):
         pytest.fail(one_line(self.error), pytrace=False)
 
 
-class Test(Item):
+class EntryItem(Item):
     def __init__(self, *, replay: Replay, spec: Spec, entry: Entry, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.replay, self.spec, self.entry = replay, spec, entry

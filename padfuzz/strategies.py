@@ -63,7 +63,9 @@ def cases(
         raise BadInput("dtypes: none of these ops takes any of them")
     if not (able := [one for one in able if all(one.offers[2].values())]):
         raise BadInput("modes: none of these ops has any of them")
-    for pattern in (one for one in able if one.lone):  # as a function of pads, mode and value is
+    for pattern in (
+        one for one in able if one.is_single_pad
+    ):  # as a function of pads, mode and value is
         sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
         pattern.offers[2] = {**pattern.offers[2], "amounts": sorts, "interior": [False]}
     return of_patterns(able, classes)

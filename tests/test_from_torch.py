@@ -11,8 +11,8 @@ import pytest
 import padfuzz
 from padfuzz import BadInput, Case
 from padfuzz.sites import torch_sizes
-from padfuzz.sites.survey import Survey
-from padfuzz.sites.torch_program import Program
+from padfuzz.sites.survey import SitePlan
+from padfuzz.sites.torch_program import ExportedProgram
 from tests.needs import needs
 from tests.user import command, write_kernel
 
@@ -101,7 +101,7 @@ def test_an_exported_program_is_read_from_its_graph_alone(made, tmp_path):
             new.writestr(name, old.read(name) if name.endswith("model.json") else b"not a pickle")
     pad, pool = (
         [sized.test.cases()[0] for sized in one.tests]
-        for one in Survey(Program(tmp_path / "a.pt2", 2**24), {}).planned
+        for one in SitePlan(ExportedProgram(tmp_path / "a.pt2", 2**24), {}).planned
     )
     assert all(case.pads[3] == (0, case.shape[3] % 4) and case.value == -1e999 for case in pad)
     assert {case.shape[3] % 3 for case in pool} == {0, 1, 2}
@@ -124,7 +124,7 @@ def test_a_program_of_an_old_torch_is_read(release, tmp_path):
         archive.write(graph, "serialized_exported_program.json")
     first, second, conv = (
         [sized.test.cases()[0] for sized in one.tests]
-        for one in Survey(Program(tmp_path / "old.pt2", 2**24), {}).planned
+        for one in SitePlan(ExportedProgram(tmp_path / "old.pt2", 2**24), {}).planned
     )
     widths = [case.shape[3] for case in first]
     assert 18 in widths and len(set(widths)) > 1

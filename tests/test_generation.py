@@ -13,7 +13,7 @@ import pytest
 from hypothesis import Phase, find, given, settings
 
 from padfuzz import BadInput, Case, expected, suite
-from padfuzz.campaign.state import Seen
+from padfuzz.campaign.state import SeenKeys
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import Pattern
 from padfuzz.generate.scope import Aim
@@ -100,7 +100,7 @@ def test_the_opening_reaches_every_row(opening):
 def test_cases_are_distinct_and_well_formed():
     stream = first(6000, Contract("a test", ops=tuple(OPS), observes=OBSERVED, fields=KEYWORDS))
     assert len(set(stream)) == len(stream)
-    assert not any(case.flaw() for case in stream)
+    assert not any(case.validation_error() for case in stream)
     assert {name for case in stream for name in case.names} == set(OPS)
     assert {case.observe for case in stream} == set(OBSERVED)
 
@@ -145,7 +145,9 @@ def test_an_operator_is_not_starved_for_the_calls_that_a_contract_lacks(contract
 
 def test_the_gradient_of_a_lone_pad_is_tried_in_every_mode():
     drawn = answered(Stream(TORCH, "0"), 5000)
-    modes = Counter(case.mode for case in drawn if case.lone and case.observe == "gradient")
+    modes = Counter(
+        case.mode for case in drawn if case.is_single_pad and case.observe == "gradient"
+    )
     assert min(modes[mode] for mode in TORCH.modes) >= 5
 
 
@@ -159,7 +161,7 @@ def test_a_model_with_open_sizes_is_run_on_several():
     stream = Stream(contract, "0", aim=Aim({"ops": ["max-pool"]}))
     widths = {}
     for case in itertools.islice(stream, 3000):
-        assert not case.flaw()
+        assert not case.validation_error()
         if ("shapes", "open") in case.options and case.chain[0].strides[-1] == 3:
             widths.setdefault(case.chain, set()).add(case.shape[-1] % 3)
     assert {0, 1, 2} in widths.values()
@@ -208,7 +210,7 @@ def test_the_public_strategy_keeps_to_its_arguments(category):
     def check(case):
         assert (case.mode, case.dtype, case.layout) == ("reflect", "int8", "transposed")
         assert case.category == category
-        assert not case.flaw()
+        assert not case.validation_error()
 
     check()
 
@@ -258,7 +260,7 @@ def test_the_public_strategy_draws_each_operator_with_an_answer(name):
     @settings(max_examples=15)
     @given(cases(ops=[name], classes=["ordinary"]))
     def check(case):
-        assert set(case.names) == {name} and not case.flaw()
+        assert set(case.names) == {name} and not case.validation_error()
         assert expected(case)[0].shape == case.forms[-1].shape
 
     check()
@@ -305,7 +307,7 @@ def test_the_public_strategy_names_what_it_cannot_draw(arguments, named):
 
 
 def test_the_record_of_cases_counts_each_once_in_fixed_memory():
-    seen = Seen(2**14)
+    seen = SeenKeys(2**14)
     keys = [hash(str(number)) for number in range(1000)]
     assert (seen.add(keys + keys), seen.add(keys)) == (1000, 0)
     assert seen.add([hash(f"more {number}") for number in range(100_000)]) == 100_000
@@ -322,14 +324,14 @@ def test_no_operator_is_drawn_on_a_batch_that_was_cropped_past_its_size():
 
 def test_a_case_comes_back_whole_from_its_identity():
     drawn = first(1500, onnx_.CONTRACT)
-    for case in [*drawn, drawn[0]._but(after=tuple(drawn[1:3]))]:
+    for case in [*drawn, drawn[0].but(after=tuple(drawn[1:3]))]:
         other = from_identity(case.identity)
         assert (other, repr(other)) == (case, repr(case))
 
 
 def test_a_fill_that_an_edit_puts_out_of_range_is_a_flaw():
     ops = [{"op": "cast", "to": "int32"}, {"op": "pad", "pads": [[0, 1]], "value": 300}]
-    flaws = {c.chain[0].to: c.flaw() for c in edit.other_choices(Case([1], ops=ops))}
+    flaws = {c.chain[0].to: c.validation_error() for c in edit.other_choices(Case([1], ops=ops))}
     assert "int8 cannot hold 300" in flaws["int8"] and not flaws["int64"]
 
 

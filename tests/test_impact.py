@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 import padfuzz
 from padfuzz import Case, strategies
-from padfuzz.campaign.bisect import Bisection
+from padfuzz.campaign.bisect import BisectJob
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import everyday
@@ -250,7 +250,7 @@ def test_a_worked_cell_keeps_every_digit():
 def test_any_case_can_be_grown_and_rewritten(case):
     contract = Contract("", ops=case.names)
     for other in everyday.larger(case):
-        assert other.names == case.names and not other.flaw()
+        assert other.names == case.names and not other.validation_error()
         for touch in everyday.TOUCHES:
             assert all(one.names == case.names for one in everyday.affordable(touch(other)))
     for way in rewrites.equivalents(case, contract):
@@ -313,7 +313,7 @@ def test_bisect_records_the_first_bad_release_in_the_entry_and_its_draft(tmp_pat
     run.backends[kernels["1.2"]].name = "numpy"
     ((name, _),) = corpus.accept(run, [], tmp_path / "corpus")
     monkeypatch.setattr(index, "between", lambda *_: list(kernels))
-    monkeypatch.setattr(Bisection, "_open", lambda _, release: Runner(spec.parse(kernels[release])))
+    monkeypatch.setattr(BisectJob, "_open", lambda _, release: Runner(spec.parse(kernels[release])))
     span = ("--from", "1.0", "--to", "1.2")
     assert command(tmp_path, "bisect", name, "-b", "numpy", *span, "--out", "out").status == 1
     (entry,) = corpus.read([tmp_path / "corpus"]).entries

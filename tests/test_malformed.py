@@ -28,7 +28,7 @@ WRONG_RANK = call([9, 9, 0], "gradient", [(1, 1)], "edge", "raw", other=[9, 7, 1
 
 
 def test_a_backward_pass_of_the_wrong_rank_must_be_refused():
-    contract = torch_.Cpu.contract
+    contract = torch_.TorchCpu.contract
     assert judge(WRONG_RANK, Outcome(Ending.REFUSED), contract).passed
     crash = judge(WRONG_RANK, Outcome(Ending.CRASH, "killed by SIGSEGV"), contract)
     assert crash.kind is Kind.CRASH
@@ -53,7 +53,7 @@ def test_a_call_that_is_not_malformed_cannot_be_called_so(wrong, fields, cause):
 def test_a_list_that_a_library_has_a_meaning_for_is_not_sent_to_it():
     one_pair, none = call([2, 3], "length", [(1, 1)]), call([2, 3], "length")
     assert outside(one_pair, numpy_.Numpy.contract) and not outside(none, numpy_.Numpy.contract)
-    assert outside(one_pair, torch_.Cpu.contract) and outside(none, torch_.Cpu.contract)
+    assert outside(one_pair, torch_.TorchCpu.contract) and outside(none, torch_.TorchCpu.contract)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_its_impact_is_low_unless_memory_is_at_stake(kind, impact):
 
 
 def test_it_is_a_small_share_of_a_search():
-    cases = list(itertools.islice(Stream(torch_.Cpu.contract, "0"), 3000))
+    cases = list(itertools.islice(Stream(torch_.TorchCpu.contract, "0"), 3000))
     assert 0 < sum(case.malformed for case in cases) < len(cases) / 20
 
 

@@ -53,7 +53,7 @@ def test_a_crop_moves_to_the_axis_that_a_pad_only_kept_in_the_call():
 @given(cases())
 def test_it_only_descends_and_never_makes_an_ordinary_case_open(case):
     def fails(other):
-        assert not other.flaw()
+        assert not other.validation_error()
         assert order(other) < order(case)
         if case.category == "ordinary":
             assert other.category == "ordinary"

@@ -28,10 +28,10 @@ PICKY = """\
 if x.ndim != 4 or x.dtype not in ("float32", "int8") or any(map(any, pads[:2])):
     raise NotImplementedError"""
 DEVICE = """
-from padfuzz_backends.adapters.torch_ import Cpu
-class Device(Cpu):
+from padfuzz_backends.adapters.torch_ import TorchCpu
+class Device(TorchCpu):
     device = "'cpu', copy=True"
-    imports = Cpu.imports + '''
+    imports = TorchCpu.imports + '''
 def pad(t, *args, real=F.pad, **kwargs):
     assert t.is_contiguous() == (t.storage_offset() == 0)
     y = real(t, *args, **kwargs); t[0, 0] += 1; return y

@@ -119,7 +119,9 @@ pad.supports = {{"modes": {}, "classes": ["ordinary"], "ranks": [1, 2]}}
 def test_a_kernel_gets_the_new_modes_only_if_it_names_them(tmp_path):
     (file := tmp_path / "mine.py").write_text(KERNEL.format(["edge", "reflect"]))
     with Runner(spec.parse(f"{file}:pad")) as runner:
-        assert all(case.lone for case in itertools.islice(Stream(runner.contract, "0"), 300))
+        assert all(
+            case.is_single_pad for case in itertools.islice(Stream(runner.contract, "0"), 300)
+        )
     file.write_text(KERNEL.format(["edge", "maximum"]))
     findings = search(f"{file}:pad", 300).findings
     assert {(f.case.mode, f.diagnosis) for f in findings} == {("maximum", "stat-length-ignored")}

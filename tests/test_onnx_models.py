@@ -12,7 +12,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.gate import judging
 from padfuzz.sites import sizes
 from padfuzz.sites.onnx_source import OnnxSource
-from padfuzz.sites.survey import Survey
+from padfuzz.sites.survey import SitePlan
 from tests.onnx_models import BORDER, CEIL, RIGHT, RIGHT_ON_ONNXRUNTIME, SAME, Y, onnx, save
 from tests.user import command
 
@@ -31,7 +31,7 @@ def reference():
 def planned(reference):
     def plan(path, **inputs):
         given = {name: sizes.bounds(name, text) for name, text in inputs.items()}
-        return Survey(OnnxSource(path, reference, 2**24), given).planned
+        return SitePlan(OnnxSource(path, reference, 2**24), given).planned
 
     return plan
 
@@ -40,7 +40,7 @@ def planned(reference):
 def cases(planned):
     """Each site alone, without its spelling."""
     return lambda path, **inputs: [
-        one.tests[0].test.cases()[0]._but(options=()) for one in planned(path, **inputs)
+        one.tests[0].test.cases()[0].but(options=()) for one in planned(path, **inputs)
     ]
 
 

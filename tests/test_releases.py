@@ -24,7 +24,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.judge import Kind
 from padfuzz.releases import cache, recipes
-from padfuzz.releases.bisect import Bisection, Conclusion, Verdict, bisect
+from padfuzz.releases.bisect import Bisection, Conclusion, ReleaseVerdict, bisect
 from padfuzz.releases.environments import interpreter
 from padfuzz.releases.index import between, published
 from padfuzz_backends.registry import BUILTIN
@@ -224,8 +224,8 @@ def test_every_backend_with_releases_has_a_recipe(name: str) -> None:
     assert recipes.recipe(name, "1.0") != recipes.Recipe("")
 
 
-def history(letters: str) -> dict[str, Verdict]:
-    verdicts = {verdict[0]: verdict for verdict in Verdict}
+def history(letters: str) -> dict[str, ReleaseVerdict]:
+    verdicts = {verdict[0]: verdict for verdict in ReleaseVerdict}
     return {f"1.{minor}": verdicts[letter] for minor, letter in enumerate(letters)}
 
 
@@ -251,10 +251,10 @@ def test_the_answer_in_words(letters: str, answer: str) -> None:
     assert str(bisect(list(truth), truth.__getitem__)) == answer
 
 
-def search(truth: dict[str, Verdict]) -> tuple[Bisection, list[str]]:
+def search(truth: dict[str, ReleaseVerdict]) -> tuple[Bisection, list[str]]:
     asked: list[str] = []
 
-    def test(release: str) -> Verdict:
+    def test(release: str) -> ReleaseVerdict:
         asked.append(release)
         return truth[release]
 
@@ -276,12 +276,12 @@ def test_on_any_history_the_answer_is_a_real_change_with_only_skips_inside() -> 
         result, asked = search(truth)
         assert len(asked) == len(set(asked))
         assert result.verdicts == {release: truth[release] for release in asked}
-        judged = [verdict for verdict in truth.values() if verdict is not Verdict.SKIPPED]
+        judged = [verdict for verdict in truth.values() if verdict is not ReleaseVerdict.SKIPPED]
         assert bool(result.suspects) == (bool(judged) and judged[0] is not judged[-1])
         if result.suspects:
             span = [result.before, *result.suspects]
             assert span == list(truth)[list(truth).index(result.before) :][: len(span)]
-            skips = [Verdict.SKIPPED] * (len(span) - 2)
+            skips = [ReleaseVerdict.SKIPPED] * (len(span) - 2)
             assert [truth[release] for release in span] == [judged[0], *skips, judged[-1]]
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 import padfuzz
 from padfuzz import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import Ending, Outcome, Source, Tensor
+from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
 from padfuzz.model.pairs import Pairs
 from padfuzz.report import draft, facts, html, junit, markdown, repro, terminal
 from padfuzz.report.grids import grids
@@ -115,7 +115,7 @@ def test_hostile_text_in_xml(hostile, worse):
 def test_hostile_text_in_a_repro():
     trial = Trial(Case([1], [(0, 0)]), Outcome(Ending.REFUSED, HOSTILE), Kind.REFUSED)
     scripts = [
-        repro.script(trial, Source(call="y = x", note=words), words, False, 1).encode()
+        repro.script(trial, FilledScript(call="y = x", note=words), words, False, 1).encode()
         for words in (HOSTILE, "calm")
     ]
     assert ast.dump(ast.parse(scripts[0])) == ast.dump(ast.parse(scripts[1]))

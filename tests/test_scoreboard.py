@@ -13,7 +13,7 @@ from padfuzz.model.judge import Kind
 from padfuzz.model.result import Conformance
 from padfuzz.model.trigger import Clause, Trigger
 from padfuzz.report import scoreboard, scores
-from padfuzz.report.scores import Place
+from padfuzz.report.scores import Column
 from padfuzz.store.resultsfile import Results
 from padfuzz.suite import Group, SuiteCase
 
@@ -73,7 +73,7 @@ def test_each_group_is_counted_and_shown_apart(failing):
     suite = [SuiteCase(number, "", WRAP, group, "") for number, group in enumerate(Group)]
     results = results_of(*("crash" if group is failing else "passed" for group in Group))
     cells = cells_of(suite, results)
-    assert [group for group in Group if cells[Place(group, "pad")].counts.failed] == [failing]
+    assert [group for group in Group if cells[Column(group, "pad")].counts.failed] == [failing]
     page = pages_of(suite, results)["scoreboard.md"]
     tables = page.split("\n## ")[1:-1]
     assert ["[0%]" in table for table in tables] == [group is failing for group in Group]
@@ -134,7 +134,7 @@ def test_results_of_a_longer_suite_are_refused():
 )
 def test_which_failures_match_a_bug(case, result, changes, matches):
     cells = cells_of(suite_of(case), results_of(result), [wrap_bug(**changes)])
-    cell = cells[Place("ordinary", "pad")]
+    cell = cells[Column("ordinary", "pad")]
     assert (len(cell.bugs), len(cell.unmatched)) == ((1, 0) if matches else (0, 1))
 
 

@@ -82,7 +82,7 @@ def test_it_has_every_chain_mode_dtype_layout_and_spelling():
 
 
 def test_each_mode_has_oversize_cropped_and_empty_pads():
-    pads = [one for one in everything()[:5000] if one.case.lone]
+    pads = [one for one in everything()[:5000] if one.case.is_single_pad]
     for feature, modes in (("oversize", MODES[2:]), ("crop", MODES), ("empty", MODES)):
         having = [one for one in pads if features.value(one.case, 0, feature)]
         assert {one.case.mode for one in having} == set(modes)
@@ -109,7 +109,7 @@ def test_it_has_the_calls_of_many_models_in_every_mode_and_order():
 def test_a_narrow_kernel_finds_cases(mode):
     narrow = Contract("", [mode], ["float32"], ranks=[4], layouts=["contiguous"], axes=[-2, -1])
     narrow = replace(narrow, classes=["ordinary"], empty=False)
-    pads = (one.case for one in everything() if one.case.lone and one.case.mode == mode)
+    pads = (one.case for one in everything() if one.case.is_single_pad and one.case.mode == mode)
     assert sum(not support.outside(case, narrow) for case in pads) >= 50
 
 

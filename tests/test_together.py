@@ -49,7 +49,7 @@ def test_jax_gives_together_what_it_gives_alone():
     conv = windowed("conv", [3], [1, 2, 4], [(0, 0), (0, 0), (1, 2)], **cheap)
     refused, optimised = Case([3], [(-1, 0)], "wrap", **cheap), Case([3], [(1, 0)], "wrap")
     with Runner(spec.parse("jax"), Budget(timeout=120)) as runner:
-        drawn = (case for case in Stream(runner.contract, "0") if case.lone)
+        drawn = (case for case in Stream(runner.contract, "0") if case.is_single_pad)
         cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
         joint, alone = runner.some(cases, bulk=True, packed=34), runner.trials(cases)
     assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]

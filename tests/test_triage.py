@@ -54,7 +54,7 @@ def test_a_known_fault_is_not_new_for_coming_after_another_call(tmp_path):
     with Runner(spec.parse(kernel)) as runner:
         investigator = Investigator(runner)
         name = investigate(investigator, case)
-        assert investigate(investigator, case._but(after=(Case([3], [(1, 1)]),))) == name
+        assert investigate(investigator, case.but(after=(Case([3], [(1, 1)]),))) == name
 
 
 def test_a_fault_that_needs_a_full_vector_has_one_id_with_avx2_and_avx512(tmp_path):

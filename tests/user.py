@@ -12,9 +12,9 @@ import pytest
 from padfuzz import Case, cli
 from padfuzz.model.case import from_json
 from padfuzz.model.ops import OPS
-from padfuzz.model.ops.solitary import Solitary
+from padfuzz.model.ops.standalone import StandaloneOp
 
-CHAINED = [name for name, kind in OPS.items() if not issubclass(kind, Solitary)]
+CHAINED = [name for name, kind in OPS.items() if not issubclass(kind, StandaloneOp)]
 
 _KERNEL = """\
 import os, sys, time

@@ -10,7 +10,7 @@ from .adapter import Adapter
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Companions:
     """What a release needs beside itself. Versions are left to the planner."""
 
     probe: str = ""  # source that fails where the packages do not work together; needs no device
@@ -21,14 +21,14 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Backend:
+class Registration:
     adapter: str  # module:class under .adapters
     get: str = ""  # how to make it available
     distribution: str = ""  # the package whose version `name==version` picks
-    recipe: Recipe = Recipe()
+    recipe: Companions = Companions()
     tracker: str = "generic"  # whose bug form a draft follows
     default: bool = True  # runs when no backend is named
-    former: tuple[str, Recipe] | None = None  # its distribution while versions were dates
+    former: tuple[str, Companions] | None = None  # its distribution while versions were dates
 
 
 def _extra(name: str) -> str:
@@ -36,82 +36,89 @@ def _extra(name: str) -> str:
 
 
 def _named(
-    adapter: str, extra: str, package: str, recipe: Recipe, tracker: str = "generic", also: str = ""
-) -> Backend:
+    adapter: str,
+    extra: str,
+    package: str,
+    recipe: Companions,
+    tracker: str = "generic",
+    also: str = "",
+) -> Registration:
     """A backend that runs only when it is named."""
     get = _extra(extra)
     if also:
         get += f"; it needs {also} too"
-    return Backend(adapter, get, package, recipe, tracker, default=False)
+    return Registration(adapter, get, package, recipe, tracker, default=False)
 
 
 _DRIVER = ", and have a Vulkan, Metal or D3D12 driver"
 _COMPILER = ", and have a C++ compiler"
 # Many releases of torch use setuptools without requiring it.
-_TORCH = Recipe("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
-_ORT = Recipe("import onnx, onnxruntime", ("onnx",), ("ml-dtypes",))
-_WRITES_ONNX = Recipe("import onnx", ("onnx",))
+_TORCH = Companions("import torch; torch.zeros(1).numpy()", ("setuptools",), cpu_torch=True)
+_ORT = Companions("import onnx, onnxruntime", ("onnx",), ("ml-dtypes",))
+_WRITES_ONNX = Companions("import onnx", ("onnx",))
 _OPENCV = "opencv-python-headless"
-_JAX = Recipe("import jax.numpy", ("jaxlib<={}",))
+_JAX = Companions("import jax.numpy", ("jaxlib<={}",))
 # Importing TensorFlow imports Keras, which would write its settings to the user's home.
 _TENSORFLOW = "import os; os.environ['KERAS_HOME'] = os.devnull; import tensorflow"
 # tensorflow-cpu has wheels for x86-64 alone. pyproject.toml makes the same choice.
 _TENSORFLOW_PACKAGE = (
     "tensorflow-cpu" if platform.machine() in ("x86_64", "AMD64") else "tensorflow"
 )
-_IREE = Recipe("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
+_IREE = Companions("import onnx, iree.compiler, iree.runtime", ("onnx", "iree-base-runtime=={}"))
 
 BUILTIN = {
-    "kernel": Backend("own:Kernel"),
-    "wgpu": Backend(
-        "own:Wgpu", _extra("wgpu") + _DRIVER, "wgpu", Recipe("import wgpu", (), ("ml-dtypes",))
+    "kernel": Registration("own:Kernel"),
+    "wgpu": Registration(
+        "own:Wgpu", _extra("wgpu") + _DRIVER, "wgpu", Companions("import wgpu", (), ("ml-dtypes",))
     ),
-    "numpy": Backend("numpy_:Numpy", "", "numpy", Recipe(optional=("ml-dtypes",))),
-    "torch-cpu": Backend("torch_:Cpu", _extra("torch"), "torch", _TORCH, "pytorch"),
-    "torch-cuda": Backend(
-        "torch_:Cuda",
+    "numpy": Registration("numpy_:Numpy", "", "numpy", Companions(optional=("ml-dtypes",))),
+    "torch-cpu": Registration("torch_:TorchCpu", _extra("torch"), "torch", _TORCH, "pytorch"),
+    "torch-cuda": Registration(
+        "torch_:TorchCuda",
         "needs an NVIDIA GPU and a CUDA build of torch",
         "torch",
-        Recipe(_TORCH.probe, ("setuptools", "torch!={}+cpu")),
+        Companions(_TORCH.probe, ("setuptools", "torch!={}+cpu")),
         "pytorch",
     ),
-    "torch-mps": Backend(
+    "torch-mps": Registration(
         "torch_:Mps", "needs a Mac with Metal; " + _extra("torch"), "torch", _TORCH, "pytorch"
     ),
-    "torch-directml": Backend(
-        "torch_:DirectMl",
+    "torch-directml": Registration(
+        "torch_:TorchDirectMl",
         "on Windows or WSL, use -b torch-directml==0.2.5.dev240914, or " + _extra("directml"),
         "torch-directml",
         replace(_TORCH, python=10),
         "directml",
     ),
-    "onnxruntime": Backend("onnxruntime_:Cpu", _extra("onnx"), "onnxruntime", _ORT, "onnxruntime"),
-    "onnxruntime-cuda": Backend(
-        "onnxruntime_:Cuda",
+    "onnxruntime": Registration(
+        "onnxruntime_:OrtCpu", _extra("onnx"), "onnxruntime", _ORT, "onnxruntime"
+    ),
+    "onnxruntime-cuda": Registration(
+        "onnxruntime_:OrtCuda",
         "needs an NVIDIA GPU, onnx and onnxruntime-gpu",
         "onnxruntime-gpu",
         replace(_ORT, probe="import onnx"),  # its own import may need the driver
         "onnxruntime",
     ),
-    "onnxruntime-directml": Backend(
-        "onnxruntime_:DirectMl",
+    "onnxruntime-directml": Registration(
+        "onnxruntime_:OrtDirectMl",
         "on Windows, " + _extra("directml"),
         "onnxruntime-directml",
         _ORT,
         "onnxruntime",
     ),
-    "onnx-reference": Backend(
-        "onnx_reference:Reference", _extra("onnx"), "onnx", Recipe("import onnx"), "onnx"
+    "onnx-reference": Registration(
+        "onnx_reference:Reference", _extra("onnx"), "onnx", Companions("import onnx"), "onnx"
     ),
-    "jax": Backend("jax_:Cpu", _extra("jax"), "jax", _JAX, "jax"),
-    "jax-cuda": Backend(
-        "jax_:Cuda",
+    "jax": Registration("jax_:JaxCpu", _extra("jax"), "jax", _JAX, "jax"),
+    "jax-cuda": Registration(
+        "jax_:JaxCuda",
         "needs an NVIDIA GPU and jax[cuda12]",
         "jax",
-        Recipe(_JAX.probe, ("jax[cuda12]",)),
+        Companions(_JAX.probe, ("jax[cuda12]",)),
         "jax",
     ),
-    "torch-compile": Backend(
+    "torch-compile": Registration(
         "torch_compile:Inductor",
         _extra("torch") + _COMPILER,
         "torch",
@@ -119,11 +126,11 @@ BUILTIN = {
         "torch.compile",
         default=False,
     ),
-    "torch-onnx-export": Backend(
+    "torch-onnx-export": Registration(
         "torch_export:Exporter",
         _extra("export"),
         "torch",
-        Recipe(
+        Companions(
             f"{_TORCH.probe}; {_ORT.probe}",
             ("setuptools", "onnx", "onnxruntime"),
             ("onnxscript",),
@@ -132,7 +139,7 @@ BUILTIN = {
         "pytorch",
         default=False,
     ),
-    "libtorch": Backend(
+    "libtorch": Registration(
         "libtorch:Libtorch",
         _extra("libtorch") + _COMPILER,
         "torch",
@@ -140,14 +147,14 @@ BUILTIN = {
         "pytorch",
         default=False,
     ),
-    "torch-mlir": Backend(
+    "torch-mlir": Registration(
         "mlir:TorchMlir",
         _extra("mlir"),
         "torch-mlir",
-        Recipe("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), cpu_torch=True),
+        Companions("import onnx, torch_mlir", ("onnx",), ("ml-dtypes",), cpu_torch=True),
         default=False,
     ),
-    "iree": Backend(
+    "iree": Registration(
         "mlir:Iree",
         _extra("mlir"),
         "iree-base-compiler",
@@ -156,21 +163,21 @@ BUILTIN = {
         default=False,
         former=(
             "iree-compiler",
-            Recipe(_IREE.probe, ("onnx==1.16.2", "numpy<2", "iree-runtime=={}")),
+            Companions(_IREE.probe, ("onnx==1.16.2", "numpy<2", "iree-runtime=={}")),
         ),
     ),
-    "wonnx": Backend(
+    "wonnx": Registration(
         "wonnx_:Wonnx",
         _extra("wonnx") + _DRIVER,
         "wonnx",
-        Recipe("import onnx, wonnx", ("onnx",)),
+        Companions("import onnx, wonnx", ("onnx",)),
         default=False,
     ),
-    "onnxruntime-webgpu": Backend(
+    "onnxruntime-webgpu": Registration(
         "onnxruntime_webgpu:WebGpu",
         _extra("webgpu") + _DRIVER,
         "onnxruntime-ep-webgpu",
-        Recipe(_ORT.probe, ("onnx", "onnxruntime")),
+        Companions(_ORT.probe, ("onnx", "onnxruntime")),
         "onnxruntime",
         default=False,
     ),
@@ -179,41 +186,45 @@ BUILTIN = {
     "tract": _named("tract_:Tract", "tract", "tract", _WRITES_ONNX),
     "tvm": _named("tvm_:Tvm", "tvm", "apache-tvm", _WRITES_ONNX, "tvm"),
     "tinygrad": _named("tinygrad_:Tinygrad", "tinygrad", "tinygrad", _WRITES_ONNX, also="clang"),
-    "litert": _named("litert:LiteRt", "litert", "ai-edge-litert", Recipe("import ai_edge_litert")),
-    "mlx": _named("mlx_:Mlx", "mlx", "mlx", Recipe("import mlx.core", ("mlx[cpu]",)), "mlx"),
+    "litert": _named(
+        "litert:LiteRt", "litert", "ai-edge-litert", Companions("import ai_edge_litert")
+    ),
+    "mlx": _named("mlx_:Mlx", "mlx", "mlx", Companions("import mlx.core", ("mlx[cpu]",)), "mlx"),
     "onnxoptimizer": _named("rewriters:Optimizer", "rewriters", "onnxoptimizer", _ORT),
     "onnxsim": _named("rewriters:Simplifier", "rewriters", "onnxsim", _ORT, "onnxsim"),
     "onnxslim": _named("rewriters:Slim", "rewriters", "onnxslim", _ORT, "onnxslim"),
     "onnxscript": _named("rewriters:OnnxScript", "rewriters", "onnxscript", _ORT),
-    "opencv": _named("opencv:Border", "opencv", _OPENCV, Recipe("import cv2"), "opencv"),
-    "scipy": _named("scipy_:Ndimage", "scipy", "scipy", Recipe("import scipy.ndimage"), "scipy"),
+    "opencv": _named("opencv:Border", "opencv", _OPENCV, Companions("import cv2"), "opencv"),
+    "scipy": _named(
+        "scipy_:Ndimage", "scipy", "scipy", Companions("import scipy.ndimage"), "scipy"
+    ),
     "torchvision": _named(
         "torchvision_:Transforms",
         "torchvision",
         "torchvision",
         # Its wheel needs the same build of torch, and PyPI's is for CUDA.
-        Recipe("import torchvision", ("setuptools",)),
+        Companions("import torchvision", ("setuptools",)),
         "torchvision",
     ),
     "dask-array": _named(
         "dask_array:DaskArray",
         "dask",
         "dask",
-        Recipe("import dask.array", ("dask[array]",)),
+        Companions("import dask.array", ("dask[array]",)),
         "dask",
     ),
     "tensorflow": _named(
         "tensorflow_:TensorFlow",
         "tensorflow",
         _TENSORFLOW_PACKAGE,
-        Recipe(_TENSORFLOW),
+        Companions(_TENSORFLOW),
         "tensorflow",
     ),
     "keras": _named(
         "keras_:Keras",
         "keras",
         "keras",
-        Recipe(
+        Companions(
             f"{_TENSORFLOW}, keras.ops",
             (_TENSORFLOW_PACKAGE, "setuptools"),
             ("jax", "torch"),
@@ -225,14 +236,14 @@ BUILTIN = {
         "tensorflow_converters:Tf2Onnx",
         "tf2onnx",
         "tf2onnx",
-        Recipe(f"{_TENSORFLOW}, tf2onnx, onnxruntime", (_TENSORFLOW_PACKAGE, "onnxruntime")),
+        Companions(f"{_TENSORFLOW}, tf2onnx, onnxruntime", (_TENSORFLOW_PACKAGE, "onnxruntime")),
         "tf2onnx",
     ),
     "tflite-converter": _named(
         "tensorflow_converters:TfLite",
         "tflite-converter",
         _TENSORFLOW_PACKAGE,
-        Recipe(f"{_TENSORFLOW}, ai_edge_litert.interpreter", ("ai-edge-litert",), python=9),
+        Companions(f"{_TENSORFLOW}, ai_edge_litert.interpreter", ("ai-edge-litert",), python=9),
         "tflite-converter",
     ),
 }
@@ -249,10 +260,10 @@ FORMS = {
     "onnx": "onnx_function:OnnxFunction",
     "rewrite": "rewriters:UserRewriter",
     "torch": "torch_function:TorchFunction",
-    "conv": "operator_function:Conv",
-    "conv-transpose": "operator_function:ConvTranspose",
-    "max-pool": "operator_function:MaxPool",
-    "average-pool": "operator_function:AveragePool",
+    "conv": "operator_function:ConvFunction",
+    "conv-transpose": "operator_function:ConvTransposeFunction",
+    "max-pool": "operator_function:MaxPoolFunction",
+    "average-pool": "operator_function:AveragePoolFunction",
 }
 
 

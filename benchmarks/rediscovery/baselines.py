@@ -20,7 +20,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.model import oracle, spelling
 from padfuzz.model.case import Case
 from padfuzz.sites.onnx_source import OnnxSource
-from padfuzz.sites.survey import Survey
+from padfuzz.sites.survey import SitePlan
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz_backends.contract import DTYPES
 
@@ -48,7 +48,7 @@ def opinfo() -> Iterator[Case]:
                 case = _torch_case(tuple(sample.input.shape), dtype, *sample.args, **sample.kwargs)
                 yield case
                 if dtype == "float64":
-                    yield case._but(observe="gradient")
+                    yield case.but(observe="gradient")
 
 
 def _torch_case(
@@ -73,8 +73,8 @@ def node_tests() -> Iterator[Case]:
             path = Path(folder, f"{test.name}.onnx")
             path.write_bytes(test.model.SerializeToString())
             source = OnnxSource(path, models.reference(Budget()), MAX_CELLS)
-            for sized in (one for site in Survey(source, {}).planned for one in site.tests):
-                yield from (case._but(options=()) for case in sized.test.cases())
+            for sized in (one for site in SitePlan(source, {}).planned for one in site.tests):
+                yield from (case.but(options=()) for case in sized.test.cases())
 
 
 def plain_loop(seed: int) -> Iterator[Case]:

@@ -71,7 +71,7 @@ def load() -> list[Fault]:
 def opened(label: str) -> Iterator[Runner]:
     """A runner. If an environment has to be built for it, that is removed afterwards."""
     backend = spec.parse(label)
-    built = backend.release and not cache.Slot(backend.name, backend.release).ready
+    built = backend.release and not cache.EnvironmentFolder(backend.name, backend.release).ready
     try:
         with Runner(backend) as runner:
             yield runner

@@ -96,7 +96,7 @@ class Target:
             case = next(others, case)
             if case.mode != own.mode or not finding.predicts(case):
                 return False
-        if traits(case) != traits(own) and case.lone:
+        if traits(case) != traits(own) and case.is_single_pad:
             case = with_a_cell_left(case)  # any crop shrinks to one that leaves nothing
         if traits(case) != traits(own):
             return False
@@ -115,7 +115,7 @@ class Target:
 
     def is_exposed_by(self, case: Case) -> bool:
         """The lenient rule, for baselines: unshrunk cases have more traits and vaguer symptoms."""
-        trial = self.bad.trial(case._but(options=self.fault.case.options))
+        trial = self.bad.trial(case.but(options=self.fault.case.options))
         alike = symptom(trial) == symptom(self.seen) or all(
             map(is_wrong_output, (trial, self.seen))
         )

@@ -103,9 +103,9 @@ class Baseline:
         opsets = sorted(self.runner.contract.options.get("opset", ()), key=int, reverse=True)
         others = [edit.with_option(case, name, None) for name, _ in case.options]
         others += [edit.with_option(case, "opset", opset) for opset in opsets]
-        others.append(case._but(options=(), layout="contiguous"))
+        others.append(case.but(options=(), layout="contiguous"))
         for other in dict.fromkeys(others):
-            if other == case or other.flaw():
+            if other == case or other.validation_error():
                 continue
             if not any(outside(other, contract) for contract in contracts):
                 yield other

@@ -16,7 +16,7 @@ from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.model.finding import Entry, Status
 from padfuzz.model.result import Backend, Problem, Run
 from padfuzz.releases import index
-from padfuzz.releases.bisect import Conclusion, Verdict, bisect
+from padfuzz.releases.bisect import Conclusion, ReleaseVerdict, bisect
 from padfuzz.report.grids import brief
 from padfuzz.triage.lead import Sighting
 
@@ -24,7 +24,7 @@ _SAME_FAULT = (Difference.SAME, Difference.WORDS)  # releases reword their error
 
 
 @dataclass
-class Bisection:
+class BisectJob:
     run: Run
     entry: Entry
     backend: str
@@ -43,13 +43,15 @@ class Bisection:
         run.backends[self.backend] = self._tally
         if answer.conclusion is Conclusion.UNDECIDED:
             run.problems.append(Problem(3, f"cannot bisect. {answer}"))
-        if bad := [release for release, verdict in run.releases.items() if verdict == Verdict.BAD]:
+        if bad := [
+            release for release, verdict in run.releases.items() if verdict == ReleaseVerdict.BAD
+        ]:
             came = answer.release if answer.conclusion is Conclusion.FIRST_BAD else None
             self.first_bad = came or ""
             yield from self._report(bad[-1], str(answer))
         run.seconds = round(time.monotonic() - start, 1)
 
-    def _judge(self, release: str) -> Verdict:
+    def _judge(self, release: str) -> ReleaseVerdict:
         try:
             with self._open(release) as runner:
                 trials = runner.trials(
@@ -57,19 +59,19 @@ class Bisection:
                 )
                 vars(self._tally).update(asdict(runner.environment))
         except BackendUnavailable as why:
-            return self._say(release, Verdict.SKIPPED, str(why))
+            return self._say(release, ReleaseVerdict.SKIPPED, str(why))
         trial = next((trial for trial in trials if trial.kind), trials[0])
         self._tally.count(trial)
         if trial.passed:
-            return self._say(release, Verdict.GOOD, brief(trial))
+            return self._say(release, ReleaseVerdict.GOOD, brief(trial))
         if trial.kind and self.fault is None:
             self.fault = repeatable(list(map(observe, trials)))
         if trial.kind and self.fault and compare(self.fault, observe(trial)) in _SAME_FAULT:
-            return self._say(release, Verdict.BAD, f"{trial.kind}: {brief(trial)}")
+            return self._say(release, ReleaseVerdict.BAD, f"{trial.kind}: {brief(trial)}")
         other = "another fault, " if trial.kind else ""
-        return self._say(release, Verdict.SKIPPED, other + brief(trial))
+        return self._say(release, ReleaseVerdict.SKIPPED, other + brief(trial))
 
-    def _say(self, release: str, verdict: Verdict, why: str) -> Verdict:
+    def _say(self, release: str, verdict: ReleaseVerdict, why: str) -> ReleaseVerdict:
         self.run.releases[release] = str(verdict)
         self._tell(f"{self.backend} {release}: {verdict} ({why})")
         return verdict

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from padfuzz.campaign.investigator import Investigator
-from padfuzz.campaign.witnesses import consult
+from padfuzz.campaign.opinions import consult
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner

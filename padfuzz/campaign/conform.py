@@ -18,7 +18,7 @@ from padfuzz.campaign.changes import CaseRuns, Chain, chains_of
 from padfuzz.campaign.conformer import Batch, Ran
 from padfuzz.campaign.explaining import Explain, Explained
 from padfuzz.campaign.messages import Event, Found, Progress, Setup
-from padfuzz.campaign.pool import Pool
+from padfuzz.campaign.pool import ConformerPool
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.suite_report import SuiteReport
 from padfuzz.execute.budget import Budget
@@ -68,7 +68,7 @@ def events(run: Run, plan: Plan, request: Request, budget: Budget) -> Events:
                 conforms=True,
             )
             try:
-                with Pool(setup, request.jobs, budget.stop) as pool:
+                with ConformerPool(setup, request.jobs, budget.stop) as pool:
                     yield from SuiteRun(run, plan, spec, request, pool).events()
             except BackendUnavailable as why:
                 unavailable(run, spec, str(why), plan.named)
@@ -84,7 +84,9 @@ def events(run: Run, plan: Plan, request: Request, budget: Budget) -> Events:
 class SuiteRun:
     """One backend's run of the suite."""
 
-    def __init__(self, run: Run, plan: Plan, spec: Spec, request: Request, pool: Pool) -> None:
+    def __init__(
+        self, run: Run, plan: Plan, spec: Spec, request: Request, pool: ConformerPool
+    ) -> None:
         self._run, self._plan, self._spec, self._request, self._pool = (
             run,
             plan,

@@ -33,7 +33,7 @@ class Batch:
     thorough: bool = False  # the baseline is given many runs
 
 
-class Seen(NamedTuple):
+class CaseRun(NamedTuple):
     id: int
     chain: tuple[str, ...]
     result: Observation
@@ -44,7 +44,7 @@ class Seen(NamedTuple):
 @dataclass
 class Ran:
     asked: int  # cases, before `--only`
-    seen: list[Seen] = field(default_factory=list)
+    seen: list[CaseRun] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
 
 
@@ -84,7 +84,7 @@ class Conformer:
                 news = compare(recorded, result) is not Difference.SAME
             kept = trial if news else None
             theirs = regressions.get(trial.case) if regressions else None
-            ran.seen.append(Seen(number, trial.case.names, result, kept, theirs))
+            ran.seen.append(CaseRun(number, trial.case.names, result, kept, theirs))
             ran.tally.count(trial)
 
     def _first(
@@ -126,7 +126,7 @@ class Conformer:
     def _packs(self, case: Case, recorded: Observation | None) -> bool:
         """Whether it should share a program with others, which its refusal would make fail."""
         contract = self._runner.contract
-        cached = case.lone and not case.options and case.observe == "values"
+        cached = case.is_single_pad and not case.options and case.observe == "values"
         if not contract.together or (cached and contract.pace == "fast"):
             return False
         if case.category is Class.INVALID:

@@ -24,7 +24,7 @@ _INFERENCE = "onnx-reference"
 def source(finding: Finding, backend: Backend, opened: Open) -> tuple[Runner, Trial] | None:
     """The library under `backend` that fails in the same way by itself, and its trial."""
     for name, case in _candidates(finding, backend):
-        if name != backend.name and not case.flaw() and (runner := opened(name)):
+        if name != backend.name and not case.validation_error() and (runner := opened(name)):
             trial = runner.trial(case)
             if trial.kind is finding.kind and _alike(finding, trial):
                 return runner, trial
@@ -36,11 +36,13 @@ def _candidates(finding: Finding, backend: Backend) -> Iterator[tuple[str, Case]
     # ONNX Runtime infers shapes with onnx's code. Others show that they do by its error.
     infers = case.observe == "shape" and backend.library == "onnxruntime"
     if finding.model and (infers or "InferenceError" in finding.message):
-        yield _INFERENCE, case._but(observe="shape")
+        yield _INFERENCE, case.but(observe="shape")
     for module in finding.imports:
         yield WRAPPED[module], case
         batched = case
-        for _ in range(2 * case.lone):  # a wrapper may add the batch axes that its library needs
+        for _ in range(
+            2 * case.is_single_pad
+        ):  # a wrapper may add the batch axes that its library needs
             batched = edit.with_new_axis(batched, 0, 1)
             yield WRAPPED[module], batched
 

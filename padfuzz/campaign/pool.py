@@ -13,7 +13,7 @@ from padfuzz.model.errors import OutOfTime
 _POLL = 0.1  # seconds
 
 
-class Pool:
+class ConformerPool:
     """Raises BackendUnavailable or BadInput if the backend does not open.
 
     Its waits raise OutOfTime once `stop` is set.
@@ -27,7 +27,7 @@ class Pool:
         self._closed = False
         self.opened: Opened
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> "ConformerPool":
         try:
             for _ in self._completed([self._threads.submit(lambda: self._idle.put(self._open()))]):
                 pass

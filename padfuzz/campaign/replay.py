@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Event, Found, Progress
+from padfuzz.campaign.opinions import opinion, worth_asking
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
-from padfuzz.campaign.witnesses import opinion, worth_asking
 from padfuzz.execute.budget import Budget, Stop, most_resident
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec

@@ -7,11 +7,11 @@ from typing import Any
 
 from padfuzz.campaign import asked
 from padfuzz.campaign.messages import Event, Notice, Opened, Progress, Setup, Task
+from padfuzz.campaign.opinions import worth_asking
 from padfuzz.campaign.places import Places, SearcherLost, TooLate
 from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.slots import Slot, Slots
-from padfuzz.campaign.state import BackendState, Seen
-from padfuzz.campaign.witnesses import worth_asking
+from padfuzz.campaign.state import BackendState, SeenKeys
 from padfuzz.execute.budget import LAST_WORD, TASK, Budget, most_resident
 from padfuzz.execute.spec import Spec
 from padfuzz.generate.scope import Aim
@@ -39,7 +39,7 @@ class Scheduler:
         self._budget = budget.lasting(search.seconds)
         self._states = [BackendState(spec, run, search.cases, plan.entries) for spec in plan.specs]
         self._slots = Slots(self._states, most_resident(), search.seconds)
-        self._seen = Seen()
+        self._seen = SeenKeys()
         for finding in run.findings:
             self._ask_others(finding)
 

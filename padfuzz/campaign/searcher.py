@@ -13,9 +13,9 @@ from padfuzz.campaign import asked
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.losses import Losses
 from padfuzz.campaign.messages import Past, Setup, Task, TaskResult
+from padfuzz.campaign.opinions import opinion
 from padfuzz.campaign.skipping import Skipper
 from padfuzz.campaign.turns import Turns
-from padfuzz.campaign.witnesses import opinion
 from padfuzz.execute.budget import REPORTING, SHRINKING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
 from padfuzz.generate.learning import Learner
@@ -42,7 +42,7 @@ _LAST_SHARE = 0.05  # of a run, and at most SHRINKING, in which it then only shr
 def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
     """Whether a case should share a program with others, which its failure would spoil."""
     plain = case.observe == "values" and all(name == "guard" for name, _ in case.options)
-    if case.lone and plain and contract.pace == "fast":  # its program is cached
+    if case.is_single_pad and plain and contract.pace == "fast":  # its program is cached
         return False
     if not obligation(case, contract):
         return False
@@ -234,13 +234,13 @@ class Searcher:
 
     def _count(self, trials: list[Trial], done: TaskResult, budget: Budget) -> None:
         triage, learns = self._investigator.triage, self.runner.contract.learns
-        twins = [trial.twin for trial in trials if trial.twin]
+        controls = [trial.control for trial in trials if trial.control]
         with contextlib.suppress(OutOfTime):
-            self._investigator.compare(trials + twins, budget.until(REPORTING))
+            self._investigator.compare(trials + controls, budget.until(REPORTING))
             if self._losses:
                 done.findings += self._losses.among(trials, budget.until(REPORTING))
-        for twin in twins:
-            triage.file(Sighting(twin))
+        for control in controls:
+            triage.file(Sighting(control))
         for trial in trials:
             case = trial.case
             done.tally.count(trial)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from padfuzz.campaign.messages import Event, Found, Notice
-from padfuzz.campaign.witnesses import consult
+from padfuzz.campaign.opinions import consult
 from padfuzz.execute import spec
 from padfuzz.execute.absence import why_absent
 from padfuzz.execute.budget import Budget, Stop

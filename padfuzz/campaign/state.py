@@ -101,7 +101,7 @@ class BackendState:
         if searcher == self.triager:
             self.triager, self.forwarded, self._sent = None, self.forwarded + self._sent, []
 
-    def take(self, task: Task, done: TaskResult, seen: "Seen") -> list[Found]:
+    def take(self, task: Task, done: TaskResult, seen: "SeenKeys") -> list[Found]:
         """Fold a task's result into the run, and return its findings."""
         label, run = self.spec.label, self.run
         backend = run.backends[label]
@@ -172,7 +172,7 @@ def _enter(finding: Finding, run: Run) -> bool:
 _WAYS = 8
 
 
-class Seen:
+class SeenKeys:
     """Exact until it is about half full. After that it forgets, so a rare repeat counts again."""
 
     def __init__(self, slots: int = 2**22) -> None:

@@ -14,7 +14,7 @@ from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.order import order
-from padfuzz.model.outcome import Source
+from padfuzz.model.outcome import FilledScript
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, titles, triggers, words, working
@@ -33,7 +33,7 @@ class Writer:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._budget = runner, runner.budget.until(REPORTING)
         self._drafts: dict[tuple[Fault, bool], Finding] = {}
-        self._sources: dict[tuple[Case, str], Source] = {}
+        self._sources: dict[tuple[Case, str], FilledScript] = {}
 
     def finding(self, fault: Fault, faults: Sequence[Fault], probe: bool = True) -> Finding:
         """With all that is known so far. Only a `probe` makes further runs, and only once."""
@@ -122,11 +122,11 @@ class Writer:
             return self._runner.trials(cases, replace(self._budget, short=True))
         return []
 
-    def _source(self, case: Case, runtime: str = "") -> Source:
+    def _source(self, case: Case, runtime: str = "") -> FilledScript:
         with contextlib.suppress(OutOfTime):
             if (case, runtime) not in self._sources:
                 self._sources[case, runtime] = self._runner.describe(case, self._budget, runtime)
-        return self._sources.get((case, runtime), Source())
+        return self._sources.get((case, runtime), FilledScript())
 
     def _log(self, trial: Trial) -> str:
         with contextlib.suppress(OutOfTime):
@@ -160,7 +160,7 @@ class Writer:
             return []
         specials, errors = values.specials(case.dtype), list[tuple[int, int]]()
         cases = [edit.with_fill(case, at, value) for at in edit.fills(case) for value in specials]
-        for trial in self._run([*cases, *(case._but(data=(value,)) for value in specials)]):
+        for trial in self._run([*cases, *(case.but(data=(value,)) for value in specials)]):
             found = mismatch(trial) if trial.kind and fault.predicts(trial) else None
             if found and found.actual is not None and (wrong := found.wrong) is not None:
                 errors += zip(found.expected[0].cells[wrong].tolist(), found.actual[wrong].tolist())

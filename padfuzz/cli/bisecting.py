@@ -21,7 +21,7 @@ def bisect(
 ) -> int:
     """Find the first bad or the first fixed release."""
     from padfuzz import api
-    from padfuzz.campaign.bisect import Bisection
+    from padfuzz.campaign.bisect import BisectJob
     from padfuzz.campaign.messages import Notice
     from padfuzz.campaign.session import Listener, drive
     from padfuzz.cli import lookup
@@ -37,7 +37,7 @@ def bisect(
 
     def job(listener: Listener) -> Run:
         run = Run(command="bisect")
-        history, folder = Bisection(run, entry, backend, listener), RunFolder(run, out)
+        history, folder = BisectJob(run, entry, backend, listener), RunFolder(run, out)
         drive(folder, functools.partial(history.events, first, last), budget, listener)
         own = Path(entry.name).resolve().is_relative_to((given.corpus or Path("corpus")).resolve())
         if history.first_bad and own and entry.known and entry.known.backend == backend:

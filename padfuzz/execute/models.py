@@ -91,7 +91,7 @@ class Runtime:
         return reply if isinstance(reply, Outcome) else reply[0]
 
 
-class Witness:
+class ReferenceRuntime:
     """A backend that is asked only for a second opinion, and so starts only when it is needed."""
 
     def __init__(self, name: str, title: str, budget: Budget) -> None:
@@ -121,5 +121,5 @@ class Witness:
         self._runtime = None
 
 
-def reference(budget: Budget) -> Witness:
-    return Witness("onnxruntime", "ONNX Runtime with its optimiser off", budget)
+def reference(budget: Budget) -> ReferenceRuntime:
+    return ReferenceRuntime("onnxruntime", "ONNX Runtime with its optimiser off", budget)

@@ -19,12 +19,12 @@ from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
 from padfuzz.execute.worker import Memory, TimeUp, Worker
-from padfuzz.model import meaning, sample, twins
+from padfuzz.model import controls, rewritten, sample
 from padfuzz.model.case import Case, Options, flat_input
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Ending, Outcome, Source, Stray
+from padfuzz.model.outcome import Ending, FilledScript, Outcome, Stray
 from padfuzz.model.support import outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
@@ -154,12 +154,12 @@ class Runner:
                 return trials[: first_bad + 1]
         return trials
 
-    def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> Source:
+    def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> FilledScript:
         """`runtime` is the one that shows a rewritten or converted model."""
         budget = budget or self.budget
         worker = self._on(self.loading_of(case), budget)._live_worker(budget)
         runtime = runtime or "".join(self.contract.runtimes[:1])
-        return worker.describe(case._but(after=()), budget, runtime)
+        return worker.describe(case.but(after=()), budget, runtime)
 
     def own_files(self, budget: Budget) -> set[str]:
         return self._live_worker(budget).own_files(budget)
@@ -187,7 +187,7 @@ class Runner:
         earlier = self._run(cases, list(map(flat_input, cases)), budget)
         if earlier and earlier[-1].ending in (Ending.CRASH, Ending.HANG):
             return Trial(case, Outcome(Ending.UNSUPPORTED, "an earlier call ended the worker"))
-        (trial,) = self._batch([case._but(after=())], budget)
+        (trial,) = self._batch([case.but(after=())], budget)
         trial.case, trial.earlier = case, None
         self.refresh()
         return trial
@@ -221,13 +221,13 @@ class Runner:
                 (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
             )
             trials.append(trial := self._judged(case, outcome, cells))
-            if trial.kind or trial.ways:
+            if trial.kind or trial.interpretations:
                 trial.earlier = history, max(at, 0)
             if not lack and at + 1 == len(history) and not self._worker.alive:
                 break  # the worker ended here
         with contextlib.suppress(OutOfTime):  # a discrepancy stands as it is
             for at, trial in enumerate(trials):
-                if trial.kind or trial.ways:
+                if trial.kind or trial.interpretations:
                     trials[at] = self._closer(trial, budget)
         return trials
 
@@ -241,7 +241,7 @@ class Runner:
 
     def _judged(self, case: Case, outcome: Outcome, cells: Array | None = None) -> Trial:
         if outcome.chain is not None:
-            outcome = meaning.evaluated(case, outcome, self.contract)
+            outcome = rewritten.evaluated(case, outcome, self.contract)
         elif case.observe == "sample" and _ran_out(case, outcome):
             outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
         return judge(case, outcome, self.contract, cells)
@@ -251,15 +251,15 @@ class Runner:
         if killed_from_outside(trial.outcome):  # it is the library's doing only if it comes again
             (outcome,) = self._run([trial.case], [_data(trial.case)], budget)
             trial = self._judged(trial.case, outcome)
-            if not (trial.kind or trial.ways):
+            if not (trial.kind or trial.interpretations):
                 return trial
         evaluate = functools.partial(self._evaluated, trial.case, budget)
         if trial.kind and self.contract.converts:
             blamed = blame.of_converter(trial, self.contract, evaluate)
             if blamed is not trial:
                 return blamed
-        if trial.ways:
-            return self._beside_twin(trial, budget)
+        if trial.interpretations:
+            return self._beside_control(trial, budget)
         if trial.outcome.tag == TOGETHER:  # if it passes alone, the failure still stands
             again = self._batch([trial.case], budget)[0]
             return again if again.kind else trial
@@ -270,12 +270,12 @@ class Runner:
             memory_faults.look_into(trial, rerun, self.contract.fills_out, self._strays)
         return trial
 
-    def _beside_twin(self, trial: Trial, budget: Budget) -> Trial:
-        if not (found := twins.twin(trial, self.contract)):
+    def _beside_control(self, trial: Trial, budget: Budget) -> Trial:
+        if not (found := controls.control(trial, self.contract)):
             return trial
         (other,) = self._batch([found[0]], budget)
-        trial.twin = other if other.kind else None
-        return twins.held_to(trial, other, found[1])
+        trial.control = other if other.kind else None
+        return controls.held_to(trial, other, found[1])
 
     def _evaluated(self, case: Case, budget: Budget, runtime: str, model: str) -> Trial:
         (outcome,) = self._run([case], [flat_input(case)], budget, evaluate=(runtime, model))

@@ -16,8 +16,8 @@ from padfuzz.model import sample
 from padfuzz.model.case import Case, Options
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
-from padfuzz.model.ops.ways import BY_ID
-from padfuzz.model.outcome import Ending, Environment, Outcome, Source, Stray, Tensor
+from padfuzz.model.ops.interpretations import BY_ID
+from padfuzz.model.outcome import Ending, Environment, FilledScript, Outcome, Stray, Tensor
 from padfuzz.model.values import Array, dtype_of
 from padfuzz.process.child import Child
 from padfuzz.process.stopwatch import Stopwatch
@@ -195,13 +195,13 @@ class Worker:
             outcomes += answers
         return outcomes
 
-    def describe(self, case: Case, budget: Budget, runtime: str) -> Source:
+    def describe(self, case: Case, budget: Budget, runtime: str) -> FilledScript:
         """The script that `run` would execute."""
         self.child.send({"op": "describe", "runtime": runtime}, wire.pack([_order(case, b"")]))
         reply = self._wait(Limits(START), budget)
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
-            return Source()
-        return Source(**reply[0][0][1], model=reply[0][1])
+            return FilledScript()
+        return FilledScript(**reply[0][0][1], model=reply[0][1])
 
     def own_files(self, budget: Budget) -> set[str]:
         """The user's own modules and libraries that it has loaded."""
@@ -320,7 +320,7 @@ def _ended(frame: tuple[Any, bytes]) -> bool:
 def _order(case: Case, data: bytes) -> tuple[Any, ...]:
     """The fields of a Job, and then those of an Order."""
     if case.observe == "sample":
-        return *_order(case._but(observe="values"), data), sample.probes(case).tobytes()
+        return *_order(case.but(observe="values"), data), sample.probes(case).tobytes()
     forms = case.forms
     call = (case.shape, case.dtype, *case.padding, case.layout)
     steps = tuple([op.step(x, y) for op, x, y in zip(case.chain, forms, forms[1:])])

@@ -41,7 +41,7 @@ _NO_CASE = "It is reported on the model's own nodes. The case is only {}, and ma
 _UNTRACED = "The run was interrupted before this was shrunk, or held against the corpus's cases."
 
 
-class Failure(NamedTuple):
+class SiteFailure(NamedTuple):
     site: Site
     sized: Sized
     subject: Subject
@@ -108,7 +108,7 @@ class Blame:
         self._to_store: dict[str, list[str]] = {}  # results by key, since many sites are equal
         self._interrupted = False  # then a failure is reported on its nodes, which needs no run
 
-    def finding(self, failure: Failure) -> Finding | None:
+    def finding(self, failure: SiteFailure) -> Finding | None:
         """Give the smallest first. None if it did not come again, or if it need not run at all."""
         try:
             return self._finding(failure)
@@ -117,7 +117,7 @@ class Blame:
             self._interrupted = True
             return self._finding(failure)
 
-    def _finding(self, failure: Failure) -> Finding | None:
+    def _finding(self, failure: SiteFailure) -> Finding | None:
         try:
             like = None if self._interrupted else self._traced_to_case(failure)
         except OutOfTime:
@@ -130,7 +130,7 @@ class Blame:
             finding.remarks.append(_UNTRACED)
         return finding
 
-    def _traced_to_case(self, failure: Failure) -> Finding | None:
+    def _traced_to_case(self, failure: SiteFailure) -> Finding | None:
         if failure.digest not in self._traced:
             self._traced[failure.digest] = self._by_case(failure)
         like = self._traced[failure.digest]
@@ -156,7 +156,7 @@ class Blame:
         self._note(self._own[name], site, failure.shown, where, again if whole.ran else None)
         return self._own[name]
 
-    def _by_case(self, failure: Failure) -> Finding | None:
+    def _by_case(self, failure: SiteFailure) -> Finding | None:
         trials = [failure.judged.trial]
         if isinstance(failure.subject, Probe):
             trials = [self._panel.trial(self._runtime, case).trial for case in _cases(failure)]
@@ -168,7 +168,7 @@ class Blame:
                     return finding
         return None
 
-    def _covers(self, finding: Finding, failure: Failure, trial: Trial) -> bool:
+    def _covers(self, finding: Finding, failure: SiteFailure, trial: Trial) -> bool:
         """Whether the fault that a site's case was traced to is the site's own."""
         if not finding.predicts(trial.case):  # shrinking ended at a fault that the model lacks
             return False
@@ -178,7 +178,7 @@ class Blame:
         own = self._panel.trial(self._runtime, finding.case).trial
         return own is not None and _fails_alike(failure.judged, own)
 
-    def _by_nodes(self, failure: Failure) -> Finding:
+    def _by_nodes(self, failure: SiteFailure) -> Finding:
         site, _, subject, judged = failure
         assert judged.kind is not None
         ops = subject.ops if isinstance(subject, Probe) else subject.names
@@ -196,7 +196,7 @@ class Blame:
         self._note(self._own[name], site, failure.shown, repr(site.node), again)
         return self._own[name]
 
-    def _of_probe(self, name: str, failure: Failure, probe: Probe, summary: str) -> Finding:
+    def _of_probe(self, name: str, failure: SiteFailure, probe: Probe, summary: str) -> Finding:
         runtime, judged, cases = self._runtime, failure.judged, _cases(failure)
         assert judged.kind is not None
         case = cases[0] if cases else _input_only(probe.inputs[0].data.shape)
@@ -292,7 +292,7 @@ def _fails_alike(judged: Judged, trial: Trial) -> bool:
     return compare(site, case) is Difference.SAME
 
 
-def _cases(failure: Failure) -> Sequence[Case]:
+def _cases(failure: SiteFailure) -> Sequence[Case]:
     with contextlib.suppress(BadInput):
         return failure.sized.test.cases()
     return ()

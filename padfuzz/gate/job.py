@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from padfuzz.campaign.messages import Event, Found, Notice, Progress
 from padfuzz.campaign.session import Plan, own_errors, unavailable
 from padfuzz.execute.budget import SHRINKING, Budget
-from padfuzz.execute.models import Runtime, Witness
+from padfuzz.execute.models import ReferenceRuntime, Runtime
 from padfuzz.execute.runner import Runner
 from padfuzz.gate.blame import Blame
 from padfuzz.gate.panel import Panel
@@ -21,16 +21,16 @@ from padfuzz.model.group import regroup
 from padfuzz.model.result import Problem, Result, Run, Verdict
 from padfuzz.report.text import count, either
 from padfuzz.sites.sizes import Point
-from padfuzz.sites.survey import Survey
+from padfuzz.sites.survey import SitePlan
 from padfuzz.store.siterecords import SiteRecord
 
 _QUIET = 10.0  # seconds between two lines of progress
 
 
 def events(
-    surveys: Sequence[Survey],
+    surveys: Sequence[SitePlan],
     records: Mapping[str, SiteRecord],
-    reference: Witness,
+    reference: ReferenceRuntime,
     run: Run,
     plan: Plan,
     budget: Budget,
@@ -73,7 +73,7 @@ def _opened(run: Run, plan: Plan, budget: Budget, stack: contextlib.ExitStack) -
 
 def _model(
     run: Run,
-    survey: Survey,
+    survey: SitePlan,
     panel: Panel,
     blames: Mapping[str, Blame],
     several: bool,
@@ -105,7 +105,9 @@ def _model(
         _account(run, survey, results, panel.named, prefix)
 
 
-def _run_sites(survey: Survey, panel: Panel, tested: Mapping[str, list[Tested]]) -> Iterator[Event]:
+def _run_sites(
+    survey: SitePlan, panel: Panel, tested: Mapping[str, list[Tested]]
+) -> Iterator[Event]:
     """Adds to `tested`, which has a list for each backend and site. Raises OutOfTime."""
     said, total = time.monotonic(), count(len(survey.planned), "site")
     for runtime in panel.runtimes:
@@ -120,7 +122,7 @@ def _run_sites(survey: Survey, panel: Panel, tested: Mapping[str, list[Tested]])
 
 
 def _account(
-    run: Run, survey: Survey, results: Mapping[str, Sequence[Result]], named: bool, start: str
+    run: Run, survey: SitePlan, results: Mapping[str, Sequence[Result]], named: bool, start: str
 ) -> None:
     """A backend that was named must run every site, and some backend must run each."""
     missed: dict[tuple[int, str], list[str]] = {}

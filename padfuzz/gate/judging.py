@@ -9,14 +9,14 @@ from padfuzz.execute.models import Answer
 from padfuzz.gate import results
 from padfuzz.gate.results import Results
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.ops import ways
+from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Shape
-from padfuzz.model.ops.ways import BY_ID, Rules
+from padfuzz.model.ops.interpretations import BY_ID, Rules
 from padfuzz.model.outcome import Ending
 from padfuzz.model.values import Array, written
 from padfuzz.report.text import count, one_line
-from padfuzz.sites import meanings
-from padfuzz.sites.probe import Value
+from padfuzz.sites import semantics
+from padfuzz.sites.probe import ExpectedTensor
 from padfuzz_backends.contract import Contract
 
 _ENDINGS = {Ending.REFUSED: Kind.REFUSED, Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG}
@@ -67,35 +67,45 @@ def unanswered(answer: Answer) -> Judged:
 
 
 def against_readings(
-    outputs: Sequence[Array], readings: Sequence[Sequence[Value]], contract: Contract, opset: int
+    outputs: Sequence[Array],
+    readings: Sequence[Sequence[ExpectedTensor]],
+    contract: Contract,
+    opset: int,
 ) -> Judged:
-    rules = Rules(opset, held=frozenset(BY_ID[way] for way in contract.readings))
-    allowed = [one for one in readings if rules.allow(one[-1].ways)] or readings
+    rules = Rules(
+        opset, held=frozenset(BY_ID[interpretation] for interpretation in contract.readings)
+    )
+    allowed = [one for one in readings if rules.allow(one[-1].interpretations)] or readings
     found = [difference(outputs, reading) for reading in allowed]
     for reading, judged in zip(allowed, found):
         if not judged.kind:
-            taken = reading[-1].ways
-            if any(way.unusual and way not in rules.held for way in taken):
-                detail = f"{ways.words(taken)}, and so {found[0].detail}"
+            taken = reading[-1].interpretations
+            if any(
+                interpretation.unusual and interpretation not in rules.held
+                for interpretation in taken
+            ):
+                detail = f"{interpretations.words(taken)}, and so {found[0].detail}"
                 return Judged(Kind.DIVERGENT, detail, right=found[0].right)
             return Judged(
-                detail=f"{judged.detail} ({ways.words(taken)})" if taken else judged.detail
+                detail=f"{judged.detail} ({interpretations.words(taken)})"
+                if taken
+                else judged.detail
             )
     return min(found, key=lambda judged: judged.kind is Kind.WRONG_SHAPE)
 
 
-def as_reading(outputs: Sequence[Array]) -> list[Value]:
+def as_reading(outputs: Sequence[Array]) -> list[ExpectedTensor]:
     """Another runtime's outputs, as near as two sound runtimes come to each other."""
-    return [Value(y, _slack(y)) for y in outputs]
+    return [ExpectedTensor(y, _slack(y)) for y in outputs]
 
 
 def _slack(y: Array) -> float:
     if "float" not in y.dtype.name:
         return 0
-    return meanings.rounding(y.dtype, True) * meanings.largest(y)
+    return semantics.rounding(y.dtype, True) * semantics.largest(y)
 
 
-def difference(outputs: Sequence[Array], reading: Sequence[Value]) -> Judged:
+def difference(outputs: Sequence[Array], reading: Sequence[ExpectedTensor]) -> Judged:
     for at, value in enumerate(reading):
         cells, where = value.cells, f" as output {at}" if at else ""
         right = Right(at, cells.shape, cells.dtype.name)

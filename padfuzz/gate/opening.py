@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from padfuzz.execute.models import Witness
+from padfuzz.execute.models import ReferenceRuntime
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.result import Problem, Run
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.sizes import Given
-from padfuzz.sites.source import Source
-from padfuzz.sites.survey import Survey
-from padfuzz.sites.torch_program import Program
+from padfuzz.sites.source import ModelSource
+from padfuzz.sites.survey import SitePlan
+from padfuzz.sites.torch_program import ExportedProgram
 from padfuzz.store.casefile import KINDS
 
 SUFFIXES = (".onnx", ".pt2")
@@ -22,20 +22,20 @@ def is_model(path: Path) -> bool:
 
 
 def surveys(
-    paths: Sequence[Path], given: Given, reference: Witness, max_cells: int, run: Run
-) -> list[Survey]:
+    paths: Sequence[Path], given: Given, reference: ReferenceRuntime, max_cells: int, run: Run
+) -> list[SitePlan]:
     """A bad model is a problem of the run, and the others are still checked.
 
     A model with no site is only noted. Raises BadInput if no model has a site to test.
     """
-    sources, found, errors, without_sites = list[Source](), [], [], []
+    sources, found, errors, without_sites = list[ModelSource](), [], [], []
     for path in dict.fromkeys(paths):
         try:
             if not is_model(path):
                 raise BadInput(f"{path}: {KINDS}")
             onnx = path.suffix.lower() == ".onnx"
             sources.append(
-                OnnxSource(path, reference, max_cells) if onnx else Program(path, max_cells)
+                OnnxSource(path, reference, max_cells) if onnx else ExportedProgram(path, max_cells)
             )
         except BadInput as error:
             errors.append(error)
@@ -45,7 +45,7 @@ def surveys(
     for source in sources:
         try:
             with naming(source.path):
-                survey = Survey(source, given)
+                survey = SitePlan(source, given)
                 if survey.planned:
                     found.append(_testable(survey))
                 else:
@@ -65,7 +65,7 @@ def surveys(
     return found
 
 
-def _testable(survey: Survey) -> Survey:
+def _testable(survey: SitePlan) -> SitePlan:
     if not any(one.tests for one in survey.planned):
         first, *rest = (one.site for one in survey.planned)
         others = f" (and {len(rest)} more sites)" if rest else ""

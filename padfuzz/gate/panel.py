@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from padfuzz.execute.budget import Budget
-from padfuzz.execute.models import Answer, Runtime, Witness
+from padfuzz.execute.models import Answer, ReferenceRuntime, Runtime
 from padfuzz.gate import judging, results
 from padfuzz.gate.judging import Judged
 from padfuzz.gate.results import Results
@@ -17,8 +17,8 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Backend
 from padfuzz.report.grids import brief
 from padfuzz.report.text import either
-from padfuzz.sites.probe import Probe, Value
-from padfuzz.sites.source import Test
+from padfuzz.sites.probe import ExpectedTensor, Probe
+from padfuzz.sites.source import SiteTest
 from padfuzz_backends.contract import Contract
 
 Subject = Probe | Case
@@ -29,21 +29,27 @@ _TALLIES = {Ending.OK: "compared", Ending.REFUSED: "refused", Ending.ERROR: "err
 class Panel:
     """With `named`, backends that are each sound must still agree with each other."""
 
-    def __init__(self, runtimes: Sequence[Runtime], named: bool, reference: Witness) -> None:
+    def __init__(
+        self, runtimes: Sequence[Runtime], named: bool, reference: ReferenceRuntime
+    ) -> None:
         self.runtimes, self.named, self.reference = runtimes, named, reference
-        self.evaluator = Witness("onnx-reference", "onnx's reference evaluator", reference.budget)
+        self.evaluator = ReferenceRuntime(
+            "onnx-reference", "onnx's reference evaluator", reference.budget
+        )
         self.backends = {
             one.label: Backend(name=one.runner.spec.name, **asdict(one.runner.environment))
             for one in runtimes
         }
         self._judged: dict[Subject, dict[str, Judged]] = {}
-        self._voted: dict[Probe, list[Value]] = {}  # the outputs that won, where a backend lost
+        self._voted: dict[
+            Probe, list[ExpectedTensor]
+        ] = {}  # the outputs that won, where a backend lost
 
     def limit(self, budget: Budget) -> None:
         for runtime in self.runtimes:
             runtime.runner.budget = budget
 
-    def test(self, test: Test) -> dict[str, Rows]:
+    def test(self, test: SiteTest) -> dict[str, Rows]:
         """By backend. The first row is of the site itself, and must have run."""
         takers = [one for one in self.runtimes if test.probes and one.takes_models]
         rows: dict[str, Rows] = {one.label: [] for one in self.runtimes}
@@ -105,7 +111,10 @@ class Panel:
         taken = {k: j.trial for k, j in found.items() if j.trial and j.ran and not j.kind}
         first = next(iter(taken), "")
         for label, trial in taken.items():
-            if trial.ways and taken[first].ways not in ((), trial.ways):
+            if trial.interpretations and taken[first].interpretations not in (
+                (),
+                trial.interpretations,
+            ):
                 detail = f"{trial.reading}, and {first} {taken[first].reading}"
                 reading = Observation(Kind.DIVERGENT, trial.reading)
                 found[label] = Judged(Kind.DIVERGENT, detail, results=(reading,))
@@ -179,7 +188,7 @@ class Panel:
         return found
 
 
-def _is_open(readings: Sequence[Sequence[Value]]) -> bool:
+def _is_open(readings: Sequence[Sequence[ExpectedTensor]]) -> bool:
     return len(readings) > 1 or any(value.free is not None for value in readings[0])
 
 
@@ -190,7 +199,7 @@ def _agreeing(votes: Mapping[str, Answer], label: str) -> list[str]:
     ]
 
 
-def _dissent(sound: Mapping[str, Answer], usual: Sequence[Value]) -> dict[str, Judged]:
+def _dissent(sound: Mapping[str, Answer], usual: Sequence[ExpectedTensor]) -> dict[str, Judged]:
     """Of the backends that gave a sound result, those that differ from the most usual one."""
     ranked = sorted(
         sound, key=lambda label: bool(judging.difference(sound[label].outputs, usual).kind)
@@ -199,7 +208,9 @@ def _dissent(sound: Mapping[str, Answer], usual: Sequence[Value]) -> dict[str, J
     for label in ranked[1:]:
         first = [
             # A tie for a maximum is the data's doing, and a real input has few.
-            Value(y, 2 * value.slack, value.free if at and value.cells.shape == y.shape else None)
+            ExpectedTensor(
+                y, 2 * value.slack, value.free if at and value.cells.shape == y.shape else None
+            )
             for at, (y, value) in enumerate(zip(sound[ranked[0]].outputs, usual))
         ]
         if (other := judging.difference(sound[label].outputs, first)).kind:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from padfuzz.execute.models import Witness
+from padfuzz.execute.models import ReferenceRuntime
 from padfuzz.gate import judging
 from padfuzz.model.errors import BadInput
 from padfuzz.model.outcome import Ending
@@ -28,7 +28,11 @@ class ReferenceRun:
     """Of one model on one set of inputs. Raises BadInput if the reference cannot run it."""
 
     def __init__(
-        self, source: OnnxSource, shapes: Shapes, witness: Witness, feeds: Mapping[str, Array]
+        self,
+        source: OnnxSource,
+        shapes: Shapes,
+        witness: ReferenceRuntime,
+        feeds: Mapping[str, Array],
     ) -> None:
         self._source, self._shapes, self._witness, self.feeds = source, shapes, witness, feeds
         answer = witness.run(self._model(), feeds, whole=True)

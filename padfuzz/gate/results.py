@@ -11,7 +11,7 @@ from padfuzz.model.outcome import Ending, Outcome, wording
 from padfuzz.model.outputs import Output
 from padfuzz.model.signature import death
 from padfuzz.model.values import Array
-from padfuzz.sites.probe import Value
+from padfuzz.sites.probe import ExpectedTensor
 from padfuzz.store.siterecords import SiteRecord
 
 FINITE, NOT_FINITE = "finite", "NaN or infinity"
@@ -26,12 +26,12 @@ def of_error(kind: Kind, cause: str) -> Results:
     return (Observation(kind, symptom.words or symptom.kind),)
 
 
-def of_outputs(kind: Kind, outputs: Sequence[Array], right: Sequence[Value]) -> Results:
+def of_outputs(kind: Kind, outputs: Sequence[Array], right: Sequence[ExpectedTensor]) -> Results:
     results = tuple(_of_output(kind, y, value) for y, value in zip(outputs, right))
     return results or (Observation(kind),)
 
 
-def _of_output(kind: Kind, y: Array, right: Value) -> Observation:
+def _of_output(kind: Kind, y: Array, right: ExpectedTensor) -> Observation:
     output = Output.of(y, right.slack)
     if y.shape == right.cells.shape:
         wrong = right.wrong(y)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from padfuzz.report.text import either
 from padfuzz.sites.sizes import Point
-from padfuzz.sites.survey import Survey
+from padfuzz.sites.survey import SitePlan
 
 _NAMED = 5
 _SWEPT = range(8, 65)  # sizes in a row, for one axis
@@ -23,7 +23,7 @@ def nodes(names: Sequence[str], model: str) -> str:
     )
 
 
-def sizes(survey: Survey, tried: Mapping[Point, bool]) -> str:
+def sizes(survey: SitePlan, tried: Mapping[Point, bool]) -> str:
     """`tried` says for each point whether the fault showed."""
     if not survey.sizes.axes:
         return ""
@@ -35,7 +35,7 @@ def sizes(survey: Survey, tried: Mapping[Point, bool]) -> str:
     return f", at {listed(struck)}, and not at {listed(spared, 'or')}"
 
 
-def rules(survey: Survey, start: Point, fails: Callable[[Point], bool]) -> list[str]:
+def rules(survey: SitePlan, start: Point, fails: Callable[[Point], bool]) -> list[str]:
     """Go along each axis from sizes that pass, and say which of its sizes fail."""
     length, found = min(max(2 * survey.period, _SWEPT[0]), _SWEPT[-1]), []
     axes = {axis.name: at for at, axis in enumerate(survey.sizes.axes) if axis.moves}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from padfuzz.execute.models import Runtime
 from padfuzz.gate import results, strikes
-from padfuzz.gate.blame import Blame, Failure, WholeFailure
+from padfuzz.gate.blame import Blame, SiteFailure, WholeFailure
 from padfuzz.gate.judging import Judged
 from padfuzz.gate.panel import Panel, Rows
 from padfuzz.gate.whole import Whole, Wholes
@@ -18,7 +18,7 @@ from padfuzz.model.result import Problem, Result, Run, Site, Suspect, Verdict, p
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.probe import Probe
 from padfuzz.sites.sizes import Point
-from padfuzz.sites.survey import Sized, Survey
+from padfuzz.sites.survey import SitePlan, Sized
 
 Tested = list[tuple[Sized, Rows]]  # of one site
 _WORST = (
@@ -33,12 +33,18 @@ _WORST = (
 
 class Verdicts:
     def __init__(
-        self, run: Run, survey: Survey, runtime: Runtime, panel: Panel, blame: Blame, wholes: Wholes
+        self,
+        run: Run,
+        survey: SitePlan,
+        runtime: Runtime,
+        panel: Panel,
+        blame: Blame,
+        wholes: Wholes,
     ) -> None:
         self._run, self._survey, self._runtime = run, survey, runtime
         self._panel, self._blame, self._wholes = panel, blame, wholes
         self._ends: dict[Point, str] = {}  # what follows from each whole run
-        self._struck: dict[str, tuple[Finding, list[tuple[int, Failure]]]] = {}
+        self._struck: dict[str, tuple[Finding, list[tuple[int, SiteFailure]]]] = {}
 
     def settle(self, tested: Sequence[Tested], several: bool) -> list[Result]:
         """A result for each site. With `several` models, findings say which is meant."""
@@ -64,7 +70,9 @@ class Verdicts:
             for own, planned in zip(rows, self._survey.planned)
         ]
 
-    def _sort(self, at: int, tested: Tested, rows: list[Result]) -> Iterator[tuple[int, Failure]]:
+    def _sort(
+        self, at: int, tested: Tested, rows: list[Result]
+    ) -> Iterator[tuple[int, SiteFailure]]:
         """Gives a site's failures, and adds all else to `rows`."""
         site, label = self._survey.planned[at].site, self._runtime.label
         if len(tested) < len(self._survey.planned[at].tests):
@@ -75,7 +83,7 @@ class Verdicts:
                     judged = self._in_whole(judged, sized.point)
                 _note(site, judged.note)
                 if judged.kind and subject is not None:
-                    yield at, Failure(site, sized, subject, judged)
+                    yield at, SiteFailure(site, sized, subject, judged)
                 elif judged.ran or not row or isinstance(subject, Probe):
                     verdict = Verdict.PASSING if judged.ran else Verdict.NOT_RUN
                     rows.append(Result("", label, verdict, judged.detail, "", judged.ran))
@@ -94,7 +102,7 @@ class Verdicts:
         detail = "the whole model agrees" if whole.agrees else f"cut out, it {judged.detail}"
         return Judged(None, detail, whole.agrees, note=note)
 
-    def _blamed(self, at: int, failure: Failure) -> tuple[Result, Finding | None]:
+    def _blamed(self, at: int, failure: SiteFailure) -> tuple[Result, Finding | None]:
         judged, label = failure.judged, self._runtime.label
         finding, counts = self._blame.finding(failure), self._panel.backends[label].discrepancies
         result = Result("", label, Verdict.NOT_RUN, judged.detail, compared=bool(judged.right))
@@ -114,7 +122,7 @@ class Verdicts:
     def _describe(
         self,
         finding: Finding,
-        struck: list[tuple[int, Failure]],
+        struck: list[tuple[int, SiteFailure]],
         tested: Sequence[Tested],
         model: str,
     ) -> None:
@@ -135,7 +143,7 @@ class Verdicts:
             self._explore(finding, at, first, tried)
 
     def _explore(
-        self, finding: Finding, at: int, first: Failure, tried: Mapping[Point, bool]
+        self, finding: Finding, at: int, first: SiteFailure, tried: Mapping[Point, bool]
     ) -> None:
         """Say which other sizes fail, and whether the fault reaches the model's outputs."""
         self._panel.reference.budget.check()  # after an interrupt, shrinking needs the time left
@@ -155,7 +163,7 @@ class Verdicts:
             return any(judged.kind for _, judged in rows)
         return True
 
-    def _reach(self, failure: Failure) -> str:
+    def _reach(self, failure: SiteFailure) -> str:
         whole = self._wholes.at(failure.sized.point)
         if not whole.ran:
             end = ""

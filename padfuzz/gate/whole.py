@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.execute.models import Runtime, Witness
+from padfuzz.execute.models import ReferenceRuntime, Runtime
 from padfuzz.gate import judging, results
 from padfuzz.gate.reference import MARGIN, ReferenceRun
 from padfuzz.gate.results import Results
@@ -14,12 +14,12 @@ from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Ending
 from padfuzz.model.values import Array
 from padfuzz.report.text import count
-from padfuzz.sites import meanings, onnx_steps, onnx_whole
+from padfuzz.sites import onnx_steps, onnx_whole, semantics
 from padfuzz.sites.onnx_source import OnnxSource
-from padfuzz.sites.probe import Value
+from padfuzz.sites.probe import ExpectedTensor
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.source import Shapes
-from padfuzz.sites.survey import Survey
+from padfuzz.sites.survey import SitePlan
 
 # Shares of an output's largest value that rounding does not come near: in plain float32, and in a
 # model that quantises or chooses.
@@ -50,7 +50,11 @@ class Wholes:
     """Of one model on one backend. The backends share `right`, the reference's runs."""
 
     def __init__(
-        self, survey: Survey, runtime: Runtime, reference: Witness, right: dict[Point, ReferenceRun]
+        self,
+        survey: SitePlan,
+        runtime: Runtime,
+        reference: ReferenceRuntime,
+        right: dict[Point, ReferenceRun],
     ) -> None:
         self._survey, self._runtime = survey, runtime
         self._reference, self._right = reference, right
@@ -83,10 +87,12 @@ class Wholes:
         if point not in self._right:
             feeds = onnx_whole.feeds(source.model, shapes)
             self._right[point] = ReferenceRun(source, shapes, self._reference, feeds)
-        return _Trial(source, shapes, self._runtime, self._reference.title).run(self._right[point])
+        return _ModelRun(source, shapes, self._runtime, self._reference.title).run(
+            self._right[point]
+        )
 
 
-class _Trial:
+class _ModelRun:
     """One backend's run of a model at one size. `title` names the reference."""
 
     def __init__(self, source: OnnxSource, shapes: Shapes, runtime: Runtime, title: str) -> None:
@@ -188,12 +194,12 @@ class _Trial:
             return Whole(text, ran=True)
         values = judging.as_reading(right.outputs)
         if not onnx_steps.is_smooth(self._source.visits(self._shapes)):
-            values = [Value(y, _slack_with_steps(y)) for y in right.outputs]
+            values = [ExpectedTensor(y, _slack_with_steps(y)) for y in right.outputs]
         return Whole(text, ran=True, kind=kind, results=results.of_outputs(kind, outputs, values))
 
 
 def _slack_with_steps(y: Array) -> float:
-    slack = _ON_ANOTHER_CPU * meanings.largest(y)
+    slack = _ON_ANOTHER_CPU * semantics.largest(y)
     return slack if y.dtype.kind == "f" else max(slack, _FLIPS)
 
 
@@ -241,7 +247,7 @@ def _other_shape(
     return None
 
 
-class _Gap(NamedTuple):
+class _Discrepancy(NamedTuple):
     error: float  # the largest
     slack: float  # the error up to which two runtimes agree
     most: float  # of the right values
@@ -253,10 +259,10 @@ class _Gap(NamedTuple):
         return self.error / self.most if self.most else np.inf
 
 
-def _gap(y: Array, right: Array) -> _Gap:
+def _gap(y: Array, right: Array) -> _Discrepancy:
     actual, cells = y.astype(float).reshape(right.shape), right.astype(float)
     same = (actual == cells) | (np.isnan(actual) & np.isnan(cells))
     with np.errstate(invalid="ignore"):
         errors = np.where(np.isnan(actual - cells), np.inf, abs(actual - cells))
     error = float(errors.max(initial=0, where=~same))
-    return _Gap(error, judging.as_reading([right])[0].slack, meanings.largest(cells))
+    return _Discrepancy(error, judging.as_reading([right])[0].slack, semantics.largest(cells))

@@ -22,7 +22,7 @@ _GROWTH = (24, 32, 25, 26, 8)
 
 def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = frozenset()) -> bool:
     """A case that is open counts only in the ways of `openings`."""
-    if case.flaw() or case.observe == "sample" or support.has_empty(case):
+    if case.validation_error() or case.observe == "sample" or support.has_empty(case):
         return False
     ordinary = support.category(case, contract) is Class.ORDINARY
     windows = [x for op, x in zip(case.chain[1:], case.forms[1:]) if isinstance(op, Window)]
@@ -38,22 +38,22 @@ def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = froze
 def larger(case: Case) -> Iterator[Case]:
     """With spatial sizes that are large enough, and as little else changed as may be."""
     case = case if case.dtype in _COMMON else edit.with_dtype(case, "float32")
-    if not case.flaw() and _has_rare_values(case):
+    if not case.validation_error() and _has_rare_values(case):
         case = edit.with_plain_values(case)
     for edits in ((), (_usual_kernel,), (_image, _usual_kernel, _even_pads)):
         base = case
         for change in edits:
-            base = base if base.flaw() else change(base)
-        for more in () if base.flaw() else _GROWTH:
+            base = base if base.validation_error() else change(base)
+        for more in () if base.validation_error() else _GROWTH:
             yield from affordable(_with_sizes(base, _grown_by(more)))
-    if case.lone:
+    if case.is_single_pad:
         yield from affordable(_stretched(case))
 
 
 def affordable(case: Case) -> Iterator[Case]:
     """The case, with smaller values if its sums need them. Nothing if it is too dear."""
     for one in (case, *edit.smaller_values(case)) if case.computes else (case,):
-        if not one.flaw():
+        if not one.validation_error():
             if one.extent <= _MOST_CELLS and work(one) <= _MOST_WORK:
                 yield one
             return
@@ -92,7 +92,7 @@ def _resized(case: Case, shape: Shape) -> Case:
     chain, new = list(case.chain), Form(shape, case.dtype)
     for at, old in enumerate(case.forms[:-1]):
         chain[at] = op = chain[at].resized(old, new)
-        if op.flaw(new):
+        if op.validation_error(new):
             break
         new = op.output(new)
     return edit.with_chain(case, tuple(chain), shape)
@@ -122,7 +122,7 @@ def _usual_kernel(case: Case) -> Case:
 
 def _even_pads(case: Case) -> Case:
     pads = {at: n for at, n in edit.numbers(case).items() if at[1][0] == "pads"}
-    if case.lone and not any(pads.values()):
+    if case.is_single_pad and not any(pads.values()):
         return edit.with_numbers(case, {at: 1 for at in pads if at[1][1] >= -2})
     wider = {
         (op, (name, axis, side)): max(pads[op, (name, axis, 0)], pads[op, (name, axis, 1)])

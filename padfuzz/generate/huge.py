@@ -31,8 +31,12 @@ def _built(geometries: Iterable[Axes], modes: Sequence[str], contract: Contract)
         shape, pad = tuple(n for n, _, _ in axes), Pad(tuple(axis[1:] for axis in axes), mode)
         dtype = narrow if math.prod(shape) > 2**30 else contract.dtypes[0]
         chain = (pad.but(value=pad.plain_value(dtype)),)
-        built.append(BLANK._but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
-    return [c for c in built if c.extent > 2**24 and not c.flaw() and not outside(c, contract)]
+        built.append(BLANK.but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
+    return [
+        c
+        for c in built
+        if c.extent > 2**24 and not c.validation_error() and not outside(c, contract)
+    ]
 
 
 def _overflowing(draw: Draw) -> Iterator[Axes]:

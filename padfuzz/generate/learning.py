@@ -55,4 +55,4 @@ class Learner:
 
 def _is_finite(case: Case) -> bool:
     """A broadcast input holds only the first of its case's values, and so may lack the NaN."""
-    return case.lone and bool(np.isfinite(case.input()).all() and np.isfinite(case.value))
+    return case.is_single_pad and bool(np.isfinite(case.input()).all() and np.isfinite(case.value))

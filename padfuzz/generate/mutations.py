@@ -16,7 +16,7 @@ def near_one_of(parents: Sequence[Case], draw: Draw) -> Case | None:
     parent = draw.pick(parents)
     if parent.observe == "sample":
         return None
-    plain = edit.with_option(parent._but(after=()), "threads", None)
+    plain = edit.with_option(parent.but(after=()), "threads", None)
     return near.mutated(plain, draw, stretch=draw.one_in(3))
 
 

@@ -33,7 +33,7 @@ def is_affordable(case: Case, pace: str) -> bool:
 
 def usable(case: Case, contract: Contract, near: Case) -> bool:
     """Whether an edited case is sound, supported, and not much dearer than the one it came from."""
-    if case.flaw() or case.extent > max(_ROOM, 3 * near.extent):
+    if case.validation_error() or case.extent > max(_ROOM, 3 * near.extent):
         return False
     return (not case.computes or work(case) <= max(_MOST_WORK, 3 * work(near))) and not outside(
         case, contract
@@ -51,14 +51,14 @@ def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
             for k, listed in spellings(contract, case.names).items()
             for v in (None, *listed[1:])
         ),
-        (case._but(observe=observe) for observe in contract.observes),
-        (case._but(layout=layout) for layout in contract.layouts),
+        (case.but(observe=observe) for observe in contract.observes),
+        (case.but(layout=layout) for layout in contract.layouts),
         (
             edit.with_fill(case, at, fill)
             for at, dtype in fills
             for fill in (values.plain_fill(dtype), *values.specials(dtype))
         ),
-        (case._but(data=data) for data in _data(case, contract)),
+        (case.but(data=data) for data in _data(case, contract)),
         *[iter([edit.with_option(case, "threads", None)])] * (threads(case) > 1),
     ]
 
@@ -171,7 +171,7 @@ def redrawn(case: Case, rng: random.Random) -> Case:
     if not (fresh := pattern.case(draw, pattern.any_recipe(draw))):
         return case
     other = edit.with_chain(case, fresh.chain, fresh.shape)
-    if other.flaw():
+    if other.validation_error():
         return case
     for at, (old, form) in enumerate(zip(case.chain, other.forms)):
         kept = [
@@ -180,7 +180,7 @@ def redrawn(case: Case, rng: random.Random) -> Case:
         op = other.chain[at]
         for name in kept:
             op = op.choosing(form, name, getattr(old, name))
-        if not (changed := edit.with_op(other, at, op)).flaw():
+        if not (changed := edit.with_op(other, at, op)).validation_error():
             other = changed
     return other
 

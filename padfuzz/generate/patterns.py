@@ -13,7 +13,7 @@ from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
 from padfuzz.model.ops.numpy_pad import NumpyPad
-from padfuzz.model.ops.solitary import Solitary
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.window import IN_THE_PAD
 from padfuzz.model.support import offered, spellings, too_rough
 from padfuzz_backends.contract import Contract
@@ -44,22 +44,22 @@ class Pattern:
     """`offers` has the traits of the case, then the options, and then those of each operator."""
 
     def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
-        self.names, self.lone, self._contract = names, names == LONE, contract
+        self.names, self.is_single_pad, self._contract = names, names == LONE, contract
         self._kinds = [OPS[name] for name in names]
-        self._solitary = first if issubclass(first := self._kinds[0], Solitary) else None
-        observes = ["values"] if self._solitary else observes
+        self._standalone = first if issubclass(first := self._kinds[0], StandaloneOp) else None
+        observes = ["values"] if self._standalone else observes
         backward = list(observes) == ["gradient"]
         own: dict[str, Sequence[Any]] = {
             "dtype": [d for d in _dtypes(names, contract) if d in GRADIENT_DTYPES or not backward],
             "layout": contract.layouts,
             "observe": observes,
         }
-        if self.lone:
+        if self.is_single_pad:
             own |= {"rank": _ranks(contract), "sizes": shapes.SIZES}
             own["data"] = ("ramp", "negative", "special values")
-        elif self._solitary:
-            ranks = [rank for rank in _ranks(contract) if rank in self._solitary.ranks]
-            own |= {"rank": ranks, "sizes": shapes.SOLITARY_SIZES, "data": ("mixed", "ramp")}
+        elif self._standalone:
+            ranks = [rank for rank in _ranks(contract) if rank in self._standalone.ranks]
+            own |= {"rank": ranks, "sizes": shapes.STANDALONE_SIZES, "data": ("mixed", "ramp")}
         else:  # all-negative data tells a pool that pads with 0 from one that does not
             own |= {**shapes.IMAGES, "data": ("mixed", "negative", "ramp")}
         each = [dict(kind.traits_in(names)) for kind in self._kinds]
@@ -73,7 +73,7 @@ class Pattern:
     @property
     def only_pads(self) -> bool:
         """Whether it is a lone pad, in one of the usual modes or one of NumPy's."""
-        return self.lone or self.names == (NumpyPad.name,)
+        return self.is_single_pad or self.names == (NumpyPad.name,)
 
     @property
     def modes(self) -> Sequence[str]:
@@ -108,7 +108,7 @@ class Pattern:
             return None
         if data == "special values":
             data = draw.pick(_shuffles(dtype, self._contract.nonfinite))
-        case = BLANK._but(
+        case = BLANK.but(
             shape=drawn[0],
             dtype=dtype,
             data=data,
@@ -117,15 +117,15 @@ class Pattern:
             observe=traits["observe"],
             options=recipe.options,
         )
-        return case if self.lone and case.observe == "values" else self._exact(case)
+        return case if self.is_single_pad and case.observe == "values" else self._exact(case)
 
     def _chain(self, draw: Draw, x: Form, ops: Sequence[Traits]) -> tuple[Shape, Chain] | None:
-        if self.lone:
+        if self.is_single_pad:
             pad = Pad.draw(draw, x, ops[0])
             return (x.shape, (self._on_allowed_axes(pad),)) if pad else None
-        if self._solitary:
-            alone = self._solitary.draw(draw, x, ops[0])
-            return (x.shape, (alone,)) if alone and not alone.flaw(x) else None
+        if self._standalone:
+            alone = self._standalone.draw(draw, x, ops[0])
+            return (x.shape, (alone,)) if alone and not alone.validation_error(x) else None
         first, chain = x, list[Op]()
         for kind, traits in zip(self._kinds, ops):
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
@@ -143,7 +143,7 @@ class Pattern:
                 op, x = op.resized(x, grown), grown
             if not chain:
                 x = first = Form(op.input_for(x.shape), x.dtype)
-            if op.flaw(x):
+            if op.validation_error(x):
                 return None
             chain.append(op)
             x = op.output(x)
@@ -169,7 +169,7 @@ class Pattern:
         )
 
     def _is_exact(self, case: Case) -> bool:
-        return not case.flaw() and not (self._contract.winograd and too_rough(case))
+        return not case.validation_error() and not (self._contract.winograd and too_rough(case))
 
 
 def _below(pad: Pad, kernel: Shape) -> Pad:
@@ -180,7 +180,7 @@ def _below(pad: Pad, kernel: Shape) -> Pad:
 
 def _through(chain: Sequence[Op], x: Form) -> Form | None:
     for op in chain:
-        if op.flaw(x):
+        if op.validation_error(x):
             return None
         x = op.output(x)
     return x

@@ -24,7 +24,7 @@ _SIZES: dict[str, Sequence[int]] = {
     "an empty axis": (0,),
 }
 SIZES = (*_SIZES, "an empty batch", "an image", LARGE)
-SOLITARY_SIZES = ("small", "around a vector's width", "an empty axis", "an empty batch")
+STANDALONE_SIZES = ("small", "around a vector's width", "an empty axis", "an empty batch")
 
 
 def any_shape(draw: Draw, traits: Traits) -> Shape:

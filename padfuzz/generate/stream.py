@@ -12,7 +12,7 @@ from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, LONE, OPTIONS, Names, Pattern, patterns
 from padfuzz.generate.reach import Reach
 from padfuzz.generate.scope import Aim, Scope
-from padfuzz.generate.swarm import Answers, Choice, Swarm, Weights
+from padfuzz.generate.swarm import Answers, Choice, Swarm, TraitWeights
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
@@ -74,7 +74,7 @@ class Stream:
         """It ends when the backend has nothing new of what was asked for."""
         targets, fruitless = self._targets, 0
         ends = list(itertools.accumulate(target.share for target in targets))
-        lone = self._aim.huge and any(target.pattern.lone for target in targets)
+        lone = self._aim.huge and any(target.pattern.is_single_pad for target in targets)
         vast = huge.cases(self._draw, self._scope.contract) if lone else iter(())
         if self._contract.pace == "slow":  # its few cases might else miss a mode's plain call
             yield from self._plain_pads()
@@ -131,7 +131,9 @@ class Stream:
             pattern = Pattern(names, contract, observed)
             if not all(all(offer.values()) for offer in pattern.offers):
                 continue
-            if self._aim.threads > 1 and pattern.lone:  # threads share out only large tensors
+            if (
+                self._aim.threads > 1 and pattern.is_single_pad
+            ):  # threads share out only large tensors
                 sizes = (shapes.LARGE, *shapes.SIZES[:-1])
                 pattern.offers[CASE] = {**pattern.offers[CASE], "sizes": sizes}
             own = _PER_MODE * len(pattern.modes) if pattern.only_pads else share
@@ -142,12 +144,12 @@ class Stream:
             choices = Swarm(pattern.offers, self._weights(pattern))
             yield _Target(pattern, own, choices, Reach(choices.traits))
 
-    def _weights(self, pattern: Pattern) -> Weights:
+    def _weights(self, pattern: Pattern) -> TraitWeights:
         even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
         if pattern.only_pads:  # before a window, the plain pad is the one that gets fused
             even += [(FIRST_OPERATOR, name) for name in ("mode", "amounts", "fill")]
         densities = swarm.HIGH_DENSITIES if self._is_dense(pattern) else swarm.USUAL_DENSITIES
-        return Weights(densities, even, self._expensive(pattern))
+        return TraitWeights(densities, even, self._expensive(pattern))
 
     def _expensive(self, pattern: Pattern) -> dict[tuple[int, str], Sequence[Any]]:
         contract, expensive = self._contract, dict[tuple[int, str], Sequence[Any]]()
@@ -156,7 +158,7 @@ class Stream:
         if contract.together:  # a gradient needs a program of its own, as a shape mostly does
             expensive[CASE, "observe"] = ["shape", "gradient"]
         # Another spelling costs a plain pad its cached model, and others their place in a program.
-        spelling_costs = pattern.lone if contract.pace == "fast" else contract.together
+        spelling_costs = pattern.is_single_pad if contract.pace == "fast" else contract.together
         for name, values in pattern.offers[OPTIONS].items():
             if name in contract.cheap:
                 expensive[OPTIONS, name] = [one for one in values if one != contract.cheap[name]]
@@ -182,7 +184,7 @@ class Stream:
 
     def _plain_pads(self) -> Iterator[Case]:
         """One lone pad in each mode, with every other trait plain."""
-        pattern = next((one.pattern for one in self._targets if one.pattern.lone), None)
+        pattern = next((one.pattern for one in self._targets if one.pattern.is_single_pad), None)
         if pattern is None:
             return
         for mode in pattern.modes:
@@ -195,12 +197,12 @@ class Stream:
     def _followers(self, case: Case) -> Iterator[Case]:
         """What shows a fault only when it is run straight after the case."""
         # A cache's key may leave a field out.
-        if case.lone and self._draw.one_in(_PER_SIBLING[self._contract.pace]):
+        if case.is_single_pad and self._draw.one_in(_PER_SIBLING[self._contract.pace]):
             yield near.sibling(case, self._draw, self._scope.contract)
         # A model with open sizes must not keep the pads of its first input.
         if self._contract.pace == "fast" and case.computes and ("shapes", "open") in case.options:
             for more in (1, 2):
-                yield case._but(shape=(*case.shape[:-1], case.shape[-1] + more))
+                yield case.but(shape=(*case.shape[:-1], case.shape[-1] + more))
 
     def _mutations(self, turn: int) -> list[Case]:
         draw, made = self._mutating, []
@@ -220,7 +222,7 @@ class Stream:
         return case if count == 1 else edit.with_option(case, "threads", str(count))
 
     def _is_usable(self, edited: Case) -> bool:
-        return not edited.flaw() and self._is_allowed(edited) and self._is_new(edited)
+        return not edited.validation_error() and self._is_allowed(edited) and self._is_new(edited)
 
     def _is_allowed(self, case: Case) -> bool:
         return near.is_affordable(case, self._contract.pace) and self._scope.holds(case)

@@ -40,7 +40,7 @@ class Answers:
         return self.refused_whole and not draw.one_in(min(self.refusals, _RAREST))
 
 
-class Value(NamedTuple):
+class TraitValue(NamedTuple):
     position: int  # among the values of all of the pattern's traits
     value: Any
     answers: Answers
@@ -49,11 +49,11 @@ class Value(NamedTuple):
 class Deck:
     """Each value comes once before any comes again, so a slow backend's few cases are varied."""
 
-    def __init__(self, values: list[Value]) -> None:
+    def __init__(self, values: list[TraitValue]) -> None:
         self.values = values  # the plain one first
-        self._left: list[Value] = []
+        self._left: list[TraitValue] = []
 
-    def deal(self, draw: Draw) -> Value:
+    def deal(self, draw: Draw) -> TraitValue:
         self._left = self._left or list(self.values)
         return self._left.pop(draw.below(len(self._left)))
 
@@ -66,14 +66,14 @@ class Trait(NamedTuple):
     even: bool  # no value is the plain one
 
     @property
-    def values(self) -> list[Value]:
+    def values(self) -> list[TraitValue]:
         return self.every.values
 
 
 class Choice(NamedTuple):
     """One value for every trait."""
 
-    values: list[Value]
+    values: list[TraitValue]
     traits: list[Traits]  # for each offer
 
     def note(self, output: bool) -> None:
@@ -82,7 +82,7 @@ class Choice(NamedTuple):
                 value.answers.note(output)
 
 
-class Weights(NamedTuple):
+class TraitWeights(NamedTuple):
     """A trait goes by the position of its offer and its name."""
 
     densities: Sequence[int]
@@ -93,13 +93,13 @@ class Weights(NamedTuple):
 class Swarm:
     """The choices for one pattern."""
 
-    def __init__(self, offers: Sequence[Offer], weights: Weights) -> None:
+    def __init__(self, offers: Sequence[Offer], weights: TraitWeights) -> None:
         self._offers, self._densities = len(offers), weights.densities
         self.traits: list[Trait] = []
         indices = itertools.count()
         for at, offer in enumerate(offers):
             for name, offered in offer.items():
-                values = [Value(next(indices), value, Answers()) for value in offered]
+                values = [TraitValue(next(indices), value, Answers()) for value in offered]
                 expensive = weights.expensive.get((at, name), ())
                 others = [one for one in values if one.value not in expensive] or values
                 every = Deck(values)
@@ -110,7 +110,7 @@ class Swarm:
     def choose(self, draw: Draw) -> Choice:
         density = draw.pick(self._densities)
         at_any_cost = draw.one_in(_PER_EXPENSIVE)
-        values: list[Value] = []
+        values: list[TraitValue] = []
         traits: list[dict[str, Any]] = [{} for _ in range(self._offers)]
         for trait in self.traits:
             deck = trait.every if at_any_cost else trait.inexpensive

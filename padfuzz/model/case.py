@@ -15,7 +15,7 @@ from padfuzz.model import casejson, format1, ops, spelling, values
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
-from padfuzz.model.ops.solitary import Solitary
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.values import Array, Data, Scalar
 from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, NUMPY_MODES, OBSERVATIONS, OPTIONS
 from padfuzz_backends.source import LAYOUT_SOURCE
@@ -85,8 +85,8 @@ class Case:
             if given not in allowed:
                 raise BadInput(f"{field}: {given!r:.40} is not one of {', '.join(allowed)}")
         x = Form(tuple(map(operator.index, shape)), _text(dtype))
-        if flaw := _shape_flaw(x.shape):
-            raise BadInput(flaw)
+        if problem := _shape_error(x.shape):
+            raise BadInput(problem)
         data = _text(data) if isinstance(data, str) else _held_data(data, dtype)
         spelt = tuple(sorted((_text(k), _text(v)) for k, v in chosen.items()))
         if ops is not None:
@@ -104,14 +104,14 @@ class Case:
             if any(len(pair) != 2 for pair in pairs):
                 raise BadInput("pads: each axis needs exactly two numbers, before and after")
             chain = (Pad(pairs, _text(mode), spelling.held("value", value, dtype)),)
-            if flaw := chain[0].flaw(x):
-                raise BadInput(flaw)
+            if problem := chain[0].validation_error(x):
+                raise BadInput(problem)
         state = (*x, data, _text(layout), chain, _text(observe), spelt, tuple(after))
         self.__dict__.update(zip(_STATE, state))
         if not all(isinstance(other, Case) and not other.after for other in self.after):
             raise BadInput("after: expected a list of cases that have no after of their own")
-        if flaw := self.flaw():
-            raise BadInput(flaw)
+        if problem := self.validation_error():
+            raise BadInput(problem)
 
     if TYPE_CHECKING:
         chain: Chain
@@ -123,11 +123,11 @@ class Case:
         computes: bool
         malformed: bool
         extent: int  # a bound on the cells of the input, the output and anything in between
-        lone: bool  # it is one Pad, with no interior padding
+        is_single_pad: bool  # it is one Pad, with no interior padding
         padding: tuple[Pads, str, Scalar]
         identity: bytes
 
-    def _but(self, **changes: Any) -> "Case":
+    def but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
         other = object.__new__(Case)
         own, state = self.__dict__, other.__dict__
@@ -147,7 +147,7 @@ class Case:
 
     def __repr__(self) -> str:
         names = list(Case.__dataclass_fields__)
-        if not self.lone or self.observe != "values" or self.after:
+        if not self.is_single_pad or self.observe != "values" or self.after:
             names = ["shape", "ops", "dtype", "data", "layout", "options", "observe", "after"]
         return f"Case({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
@@ -170,15 +170,15 @@ class Case:
         exec(LAYOUT_SOURCE[self.layout], scope)
         return np.asarray(scope["x"])
 
-    def flaw(self) -> str:
+    def validation_error(self) -> str:
         """Why the fields do not fit together, or "" if they do."""
         if "_flaw" not in self.__dict__:
-            self.__dict__["_flaw"] = self._find_flaw()
+            self.__dict__["_flaw"] = self._find_error()
         return str(self.__dict__["_flaw"])
 
-    def _find_flaw(self) -> str:
-        if flaw := _shape_flaw(self.shape):
-            return flaw
+    def _find_error(self) -> str:
+        if problem := _shape_error(self.shape):
+            return problem
         if len(self.shape) < LAYOUT_RANKS[self.layout]:
             return f"layout: {self.layout} needs rank {LAYOUT_RANKS[self.layout]} or more"
         if not self.data:
@@ -194,7 +194,7 @@ class Case:
         self.__dict__["forms"] = tuple(forms)
         if self.chain[1:] or self.observe != "values":
             for op in self.chain:
-                if isinstance(op, Solitary):
+                if isinstance(op, StandaloneOp):
                     return f"ops: {op.name} runs alone, and only its values are observed"
         if self.observe != "values" and getattr(self.chain[-1], "indices", False):
             return "observe: with indices, only values are observed"
@@ -224,15 +224,15 @@ def from_json(data: object) -> Case:
     route, window, observe = (given.pop(name) for name in ("route", "window", "observe"))
     same = given["options"].pop("padding", "") == "same"
     pad = Case(**given, observe=observe, after=earlier)
-    if not pad.lone and (route, window) == ("pad", []):
+    if not pad.is_single_pad and (route, window) == ("pad", []):
         return pad
     chain, seen, more = format1.read(
         pad.forms[0], pad.data, Pad(*pad.padding), route, tuple(window), same
     )
     options = tuple(sorted({**dict(pad.options), **more}.items()))
-    case = pad._but(chain=chain, observe=seen if observe == "values" else observe, options=options)
-    if flaw := case.flaw():
-        raise BadInput(flaw)
+    case = pad.but(chain=chain, observe=seen if observe == "values" else observe, options=options)
+    if problem := case.validation_error():
+        raise BadInput(problem)
     return case
 
 
@@ -240,7 +240,7 @@ def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
     """A lone pad in format 1 if that holds it. Unless `whole`, without fields at their defaults."""
     x = {"shape": list(case.shape), "dtype": case.dtype}
     common = {"data": spelling.for_json(case.data), "layout": case.layout}
-    options, short = dict(case.options), case.lone and not case.after
+    options, short = dict(case.options), case.is_single_pad and not case.after
     if short and (route := format1.written(case.observe, options, case.data, case.layout)):
         pad = dict(zip(("pads", "mode", "value"), spelling.for_json(case.padding)))
         data = {"format": 1, **x, **pad, **common, **route}
@@ -306,7 +306,7 @@ _DERIVED: dict[str, Callable[[Case], Any]] = {
     "padding": _padding,
     "identity": _identity,
     "_json": to_json,  # a run is saved again and again
-    "lone": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
+    "is_single_pad": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
     "names": lambda case: tuple([op.name for op in case.chain]),
     "computes": lambda case: any([op.computes for op in case.chain]),
     "malformed": lambda case: case.chain[0].malformed,
@@ -352,7 +352,7 @@ def threads(case: Case) -> int:
 
 
 def _plain_pad(case: Case) -> bool:
-    plain = case.lone and not case.after and case.layout == "contiguous"
+    plain = case.is_single_pad and not case.after and case.layout == "contiguous"
     return plain and min(map(min, case.pads), default=0) >= 0
 
 
@@ -384,7 +384,7 @@ def _place(at: int, name: str) -> str:
     return f"ops[{at}] ({name})"
 
 
-def _shape_flaw(shape: Shape) -> str:
+def _shape_error(shape: Shape) -> str:
     if len(shape) > MAX_RANK or (shape and min(shape) < 0):
         return f"shape: needs at most {MAX_RANK} sizes, none of them negative"
     return ""
@@ -393,14 +393,14 @@ def _shape_flaw(shape: Shape) -> str:
 @functools.lru_cache(maxsize=1024)  # an edit leaves most of a case as it was
 def _output(op: Op, x: Form, last: bool) -> Form | str:
     """Or why the operator cannot take `x`."""
-    return _op_flaw(op, x, last) or op.output(x)
+    return _op_error(op, x, last) or op.output(x)
 
 
-def _op_flaw(op: Op, x: Form, last: bool) -> str:
+def _op_error(op: Op, x: Form, last: bool) -> str:
     if x.dtype not in op.dtypes:
         return f"dtype: takes {', '.join(op.dtypes)}, not {x.dtype}"
-    if (flaw := op.flaw(x)) or last:
-        return flaw
+    if (problem := op.validation_error(x)) or last:
+        return problem
     if getattr(op, "indices", False):
         return "indices: only the last operator may give them"
     if not op.computes and op.category(x) is Class.INVALID:

@@ -22,7 +22,7 @@ class _Common(pydantic.BaseModel):
     after: list[dict[str, Any]] = []
 
 
-class _Pad(_Common):
+class _PadFields(_Common):
     pads: list[list[Whole]]
     mode: StrictStr
     value: Any = 0
@@ -43,7 +43,7 @@ def arguments(data: object) -> dict[str, Any]:
     chain = isinstance(data, dict) and (
         "ops" in data or ("pads" not in data and data.get("format") == 2)
     )
-    given = vars((_Chain if chain else _Pad).model_validate(data))
+    given = vars((_Chain if chain else _PadFields).model_validate(data))
     del given["format"]
     if not isinstance(given["data"], str | list):
         raise BadInput('data: expected "ramp", "negative", "mixed" or a list of values')
@@ -55,5 +55,5 @@ def arguments(data: object) -> dict[str, Any]:
 
 
 def without_defaults(data: dict[str, Any]) -> dict[str, Any]:
-    always, fields = ("format", "dtype", "value", "ops"), _Pad.model_fields
+    always, fields = ("format", "dtype", "value", "ops"), _PadFields.model_fields
     return {k: v for k, v in data.items() if k in always or v != fields[k].default}

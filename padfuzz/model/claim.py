@@ -9,7 +9,7 @@ from padfuzz.model import diagnosis, edit
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Finding, Record
 from padfuzz.model.judge import WRONG_RESULTS, Kind
-from padfuzz.model.likeness import marks, modes
+from padfuzz.model.likeness import coarse_features, modes
 from padfuzz.model.trigger import Trigger
 
 _FEWEST = 15  # fresh cases inside a trigger; a fit to fewer is mostly chance
@@ -86,15 +86,15 @@ class Claim:
     def _nearer_to_a_failure(self, case: Case) -> bool:
         if case.names != self.smallest.names or not self._passing:
             return False
-        own = marks(case)
+        own = coarse_features(case)
         to_failure = min(len(own ^ other) for other in self._failing)
         return all(to_failure < len(own ^ other) for other in self._passing)
 
     @functools.cached_property
     def _failing(self) -> list[set[tuple[str, object]]]:
-        return [marks(case) for case in (self.smallest, *self.fits)]
+        return [coarse_features(case) for case in (self.smallest, *self.fits)]
 
     @functools.cached_property
     def _passing(self) -> list[set[tuple[str, object]]]:
         """A record may lack the case that refuted it, and then any passing case may be like it."""
-        return [marks(case) for case in self.counterexamples or self.passes]
+        return [coarse_features(case) for case in self.counterexamples or self.passes]

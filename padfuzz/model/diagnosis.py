@@ -14,7 +14,7 @@ from padfuzz.model.case import Case, flat_input
 from padfuzz.model.judge import Kind, Trial, compare, mismatch, outputs
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Mistake, Op, Unpredictable
-from padfuzz.model.ops.ways import ANY
+from padfuzz.model.ops.interpretations import ANY
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.values import Array
 
@@ -37,7 +37,9 @@ class Diagnosis:
     instead: Callable[[Case], Instead | None]
 
     def fit(self, trial: Trial) -> Fit:
-        if trial.case.observe == "sample" or trial.ways:  # a sound reading needs no diagnosis
+        if (
+            trial.case.observe == "sample" or trial.interpretations
+        ):  # a sound reading needs no diagnosis
             return Fit.NONE
         if self.id not in trial.fits:
             try:
@@ -56,7 +58,7 @@ class Diagnosis:
         case, cells = found
         if trial.kind and case == trial.case and cells is None:
             return Fit.NONE  # a mistake that leaves the call as it is explains no failure
-        category = Class.INVALID if case.flaw() else case.category
+        category = Class.INVALID if case.validation_error() else case.category
         if category is Class.INVALID or outcome.y is None:
             moved = case.chain != trial.case.chain
             return Fit.ALLOWS if moved and category is not Class.ORDINARY else Fit.NONE
@@ -104,7 +106,7 @@ class Diagnosis:
         if found is None or (found[0] == case and found[1] is None):
             return False
         other, cells = found
-        if (bool(other.flaw()) or other.category is Class.INVALID) != (
+        if (bool(other.validation_error()) or other.category is Class.INVALID) != (
             case.category is Class.INVALID
         ):
             return case.category is not Class.OPEN  # an open case may be refused
@@ -152,7 +154,7 @@ def _rewriting(name: str, mistake: Mistake) -> Callable[[Case], Instead | None]:
                 chain = chain[:-1] if others else chain
             chain += others or [op]
             made |= bool(others)
-        return (case._but(chain=tuple(chain)), None) if made else None
+        return (case.but(chain=tuple(chain)), None) if made else None
 
     return instead
 

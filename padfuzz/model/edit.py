@@ -25,7 +25,7 @@ def with_op(case: Case, at: int, op: Op, shape: Shape | None = None) -> Case:
 def with_chain(case: Case, chain: Chain, shape: Shape | None = None) -> Case:
     shape = chain[0].input_for(case.shape if shape is None else shape)
     layout = case.layout if len(shape) >= LAYOUT_RANKS[case.layout] else "contiguous"
-    return case._but(shape=shape, chain=chain, layout=layout)
+    return case.but(shape=shape, chain=chain, layout=layout)
 
 
 def numbers(case: Case) -> dict[Number, int]:
@@ -75,7 +75,7 @@ def part(case: Case, start: int, end: int) -> Case:
     """Some operators alone, on an input like the one that they get."""
     shape, dtype = case.forms[start]
     data = case.data if isinstance(case.data, str) or dtype == case.dtype else "ramp"
-    return with_chain(case._but(dtype=dtype, data=data), case.chain[start:end], shape)
+    return with_chain(case.but(dtype=dtype, data=data), case.chain[start:end], shape)
 
 
 def parts(case: Case) -> Iterator[Case]:
@@ -92,7 +92,7 @@ def shorter(case: Case) -> Iterator[Case]:
 
 def padding_alone(case: Case) -> Case:
     """A Pad in place of the whole chain, with the pads of its first operator that has some."""
-    return case._but(chain=(Pad(*case.padding),))
+    return case.but(chain=(Pad(*case.padding),))
 
 
 def unquantised(case: Case) -> Iterator[Case]:
@@ -100,7 +100,7 @@ def unquantised(case: Case) -> Iterator[Case]:
     if case.names == ("conv-quantised",) and ("quantised", "qdq") in case.options:
         own = vars(case.chain[0])
         conv = Conv(**{f.name: own[f.name] for f in fields(Conv) if f.name in own})
-        yield with_option(with_dtype(case, "float32"), "quantised", None)._but(chain=(conv,))
+        yield with_option(with_dtype(case, "float32"), "quantised", None).but(chain=(conv,))
 
 
 def mirrored(case: Case) -> Case:
@@ -116,12 +116,12 @@ def with_dtype(case: Case, dtype: str) -> Case:
         if op.converts or not converted:  # a later one may convert back
             chain[at] = op.retyped(case.dtype, dtype)
         converted |= op.converts
-    return case._but(dtype=dtype, data=data or "ramp", chain=tuple(chain))
+    return case.but(dtype=dtype, data=data or "ramp", chain=tuple(chain))
 
 
 def with_option(case: Case, name: str, value: str | None) -> Case:
     others = [pair for pair in case.options if pair[0] != name]
-    return case._but(options=tuple(sorted(others + ([(name, value)] if value else []))))
+    return case.but(options=tuple(sorted(others + ([(name, value)] if value else []))))
 
 
 def other_choices(case: Case) -> Iterator[Case]:
@@ -139,13 +139,13 @@ def plainest_dtype(case: Case) -> str:
 def plainer(case: Case) -> Iterator[Case]:
     """With one spelling, choice or attribute put back to its plainest."""
     others = [with_option(case, name, None) for name, _ in case.options]
-    others += [case._but(layout="contiguous"), with_dtype(case, plainest_dtype(case))]
+    others += [case.but(layout="contiguous"), with_dtype(case, plainest_dtype(case))]
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
         ops = [op.choosing(x, field, choices[0]) for field, choices in op.choices.items()]
         for field in {"strides", "dilations", "output_padding"} & op.per_axis.keys():
             ops.append(op.but(**{field: (op.per_axis[field],) * len(getattr(op, field))}))
         others += [with_op(case, at, other) for other in sorted(ops, key=repr)]
-    return (other for other in others if other != case and not other.flaw())
+    return (other for other in others if other != case and not other.validation_error())
 
 
 def fills(case: Case) -> list[int]:
@@ -169,18 +169,18 @@ def plain_fills(case: Case) -> bool:
 
 
 def with_plain_values(case: Case) -> Case:
-    plain = case._but(data="ramp")
-    for at in fills(case) if not case.flaw() else ():
+    plain = case.but(data="ramp")
+    for at in fills(case) if not case.validation_error() else ():
         plain = with_fill(plain, at, values.plain_fill(case.forms[at].dtype))
     return plain
 
 
 def smaller_values(case: Case) -> Iterator[Case]:
     """With ever smaller data and weights, for sums that would be too large to judge."""
-    yield case._but(data="mixed")
-    yield (case := case._but(data=_signs(case.dtype)))
+    yield case.but(data="mixed")
+    yield (case := case.but(data=_signs(case.dtype)))
     light = (op.but(weights=SIGNS[3:-1]) if hasattr(op, "weights") else op for op in case.chain)
-    yield case._but(chain=tuple(light))
+    yield case.but(chain=tuple(light))
 
 
 @functools.cache

@@ -21,7 +21,7 @@ def unchecked(x: Form, ops: Sequence[Fields], spelling: Mapping[str, str] | None
     """Its operators fit together, but it may be too large or inexact. Raises BadInput."""
     blank = Case((), (), dtype=x.dtype, options=spelling or {})
     chain = chain_from([_plain(fields, x.dtype) for fields in ops], x)
-    return blank._but(shape=x.shape, chain=chain)
+    return blank.but(shape=x.shape, chain=chain)
 
 
 def cases(
@@ -29,17 +29,21 @@ def cases(
 ) -> list[Case]:
     """One case, or one for each sort of data that its operators need. Raises BadInput."""
     whole = unchecked(x, ops, spelling)
-    wanted = dict.fromkeys(data for op in whole.chain for data in op.telling_data)
-    flaw = f"shape: it cannot be scaled down to the limit of {max_cells:,} cells"
+    wanted = dict.fromkeys(data for op in whole.chain for data in op.revealing_data)
+    problem = f"shape: it cannot be scaled down to the limit of {max_cells:,} cells"
     for case in _scaled(whole):
         most = min(_CELLS, max_cells) if case.computes else max_cells
         if case.extent > most or (case.computes and work(case) > _WORK):
             continue
         for choices in _data(case, list(wanted)):
-            found = [case._but(data=data) for data in choices]
-            if not (flaw := next((each.flaw() for each in found if each.flaw()), "")):
+            found = [case.but(data=data) for data in choices]
+            if not (
+                problem := next(
+                    (each.validation_error() for each in found if each.validation_error()), ""
+                )
+            ):
                 return found
-    raise BadInput(flaw)
+    raise BadInput(problem)
 
 
 def _plain(fields: Fields, dtype: str) -> Fields:
@@ -84,14 +88,16 @@ def _halved(case: Case, period: int) -> Iterator[Case]:
             if other := _refitted(case, changed):
                 yield other
     if len(case.shape) > 2 and case.shape[0] > 2 and case.computes:  # the batch
-        yield case._but(shape=(2, *case.shape[1:]))
+        yield case.but(shape=(2, *case.shape[1:]))
 
 
 def _refitted(old: Case, new: Case) -> Case | None:
     x, chain = Form(new.shape, new.dtype), []
     for op, was, before in zip(new.chain, old.chain, old.forms):
         chain.append(op := op.resized(before, x))
-        if op.flaw(x) or (not op.computes and op.category(x) is not was.category(before)):
+        if op.validation_error(x) or (
+            not op.computes and op.category(x) is not was.category(before)
+        ):
             return None
         x = op.output(x)
-    return new._but(chain=tuple(chain))
+    return new.but(chain=tuple(chain))

@@ -49,8 +49,8 @@ def read(
         if window:
             raise BadInput(f"window: the {route} route has none")
         return (pad,), _OBSERVED[route], {"call": "module"} if route == "module" else {}
-    if flaw := _flaw(x, data, pad, route, window, same):
-        raise BadInput(flaw)
+    if problem := _flaw(x, data, pad, route, window, same):
+        raise BadInput(problem)
     op = OPS[_WINDOWS[route]](window).settled(x)  # type: ignore[call-arg]
     op = op.but(weights="diagonal") if op.name == "conv" else op
     if route == "conv":

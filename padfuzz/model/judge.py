@@ -10,10 +10,10 @@ import numpy as np
 
 from padfuzz.model import oracle, sample, support
 from padfuzz.model.case import Case, value_range, work
-from padfuzz.model.ops import ways
+from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class, Reading, noise
 from padfuzz.model.ops.conv import Weighted
-from padfuzz.model.ops.ways import ANY, Rules, Ways
+from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.values import Array, dtype_of
 from padfuzz_backends.contract import Contract
@@ -51,19 +51,19 @@ class Trial:
     case: Case
     outcome: Outcome
     kind: Kind | None = None
-    ways: Ways = ()  # of the sound reading that the output took, where they differ
+    interpretations: Interpretations = ()  # that the output took, where readings differ
     rules: Rules = ANY
     # For a discrepancy: identities of the cases that its worker ran, and how many came before it.
     earlier: tuple[list[bytes], int] | None = field(default=None, compare=False, repr=False)
     inherited: bool = False  # it is no regression from the baseline
     uncompared: bool = False  # and that is only because the baseline cannot run its case
-    twin: "Trial | None" = None  # a call that was made only to compare readings, if it failed
+    control: "Trial | None" = None  # a call that was made only to compare readings, if it failed
     # How well each diagnosis predicts it. Triage asks many times, and each answer runs the oracle.
     fits: dict[str, int] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def reading(self) -> str:
-        return ways.words(self.ways)
+        return interpretations.words(self.interpretations)
 
     @property
     def fatal(self) -> bool:
@@ -147,7 +147,9 @@ def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None 
         return Trial(case, outcome, Kind.OUT_OF_BOUNDS, (), rules)
     if outcome.ending is Ending.OK:
         kind, taken = compare(case, outcome, rules, cells)
-        if any(way.unusual and way not in rules.held for way in taken):
+        if any(
+            interpretation.unusual and interpretation not in rules.held for interpretation in taken
+        ):
             return Trial(case, outcome, Kind.DIVERGENT, taken, rules._replace(usual=True))
         return Trial(case, outcome, kind, taken, rules)
     if outcome.ending is Ending.REFUSED:
@@ -158,7 +160,7 @@ def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None 
 
 def compare(
     case: Case, outcome: Outcome, rules: Rules, cells: Array | None = None
-) -> tuple[Kind | None, Ways]:
+) -> tuple[Kind | None, Interpretations]:
     """What is wrong with an output, and else the reading it took. `cells` replaces the input."""
     y = outcome.y
     assert y is not None
@@ -184,7 +186,7 @@ def compare(
         if y.shape != reading.y.shape:
             continue
         if case.observe == "shape" or (not outcome.second and y.data == reading.y.tobytes()):
-            return None, reading.ways
+            return None, reading.interpretations
         expected = outputs(case, reading, rules)
         if not next(expected).met_by(y):
             if kind is Kind.WRONG_SHAPE:
@@ -192,7 +194,7 @@ def compare(
             continue
         second = next(expected, None) if outcome.second else None
         if second is None or second.met_by(outcome.second):
-            return None, reading.ways
+            return None, reading.interpretations
         kind = Kind.WRONG_GRADIENT if second.name == "grad" else Kind.WRONG_VALUES
     return kind, ()
 

@@ -6,7 +6,7 @@ from padfuzz.model.case import Case
 _FIELDS = ("dtype", "data", "layout", "observe")
 
 
-def marks(case: Case) -> set[tuple[str, object]]:
+def coarse_features(case: Case) -> set[tuple[str, object]]:
     """Its features, roughly."""
     keys = (key for key, _, _ in features.every(case.names))
     coarse = (v if isinstance(v, str) else int(v).bit_length() for v in features.measured(case))

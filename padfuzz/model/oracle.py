@@ -7,7 +7,7 @@ import numpy as np
 
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.ops.base import Chain, Class, Form, Reading
-from padfuzz.model.ops.ways import Rules
+from padfuzz.model.ops.interpretations import Rules
 from padfuzz.model.values import Array, name_of
 
 
@@ -33,7 +33,7 @@ def _through(chain: Chain, x: Array, rules: Rules) -> Iterator[Reading]:
 def _takes(chain: Chain, x: Array) -> bool:
     """A reading of another shape than the usual one may not suit the operators after it."""
     form = Form(x.shape, name_of(x.dtype))
-    return not chain[0].flaw(form) and chain[0].category(form) is not Class.INVALID
+    return not chain[0].validation_error(form) and chain[0].category(form) is not Class.INVALID
 
 
 def _joined(first: Reading, rest: Reading) -> Reading:
@@ -41,12 +41,12 @@ def _joined(first: Reading, rest: Reading) -> Reading:
         middle = rest.back(upstream)
         return None if middle is None or first.free is not None else first.back(middle)
 
-    ways = tuple(dict.fromkeys(first.ways + rest.ways))
+    interpretations = tuple(dict.fromkeys(first.interpretations + rest.interpretations))
     if first.free is None:
-        return Reading(rest.y, back, ways, rest.free, None, rest.indices)
+        return Reading(rest.y, back, interpretations, rest.free, None, rest.indices)
     # A cell that may hold anything can reach any other.
     indices = None if rest.indices is None else np.full(rest.y.shape, -1, np.int64)
-    return Reading(rest.y, back, ways, np.ones(rest.y.shape, bool), None, indices)
+    return Reading(rest.y, back, interpretations, np.ones(rest.y.shape, bool), None, indices)
 
 
 def upstream(shape: tuple[int, ...]) -> Array:

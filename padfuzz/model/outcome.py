@@ -80,7 +80,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Source:
+class FilledScript:
     """An adapter's script for one case, with the values written in."""
 
     imports: str = ""

@@ -16,7 +16,7 @@ from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind, Trial, compare
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
-from padfuzz.model.ops.ways import Rules, Ways
+from padfuzz.model.ops.interpretations import Interpretations, Rules
 from padfuzz.model.outcome import Ending, Environment
 from padfuzz.model.pairs import Pairs
 from padfuzz.model.signature import signature
@@ -113,11 +113,14 @@ def _answers(trial: Trial, refused: bool) -> list[str]:
     asked = op.questions(x)
     if refused:
         return [f"{op.name}/{question}/refuses" for question in asked[: len(asked) == 1]]
-    taken = {way.question: way.words for way in trial.ways or _only_ways(trial)}
+    taken = {
+        interpretation.question: interpretation.words
+        for interpretation in trial.interpretations or _only_interpretations(trial)
+    }
     return [f"{op.name}/{question}/{taken.get(question, 'accepts')}" for question in asked]
 
 
-def _only_ways(trial: Trial) -> Ways:
+def _only_interpretations(trial: Trial) -> Interpretations:
     """A backend that its rules leave one reading has no choice to record, yet it has taken one."""
     return compare(trial.case, trial.outcome, Rules(0, trial.rules.winograd))[1]
 

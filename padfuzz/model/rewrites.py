@@ -12,7 +12,7 @@ from padfuzz.model.case import Case, threads
 from padfuzz.model.ops import Pad, window
 from padfuzz.model.ops.base import Class, Form, Op, Unpredictable
 from padfuzz.model.ops.conv_transpose import ConvTranspose
-from padfuzz.model.ops.solitary import Solitary
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract
@@ -32,10 +32,10 @@ def equivalents(case: Case, contract: Contract) -> Iterator[Rewrite]:
     if case.category is Class.INVALID:
         return
     for how, other in _with_padding_moved(case):
-        if other != case and not other.flaw() and _same_result(case, other):
+        if other != case and not other.validation_error() and _same_result(case, other):
             yield Rewrite("padding", how, other)
     if case.layout != "contiguous":
-        yield Rewrite("layout", "contiguous", case._but(layout="contiguous"))
+        yield Rewrite("layout", "contiguous", case.but(layout="contiguous"))
     if threads(case) > 1:
         yield Rewrite("threads", "1", edit.with_option(case, "threads", None))
     options = support.spellings(contract, case.names)
@@ -89,7 +89,7 @@ def _same_result(case: Case, other: Case) -> bool:
 
 def unpadded(case: Case) -> Iterator[Case]:
     """Without its Pads and its windows' padding: on its own input, and on the padded one."""
-    chain = tuple(_bare(op) for op in case.chain if not isinstance(op, Pad | Solitary))
+    chain = tuple(_bare(op) for op in case.chain if not isinstance(op, Pad | StandaloneOp))
     if not chain or case.category is Class.INVALID:
         return
     others = [edit.with_chain(case, chain)]
@@ -98,13 +98,13 @@ def unpadded(case: Case) -> Iterator[Case]:
     pads = case.chain[:at]
     if isinstance(first, Window) and not isinstance(first, ConvTranspose | Fold):
         pads = (*pads, Pad(first.padding(x)[0]))
-    padded = case._but(chain=pads)
-    if pads and not padded.flaw() and padded.category is not Class.INVALID:
+    padded = case.but(chain=pads)
+    if pads and not padded.validation_error() and padded.category is not Class.INVALID:
         cells = next(oracle.readings(padded)).y
         data = tuple(cells.ravel().tolist()) if 0 < cells.size <= _SPELT_OUT else case.data
-        others.append(edit.with_chain(case._but(data=data), chain, cells.shape))
+        others.append(edit.with_chain(case.but(data=data), chain, cells.shape))
     for other in others:
-        if not other.flaw() and features.openings(other) <= features.openings(case):
+        if not other.validation_error() and features.openings(other) <= features.openings(case):
             yield other
 
 

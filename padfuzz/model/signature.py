@@ -51,10 +51,14 @@ def symptom(trial: Trial) -> Symptom:
     if kind is Kind.REFUSED:
         return Symptom(kind, wording(outcome.message), outcome.site)
     if kind is Kind.DIVERGENT:
-        unusual = " ".join(way.words for way in trial.ways if way.unusual)
+        unusual = " ".join(
+            interpretation.words
+            for interpretation in trial.interpretations
+            if interpretation.unusual
+        )
         return Symptom(kind, unusual, _OTHER_CODE.get(trial.case.observe, ""))
-    if trial.rules.twin:
-        return Symptom(kind, f"unlike itself {trial.rules.twin}")
+    if trial.rules.control:
+        return Symptom(kind, f"unlike itself {trial.rules.control}")
     if outcome.stray and outcome.stray.access == "write":
         return Symptom(kind, " ".join(outcome.stray))
     if trial.fatal:
@@ -145,6 +149,6 @@ def _traits(case: Case) -> Key:
         case.options,
         len(case.shape),
         isinstance(case.data, str),
-        *sorted(sides(case) if case.lone else ()),
+        *sorted(sides(case) if case.is_single_pad else ()),
         *sorted(large(case).items()),
     )

@@ -8,13 +8,13 @@ from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case, value_range
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
-from padfuzz.model.ops.solitary import Solitary
-from padfuzz.model.ops.ways import BY_ID, Rules
+from padfuzz.model.ops.interpretations import BY_ID, Rules
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
 _CLASSES = list(Class)
-_OWNED = {o for op in OPS.values() if issubclass(op, Solitary) for o in op.spellings}
+_OWNED = {o for op in OPS.values() if issubclass(op, StandaloneOp) for o in op.spellings}
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
 
@@ -29,11 +29,11 @@ def outside(case: Case, contract: Contract) -> str:
 def _outside(case: Case, contract: Contract) -> str:
     if case.after or case.observe == "sample":
         return outside(
-            case._but(after=(), observe=case.observe.replace("sample", "values")), contract
+            case.but(after=(), observe=case.observe.replace("sample", "values")), contract
         )
     if case.observe not in contract.observes:
         return f"no {case.observe}"
-    if not (contract.ops or case.lone):
+    if not (contract.ops or case.is_single_pad):
         return "no such operators"
     if len(case.chain) > contract.longest:
         return "no chain of operators"
@@ -160,7 +160,7 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
 def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
     """Those of a contract's options that can make a difference to a chain."""
     options, kind = contract.options.items(), OPS[names[0]]
-    if issubclass(kind, Solitary):
+    if issubclass(kind, StandaloneOp):
         return {k: v for k, v in options if k in (*kind.spellings, *kind.shares)}
     return {k: v for k, v in options if k not in _OWNED}
 
@@ -220,7 +220,7 @@ def rules(case: Case, contract: Contract) -> Rules:
 
 @functools.lru_cache(maxsize=256)
 def _rules(opset: int, winograd: bool, *held: str) -> Rules:
-    return Rules(opset, winograd, frozenset([BY_ID[way] for way in held]))
+    return Rules(opset, winograd, frozenset([BY_ID[interpretation] for interpretation in held]))
 
 
 def category(case: Case, contract: Contract) -> Class:

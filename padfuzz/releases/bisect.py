@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Verdict(StrEnum):
+class ReleaseVerdict(StrEnum):
     GOOD = "good"
     BAD = "bad"
     SKIPPED = "skipped"  # says nothing either way
@@ -22,7 +22,7 @@ class Conclusion(StrEnum):
 @dataclass(frozen=True)
 class Bisection:
     conclusion: Conclusion
-    verdicts: dict[str, Verdict]  # of the releases that were tried, oldest first
+    verdicts: dict[str, ReleaseVerdict]  # of the releases that were tried, oldest first
     before: str = ""  # the last release known to behave like the old end
     suspects: tuple[str, ...] = ()  # the change came with one of these; all but the last skipped
 
@@ -32,7 +32,9 @@ class Bisection:
         return self.suspects[0] if len(self.suspects) == 1 else None
 
     def __str__(self) -> str:
-        judged = [name for name, verdict in self.verdicts.items() if verdict != Verdict.SKIPPED]
+        judged = [
+            name for name, verdict in self.verdicts.items() if verdict != ReleaseVerdict.SKIPPED
+        ]
         if self.conclusion is Conclusion.UNDECIDED:
             if not judged:
                 return "No release in the range could be judged."
@@ -50,30 +52,30 @@ class Bisection:
         )
 
 
-def bisect(releases: Sequence[str], test: Callable[[str], Verdict]) -> Bisection:
+def bisect(releases: Sequence[str], test: Callable[[str], ReleaseVerdict]) -> Bisection:
     """`releases` runs from oldest to newest. `test` is called at most once for each.
 
     A skipped end gives way to the nearest release that can be judged. If the fault came and went
     several times, the answer is one of the changes in the direction that the ends show.
     """
-    seen: dict[int, Verdict] = {}
+    seen: dict[int, ReleaseVerdict] = {}
 
     def first_judged(positions: Sequence[int]) -> int | None:
         for at in positions:
             if at not in seen:
-                seen[at] = Verdict(test(releases[at]))
-            if seen[at] is not Verdict.SKIPPED:
+                seen[at] = ReleaseVerdict(test(releases[at]))
+            if seen[at] is not ReleaseVerdict.SKIPPED:
                 return at
         return None
 
-    def verdicts() -> dict[str, Verdict]:
+    def verdicts() -> dict[str, ReleaseVerdict]:
         return {releases[at]: seen[at] for at in sorted(seen)}
 
     low = first_judged(range(len(releases)))
     high = first_judged(range(len(releases))[::-1])
     if low is None or high is None or low == high:
         return Bisection(Conclusion.UNDECIDED, verdicts())
-    was_good = seen[low] is Verdict.GOOD
+    was_good = seen[low] is ReleaseVerdict.GOOD
     if seen[low] is seen[high]:
         return Bisection(Conclusion.BOTH_GOOD if was_good else Conclusion.BOTH_BAD, verdicts())
     while (middle := first_judged(_middle_first(low, high))) is not None:

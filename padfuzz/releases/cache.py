@@ -18,7 +18,7 @@ _LOCK_POLL = 10
 
 
 @dataclass(frozen=True)
-class Slot:
+class EnvironmentFolder:
     """The place of one environment. It holds a usable one only once it is sealed."""
 
     name: str
@@ -99,20 +99,20 @@ def root() -> Path:
     return Path(base).expanduser().absolute() / "environments"
 
 
-def entries(name: str = "", release: str = "") -> list[Slot]:
+def entries(name: str = "", release: str = "") -> list[EnvironmentFolder]:
     """What is cached, unfinished installs included. An empty argument matches everything."""
     found = []
     for folder in root().glob("*/*/"):
         with contextlib.suppress(InvalidVersion):  # not a folder of ours
             found.append((folder.parent.name, Version(folder.name), folder.name))
     return [
-        Slot(backend, spelt)
+        EnvironmentFolder(backend, spelt)
         for backend, version, spelt in sorted(found)
         if name in ("", backend) and (not release or Version(release) == version)
     ]
 
 
-def clear(name: str = "", release: str = "") -> list[tuple[Slot, int]]:
+def clear(name: str = "", release: str = "") -> list[tuple[EnvironmentFolder, int]]:
     """Remove what `entries` lists, waiting for any install. Returns each with the bytes freed."""
     removed = []
     for slot in entries(name, release):

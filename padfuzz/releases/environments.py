@@ -9,10 +9,10 @@ from packaging.version import Version
 
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.releases import recipes, tools
-from padfuzz.releases.cache import Slot, remove_tree
-from padfuzz.releases.planner import Plan, Planner
+from padfuzz.releases.cache import EnvironmentFolder, remove_tree
+from padfuzz.releases.planner import InstallPlan, Planner
 from padfuzz.releases.pythons import pythons
-from padfuzz.releases.settings import Settings
+from padfuzz.releases.settings import IndexSettings
 from padfuzz.releases.tools import ToolFailed
 from padfuzz_backends.source import NO_TELEMETRY
 
@@ -28,7 +28,7 @@ def interpreter(
     Raises BackendUnavailable if it cannot be built. `progress` hears of each step, and every few
     seconds during a long one; an exception from it abandons the install.
     """
-    slot = Slot(name, str(Version(release)))
+    slot = EnvironmentFolder(name, str(Version(release)))
     if slot.ready:
         return slot.python
     label = f"{name}=={release}"
@@ -47,7 +47,7 @@ def interpreter(
 
 
 class _Build:
-    def __init__(self, slot: Slot, progress: Callable[[str], None]) -> None:
+    def __init__(self, slot: EnvironmentFolder, progress: Callable[[str], None]) -> None:
         self._slot, self._progress = slot, progress
         self._library = recipes.distribution(slot.name, slot.release)
         self._recipe = recipes.recipe(slot.name, slot.release)
@@ -56,7 +56,7 @@ class _Build:
         self._scratch.mkdir(parents=True)
         (self._scratch / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
         progress(f"choosing a Python and packages for {self._library} {slot.release}")
-        self._settings = Settings.read()
+        self._settings = IndexSettings.read()
         self._env = {
             **NO_TELEMETRY,  # a recipe's probe imports the library
             **self._settings.uv_environment(),
@@ -67,7 +67,7 @@ class _Build:
         """Keep the first plan that installs and imports."""
         planner = Planner(self._uv_pip, self._scratch)
         offered = [python for python in pythons() if python.minor >= self._recipe.python]
-        tried: list[Plan] = []
+        tried: list[InstallPlan] = []
         failure = ""
         for plan in planner.plans(f"{self._library}=={self._slot.release}", self._recipe, offered):
             if plan in tried:
@@ -87,7 +87,7 @@ class _Build:
             f"for this platform and Python {offered[0]} to {offered[-1]}"
         )
 
-    def _install(self, plan: Plan) -> None:
+    def _install(self, plan: InstallPlan) -> None:
         python, versions = str(self._slot.python), plan.versions
         named = [name for name in dict.fromkeys((self._library, *_HEADLINE)) if name in versions]
         packages = ", ".join(f"{name} {versions[name]}" for name in named)

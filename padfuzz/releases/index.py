@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 from padfuzz.model.errors import BackendUnavailable, BadInput
 from padfuzz.releases import recipes
 from padfuzz.releases.pythons import pythons
-from padfuzz.releases.settings import Settings
+from padfuzz.releases.settings import IndexSettings
 from padfuzz.releases.tools import ToolFailed, ask, pip
 
 
@@ -40,7 +40,7 @@ def between(name: str, first: str, last: str) -> list[str]:
 
 def _versions(distributions: list[str]) -> set[Version]:
     """pip lists only what one Python can install, so it is asked once for each."""
-    env = Settings.read().pip_environment()
+    env = IndexSettings.read().pip_environment()
     command = [*pip(), "index", "versions", "--pre", "--only-binary=:all:", "--retries=1"]
     with ThreadPoolExecutor(4) as pool:
         answers = [

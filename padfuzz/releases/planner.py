@@ -15,14 +15,14 @@ from typing import Any
 
 from padfuzz.releases.pythons import Python
 from padfuzz.releases.tools import ToolFailed
-from padfuzz_backends.registry import Recipe
+from padfuzz_backends.registry import Companions
 
 # Packages that are released together reach the index some days apart.
 _SLACK = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Plan:
+class InstallPlan:
     python: Python
     versions: dict[str, str]  # of every package to install
 
@@ -41,7 +41,9 @@ class Planner:
         self._uv_pip, self._scratch = uv_pip, scratch
         self.obstacle = ""  # why the best choice did not resolve
 
-    def plans(self, pin: str, recipe: Recipe, pythons: Sequence[Python]) -> Iterator[Plan]:
+    def plans(
+        self, pin: str, recipe: Companions, pythons: Sequence[Python]
+    ) -> Iterator[InstallPlan]:
         """The ways to install `pin`, best first. A download of Python is the last resort."""
         for installed in (True, False):
             group = [python for python in pythons if bool(python.path) == installed]
@@ -62,7 +64,7 @@ class Planner:
 
     def _plan(
         self, wheel: _Wheel, needs: list[str], optional: Sequence[str], dated: bool
-    ) -> Plan | None:
+    ) -> InstallPlan | None:
         options = []
         if dated and wheel.uploaded:
             options = [f"--exclude-newer={wheel.uploaded + _SLACK:%Y-%m-%dT%H:%M:%SZ}"]
@@ -70,7 +72,7 @@ class Planner:
         if packages and optional:
             packages = self._resolve([*needs, *optional], wheel.python, *options) or packages
         versions = {package["name"]: package["version"] for package in packages}
-        return Plan(wheel.python, versions) if versions else None
+        return InstallPlan(wheel.python, versions) if versions else None
 
     def _resolve(self, needs: list[str], python: Python, *options: str) -> list[dict[str, Any]]:
         """The packages of uv's solution, or none if there is no solution."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from padfuzz.model.errors import BadInput
-from padfuzz_backends.registry import BUILTIN, Recipe
+from padfuzz_backends.registry import BUILTIN, Companions
 
 
 def distributions(name: str) -> list[str]:
@@ -25,7 +25,7 @@ def order(name: str, release: str) -> tuple[int, Version]:
     return distributions(name).index(distribution(name, release)), Version(release)
 
 
-def recipe(name: str, release: str) -> Recipe:
+def recipe(name: str, release: str) -> Companions:
     backend = BUILTIN[name]
     found = backend.former[1] if backend.former and _dated(release) else backend.recipe
     public = Version(release).public

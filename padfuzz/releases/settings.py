@@ -14,12 +14,12 @@ _SECTIONS = ("global", "install", ":env:")  # each overrides those before it
 
 
 @dataclass(frozen=True)
-class Settings:
+class IndexSettings:
     pip: dict[str, str]  # both under pip's names
     uv: dict[str, str]
 
     @classmethod
-    def read(cls) -> "Settings":
+    def read(cls) -> "IndexSettings":
         return cls(_of_pip(), _of_uv())
 
     @property

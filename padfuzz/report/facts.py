@@ -275,7 +275,7 @@ def coverage(backend: Backend) -> dict[str, dict[str, dict[str, int]]]:
     }
 
 
-class Reach(NamedTuple):
+class PairCoverage(NamedTuple):
     """Of one operator's pairs of traits."""
 
     compared: int
@@ -288,8 +288,10 @@ class Reach(NamedTuple):
         return f"{100 * self.compared // self.possible}%"
 
 
-def reach(backend: Backend) -> dict[str, Reach]:
-    every = {op: Reach(*pairs.counts(), pairs.never()) for op, pairs in backend.pairs.items()}
+def reach(backend: Backend) -> dict[str, PairCoverage]:
+    every = {
+        op: PairCoverage(*pairs.counts(), pairs.never()) for op, pairs in backend.pairs.items()
+    }
     return {op: one for op, one in every.items() if one.possible}
 
 

@@ -9,8 +9,8 @@ from padfuzz.model.case import Case, flat_input
 from padfuzz.model.finding import Cell, Grid
 from padfuzz.model.judge import Mismatch, Trial, mismatch, wrong_cells
 from padfuzz.model.ops.base import Picture
+from padfuzz.model.ops.interpretations import words
 from padfuzz.model.ops.sides import FILL
-from padfuzz.model.ops.ways import words
 from padfuzz.model.outcome import Tensor
 from padfuzz.model.values import Array, written
 from padfuzz.report.text import gist, one_line
@@ -55,10 +55,12 @@ def grids(trial: Trial) -> list[Grid]:
                 _grid("upstream gradient", oracle.upstream(reading.y.shape).astype(reading.y.dtype))
             )
         return shown + _pair(f"expected {noun}", f"actual {noun}", found)
-    title = f"expected ({words(reading.ways)})" if reading.ways else "expected"
+    title = (
+        f"expected ({words(reading.interpretations)})" if reading.interpretations else "expected"
+    )
     right, *actual_grid = _pair(title, "actual", found, case, outcome.unwritten)
     others = [
-        _grid(f"or ({words(other.ways) or 'usual'})", other.y, other.origin)
+        _grid(f"or ({words(other.interpretations) or 'usual'})", other.y, other.origin)
         for other in found.readings[1:2]
     ]
     return [*shown, *_window(case, found), right, *others, *(actual_grid or [nothing])]

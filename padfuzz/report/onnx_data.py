@@ -4,14 +4,14 @@ import importlib.util
 
 from padfuzz.model.case import flat_input
 from padfuzz.model.judge import Trial, mismatch
-from padfuzz.model.outcome import Source
+from padfuzz.model.outcome import FilledScript
 from padfuzz.model.values import Array
 
 FOLDER = "test_data_set_0"
 _MOST_CELLS = 2**16  # run.json holds them too
 
 
-def files(trial: Trial, source: Source) -> dict[str, str]:
+def files(trial: Trial, source: FilledScript) -> dict[str, str]:
     """By name, in hexadecimal."""
     case = trial.case
     if not source.model or case.extent > _MOST_CELLS or not importlib.util.find_spec("onnx"):

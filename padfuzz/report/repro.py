@@ -12,7 +12,7 @@ import numpy as np
 from padfuzz.model import sample, values
 from padfuzz.model.case import Case, flat_input, ramp_period, threads
 from padfuzz.model.judge import Expected, Kind, Mismatch, Trial, mismatch, wrong_cells
-from padfuzz.model.outcome import Source
+from padfuzz.model.outcome import FilledScript
 from padfuzz.model.values import Array
 from padfuzz.report import repro_memory as memory
 from padfuzz.report.text import one_line
@@ -41,12 +41,12 @@ _NAN_BITS = {
 
 def script(
     trial: Trial,
-    source: Source,
+    source: FilledScript,
     title: str,
     may_refuse: bool,
     timeout: float,
     flaky: bool = False,
-    earlier: Sequence[Source] = (),
+    earlier: Sequence[FilledScript] = (),
 ) -> str:
     """Exits non-zero while the fault exists, and 0 on any behaviour that the judge accepts.
 
@@ -94,7 +94,7 @@ def script(
     return _program(title, lines, count)
 
 
-def bare(case: Case, sources: Sequence[Source]) -> str:
+def bare(case: Case, sources: Sequence[FilledScript]) -> str:
     """The calls alone, for a debugger. `sources` are of the earlier calls and then of the case."""
     lines = _imports(sources)
     for each, source in zip((*case.after, case), sources):
@@ -116,14 +116,14 @@ def as_test(script: str, name: str) -> str:
     return f"{head}\n\n\ndef test_{'_'.join(words)}():\n{_indented(rest)}\n"
 
 
-def _imports(sources: Sequence[Source]) -> list[str]:
+def _imports(sources: Sequence[FilledScript]) -> list[str]:
     lines = list(dict.fromkeys(source.imports for source in sources))
     if any(map(_may_load_onnxruntime, sources)):
         return [NO_TELEMETRY_SOURCE, *lines]
     return lines
 
 
-def _may_load_onnxruntime(source: Source) -> bool:
+def _may_load_onnxruntime(source: FilledScript) -> bool:
     """Any code that handles an ONNX model may import it, as rewriters and users' wrappers do."""
     if source.model or "onnxruntime" in source.uses:
         return True
@@ -137,7 +137,7 @@ def _program(title: str, lines: Sequence[str], count: int) -> str:
     return f"{_comments(title)}{pool}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
 
 
-def _run(source: Source) -> str:
+def _run(source: FilledScript) -> str:
     return "\n".join(filter(None, [source.setup, source.load, source.call, source.show]))
 
 
@@ -154,7 +154,7 @@ def _comment(text: str) -> str:
     return "# " + re.sub("coding(?=[:=])", "coding ", one_line(text, 400))
 
 
-def _preparations(trial: Trial, source: Source, timeout: float) -> list[str]:
+def _preparations(trial: Trial, source: FilledScript, timeout: float) -> list[str]:
     """What a bare script needs to show a fault that the worker would have shown."""
     case, outcome = trial.case, trial.outcome
     if trial.kind is Kind.INPUT_MODIFIED:
@@ -172,7 +172,7 @@ def _preparations(trial: Trial, source: Source, timeout: float) -> list[str]:
     return []
 
 
-def _as_array(trial: Trial, source: Source) -> list[str]:
+def _as_array(trial: Trial, source: FilledScript) -> list[str]:
     """A plain function may return any library's tensor, or something that is none."""
     y = trial.outcome.y
     none = y and y.dtype == "object"

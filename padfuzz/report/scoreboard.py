@@ -12,10 +12,10 @@ from padfuzz.report.scores import (
     ALL,
     MODE_COLUMNS,
     OPERATOR_COLUMNS,
-    Cell,
-    Failure,
+    Column,
+    FailingCase,
     Library,
-    Place,
+    ScoreCell,
     Scores,
 )
 from padfuzz.report.text import code, count, describe, plain, printable
@@ -78,11 +78,11 @@ def _sections(scores: Scores) -> list[Section]:
     return sections
 
 
-def _failing_places(library: Library, sections: Sequence[Section]) -> list[Place]:
+def _failing_places(library: Library, sections: Sequence[Section]) -> list[Column]:
     places = []
     for section in sections:
         for column in (ALL, *section.operators, *section.modes):
-            place = Place(section.group, column)
+            place = Column(section.group, column)
             if place in library.cells and library.cells[place].counts.failed:
                 places.append(place)
     return places
@@ -93,21 +93,21 @@ def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
-def _heading(place: Place) -> str:
+def _heading(place: Column) -> str:
     return f"{_TITLES[place.group]}: {place.column}"
 
 
-def _tally(cell: Cell) -> str:
+def _tally(cell: ScoreCell) -> str:
     passed, failed, unsupported = astuple(cell.counts)
     return f"{passed:,} passed and {failed:,} failed, with {unsupported:,} unsupported."
 
 
-def _no_bug(cell: Cell) -> str:
+def _no_bug(cell: ScoreCell) -> str:
     sentence = f"No known bug matches {count(len(cell.unmatched), 'failing case')}"
     return f"{sentence}, such as these:" if len(cell.unmatched) > _EXAMPLES else f"{sentence}:"
 
 
-def _examples(cell: Cell) -> list[Failure]:
+def _examples(cell: ScoreCell) -> list[FailingCase]:
     return cell.unmatched[:_EXAMPLES]
 
 
@@ -137,12 +137,12 @@ def _html(scores: Scores, sections: Sequence[Section]) -> str:
         notes=_NOTES,
         no_results=_NO_RESULTS,
         ALL=ALL,
-        Place=Place,
+        Column=Column,
     )
     return printable(page) + "\n"
 
 
-def _shade(cell: Cell) -> str:
+def _shade(cell: ScoreCell) -> str:
     """A class of the style sheet."""
     if not cell.counts.failed:
         return "full"
@@ -178,7 +178,7 @@ def _index(scores: Scores, sections: Sequence[Section]) -> str:
 def _table(libraries: Sequence[Library], group: str, columns: Sequence[str]) -> str:
     rows = []
     for library in libraries:
-        cells = [_cell(library, Place(group, column)) for column in columns]
+        cells = [_cell(library, Column(group, column)) for column in columns]
         rows.append([plain(library.name), _version(library), *cells])
     return table(["Library", "Version", *columns], rows)
 
@@ -188,7 +188,7 @@ def _version(library: Library) -> str:
     return f"{version}, {library.extent}" if library.extent else version
 
 
-def _cell(library: Library, place: Place) -> str:
+def _cell(library: Library, place: Column) -> str:
     cell = library.cells.get(place)
     if cell is None:
         return "?"
@@ -204,7 +204,7 @@ def _path(library: Library) -> str:
     return f"scoreboard/{_slug(library.name)}.md"
 
 
-def _library_page(library: Library, failing: Sequence[Place]) -> str:
+def _library_page(library: Library, failing: Sequence[Column]) -> str:
     device = f" The device was {code(library.device)}." if library.device else ""
     blocks = [
         f"# {plain(library.name)} on the conformance suite",
@@ -235,5 +235,5 @@ def _bug_row(bug: Bug, cases: int) -> list[str]:
     return [f"{cases:,}", plain(finding.title), upstream, ledger]
 
 
-def _example(failure: Failure) -> str:
+def _example(failure: FailingCase) -> str:
     return f"- Case {failure.id}, {code(describe(failure.case))}, gave {code(str(failure.result))}."

@@ -21,14 +21,14 @@ MODE_COLUMNS = (*MODES, "other modes")
 
 
 # Reports may import neither the suite nor the store, so these two say what is needed of them.
-class SuiteCase(Protocol):
+class ScoredCase(Protocol):
     @property
     def case(self) -> Case: ...
     @property
     def group(self) -> str: ...
 
 
-class Results(Protocol):
+class ScoredResults(Protocol):
     @property
     def backend(self) -> str: ...
     @property
@@ -39,24 +39,24 @@ class Results(Protocol):
     def cases(self) -> Mapping[int, Observation]: ...
 
 
-class Place(NamedTuple):
+class Column(NamedTuple):
     """Of a cell in a library's row."""
 
     group: str
     column: str
 
 
-class Failure(NamedTuple):
+class FailingCase(NamedTuple):
     id: int
     case: Case
     result: Observation
 
 
 @dataclass
-class Cell:
+class ScoreCell:
     counts: Conformance = field(default_factory=Conformance)
     bugs: Counter[Bug] = field(default_factory=Counter)  # how many failing cases each matches
-    unmatched: list[Failure] = field(default_factory=list)
+    unmatched: list[FailingCase] = field(default_factory=list)
 
     @property
     def supported(self) -> int:
@@ -69,17 +69,17 @@ class Library:
     version: str
     device: str
     extent: str  # which cases have a result, or "" if all have
-    cells: dict[Place, Cell]  # only those that have a result
+    cells: dict[Column, ScoreCell]  # only those that have a result
 
 
 class Scores(NamedTuple):
     cases: int  # in the suite
-    places: set[Place]  # that hold a case of the suite
+    places: set[Column]  # that hold a case of the suite
     libraries: list[Library]  # by name
 
 
 def count(
-    suite: Sequence[SuiteCase], recorded: Sequence[Results], entries: Sequence[Entry]
+    suite: Sequence[ScoredCase], recorded: Sequence[ScoredResults], entries: Sequence[Entry]
 ) -> Scores:
     listed = list(suite)  # the suite parses a case each time that it is asked for one
     cases = [one.case for one in listed]
@@ -89,25 +89,25 @@ def count(
     return Scores(len(cases), set().union(*places), libraries)
 
 
-def _places(one: SuiteCase) -> list[Place]:
+def _places(one: ScoredCase) -> list[Column]:
     """A case counts under `all`, under its operator, and under its first mode if it has one."""
     names = one.case.names
     columns = [ALL, names[0] if len(names) == 1 else "chains"]
     if mode := next(filter(None, modes(one.case)), ""):
         columns.append(mode if mode in MODES else "other modes")
-    return [Place(one.group, column) for column in columns]
+    return [Column(one.group, column) for column in columns]
 
 
 def _library(
-    results: Results,
+    results: ScoredResults,
     cases: Sequence[Case],
-    places: Sequence[Sequence[Place]],
+    places: Sequence[Sequence[Column]],
     entries: Sequence[Entry],
 ) -> Library:
     if max(results.cases, default=-1) >= len(cases):
         raise BadInput(f"{results.backend} has results for cases that the suite does not have")
     bugs = bugs_of(results.backend, results.version, entries)
-    cells: dict[Place, Cell] = defaultdict(Cell)
+    cells: dict[Column, ScoreCell] = defaultdict(ScoreCell)
     for number, result in sorted(results.cases.items()):
         if result.kind == PASSED:
             for place in places[number]:
@@ -118,19 +118,19 @@ def _library(
         elif result.failed:
             matching = [bug for bug in bugs if bug.matches(cases[number], result)]
             for place in places[number]:
-                _add_failure(cells[place], Failure(number, cases[number], result), matching)
+                _add_failure(cells[place], FailingCase(number, cases[number], result), matching)
     extent = _extent(results, len(cases))
     return Library(results.backend, results.version, results.device, extent, dict(cells))
 
 
-def _add_failure(cell: Cell, failure: Failure, matching: Sequence[Bug]) -> None:
+def _add_failure(cell: ScoreCell, failure: FailingCase, matching: Sequence[Bug]) -> None:
     cell.counts.failed += 1
     cell.bugs.update(matching)
     if not matching:
         cell.unmatched.append(failure)
 
 
-def _extent(results: Results, total: int) -> str:
+def _extent(results: ScoredResults, total: int) -> str:
     recorded = len(results.cases)
     if recorded == total:
         return ""

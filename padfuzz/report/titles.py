@@ -9,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.window import Window
-from padfuzz.model.outcome import Source, reason
+from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import spellings
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
@@ -49,7 +49,7 @@ _MOST_ATTRIBUTES = 4
 _UNSAID = ("guard", "entry")  # one is padfuzz's own, and the function's name gives the other
 
 
-def operators(case: Case, source: Source) -> list[str]:
+def operators(case: Case, source: FilledScript) -> list[str]:
     """What the library calls each operator of the chain."""
     if source.model:
         qdq = {"conv-quantised": "Conv"} if ("quantised", "qdq") in case.options else {}
@@ -62,7 +62,7 @@ def operators(case: Case, source: Source) -> list[str]:
     return [next(matches, name) for matches, name in zip(found, case.names)]
 
 
-def title(trial: Trial, source: Source, example: Case | None = None) -> str:
+def title(trial: Trial, source: FilledScript, example: Case | None = None) -> str:
     """What an everyday `example` does without cannot matter."""
     case, shown = trial.case, example or trial.case
     subject = " -> ".join(operators(case, source))
@@ -81,7 +81,7 @@ def title(trial: Trial, source: Source, example: Case | None = None) -> str:
     return f"{subject} {_symptom(trial)}{' after an earlier call' * bool(case.after)}"
 
 
-def _attributes(case: Case, source: Source) -> Iterator[str]:
+def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     """All that sets the case apart from the plainest, which after shrinking is what matters."""
     onnx = bool(source.model)
     spelt = re.search(r"mode=['\"]([\w-]+)", source.call)
@@ -128,8 +128,8 @@ def _symptom(trial: Trial) -> str:
     outcome = trial.outcome
     if outcome.stray:
         return f"{outcome.stray.access}s out of bounds"
-    if trial.rules.twin:
-        return f"gives a different result than it does {trial.rules.twin}"
+    if trial.rules.control:
+        return f"gives a different result than it does {trial.rules.control}"
     if trial.kind is Kind.REFUSED:
         if outcome.chain:
             return "is rewritten into an invalid model"

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 
-from padfuzz.model import features, meaning
+from padfuzz.model import features, rewritten
 from padfuzz.model.judge import Kind, Trial, mismatch
-from padfuzz.model.ops import ways
+from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Source
+from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
 from padfuzz.report.text import chain_text, count, describe, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
@@ -64,9 +64,11 @@ def what_it_does(trial: Trial) -> str:
         where = "before the start" if stray.end == "before" else "past the end"
         return f"{stray.access}s {where} of {buffer}"
     if trial.kind is Kind.DIVERGENT:
-        return ways.words(way for way in trial.ways if way.unusual)
-    if trial.rules.twin:
-        return f"{trial.reading}, but {_held(trial)} {trial.rules.twin}"
+        return interpretations.words(
+            interpretation for interpretation in trial.interpretations if interpretation.unusual
+        )
+    if trial.rules.control:
+        return f"{trial.reading}, but {_held(trial)} {trial.rules.control}"
     found, sampled = mismatch(trial), trial.case.observe == "sample"
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
@@ -104,8 +106,10 @@ def what_it_does(trial: Trial) -> str:
 
 
 def _held(trial: Trial) -> str:
-    asked = {way.question for way in trial.ways}
-    return ways.words(sorted((w for w in trial.rules.held if w.question in asked), key=str))
+    asked = {interpretation.question for interpretation in trial.interpretations}
+    return interpretations.words(
+        sorted((w for w in trial.rules.held if w.question in asked), key=str)
+    )
 
 
 def why(trial: Trial, contract: Contract) -> str:
@@ -124,15 +128,17 @@ def why(trial: Trial, contract: Contract) -> str:
             f"that it reaches, each times its weight there. The operation is defined by {source}"
         )
     if case.category is Class.INVALID:
-        flaw = case.chain[-1].why_invalid(case.forms[-2])
-        flaw = "The output's size does not fit in 64 bits" if case.observe == "sample" else flaw
-        return f"{flaw}, so the only right answer is an error."
+        problem = case.chain[-1].why_invalid(case.forms[-2])
+        problem = (
+            "The output's size does not fit in 64 bits" if case.observe == "sample" else problem
+        )
+        return f"{problem}, so the only right answer is an error."
     if trial.kind is Kind.DIVERGENT:
         return (
             "The specification allows this reading too, but the one shown as expected is the "
             f"usual one. See {source}"
         )
-    if trial.rules.twin:
+    if trial.rules.control:
         return (
             "The specification allows either reading, but one library must keep to one of them. "
             f"The operation is defined by {source}"
@@ -140,7 +146,9 @@ def why(trial: Trial, contract: Contract) -> str:
     if category(case, contract) is Class.ORDINARY:
         asked = {q for op, x in zip(case.chain, case.forms) for q in op.questions(x)}
         cited = [
-            page for way, page in contract.readings.items() if ways.BY_ID[way].question in asked
+            page
+            for interpretation, page in contract.readings.items()
+            if interpretations.BY_ID[interpretation].question in asked
         ]
         source = either([source, *cited], "and")
         apart = " The operators together must give what they give one by one." * (
@@ -163,7 +171,7 @@ def why(trial: Trial, contract: Contract) -> str:
     )
 
 
-def call(source: Source) -> str:
+def call(source: FilledScript) -> str:
     """The call without the lines that only move data in and out."""
     text = source.call.replace(f"np.array({UPSTREAM})", "upstream")
     for dtype in ("y.dtype", "x.dtype"):
@@ -190,7 +198,7 @@ def remarks(trial: Trial) -> list[str]:
         )
     if outcome.chain and outcome.y:
         lines.append(
-            f"The rewritten model is: {chain_text(meaning.rewritten(case, outcome))}. "
+            f"The rewritten model is: {chain_text(rewritten.rewritten(case, outcome))}. "
             "The actual result is what that means by the specification, in its usual reading."
         )
     if outcome.runtime:

@@ -23,7 +23,7 @@ def lines(trial: Trial, names: Sequence[str]) -> list[str]:
     wrong = trial.outcome.y.shape if trial.outcome.y else ()
     for name, op, x in zip(names, case.chain, case.forms):
         if x.shape and isinstance(op, Pad | Window) and not isinstance(op, Fold):
-            axis = _telling_axis(op, x, wrong if op is case.chain[-1] else ())
+            axis = _revealing_axis(op, x, wrong if op is case.chain[-1] else ())
             found += [f"{name}, axis {axis}:", *(f"  {line}" for line in _sizes(op, x, axis))]
             if isinstance(op, Window) and not op.spans(x)[axis - 2].size:
                 found.append("  nothing is left, so the axis is empty if the call is not refused")
@@ -32,7 +32,7 @@ def lines(trial: Trial, names: Sequence[str]) -> list[str]:
     return found
 
 
-def _telling_axis(op: Pad | Window, x: Form, wrong: Shape) -> int:
+def _revealing_axis(op: Pad | Window, x: Form, wrong: Shape) -> int:
     right, numbers = op.output(x).shape, op.numbers()
 
     def interest(axis: int) -> tuple[bool, int]:
@@ -92,7 +92,7 @@ def _sizes(op: Pad | Window, x: Form, axis: int) -> Iterator[str]:
 def _first_wrong_cell(trial: Trial) -> str:
     case, found = trial.case, mismatch(trial)
     wrong = found.wrong if found and found.expected[0].name == "y" else None
-    if found is None or wrong is None or not wrong.any() or found.readings[0].ways:
+    if found is None or wrong is None or not wrong.any() or found.readings[0].interpretations:
         return ""
     x = flat_input(case).reshape(case.shape)
     for op in case.chain[:-1]:

@@ -60,7 +60,7 @@ def _exact(chain: Chain, x: Form, spelling: dict[str, str], max_cells: int) -> l
     if low < 0 < high or "float" not in x.dtype:
         return found
     # Only the sign matters to a fault: a pad of zeros beats negative data, and no other.
-    return [case._but(data="ramp" if high > 0 else "negative") for case in found[:1]]
+    return [case.but(data="ramp" if high > 0 else "negative") for case in found[:1]]
 
 
 def _fields(visit: Visit) -> Fields:

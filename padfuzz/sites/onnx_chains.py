@@ -10,7 +10,7 @@ from padfuzz.model.errors import BadInput
 from padfuzz.sites import onnx_nodes as nodes
 from padfuzz.sites.onnx_nodes import MOVES, QUANTISING, WINDOWS, plain
 from padfuzz_backends.dialects.onnx_read import Unreadable, operand
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 Chain = list[Visit]
 Bounds = tuple[float, float]
@@ -57,7 +57,7 @@ def chains(site: Visit) -> list[Chain]:
     return list(itertools.islice(_onwards(chain, len(chain)), _CHAINS))
 
 
-def shared(tensor: Tensor, reader: Visit) -> bool:
+def shared(tensor: TensorInfo, reader: Visit) -> bool:
     """Whether its values go anywhere else."""
     return tensor.leaves or any(r is not reader and r.op != "Shape" for r in tensor.readers)
 
@@ -115,7 +115,7 @@ def linear(visit: Visit, at: int = 1) -> tuple[np.ndarray, np.ndarray]:
     scale, zero = operand(visit, at), operand(visit, at + 1)
     if scale is None or scale.value is None or (zero and zero.value is None):
         raise BadInput(
-            f"its scale or zero point is not known, as {(scale or zero or Tensor()).why}"
+            f"its scale or zero point is not known, as {(scale or zero or TensorInfo()).why}"
         )
     return scale.value.astype(float), zero.value.astype(float) if zero else np.zeros(())
 
@@ -129,7 +129,7 @@ def clipped_to(visit: Visit) -> Bounds:
     return ends[0], ends[1]
 
 
-def bounds(tensor: Tensor, depth: int = 16) -> Bounds:
+def bounds(tensor: TensorInfo, depth: int = 16) -> Bounds:
     """The least and the most that the nodes before a tensor let it hold."""
     try:
         low, high = _from_maker(tensor.maker, depth) if tensor.maker and depth > 0 else _ANY

@@ -8,11 +8,11 @@ import numpy as np
 
 from padfuzz.model.ops.base import Shape
 from padfuzz.sites.probe import Cycle, Input, Node
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 _NODES = 200  # that may be copied to work out one operand
 _CELLS = 2**20  # of a tensor that is fed only for its shape
-OpenAxes = Callable[[Tensor], Sequence[int]]
+OpenAxes = Callable[[TensorInfo], Sequence[int]]
 
 
 class Copy:
@@ -27,7 +27,7 @@ class Copy:
         self.constants: list[tuple[str, Cycle]] = []
         self.inputs: list[Input] = []
         self.opsets: dict[str, int] = {}
-        self.names: dict[Tensor, str] = {}
+        self.names: dict[TensorInfo, str] = {}
         self.notes: list[str] = []
         self._count = 0
 
@@ -39,14 +39,14 @@ class Copy:
         self.constants.append((name := self.name("c"), data))
         return name
 
-    def feed(self, tensor: Tensor | None, data: Cycle) -> str:
+    def feed(self, tensor: TensorInfo | None, data: Cycle) -> str:
         name = self.name("x") if self.inputs else "x"
         opened = self._open_axes(tensor) if tensor else ()
         sizes = tuple(f"{name}_{at}" if at in opened else n for at, n in enumerate(data.shape))
         self.inputs.append(Input(name, data, sizes))
         return name
 
-    def instead(self, tensor: Tensor, values: Any, shape: Shape | None = None) -> str:
+    def instead(self, tensor: TensorInfo, values: Any, shape: Shape | None = None) -> str:
         """Other values for a tensor, which is stored or fed as the model's is."""
         data = Cycle.of(values, tensor.dtype, sizes(tensor) if shape is None else shape)
         return self.constant(data) if tensor.fixed else self.feed(tensor, data)
@@ -60,7 +60,7 @@ class Copy:
         self.names.update(zip(visit.outputs, outputs))
         return outputs
 
-    def own(self, tensor: Tensor | None) -> str:
+    def own(self, tensor: TensorInfo | None) -> str:
         """An operand whose value is known, from the model's own nodes."""
         if tensor is None or tensor in self.names:
             return self.names[tensor] if tensor else ""
@@ -69,7 +69,7 @@ class Copy:
             return self.constant(Cycle.of(tensor.value, tensor.value.dtype))
         return self._copied(tensor)
 
-    def _copied(self, tensor: Tensor | None) -> str:
+    def _copied(self, tensor: TensorInfo | None) -> str:
         if tensor is None or tensor in self.names:
             return self.names[tensor] if tensor else ""
         if tensor.value is None:  # only its shape is read
@@ -80,8 +80,8 @@ class Copy:
             self.names[tensor] = self.constant(Cycle.of(tensor.value, tensor.value.dtype))
         return self.names[tensor]
 
-    def _can_copy(self, tensor: Tensor) -> bool:
-        waiting, seen = [tensor], set[Tensor]()
+    def _can_copy(self, tensor: TensorInfo) -> bool:
+        waiting, seen = [tensor], set[TensorInfo]()
         while waiting and len(seen) < _NODES:
             if (one := waiting.pop()) in seen:
                 continue
@@ -97,7 +97,7 @@ class Copy:
         return not waiting
 
 
-def sizes(tensor: Tensor) -> Shape:
+def sizes(tensor: TensorInfo) -> Shape:
     if tensor.shape is None or not tensor.sized:
         raise ValueError(f"the shape of an operand is not known, as {tensor.why}")
     return tuple(n or 0 for n in tensor.shape)

@@ -13,16 +13,16 @@ import numpy as np
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Form
 from padfuzz.model.values import Array
-from padfuzz.sites import meanings
 from padfuzz.sites import onnx_nodes as nodes
+from padfuzz.sites import semantics
 from padfuzz.sites.onnx_chains import Chain, bounds, clipped_to, limits, linear, shared
 from padfuzz.sites.onnx_copy import Copy, OpenAxes, sizes
 from padfuzz.sites.onnx_nodes import BLOCKED, CONVS, WINDOWS, plain
 from padfuzz.sites.onnx_weights import Weights
-from padfuzz.sites.probe import Cycle, Meaning, Node, Output, Probe, Step
+from padfuzz.sites.probe import Cycle, Node, NodeSemantics, Probe, ProbeOutput, Step
 from padfuzz_backends.contract import ML_DTYPES
 from padfuzz_backends.dialects.onnx_read import operand
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 # The data spans 17 units, each 15 whole steps to DynamicQuantizeLinear. Its period is a prime.
 _SPAN = 17
@@ -41,7 +41,7 @@ class Cut:
     ) -> None:
         first = nodes.source(chain[0])
         self._chain, self._copy = chain, Copy(open_axes, first.sized and x.shape != first.shape)
-        self._form, self._dynamic = x, meanings.Dynamic()
+        self._form, self._dynamic = x, semantics.Dynamic()
         # `_unit` is the size of one step of the data, and `_level` that of a typical cell.
         values, self._unit, centre = fitting_data(chain, x.dtype, negative)
         self._level = float(np.sqrt(np.mean(np.square(values - centre)))) or 1.0
@@ -59,13 +59,15 @@ class Cut:
             )
             rank = len(visit.outputs[0].shape or self._form.shape)
             outputs += [self._output(names[0], dtype, rank)] if needed else []
-            outputs += [Output(name, np.dtype("int64"), rank) for name in indices]
+            outputs += [ProbeOutput(name, np.dtype("int64"), rank) for name in indices]
             if meaning:
-                steps.append(Step(meanings.then(meaning, meanings.cast(dtype)), names[0], *indices))
+                steps.append(
+                    Step(semantics.then(meaning, semantics.cast(dtype)), names[0], *indices)
+                )
                 steps += self._widened(names[0], dtype) if needed else []
         copy, self.notes = self._copy, list(dict.fromkeys(self._copy.notes))
         if x.dtype in ML_DTYPES:
-            steps[:0] = [Step(meanings.cast(np.dtype(x.dtype)), "")] * bool(steps)
+            steps[:0] = [Step(semantics.cast(np.dtype(x.dtype)), "")] * bool(steps)
         standard = [o.version for o in model.opset_import if o.domain in ("", "ai.onnx")]
         opsets = tuple(sorted({"": max(standard, default=13), **copy.opsets}.items()))
         parts = tuple(copy.nodes), tuple(copy.constants), tuple(copy.inputs), tuple(outputs)
@@ -73,7 +75,7 @@ class Cut:
         # Before version 4, every constant had to be an input too.
         self.probe = Probe(max(model.ir_version, 4), opsets, *parts, ops, tuple(steps))
 
-    def _fed(self, tensor: Tensor, data: Cycle) -> str:
+    def _fed(self, tensor: TensorInfo, data: Cycle) -> str:
         """The bindings take no bfloat16 or float8, so those go in and out as float32."""
         if data.dtype.name not in ML_DTYPES:
             return self._copy.feed(tensor, data)
@@ -82,16 +84,16 @@ class Cut:
         self._copy.nodes.append(Node("Cast", "", (name,), ("narrow",), (("to", tensor.element),)))
         return "narrow"
 
-    def _output(self, name: str, dtype: Dtype, rank: int) -> Output:
+    def _output(self, name: str, dtype: Dtype, rank: int) -> ProbeOutput:
         if dtype.name not in ML_DTYPES:
-            return Output(name, dtype, rank)
+            return ProbeOutput(name, dtype, rank)
         self._copy.nodes.append(Node("Cast", "", (name,), (f"{name}_wide",), (("to", 1),)))
-        return Output(f"{name}_wide", _FLOAT, rank)
+        return ProbeOutput(f"{name}_wide", _FLOAT, rank)
 
     def _widened(self, name: str, dtype: Dtype) -> list[Step]:
-        return [Step(meanings.cast(_FLOAT), f"{name}_wide")] * (dtype.name in ML_DTYPES)
+        return [Step(semantics.cast(_FLOAT), f"{name}_wide")] * (dtype.name in ML_DTYPES)
 
-    def _add(self, visit: Visit) -> Meaning | None:
+    def _add(self, visit: Visit) -> NodeSemantics | None:
         op = plain(visit)
         if op in WINDOWS:
             return self._window(visit)
@@ -101,7 +103,7 @@ class Cut:
             changes = {"value": _FILL} if fill and fill.value is None else {}
             moving, x = nodes.operator(visit, self._form, **changes)
             self._form = moving.output(x)
-            return meanings.oracle(moving, visit.opset)
+            return semantics.oracle(moving, visit.opset)
         dtype = np.dtype(visit.outputs[0].dtype or self._form.dtype)
         if op == "DynamicQuantizeLinear":
             self._level *= 255 / _SPAN / self._unit
@@ -111,11 +113,11 @@ class Cut:
             real = op == "DequantizeLinear"
             self._unit = float(scale.max()) if real else 1
             self._level *= float(scale.max()) ** (1 if real else -1)
-            return (meanings.dequantise if real else meanings.quantise)(scale, zero, axis, dtype)
+            return (semantics.dequantise if real else semantics.quantise)(scale, zero, axis, dtype)
         if op in ("Relu", "Clip"):
             ends = clipped_to(visit) if op == "Clip" else (0, math.inf)
-            return meanings.cellwise(lambda cells: np.clip(cells.astype(float), *ends))
-        return meanings.cast(dtype) if op == "Cast" else None
+            return semantics.cellwise(lambda cells: np.clip(cells.astype(float), *ends))
+        return semantics.cast(dtype) if op == "Cast" else None
 
     def _operand(self, visit: Visit, at: int) -> str:
         """The model's own if it is known, and else values that suit it."""
@@ -130,7 +132,7 @@ class Cut:
         # A grid's coordinates then reach past the border, and none lies half-way between two cells.
         return copy.instead(tensor, (_DATA[::-1] - 8.4) * 0.171 if "float" in tensor.dtype else 1)
 
-    def _window(self, visit: Visit) -> Meaning:
+    def _window(self, visit: Visit) -> NodeSemantics:
         weights = Weights(visit, self._copy) if plain(visit) in CONVS else None
         changes = {"weights": weights.cycle.tolist()} if weights else {}
         op, x = nodes.operator(visit, self._form, **changes)
@@ -140,7 +142,7 @@ class Cut:
         parts = self._unquantised(visit, names)
         # A sum of terms with both signs grows by the root of their number.
         spread = math.sqrt(op.work(x) / max(math.prod(y.shape), 1)) if weights else 1
-        parts.append(meanings.oracle(op, visit.opset, spread * 8 if weights else 1))
+        parts.append(semantics.oracle(op, visit.opset, spread * 8 if weights else 1))
         if weights:
             self._level *= spread * float(np.abs(weights.cycle).mean())
             room = self._room(visit, dtype) / 3 / self._level
@@ -148,49 +150,49 @@ class Cut:
             parts.append(weights.put(names, gain, self._unit, y.shape[1]))
             self._level *= gain
         if plain(visit) not in ("MaxPool", "Col2Im"):
-            parts.append(meanings.rounded(dtype, True))
-        meaning = meanings.then(*parts)
+            parts.append(semantics.rounded(dtype, True))
+        meaning = semantics.then(*parts)
         if nodes.channels_last(visit):
-            meaning = meanings.channels_last(meaning)
-        meaning = meanings.blocked(meaning) if visit.domain == BLOCKED else meaning
+            meaning = semantics.channels_last(meaning)
+        meaning = semantics.blocked(meaning) if visit.domain == BLOCKED else meaning
         fused = self._fused(visit, names, dtype)
         given = enumerate(visit.inputs)
         self._copy.node(visit, [names.get(at) or self._copy.own(one) for at, one in given])
-        return meanings.then(meaning, *fused)
+        return semantics.then(meaning, *fused)
 
-    def _unquantised(self, visit: Visit, names: dict[int, str]) -> list[Meaning]:
+    def _unquantised(self, visit: Visit, names: dict[int, str]) -> list[NodeSemantics]:
         """What a quantised window does to its input before it pads it."""
         if visit.op in _OUTPUT_SCALES:
             scale, zero = linear(visit)
             self._unit = float(scale.max())
             self._level *= self._unit
-            return [meanings.dequantise(scale, zero, 1, _FLOAT)]
+            return [semantics.dequantise(scale, zero, 1, _FLOAT)]
         point = operand(visit, 2) if visit.op == "ConvInteger" else None
         if point and point in self._copy.names and point.value is None:
-            return [meanings.cellwise(lambda cells: cells.astype(float) - self._dynamic.zero)]
+            return [semantics.cellwise(lambda cells: cells.astype(float) - self._dynamic.zero)]
         if point and point.value is None:
             self._copy.notes.append(f"its zero point depends on the data, so {_FILL} stands in")
             names[2] = self._copy.instead(point, _FILL)
         shift = _centre(visit)
-        return [meanings.cellwise(lambda cells: cells.astype(float) - shift)] if point else []
+        return [semantics.cellwise(lambda cells: cells.astype(float) - shift)] if point else []
 
-    def _fused(self, visit: Visit, names: dict[int, str], dtype: Dtype) -> list[Meaning]:
+    def _fused(self, visit: Visit, names: dict[int, str], dtype: Dtype) -> list[NodeSemantics]:
         """What a fused or quantised window does to its sums."""
         if visit.op in _OUTPUT_SCALES:
-            return [meanings.quantise(*linear(visit, _OUTPUT_SCALES[visit.op]), 1, dtype)]
+            return [semantics.quantise(*linear(visit, _OUTPUT_SCALES[visit.op]), 1, dtype)]
         parts = []
         if visit.domain and plain(visit) == "Conv" and (added := operand(visit, 3)):
             data = Cycle.of(_DATA[::-1] - 8, dtype, self._form.shape)
             names[3] = self._copy.feed(added, data)
-            parts.append(meanings.cellwise(lambda y: y + data._replace(shape=y.shape).array()))
+            parts.append(semantics.cellwise(lambda y: y + data._replace(shape=y.shape).array()))
         if activation := visit.attributes.get("activation", b"").decode():
-            if activation not in meanings.ACTIVATIONS:
+            if activation not in semantics.ACTIVATIONS:
                 raise BadInput(f"activation: ONNX Runtime fuses no {activation!r:.40}")
             change, numbers = (
-                meanings.ACTIVATIONS[activation],
+                semantics.ACTIVATIONS[activation],
                 visit.attributes.get("activation_params", ()),
             )
-            parts.append(meanings.cellwise(lambda cells: change(cells, *numbers)))
+            parts.append(semantics.cellwise(lambda cells: change(cells, *numbers)))
         return parts
 
     def _room(self, visit: Visit, dtype: Dtype) -> float:

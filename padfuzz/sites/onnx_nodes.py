@@ -10,7 +10,7 @@ from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Form, Op, Shape
 from padfuzz_backends.dialects import onnx_read
 from padfuzz_backends.dialects.onnx_read import Fields, operand
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 BLOCKED = "com.microsoft.nchwc"
 QUANTISING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
@@ -63,14 +63,14 @@ def channels_last(visit: Visit) -> bool:
     return visit.op == "NhwcMaxPool" or bool(visit.attributes.get("channels_last"))
 
 
-def source(visit: Visit) -> Tensor:
+def source(visit: Visit) -> TensorInfo:
     x = operand(visit, 0)
     if x is None or not visit.outputs:
         raise BadInput("it has no input or no output")
     return x
 
 
-def weights(visit: Visit) -> Tensor | None:
+def weights(visit: Visit) -> TensorInfo | None:
     return operand(visit, 3 if visit.op == "QLinearConv" else 1) if plain(visit) in CONVS else None
 
 

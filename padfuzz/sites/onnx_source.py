@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from padfuzz.execute.models import Witness
+from padfuzz.execute.models import ReferenceRuntime
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Class, Shape
 from padfuzz.report.text import either, one_line
@@ -16,11 +16,11 @@ from padfuzz.sites.onnx_cut import Cut
 from padfuzz.sites.onnx_nodes import plain
 from padfuzz.sites.onnx_walks import Walked, Walks
 from padfuzz.sites.probe import Probe
-from padfuzz.sites.source import Layout, Shapes, Spot, Test
-from padfuzz.store.onnxfile import Model
+from padfuzz.sites.source import Layout, Shapes, SiteTest, Spot
+from padfuzz.store.onnxfile import ModelFile
 from padfuzz_backends.contract import DTYPES
 from padfuzz_backends.dialects.onnx_read import Unreadable
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 _MANY = 2000  # nodes
 _TOKENS = 15  # a stand-in for a row of ids, each of which may become thousands of samples
@@ -30,8 +30,8 @@ _IDS = (6, 7)  # ONNX's codes for int32 and int64
 class OnnxSource:
     """Raises BadInput, naming the file."""
 
-    def __init__(self, path: Path, reference: Witness, max_cells: int) -> None:
-        self.path, self.model, self._max_cells = path, Model(path), max_cells
+    def __init__(self, path: Path, reference: ReferenceRuntime, max_cells: int) -> None:
+        self.path, self.model, self._max_cells = path, ModelFile(path), max_cells
         self.inputs = self.model.inputs
         self.examples = {
             dim.dim_param: _TOKENS
@@ -70,7 +70,7 @@ class OnnxSource:
                 spots[-1] = _spot(spots[-1], visit, x.shape)
         return Layout(spots, troubles)
 
-    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> Test:
+    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         walked = self._walks.at(shapes)
         visit = walked.sites[site]
         try:
@@ -83,7 +83,7 @@ class OnnxSource:
         except MALFORMED as error:
             raise BadInput(f"not a valid {visit.op} node ({one_line(str(error))})") from None
 
-    def _test(self, site: Visit, walked: Walked, others: list[Walked], grown: Shape) -> Test:
+    def _test(self, site: Visit, walked: Walked, others: list[Walked], grown: Shape) -> SiteTest:
         x, notes = nodes.form(site), list[str]()
         _check(site)
         if not nodes.source(site).sized:
@@ -106,7 +106,7 @@ class OnnxSource:
             x = x._replace(shape=tuple(n + more for n, more in zip(x.shape, grown)))
         opened = bool(open_axes(nodes.source(site)))
         cases = functools.partial(onnx_cases.cases, site, found, x, opened, self._max_cells)
-        return Test(list(dict.fromkeys(probes)), cases, notes)
+        return SiteTest(list(dict.fromkeys(probes)), cases, notes)
 
 
 def _check(site: Visit) -> None:
@@ -136,9 +136,9 @@ def _spot(named: Spot, visit: Visit, shape: Shape) -> Spot:
     )
 
 
-def _open_axes(tensor: Tensor, others: list[Walked]) -> list[int]:
+def _open_axes(tensor: TensorInfo, others: list[Walked]) -> list[int]:
     """Those whose size is another when the model's inputs have other sizes."""
-    shapes = [tensor.shape, *(twin.shape for twin in _twins(tensor, others))]
+    shapes = [tensor.shape, *(control.shape for control in _controls(tensor, others))]
     known = [shape for shape in shapes if shape is not None and len(shape) == len(shapes[0] or ())]
     differ = [at for at, sizes in enumerate(zip(*known)) if None in sizes or len(set(sizes)) > 1]
     if not differ and (tensor.sized_by_data or tensor.shape is None):
@@ -146,8 +146,8 @@ def _open_axes(tensor: Tensor, others: list[Walked]) -> list[int]:
     return differ
 
 
-def _twins(tensor: Tensor, others: list[Walked]) -> Iterator[Tensor]:
+def _controls(tensor: TensorInfo, others: list[Walked]) -> Iterator[TensorInfo]:
     """Every walk has the same nodes in the same order."""
     reader = tensor.readers[0]
     for other in others:
-        yield other.visits[reader.at].inputs[reader.inputs.index(tensor)] or Tensor()
+        yield other.visits[reader.at].inputs[reader.inputs.index(tensor)] or TensorInfo()

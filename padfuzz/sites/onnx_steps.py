@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 _FLOATS = ("float16", "float32", "float64")
 _STEPS = re.compile(
@@ -44,7 +44,7 @@ def levels(visits: Sequence[Visit]) -> set[str]:
     return {y.name for visit in visits for y in visit.outputs if y.leaves and _is_level(y)}
 
 
-def _varies(tensor: Tensor) -> bool:
+def _varies(tensor: TensorInfo) -> bool:
     return tensor.value is None and not tensor.fixed
 
 
@@ -54,7 +54,7 @@ def _is_step(visit: Visit) -> bool:
     return bool(_STEPS.search(visit.op)) or any(y.dtype not in _FLOATS for y in visit.outputs)
 
 
-def _is_level(tensor: Tensor) -> bool:
+def _is_level(tensor: TensorInfo) -> bool:
     """Go back through the integers to the node that made them."""
     while (maker := tensor.maker) and tensor.dtype != "bool" and maker.op not in _CHOOSES:
         if _QUANTISES.search(maker.op):

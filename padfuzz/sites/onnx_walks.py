@@ -3,15 +3,15 @@
 import functools
 from typing import NamedTuple
 
-from padfuzz.execute.models import Witness
+from padfuzz.execute.models import ReferenceRuntime
 from padfuzz.model.errors import BadInput
 from padfuzz.model.outcome import Ending
 from padfuzz.report.text import one_line
 from padfuzz.sites import onnx_nodes as nodes
 from padfuzz.sites import onnx_whole
 from padfuzz.sites.source import Shapes
-from padfuzz.store.onnxfile import Model
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit, Walk
+from padfuzz.store.onnxfile import ModelFile
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit, Walk
 
 _KEPT = 12  # walks
 _AT_RUN_TIME = "while running"  # ONNX Runtime's words for a node that rejects its input
@@ -25,7 +25,7 @@ class Walked(NamedTuple):
 
 
 class Walks:
-    def __init__(self, model: Model, reference: Witness) -> None:
+    def __init__(self, model: ModelFile, reference: ReferenceRuntime) -> None:
         self._model, self._reference = model, reference
         self._memo: dict[object, object] = {}
         self._lost: tuple[list[str], list[str]] | None = None  # as `showing` takes them
@@ -48,7 +48,7 @@ class Walks:
             unrun=why, by_size=bool(why and not self._never)
         )
 
-    def _walk(self, shapes: Shapes, measured: dict[str, Tensor]) -> Walked:
+    def _walk(self, shapes: Shapes, measured: dict[str, TensorInfo]) -> Walked:
         model = self._model
         try:
             visits = Walk(model.proto, dict(shapes), model.read, measured, self._memo).visits
@@ -57,7 +57,7 @@ class Walks:
         except Exception as error:
             raise BadInput(f"not a valid ONNX model ({one_line(str(error))})") from None
 
-    def _measured(self, shapes: Shapes) -> tuple[dict[str, Tensor], str]:
+    def _measured(self, shapes: Shapes) -> tuple[dict[str, TensorInfo], str]:
         from onnx import helper
 
         assert self._lost is not None
@@ -76,9 +76,9 @@ class Walks:
             why = f"ONNX Runtime cannot run it: {one_line(answer.message, 200)}"
             self._never = why * (_AT_RUN_TIME not in answer.message)
             return {}, why
-        found = {name: Tensor(0, tuple(y.tolist())) for name, y in zip(shaped, answer.outputs)}
+        found = {name: TensorInfo(0, tuple(y.tolist())) for name, y in zip(shaped, answer.outputs)}
         for name, y in zip(whole, answer.outputs[len(shaped) :]):
-            found[name] = Tensor(helper.np_dtype_to_tensor_dtype(y.dtype), y.shape)
+            found[name] = TensorInfo(helper.np_dtype_to_tensor_dtype(y.dtype), y.shape)
         return found, ""
 
 

@@ -5,13 +5,13 @@ import random
 import numpy as np
 
 from padfuzz.model.values import Array
-from padfuzz.sites import meanings
 from padfuzz.sites import onnx_nodes as nodes
+from padfuzz.sites import semantics
 from padfuzz.sites.onnx_copy import Copy, sizes
 from padfuzz.sites.onnx_nodes import BLOCKED, plain
-from padfuzz.sites.probe import Meaning
+from padfuzz.sites.probe import NodeSemantics
 from padfuzz_backends.dialects.onnx_read import operand
-from padfuzz_backends.dialects.onnx_walk import Tensor, Visit
+from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 # Their sum is 0, so that data of one sign does not saturate a quantised result. They are even,
 # since without VNNI oneDNN halves the weights of a signed convolution.
@@ -38,7 +38,7 @@ class Weights:
         cycle = _WEIGHTS[: self._kinds] // (2 if raw.dtype.endswith("int4") else 1)
         self.cycle: Array = cycle + np.abs(cycle).max() * (raw.dtype[:1] == "u" and not point)
 
-    def put(self, names: dict[int, str], gain: float, unit: float, filters: int) -> Meaning:
+    def put(self, names: dict[int, str], gain: float, unit: float, filters: int) -> NodeSemantics:
         """Names its operands, by position. Gives what turns plain sums into real values.
 
         `gain` scales the weights, and `unit` is one step of the input.
@@ -66,29 +66,29 @@ class Weights:
 
         def real(sums: Array) -> Array:
             return np.asarray(
-                sums * meanings.along(each, 1, sums.ndim) + meanings.along(bias, 1, sums.ndim)
+                sums * semantics.along(each, 1, sums.ndim) + semantics.along(bias, 1, sums.ndim)
             )
 
-        return meanings.cellwise(real, float(each.max()))
+        return semantics.cellwise(real, float(each.max()))
 
     def _pattern(self) -> Array:
         """Unequal scales, if the model has one for each filter."""
         maker = _made_by(self._w, "DequantizeLinear")
         if not maker or _made_by(nodes.source(maker), "QuantizeLinear"):
             return np.ones(1)
-        shape, scale = sizes(self._w), sizes(maker.inputs[1] or Tensor())
+        shape, scale = sizes(self._w), sizes(maker.inputs[1] or TensorInfo())
         axis = int(plain(self._visit) == "ConvTranspose")
         by_filter = maker.attributes.get("axis", 1) % len(shape) == axis and scale == (shape[axis],)
         return np.resize(_PER_CHANNEL, scale) if by_filter else np.ones(1)
 
     @staticmethod
-    def _fits(bias: Tensor, factors: Array) -> bool:
+    def _fits(bias: TensorInfo, factors: Array) -> bool:
         """Whether a bias can have a scale for each of the weights' own."""
         maker = _made_by(bias, "DequantizeLinear")
         scale = maker and maker.inputs[1]
         return not scale or len(factors) == 1 or sizes(scale) == sizes(bias)
 
-    def _held(self, tensor: Tensor, steps: Array, scales: Array) -> str:
+    def _held(self, tensor: TensorInfo, steps: Array, scales: Array) -> str:
         """A tensor of `steps` times `scales`. If it is of integers, it has only the steps."""
         copy = self._copy
         maker = _made_by(tensor, "DequantizeLinear", "QuantizeLinear", "Cast")
@@ -104,11 +104,11 @@ class Weights:
         return copy.node(maker, names)[0]
 
 
-def _made_by(tensor: Tensor, *ops: str) -> Visit | None:
+def _made_by(tensor: TensorInfo, *ops: str) -> Visit | None:
     return tensor.maker if tensor.maker and plain(tensor.maker) in ops else None
 
 
-def _zero(point: Tensor | None) -> int:
+def _zero(point: TensorInfo | None) -> int:
     """A zero point that is 0 stays so, since kernels have a path for that."""
     if point and point.dtype.startswith("uint"):
         return 8 if point.dtype == "uint4" else 130

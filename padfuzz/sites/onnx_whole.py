@@ -24,7 +24,7 @@ _FLAGS = re.compile(
 _NORMAL, _UNIFORM = {"scale": 1e-20}, {"low": 0.5, "high": 0.5000001}  # a spread of 0 is an error
 
 
-def feeds(model: onnxfile.Model, shapes: Shapes) -> dict[str, Array]:
+def feeds(model: onnxfile.ModelFile, shapes: Shapes) -> dict[str, Array]:
     """Made-up inputs that most models take. Raises BadInput."""
     from onnx import helper
 
@@ -78,7 +78,7 @@ def small(given: Mapping[str, Array]) -> dict[str, Array]:
     return made
 
 
-def runnable(model: onnxfile.Model, static: Shapes | None = None) -> Any:
+def runnable(model: onnxfile.ModelFile, static: Shapes | None = None) -> Any:
     """A copy whose random numbers are constants, so that two runs can agree. Raises BadInput."""
     from onnx import helper
 
@@ -99,7 +99,7 @@ def runnable(model: onnxfile.Model, static: Shapes | None = None) -> Any:
     return proto
 
 
-def showing(model: onnxfile.Model, shapes_of: Sequence[str], whole: Sequence[str]) -> bytes:
+def showing(model: onnxfile.ModelFile, shapes_of: Sequence[str], whole: Sequence[str]) -> bytes:
     """The model with other outputs: the shapes of some tensors, and then some tensors whole."""
     from onnx import helper
 
@@ -111,7 +111,7 @@ def showing(model: onnxfile.Model, shapes_of: Sequence[str], whole: Sequence[str
     return bytes(proto.SerializeToString())
 
 
-def watching(model: onnxfile.Model, floats: Sequence[str]) -> tuple[bytes, list[str]]:
+def watching(model: onnxfile.ModelFile, floats: Sequence[str]) -> tuple[bytes, list[str]]:
     """The model with an output for each of some tensors, which is NaN unless that one is finite.
 
     They are `floats` and the stored floats, and the second result lists their names.
@@ -130,7 +130,7 @@ def watching(model: onnxfile.Model, floats: Sequence[str]) -> tuple[bytes, list[
     return bytes(proto.SerializeToString()), names
 
 
-def with_noise(model: onnxfile.Model, floats: Mapping[str, int], seed: int, sign: int) -> bytes:
+def with_noise(model: onnxfile.ModelFile, floats: Mapping[str, int], seed: int, sign: int) -> bytes:
     """The model with each of `floats` moved by up to a hundredth of its largest value.
 
     `floats` has ONNX's code for each tensor's dtype, by its name.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padfuzz.model.ops.base import Shape
-from padfuzz.model.ops.ways import Ways
+from padfuzz.model.ops.interpretations import Interpretations
 from padfuzz.model.values import Array
 
 
@@ -48,19 +48,19 @@ class Input(NamedTuple):
     sizes: tuple[int | str, ...]  # as declared
 
 
-class Output(NamedTuple):
+class ProbeOutput(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     rank: int
 
 
-class Value(NamedTuple):
+class ExpectedTensor(NamedTuple):
     """What a tensor holds under one sound reading."""
 
     cells: Array
     slack: float = 0  # how far a cell may be off
     free: Array | None = None  # the cells that may hold anything
-    ways: Ways = ()
+    interpretations: Interpretations = ()
     indices: Array | None = None  # a max-pool's second output; -1 where it is open
 
     def wrong(self, actual: Array) -> Array:
@@ -71,13 +71,13 @@ class Value(NamedTuple):
         return np.asarray(~right if self.free is None else ~(right | self.free))
 
 
-Meaning = Callable[[Value], Iterable[Value]]
+NodeSemantics = Callable[[ExpectedTensor], Iterable[ExpectedTensor]]
 
 
 class Step(NamedTuple):
     """What one node of the chain does, with the names of its outputs."""
 
-    meaning: Meaning
+    meaning: NodeSemantics
     result: str
     indices: str = ""
 
@@ -91,7 +91,7 @@ class Probe:
     nodes: tuple[Node, ...]
     constants: tuple[tuple[str, Cycle], ...]
     inputs: tuple[Input, ...]
-    outputs: tuple[Output, ...]
+    outputs: tuple[ProbeOutput, ...]
     ops: tuple[str, ...] = field(compare=False)  # of the chain, without its operands' nodes
     steps: tuple[Step, ...] = field(compare=False)  # none if padfuzz has no oracle for it
 
@@ -117,10 +117,10 @@ class Probe:
         model = helper.make_model(graph, opset_imports=opsets, ir_version=self.ir_version)
         return bytes(model.SerializeToString())
 
-    def readings(self) -> Iterator[list[Value]]:
+    def readings(self) -> Iterator[list[ExpectedTensor]]:
         """Each sound result, as a value for each output. The usual one is first."""
         if self.steps:
-            for found in _through(self.steps, Value(self.inputs[0].data.array())):
+            for found in _through(self.steps, ExpectedTensor(self.inputs[0].data.array())):
                 yield [found[output.name] for output in self.outputs]
 
     @property
@@ -130,12 +130,12 @@ class Probe:
         return hashlib.sha256(repr((self.opsets, self.nodes, dtypes)).encode()).hexdigest()[:10]
 
 
-def _through(steps: tuple[Step, ...], x: Value) -> Iterator[dict[str, Value]]:
+def _through(steps: tuple[Step, ...], x: ExpectedTensor) -> Iterator[dict[str, ExpectedTensor]]:
     step = steps[0]
     for y in step.meaning(x):
         found = {step.result: y}
         if y.indices is not None:
-            found[step.indices] = Value(y.indices, 0, y.indices < 0, y.ways)
+            found[step.indices] = ExpectedTensor(y.indices, 0, y.indices < 0, y.interpretations)
         for rest in _through(steps[1:], y._replace(indices=None)) if steps[1:] else [{}]:
             yield {**found, **rest}
 

@@ -159,8 +159,8 @@ class _Recorder:
             note = f"{NOTE}{place}"
             if case.shape != x.shape:
                 note += f"{SCALED}{list(x.shape)}"
-            laid = case._but(layout=layout)
-            text = casefile.dumps(case if laid.flaw() else laid, note=note)
+            laid = case.but(layout=layout)
+            text = casefile.dumps(case if laid.validation_error() else laid, note=note)
             names.append(_write_case(self.recording.folder, _file_stem(case, place, text), text))
         return tuple(names)
 

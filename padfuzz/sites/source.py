@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
 
 @dataclass
-class Test:
+class SiteTest:
     """One site at one size. A backend that takes models runs the probes, any other the cases."""
 
     __test__ = False  # for pytest
@@ -41,7 +41,7 @@ class Test:
     notes: list[str] = field(default_factory=list)  # how it differs from the model's own
 
 
-class Source(Protocol):
+class ModelSource(Protocol):
     @property
     def path(self) -> Path: ...
 
@@ -59,5 +59,5 @@ class Source(Protocol):
     def layout(self, shapes: Shapes) -> Layout:
         """The sites are the same, and in the same order, at every size."""
 
-    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> Test:
+    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         """Raises BadInput. Sizes that differ at `others` are open. `grown` adds to the input's."""

@@ -14,7 +14,7 @@ from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.result import Site
 from padfuzz.sites.sizes import Given, Point, Sizes
-from padfuzz.sites.source import Layout, Source, Spot, Test
+from padfuzz.sites.source import Layout, ModelSource, SiteTest, Spot
 
 _LEVELS = 13
 _CELLS = 2**22  # of an input, beyond which a stand-in does not grow
@@ -24,7 +24,7 @@ _MOST = 160  # sizes at which a model is laid out
 class Sized(NamedTuple):
     point: Point
     grown: Shape  # how the data may make the site's input larger than it was at that point
-    test: Test
+    test: SiteTest
 
 
 @dataclass
@@ -33,10 +33,10 @@ class Planned:
     tests: list[Sized] = field(default_factory=list)  # none if it cannot be tested
 
 
-class Survey:
+class SitePlan:
     """Raises BadInput if the model does not have the given sizes."""
 
-    def __init__(self, source: Source, given: Given) -> None:
+    def __init__(self, source: ModelSource, given: Given) -> None:
         self.source, self.sizes = source, Sizes(source.inputs, given, source.examples)
         self._layouts: dict[Point, Layout] = {}
         self.base = self._start()
@@ -65,7 +65,7 @@ class Survey:
         """Whether the model can have these sizes, as a U-Net cannot have odd ones."""
         return self._layout(point).troubles.keys() <= self._layout(self.base).troubles.keys()
 
-    def test(self, site: int, point: Point, grown: Shape = ()) -> Test:
+    def test(self, site: int, point: Point, grown: Shape = ()) -> SiteTest:
         others = [self.sizes.shapes(other) for other in (self.base, *self._others)]
         return self.source.test(site, self.sizes.shapes(point), others, grown)
 

@@ -16,7 +16,7 @@ from padfuzz.model import exact
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.ops.base import Class, Form, Shape
 from padfuzz.sites import torch_calls, torch_sizes
-from padfuzz.sites.source import Layout, Shapes, Spot, Test
+from padfuzz.sites.source import Layout, Shapes, SiteTest, Spot
 from padfuzz.sites.torch_calls import Call
 
 _GRAPH = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
@@ -34,14 +34,14 @@ _DTYPES = {
 _NEVER_NEGATIVE = ("relu", "relu_", "relu6", "sigmoid", "softmax", "abs", "exp")
 
 
-class _Node(NamedTuple):
+class _FxNode(NamedTuple):
     name: str
     op: str
     data: Mapping[str, Any]
     graph: Mapping[str, Any]
 
 
-class Program:
+class ExportedProgram:
     """Raises BadInput, naming the file."""
 
     costly = False
@@ -68,7 +68,7 @@ class Program:
         self.examples = {str(torch_sizes.declared(one)): torch_sizes.hint(one) for one in opened}
         self._ranges = data.get("range_constraints", {})
         every = list(_nodes(graph, ""))
-        self._readers: dict[tuple[int, str], list[_Node]] = {}
+        self._readers: dict[tuple[int, str], list[_FxNode]] = {}
         self._makers = {(id(node.graph), _tensor(node.data["outputs"])): node for node in every}
         for node in every:
             first = _tensor([one["arg"] for one in node.data["inputs"]])
@@ -99,7 +99,7 @@ class Program:
                     troubles[at] = x.shape
         return Layout(spots, troubles)
 
-    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> Test:
+    def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         node, symbols = self._sites[site], self._symbols(shapes)
         try:
             call = self._call(node, symbols)
@@ -121,20 +121,20 @@ class Program:
             raise BadInput(f"not a valid call of {node.op} ({error!r:.80})") from None
         first = _tensor([one["arg"] for one in node.data["inputs"]])
         if (maker := self._makers.get((id(node.graph), first))) and maker.op in _NEVER_NEGATIVE:
-            cases = [case._but(data="ramp") for case in cases]
-        return Test((), functools.partial(list, dict.fromkeys(cases)), notes)
+            cases = [case.but(data="ramp") for case in cases]
+        return SiteTest((), functools.partial(list, dict.fromkeys(cases)), notes)
 
     def _symbols(self, shapes: Shapes) -> dict[str, int]:
         sizes = (pair for name, shape in shapes for pair in zip(self._sizes[name], shape))
         return torch_sizes.solved([pair for pair in sizes if "as_expr" in pair[0]])
 
-    def _pads(self, node: _Node) -> bool:
+    def _pads(self, node: _FxNode) -> bool:
         try:
             return torch_calls.pads(self._call(node, None))
         except BadInput:
             return True  # it is listed, with the reason that it cannot be tested
 
-    def _call(self, node: _Node, symbols: Mapping[str, int] | None) -> Call:
+    def _call(self, node: _FxNode, symbols: Mapping[str, int] | None) -> Call:
         given = {
             one["name"]: _argument(one["arg"], node.graph, symbols) for one in node.data["inputs"]
         }
@@ -182,11 +182,11 @@ def _tensor_value(graph: Mapping[str, Any], name: str) -> Any:
     return value.get("meta", value)
 
 
-def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_Node]:
+def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_FxNode]:
     """With those of subgraphs, such as the branches of torch.cond."""
     for data in graph["nodes"]:
         op = "".join(re.findall(r"^torch\.ops\.\w+\.(\w+)", data["target"]))
-        yield _Node(path + str(data.get("name") or _tensor(data["outputs"])), op, data, graph)
+        yield _FxNode(path + str(data.get("name") or _tensor(data["outputs"])), op, data, graph)
         for inner in (one["arg"]["as_graph"] for one in data["inputs"] if "as_graph" in one["arg"]):
             yield from _nodes(inner["graph"], f"{path}{inner['name']}/")
 

@@ -77,8 +77,9 @@ def check_size(case: Case, max_cells: int) -> Case:
         return case
     if case.extent > max_cells:
         large = math.prod(max(n, 1) for n in case.shape) > max_cells
+        padding = "pads" if case.is_single_pad else "ops"
         raise BadInput(
-            f"{'shape' if large else 'pads' if case.lone else 'ops'}: the case spans about "
+            f"{'shape' if large else padding}: the case spans about "
             f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; "
             "--max-cells raises it"
         )
@@ -162,12 +163,12 @@ def _neighbour(difference: dict[str, Any], fields: dict[str, Any], base: Case) -
     """`fields` are those of `base`, but for its earlier cases, and for its data if that is long."""
     other = from_json(_applied(difference, fields))
     if base.after and difference.keys().isdisjoint({"after", "pads"}):
-        other = other._but(after=base.after)
+        other = other.but(after=base.after)
     if "data" in difference or "data" in fields:
         return other
-    other = other._but(data=_held(base, other.dtype))
-    if flaw := other.flaw():
-        raise BadInput(flaw)
+    other = other.but(data=_held(base, other.dtype))
+    if problem := other.validation_error():
+        raise BadInput(problem)
     return other
 
 

@@ -17,7 +17,7 @@ _MAX_BYTES = 2**31 - 2**20  # of a protobuf message, with room for a few more no
 _CUT = "copy or export it again"
 
 
-class Model:
+class ModelFile:
     """Raises BadInput, naming the file."""
 
     def __init__(self, path: Path) -> None:

@@ -12,7 +12,7 @@ from padfuzz.model import judge, oracle, support
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.model.judge import Expected
-from padfuzz.model.ops.ways import Rules
+from padfuzz.model.ops.interpretations import Rules
 from padfuzz.model.values import Array, name_of
 from padfuzz.suite import onnx_graph
 from padfuzz.suite.cases import SuiteCase, load
@@ -26,7 +26,7 @@ from padfuzz_backends.dialects.onnx_model import OPSETS, element_type, newest_op
 CONTRACT = replace(onnx_.CONTRACT, layouts=LAYOUTS, opset=OPSETS[0], winograd=True)
 
 
-class Test(NamedTuple):
+class BackendTest(NamedTuple):
     name: str  # of its folder
     files: dict[str, bytes]  # by their paths in that folder
 
@@ -54,7 +54,7 @@ def _require_empty(folder: Path) -> None:
         raise BadInput(f"cannot write to the folder {folder}: {error.strerror}") from None
 
 
-def _distinct_tests(cases: Iterator[SuiteCase]) -> Iterator[Test]:
+def _distinct_tests(cases: Iterator[SuiteCase]) -> Iterator[BackendTest]:
     """Cases that differ only in their layout, or in another library's spelling, are one test."""
     seen: set[bytes] = set()
     for one in cases:
@@ -62,7 +62,7 @@ def _distinct_tests(cases: Iterator[SuiteCase]) -> Iterator[Test]:
             digest = hashlib.sha256(b"".join(files.values())).digest()
             if digest not in seen:
                 seen.add(digest)
-                yield Test(f"test_{one.name}", files)
+                yield BackendTest(f"test_{one.name}", files)
 
 
 def _files(case: Case) -> dict[str, bytes]:
@@ -109,7 +109,7 @@ def _tensor(name: str, array: Array) -> bytes:
     return bytes(tensor.SerializeToString())
 
 
-def _write(folder: Path, test: Test) -> Path:
+def _write(folder: Path, test: BackendTest) -> Path:
     own = folder / test.name
     try:
         (own / "test_data_set_0").mkdir(parents=True)

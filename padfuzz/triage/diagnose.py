@@ -34,13 +34,13 @@ def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, 
     failing = [other for other in further if other.kind in _JUDGED]
     # Rounding cannot depend on anything but the value, so here a passing value does refute.
     blank = edit.with_plain_values(trial.case)
-    twins = [t for t in further if t.passed and edit.with_plain_values(t.case) == blank]
+    controls = [t for t in further if t.passed and edit.with_plain_values(t.case) == blank]
     for one, fits in scores.items():
         for other in failing:
             # Where the mistake would make no difference, a failure is some other fault's.
             if all(fits) and ((fit := one.fit(other)) or one.shows(other.case)):
                 fits.append(fit)
-        if one.name == "precision-lost" and not all(map(one.fit, twins)):
+        if one.name == "precision-lost" and not all(map(one.fit, controls)):
             fits.append(Fit.NONE)
     # An empty output fits too many mistakes to confirm any.
     telling = [other for other in failing if other.outcome.y and 0 not in other.outcome.y.shape]
@@ -96,21 +96,21 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
         other = _richer(case, rng, turn, "crop" in allowed)
         if case.chain[1:] and turn % 2:  # what joins the operators must vary too
             other = near.redrawn(case, rng)
-        if turn % 4 > 1 and (telling := [one for op in case.chain for one in op.telling_data]):
-            other = other._but(data=rng.choice(telling))
+        if turn % 4 > 1 and (telling := [one for op in case.chain for one in op.revealing_data]):
+            other = other.but(data=rng.choice(telling))
         if special:
             specials = values.specials(case.dtype)
             for at in edit.fills(other):
                 other = edit.with_fill(other, at, rng.choice((case.value, *specials[-6:])))
             other = (
-                other._but(data=tuple(rng.sample(specials, len(specials)))) if turn % 2 else other
+                other.but(data=tuple(rng.sample(specials, len(specials)))) if turn % 2 else other
             )
         if near.usable(other, contract, case) and features.openings(other) <= allowed:
             found[other] = None
         if len(found) == count:
             break
     sweep = [
-        case._but(data=(value,))
+        case.but(data=(value,))
         for value in values.specials(case.dtype)
         if not isinstance(case.data, str)
     ]

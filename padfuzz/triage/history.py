@@ -45,7 +45,7 @@ def with_earlier(bench: Bench, trial: Trial, hints: Sequence[Case]) -> Steps[Tri
 def _fails(trial: Trial, earlier: Sequence[Case], times: int = 1) -> Steps[Trial | None]:
     again = None
     for _ in range(times if earlier else 0):
-        again = yield from once(trial.case._but(after=tuple(earlier)), hasty=hangs(trial))
+        again = yield from once(trial.case.but(after=tuple(earlier)), hasty=hangs(trial))
         if not alike(again, trial):
             return None
     # A hasty run proves no hang, and the first one did.
@@ -74,13 +74,13 @@ def _fewest(trial: Trial, cases: list[Case]) -> Steps[list[Case]]:
 
 def following(model: Case, case: Case) -> Case:
     """`case` after the calls that `model` needs. One that was like `model` stays like the case."""
-    return case._but(after=tuple(_follower(earlier, model, case) for earlier in model.after))
+    return case.but(after=tuple(_follower(earlier, model, case) for earlier in model.after))
 
 
 def _follower(earlier: Case, model: Case, case: Case) -> Case:
     if (earlier.names, edit.numbers(earlier)) != (model.names, edit.numbers(model)):
         return earlier
-    other = case._but(after=())
+    other = case.but(after=())
     if earlier.dtype != model.dtype:
         other = edit.with_dtype(other, earlier.dtype)
     own = {
@@ -101,8 +101,8 @@ def _follower(earlier: Case, model: Case, case: Case) -> Case:
             and at in edit.fills(other)
         ):
             other = edit.with_fill(other, at, vars(ours)["value"])
-    other = other._but(**own)
-    return earlier if other.flaw() else other
+    other = other.but(**own)
+    return earlier if other.validation_error() else other
 
 
 def simplified(trial: Trial) -> Steps[Trial]:
@@ -115,13 +115,13 @@ def simplified(trial: Trial) -> Steps[Trial]:
         trial = again or trial
         return bool(again)
 
-    last = trial.case._but(after=())
+    last = trial.case.but(after=())
     for at in range(min(len(trial.case.after), _SHRUNK)):
         for name in ("data", "layout", "observe", "options"):
             earlier = trial.case.after[at]
-            other = earlier._but(**{name: getattr(last, name)})
+            other = earlier.but(**{name: getattr(last, name)})
             fitting = name != "data" or last.dtype == other.dtype
-            if other != earlier and fitting and not other.flaw():
+            if other != earlier and fitting and not other.validation_error():
                 yield from fails(at, other)
         if edit.numbers(trial.case.after[at]) != edit.numbers(last):
             attempts = Minimiser(trial.case.after[at], thorough=False).attempts()

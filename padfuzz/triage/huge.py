@@ -28,7 +28,7 @@ def _halvings(case: Case) -> Iterator[Case]:
 def everyday(case: Case) -> list[Case]:
     """A like case that is not huge."""
     small = (other for other in _halvings(case) if other.extent < _SMALL)
-    return [other._but(observe="values") for other in small][:1]
+    return [other.but(observe="values") for other in small][:1]
 
 
 def shrunk(trial: Trial) -> Steps[Confirmation]:

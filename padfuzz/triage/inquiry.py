@@ -147,7 +147,7 @@ class Inquiry:
         if other_mode and self.tied_to_mode and not (yield from self.in_any_mode()):
             return False
         unnamed = not self.diagnosis and self._symptom.kind == Kind.WRONG_VALUES
-        if not (unnamed and own.lone and case.lone) or _ways(case) <= _ways(own):
+        if not (unnamed and own.is_single_pad and case.is_single_pad) or _ways(case) <= _ways(own):
             return True
         roomy = [
             one for one in map(_roomy, (own, case)) if near.usable(one, self.bench.contract, own)
@@ -215,7 +215,7 @@ class Inquiry:
 def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
     """No trigger is perfect, so a failure just outside one is its fault unless this is so."""
     case = trial.case
-    if way_in.mode != case.mode or (case.lone and not _ways(way_in) <= _ways(case)):
+    if way_in.mode != case.mode or (case.is_single_pad and not _ways(way_in) <= _ways(case)):
         return True
     if fault.diagnosis:
         return not fault.predicts(trial)
@@ -226,11 +226,11 @@ def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
 
 
 def _alone(trial: Trial) -> Trial:
-    return replace(trial, case=trial.case._but(after=())) if trial.case.after else trial
+    return replace(trial, case=trial.case.but(after=())) if trial.case.after else trial
 
 
 def _without(case: Case, options: set[tuple[str, str]]) -> Case:
-    return case._but(options=tuple(pair for pair in case.options if pair not in options))
+    return case.but(options=tuple(pair for pair in case.options if pair not in options))
 
 
 def _ways(case: Case) -> set[object]:

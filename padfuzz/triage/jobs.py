@@ -48,7 +48,7 @@ class _Rank(NamedTuple):
 
 
 @dataclass
-class _Job:
+class _Running:
     due: Due
     steps: Steps[None]
     ask: Ask | None = None
@@ -60,9 +60,9 @@ class Jobs:
 
     def __init__(self, due: Callable[[], Iterable[Due]], forks: bool) -> None:
         self._due, self._forks = due, forks
-        self._begun: dict[Hashable, _Job] = {}
+        self._begun: dict[Hashable, _Running] = {}
         self._runs: Counter[Hashable] = Counter()  # by stage, by share and by subject
-        self._current: _Job | None = None
+        self._current: _Running | None = None
         self._left = 0  # of its turn
         self.runs = 0  # of all jobs
         self.completing_share = 0.25  # runs that complete findings, for each run that shrinks
@@ -99,14 +99,14 @@ class Jobs:
             self._current = None
         return self._current is None
 
-    def _next(self) -> _Job | None:
+    def _next(self) -> _Running | None:
         if self._current and self._left > 0 and self._current.due.stage is not Stage.AUDIT:
             return self._current
         due = {one.subject: one for one in self._due()}
         due.update({subject: job.due for subject, job in self._begun.items()})
         if not (best := min(due.values(), key=self._rank, default=None)):
             return None
-        return self._begun.get(best.subject) or _Job(best, best.steps())
+        return self._begun.get(best.subject) or _Running(best, best.steps())
 
     def _rank(self, due: Due) -> _Rank:
         """Completing overtakes shrinking until it has had its share, so that it never starves."""

@@ -60,7 +60,7 @@ class Evidence:
         ):
             if candidate.cases & held == held and passing & ~candidate.cases:
                 distinct.setdefault(candidate.cases, candidate)
-        search = _Search(list(distinct.values()), failing, passing, penalty)
+        search = _ClauseSearch(list(distinct.values()), failing, passing, penalty)
         chosen = search.best()
         order = {key: at for at, (key, _, _) in enumerate(self._features)}
         conditions = sorted((c.condition for c in chosen), key=lambda c: order.get(c[0], math.inf))
@@ -135,7 +135,7 @@ def _bits(truths: Any) -> int:
     return int.from_bytes(np.packbits(truths, bitorder="little").tobytes(), "little")
 
 
-class _Search:
+class _ClauseSearch:
     """Grow a clause greedily from a few starts, then swap conditions for as long as that gains."""
 
     def __init__(

@@ -73,7 +73,7 @@ class Minimiser:
             self._allowed |= {"oversize"}
 
     def _attempt(self, case: Case) -> Attempts[bool]:
-        if case in self._tried or case.flaw() or order(case) >= self._order:
+        if case in self._tried or case.validation_error() or order(case) >= self._order:
             return False
         if features.openings(case) - self._allowed:
             return False
@@ -127,24 +127,24 @@ def _lowered(case: Case, moving: Sequence[edit.Number], old: int, new: int) -> C
 
 
 def plain(case: Case) -> Case:
-    case = edit.with_dtype(case._but(layout="contiguous", options=(), observe="values"), "float32")
+    case = edit.with_dtype(case.but(layout="contiguous", options=(), observe="values"), "float32")
     return edit.with_plain_values(case)
 
 
 def plainer(case: Case) -> Iterator[Case]:
     """The same geometry with a simpler choice."""
     yield plain(case)
-    yield case._but(observe="values")
-    yield case._but(options=())
+    yield case.but(observe="values")
+    yield case.but(options=())
     yield from (edit.with_option(case, name, None) for name, _ in case.options)
-    yield from (case._but(layout=layout) for layout in LAYOUT_RANKS)
-    yield from (case._but(data=data) for data in values.NAMED_DATA)
+    yield from (case.but(layout=layout) for layout in LAYOUT_RANKS)
+    yield from (case.but(data=data) for data in values.NAMED_DATA)
     if not isinstance(case.data, str):
-        yield from (case._but(data=(value,)) for value in case.data)
+        yield from (case.but(data=(value,)) for value in case.data)
     yield from (edit.with_dtype(case, dtype) for dtype in DTYPES)
     yield from edit.other_choices(case)
-    for data in (data for op in case.chain for data in op.telling_data):
-        yield from edit.other_choices(case._but(data=data))
+    for data in (data for op in case.chain for data in op.revealing_data):
+        yield from edit.other_choices(case.but(data=data))
 
 
 def _short_axes(case: Case) -> Iterator[Case]:
@@ -171,11 +171,13 @@ def _fewer_axes(case: Case) -> Iterator[Case]:
     yield from (edit.without_axis(case, axis) for axis in range(len(case.shape)))
     for axis, n in enumerate(case.shape, -len(case.shape)):
         yield edit.with_numbers(case, {(edit.SIZE, ("size", axis, None)): min(n, 1) or 1})
-    if case.lone and case.shape.count(0) > 1:  # with one left, the call would have no result
+    if (
+        case.is_single_pad and case.shape.count(0) > 1
+    ):  # with one left, the call would have no result
         yield edit.with_chain(case, case.chain, tuple(n or 1 for n in case.shape))
     if len(case.chain) == 1 and not edit.plain_fills(case):
         # The fill may be mangled as any value would be.
-        as_data = edit.with_plain_values(case)._but(data=(case.value,))
+        as_data = edit.with_plain_values(case).but(data=(case.value,))
         yield edit.with_axes(as_data, [None])
 
 
@@ -217,4 +219,4 @@ def _other_values(case: Case) -> Iterator[Case]:
             if not edit.plain_fills(case):
                 yield from (edit.with_fill(other, at, value) for at in edit.fills(case))
             if not isinstance(case.data, str):
-                yield other._but(data=(value,))
+                yield other.but(data=(value,))

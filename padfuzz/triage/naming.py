@@ -61,7 +61,7 @@ def links(fault: Fault) -> list[str]:
         found.append((seen.words, families))
     if mistake := fault.mistake.rpartition("/")[2]:  # on a tiny case it may fit by chance
         found += [(mistake, families), (mistake, sorted(_notable(case)))]
-    if case.lone:  # in either direction
+    if case.is_single_pad:  # in either direction
         found.append((case.mode, case.dtype, case.shape, list(map(sorted, case.pads)), fault.kind))
         if case.layout != "contiguous":  # it is read wrongly before any mode comes into it
             found.append((*shows, case.layout))

@@ -36,7 +36,7 @@ _SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault
 _ROUNDS, _QUICK_ROUND, _SLOW_ROUND = 6, 50, 10
 
 
-class Conclusion(NamedTuple):
+class ReviewResult(NamedTuple):
     status: Status | None  # None if there is nothing to report
     recorded: str = ""  # what the record says that no longer holds; {} stands for the case
     case: Case | None = None
@@ -65,24 +65,24 @@ class Review:
         """One whose fault is fixed in this release guards against its return."""
         return not self.record.fixed_in or older(self.version, self.record.fixed_in)
 
-    def verdict(self, faults: Sequence[Fault]) -> Conclusion:
+    def verdict(self, faults: Sequence[Fault]) -> ReviewResult:
         """Any other result than the recorded one is a change, unless a new finding reports it."""
         if self.lost:
-            return Conclusion(Status.CHANGED, "{} as supported", self.lost)
+            return ReviewResult(Status.CHANGED, "{} as supported", self.lost)
         if self.change:
-            return Conclusion(Status.CHANGED, self.change)
+            return ReviewResult(Status.CHANGED, self.change)
         for one in self.regressed:
             if one.fault and (
                 one.fault is self.fault or (one.fault.record and not one.fault.flaky)
             ):
-                return Conclusion(Status.CHANGED, "{} as passing", one.trial.case)
+                return ReviewResult(Status.CHANGED, "{} as passing", one.trial.case)
         new = [fault for fault in faults if fault is not self.fault and not fault.record]
         for case in self.altered:
             if not any(fault.covers(case) for fault in new):
-                return Conclusion(Status.CHANGED, "another output for {}", case)
+                return ReviewResult(Status.CHANGED, "another output for {}", case)
         if self.fault:
-            return Conclusion(Status.KNOWN)
-        return Conclusion(Status.FIXED if self.fixed else None)
+            return ReviewResult(Status.KNOWN)
+        return ReviewResult(Status.FIXED if self.fixed else None)
 
     def load(self) -> None:
         """Read the rest of its entry. Raises BadInput."""
@@ -271,7 +271,7 @@ def _inside(smallest: Case, record: Record, bench: Bench) -> list[Case]:
     cases: dict[Case, None] = {}
     for _ in range(20 * most):
         case = near.wandered(rng.choice(known), rng)
-        if rng.random() < 0.3 and not case.flaw():
+        if rng.random() < 0.3 and not case.validation_error():
             case = rng.choice(list(rng.choice(near.settings(case, bench.contract)[1:])) or [case])
         usable = near.usable(case, bench.contract, smallest) and case not in known
         if usable and can_show(record.kind, case, smallest) and record.trigger.holds(case):

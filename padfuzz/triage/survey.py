@@ -10,7 +10,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.likeness import differences, distance, marks, modes
+from padfuzz.model.likeness import coarse_features, differences, distance, modes
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import CELLS, symptom
@@ -45,7 +45,7 @@ _CELLS = (*CELLS, Kind.INPUT_MODIFIED)
 _OUTPUTS = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT)
 
 
-class Survey:
+class Mapper:
     """The same case always gets the same trigger."""
 
     def __init__(self, inquiry: Inquiry) -> None:
@@ -287,7 +287,7 @@ class Survey:
                     other = rng.choice(list(rng.choice([*groups, *groups[:2]])) or [case])
                 else:
                     other = near.wandered(case, rng)
-                case = case if other.flaw() else other
+                case = case if other.validation_error() else other
             yield case
 
     def _passing(self) -> list[Case]:
@@ -345,8 +345,12 @@ class Survey:
         most = 2 if self._inquiry.costly else self._effort.kept // 3 + 1
         # A record excuses only the symptoms that its own cases show.
         kept = list({symptom(trial): trial for trial in pool}.values())
-        rest = {trial.case: marks(trial.case) for trial in pool[-60:] if trial not in kept}
-        covered = marks(self._case).union(*(marks(trial.case) for trial in kept))
+        rest = {
+            trial.case: coarse_features(trial.case) for trial in pool[-60:] if trial not in kept
+        }
+        covered = coarse_features(self._case).union(
+            *(coarse_features(trial.case) for trial in kept)
+        )
         while rest and len(kept) < most:
             case = max(rest, key=lambda case: len(rest[case] - covered))
             covered |= rest.pop(case)

@@ -33,7 +33,7 @@ class Trace:
     def simpler(self, trial: Trial) -> Steps[Trial | None]:
         """A simpler call that fails, in whatever way, is to blame before this one."""
         for case, any_symptom in self._parts(trial) if self._shrink else ():
-            if not case.flaw() and not outside(case, self._bench.contract):
+            if not case.validation_error() and not outside(case, self._bench.contract):
                 part = yield from once(case, hasty=history.hangs(trial))
                 alike = any_symptom or symptom(part) == symptom(trial)
                 if part.kind and alike and not part.inherited:
@@ -133,7 +133,7 @@ class Trace:
             if fault.diagnosis:
                 alike = fault.covers(whole.case) and fault.predicts(whole)
             else:
-                own = fault.case._but(after=())
+                own = fault.case.but(after=())
                 alike = fault.explains(whole) and (yield from inquiry.like(own))
             if alike:
                 return fault
@@ -148,20 +148,20 @@ class Trace:
         if case.observe == "sample":
             yield from ((small, True) for small in huge.everyday(case))
         if case.after:
-            yield case._but(after=()), False
+            yield case.but(after=()), False
         if case.observe == "sample" or case.after:
             return
         yield from ((part, True) for part in (*edit.parts(case), *edit.unquantised(case)))
         for part in edit.parts(case):  # the operator before it may have made the data telling
-            yield from ((part._but(data=data), True) for data in part.chain[0].telling_data)
+            yield from ((part.but(data=data), True) for data in part.chain[0].revealing_data)
         if trial.kind is Kind.REFUSED and case.dtype in ML_DTYPES:
             # Those types take another way into a library, which wraps its errors in other words.
             yield edit.with_dtype(case, "float32"), True
         if trial.kind is Kind.REFUSED and case.options:
             # Another spelling meets the same check on another path, or in other words.
-            yield case._but(options=()), True
+            yield case.but(options=()), True
         if case.observe == "gradient":
-            yield case._but(observe="values"), True
+            yield case.but(observe="values"), True
         # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.
         own = case.computes and not case.chain[1:]
         if own and (case.mode != "constant" or trial.kind is Kind.REFUSED):
@@ -170,10 +170,10 @@ class Trace:
             if fault.case.options and fault.shows(trial):
                 options = tuple(sorted({**dict(case.options), **dict(fault.case.options)}.items()))
                 parts = (part for part in edit.parts(case) if part.names == fault.case.names)
-                yield from ((part._but(options=options), False) for part in parts)
+                yield from ((part.but(options=options), False) for part in parts)
         if trial.kind is Kind.OUT_OF_BOUNDS and case.layout != "contiguous" and case.shape:
             # An aligned input touches the guard page only if its size suits, and this one does.
             first = (edit.SIZE, ("size", -len(case.shape), None))
-            twin = edit.with_numbers(case, {first: 16 * case.shape[0]})._but(layout="contiguous")
-            if near.usable(twin, self._bench.contract, case):
-                yield twin, True
+            control = edit.with_numbers(case, {first: 16 * case.shape[0]}).but(layout="contiguous")
+            if near.usable(control, self._bench.contract, case):
+                yield control, True

@@ -13,7 +13,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable, stored
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.likeness import marks
+from padfuzz.model.likeness import coarse_features
 from padfuzz.model.order import order
 from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
 from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
@@ -28,7 +28,7 @@ from padfuzz.triage.jobs import Due, Jobs, Stage
 from padfuzz.triage.lead import Lead, Sighting
 from padfuzz.triage.naming import Namer, links
 from padfuzz.triage.review import Review
-from padfuzz.triage.survey import Survey
+from padfuzz.triage.survey import Mapper
 from padfuzz.triage.trace import Trace
 from padfuzz.triage.whole import WholeRefusals
 
@@ -136,7 +136,7 @@ class Triage:
 
     def _due(self) -> Iterator[Due]:
         def due(stage: Stage, case: Case, subject: T, steps: Callable[[T], Steps[None]]) -> Due:
-            share = case.names, case.mode if case.lone else ""
+            share = case.names, case.mode if case.is_single_pad else ""
             return Due(stage, share, subject, functools.partial(steps, subject))
 
         for review in self.unrecalled:
@@ -237,9 +237,9 @@ class Triage:
     def _audit(self, fault: Fault) -> Steps[None]:
         """The least like the fault first, since that is where a second one would be."""
         audited, excused = self._audited.setdefault(fault, []), self._excused[fault]
-        known = marks(fault.case).union(*map(marks, audited))
+        known = coarse_features(fault.case).union(*map(coarse_features, audited))
         lone = [at for at, case in excused.items() if case.names == fault.case.names] or excused
-        chosen = max(lone, key=lambda at: (at is None, len(marks(excused[at]) - known)))
+        chosen = max(lone, key=lambda at: (at is None, len(coarse_features(excused[at]) - known)))
         if self._wakes_records(excused[chosen]):
             return
         audited.append(excused.pop(chosen))
@@ -359,21 +359,21 @@ class Triage:
         found = (yield from Assessor(fault, inquiry).assessment()) if inquiry else Assessment()
         fault.assessment, self.revised[fault] = found, None
         if inquiry and fault.region:
-            fault.locate((yield from self._challenged(fault, fault.region, Survey(inquiry))))
+            fault.locate((yield from self._challenged(fault, fault.region, Mapper(inquiry))))
 
     def _complete(self, fault: Fault) -> Steps[None]:
         """It takes no runs here. Whoever publishes the fault next verifies its repro."""
         fault.complete, self.revised[fault] = True, None
         yield from ()
 
-    def _challenged(self, fault: Fault, region: Region, survey: Survey) -> Steps[Region]:
+    def _challenged(self, fault: Fault, region: Region, survey: Mapper) -> Steps[Region]:
         """A failure that a fault of its own group explains is still outside its trigger."""
         if not region.trigger.exact:
             return region
         own = set(links(fault))
         unrelated = [other for other in self.faults if own.isdisjoint(links(other))]
         example = fault.assessment and fault.assessment.example
-        others = [example._but(after=())] if example and example != fault.case else []
+        others = [example.but(after=())] if example and example != fault.case else []
         return (yield from survey.challenge(region, fault.result, unrelated, *others))
 
     def _map(self, fault: Fault) -> Steps[None]:
@@ -384,8 +384,8 @@ class Triage:
             own = (lead for lead in self.leads.values() if lead.finding is fault)
             seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
             example = fault.assessment and fault.assessment.example
-            seen = [example._but(after=()), *seen] if example else seen
-            survey = Survey(inquiry)
+            seen = [example.but(after=()), *seen] if example else seen
+            survey = Mapper(inquiry)
             seen = seen[: _SPARE if self._bench.pace == "fast" else 6]
             region = yield from survey.region(fault.result, seen)
             region = yield from self._challenged(fault, region, survey)
@@ -404,7 +404,7 @@ class Triage:
             for trial in (yield Ask(near.other_pools(fault.case, self._bench.contract))):
                 if trial.kind:
                     self._meet(trial)
-        if fault.case.lone and fault.trial.kind in CELLS and not fault.case.after:
+        if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.case.after:
             self._excused.setdefault(fault, {})[None] = edit.mirrored(fault.case)
         self.revised.update(
             {other: None for other in self.faults if other.case.names == fault.case.names}
@@ -448,9 +448,12 @@ class Triage:
     def _rank(self, lead: Lead) -> None:
         """The furthest first: outside every region, and then the least like any fault."""
         like = [fault for fault in self.faults if lead.signature.symptom in fault.symptoms]
-        known = set().union(*(marks(fault.case) for fault in like))
+        known = set().union(*(coarse_features(fault.case) for fault in like))
         lead.spare.sort(
-            key=lambda case: (any(f.covers(case) for f in like), -len(marks(case) - known))
+            key=lambda case: (
+                any(f.covers(case) for f in like),
+                -len(coarse_features(case) - known),
+            )
         )
 
 

@@ -82,6 +82,6 @@ class WholeRefusals:
             pattern.offers[2] = {**pattern.offers[2], "mode": [mode]}
         for _ in range(_DRAWS):
             drawn = pattern.case(draw, pattern.any_recipe(draw))
-            case = drawn and drawn._but(options=(), layout=contract.layouts[0])
+            case = drawn and drawn.but(options=(), layout=contract.layouts[0])
             if case and near.usable(case, contract, BLANK) and obligation(case, contract):
                 yield case

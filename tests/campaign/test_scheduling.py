@@ -9,7 +9,7 @@ from padfuzz import Run, load_run
 from padfuzz.campaign.messages import Task, TaskResult
 from padfuzz.campaign.places import ThisMachine
 from padfuzz.campaign.slots import Slots, searchers_wanted
-from padfuzz.campaign.state import BackendState, Seen
+from padfuzz.campaign.state import BackendState, SeenKeys
 from padfuzz.execute import spec
 from padfuzz.model.result import Backend, Tally
 from padfuzz_backends.contract import Contract
@@ -139,7 +139,7 @@ def test_a_backend_whose_search_reaches_nothing_new_is_charged_more():
     for _ in range(2):
         tally = Tally(coverage=Counter({"pad/edge/float32/ordinary": 50}), refused=50)
         before = state.served
-        state.take(Task(1), TaskResult(tally, searched=1), Seen(2**8))
+        state.take(Task(1), TaskResult(tally, searched=1), SeenKeys(2**8))
         charges.append(state.served - before)
     assert charges == [1, 10]
 
@@ -170,7 +170,7 @@ def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
 
 
 def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
-    seen = Seen(2**12)
+    seen = SeenKeys(2**12)
     assert [seen.add(range(1, 501)), seen.add(range(250, 751)), seen.add([])] == [500, 250, 0]
     assert seen.add(range(1000, 101_000)) == 100_000
     assert seen._table.size == 2**12

@@ -98,4 +98,4 @@ def flaws_of(findings, name):
         "not minimal": finding.minimal and math.prod(finding.case.shape) <= truth["cells"],
         "no verified repro": all(f.repro_status == "verified" for f in findings),
     }
-    return [flaw for flaw, holds in checks.items() if not holds]
+    return [problem for problem, holds in checks.items() if not holds]

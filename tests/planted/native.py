@@ -126,4 +126,4 @@ def flaws_of(findings, name):
         finding.summary: fault.words in " ".join([finding.summary, *finding.remarks]),
         finding.repro_status: finding.repro_status == "verified",
     }
-    return [flaw for flaw, holds in checks.items() if not holds]
+    return [problem for problem, holds in checks.items() if not holds]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import onnx
 
-from padfuzz_backends.adapters.onnxruntime_ import Cpu
+from padfuzz_backends.adapters.onnxruntime_ import OrtCpu
 
 planted = runpy.run_path(os.path.join(os.path.dirname(__file__), "operators.py"))
 FUSIONS = [name for name, fault in planted["FAULTS"].items() if fault["ops"][1:]]
@@ -22,7 +22,7 @@ class Session:
         self.model = onnx.load_from_string(model)
 
     def get_providers(self):
-        return [Cpu.provider]
+        return [OrtCpu.provider]
 
     def run(self, names, feeds):
         outputs = []
@@ -37,8 +37,8 @@ class Session:
         return outputs
 
 
-class Fuses(Cpu):
-    imports = Cpu.imports + "\nfrom padfuzz_planted import Session"
+class Fuses(OrtCpu):
+    imports = OrtCpu.imports + "\nfrom padfuzz_planted import Session"
 
     def open(self):
 

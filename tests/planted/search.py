@@ -5,7 +5,7 @@ from pathlib import Path
 
 from padfuzz.campaign.messages import Opened, Setup
 from padfuzz.campaign.searcher import Searcher
-from padfuzz.campaign.state import BackendState, Seen
+from padfuzz.campaign.state import BackendState, SeenKeys
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
@@ -21,7 +21,7 @@ def backend(name, file=KERNELS):
 
 def search(label, cases, seed=0, timeout=None, ops=(), corpus=(), baseline=None, after=None, **aim):
     """Exactly `cases`, once. With `after`, no more than that many follow the first finding."""
-    run, seen = Run(state="finished"), Seen(2**18)
+    run, seen = Run(state="finished"), SeenKeys(2**18)
     setup = Setup(label, f"{seed} 0", aim=Aim({"ops": ops} if ops else {}, **aim), counted=True)
     with contextlib.ExitStack() as stack:
         runner, *others = (

@@ -9,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import BackendUnavailable
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
-from padfuzz.releases.bisect import Conclusion, Verdict, bisect
+from padfuzz.releases.bisect import Conclusion, ReleaseVerdict, bisect
 from padfuzz.releases.index import between, published
 from padfuzz_backends.adapters.history import release as minor
 from tests.user import plain_case, windowed
@@ -121,9 +121,9 @@ def test_a_crash_of_pad_is_not_blamed_on_the_chain_that_holds_it(tmp_path) -> No
 
 
 def test_bisect_finds_the_release_that_fixed_numpys_wrap() -> None:
-    def test(release: str) -> Verdict:
+    def test(release: str) -> ReleaseVerdict:
         (trial,) = trials(f"numpy=={release}", Case([3], [[1, 4]], "wrap"))
-        return Verdict.BAD if trial.kind else Verdict.GOOD
+        return ReleaseVerdict.BAD if trial.kind else ReleaseVerdict.GOOD
 
     result = bisect(between("numpy", "1.24.3", "1.25.2"), test)
     assert (result.conclusion, result.release) == (Conclusion.FIRST_FIXED, "1.25.0")

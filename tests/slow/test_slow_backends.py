@@ -204,10 +204,10 @@ def test_no_driver_means_unavailable(backend, tmp_path, monkeypatch):
     ("adapter", "check"),
     [
         (
-            torch_.Cuda,
+            torch_.TorchCuda,
             "not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)",
         ),
-        (jax_.Cuda, "jax.config.jax_default_matmul_precision == 'highest'"),
+        (jax_.JaxCuda, "jax.config.jax_default_matmul_precision == 'highest'"),
     ],
     ids=["torch", "jax"],
 )

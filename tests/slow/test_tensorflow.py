@@ -61,8 +61,8 @@ def test_each_operator_is_right_in_each_spelling_and_leaves_the_home_alone(name,
     contract = runner(name).contract
     plain = [Case([1, 2, 4, 5], data="mixed", ops=ops) for ops in CHAINS]
     spelt = [((k, v),) for k, listed in contract.options.items() for v in listed[1:]]
-    cases = [case._but(options=options) for options in [(), *spelt] for case in plain]
-    cases += [c._but(observe=seen) for seen in contract.observes[1:] for c in plain[:8]]
+    cases = [case.but(options=options) for options in [(), *spelt] for case in plain]
+    cases += [c.but(observe=seen) for seen in contract.observes[1:] for c in plain[:8]]
     cases = [case for case in cases if not outside(case, contract)]
     assert {op for case in cases for op in case.names} == set(contract.ops) - {"malformed"}
     assert wrong(runner(name).trials(cases)) == []
@@ -86,7 +86,7 @@ def test_a_malformed_call_reaches_a_kernel_and_is_refused(entry, name, runner):
 @pytest.mark.parametrize("engine", ["tensorflow", "jax", "torch"])
 def test_keras_runs_a_causal_layer_in_float64_on_the_engine_that_is_named(engine, runner):
     causal = window("conv", [5], [3], weights=[1, 2, 3], dilations=[2], pads=[(4, 0)])
-    case = causal._but(dtype="float64", options=(("engine", engine),))
+    case = causal.but(dtype="float64", options=(("engine", engine),))
     source = runner("keras").describe(case)
     assert "'causal'" in source.call and f"KERAS_BACKEND={engine!r}" in source.imports
     assert engine in source.uses

@@ -20,7 +20,7 @@ def exact(case: Case) -> Case | None:
     """
     fallback = None
     for one in (case, *edit.smaller_values(case)) if case.computes else (case,):
-        if one.flaw():
+        if one.validation_error():
             continue
         if not support.too_rough(one):
             return one

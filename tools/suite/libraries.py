@@ -33,7 +33,7 @@ EVERYTHING = Contract(
     fields=tuple(field for op in OPS.values() for field in op.optional),
 )
 ONNX = replace(
-    onnxruntime_.Cpu.contract,
+    onnxruntime_.OrtCpu.contract,
     options={
         "opset": tuple(map(str, OPSETS)),
         **onnx_.SPELLINGS,
@@ -43,7 +43,7 @@ ONNX = replace(
 CONTRACTS = {
     "everything": EVERYTHING,
     "onnx": ONNX,
-    "torch": torch_.Cpu.contract,
+    "torch": torch_.TorchCpu.contract,
     "torch export": torch_export.Exporter.contract,
     "jax": jax_.CONTRACT,
     "tensorflow": tensorflow_.TensorFlow.contract,

@@ -35,7 +35,7 @@ def cases() -> Iterator[ModelCase]:
     for number, (call, architecture) in enumerate(_distinct_calls()):
         # Runtimes quantise to either of the two, so calls take turns.
         byte = "int8" if number % 2 else "uint8"
-        variants = _of_pad(call, byte) if call.lone else _of_window(call, byte, number)
+        variants = _of_pad(call, byte) if call.is_single_pad else _of_window(call, byte, number)
         for case in filter(None, variants):
             yield ModelCase(case, architecture)
 
@@ -48,7 +48,7 @@ def _distinct_calls() -> list[ModelCase]:
         call = exact.unchecked(Form(tuple(fields["shape"]), "float32"), fields["ops"])
         call = _channels_first(call)
         # A pad comes again with the window that reads it, so alone it counts once for each model.
-        key = repr((call.chain, fields["architecture"] if call.lone else call.shape[1]))
+        key = repr((call.chain, fields["architecture"] if call.is_single_pad else call.shape[1]))
         found.setdefault(key, ModelCase(call, fields["architecture"]))
     return list(found.values())
 
@@ -57,7 +57,7 @@ def _channels_first(call: Case) -> Case:
     """Transformers pad their images with the channels last. A matrix gets a batch axis."""
     if len(call.shape) == 2:
         return edit.with_new_axis(call, 0, 1)
-    if call.lone and len(call.shape) == 4 and any(call.pads[1]) and not any(call.pads[3]):
+    if call.is_single_pad and len(call.shape) == 4 and any(call.pads[1]) and not any(call.pads[3]):
         return edit.with_axes(call, (0, 3, 1, 2))
     return call
 

@@ -41,7 +41,7 @@ def scaled(case: Case, limits: Limits) -> Case:
 
 def channel_axis(case: Case) -> int:
     """An image that is being preprocessed has no batch axis."""
-    return 0 if case.lone and len(case.shape) == 3 and case.shape[0] == 3 else 1
+    return 0 if case.is_single_pad and len(case.shape) == 3 and case.shape[0] == 3 else 1
 
 
 def _spatial_axes(case: Case) -> range:

@@ -55,6 +55,6 @@ def _is_simple(case: Case, op: str) -> bool:
         return False
     if op == "pad":
         on_an_image = len(case.shape) == 4 and not any(map(any, case.pads[:2]))
-        if not (on_an_image and case.lone and any(map(any, case.pads))):
+        if not (on_an_image and case.is_single_pad and any(map(any, case.pads))):
             return False
     return case.malformed or traits.group(case) is Group.ORDINARY

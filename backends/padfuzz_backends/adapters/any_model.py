@@ -40,8 +40,8 @@ def source(adapter: Adapter, optimiser: str) -> Source:
     return "", ""
 
 
-@source.register(onnxruntime_.Cpu)
-def _onnxruntime(adapter: onnxruntime_.Cpu, optimiser: str) -> Source:
+@source.register(onnxruntime_.OrtCpu)
+def _onnxruntime(adapter: onnxruntime_.OrtCpu, optimiser: str) -> Source:
     # A device leaves the nodes that work out sizes to the CPU, so a real session must allow that.
     lines = adapter.session_source(None, optimiser).splitlines()
     kept = [line for line in lines if "disable_cpu_ep_fallback" not in line]

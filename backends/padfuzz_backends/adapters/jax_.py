@@ -28,7 +28,7 @@ _QUICK = {
 _BATCH = 64  # most of what is left is paid once for each program, however many pads it holds
 
 
-class Cpu(Adapter):
+class JaxCpu(Adapter):
     platform = "cpu"
     imports = _IMPORTS.format(platform)
     contract = replace(jax_.CONTRACT, takes={})
@@ -51,7 +51,7 @@ class Cpu(Adapter):
         )
 
     def script(self, job: Job) -> Script:
-        program = jax_.Program(job)
+        program = jax_.JaxProgram(job)
         body, args = program.body, program.args
         call, jit = f"f = lambda x: {body}\n", "{}"
         if job.options.get("optimiser") == "off":
@@ -69,7 +69,7 @@ class Cpu(Adapter):
             outputs = {}
             for at, (x, *upstream) in operands.items():
                 with contextlib.suppress(Exception):  # alone, it will give its refusal again
-                    spelt = jax_.Program(jobs[at])
+                    spelt = jax_.JaxProgram(jobs[at])
                     source = f"lambda x: {spelt.body}".format(**{name: name for name in spelt.args})
                     f = eval(source, {"jax": jax, "np": np, **spelt.args})
                     y, backward = jax.vjp(f, x) if upstream else (f(x), None)
@@ -102,10 +102,10 @@ def _compiles_quickly(jax: Any) -> bool:
     return True
 
 
-class Cuda(Cpu):
+class JaxCuda(JaxCpu):
     platform = "cuda"
     imports = _IMPORTS.format(platform) + _NO_TF32
-    contract = replace(Cpu.contract, winograd=True)
+    contract = replace(JaxCpu.contract, winograd=True)
 
     def open(self) -> About:
         if importlib.util.find_spec("jax_plugins") is None:  # spares the slow import

@@ -52,7 +52,7 @@ class Keras(Adapter):
         return About(keras.__version__, "cpu", "Keras", companions=versions)
 
     def script(self, job: Job) -> Script:
-        program = keras_.Program(job)
+        program = keras_.KerasProgram(job)
         if job.observe == "shape":
             t = f"keras.Input(batch_shape={program.shape}, dtype={job.dtype!r})"
             run = program.known_sizes(f"{program.body}.shape")

@@ -20,9 +20,9 @@ from typing import Any
 from ..adapter import About, Job, Script, Step, Unavailable, Unsupported
 from ..contract import ML_DTYPES
 from ..dialects import torch_
-from ..dialects.torch_ import MODE_NAMES, MODULE_NAMES, Program
+from ..dialects.torch_ import MODE_NAMES, MODULE_NAMES, TorchProgram
 from .torch_ import EXPOSE, ON_CPU, transfers
-from .torch_derived import Derived
+from .torch_derived import TorchDerived
 
 _HEADERS = "https://github.com/pytorch/pytorch/tree/main/torch/csrc/api/include/torch/nn"
 _PRELUDE = "using namespace torch::nn; using V = std::vector<int64_t>; using T = torch::Tensor;"
@@ -84,7 +84,7 @@ def _functions() -> dict[str, str]:
 FUNCTIONS = _functions()
 
 
-class Libtorch(Derived):
+class Libtorch(TorchDerived):
     contract = replace(
         ON_CPU,
         source=f"{_HEADERS} and {ON_CPU.source}",
@@ -110,7 +110,7 @@ class Libtorch(Derived):
     def spell(self, job: Job) -> Script:
         if len(job.outputs) > 1:
             raise Unsupported("the driver returns one tensor")
-        program = Program(job, writers=_WRITERS)
+        program = TorchProgram(job, writers=_WRITERS)
         names = list(dict.fromkeys(re.findall(r"cpp\.(\w+)", program.body)))
         source = "\n".join([_PRELUDE, *(FUNCTIONS[name] for name in names)])
         load, array = transfers(job.dtype, False)
@@ -127,7 +127,7 @@ class Libtorch(Derived):
         )
 
 
-def _pad(program: Program, step: Step) -> str:
+def _pad(program: TorchProgram, step: Step) -> str:
     pad, mode = torch_.pad_tuple(program.job, step), step["mode"]
     fill = torch_.fill_value(step) if mode == "constant" else 0
     if fill == fill and float(fill) != fill:
@@ -142,13 +142,13 @@ def _pad(program: Program, step: Step) -> str:
     return f"cpp.{name}({program.body}, {pad}, {program.arg('value', float(fill))})"
 
 
-def _call(program: Program, step: Step, name: str, *more: object) -> str:
+def _call(program: TorchProgram, step: Step, name: str, *more: object) -> str:
     pads = tuple(before for before, _ in step["pads"])
     arguments = (program.body, step["kernel"], step["strides"], pads, step["dilations"], *more)
     return f"cpp.{name.format(len(pads))}({', '.join(map(str, arguments))})"
 
 
-def _conv(program: Program, step: Step) -> str:
+def _conv(program: TorchProgram, step: Step) -> str:
     name = "conv_transpose{}d"
     if "mode" in step:
         same = step["auto_pad"] == "SAME_UPPER"

@@ -73,6 +73,6 @@ class LiteRt(Adapter):
         return About(importlib.metadata.version("ai-edge-litert"), "cpu", "LiteRT")
 
     def script(self, job: Job) -> Script:
-        model = tflite.Model(job)
+        model = tflite.TfliteModel(job)
         call = run("{model}", _RESOLVERS[job.options["optimiser"]], model.last)
         return Script(IMPORTS, call, {"model": model.serialised()}, note=model.text)

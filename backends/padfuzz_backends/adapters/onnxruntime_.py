@@ -45,7 +45,7 @@ _DECLARED = """
 y = np.array([n for n in session.get_outputs()[0].shape if isinstance(n, int)], np.int64)"""
 
 
-class Cpu(Adapter):
+class OrtCpu(Adapter):
     provider = "CPUExecutionProvider"
     imports = "import onnxruntime as ort"
     contract = replace(
@@ -78,7 +78,7 @@ class Cpu(Adapter):
         opsets, dtypes = opsets[opsets.index(first or opsets[0]) :], self.contract.dtypes
         if not hasattr(getattr(ort, "OrtValue", None), "ortvalue_from_numpy_with_onnx_type"):
             dtypes = tuple(dtype for dtype in dtypes if dtype not in ML_DTYPES)
-        if self.provider == Cpu.provider:  # a device's sessions are too slow to ask up front
+        if self.provider == OrtCpu.provider:  # a device's sessions are too slow to ask up front
             dtypes = tuple(d for d in dtypes if any(self._pads(opset, d) for opset in opsets))
         options = {"opset": opsets, **onnx_.SPELLINGS, "optimiser": tuple(_LEVELS), **GUARD}
         self.contract = replace(self.contract, dtypes=dtypes, options=options)
@@ -226,17 +226,17 @@ def _reads(opset: int) -> bool:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:
-        ort.InferenceSession(model, options, providers=[Cpu.provider])
+        ort.InferenceSession(model, options, providers=[OrtCpu.provider])
     except Exception:
         return False
     return True
 
 
-class Device(Cpu):
+class Device(OrtCpu):
     """A provider other than the CPU's, which would otherwise take over in silence."""
 
     contract = replace(
-        Cpu.contract, pace="medium", timeout=30, batch=0, together=False, winograd=True
+        OrtCpu.contract, pace="medium", timeout=30, batch=0, together=False, winograd=True
     )
 
     def open(self) -> About:
@@ -263,7 +263,7 @@ class Device(Cpu):
         return (*super()._kernel_key(job, graph), *windows)
 
 
-class Cuda(Device):
+class OrtCuda(Device):
     provider = "CUDAExecutionProvider"
     # From 1.21 on, this finds the CUDA and cuDNN that pip installs.
     imports = "import onnxruntime as ort\nif hasattr(ort, 'preload_dlls'): ort.preload_dlls()"
@@ -276,7 +276,7 @@ class Cuda(Device):
         return f"({self.provider!r}, dict(use_tf32=0))" if settable else super()._chosen()
 
 
-class DirectMl(Device):
+class OrtDirectMl(Device):
     provider = "DmlExecutionProvider"
     kept_setups = 1  # each session holds a device and its heaps
 

@@ -66,11 +66,11 @@ def _source(step: Step, name: str) -> str:
     return repr(list(value) or None if isinstance(value, tuple) else value)
 
 
-class Conv(_Operator):
+class ConvFunction(_Operator):
     op, second, fields = "conv", "w", _CONV
 
 
-class ConvTranspose(_Operator):
+class ConvTransposeFunction(_Operator):
     op, second = "conv-transpose", "w"
     fields: ClassVar = {
         **_CONV,
@@ -80,12 +80,12 @@ class ConvTranspose(_Operator):
     }
 
 
-class MaxPool(_Operator):
+class MaxPoolFunction(_Operator):
     op, second = "max-pool", "kernel"
     fields: ClassVar = {**_WINDOW, "ceil_mode": {"ceil_mode": True}, "indices": {"indices": True}}
 
 
-class AveragePool(_Operator):
+class AveragePoolFunction(_Operator):
     op, second = "average-pool", "kernel"
     fields: ClassVar = {
         **_WINDOW,

@@ -47,7 +47,7 @@ class TensorFlow(Adapter):
         if job.ops[0]["op"] == "malformed":
             call = malformed.in_tensorflow(job.ops[0], job.options["entry"] == "raw")
             return Script(self.imports, f"y = {call}.numpy()", load="t = tf.constant(x)")
-        program, execution = tensorflow_.Program(job), job.options["execution"]
+        program, execution = tensorflow_.TensorflowProgram(job), job.options["execution"]
         if job.observe == "shape":
             t = f"tf.compat.v1.placeholder(tf.{job.dtype}, {list(program.shape)})"
             graph = f"with tf.Graph().as_default():\n    t = {t}\n    result = {program.body}"

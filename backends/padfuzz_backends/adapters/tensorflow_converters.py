@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..adapter import About, Job, Script, Step, Unsupported
 from ..contract import limit
 from ..dialects import tensorflow_, tflite
-from ..dialects.tensorflow_ import POOLS, WINDOWS, Program
+from ..dialects.tensorflow_ import POOLS, WINDOWS, TensorflowProgram
 from ..source import imported
 from . import litert, runtimes
 from .converter import Converter
@@ -23,11 +23,11 @@ class _OfTensorFlow(Converter):
     convert: str  # source that gets `model` from the tf.function `f`
 
     def script(self, job: Job) -> Script:
-        return Script(self.imports, f"f = {Program(job).traced()}\n{self.convert}")
+        return Script(self.imports, f"f = {TensorflowProgram(job).traced()}\n{self.convert}")
 
     def unconverted(self, job: Job) -> str:
         """A converter relies on the shape that TensorFlow infers, so that must be right too."""
-        program = Program(job)
+        program = TensorflowProgram(job)
         return (
             f"f = {program.traced()}\ny = np.asarray(f({program.into('x')}))\n"
             "f.get_concrete_function().output_shapes.assert_is_compatible_with(y.shape)\n"
@@ -48,7 +48,7 @@ class Tf2Onnx(_OfTensorFlow):
         return About(scope["tf2onnx"].__version__, "cpu", "tf2onnx", companions=versions)
 
     def converted(self, job: Job, runtime: str) -> str:
-        program = Program(job)
+        program = TensorflowProgram(job)
         run = runtimes.on_onnx(runtime, job, "model", program.into("x"))
         return run + f"\ny = {program.back('y')}" * program.last
 
@@ -88,12 +88,12 @@ class TfLite(_OfTensorFlow):
         return About(version, "cpu", "TensorFlow", companions=runtime)
 
     def converted(self, job: Job, runtime: str) -> str:
-        return litert.run("model", litert.RUNTIMES[runtime], Program(job).last)
+        return litert.run("model", litert.RUNTIMES[runtime], TensorflowProgram(job).last)
 
     def own(self, job: Job, runtime: str) -> str:
         if not all(_is_built_in(step) for step in job.ops if "kernel" in step):
             raise Unsupported("LiteRT has no one operator for this window")
-        model = tflite.Model(job)
+        model = tflite.TfliteModel(job)
         return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime], model.last)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from ..adapter import GUARD, About, Adapter, Job, Script, Unavailable, Unsupported
 from ..contract import DTYPES, ML_DTYPES, PLAIN_LAYOUTS, limit
 from ..dialects import malformed
-from ..dialects.torch_ import CONTRACT, Program, pad_tuple, results
+from ..dialects.torch_ import CONTRACT, TorchProgram, pad_tuple, results
 from ..poison import PATTERNS
 from ..source import bits_dtype
 from . import torch_history
@@ -48,7 +48,7 @@ ON_CPU = replace(
 )
 
 
-class Cpu(Adapter):
+class TorchCpu(Adapter):
     contract = replace(ON_CPU, layouts=_LAYOUTS, options={**ON_CPU.options, **GUARD}, batch=1000)
     contract = malformed.offered(contract, *malformed.TORCH_LACKS, raw=True)
     imports = "import torch\nimport torch.nn.functional as F"
@@ -97,8 +97,8 @@ class Cpu(Adapter):
             return False
         return True
 
-    def program(self, job: Job, to: str) -> Program:
-        return Program(job, to)
+    def program(self, job: Job, to: str) -> TorchProgram:
+        return TorchProgram(job, to)
 
     def _spell(self, job: Job) -> Script:
         to = f".to({self.device})" if self.device else ""
@@ -153,8 +153,8 @@ def _viewed(job: Job, to: str) -> tuple[str, str]:
     return view + ".requires_grad_()" * (job.observe == "gradient"), back
 
 
-class Cuda(Cpu):
-    imports = Cpu.imports + _NO_TF32
+class TorchCuda(TorchCpu):
+    imports = TorchCpu.imports + _NO_TF32
     device, device_type = "'cuda'", "cuda"
     contract = replace(CONTRACT, layouts=_LAYOUTS, batch=1000, winograd=True)
 
@@ -176,7 +176,7 @@ class Cuda(Cpu):
         torch.full((size,), pattern, dtype=torch.uint8, device="cuda")
 
 
-class Mps(Cpu):
+class Mps(TorchCpu):
     device, device_type = "'mps'", "mps"
     declines = (NotImplementedError,)  # how torch says that MPS lacks an operator
     _lacks = ("float64", "complex128", "uint16", "uint32", "uint64", *ML_DTYPES[1:])
@@ -207,8 +207,8 @@ class Mps(Cpu):
         return replace(super().open(), device="mps")
 
 
-class DirectMl(Cpu):
-    imports = Cpu.imports + "\nimport torch_directml"
+class TorchDirectMl(TorchCpu):
+    imports = TorchCpu.imports + "\nimport torch_directml"
     device, device_type = "torch_directml.device()", "privateuseone"
     # The device has no complex, bfloat16, float8 or wide unsigned types.
     _has = ("float32", "float64", "int32", "int64", "float16", "int16", "int8", "uint8", "bool")

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from ..adapter import About, Job, Script, Unavailable
 from ..contract import ML_DTYPES
-from ..dialects.torch_ import Program, results
+from ..dialects.torch_ import TorchProgram, results
 from .torch_ import ON_CPU, transfers
-from .torch_derived import Derived
+from .torch_derived import TorchDerived
 
 _IMPORTS = "import torch\nimport torch.nn.functional as F"
 _ENVIRONMENT = {
@@ -21,7 +21,7 @@ _ENVIRONMENT = {
 }
 
 
-class Inductor(Derived):
+class Inductor(TorchDerived):
     contract = replace(
         ON_CPU,
         options={**ON_CPU.options, "shapes": ("static", "dynamic")},
@@ -41,7 +41,7 @@ class Inductor(Derived):
         return replace(about, device="cpu (inductor)")
 
     def spell(self, job: Job) -> Script:
-        program = Program(job)
+        program = TorchProgram(job)
         load, array = transfers(job.dtype, job.observe == "gradient")
         dynamic = job.options["shapes"] == "dynamic"
         # Dynamo treats a variable differently from a constant, so the values go into the text.

@@ -6,7 +6,7 @@ from ..adapter import About, Adapter, Job, Script, Unavailable
 from . import torch_, torch_history
 
 
-class Derived(Adapter):
+class TorchDerived(Adapter):
     """Claims no more than eager torch of the same release does."""
 
     oldest = (2, 3)  # the first release with all that the scripts use
@@ -15,7 +15,7 @@ class Derived(Adapter):
         if torch_history.installed() < self.oldest:
             raise Unavailable(f"it needs torch {self.oldest[0]}.{self.oldest[1]} or later")
         self.contract = torch_history.narrow(self.contract)
-        self._eager = torch_.Cpu()
+        self._eager = torch_.TorchCpu()
         return self._eager.open()
 
     def script(self, job: Job) -> Script:

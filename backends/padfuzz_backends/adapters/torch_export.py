@@ -6,12 +6,12 @@ import importlib.util
 from dataclasses import replace
 
 from ..adapter import About, Job, Script, Unavailable, Unsupported
-from ..dialects.torch_ import Program
+from ..dialects.torch_ import TorchProgram
 from . import runtimes, torch_history
 from .converter import Converter
 from .dtypes import PLAIN_DTYPES
 from .torch_ import ON_CPU
-from .torch_derived import Derived
+from .torch_derived import TorchDerived
 
 _IMPORTS = "import io\nimport torch\nimport torch.nn.functional as F"
 _EXPORT = {
@@ -26,7 +26,7 @@ _OPEN_SIZES = {
 }
 
 
-class Exporter(Derived, Converter):
+class Exporter(TorchDerived, Converter):
     oldest = (2, 4)
     contract = replace(
         ON_CPU,
@@ -60,7 +60,7 @@ class Exporter(Derived, Converter):
         return replace(about, device=device, companions={**about.companions, **versions})
 
     def spell(self, job: Job) -> Script:
-        program, exporter = Program(job), job.options["exporter"]
+        program, exporter = TorchProgram(job), job.options["exporter"]
         if exporter == "legacy" and job.dtype in ("uint16", "uint32", "uint64"):
             raise Unsupported(f"the legacy exporter's JitScalarType has no {job.dtype}")
         if len(job.outputs) > 1:
@@ -71,7 +71,7 @@ class Exporter(Derived, Converter):
         return Script(_IMPORTS, call, program.args, load="t = torch.from_numpy(x)")
 
     def unconverted(self, job: Job) -> str:
-        program = Program(job)
+        program = TorchProgram(job)
         source = "\n".join([*program.before, f"y = ({program.body}).numpy()"])
         return source.format(**{name: name for name in program.args})
 

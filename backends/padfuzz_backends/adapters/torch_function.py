@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..adapter import About, Job, Step, Unavailable
-from ..dialects.torch_ import MODE_NAMES, Program, fill_value, pad_tuple
+from ..dialects.torch_ import MODE_NAMES, TorchProgram, fill_value, pad_tuple
 from . import torch_, user_code
 
 
-def _pad(program: Program, step: Step) -> str:
+def _pad(program: TorchProgram, step: Step) -> str:
     value = fill_value(step) if step["mode"] == "constant" else None
     if program.job.options["fill"] == "omitted" and repr(value) in ("0", "0.0"):
         value = None
@@ -17,7 +17,7 @@ def _pad(program: Program, step: Step) -> str:
     return f"pad(t, {', '.join(program.arg(name, each) for name, each in given.items())})"
 
 
-class TorchFunction(torch_.Cpu):
+class TorchFunction(torch_.TorchCpu):
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "pad")
         self._code.require_call("x", "pad", "mode", "value")
@@ -33,5 +33,5 @@ class TorchFunction(torch_.Cpu):
         self.contract, self._probes_kernels = self._code.contract(widest), False
         return replace(self._code.about, companions={"torch": about.version})
 
-    def program(self, job: Job, to: str) -> Program:
-        return Program(job, to, {"pad": _pad})
+    def program(self, job: Job, to: str) -> TorchProgram:
+        return TorchProgram(job, to, {"pad": _pad})

@@ -14,7 +14,7 @@ _PADDING = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER", "VALID": "VALID"}
 _MOST_PATCH_CELLS = 256  # with more, a slow call could not be told from a hang
 
 
-class Program:
+class JaxProgram:
     """`body` is a script template over `args`."""
 
     def __init__(self, job: Job) -> None:
@@ -31,7 +31,7 @@ class Program:
         return f"{{{name}}}"
 
 
-def _pad(program: Program, step: Step) -> str:
+def _pad(program: JaxProgram, step: Step) -> str:
     x, pads, mode = program.body, step["pads"], step["mode"]
     width = pad_width(pads, program.options)
     if mode != "constant":
@@ -43,11 +43,11 @@ def _pad(program: Program, step: Step) -> str:
     return f"jax.numpy.pad({x}, {width}, constant_values={fill})"
 
 
-def _numpy_pad(program: Program, step: Step) -> str:
+def _numpy_pad(program: JaxProgram, step: Step) -> str:
     return f"jax.numpy.pad({program.body}, {arguments(step, program.options)})"
 
 
-def _malformed(program: Program, step: Step) -> str:
+def _malformed(program: JaxProgram, step: Step) -> str:
     return malformed.in_jax(step, program.body, program.options["entry"] == "raw")
 
 
@@ -55,7 +55,7 @@ def _padding(step: Step, leading: int = 0) -> str:
     return repr(_PADDING.get(step["auto_pad"], ((0, 0),) * leading + step["pads"]))
 
 
-def _convolved(program: Program, step: Step, call: str) -> str:
+def _convolved(program: JaxProgram, step: Step, call: str) -> str:
     """`call` is a template over `x` and `numbers`."""
     axes = "DHW"[-len(step["kernel"]) :]
     last = program.options["format"] == "nhwc"
@@ -66,7 +66,7 @@ def _convolved(program: Program, step: Step, call: str) -> str:
     return f"({body} + {step['b']}.reshape({(-1, *[1] * len(axes))}))" if step["bias"] else body
 
 
-def _conv(program: Program, step: Step) -> str:
+def _conv(program: JaxProgram, step: Step) -> str:
     call = (
         f"jax.lax.conv_general_dilated({{x}}, {step['w']}, {step['strides']}, {_padding(step)}, "
         f"rhs_dilation={step['dilations']}, dimension_numbers={{numbers}}, "
@@ -75,7 +75,7 @@ def _conv(program: Program, step: Step) -> str:
     return _convolved(program, step, call)
 
 
-def _conv_transpose(program: Program, step: Step) -> str:
+def _conv_transpose(program: JaxProgram, step: Step) -> str:
     # lax reads explicit pads as those of the inner convolution.
     axes = zip(step["kernel"], step["dilations"], step["pads"], step["output_padding"])
     inner = [((k - 1) * d - b, (k - 1) * d - a + extra) for k, d, (b, a), extra in axes]
@@ -94,14 +94,14 @@ def _reduced(x: str, start: str, how: str, step: Step) -> str:
     )
 
 
-def _average_pool(program: Program, step: Step) -> str:
+def _average_pool(program: JaxProgram, step: Step) -> str:
     ones = f"np.ones({step['shape']}, {step['dtype']!r})"
     taps = math.prod(step["kernel"])
     divisor = taps if step["count_include_pad"] else _reduced(ones, "0.0", "add", step)
     return f"({_reduced(program.body, '0.0', 'add', step)} / {divisor})"
 
 
-def _unfold(program: Program, step: Step) -> str:
+def _unfold(program: JaxProgram, step: Step) -> str:
     if step["out"][1] > _MOST_PATCH_CELLS:
         raise Unsupported("JAX unfolds by a convolution, whose time grows as a patch's square")
     return (
@@ -111,12 +111,12 @@ def _unfold(program: Program, step: Step) -> str:
     )
 
 
-def _slice(program: Program, step: Step) -> str:
+def _slice(program: JaxProgram, step: Step) -> str:
     ends = [n - after for n, (_, after) in zip(step["shape"], step["trim"])]
     return f"jax.lax.slice({program.body}, {[before for before, _ in step['trim']]}, {ends})"
 
 
-_WRITERS: dict[str, Callable[[Program, Step], str]] = {
+_WRITERS: dict[str, Callable[[JaxProgram, Step], str]] = {
     "pad": _pad,
     "conv": _conv,
     "conv-transpose": _conv_transpose,

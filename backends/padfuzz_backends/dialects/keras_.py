@@ -21,7 +21,7 @@ from .tensorflow_ import (
 )
 
 
-class Program(Arranged):
+class KerasProgram(Arranged):
     """`body` is an expression in the tensor `t`."""
 
     def __init__(self, job: Job) -> None:
@@ -42,7 +42,7 @@ class Program(Arranged):
         return f"layers.{name.format(len(step['shape']) - 2)}({', '.join(written)})({self.body})"
 
 
-def _pad(program: Program, step: Step) -> str:
+def _pad(program: KerasProgram, step: Step) -> str:
     pads, mode, fill = step["pads"], step["mode"], literal(step["value"])
     if mode != "constant":
         name = "circular" if (mode, program.engine) == ("wrap", "torch") else mode
@@ -73,7 +73,7 @@ def _weights(step: Step, name: str, w: str) -> str:
     return f"{dilated}{given.format(name, w)}, {bias}"
 
 
-def _conv(program: Program, step: Step) -> str:
+def _conv(program: KerasProgram, step: Step) -> str:
     filters, groups, window = step["out"][program.channels], step["groups"], _window(step)
     depthwise = 1 < groups == step["shape"][program.channels]
     if depthwise and len(step["kernel"]) < 3 and "causal" not in window:
@@ -85,7 +85,7 @@ def _conv(program: Program, step: Step) -> str:
     return program.layer("Conv{}D", step, filters, window, weights)
 
 
-def _conv_transpose(program: Program, step: Step) -> str:
+def _conv_transpose(program: KerasProgram, step: Step) -> str:
     if len(set(step["dilations"])) > 1:
         raise Unsupported("Keras documents one dilation for all axes of a transposed convolution")
     # Without output_padding, "valid" grows a kernel to its stride.
@@ -94,7 +94,7 @@ def _conv_transpose(program: Program, step: Step) -> str:
     return program.layer("Conv{}DTranspose", step, filters, _window(step), extra + weights)
 
 
-_WRITERS: dict[str, Callable[[Program, Step], str]] = {
+_WRITERS: dict[str, Callable[[KerasProgram, Step], str]] = {
     "pad": _pad,
     "conv": _conv,
     "conv-transpose": _conv_transpose,

@@ -53,7 +53,9 @@ def build(job: Job, declare: bool = False, tag: str = "") -> Graph:
         _WRITERS[step["op"]](graph, step)
         graph.source = graph.result
     last, shapes = job.ops[-1], job.options.get("shapes")
-    opened = job.observe != "shape" and (shapes == "open" or (shapes == "dynamic" and graph.lone))
+    opened = job.observe != "shape" and (
+        shapes == "open" or (shapes == "dynamic" and graph.is_single_pad)
+    )
     x = Value("x" + tag, job.dtype, (None,) * len(job.shape) if opened else job.shape)
     sizes = last["out"] if declare else (None,) * len(last["out"])
     outputs = [Value(graph.result, last.get("out_dtype", last["dtype"]), sizes)]
@@ -104,7 +106,7 @@ class _Builder:
     def __init__(self, job: Job, tag: str) -> None:
         self.options, self.opset = job.options, int(job.options["opset"])
         self.infers = job.observe == "shape"
-        self.lone = len(job.ops) == 1 and job.ops[0]["op"] == "pad"
+        self.is_single_pad = len(job.ops) == 1 and job.ops[0]["op"] == "pad"
         self.source, self.result, self.suffix, self.tag = "x" + tag, "y", "", tag
         self.nodes: list[Node] = []
         self.constants: list[Value] = []
@@ -190,7 +192,7 @@ def _pad(graph: _Builder, step: Step) -> None:
     if graph.opset < 11:
         return graph.node("Pad", mode=mode, pads=_flat(step["pads"]), **_fill_attribute(fill))
     form = options.get("pads", "constant")
-    form = "fed" if form == "input" and graph.lone else form
+    form = "fed" if form == "input" and graph.is_single_pad else form
     form = "constant" if graph.infers and form in ("fed", "computed") else form
     named = graph.opset >= 18 and form != "computed"
     pads, axes = _indices(step["pads"], options.get("axes", "absent") if named else "absent")

@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict
 import numpy as np
 
 from ..adapter import Unreadable as Unreadable
-from .onnx_walk import Tensor, Visit
+from .onnx_walk import TensorInfo, Visit
 
 Fields = Dict[str, Any]
 _MODES = ("constant", "reflect", "edge", "wrap")
@@ -22,11 +22,11 @@ def fields(visit: Visit) -> Fields:
     return _READERS[visit.op](visit)
 
 
-def operand(visit: Visit, at: int) -> Tensor | None:
+def operand(visit: Visit, at: int) -> TensorInfo | None:
     return visit.inputs[at] if at < len(visit.inputs) else None
 
 
-def weights(visit: Visit) -> Tensor | None:
+def weights(visit: Visit) -> TensorInfo | None:
     return operand(visit, _WEIGHTS[visit.op]) if visit.op in _WEIGHTS else None
 
 
@@ -128,7 +128,7 @@ def _fold(visit: Visit) -> Fields:
     return _window(visit, "fold", **sizes)
 
 
-def _sized(tensor: Tensor | None) -> list[int]:
+def _sized(tensor: TensorInfo | None) -> list[int]:
     if tensor is None or not tensor.sized:
         raise Unreadable("shape: not known")
     return list(tensor.shape)  # type: ignore[arg-type]

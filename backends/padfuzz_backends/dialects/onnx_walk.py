@@ -23,7 +23,7 @@ _SIZED_BY_DATA = (
 
 
 @dataclass(eq=False)
-class Tensor:
+class TensorInfo:
     element: int = 0  # ONNX's code for its dtype
     shape: tuple[int | None, ...] | None = None
     value: Any = None
@@ -57,17 +57,17 @@ class Visit:
     domain: str
     opset: int
     attributes: dict[str, Any]
-    inputs: list[Tensor | None]
-    outputs: list[Tensor] = field(default_factory=list)
+    inputs: list[TensorInfo | None]
+    outputs: list[TensorInfo] = field(default_factory=list)
     at: int = 0  # among the visits of its walk
     inferred: bool = False  # onnx knows the operator
     error: str = ""  # why onnx rejects it
 
 
-class _Place(NamedTuple):
+class _Scope(NamedTuple):
     """Where in the model a node stands."""
 
-    tensors: MutableMapping[str, Tensor]
+    tensors: MutableMapping[str, TensorInfo]
     declared: Mapping[str, Any]
     opsets: Mapping[str, int]
     arguments: Mapping[str, Any]  # the attributes of the call that it is inside
@@ -86,7 +86,7 @@ class Walk:
         model: Any,
         shapes: Mapping[str, Sequence[int]],
         read: Callable[[Any], Any],
-        measured: Mapping[str, Tensor] | None = None,
+        measured: Mapping[str, TensorInfo] | None = None,
         memo: dict[Any, Any] | None = None,
     ) -> None:
         self.visits: list[Visit] = []
@@ -99,12 +99,16 @@ class Walk:
             if value.name in shapes:
                 dims = value.type.tensor_type.shape.dim
                 self._symbols.update(zip((dim.dim_param for dim in dims), shapes[value.name]))
-                given[value.name] = Tensor(value.type.tensor_type.elem_type, (*shapes[value.name],))
+                given[value.name] = TensorInfo(
+                    value.type.tensor_type.elem_type, (*shapes[value.name],)
+                )
         self._symbols.pop("", None)
-        place = _Place({}, {}, _opsets(model), {}, "")
+        place = _Scope({}, {}, _opsets(model), {}, "")
         self.outputs = self._graph(model.graph, place, given)
 
-    def _graph(self, graph: Any, outer: _Place, given: Mapping[str, Tensor]) -> list[Tensor]:
+    def _graph(
+        self, graph: Any, outer: _Scope, given: Mapping[str, TensorInfo]
+    ) -> list[TensorInfo]:
         declared = {v.name: v.type for v in (*graph.value_info, *graph.output, *graph.input)}
         place = outer._replace(tensors=ChainMap({}, outer.tensors), declared=declared)
         for value in graph.input:
@@ -115,12 +119,12 @@ class Walk:
             place.tensors[stored.name] = self._stored(stored, "constant")
         for node in graph.node:
             self._node(node, place)
-        outputs = [place.tensors.get(value.name) or Tensor() for value in graph.output]
+        outputs = [place.tensors.get(value.name) or TensorInfo() for value in graph.output]
         for tensor in outputs:
             tensor.leaves = True
         return outputs
 
-    def _typed(self, kind: Any) -> Tensor:
+    def _typed(self, kind: Any) -> TensorInfo:
         tensor = kind.tensor_type
         sizes = (
             d.dim_value
@@ -128,10 +132,12 @@ class Walk:
             else self._symbols.get(d.dim_param)
             for d in tensor.shape.dim
         )
-        return Tensor(tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
+        return TensorInfo(tensor.elem_type, tuple(sizes) if tensor.HasField("shape") else None)
 
-    def _stored(self, stored: Any, form: str) -> Tensor:
-        tensor = Tensor(stored.data_type, tuple(stored.dims), form=form, stored=stored, fixed=True)
+    def _stored(self, stored: Any, form: str) -> TensorInfo:
+        tensor = TensorInfo(
+            stored.data_type, tuple(stored.dims), form=form, stored=stored, fixed=True
+        )
         tensor.why = f"it depends on {stored.name!r}, which has over {SMALL:,} values"
         if math.prod(stored.dims) <= SMALL:
             try:
@@ -140,7 +146,7 @@ class Walk:
                 tensor.why = f"{stored.name!r} cannot be read ({error})"
         return tensor
 
-    def _node(self, node: Any, place: _Place) -> None:
+    def _node(self, node: Any, place: _Scope) -> None:
         from onnx import helper
 
         bound = {
@@ -155,7 +161,7 @@ class Walk:
         if function:
             outputs = self._call(function, inputs, attributes, place._replace(path=f"{name}/"))
         elif (domain, node.op_type) == ("", "Identity"):
-            outputs = [inputs[0] or Tensor()]
+            outputs = [inputs[0] or TensorInfo()]
         else:
             values = {key: helper.get_attribute_value(a) for key, a in attributes.items()}
             visit = Visit(name, node.op_type, domain, place.opsets.get(domain, 0), values, inputs)
@@ -178,32 +184,35 @@ class Walk:
         place.tensors.update(zip(node.output, outputs))
 
     def _call(
-        self, function: Any, inputs: list[Any], attributes: Mapping[str, Any], place: _Place
-    ) -> list[Tensor]:
+        self, function: Any, inputs: list[Any], attributes: Mapping[str, Any], place: _Scope
+    ) -> list[TensorInfo]:
         tensors = {name: tensor for name, tensor in zip(function.input, inputs) if tensor}
         arguments = {**{a.name: a for a in function.attribute_proto}, **attributes}
-        inner = _Place(tensors, {}, {**place.opsets, **_opsets(function)}, arguments, place.path)
+        inner = _Scope(tensors, {}, {**place.opsets, **_opsets(function)}, arguments, place.path)
         for node in function.node:
             self._node(node, inner)
-        return [tensors.get(name) or Tensor() for name in function.output]
+        return [tensors.get(name) or TensorInfo() for name in function.output]
 
-    def _control(self, visit: Visit, graphs: Mapping[str, Any], place: _Place) -> list[Tensor]:
+    def _control(self, visit: Visit, graphs: Mapping[str, Any], place: _Scope) -> list[TensorInfo]:
         results = {}
         for key, graph in graphs.items():
             # A loop's values start as its inputs.
             carried = list(zip(graph.input, visit.inputs))[2:] if visit.op == "Loop" else []
-            given = {v.name: Tensor(t.element, t.shape) for v, t in carried if t and t.shape}
+            given = {v.name: TensorInfo(t.element, t.shape) for v, t in carried if t and t.shape}
             results[key] = self._graph(graph, place._replace(path=f"{visit.name}/{key}/"), given)
         if visit.op != "If":
             return []
         condition, branches = visit.inputs[0], (results["else_branch"], results["then_branch"])
         if condition and condition.value is not None:
-            return [Tensor(t.element, t.shape, t.value) for t in branches[bool(condition.value)]]
+            return [
+                TensorInfo(t.element, t.shape, t.value) for t in branches[bool(condition.value)]
+            ]
         return [
-            Tensor(a.element, a.shape if a.shape == b.shape else None) for a, b in zip(*branches)
+            TensorInfo(a.element, a.shape if a.shape == b.shape else None)
+            for a, b in zip(*branches)
         ]
 
-    def _results(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[Tensor]:
+    def _results(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[TensorInfo]:
         if (visit.domain, visit.op) == ("", "Constant") and "value" in attributes:
             return [self._stored(attributes["value"].t, "node")]
         key = (
@@ -216,7 +225,9 @@ class Walk:
         outputs, visit.inferred, visit.error = self._memo[key]
         return [replace(tensor, readers=[]) for tensor in outputs]
 
-    def _work_out(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[Tensor]:
+    def _work_out(
+        self, visit: Visit, count: int, attributes: Mapping[str, Any]
+    ) -> list[TensorInfo]:
         import onnx
         from onnx import helper, numpy_helper
         from onnx.reference import ReferenceEvaluator
@@ -229,7 +240,7 @@ class Walk:
             node.attribute.append(attribute)
             node.attribute[-1].name = key
         known = {name: t.value for name, t in given.items() if t.value is not None}
-        outputs = [Tensor() for _ in results]
+        outputs = [TensorInfo() for _ in results]
         try:
             schema = onnx.defs.get_schema(visit.op, visit.opset, visit.domain)
             visit.inferred = True
@@ -239,7 +250,7 @@ class Walk:
                 {k: helper.make_tensor_type_proto(t.element, t.shape) for k, t in given.items()},
                 {name: numpy_helper.from_array(value) for name, value in known.items()},
             )
-            outputs = [self._typed(inferred[n]) if n in inferred else Tensor() for n in results]
+            outputs = [self._typed(inferred[n]) if n in inferred else TensorInfo() for n in results]
         except Exception as error:  # then the model's own word on them must do
             if visit.inferred and all(t.element and t.shape is not None for t in given.values()):
                 visit.error = str(error)
@@ -256,13 +267,13 @@ class Walk:
         return outputs
 
     def _completed(
-        self, visit: Visit, found: list[Tensor], names: Sequence[str], place: _Place
-    ) -> list[Tensor]:
+        self, visit: Visit, found: list[TensorInfo], names: Sequence[str], place: _Scope
+    ) -> list[TensorInfo]:
         unknown = (t.why for t in visit.inputs if t and t.value is None and visit.op != "Shape")
         why = next(unknown, f"onnx cannot work out the {visit.op} {visit.name!r}")
         outputs = []
         for at, name in enumerate(names):
-            tensor = found[at] if at < len(found) else Tensor()
+            tensor = found[at] if at < len(found) else TensorInfo()
             if not tensor.sized and name in place.declared:
                 declared = self._typed(place.declared[name])
                 tensor.element = tensor.element or declared.element

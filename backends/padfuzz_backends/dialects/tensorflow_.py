@@ -34,7 +34,7 @@ def has_onednn() -> bool:
     return False
 
 
-class Program(Arranged):
+class TensorflowProgram(Arranged):
     """`body` is an expression in the tensor `t`."""
 
     def __init__(self, job: Job) -> None:

@@ -12,7 +12,7 @@ from ..source import dtype_of
 _MIRRORS = {"reflect": 0, "symmetric": 1}
 
 
-class Model:
+class TfliteModel:
     """With `last`, every tensor of the model has its channels last."""
 
     def __init__(self, job: Job) -> None:
@@ -96,7 +96,7 @@ def _shown(array: Any) -> str:
     return str(array.tolist()) if array.size <= 24 else f"{array.dtype}{list(array.shape)}"
 
 
-def _pad(model: Model, step: Step) -> None:
+def _pad(model: TfliteModel, step: Step) -> None:
     operands = [None, model.per_axis(step["pads"])]
     if step["mode"] != "constant":
         mode = _MIRRORS[step["mode"]]
@@ -117,7 +117,7 @@ def _weights(step: Step) -> tuple[Any, Any]:
     return w, b * step["bias"]
 
 
-def _conv(model: Model, step: Step) -> None:
+def _conv(model: TfliteModel, step: Step) -> None:
     (w, b), (height, width) = _weights(step), step["dilations"]
     fields = {**_window(step), "dilationHFactor": height, "dilationWFactor": width}
     if 1 < step["groups"] == step["shape"][1]:
@@ -127,36 +127,36 @@ def _conv(model: Model, step: Step) -> None:
     model.node(step, "CONV_2D", [None, w.transpose(0, 2, 3, 1), b], "Conv2DOptions", **fields)
 
 
-def _conv_transpose(model: Model, step: Step) -> None:
+def _conv_transpose(model: TfliteModel, step: Step) -> None:
     w, b = _weights(step)
     operands = [model.per_axis(step["out"]), w.transpose(1, 2, 3, 0), None, b]
     model.node(step, "TRANSPOSE_CONV", operands, "TransposeConvOptions", **_window(step))
 
 
-def _pool(op: str) -> Callable[[Model, Step], None]:
-    def write(model: Model, step: Step) -> None:
+def _pool(op: str) -> Callable[[TfliteModel, Step], None]:
+    def write(model: TfliteModel, step: Step) -> None:
         kernel = dict(zip(("filterHeight", "filterWidth"), step["kernel"]))
         model.node(step, op, [None], "Pool2DOptions", **_window(step), **kernel)
 
     return write
 
 
-def _transpose(model: Model, step: Step) -> None:
+def _transpose(model: TfliteModel, step: Step) -> None:
     perm = [model.position(axis, len(step["shape"])) for axis in step["perm"]]
     model.node(step, "TRANSPOSE", [None, model.per_axis(perm)])
 
 
-def _slice(model: Model, step: Step) -> None:
+def _slice(model: TfliteModel, step: Step) -> None:
     starts = [before for before, _ in step["trim"]]
     model.node(step, "SLICE", [None, model.per_axis(starts), model.per_axis(step["out"])])
 
 
-def _sum(model: Model, step: Step) -> None:
+def _sum(model: TfliteModel, step: Step) -> None:
     axis = np.array([model.position(step["axis"], len(step["shape"]))], np.int32)
     model.node(step, "SUM", [None, axis], "ReducerOptions", keepDims=True)
 
 
-_WRITERS: dict[str, Callable[[Model, Step], None]] = {
+_WRITERS: dict[str, Callable[[TfliteModel, Step], None]] = {
     "pad": _pad,
     "conv": _conv,
     "conv-transpose": _conv_transpose,

@@ -19,7 +19,7 @@ MODULE_NAMES = {
 }
 
 
-class Program:
+class TorchProgram:
     """`body` is an expression in the tensor `t`, and `before` makes the weights that it uses.
 
     Both are script templates over `args`. `to` is the source that moves a tensor to the device.
@@ -57,7 +57,7 @@ class Program:
         return self.body.format(**{name: literal(value) for name, value in self.args.items()})
 
 
-Writer = Callable[[Program, Step], str]
+Writer = Callable[[TorchProgram, Step], str]
 
 
 def results(job: Job, call: str, array: str = ".numpy()", to: str = "") -> str:
@@ -108,7 +108,7 @@ def padding(step: Step) -> Any:
     return tuple(before for before, _ in step["pads"])
 
 
-def _pad(program: Program, step: Step) -> str:
+def _pad(program: TorchProgram, step: Step) -> str:
     pad, mode, t = pad_tuple(program.job, step), step["mode"], program.body
     value = fill_value(step) if mode == "constant" else None
     zero = repr(value) in ("0", "0.0")
@@ -132,7 +132,7 @@ def _pad(program: Program, step: Step) -> str:
     return f"{program.bind('pad_module', made)}({t})"
 
 
-def _keywords(program: Program, step: Step, **more: Any) -> str:
+def _keywords(program: TorchProgram, step: Step, **more: Any) -> str:
     pads = padding(step)
     given = {"padding": pads if isinstance(pads, str) else program.sizes(pads)}
     given["stride"] = program.sizes(step["strides"])  # a pool's default is not 1
@@ -156,7 +156,7 @@ def _listed(*arguments: str) -> str:
 
 
 def _conv(function: str, module: str) -> Writer:
-    def write(program: Program, step: Step) -> str:
+    def write(program: TorchProgram, step: Step) -> str:
         axes, extra, mode = len(step["kernel"]), step.get("output_padding", ()), step.get("mode")
         keywords = _keywords(
             program,
@@ -179,7 +179,7 @@ def _conv(function: str, module: str) -> Writer:
 
 
 def _windowed(function: str, module: str, more: Callable[[Step], dict[str, Any]]) -> Writer:
-    def write(program: Program, step: Step) -> str:
+    def write(program: TorchProgram, step: Step) -> str:
         axes, kernel = len(step["kernel"]), program.arg("kernel", program.sizes(step["kernel"]))
         keywords = _listed(f"kernel_size={kernel}", _keywords(program, step, **more(step)))
         if not program.modules:
@@ -190,7 +190,7 @@ def _windowed(function: str, module: str, more: Callable[[Step], dict[str, Any]]
     return write
 
 
-def _slice(program: Program, step: Step) -> str:
+def _slice(program: TorchProgram, step: Step) -> str:
     parts = (f"{b}:{n - a}" if b or a else ":" for n, (b, a) in zip(step["shape"], step["trim"]))
     return f"{program.body}[{', '.join(parts)}]"
 

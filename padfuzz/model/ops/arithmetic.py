@@ -23,8 +23,8 @@ from padfuzz.model.ops.base import (
     Whole,
     summed,
 )
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.pad import Pad
-from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
 
 _NUMBERS = ("float32", "float64", "int32", "int64", "float16", "int8")
@@ -44,7 +44,7 @@ class Cast(Op):
     def settled(self, x: Form) -> Self:
         return self.but(to=spelling.dtype(self.to))
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         return (
             ""
             if self.to in _NUMBERS
@@ -110,7 +110,7 @@ class Sum(Op):
     traits = choices
     patterns: ClassVar = {"pad sum": 2, "sum pad": 1}
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         rank = len(x.shape)
         return (
             ""

@@ -11,10 +11,16 @@ from pydantic import StrictBool
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Mistake, Range, Reading, summed
+from padfuzz.model.ops.interpretations import (
+    ANY,
+    COUNTS_OVERHANG,
+    SKIPS_OVERHANG,
+    Interpretations,
+    Rules,
+)
 from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.sides import FILL
-from padfuzz.model.ops.ways import ANY, COUNTS_OVERHANG, SKIPS_OVERHANG, Rules, Ways
 from padfuzz.model.ops.window import OVERHANG
 from padfuzz.model.values import Array
 
@@ -57,11 +63,11 @@ class AveragePool(Pool):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
             sums = window.gather(x, origin).sum(axis=2)
-            counted: dict[Ways, int] = {(): FILL if self.count_include_pad else 0}
+            counted: dict[Interpretations, int] = {(): FILL if self.count_include_pad else 0}
             if self.count_include_pad and (origin == OVERHANG).any():
                 counted = {(SKIPS_OVERHANG,): FILL, (COUNTS_OVERHANG,): OVERHANG}
-            for ways in filter(rules.allow, counted):
-                divisor = (origin >= counted[ways]).sum(axis=0)
+            for interpretations in filter(rules.allow, counted):
+                divisor = (origin >= counted[interpretations]).sum(axis=0)
                 y = (sums / np.maximum(divisor, 1)).reshape(shape).astype(x.dtype)
                 free = (
                     None
@@ -69,7 +75,7 @@ class AveragePool(Pool):
                     else np.broadcast_to(divisor.reshape(shape[2:]) == 0, shape)
                 )
                 backward = functools.partial(back, origin, divisor)
-                yield Reading(y, backward, placed + ways, free)
+                yield Reading(y, backward, placed + interpretations, free)
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:

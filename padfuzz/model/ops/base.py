@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops.ways import ANY, Rules, Ways
+from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.values import Array, Scalar, exact_up_to, zero
 from padfuzz_backends.contract import DTYPES
 
@@ -71,7 +71,7 @@ class Reading:
 
     y: Array
     back: Callable[[Array], Array | None]  # the input's gradient from y's; None if it is open
-    ways: Ways = ()  # its answers, to the open questions that make a difference
+    interpretations: Interpretations = ()  # of the open questions that make a difference
     free: Array | None = None  # the cells that may hold anything
     copies: Callable[[], Array] | None = None  # works out `origin`, which few callers need
     indices: Array | None = None  # a second output; -1 where it is open
@@ -136,7 +136,7 @@ class Op:
     optional: ClassVar[Sequence[str]] = ()
     patterns: ClassVar[Mapping[str, int]] = {}  # chains worth drawing, with their shares
     traits: ClassVar[Offer] = {}  # that a drawn one may have
-    telling_data: ClassVar[Sequence[str]] = ()  # that its faults need, if not just any
+    revealing_data: ClassVar[Sequence[str]] = ()  # that its faults need, if not just any
     features: ClassVar[Sequence[Feature]] = ()
     mistakes: ClassVar[Sequence[Mistake]] = ()
 
@@ -146,7 +146,7 @@ class Op:
         """With the fields that were left out filled in. May raise BadInput."""
         return self
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         """ "field: why" if it cannot take `x`. This must be quick however large the numbers."""
         return ""
 

@@ -26,7 +26,7 @@ from padfuzz.model.ops.base import (
     summed,
     transformed,
 )
-from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.window import Window, gather, scatter
 from padfuzz.model.values import Array, Scalar
 
@@ -61,9 +61,9 @@ class Weighted(Window):
         "bias": (False, True),
     }
 
-    def flaw(self, x: Form) -> str:
-        if flaw := super().flaw(x):
-            return flaw
+    def validation_error(self, x: Form) -> str:
+        if problem := super().validation_error(x):
+            return problem
         channels = x.shape[1]
         if self.filters < 0:
             return "filters: must not be negative"
@@ -221,10 +221,10 @@ class Conv(Weighted):
     def settled(self, x: Form) -> Self:
         return super().settled(x).but(mode=spelling.mode(self.mode))
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if self.mode not in _MODES:
             return f"mode: {self.mode!r:.40} is not one of {', '.join(_MODES)}"
-        return super().flaw(x)
+        return super().validation_error(x)
 
     def words(self) -> str:
         return super().words() + f" in {self.mode} mode" * (self.mode != "constant")
@@ -245,10 +245,12 @@ class Conv(Weighted):
 
         for spans, placed in self.placements(sizes, rules):
             shape = (len(x), len(w), *(span.size for span in spans))
-            for ways, origin in self.origins(sizes, spans, self.mode):
-                if rules.allow(ways):
+            for interpretations, origin in self.origins(sizes, spans, self.mode):
+                if rules.allow(interpretations):
                     y = self.mix(w, gather(x, origin)).reshape(shape) + b
-                    yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed + ways)
+                    yield Reading(
+                        y.astype(x.dtype), functools.partial(back, origin), placed + interpretations
+                    )
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:

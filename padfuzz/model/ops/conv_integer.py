@@ -22,7 +22,7 @@ from padfuzz.model.ops.base import (
     summed,
 )
 from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
-from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.window import gather
 from padfuzz.model.values import Array
 
@@ -57,18 +57,22 @@ class ConvInteger(Weighted):
         dtype = spelling.dtype(self.weight_dtype)
         return super().settled(x).but(weight_dtype="" if dtype == x.dtype else dtype)
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if self.weight_dtype and self.weight_dtype not in set(BYTES) - {x.dtype}:
             return "weight_dtype: must be uint8 or int8"
         numbers = {
             name: [getattr(self, name)] for name in vars(self) if name.endswith("zero_point")
         }
-        flaw = super().flaw(x) or ("bias: it has none" if self.bias and not self.biased else "")
+        problem = super().validation_error(x) or (
+            "bias: it has none" if self.bias and not self.biased else ""
+        )
         for field, given in {**numbers, "weights": self.weight_cycle(x.dtype)}.items():
             dtype = self.weight_type(x.dtype) if field.startswith("weight") else x.dtype
-            if not flaw and not values.fits(given, dtype):
+            if not problem and not values.fits(given, dtype):
                 return f"{field}: {dtype} cannot hold it"
-        return flaw or ('weights: "diagonal" is for floats' if self.weights == "diagonal" else "")
+        return problem or (
+            'weights: "diagonal" is for floats' if self.weights == "diagonal" else ""
+        )
 
     def retyped(self, old: str, new: str) -> Self:
         return self.but(weight_dtype=old) if self.weight_dtype == new else self
@@ -92,12 +96,12 @@ class ConvInteger(Weighted):
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         (w, b), sizes = self.arrays(x), x.shape[2:]
-        for spans, ways in self.placements(sizes, rules):
+        for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             patches = gather(x, origin, self.zero_point) - self.zero_point
             sums = self.mix(w - self.weight_zero_point, patches)
             y = sums.reshape(len(x), len(w), *(span.size for span in spans)) + b
-            yield Reading(self.stored(y, x), lambda upstream: None, ways)
+            yield Reading(self.stored(y, x), lambda upstream: None, interpretations)
 
     def stored(self, sums: Array, x: Array) -> Array:
         return sums.astype(np.int32)

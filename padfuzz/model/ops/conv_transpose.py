@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import ways, window
+from padfuzz.model.ops import interpretations, window
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
 from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
-from padfuzz.model.ops.ways import ANY, Rules, Ways
+from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.ops.window import Placement, Span, gather, scatter
 from padfuzz.model.values import Array
 
@@ -38,7 +38,7 @@ class ConvTranspose(Weighted):
     def settled(self, x: Form) -> Self:
         return super().settled(x).but(output_padding=self.output_padding or (0,) * len(self.kernel))
 
-    def size_flaw(self, x: Form) -> str:
+    def size_error(self, x: Form) -> str:
         if any(
             p >= max(s, d) for p, s, d in zip(self.output_padding, self.strides, self.dilations)
         ):
@@ -65,21 +65,25 @@ class ConvTranspose(Weighted):
         for aimed, goal in self._goals(sizes, full).items():
             for how, split in self.splits():
                 spans = [Span(*split(n - size), size) for n, size in zip(full, goal)]
-                yield Placement(tuple(spans), (*aimed, *how, ways.NEW_SIDE))
+                yield Placement(tuple(spans), (*aimed, *how, interpretations.NEW_SIDE))
                 other = tuple(Span(a, b, n) if b + a > 0 else Span(b, a, n) for b, a, n in spans)
-                yield Placement(other, (*aimed, *how, ways.OLD_SIDE))
+                yield Placement(other, (*aimed, *how, interpretations.OLD_SIDE))
 
-    def _goals(self, sizes: Shape, full: list[int]) -> dict[Ways, list[int]]:
+    def _goals(self, sizes: Shape, full: list[int]) -> dict[Interpretations, list[int]]:
         """The output's sizes."""
         if self.output_shape:
             return {(): list(self.output_shape)}
         same = [n * s for n, s in zip(sizes, self.strides)]
         more = [n + p for n, p in zip(same, self.output_padding)]
-        goals = {ways.FIXED_SIZE: same, ways.ADDS_OUTPUT_PADDING: more}
+        goals = {interpretations.FIXED_SIZE: same, interpretations.ADDS_OUTPUT_PADDING: more}
         return {
-            **{(way, ways.GROWS): goal for way, goal in goals.items()},
             **{
-                (way, ways.DOES_NOT_GROW): list(map(min, goal, full)) for way, goal in goals.items()
+                (interpretation, interpretations.GROWS): goal
+                for interpretation, goal in goals.items()
+            },
+            **{
+                (interpretation, interpretations.DOES_NOT_GROW): list(map(min, goal, full))
+                for interpretation, goal in goals.items()
             },
         }
 

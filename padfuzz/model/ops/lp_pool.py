@@ -9,8 +9,8 @@ import numpy as np
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Range, Reading, Whole, summed
+from padfuzz.model.ops.interpretations import ANY, LP_KEEPS_LAST, Rules
 from padfuzz.model.ops.pool import Pool
-from padfuzz.model.ops.ways import ANY, LP_KEEPS_LAST, Rules
 from padfuzz.model.values import Array
 
 _ULPS = 8  # of the largest result; a root may be taken through a logarithm
@@ -28,8 +28,8 @@ class LpPool(Pool):
     features = (Feature("p", "p", lambda op, x: op.p), *pool.FEATURES)
     mistakes = pool.MISTAKES
 
-    def flaw(self, x: Form) -> str:
-        return super().flaw(x) if 1 <= self.p <= 8 else "p: must be from 1 to 8"
+    def validation_error(self, x: Form) -> str:
+        return super().validation_error(x) if 1 <= self.p <= 8 else "p: must be from 1 to 8"
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         powers = Range(held.largest**self.p, held.step**self.p)
@@ -42,13 +42,15 @@ class LpPool(Pool):
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         sizes = x.shape[2:]
-        for spans, ways in self.placements(sizes, rules):
+        for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
             norms = (abs(window.gather(x, origin)) ** self.p).sum(axis=2) ** (1 / self.p)
             empty = (origin < 0).all(axis=0)
             free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
-            yield Reading(norms.reshape(shape).astype(x.dtype), lambda upstream: None, ways, free)
+            yield Reading(
+                norms.reshape(shape).astype(x.dtype), lambda upstream: None, interpretations, free
+            )
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:

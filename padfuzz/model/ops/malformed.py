@@ -14,8 +14,8 @@ from pydantic import StrictStr
 from padfuzz.model import spelling, values
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops.base import Choices, Class, Feature, Form, Pads, Shape, Sizes
-from padfuzz.model.ops.solitary import Solitary
-from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.interpretations import ANY, Rules
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.values import Scalar
 from padfuzz_backends.contract import MODES
 
@@ -30,7 +30,7 @@ _TINY = ((1,), (1, 1), (2, 1), (5, 1), (0, 1), (1, 1, 1), (3,))
 
 
 @dataclass(frozen=True)
-class Malformed(Solitary):
+class Malformed(StandaloneOp):
     wrong: StrictStr
     pads: Pads = ()  # of the last axes; if "odd", without its last number
     mode: StrictStr = "constant"
@@ -54,7 +54,7 @@ class Malformed(Solitary):
     def settled(self, x: Form) -> Self:
         return self.but(mode=spelling.mode(self.mode))
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         rank, count = len(x.shape), len(self.pads)
         for name, known in (("wrong", tuple(_WRONG)), ("mode", MODES)):
             if getattr(self, name) not in known:
@@ -70,18 +70,18 @@ class Malformed(Solitary):
         return {
             "length": "pads: one pair for each axis is the right number" * (count == rank),
             "odd": "pads: needs a pair to leave a number off" * (not count),
-            "fill": self._fill_flaw(rank),
-            "gradient": self._gradient_flaw(x),
+            "fill": self._fill_error(rank),
+            "gradient": self._gradient_error(x),
         }[self.wrong]
 
-    def _fill_flaw(self, rank: int) -> str:
+    def _fill_error(self, rank: int) -> str:
         if self.mode != "constant" or len(self.pads) != rank:
             return "wrong: a fill needs constant mode, and a pair of pads for each axis"
         return "other: a last size of 1 or 2 is a fill for each side" * (
             self.other[-1:] in ((1,), (2,))
         )
 
-    def _gradient_flaw(self, x: Form) -> str:
+    def _gradient_error(self, x: Form) -> str:
         if 0 in self.other:
             return "other: the forward pass needs an input that has cells"
         if not 1 <= len(self.pads) <= len(self.other):

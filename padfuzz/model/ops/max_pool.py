@@ -25,8 +25,8 @@ from padfuzz.model.ops.base import (
     Whole,
     adjoint,
 )
+from padfuzz.model.ops.interpretations import ANY, BY_PLANE, BY_TENSOR, Interpretations, Rules
 from padfuzz.model.ops.pool import Pool
-from padfuzz.model.ops.ways import ANY, BY_PLANE, BY_TENSOR, Rules, Ways
 from padfuzz.model.values import Array
 
 
@@ -40,23 +40,27 @@ class MaxPool(Pool):
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True), "storage_order": (0, 1)}
     traits: ClassVar[Offer] = {**Pool.traits, "indices": ("none", "by rows", "by columns")}
     optional = ("storage_order",)
-    telling_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
+    revealing_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
     patterns: ClassVar = {"max-pool": 14, "pad max-pool": 14, "max-pool pad": 1}
 
-    def flaw(self, x: Form) -> str:
-        return super().flaw(x) if self.storage_order in (0, 1) else "storage_order: must be 0 or 1"
+    def validation_error(self, x: Form) -> str:
+        return (
+            super().validation_error(x)
+            if self.storage_order in (0, 1)
+            else "storage_order: must be 0 or 1"
+        )
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         orders = self._orders(x.shape, rules)
         return super().questions(x, rules) + [BY_PLANE.question] * (len(orders) > 1)
 
-    def _orders(self, shape: Shape, rules: Rules) -> list[tuple[Ways, int]]:
+    def _orders(self, shape: Shape, rules: Rules) -> list[tuple[Interpretations, int]]:
         """Each way to count the indices, with how many leading axes it leaves in row order."""
         if not (self.indices and self.storage_order):
             return [((), len(shape))]
         if shape[0] * shape[1] < 2:
             return [((), 2)]
-        both: list[tuple[Ways, int]] = [((BY_PLANE,), 2), ((BY_TENSOR,), 0)]
+        both: list[tuple[Interpretations, int]] = [((BY_PLANE,), 2), ((BY_TENSOR,), 0)]
         return [order for order in both if rules.allow(order[0])]
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:

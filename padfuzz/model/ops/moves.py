@@ -11,8 +11,8 @@ import numpy as np
 
 from padfuzz.model.draw import Draw, Traits
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Reading, Shape, Sizes, adjoint
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.pad import Pad
-from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
 
 
@@ -52,7 +52,7 @@ class Transpose(Move):
         ),
     )
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         fits = x.shape and sorted(self.perm) == list(range(len(x.shape)))
         return "" if fits else f"perm: must name each of {len(x.shape)} axes once"
 
@@ -97,7 +97,7 @@ class Slice(Move):
         Feature("after", "cells taken off the end", lambda op, x: any(a for _, a in op.trim)),
     )
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if not x.shape or len(self.trim) != len(x.shape):
             rank = len(x.shape)
             return f"trim: a shape of rank {rank} needs {rank or 'an axis and its'} pairs"
@@ -132,7 +132,7 @@ class Reshape(Move):
         "pad reshape conv": 1,
     }
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if 0 in x.shape or 0 in self.shape[len(x.shape) :] or not 1 <= len(self.shape) <= 32:
             return "shape: takes a non-empty input, up to 32 sizes, and a 0 only for an axis of it"
         sizes = self.output(x).shape

@@ -26,10 +26,10 @@ from padfuzz.model.ops.base import (
     Reading,
     Shape,
 )
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.pad import Pad, on_axes
 from padfuzz.model.ops.sides import Axes
-from padfuzz.model.ops.solitary import Solitary
-from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.values import Array, Scalar
 from padfuzz_backends.contract import MODES, NUMPY_MODES
 
@@ -53,7 +53,7 @@ _ULPS = 8
 
 
 @dataclass(frozen=True)
-class NumpyPad(Solitary):
+class NumpyPad(StandaloneOp):
     pads: Pads
     mode: StrictStr = "constant"
     constant_values: Pads = ()  # these three have a (before, after) pair for each axis
@@ -68,7 +68,7 @@ class NumpyPad(Solitary):
     optional = tuple(_UNSET)
     ranks = range(1, 5)
     spellings = ("pad_width", "keyword")
-    shares = (*Solitary.shares, "chunks", "vmap")
+    shares = (*StandaloneOp.shares, "chunks", "vmap")
     patterns: ClassVar = {"numpy-pad": 2}
     traits: ClassVar[Offer] = {
         "mode": tuple(_KEYWORDS),
@@ -88,7 +88,7 @@ class NumpyPad(Solitary):
         odd = "" if self.reflect_type == "even" else self.reflect_type
         return self.but(mode=spelling.mode(self.mode), reflect_type=odd)
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         rank = len(x.shape)
         if self.mode not in _KEYWORDS:
             return f"mode: {self.mode!r:.40} is not one of {', '.join(_KEYWORDS)}"

@@ -28,8 +28,8 @@ from padfuzz.model.ops.base import (
     Unpredictable,
     adjoint,
 )
+from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.ops.sides import FILL, Axes, Axis
-from padfuzz.model.ops.ways import ANY, Rules, Ways
 from padfuzz.model.values import Array, Scalar
 from padfuzz_backends.contract import MODES
 
@@ -58,7 +58,7 @@ class Pad(Op):
         interior = self.interior if any(self.interior) else ()
         return self.but(mode=spelling.mode(self.mode), value=value, interior=interior)
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         rank = len(x.shape)
         if self.mode not in MODES:
             return f"mode: {self.mode!r:.40} is not one of {', '.join(MODES)}"
@@ -108,15 +108,19 @@ class Pad(Op):
             return
         axes = [sides.lines(self.mode, n, *pair).items() for n, pair in zip(shape, self.pads)]
         for choice in itertools.product(*axes):
-            if not (ways := sides.taken(choice)) or rules.allow(ways):
-                yield self._reading(x, ways, [line for _, line in choice])
+            if not (interpretations := sides.taken(choice)) or rules.allow(interpretations):
+                yield self._reading(x, interpretations, [line for _, line in choice])
 
-    def _reading(self, x: Array, ways: Ways, lines: Sequence[Array] | None) -> Reading:
+    def _reading(
+        self, x: Array, interpretations: Interpretations, lines: Sequence[Array] | None
+    ) -> Reading:
         def origin() -> Array:
             return self._copy(np.arange(x.size, dtype=np.int64).reshape(x.shape), FILL, lines)
 
         y = self._copy(x, np.array(self.value if self.mode == "constant" else 0, x.dtype), lines)
-        return Reading(y, lambda upstream: adjoint(origin(), upstream, x.shape), ways, None, origin)
+        return Reading(
+            y, lambda upstream: adjoint(origin(), upstream, x.shape), interpretations, None, origin
+        )
 
     def _copy(self, x: Array, fill: Array | int, lines: Sequence[Array] | None) -> Array:
         """`lines` has the cell that each position of each axis copies. None copies no cell."""

@@ -9,7 +9,14 @@ from pydantic import StrictBool
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import window
 from padfuzz.model.ops.base import Choices, Feature, Form, Mistake, Shape
-from padfuzz.model.ops.ways import ANY, DROPS_ALL, DROPS_LAST, KEEPS_LAST, Rules, Way
+from padfuzz.model.ops.interpretations import (
+    ANY,
+    DROPS_ALL,
+    DROPS_LAST,
+    KEEPS_LAST,
+    Interpretation,
+    Rules,
+)
 from padfuzz.model.ops.window import Placement, Span, Window
 
 
@@ -19,7 +26,7 @@ class Pool(Window):
 
     choices: ClassVar[Choices] = {**Window.choices, "ceil_mode": (False, True)}
     traits: ClassVar[Offer] = {**Window.traits, "ceil_mode": (False, True)}
-    keeps: ClassVar[Way] = KEEPS_LAST
+    keeps: ClassVar[Interpretation] = KEEPS_LAST
 
     def overhangs(self, x: Form) -> bool:
         return any(reach > n + b + a for (n, b, a), reach in zip(self.axes(x), self.reach))
@@ -32,12 +39,14 @@ class Pool(Window):
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
         counts = [max(-((r - n - b - a) // s) + 1, 0) for n, r, s, (b, a) in axes]
         inside = [-(-(n + b) // s) for n, _, s, (b, _) in axes]  # windows that start before the pad
-        for way, kept in (
+        for interpretation, kept in (
             (DROPS_LAST, [c - (c > i) for c, i in zip(counts, inside)]),
             (DROPS_ALL, list(map(min, counts, inside))),
             (self.keeps, counts),
         ):
-            yield Placement(tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), (way,))
+            yield Placement(
+                tuple(Span(*pair, n) for pair, n in zip(self.pads, kept)), (interpretation,)
+            )
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         return [*super().questions(x, rules), *self.open_cells(x, rules)]

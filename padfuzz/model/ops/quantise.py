@@ -22,8 +22,8 @@ from padfuzz.model.ops.base import (
     Reading,
     Whole,
 )
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.pad import Pad
-from padfuzz.model.ops.ways import ANY, Rules
 from padfuzz.model.values import Array
 
 _TIE = 2**-9  # this near to half a step, a kernel that works in integers may round either way
@@ -41,7 +41,7 @@ class Linear(Op):
         Feature("zero_point", "a zero point other than 0", lambda op, x: op.zero_point != 0),
     )
 
-    def linear_flaw(self, dtype: str) -> str:
+    def linear_error(self, dtype: str) -> str:
         if not (2**-10 <= self.scale <= 2**10 and math.frexp(self.scale)[0] == 0.5):
             return "scale: must be a power of two from 2^-10 to 2^10"
         return (
@@ -71,8 +71,8 @@ class Quantise(Linear):
     def settled(self, x: Form) -> Self:
         return self.but(to=spelling.dtype(self.to), scale=float(self.scale))
 
-    def flaw(self, x: Form) -> str:
-        return self.linear_flaw(self.to) if self.to in BYTES else "to: must be uint8 or int8"
+    def validation_error(self, x: Form) -> str:
+        return self.linear_error(self.to) if self.to in BYTES else "to: must be uint8 or int8"
 
     def retyped(self, old: str, new: str) -> Self:
         return self.but(to=new) if self.to == old else self
@@ -120,8 +120,8 @@ class Dequantise(Linear):
         ),
     )
 
-    def flaw(self, x: Form) -> str:
-        return self.linear_flaw(x.dtype)
+    def validation_error(self, x: Form) -> str:
+        return self.linear_error(x.dtype)
 
     def output(self, x: Form) -> Form:
         return Form(x.shape, "float32")

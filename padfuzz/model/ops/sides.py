@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from padfuzz.model.ops.base import Class, Feature, Pads, Shape
-from padfuzz.model.ops.ways import CROPS_FIRST, PADS_FIRST, Ways
+from padfuzz.model.ops.interpretations import CROPS_FIRST, PADS_FIRST, Interpretations
 from padfuzz.model.values import Array
 
 FILL = -1  # the origin of a cell that holds the fill value
@@ -52,13 +52,13 @@ def copied(mode: str, n: int, position: Array) -> Array:
     return np.where(at < n, at, period - at - (mode == "symmetric"))
 
 
-def lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
+def lines(mode: str, n: int, before: int, after: int) -> dict[Interpretations, Array]:
     """The sound readings of one axis. There are two only if mixed signs make them differ."""
     short = abs(n + before + after) <= 160
     return (_short_lines if short else _lines)(mode, n, before, after)
 
 
-def _lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
+def _lines(mode: str, n: int, before: int, after: int) -> dict[Interpretations, Array]:
     pad_first = line(mode, n, before, after)
     head, tail = max(-before, 0), max(-after, 0)
     if mode != "constant" and before * after < 0 and head + tail < n:
@@ -71,10 +71,10 @@ def _lines(mode: str, n: int, before: int, after: int) -> dict[Ways, Array]:
 _short_lines = functools.lru_cache(maxsize=16384)(_lines)
 
 
-def taken(choice: Iterable[tuple[Ways, Array]]) -> Ways:
+def taken(choice: Iterable[tuple[Interpretations, Array]]) -> Interpretations:
     """The ways of one reading for each axis."""
-    found = [way for ways, _ in choice for way in ways]
-    return tuple(sorted(set(found), key=lambda way: way.id)) if found else ()
+    found = [interpretation for interpretations, _ in choice for interpretation in interpretations]
+    return tuple(sorted(set(found), key=lambda interpretation: interpretation.id)) if found else ()
 
 
 def _some(test: Callable[[int, int, int], object]) -> Callable[[Axes], bool]:

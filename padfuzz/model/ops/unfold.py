@@ -18,7 +18,7 @@ from padfuzz.model.ops.base import (
     summed,
     transformed,
 )
-from padfuzz.model.ops.ways import ANY, Rules
+from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.window import Window, gather, scatter
 from padfuzz.model.values import Array, Scalar, zero
 
@@ -47,13 +47,13 @@ class Unfold(Window):
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
         sizes, shape = x.shape[2:], self.output(Form(x.shape, "")).shape
-        for spans, ways in self.placements(sizes, rules):
+        for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
 
             def back(upstream: Array, origin: Array = origin) -> Array:
                 return scatter(upstream.reshape(*x.shape[:2], *origin.shape), origin, sizes)
 
-            yield Reading(gather(x, origin).reshape(shape).astype(x.dtype), back, ways)
+            yield Reading(gather(x, origin).reshape(shape).astype(x.dtype), back, interpretations)
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
@@ -77,15 +77,15 @@ class Fold(Window):
     def image(self, x: Form) -> Form:
         return Form((x.shape[0], x.shape[1] // self.taps, *self.output_shape), x.dtype)
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if not 1 <= len(self.output_shape) <= 3:
             return "output_shape: needs one to three sizes"
         if self.auto_pad != "NOTSET":
             return "auto_pad: fold has none"
         if len(x.shape) != 3:
             return f"shape: takes (N, C * taps, windows), not {list(x.shape)}"
-        if flaw := self.field_flaw(len(self.output_shape)):
-            return flaw
+        if problem := self.field_error(len(self.output_shape)):
+            return problem
         if self.no_window(x):
             return "kernel: the window exceeds the padded output"
         fitting = self.input_for(x.shape)
@@ -96,7 +96,7 @@ class Fold(Window):
         )
 
     def input_for(self, shape: Shape) -> Shape:
-        if len(shape) < 2 or not self.output_shape or self.field_flaw(len(self.output_shape)):
+        if len(shape) < 2 or not self.output_shape or self.field_error(len(self.output_shape)):
             return shape
         counts = [span.size for span in self.placements(self.output_shape)[0].spans]
         return shape[0], max(shape[1] // self.taps, 1) * self.taps, math.prod(counts)

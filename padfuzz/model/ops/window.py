@@ -26,9 +26,9 @@ from padfuzz.model.ops.base import (
     Sizes,
     Unpredictable,
 )
+from padfuzz.model.ops.interpretations import ANY, CLAMPS, HALVES, Interpretations, Rules
 from padfuzz.model.ops.pad import Pad, on_axes
 from padfuzz.model.ops.sides import FILL, Axes
-from padfuzz.model.ops.ways import ANY, CLAMPS, HALVES, Rules, Ways
 from padfuzz.model.values import Array, Scalar
 
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
@@ -56,7 +56,7 @@ class Placement(NamedTuple):
     """One sound way to lay the windows on the input."""
 
     spans: tuple[Span, ...]
-    ways: Ways = ()
+    interpretations: Interpretations = ()
 
 
 @dataclass(frozen=True)
@@ -100,12 +100,12 @@ class Window(Op):
         """The cells from a window's first tap to its last."""
         return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations)]
 
-    def flaw(self, x: Form) -> str:
+    def validation_error(self, x: Form) -> str:
         if not 3 <= len(x.shape) <= 5 or min(x.shape[1:]) < 1:
             return f"shape: takes (N, C, ...) of rank 3 to 5, empty only in N, not {list(x.shape)}"
-        return self.field_flaw(len(x.shape) - 2) or self.size_flaw(x)
+        return self.field_error(len(x.shape) - 2) or self.size_error(x)
 
-    def field_flaw(self, axes: int) -> str:
+    def field_error(self, axes: int) -> str:
         for field, plain in self.per_axis.items():
             entries = getattr(self, field)
             if len(entries) != axes and (entries or field in Window.per_axis):
@@ -120,7 +120,7 @@ class Window(Op):
             return "pads: none may be negative"
         return ""
 
-    def size_flaw(self, x: Form) -> str:
+    def size_error(self, x: Form) -> str:
         return ""
 
     def placements(self, sizes: Shape, rules: Rules = ANY) -> Sequence[Placement]:
@@ -136,10 +136,12 @@ class Window(Op):
             return
         counts = [-(-n // s) for n, _, s, _ in axes]
         totals = [(count - 1) * s + r - n for count, (n, r, s, _) in zip(counts, axes)]
-        for ways, split in self.splits()[: None if min(totals) < 0 else 1]:
-            yield Placement(tuple(Span(*split(t), count) for t, count in zip(totals, counts)), ways)
+        for interpretations, split in self.splits()[: None if min(totals) < 0 else 1]:
+            yield Placement(
+                tuple(Span(*split(t), count) for t, count in zip(totals, counts)), interpretations
+            )
 
-    def splits(self) -> list[tuple[Ways, Split]]:
+    def splits(self) -> list[tuple[Interpretations, Split]]:
         """Ways to share a total pad between two sides. They differ only if it is negative."""
         return _splits(odd_before=self.auto_pad != "SAME_UPPER")
 
@@ -166,7 +168,11 @@ class Window(Op):
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         placed = self.placements(x.shape[2:], rules)
-        asked = {way.question: None for _, ways in placed for way in ways}
+        asked = {
+            interpretation.question: None
+            for _, interpretations in placed
+            for interpretation in interpretations
+        }
         return [*asked, *[NO_WINDOW] * self.no_window(x)]
 
     def undecided(self, x: Form) -> bool:
@@ -186,7 +192,7 @@ class Window(Op):
 
     def origins(
         self, sizes: Shape, spans: Sequence[Span], mode: str = "constant"
-    ) -> Iterator[tuple[Ways, Array]]:
+    ) -> Iterator[tuple[Interpretations, Array]]:
         """For each tap and each window, the flat spatial index of the cell that it reads."""
         axes = map(
             _taps, itertools.repeat(mode), sizes, spans, self.kernel, self.strides, self.dilations
@@ -311,7 +317,7 @@ _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
 
 
 @functools.cache
-def _splits(odd_before: bool) -> list[tuple[Ways, Split]]:
+def _splits(odd_before: bool) -> list[tuple[Interpretations, Split]]:
     def split(before: Callable[[int], int]) -> Split:
         def sides(total: int) -> tuple[int, int]:
             first = (total + odd_before) // 2 if total >= 0 else before(total)
@@ -321,7 +327,7 @@ def _splits(odd_before: bool) -> list[tuple[Ways, Split]]:
 
     # Libraries halve a negative number by rounding it down or towards zero.
     halves = (lambda t: t // 2, lambda t: int(t / 2), lambda t: int((t + 1) / 2))
-    cropped = [((way,), split(half)) for way, half in zip(HALVES, halves)]
+    cropped = [((interpretation,), split(half)) for interpretation, half in zip(HALVES, halves)]
     return [((CLAMPS,), split(lambda t: 0)), *cropped]
 
 
@@ -336,33 +342,45 @@ def _laid(window: Window, sizes: Shape) -> tuple[Placement, ...]:
 @functools.lru_cache(maxsize=2048)
 def _allowed(laid: tuple[Placement, ...], rules: Rules) -> list[Placement]:
     """The distinct ones, each with only those ways that tell it from the others."""
-    distinct: dict[tuple[Span, ...], Ways] = {}
-    for spans, ways in laid:
-        if rules.allow(ways):
-            distinct.setdefault(spans, ways)
+    distinct: dict[tuple[Span, ...], Interpretations] = {}
+    for spans, interpretations in laid:
+        if rules.allow(interpretations):
+            distinct.setdefault(spans, interpretations)
     if not distinct:  # it is held to an answer that only another operator can give
         return _allowed(laid, ANY)
     shared = set.intersection(*map(set, distinct.values()))
     return [
-        Placement(spans, tuple([way for way in ways if way not in shared]))
-        for spans, ways in distinct.items()
+        Placement(
+            spans,
+            tuple(
+                [
+                    interpretation
+                    for interpretation in interpretations
+                    if interpretation not in shared
+                ]
+            ),
+        )
+        for spans, interpretations in distinct.items()
     ]
 
 
-def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[Ways, Array]]:
+def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[Interpretations, Array]]:
     """Each reading of one axis: its ways, and the cell that each tap of each window reads."""
     return (_few_taps if window[0] * span.size <= 256 else _all_taps)(mode, n, span, *window)
 
 
 def _all_taps(
     mode: str, n: int, span: Span, k: int, stride: int, dilation: int
-) -> list[tuple[Ways, Array]]:
+) -> list[tuple[Interpretations, Array]]:
     taps, windows = np.arange(k, dtype=np.int64), np.arange(span.size, dtype=np.int64)
     places = taps[:, None] * dilation + windows * stride
     if not span.size:
         return [((), places)]
     lines = sides.lines(mode, n, span.before, span.after).items()
-    return [(ways, np.append(line, OVERHANG).take(places, mode="clip")) for ways, line in lines]
+    return [
+        (interpretations, np.append(line, OVERHANG).take(places, mode="clip"))
+        for interpretations, line in lines
+    ]
 
 
 _few_taps = functools.lru_cache(maxsize=16384)(_all_taps)

@@ -13,20 +13,20 @@ from padfuzz_backends.contract import Contract
 
 def rewritten(case: Case, outcome: Outcome) -> Case:
     """Raises BadInput if the operators do not fit together."""
-    return case._but(chain=chain_from(outcome.chain or (), case.forms[0]))
+    return case.but(chain=chain_from(outcome.chain or (), case.forms[0]))
 
 
 def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
     """Of the model's usual readings, one that is right for the case, if there is one."""
     try:
         other = rewritten(case, outcome)
-        flaw = support.beyond_limits(other, contract.lacks)
-        flaw = flaw or "a Pad with no result" * (other.category is Class.INVALID)
+        problem = support.beyond_limits(other, contract.lacks)
+        problem = problem or "a Pad with no result" * (other.category is Class.INVALID)
     except BadInput as error:
-        flaw = str(error)
-    if flaw:
-        return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {flaw}")
-    if other.chain != case.chain and (why := other.flaw()):
+        problem = str(error)
+    if problem:
+        return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {problem}")
+    if other.chain != case.chain and (why := other.validation_error()):
         return Outcome(Ending.UNREADABLE, f"the rewritten model cannot be judged exactly: {why}")
     rules, candidates = support.rules(case, contract)._replace(usual=True), []
     for reading in oracle.readings(other, flat_input(case), rules):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 
-class Way(NamedTuple):
+class Interpretation(NamedTuple):
     """One answer to an open question. Contracts name it by its id."""
 
     id: str
@@ -14,14 +14,21 @@ class Way(NamedTuple):
     unusual: bool = False  # torch and ONNX Runtime take another way, and others have moved to it
 
 
-Ways = tuple[Way, ...]
-BY_ID: dict[str, Way] = {}
+Interpretations = tuple[Interpretation, ...]
+BY_ID: dict[str, Interpretation] = {}
 
 
-def _question(question: str, *answers: tuple[str, str] | Way) -> Ways:
-    ways = [a if isinstance(a, Way) else Way(a[0], "", a[1]) for a in answers]
-    BY_ID.update({way.id: way._replace(question=question) for way in ways})
-    return tuple(BY_ID[way.id] for way in ways)
+def _question(question: str, *answers: tuple[str, str] | Interpretation) -> Interpretations:
+    interpretations = [
+        a if isinstance(a, Interpretation) else Interpretation(a[0], "", a[1]) for a in answers
+    ]
+    BY_ID.update(
+        {
+            interpretation.id: interpretation._replace(question=question)
+            for interpretation in interpretations
+        }
+    )
+    return tuple(BY_ID[interpretation.id] for interpretation in interpretations)
 
 
 PADS_FIRST, CROPS_FIRST = _question(
@@ -32,13 +39,15 @@ DROPS_LAST, DROPS_ALL, KEEPS_LAST, LP_KEEPS_LAST = _question(
     "a last window that starts in the pad",
     ("drops-last-window", "drops a last window that starts in the pad"),
     ("drops-empty-windows", "drops all windows that start in the pad"),
-    Way("keeps-last-window", "", _KEEPS, range(22), unusual=True),
-    Way("lp-keeps-last-window", "", _KEEPS, unusual=True),  # LpPool's text was never changed
+    Interpretation("keeps-last-window", "", _KEEPS, range(22), unusual=True),
+    Interpretation(
+        "lp-keeps-last-window", "", _KEEPS, unusual=True
+    ),  # LpPool's text was never changed
 )
 SKIPS_OVERHANG, COUNTS_OVERHANG = _question(
     "the divisor of a window that overhangs the pad",
     ("skips-overhang", "leaves the overhang out of the divisor"),
-    Way("counts-overhang", "", "counts the overhang in the divisor", unusual=True),
+    Interpretation("counts-overhang", "", "counts the overhang in the divisor", unusual=True),
 )
 _SHARES = "shares a negative pad between the sides"
 CLAMPS, *HALVES = _question(
@@ -51,7 +60,7 @@ CLAMPS, *HALVES = _question(
 NEW_SIDE, OLD_SIDE = _question(
     "the odd cell before opset 11",
     ("odd-cell-as-now", "takes the odd cell off the side that opset 11 names"),
-    Way("odd-cell-as-then", "", "takes the odd cell off the other side", range(1, 11)),
+    Interpretation("odd-cell-as-then", "", "takes the odd cell off the other side", range(1, 11)),
 )
 FIXED_SIZE, ADDS_OUTPUT_PADDING = _question(
     "SAME with output_padding",
@@ -73,22 +82,26 @@ class Rules(NamedTuple):
 
     opset: int = 0
     winograd: bool = False
-    held: frozenset[Way] = frozenset()  # each rules out the other answers to its question
+    held: frozenset[Interpretation] = (
+        frozenset()
+    )  # each rules out the other answers to its question
     usual: bool = False  # no unusual way will do
-    twin: str = ""  # the other call that holds it, as in "with its optimiser off"
+    control: str = ""  # the other call that holds it, as in "with its optimiser off"
 
-    def allow(self, ways: Ways) -> bool:
-        return all(map(self._allow, ways))
+    def allow(self, interpretations: Interpretations) -> bool:
+        return all(map(self._allow, interpretations))
 
-    def _allow(self, way: Way) -> bool:
-        if way in self.held:
+    def _allow(self, interpretation: Interpretation) -> bool:
+        if interpretation in self.held:
             return True
-        ruled_out = any(other.question == way.question for other in self.held)
-        return self.opset in way.opsets and not (ruled_out or (way.unusual and self.usual))
+        ruled_out = any(other.question == interpretation.question for other in self.held)
+        return self.opset in interpretation.opsets and not (
+            ruled_out or (interpretation.unusual and self.usual)
+        )
 
 
 ANY = Rules()
 
 
-def words(ways: Iterable[Way]) -> str:
-    return " and ".join(dict.fromkeys(way.words for way in ways))
+def words(interpretations: Iterable[Interpretation]) -> str:
+    return " and ".join(dict.fromkeys(interpretation.words for interpretation in interpretations))

@@ -7,7 +7,7 @@ from padfuzz.model.ops.base import Form, Op
 
 
 @dataclass(frozen=True)
-class Solitary(Op):
+class StandaloneOp(Op):
     """It is in no chain, only its values are observed, and its input need not be an image."""
 
     ranks: ClassVar[range]  # that are drawn

@@ -102,15 +102,19 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
     case = finding.case
     kept = tuple(option for option in case.options if option[0] == "opset")
     observe = "values" if case.observe == "shape" else case.observe
-    plain = case._but(options=kept, layout="contiguous", observe=observe, after=())
-    names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.lone]
+    plain = case.but(options=kept, layout="contiguous", observe=observe, after=())
+    names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.is_single_pad]
     finding.confirmed_by = []
     if not worth_asking(finding) or case.category is Class.INVALID:
         return
     for name in names:
         if len(finding.confirmed_by) >= _ENOUGH - (name == _INDEPENDENT[-1]):
             break
-        runner = opened(name) if name != backend.name and (case.lone or name != "numpy") else None
+        runner = (
+            opened(name)
+            if name != backend.name and (case.is_single_pad or name != "numpy")
+            else None
+        )
         if runner and runner.environment.library not in (backend.library, finding.source):
             trial = runner.trial(plain)
             y = trial.outcome.y if trial.passed else None
@@ -121,7 +125,7 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
 
 def _one_result(case: Case, trial: Trial) -> bool:
     """Whether a passing trial gave the very result that a draft shows as expected."""
-    return trial.ways in ((), next(oracle.readings(case)).ways)
+    return trial.interpretations in ((), next(oracle.readings(case)).interpretations)
 
 
 def _named(about: Environment) -> str:

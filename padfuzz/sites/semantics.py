@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.ops.base import Class, Form, Op
-from padfuzz.model.ops.ways import Rules
+from padfuzz.model.ops.interpretations import Rules
 from padfuzz.model.values import Array
-from padfuzz.sites.probe import Meaning, Value
+from padfuzz.sites.probe import ExpectedTensor, NodeSemantics
 
 _TIE = 1e-3  # of a step: this near to half of one, a cell may be rounded either way
 _BLOCKS = (16, 8, 4)  # channels that ONNX Runtime's NCHWc layout keeps together, by processor
@@ -37,33 +37,39 @@ def largest(cells: Array) -> float:
     return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
-def then(*meanings: Meaning) -> Meaning:
-    def joined(x: Value) -> Iterator[Value]:
-        for y in meanings[0](x):
-            yield from then(*meanings[1:])(y) if meanings[1:] else [y]
+def then(*semantics: NodeSemantics) -> NodeSemantics:
+    def joined(x: ExpectedTensor) -> Iterator[ExpectedTensor]:
+        for y in semantics[0](x):
+            yield from then(*semantics[1:])(y) if semantics[1:] else [y]
 
     return joined
 
 
-def cellwise(change: Callable[[Array], Any], gain: float = 1) -> Meaning:
+def cellwise(change: Callable[[Array], Any], gain: float = 1) -> NodeSemantics:
     return lambda x: [x._replace(cells=np.asarray(change(x.cells)), slack=x.slack * gain)]
 
 
-def oracle(op: Op, opset: int, gain: float = 1) -> Meaning:
+def oracle(op: Op, opset: int, gain: float = 1) -> NodeSemantics:
     """`gain` is by how much the operator can grow an error in its input."""
 
-    def meaning(x: Value) -> Iterator[Value]:
+    def meaning(x: ExpectedTensor) -> Iterator[ExpectedTensor]:
         cells = x.cells.astype(float) if op.computes else x.cells
         form = Form(cells.shape, cells.dtype.name)
-        if op.flaw(form) or op.category(form) is Class.INVALID:
+        if op.validation_error(form) or op.category(form) is Class.INVALID:
             return  # it does not suit an unusual reading of an earlier node
         for one in op.readings(cells, Rules(opset)):
-            yield Value(one.y, x.slack * gain, one.free, (*x.ways, *one.ways), one.indices)
+            yield ExpectedTensor(
+                one.y,
+                x.slack * gain,
+                one.free,
+                (*x.interpretations, *one.interpretations),
+                one.indices,
+            )
 
     return meaning
 
 
-def rounded(dtype: np.dtype[Any], summed: bool) -> Meaning:
+def rounded(dtype: np.dtype[Any], summed: bool) -> NodeSemantics:
     return lambda x: [x._replace(slack=x.slack + rounding(dtype, summed) * largest(x.cells))]
 
 
@@ -73,7 +79,7 @@ def along(numbers: Array, axis: int, rank: int) -> Array:
     return np.asarray(numbers.reshape(sizes))
 
 
-def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Meaning:
+def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> NodeSemantics:
     def real(cells: Array) -> Array:
         steps = cells - along(zero, axis, cells.ndim)
         return np.asarray(steps * along(scale, axis, cells.ndim))
@@ -81,8 +87,8 @@ def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Me
     return then(cellwise(real, float(scale.max())), rounded(dtype, False))
 
 
-def quantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> Meaning:
-    def meaning(x: Value) -> list[Value]:
+def quantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> NodeSemantics:
+    def meaning(x: ExpectedTensor) -> list[ExpectedTensor]:
         rank, limits = x.cells.ndim, np.iinfo(dtype)
         steps, doubt = x.cells.astype(float) / along(scale, axis, rank), x.slack / scale.min()
         cells = np.clip(np.rint(steps) + along(zero, axis, rank), limits.min, limits.max)
@@ -98,15 +104,15 @@ class Dynamic:
 
     zero = 0.0
 
-    def __call__(self, x: Value) -> list[Value]:
+    def __call__(self, x: ExpectedTensor) -> list[ExpectedTensor]:
         low, high = float(x.cells.min(initial=0)), float(x.cells.max(initial=0))
         scale = (high - low) / 255 or 1.0
         self.zero = float(np.clip(np.rint(-low / scale), 0, 255))
         return list(quantise(np.array(scale), np.array(self.zero), 0, np.dtype("uint8"))(x))
 
 
-def cast(dtype: np.dtype[Any]) -> Meaning:
-    def meaning(x: Value) -> list[Value]:
+def cast(dtype: np.dtype[Any]) -> NodeSemantics:
+    def meaning(x: ExpectedTensor) -> list[ExpectedTensor]:
         slack = math.ceil(x.slack) if "int" in dtype.name else x.slack
         slack += slack and rounding(dtype, False) * largest(x.cells)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -115,21 +121,21 @@ def cast(dtype: np.dtype[Any]) -> Meaning:
     return meaning
 
 
-def _arranged(change: Callable[[Array], Array]) -> Meaning:
+def _arranged(change: Callable[[Array], Array]) -> NodeSemantics:
     return lambda x: [
         x._replace(cells=change(x.cells), free=None if x.free is None else change(x.free))
     ]
 
 
-def channels_last(inner: Meaning) -> Meaning:
+def channels_last(inner: NodeSemantics) -> NodeSemantics:
     first, last = (_arranged(lambda a, p=p: np.moveaxis(a, *p)) for p in ((-1, 1), (1, -1)))  # type: ignore[misc]
     return then(first, inner, last)
 
 
-def blocked(inner: Meaning) -> Meaning:
+def blocked(inner: NodeSemantics) -> NodeSemantics:
     """NCHWc keeps blocks of channels last, under the usual shape. Too few are left as they are."""
 
-    def moved(block: int, into: bool) -> Meaning:
+    def moved(block: int, into: bool) -> NodeSemantics:
         def change(cells: Array) -> Array:
             if cells.shape[1] % block:
                 return cells
