@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from padfuzz.generate import near
 from padfuzz.generate.patterns import LONE, Pattern, patterns
-from padfuzz.model.case import MAX_OPS, Case
+from padfuzz.model.case import Case
+from padfuzz.model.chain import MAX_OPS
 from padfuzz.model.draw import Draw
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, amounts

@@ -13,7 +13,8 @@ import pytest
 from padfuzz import Case, PadfuzzError, suite
 from padfuzz.generate.patterns import patterns
 from padfuzz.model import features, support
-from padfuzz.model.case import MAX_OPS, flat_input, from_json, threads
+from padfuzz.model.case import flat_input, from_json, threads
+from padfuzz.model.chain import MAX_OPS
 from padfuzz.model.ops import OPS
 from padfuzz.suite import Group, encoding
 from padfuzz.suite.cases import DATA_FILE, Suite, read_lines

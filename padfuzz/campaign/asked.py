@@ -58,9 +58,6 @@ def _traits(case: Case) -> Iterator[support.Trait]:
 
 def _pads(case: Case, contract: Contract) -> bool:
     """A user's operator with no parameter for pads can be tested only without them."""
-    pads = (
-        op.sides(x) if hasattr(op, "sides") else vars(op).get("pads", ())
-        for op, x in zip(case.chain, case.forms)
-    )
+    pads = (op.sides(x) for op, x in zip(case.chain, case.forms))
     cannot = any("padded" in limit.when for limit in contract.lacks)
     return cannot or any(any(map(any, pairs)) for pairs in pads)

@@ -60,7 +60,7 @@ def affordable(case: Case) -> Iterator[Case]:
 
 
 def _has_rare_values(case: Case) -> bool:
-    fills = [(vars(case.chain[at])["value"], case.forms[at].dtype) for at in edit.fills(case)]
+    fills = [(fill, case.forms[at].dtype) for at, fill in edit.fills(case).items()]
     return any(
         features.value(case, 0, f"data_{sort}") or any(SORTS[sort][1](*fill) for fill in fills)
         for sort in _RARE_VALUES

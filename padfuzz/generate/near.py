@@ -174,12 +174,11 @@ def redrawn(case: Case, rng: random.Random) -> Case:
     if other.validation_error():
         return case
     for at, (old, form) in enumerate(zip(case.chain, other.forms)):
-        kept = [
-            name for name in (*old.choices, "value") if hasattr(old, name) and rng.random() < 0.7
-        ]
+        fields = old.fields()
+        kept = [name for name in (*old.choices, "value") if name in fields and rng.random() < 0.7]
         op = other.chain[at]
         for name in kept:
-            op = op.choosing(form, name, getattr(old, name))
+            op = op.choosing(form, name, fields[name])
         if not (changed := edit.with_op(other, at, op)).validation_error():
             other = changed
     return other

@@ -14,7 +14,7 @@ from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
 from padfuzz.model.ops.numpy_pad import NumpyPad
 from padfuzz.model.ops.standalone import StandaloneOp
-from padfuzz.model.ops.window import IN_THE_PAD
+from padfuzz.model.ops.window import IN_THE_PAD, Window
 from padfuzz.model.support import offered, spellings, too_rough
 from padfuzz_backends.contract import Contract
 
@@ -131,8 +131,9 @@ class Pattern:
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
             if not (sound and x.dtype in kind.dtypes and (op := kind.draw(draw, x, traits))):
                 return None
-            if traits.get("padding") == IN_THE_PAD and isinstance(chain[-1], Pad):
-                chain[-1] = _below(chain[-1], vars(op)["kernel"])
+            in_the_pad = traits.get("padding") == IN_THE_PAD
+            if in_the_pad and isinstance(op, Window) and isinstance(chain[-1], Pad):
+                chain[-1] = _below(chain[-1], op.kernel)
                 if not (padded := _through(chain, first)):
                     return None
                 op, x = op.resized(x, padded), padded

@@ -1,10 +1,9 @@
 """A case: an input and a chain of operators, with everything needed to run it again."""
 
-import functools
 import marshal
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +11,11 @@ import numpy as np
 from pydantic_core import core_schema
 
 from padfuzz.model import casejson, format1, ops, spelling, values
+from padfuzz.model.cached import cached
+from padfuzz.model.chain import chain_from, forms_or_error, label
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.ops import Pad
-from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
+from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Pads, Range, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.values import Array, Data, Scalar
 from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, NUMPY_MODES, OBSERVATIONS, OPTIONS
@@ -22,7 +23,6 @@ from padfuzz_backends.source import LAYOUT_SOURCE
 
 Options = tuple[tuple[str, str], ...]
 MAX_RANK = 32
-MAX_OPS = 16
 GRADIENT_DTYPES = {"float32", "float64"}
 # The least rank of each layout, simplest first.
 LAYOUT_RANKS = {
@@ -37,7 +37,6 @@ LAYOUT_RANKS = {
     "read-only": 0,
 }
 _SAMPLE_PERIOD = 65521  # a prime, so that an index that wraps lands on another value
-_STATE = ("shape", "dtype", "data", "layout", "chain", "observe", "options", "after")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -56,6 +55,10 @@ class Case:
     data: Data  # a name, or values that repeat in row-major order
     layout: str
     options: Options
+    if TYPE_CHECKING:  # stored too, but `dataclasses.fields` gives only the fields of a single pad
+        chain: Chain
+        observe: str
+        after: tuple["Case", ...]  # to run first, in the same process
 
     def __init__(
         self,
@@ -88,7 +91,6 @@ class Case:
         if problem := _shape_error(x.shape):
             raise BadInput(problem)
         data = _text(data) if isinstance(data, str) else _held_data(data, dtype)
-        spelt = tuple(sorted((_text(k), _text(v)) for k, v in chosen.items()))
         if ops is not None:
             if (pads, mode, value) != (None, "constant", 0):
                 raise BadInput("ops: give either ops, or pads with their mode and value")
@@ -106,38 +108,46 @@ class Case:
             chain = (Pad(pairs, _text(mode), spelling.held("value", value, dtype)),)
             if problem := chain[0].validation_error(x):
                 raise BadInput(problem)
-        state = (*x, data, _text(layout), chain, _text(observe), spelt, tuple(after))
-        self.__dict__.update(zip(_STATE, state))
+        self.__setstate__(
+            {
+                "shape": x.shape,
+                "dtype": x.dtype,
+                "data": data,
+                "layout": _text(layout),
+                "chain": chain,
+                "observe": _text(observe),
+                "options": tuple(sorted((_text(k), _text(v)) for k, v in chosen.items())),
+                "after": tuple(after),
+            }
+        )
         if not all(isinstance(other, Case) and not other.after for other in self.after):
             raise BadInput("after: expected a list of cases that have no after of their own")
         if problem := self.validation_error():
             raise BadInput(problem)
 
-    if TYPE_CHECKING:
-        chain: Chain
-        observe: str
-        after: tuple["Case", ...]  # to run first, in the same process
-        forms: tuple[Form, ...]  # of each operator's input, and then of the output
-        category: Class
-        names: tuple[str, ...]
-        computes: bool
-        malformed: bool
-        extent: int  # a bound on the cells of the input, the output and anything in between
-        is_single_pad: bool  # it is one Pad, with no interior padding
-        padding: tuple[Pads, str, Scalar]
-        identity: bytes
-
     def but(self, **changes: Any) -> "Case":
         """A changed copy, unchecked: the generator and the minimiser make these by the million."""
-        other = object.__new__(Case)
-        own, state = self.__dict__, other.__dict__
-        for name in _STATE:
-            state[name] = own[name]
+        state = self.__getstate__()
         state.update(changes)
+        other = object.__new__(Case)
+        other.__setstate__(state)
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(zip(_STATE, _state(self.__dict__)))
+        """All that a case stores. Its other attributes are worked out from these."""
+        return {
+            "shape": self.shape,
+            "dtype": self.dtype,
+            "data": self.data,
+            "layout": self.layout,
+            "chain": self.chain,
+            "observe": self.observe,
+            "options": self.options,
+            "after": self.after,
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self.__dict__.update(state)  # a frozen dataclass refuses plain assignment
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and self.identity == other.identity
@@ -150,6 +160,78 @@ class Case:
         if not self.is_single_pad or self.observe != "values" or self.after:
             names = ["shape", "ops", "dtype", "data", "layout", "options", "observe", "after"]
         return f"Case({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    @cached
+    def identity(self) -> bytes:
+        """Equal for equal cases. `from_identity` makes the case again."""
+        calls = [(op.name, *op.fields().values()) for op in self.chain]
+        earlier = [other.identity for other in self.after] if self.after else []
+        tensor = (self.shape, self.dtype, self.data, self.layout)
+        # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
+        return marshal.dumps((*tensor, calls, self.observe, self.options, earlier), 2)
+
+    @cached
+    def names(self) -> tuple[str, ...]:
+        return tuple([op.name for op in self.chain])
+
+    @cached
+    def forms(self) -> tuple[Form, ...]:
+        """The form of each operator's input, and then of the output."""
+        forms = [Form(self.shape, self.dtype)]
+        for op in self.chain:
+            forms.append(op.output(forms[-1]))
+        return tuple(forms)
+
+    @cached
+    def category(self) -> Class:
+        """The worst among its operators."""
+        found = [op.category(x) for op, x in zip(self.chain, self.forms)]
+        return found[0] if len(found) == 1 else max(found, key=list(Class).index)
+
+    @cached
+    def computes(self) -> bool:
+        return any([op.computes for op in self.chain])
+
+    @cached
+    def malformed(self) -> bool:
+        return self.chain[0].malformed
+
+    @cached
+    def extent(self) -> int:
+        """A bound on the cells of the input, the output and anything in between."""
+        return max([op.extent(x) for op, x in zip(self.chain, self.forms)])
+
+    @cached
+    def is_single_pad(self) -> bool:
+        """Whether it is one Pad, with no interior padding."""
+        return len(self.chain) == 1 and isinstance(pad := self.chain[0], Pad) and not pad.interior
+
+    @cached
+    def padding(self) -> tuple[Pads, str, Scalar]:
+        """The pads, mode and fill of the first operator that pads."""
+        for op, x in zip(self.chain, self.forms):
+            if padding := op.padding(x):
+                return padding
+        return ((0, 0),) * len(self.shape), "constant", values.zero(self.dtype)
+
+    # These three are declared above as well, which makes them fields of the dataclass.
+
+    @cached  # type: ignore[no-redef]
+    def pads(self) -> Pads:
+        return self.padding[0]
+
+    @cached  # type: ignore[no-redef]
+    def mode(self) -> str:
+        return self.padding[1]
+
+    @cached  # type: ignore[no-redef]
+    def value(self) -> Scalar:
+        return self.padding[2]
+
+    @cached
+    def as_json(self) -> dict[str, Any]:
+        """Kept, since a run is saved again and again. `to_json` gives a copy that may be edited."""
+        return to_json(self)
 
     @property
     def ops(self) -> tuple[dict[str, Any], ...]:
@@ -172,32 +254,26 @@ class Case:
 
     def validation_error(self) -> str:
         """Why the fields do not fit together, or "" if they do."""
-        if "_flaw" not in self.__dict__:
-            self.__dict__["_flaw"] = self._find_error()
-        return str(self.__dict__["_flaw"])
+        return self._error
 
-    def _find_error(self) -> str:
+    @cached
+    def _error(self) -> str:
         if problem := _shape_error(self.shape):
             return problem
         if len(self.shape) < LAYOUT_RANKS[self.layout]:
             return f"layout: {self.layout} needs rank {LAYOUT_RANKS[self.layout]} or more"
         if not self.data:
             return "data: needs at least one value"
-        if not 1 <= len(self.chain) <= MAX_OPS:
-            return f"ops: needs 1 to {MAX_OPS} operators"
-        forms = [Form(self.shape, self.dtype)]
-        for at, op in enumerate(self.chain):
-            out = _output(op, forms[-1], at == len(self.chain) - 1)
-            if isinstance(out, str):
-                return f"{_place(at, op.name)}: {out}"
-            forms.append(out)
-        self.__dict__["forms"] = tuple(forms)
-        if self.chain[1:] or self.observe != "values":
+        forms = forms_or_error(self.chain, Form(self.shape, self.dtype))
+        if isinstance(forms, str):
+            return forms
+        self.__setstate__({"forms": forms})  # so that they are not worked out twice
+        if len(self.chain) > 1 or self.observe != "values":
             for op in self.chain:
                 if isinstance(op, StandaloneOp):
                     return f"ops: {op.name} runs alone, and only its values are observed"
-        if self.observe != "values" and getattr(self.chain[-1], "indices", False):
-            return "observe: with indices, only values are observed"
+        if self.observe != "values" and (extra := self.chain[-1].extra_outputs):
+            return f"observe: with {extra[0]}, only values are observed"
         if self.observe == "sample" and not _plain_pad(self):
             return "observe: a sample is taken only of a lone, contiguous pad with no crop"
         if self.observe == "gradient" and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
@@ -211,7 +287,7 @@ class Case:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        dump = core_schema.plain_serializer_function_ser_schema(lambda case: case._json)
+        dump = core_schema.plain_serializer_function_ser_schema(lambda case: case.as_json)
         return core_schema.no_info_plain_validator_function(from_json, serialization=dump)
 
 
@@ -251,87 +327,28 @@ def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
     return data if whole else casejson.without_defaults(data)
 
 
-_state = operator.itemgetter(*_STATE)
 _text = str.__str__  # an enum's member or NumPy's string as the plain string
 
 
-def _forms(case: Case) -> tuple[Form, ...]:
-    forms = [Form(case.shape, case.dtype)]
-    for op in case.chain:
-        forms.append(op.output(forms[-1]))
-    return tuple(forms)
-
-
-def _category(case: Case) -> Class:
-    found = [op.category(x) for op, x in zip(case.chain, case.forms)]
-    return found[0] if len(found) == 1 else max(found, key=list(Class).index)
-
-
-def _padding(case: Case) -> tuple[Pads, str, Scalar]:
-    for op, x in zip(case.chain, case.forms):
-        if padding := op.padding(x):
-            return padding
-    return ((0, 0),) * len(case.shape), "constant", values.zero(case.dtype)
-
-
-def _identity(case: Case) -> bytes:
-    shape, dtype, data, layout, chain, observe, spelt, after = _state(case.__dict__)
-    calls = [(op.name, *op.__dict__.values()) for op in chain]
-    earlier = [other.identity for other in after] if after else []
-    # Tuples take -0.0 for 0.0 and hash -1 as -2. Version 2 has one form for each value.
-    return marshal.dumps((shape, dtype, data, layout, calls, observe, spelt, earlier), 2)
-
-
 def from_identity(identity: bytes) -> Case:
-    shape, dtype, data, layout, calls, observe, spelt, earlier = marshal.loads(identity)
-    chain = tuple([ops.OPS[name](*fields) for name, *fields in calls])
-    state = (shape, dtype, data, layout, chain, observe, spelt, tuple(map(from_identity, earlier)))
+    shape, dtype, data, layout, calls, observe, options, earlier = marshal.loads(identity)
+    return unchecked(
+        shape=shape,
+        dtype=dtype,
+        data=data,
+        layout=layout,
+        chain=tuple([ops.OPS[name](*fields) for name, *fields in calls]),
+        observe=observe,
+        options=options,
+        after=tuple(map(from_identity, earlier)),
+    )
+
+
+def unchecked(after: tuple[Case, ...] = (), **fields: Any) -> Case:
+    """A case from fields that are already as Case stores them. It may have a validation error."""
     case = object.__new__(Case)
-    case.__dict__.update(zip(_STATE, state))
+    case.__setstate__({**fields, "after": after})
     return case
-
-
-def unchecked(**fields: Any) -> Case:
-    """A case from fields that are already as Case stores them. Ask for its `flaw` if in doubt."""
-    case = object.__new__(Case)
-    for name in _STATE:
-        object.__setattr__(case, name, fields[name])
-    return case
-
-
-# Worked out on first use, and kept.
-_DERIVED: dict[str, Callable[[Case], Any]] = {
-    "forms": _forms,
-    "category": _category,
-    "padding": _padding,
-    "identity": _identity,
-    "_json": to_json,  # a run is saved again and again
-    "is_single_pad": lambda case: case.names == ("pad",) and not vars(case.chain[0])["interior"],
-    "names": lambda case: tuple([op.name for op in case.chain]),
-    "computes": lambda case: any([op.computes for op in case.chain]),
-    "malformed": lambda case: case.chain[0].malformed,
-    "extent": lambda case: max([op.extent(x) for op, x in zip(case.chain, case.forms)]),
-    "pads": lambda case: case.padding[0],
-    "mode": lambda case: case.padding[1],
-    "value": lambda case: case.padding[2],
-}
-
-
-class _Derived:
-    """Like functools.cached_property, without the lock that makes that slow before Python 3.12."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._work_out = name, _DERIVED[name]
-
-    def __get__(self, case: Case | None, owner: type) -> Any:
-        if case is None:
-            return self
-        case.__dict__[self._name] = found = self._work_out(case)
-        return found
-
-
-for _name in _DERIVED:
-    setattr(Case, _name, _Derived(_name))
 
 
 def ramp_period(case: Case) -> int | None:
@@ -376,12 +393,8 @@ def value_range(case: Case, winograd: bool = False) -> Range:
                 raise Inexact("its input was rounded, which only the last operator may do")
             held = op.range(x, held, winograd)
         except Inexact as why:
-            raise Inexact(f"{_place(at, op.name)}: {why}") from None
+            raise Inexact(f"{label(at, op.name)}: {why}") from None
     return held
-
-
-def _place(at: int, name: str) -> str:
-    return f"ops[{at}] ({name})"
 
 
 def _shape_error(shape: Shape) -> str:
@@ -390,40 +403,5 @@ def _shape_error(shape: Shape) -> str:
     return ""
 
 
-@functools.lru_cache(maxsize=1024)  # an edit leaves most of a case as it was
-def _output(op: Op, x: Form, last: bool) -> Form | str:
-    """Or why the operator cannot take `x`."""
-    return _op_error(op, x, last) or op.output(x)
-
-
-def _op_error(op: Op, x: Form, last: bool) -> str:
-    if x.dtype not in op.dtypes:
-        return f"dtype: takes {', '.join(op.dtypes)}, not {x.dtype}"
-    if (problem := op.validation_error(x)) or last:
-        return problem
-    if getattr(op, "indices", False):
-        return "indices: only the last operator may give them"
-    if not op.computes and op.category(x) is Class.INVALID:
-        return "pads: they have no result for the next operator to take"
-    return ""
-
-
 def _held_data(data: Iterable[Scalar], dtype: str) -> tuple[Scalar, ...]:
     return tuple(spelling.held("data", value, dtype) for value in data)
-
-
-def chain_from(given: Iterable[Mapping[str, Any]], x: Form) -> Chain:
-    listed = list(given)
-    if len(listed) > MAX_OPS:
-        raise BadInput(f"ops: needs 1 to {MAX_OPS} operators")
-    chain = []
-    for at, fields in enumerate(listed):
-        with naming(f"ops[{at}]"):
-            kind = ops.kind_of(fields)
-        with naming(_place(at, kind.name)):
-            op = ops.parse(kind, fields).settled(x)
-            if isinstance(out := _output(op, x, at == len(listed) - 1), str):
-                raise BadInput(out)
-        chain.append(op)
-        x = out
-    return tuple(chain)

@@ -91,37 +91,36 @@ class Diagnosis:
 
     def shows(self, case: Case) -> bool:
         """Whether this mistake would make a difference to the case."""
-        known: dict[str, bool] = vars(case).setdefault("shows", {})
-        if self.id not in known:
-            known[self.id] = self._shows(case)
-        return known[self.id]
+        return _shows(self.id, case)
 
-    def _shows(self, case: Case) -> bool:
-        if case.observe == "sample":
-            return False
-        try:
-            found = self.instead(case)
-        except Unpredictable:
-            return True
-        if found is None or (found[0] == case and found[1] is None):
-            return False
-        other, cells = found
-        if (bool(other.validation_error()) or other.category is Class.INVALID) != (
-            case.category is Class.INVALID
-        ):
-            return case.category is not Class.OPEN  # an open case may be refused
-        if case.category is Class.INVALID:
-            return False
-        if other.extent > 64 * case.extent + 2**16:
-            return True
-        for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
-            y, *second = (
-                Tensor(e.cells.shape, values.name_of(e.cells.dtype), e.cells.tobytes())
-                for e in outputs(other, reading, ANY)
-            )
-            if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:
-                return True
+
+@functools.lru_cache(maxsize=16384)  # triggers ask again and again, and each answer runs the oracle
+def _shows(diagnosis_id: str, case: Case) -> bool:
+    if case.observe == "sample":
         return False
+    try:
+        found = by_id(diagnosis_id).instead(case)
+    except Unpredictable:
+        return True
+    if found is None or (found[0] == case and found[1] is None):
+        return False
+    other, cells = found
+    if (bool(other.validation_error()) or other.category is Class.INVALID) != (
+        case.category is Class.INVALID
+    ):
+        return case.category is not Class.OPEN  # an open case may be refused
+    if case.category is Class.INVALID:
+        return False
+    if other.extent > 64 * case.extent + 2**16:
+        return True
+    for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
+        y, *second = (
+            Tensor(e.cells.shape, values.name_of(e.cells.dtype), e.cells.tobytes())
+            for e in outputs(other, reading, ANY)
+        )
+        if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:
+            return True
+    return False
 
 
 def _leaves_open(mistaken: Case, trial: Trial) -> bool:

@@ -1,6 +1,6 @@
 """Edits that work on any chain. The generator, the minimiser and the probes share them.
 
-An edited case is unchecked: ask for its `flaw` before it is run.
+An edited case is unchecked: ask for its `validation_error` before it is run.
 """
 
 import functools
@@ -98,7 +98,7 @@ def padding_alone(case: Case) -> Case:
 def unquantised(case: Case) -> Iterator[Case]:
     """The plain convolution that stands between the quantising nodes in the spelling "qdq"."""
     if case.names == ("conv-quantised",) and ("quantised", "qdq") in case.options:
-        own = vars(case.chain[0])
+        own = case.chain[0].fields()
         conv = Conv(**{f.name: own[f.name] for f in fields(Conv) if f.name in own})
         yield with_option(with_dtype(case, "float32"), "quantised", None).but(chain=(conv,))
 
@@ -148,13 +148,13 @@ def plainer(case: Case) -> Iterator[Case]:
     return (other for other in others if other != case and not other.validation_error())
 
 
-def fills(case: Case) -> list[int]:
-    """The positions of the operators that read a fill."""
-    return [
-        at
+def fills(case: Case) -> dict[int, values.Scalar]:
+    """The fill of each Pad that reads one, by its position in the chain."""
+    return {
+        at: op.value
         for at, op in enumerate(case.chain)
-        if hasattr(op, "value") and vars(op)["mode"] == "constant"
-    ]
+        if isinstance(op, Pad) and op.mode == "constant"
+    }
 
 
 def with_fill(case: Case, at: int, value: values.Scalar) -> Case:
@@ -163,14 +163,16 @@ def with_fill(case: Case, at: int, value: values.Scalar) -> Case:
 
 def plain_fills(case: Case) -> bool:
     return all(
-        repr(vars(case.chain[at])["value"]) == repr(values.plain_fill(case.forms[at].dtype))
-        for at in fills(case)
+        repr(fill) == repr(values.plain_fill(case.forms[at].dtype))
+        for at, fill in fills(case).items()
     )
 
 
 def with_plain_values(case: Case) -> Case:
     plain = case.but(data="ramp")
-    for at in fills(case) if not case.validation_error() else ():
+    if case.validation_error():
+        return plain
+    for at in fills(case):
         plain = with_fill(plain, at, values.plain_fill(case.forms[at].dtype))
     return plain
 
@@ -179,8 +181,7 @@ def smaller_values(case: Case) -> Iterator[Case]:
     """With ever smaller data and weights, for sums that would be too large to judge."""
     yield case.but(data="mixed")
     yield (case := case.but(data=_signs(case.dtype)))
-    light = (op.but(weights=SIGNS[3:-1]) if hasattr(op, "weights") else op for op in case.chain)
-    yield case.but(chain=tuple(light))
+    yield case.but(chain=tuple(op.with_weights(SIGNS[3:-1]) for op in case.chain))
 
 
 @functools.cache

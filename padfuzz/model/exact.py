@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model import edit, values
-from padfuzz.model.case import Case, chain_from, work
+from padfuzz.model.case import Case, work
+from padfuzz.model.chain import chain_from
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Form
+from padfuzz.model.ops.window import Window
 
 Fields = Mapping[str, Any]
 _CELLS, _WORK = 2**21, 2**25  # for arithmetic, so that the oracle takes a fraction of a second
@@ -20,7 +22,7 @@ _ALIGNMENTS = (64, 16, 8)  # of sizes: the largest is kept that lets a case be s
 def unchecked(x: Form, ops: Sequence[Fields], spelling: Mapping[str, str] | None = None) -> Case:
     """Its operators fit together, but it may be too large or inexact. Raises BadInput."""
     blank = Case((), (), dtype=x.dtype, options=spelling or {})
-    chain = chain_from([_plain(fields, x.dtype) for fields in ops], x)
+    chain = chain_from([OPS[fields["op"]].exact_fields(fields, x.dtype) for fields in ops], x)
     return blank.but(shape=x.shape, chain=chain)
 
 
@@ -46,20 +48,9 @@ def cases(
     raise BadInput(problem)
 
 
-def _plain(fields: Fields, dtype: str) -> Fields:
-    """Scales become powers of two, and the weights' and sums' zero points suit our weights."""
-    kind = OPS[fields["op"]]
-    plain = {**fields, "scale": 1.0} if "scale" in fields else dict(fields)
-    if hasattr(kind, "weight_zero_point"):
-        plain["weight_zero_point"] = 4 * (fields.get("weight_dtype", dtype) == "uint8")
-    if hasattr(kind, "output_zero_point"):
-        plain["output_zero_point"] = 128 * (dtype == "uint8") + 1
-    return plain
-
-
 def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
     """The most telling first, and then smaller values."""
-    points = [vars(op)["zero_point"] for op in case.chain if "zero_point" in vars(op)]
+    points = [op.quantised_zero for op in case.chain if op.quantised_zero is not None]
     if points and "int" in case.dtype:  # far from its zero point, all data would saturate
         limits = np.iinfo(case.dtype)
         yield [tuple(np.clip(np.add(edit.SIGNS, points[0]), limits.min, limits.max).tolist())]
@@ -73,7 +64,7 @@ def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
 def _scaled(case: Case) -> Iterator[Case]:
     """The case, and then ever smaller ones whose sizes leave the same remainders."""
     yield case
-    strides = math.prod(math.lcm(*vars(op).get("strides", (1,))) for op in case.chain)
+    strides = math.prod(math.lcm(*op.strides) for op in case.chain if isinstance(op, Window))
     for alignment in _ALIGNMENTS:
         while other := next(_halved(case, math.lcm(alignment, strides)), None):
             yield (case := other)

@@ -18,6 +18,8 @@ from padfuzz.model.ops.base import TENSOR_FEATURES, Class, Feature, Form, Pads
 from padfuzz.model.ops.sides import classify
 from padfuzz_backends.contract import OPTIONS
 
+Values = Callable[[Case], tuple[values.Scalar, ...]]  # `_data` or `_copied`
+
 
 def _data(case: Case) -> tuple[values.Scalar, ...]:
     """Enough of the input's values to tell what sorts it has."""
@@ -51,15 +53,14 @@ def _copied(case: Case) -> tuple[values.Scalar, ...]:
     return (*(held[at] for at in kept), *[case.value] * bool((origin < 0).any()))
 
 
-def _holds(sort: str, where: Callable[[Case], tuple[values.Scalar, ...]]) -> Callable[[Case], bool]:
-    def measure(case: Case) -> bool:
-        state = vars(case)  # kept, since each sort is asked for in turn
-        if where.__name__ not in state:
-            held = where(case)
-            state[where.__name__] = _sorts(repr(held), held, case.dtype)
-        return sort in state[where.__name__]
+@functools.lru_cache(maxsize=4096)  # each sort is asked for in turn
+def _sorts_among(where: Values, case: Case) -> frozenset[str]:
+    held = where(case)
+    return _sorts(repr(held), held, case.dtype)
 
-    return measure
+
+def _holds(sort: str, where: Values) -> Callable[[Case], bool]:
+    return lambda case: sort in _sorts_among(where, case)
 
 
 def _option(name: str) -> Callable[[Case], str]:
@@ -124,15 +125,14 @@ def every(names: tuple[str, ...]) -> Sequence[tuple[str, int | None, Feature]]:
     return [*own, *((key, None, feature) for key, feature in _OF_CASE.items())]
 
 
-def measured(case: Case) -> list[Any]:
-    """The value of each key of `every`. It is kept, as a survey asks several times."""
-    state, chain, forms = vars(case), case.chain, case.forms
-    if "measured" not in state:
-        state["measured"] = [
-            f.measure(case) if at is None else f.measure(chain[at], forms[at])
-            for _, at, f in every(case.names)
-        ]
-    return list(state["measured"])
+@functools.lru_cache(maxsize=2048)  # a survey asks several times
+def measured(case: Case) -> Sequence[Any]:
+    """The value of each key of `every`."""
+    chain, forms = case.chain, case.forms
+    return [
+        f.measure(case) if at is None else f.measure(chain[at], forms[at])
+        for _, at, f in every(case.names)
+    ]
 
 
 def value(case: Case, at: int, name: str) -> Any:

@@ -7,7 +7,9 @@ from typing import Any
 from padfuzz.model import values
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops import OPS, Pad
-from padfuzz.model.ops.base import Chain, Form, Shape
+from padfuzz.model.ops.base import Chain, Form, Op, Shape
+from padfuzz.model.ops.conv import Weighted
+from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Data
 from padfuzz_backends.contract import OPTIONS, PLAIN_LAYOUTS
 
@@ -49,7 +51,7 @@ def read(
         if window:
             raise BadInput(f"window: the {route} route has none")
         return (pad,), _OBSERVED[route], {"call": "module"} if route == "module" else {}
-    if problem := _flaw(x, data, pad, route, window, same):
+    if problem := _error(x, data, pad, route, window, same):
         raise BadInput(problem)
     op = OPS[_WINDOWS[route]](window).settled(x)  # type: ignore[call-arg]
     op = op.but(weights="diagonal") if op.name == "conv" else op
@@ -75,7 +77,14 @@ def written(
     return {"route": route, "window": [], "options": options}
 
 
-def _flaw(x: Form, data: Data, pad: Pad, route: str, window: Shape, same: bool) -> str:
+def is_small(op: Op) -> bool:
+    """Whether its window and weights are ones that format 1 allowed on an input of any size."""
+    if isinstance(op, Weighted) and op.weights != "diagonal":
+        return False
+    return not isinstance(op, Window) or op.taps <= _MAX_TAPS
+
+
+def _error(x: Form, data: Data, pad: Pad, route: str, window: Shape, same: bool) -> str:
     """Format 1's limits, within which convolving and pooling are exact."""
     padded, most = pad.output(x).shape, values.ARITHMETIC_PERIOD
     if not 3 <= len(x.shape) <= 5 or 0 in x.shape or x.shape[1] > _MAX_CHANNELS:

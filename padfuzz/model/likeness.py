@@ -15,7 +15,7 @@ def coarse_features(case: Case) -> set[tuple[str, object]]:
 
 def modes(case: Case) -> list[str]:
     """Of each operator that has one."""
-    return [getattr(op, "mode", "") for op in case.chain]
+    return [op.pad_mode for op in case.chain]
 
 
 def differences(case: Case, other: Case) -> list[str]:
@@ -28,7 +28,8 @@ def differences(case: Case, other: Case) -> list[str]:
     names += [name for name in _FIELDS if repr(getattr(case, name)) != repr(getattr(other, name))]
     names += sorted({f"option {name}" for name, _ in set(case.options) ^ set(other.options)})
     for prefix, ours, theirs in zip(features.prefixes(case.names), case.chain, other.chain):
-        changed = [name for name, v in vars(ours).items() if repr(v) != repr(vars(theirs)[name])]
+        others = theirs.fields()
+        changed = [name for name, v in ours.fields().items() if repr(v) != repr(others[name])]
         changed = [name for name in changed if name in ours.choices] or changed
         names += [f"{prefix}'s {name}" if case.chain[1:] else name for name in changed]
     return names

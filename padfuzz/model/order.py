@@ -44,10 +44,7 @@ def order(case: Case) -> tuple[Any, ...]:
         DTYPES.index(case.dtype),
         _LAYOUTS[case.layout],
         data,
-        [
-            _fill_rank(vars(case.chain[at])["value"], case.forms[at].dtype)
-            for at in edit.fills(case)
-        ],
+        [_fill_rank(fill, case.forms[at].dtype) for at, fill in edit.fills(case).items()],
         len(case.options),
         [(abs(number), number < 0) for number in numbers],
         case.shape,

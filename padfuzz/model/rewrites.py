@@ -1,7 +1,6 @@
 """Other ways to write a call: those that give its result, and those that pad nothing."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,14 +9,13 @@ import numpy as np
 from padfuzz.model import edit, features, oracle, support
 from padfuzz.model.case import Case, threads
 from padfuzz.model.ops import Pad, window
-from padfuzz.model.ops.base import Class, Form, Op, Unpredictable
+from padfuzz.model.ops.base import Class, Unpredictable
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract
 
-_NO_PADDING = {"auto_pad": "NOTSET", "ceil_mode": False, "mode": "constant"}
 _SPELT_OUT = 256  # cells of data
 
 
@@ -57,25 +55,15 @@ def _with_padding_moved(case: Case) -> Iterator[tuple[str, Case]]:
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
         if not isinstance(op, Window) or isinstance(op, Fold):
             continue
-        before, after, plain = case.chain[:at], case.chain[at + 1 :], _written_out(op, x)
-        yield "floored" if vars(op).get("ceil_mode") else "explicit", edit.with_op(case, at, plain)
+        before, after = case.chain[:at], case.chain[at + 1 :]
+        plain = op.written_out(x)
+        yield "floored" if op.rounds_up else "explicit", edit.with_op(case, at, plain)
         if before and isinstance(pad := before[-1], Pad) and not isinstance(op, ConvTranspose):
             folded = window.folding(keep=True)(pad, op, case.forms[at - 1])
             yield "folded", edit.with_chain(case, (*before[:-1], *folded, *after))
-        lowest = -math.inf if "float" in x.dtype else 0 if "uint" in x.dtype else -128
-        fill = lowest if op.name == "max-pool" else vars(op).get("zero_point", 0)
         with contextlib.suppress(Unpredictable):
-            if apart := window.padded_apart(plain, x, fill):
+            if apart := window.padded_apart(plain, x, op.neutral_fill(x.dtype)):
                 yield "apart", edit.with_chain(case, (*before, *apart, *after))
-
-
-def _written_out(op: Window, x: Form) -> Window:
-    """With pads in place of auto_pad, output_shape and ceil_mode."""
-    if not vars(op).get("ceil_mode"):
-        return op.explicit(x)
-    axes = zip(op.axes(x), op.spans(x), op.strides, op.reach)
-    pads = tuple((b, max((span.size - 1) * s + r - n - b, 0)) for (n, b, _), span, s, r in axes)
-    return op.explicit(x, pads).but(ceil_mode=False)
 
 
 def _same_result(case: Case, other: Case) -> bool:
@@ -89,7 +77,7 @@ def _same_result(case: Case, other: Case) -> bool:
 
 def unpadded(case: Case) -> Iterator[Case]:
     """Without its Pads and its windows' padding: on its own input, and on the padded one."""
-    chain = tuple(_bare(op) for op in case.chain if not isinstance(op, Pad | StandaloneOp))
+    chain = tuple(op.unpadded() for op in case.chain if not isinstance(op, Pad | StandaloneOp))
     if not chain or case.category is Class.INVALID:
         return
     others = [edit.with_chain(case, chain)]
@@ -106,12 +94,3 @@ def unpadded(case: Case) -> Iterator[Case]:
     for other in others:
         if not other.validation_error() and features.openings(other) <= features.openings(case):
             yield other
-
-
-def _bare(op: Op) -> Op:
-    if not isinstance(op, Window):
-        return op
-    changes: dict[str, object] = {k: v for k, v in _NO_PADDING.items() if hasattr(op, k)}
-    if isinstance(op, ConvTranspose):
-        changes |= {"output_padding": (0,) * len(op.kernel), "output_shape": ()}
-    return op.but(**changes, pads=((0, 0),) * len(op.kernel))

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from padfuzz.model import oracle, support
-from padfuzz.model.case import Case, chain_from, flat_input
+from padfuzz.model.case import Case, flat_input
+from padfuzz.model.chain import chain_from
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import compare, outputs
 from padfuzz.model.ops.base import Class

@@ -17,13 +17,21 @@ _CLASSES = list(Class)
 _OWNED = {o for op in OPS.values() if issubclass(op, StandaloneOp) for o in op.spellings}
 _ODD_FLOATS = ("minus_zero", "nan", "infinite", "subnormal")
 
+# The generator asks about a case, and soon afterwards the runner does. A contract has no hash,
+# so functools.lru_cache cannot keep these answers.
+_answers: dict[bytes, tuple[Contract, str]] = {}  # by the case's identity
+_MOST_ANSWERS = 16384
+
 
 def outside(case: Case, contract: Contract) -> str:
     """What the contract lacks for this case, or "" if the case is supported."""
-    state = case.__dict__  # the generator asks, and then the runner does
-    if state.get("contract") is not contract:
-        state["lack"], state["contract"] = _outside(case, contract), contract
-    return str(state["lack"])
+    asked_of, lack = _answers.get(case.identity, (None, ""))
+    if asked_of is not contract:
+        lack = _outside(case, contract)
+        if len(_answers) >= _MOST_ANSWERS:
+            _answers.clear()
+        _answers[case.identity] = contract, lack
+    return lack
 
 
 def _outside(case: Case, contract: Contract) -> str:
@@ -73,7 +81,7 @@ def too_rough(case: Case) -> str:
 
 
 def _lack(op: Op, x: Form, contract: Contract) -> str:
-    rank, mode = len(x.shape), vars(op).get("mode", "")
+    rank, mode = len(x.shape), op.pad_mode
     if contract.ops and op.name not in contract.ops:
         return f"no {op.name}"
     for name in op.optional:
@@ -113,7 +121,7 @@ def has_empty(case: Case) -> bool:
 
 def _has_value(case: Case, sort: str) -> bool:
     """In its input, or as a fill."""
-    fills = ((vars(case.chain[at])["value"], case.forms[at].dtype) for at in edit.fills(case))
+    fills = ((fill, case.forms[at].dtype) for at, fill in edit.fills(case).items())
     test = values.SORTS[sort][1]
     return any(test(*fill) for fill in fills) or bool(features.value(case, 0, f"data_{sort}"))
 

@@ -79,7 +79,7 @@ def _fields(case: Case) -> dict[str, str]:
     found |= {"data": case.data if isinstance(case.data, str) else _field(case.data[:4])}
     found |= {"observing": case.observe}
     for prefix, op, given in zip(features.prefixes(case.names), case.chain, case.ops):
-        shown = {k: v for k, v in vars(op).items() if k in given or k == "mode"}
+        shown = {k: v for k, v in op.fields().items() if k in given or k == "mode"}
         found |= {f"{prefix} " * bool(case.chain[1:]) + k: _field(v) for k, v in shown.items()}
     return found | {f"spelling {name}": value for name, value in case.options}
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
-from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import spellings
@@ -86,7 +85,7 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     onnx = bool(source.model)
     spelt = re.search(r"mode=['\"]([\w-]+)", source.call)
     for op in case.chain:
-        if (mode := vars(op).get("mode")) and (mode != "constant" or _plainest(case)):
+        if (mode := op.pad_mode) and (mode != "constant" or _plainest(case)):
             yield f"mode={spelt[1] if spelt and not onnx else mode}"
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
@@ -94,8 +93,8 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     yield from (spellings.phrase(*option, case) for option in options)
     if case.dtype != edit.plainest_dtype(case):
         yield case.dtype
-    for at in edit.fills(case):
-        fill, dtype = vars(case.chain[at])["value"], case.forms[at].dtype
+    for at, fill in edit.fills(case).items():
+        dtype = case.forms[at].dtype
         if repr(fill) not in map(repr, (values.plain_fill(dtype), values.zero(dtype))):
             yield f"a fill of {fill!r}"
         elif fill and isinstance(case.chain[-1], Window) and any(map(any, case.pads)):
@@ -104,7 +103,8 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     if any(feature.id == "overhangs" for feature in marked):  # which says why no window fits
         marked = [feature for feature in marked if feature.id != "no_window"]
     yield from (_ATTRIBUTES.get(f.id, (f.words,) * 2)[not onnx] for f in marked)
-    yield from filter(None, map(_quantised, case.chain))
+    if any(op.quantised_zero for op in case.chain):
+        yield "a nonzero zero point"
     pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]
     yield from ["asymmetric pads"] * any(before != after for before, after in pairs)
     yield from ["pads"] * bool(pairs)
@@ -118,10 +118,6 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
 
 def _plainest(case: Case) -> bool:
     return case.names == ("pad",) and not case.options
-
-
-def _quantised(op: Op) -> str:
-    return "a nonzero zero point" * bool(vars(op).get("zero_point"))
 
 
 def _symptom(trial: Trial) -> str:

@@ -79,7 +79,7 @@ def _sizes(op: Pad | Window, x: Form, axis: int) -> Iterator[str]:
             f"ceil(({n} - {reach} + 1) / {stride}) = {math.ceil((n - reach + 1) / stride)}"
         )
     else:
-        rounded = math.ceil if vars(op).get("ceil_mode") else math.floor
+        rounded = math.ceil if op.rounds_up else math.floor
         count, how = rounded((n + span.before + span.after - reach) / stride) + 1, rounded.__name__
         yield (
             f"output = {how}((size + before + after - window) / stride) + 1 = "

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import ConfigDict, Field, StrictBool
 
-from padfuzz.model import casejson
+from padfuzz.model import casejson, format1
 from padfuzz.model.case import Case, from_json, to_json, work
 from padfuzz.model.comparison import stored
 from padfuzz.model.errors import BadInput, naming
@@ -83,19 +83,12 @@ def check_size(case: Case, max_cells: int) -> Case:
             f"10^{math.log10(case.extent):.1f} cells, over the limit of {max_cells:,}; "
             "--max-cells raises it"
         )
-    if not _small_window(case) and work(case) > WORK_PER_CELL * max_cells:
+    if not all(map(format1.is_small, case.chain)) and work(case) > WORK_PER_CELL * max_cells:
         raise BadInput(
             f"ops: the case takes about 10^{math.log10(work(case)):.1f} multiplications, over the "
             f"limit of {WORK_PER_CELL * max_cells:,}; --max-cells raises it"
         )
     return case
-
-
-def _small_window(case: Case) -> bool:
-    """Format 1 allowed these at any size, and they are quick."""
-    return all(getattr(op, "taps", 1) <= 64 for op in case.chain) and all(
-        vars(op).get("weights", "diagonal") == "diagonal" for op in case.chain
-    )
 
 
 def read_entry(

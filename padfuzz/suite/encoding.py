@@ -38,7 +38,6 @@ def decode(fields: dict[str, Any]) -> Case:
         observe=fields["observe"],
         options=tuple(fields["options"].items()),
         data=data if isinstance(data, str) else tuple(map(_decode_scalar, data)),
-        after=(),
     )
 
 

@@ -1,5 +1,6 @@
 """What padfuzz has learnt about one fault, to know it again without shrinking."""
 
+import functools
 from dataclasses import dataclass, field
 
 from padfuzz.model import diagnosis, features
@@ -142,15 +143,13 @@ class Fault:
         return (self.region.trigger if self.region else outline(self.case)).holds(case)
 
 
+@functools.lru_cache(maxsize=1024)  # a search holds each case against every unmapped fault
 def outline(case: Case) -> Trigger:
     """A guess at a region, from what is notable about its smallest case."""
-    if "outline" not in vars(case):
-        conditions: list[Condition] = []
-        for name, at, feature in features.every(case.names):
-            if feature.id == "mode":
-                conditions.append((name, "in", (features.measure(case, at, feature),)))
-            elif (feature.notable or feature.opens) and features.measure(case, at, feature):
-                conditions.append((name, "is", True))
-        vars(case)["outline"] = Trigger((Clause(case.names, tuple(conditions)),), exact=False)
-    found: Trigger = vars(case)["outline"]
-    return found
+    conditions: list[Condition] = []
+    for name, at, feature in features.every(case.names):
+        if feature.id == "mode":
+            conditions.append((name, "in", (features.measure(case, at, feature),)))
+        elif (feature.notable or feature.opens) and features.measure(case, at, feature):
+            conditions.append((name, "is", True))
+    return Trigger((Clause(case.names, tuple(conditions)),), exact=False)

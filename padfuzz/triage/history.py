@@ -6,6 +6,7 @@ from dataclasses import replace
 from padfuzz.model import edit
 from padfuzz.model.case import Case, from_identity
 from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.ops import Pad
 from padfuzz.model.signature import symptom
 from padfuzz.triage.bench import Bench, Steps, once
 from padfuzz.triage.minimise import Minimiser, reply
@@ -99,8 +100,9 @@ def _follower(earlier: Case, model: Case, case: Case) -> Case:
             at in edit.fills(earlier)
             and repr(op) != repr(model.chain[at])
             and at in edit.fills(other)
+            and isinstance(ours, Pad)
         ):
-            other = edit.with_fill(other, at, vars(ours)["value"])
+            other = edit.with_fill(other, at, ours.value)
     other = other.but(**own)
     return earlier if other.validation_error() else other
 

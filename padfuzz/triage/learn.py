@@ -31,7 +31,7 @@ class Evidence:
         self._features = list(features.every(names))
         self.cases: dict[Case, int] = {}  # with their bits
         self.failing = 0
-        self._rows: list[list[Any]] = []
+        self._rows: list[Sequence[Any]] = []
         self._fits: dict[tuple[object, ...], tuple[Clause, int]] = {}
 
     def add(self, case: Case, failed: bool) -> None:

@@ -86,7 +86,8 @@ def _notable(case: Case) -> set[str]:
 
 def _needs(case: Case) -> list[str]:
     """What shrinking could not take away, but for what only lets a wrong window show."""
-    automatic = {"auto_pad" for op in case.chain if vars(op).get("auto_pad", "NOTSET") != "NOTSET"}
+    windows = [op for op in case.chain if isinstance(op, Window)]
+    automatic = {"auto_pad" for op in windows if op.auto_pad != "NOTSET"}
     modes = {case.mode} - {"constant"}
     return sorted(
         _notable(case) | automatic | modes | dict(case.options).keys() | large(case).keys()

@@ -37,7 +37,7 @@ class WholeRefusals:
         case = trial.case
         if trial.kind is not Kind.REFUSED or case.chain[1:]:  # a chain is taken apart first
             return None
-        for subject in ((case.names[0], ""), (case.names[0], vars(case.chain[0]).get("mode", ""))):
+        for subject in ((case.names[0], ""), (case.names[0], case.chain[0].pad_mode)):
             if self._has_run(subject):
                 continue
             if subject not in self._refusals:

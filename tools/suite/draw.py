@@ -10,7 +10,8 @@ from padfuzz import strategies
 from padfuzz.generate import shapes
 from padfuzz.generate.patterns import LONE, Names, Pattern, Recipe, patterns
 from padfuzz.model import support
-from padfuzz.model.case import MAX_OPS, Case
+from padfuzz.model.case import Case
+from padfuzz.model.chain import MAX_OPS
 from padfuzz.model.draw import Draw, Offer
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
@@ -157,7 +158,7 @@ def simple_calls(op: str, count: int, seed: str) -> list[Case]:
     if "padding" in held and "float16" in OPS[op].dtypes:
         held["dtype"] = ["float32", "float16"]
     pattern = Biased((op,), _simple_odds, **held)
-    return [edits.changed(case, options=()) for case in examples(pattern, count, seed)]
+    return [case.but(options=()) for case in examples(pattern, count, seed)]
 
 
 def _simple_odds(trait: str) -> int:
@@ -177,7 +178,7 @@ def _even_odds(trait: str) -> int:
 def _plain_calls(names: Names, count: int, seed: str, **held: Sequence[Any]) -> Iterator[Case]:
     plain = {"layout": ["contiguous"], "observe": ["values"], "interior": [False]}
     pattern = Biased(names, _few_odd_traits, amounts=["a few", "equal"], **plain, **held)
-    drawn = (edits.changed(case, options=()) for case in examples(pattern, count, seed))
+    drawn = (case.but(options=()) for case in examples(pattern, count, seed))
     return filter(_is_plain, drawn)
 
 
@@ -261,7 +262,7 @@ def few_channels(present: Sequence[Case], seed: str) -> Iterator[Case]:
         for channels in range(1, 9):
             for call in drawn[channels * 7 :] + drawn[: channels * 7]:  # each starts elsewhere
                 shape = (1, channels, *call.shape[2:])
-                case = edits.exact(edits.changed(call, shape=shape, options=()))
+                case = edits.exact(call.but(shape=shape, options=()))
                 if case and _is_bare(case) and key(case) not in seen:
                     seen.add(key(case))
                     yield case

@@ -1,16 +1,9 @@
 """Give a case another dtype, layout, observation or spelling, and keep its result exact."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from padfuzz.model import edit, support
-from padfuzz.model.case import Case, unchecked
-
-
-def changed(case: Case, **changes: Any) -> Case:
-    names = ("shape", "dtype", "data", "layout", "chain", "observe", "options", "after")
-    fields = {name: getattr(case, name) for name in names}
-    return unchecked(**(fields | changes))
+from padfuzz.model.case import Case
 
 
 def exact(case: Case) -> Case | None:
@@ -35,4 +28,4 @@ def with_settings(case: Case, settings: Mapping[str, str]) -> Case | None:
     if dtype != case.dtype:
         case = edit.with_dtype(case, dtype)
     spelling = tuple(sorted(options.items()))
-    return exact(changed(case, layout=layout, observe=observe, options=spelling))
+    return exact(case.but(layout=layout, observe=observe, options=spelling))

@@ -74,7 +74,7 @@ def _of_pad(call: Case, byte: str) -> Iterator[Case]:
             yield typed
             yield edit.with_axes(typed, last)
         if channels == 1:  # torch keeps the axes in their order, and changes only the memory
-            yield edits.changed(case, layout="channels-last")
+            yield case.but(layout="channels-last")
 
 
 def _in_mode(case: Case, mode: str) -> Case:
@@ -121,11 +121,11 @@ def _finished(case: Case, dtype: str, channels_last: bool) -> Case | None:
     """
     # Only negative data show a pool that pads with 0.
     telling = isinstance(case.chain[-1], MaxPool) and not channels_last
-    typed = edit.with_dtype(edits.changed(case, data="negative" if telling else "mixed"), dtype)
+    typed = edit.with_dtype(case.but(data="negative" if telling else "mixed"), dtype)
     if dtype in _ZERO_POINTS:
         typed = _quantised(typed)
     if channels_last:
-        typed = edits.changed(typed, layout="channels-last", options=(("format", "nhwc"),))
+        typed = typed.but(layout="channels-last", options=(("format", "nhwc"),))
     if found := edits.exact(typed):
         return found
     smaller = scaling.fewer_channels(case)
@@ -143,7 +143,7 @@ def _quantised(case: Case) -> Case:
     if isinstance(window, AveragePool):
         data = tuple(zero + 9 * sign for sign in edit.SIGNS)
         ops = (Dequantise(zero_point=zero), window, Quantise(zero_point=zero, to=case.dtype))
-        return edits.changed(case, chain=(*pads, *ops), data=data)
+        return case.but(chain=(*pads, *ops), data=data)
     shared = dataclasses.asdict(window)
     del shared["mode"]
     conv = ConvQuantised(
@@ -152,4 +152,4 @@ def _quantised(case: Case) -> Case:
         output_zero_point=zero,
         weight_dtype="int8" if case.dtype == "uint8" else "",
     )
-    return edits.changed(case, chain=(*pads, conv), data=tuple(zero + n for n in edit.SIGNS))
+    return case.but(chain=(*pads, conv), data=tuple(zero + n for n in edit.SIGNS))

@@ -15,7 +15,6 @@ from padfuzz.model.ops import Pad
 from padfuzz.model.ops.conv import Weighted
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
-from tools.suite import edits
 
 _VECTOR, _CHANNEL_BLOCK = 8, 16
 _LEAST_SIDE = 4  # of a lone pad's input
@@ -58,7 +57,7 @@ def _with_image(case: Case, shape: tuple[int, ...]) -> Case:
     if isinstance(first, Fold):
         fold = first.but(output_shape=shape[2:])
         return edit.with_op(case, 0, fold, (shape[0], shape[1] * fold.taps, 1))
-    return edits.changed(case, shape=shape)
+    return case.but(shape=shape)
 
 
 def _reads(case: Case) -> int:

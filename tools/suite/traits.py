@@ -46,12 +46,9 @@ def of_geometry(case: Case) -> list[Trait]:
     """All but its dtype, layout, observation and spelling."""
     op, x = case.chain[0], case.forms[0]
     found: dict[str, object] = {"rank": len(x.shape), "empty": 0 in x.shape}
-    for name in _NAMED_FIELDS:
-        if hasattr(op, name):
-            found[name] = getattr(op, name)
-    for name in _SWITCHES:
-        if hasattr(op, name):
-            found[name] = _is_set(getattr(op, name))
+    fields = op.fields()
+    found |= {name: fields[name] for name in _NAMED_FIELDS if name in fields}
+    found |= {name: _is_set(fields[name]) for name in _SWITCHES if name in fields}
     if isinstance(op, Pad):
         found |= _of_pad(case)
     if isinstance(op, Window):

@@ -1,8 +1,9 @@
 """What every operator tells the rest of padfuzz."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -140,7 +141,33 @@ class Op:
     features: ClassVar[Sequence[Feature]] = ()
     mistakes: ClassVar[Sequence[Mistake]] = ()
 
+    # Its attributes.
+
+    def fields(self) -> Mapping[str, Any]:
+        """Each field's value by its name, in the order in which the class declares them."""
+        return vars(self)
+
+    @property
+    def pad_mode(self) -> str:
+        """How it pads, if it has a field for that."""
+        return ""
+
+    @property
+    def quantised_zero(self) -> int | None:
+        """The integer that stands for zero, if it takes or gives quantised values."""
+        return None
+
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        """The names of what it gives beside `y`."""
+        return ()
+
     # Validity and shape.
+
+    @classmethod
+    def exact_fields(cls, fields: Mapping[str, Any], dtype: str) -> Mapping[str, Any]:
+        """A model's fields for it, changed as needed for a result that can be judged exactly."""
+        return fields
 
     def settled(self, x: Form) -> Self:
         """With the fields that were left out filled in. May raise BadInput."""
@@ -180,6 +207,11 @@ class Op:
         """Its pads for every axis, its mode and its fill, if it pads."""
         return None
 
+    def sides(self, x: Form) -> Pads:
+        """The pads in effect, for the axes that it can pad."""
+        padding = self.padding(x)
+        return padding[0] if padding else ()
+
     # The oracle.
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
@@ -215,11 +247,19 @@ class Op:
 
     def but(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
-        object.__setattr__(other, "__dict__", {**self.__dict__, **changes})
+        object.__setattr__(other, "__dict__", {**self.fields(), **changes})
         return other
 
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         return self.but(**{field: value})
+
+    def unpadded(self) -> Self:
+        """Without any padding of its own."""
+        return self
+
+    def with_weights(self, weights: tuple[int, ...]) -> Self:
+        """With these weights repeated, if it has any."""
+        return self
 
     def retyped(self, old: str, new: str) -> Self:
         """For an input of another dtype."""
@@ -277,13 +317,19 @@ class Op:
         return ""
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
-        step = {"op": self.name, "shape": x.shape, "dtype": x.dtype, "out": out.shape, **vars(self)}
+        step = {
+            "op": self.name,
+            "shape": x.shape,
+            "dtype": x.dtype,
+            "out": out.shape,
+            **self.fields(),
+        }
         return {**step, "out_dtype": out.dtype} if self.converts else step
 
     def given(self, x: Form) -> dict[str, Any]:
         """The fields that are not at their defaults."""
         given = {}
-        for field in fields(self):
+        for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             plain = [field.default, zero(x.dtype)]
             if field.name in self.per_axis and field.default == ():

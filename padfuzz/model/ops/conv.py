@@ -117,6 +117,9 @@ class Weighted(Window):
         b = (5.0 - np.arange(filters) % 7 * 2) * self.bias
         return w, b.reshape(-1, *[1] * len(self.kernel))
 
+    def with_weights(self, weights: tuple[int, ...]) -> Self:
+        return self.but(weights=weights)
+
     def largest_weight(self, dtype: str) -> int:
         return self.taps if self.weights == "diagonal" else max(map(abs, self.weight_cycle(dtype)))
 
@@ -218,6 +221,10 @@ class Conv(Weighted):
     }
     patterns: ClassVar = {"conv": 16, "pad conv": 16, "pad pad conv": 1, "conv pad": 1}
 
+    @property
+    def pad_mode(self) -> str:
+        return self.mode
+
     def settled(self, x: Form) -> Self:
         return super().settled(x).but(mode=spelling.mode(self.mode))
 
@@ -225,6 +232,9 @@ class Conv(Weighted):
         if self.mode not in _MODES:
             return f"mode: {self.mode!r:.40} is not one of {', '.join(_MODES)}"
         return super().validation_error(x)
+
+    def unpadded(self) -> Self:
+        return super().unpadded().but(mode="constant")
 
     def words(self) -> str:
         return super().words() + f" in {self.mode} mode" * (self.mode != "constant")

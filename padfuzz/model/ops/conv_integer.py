@@ -1,6 +1,6 @@
 """Integer convolutions, which pad with their zero point: ConvInteger and QLinearConv."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -25,6 +25,8 @@ from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, 
 from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.window import gather
 from padfuzz.model.values import Array
+
+_UNSIGNED_OFFSET = -min(DENSE)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,16 @@ class ConvInteger(Weighted):
     patterns: ClassVar = {"conv-integer": 3, "pad conv-integer": 3}
     biased: ClassVar[bool] = False
 
+    @property
+    def quantised_zero(self) -> int:
+        return self.zero_point
+
+    @classmethod
+    def exact_fields(cls, fields: Mapping[str, Any], dtype: str) -> Mapping[str, Any]:
+        """The weights are padfuzz's own, so their zero point is too."""
+        unsigned = fields.get("weight_dtype", dtype) == "uint8"
+        return {**fields, "weight_zero_point": _UNSIGNED_OFFSET if unsigned else 0}
+
     def settled(self, x: Form) -> Self:
         dtype = spelling.dtype(self.weight_dtype)
         return super().settled(x).but(weight_dtype="" if dtype == x.dtype else dtype)
@@ -61,7 +73,7 @@ class ConvInteger(Weighted):
         if self.weight_dtype and self.weight_dtype not in set(BYTES) - {x.dtype}:
             return "weight_dtype: must be uint8 or int8"
         numbers = {
-            name: [getattr(self, name)] for name in vars(self) if name.endswith("zero_point")
+            name: [value] for name, value in self.fields().items() if name.endswith("zero_point")
         }
         problem = super().validation_error(x) or (
             "bias: it has none" if self.bias and not self.biased else ""
@@ -82,7 +94,7 @@ class ConvInteger(Weighted):
 
     def weight_cycle(self, dtype: str) -> tuple[int, ...]:
         if self.weights == "dense" and self.weight_type(dtype) == "uint8":
-            return tuple(weight + 4 for weight in DENSE)
+            return tuple(weight + _UNSIGNED_OFFSET for weight in DENSE)
         return super().weight_cycle(dtype)
 
     def output(self, x: Form) -> Form:
@@ -142,6 +154,12 @@ class ConvQuantised(ConvInteger):
     }
     optional = ("weight_dtype", "per_channel")
     patterns: ClassVar = {"conv-quantised": 3, "pad conv-quantised": 3}
+
+    @classmethod
+    def exact_fields(cls, fields: Mapping[str, Any], dtype: str) -> Mapping[str, Any]:
+        """Small sums do not saturate around a zero point near the middle of the dtype."""
+        middle = 128 if dtype == "uint8" else 0
+        return {**super().exact_fields(fields, dtype), "output_zero_point": middle + 1}
 
     def output(self, x: Form) -> Form:
         return super().output(x)._replace(dtype=x.dtype)

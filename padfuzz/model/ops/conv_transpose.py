@@ -93,6 +93,9 @@ class ConvTranspose(Weighted):
     def explicit(self, x: Form, pads: Pads | None = None) -> Self:
         return super().explicit(x, pads).but(output_shape=())
 
+    def unpadded(self) -> Self:
+        return super().unpadded().but(output_padding=(0,) * len(self.kernel), output_shape=())
+
     def weight_shape(self, x: Form) -> Shape:
         return (x.shape[1], (self.filters or x.shape[1]) // self.groups, *self.kernel)
 

@@ -51,6 +51,10 @@ class Malformed(StandaloneOp):
         "mode": ("edge", "reflect", "constant", "wrap", "symmetric"),
     }
 
+    @property
+    def pad_mode(self) -> str:
+        return self.mode
+
     def settled(self, x: Form) -> Self:
         return self.but(mode=spelling.mode(self.mode))
 

@@ -43,6 +43,10 @@ class MaxPool(Pool):
     revealing_data = ("negative", "mixed")  # a pad of 0 wins only over negative data
     patterns: ClassVar = {"max-pool": 14, "pad max-pool": 14, "max-pool pad": 1}
 
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        return ("indices",) if self.indices else ()
+
     def validation_error(self, x: Form) -> str:
         return (
             super().validation_error(x)
@@ -62,6 +66,11 @@ class MaxPool(Pool):
             return [((), 2)]
         both: list[tuple[Interpretations, int]] = [((BY_PLANE,), 2), ((BY_TENSOR,), 0)]
         return [order for order in both if rules.allow(order[0])]
+
+    def neutral_fill(self, dtype: str) -> float:
+        if "float" in dtype:
+            return -math.inf
+        return 0 if "uint" in dtype else -128
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         if math.isnan(held.largest):

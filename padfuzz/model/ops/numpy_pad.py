@@ -84,6 +84,10 @@ class NumpyPad(StandaloneOp):
         mode = spelling.mode(str(fields.get("mode", "")))
         return mode in NUMPY_MODES or not _UNSET.keys().isdisjoint(fields)
 
+    @property
+    def pad_mode(self) -> str:
+        return self.mode
+
     def settled(self, x: Form) -> Self:
         odd = "" if self.reflect_type == "even" else self.reflect_type
         return self.but(mode=spelling.mode(self.mode), reflect_type=odd)

@@ -53,6 +53,10 @@ class Pad(Op):
         "interior": (False, True),
     }
 
+    @property
+    def pad_mode(self) -> str:
+        return self.mode
+
     def settled(self, x: Form) -> Self:
         value = spelling.held("value", self.value, x.dtype)
         interior = self.interior if any(self.interior) else ()

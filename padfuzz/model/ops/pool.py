@@ -28,6 +28,24 @@ class Pool(Window):
     traits: ClassVar[Offer] = {**Window.traits, "ceil_mode": (False, True)}
     keeps: ClassVar[Interpretation] = KEEPS_LAST
 
+    @property
+    def rounds_up(self) -> bool:
+        return self.ceil_mode
+
+    def written_out(self, x: Form) -> Self:
+        if not self.ceil_mode:
+            return self.explicit(x)
+        pads = []
+        for (n, before, _), span, stride, reach in zip(
+            self.axes(x), self.spans(x), self.strides, self.reach
+        ):
+            needed = (span.size - 1) * stride + reach
+            pads.append((before, max(needed - n - before, 0)))
+        return self.explicit(x, tuple(pads)).but(ceil_mode=False)
+
+    def unpadded(self) -> Self:
+        return super().unpadded().but(ceil_mode=False)
+
     def overhangs(self, x: Form) -> bool:
         return any(reach > n + b + a for (n, b, a), reach in zip(self.axes(x), self.reach))
 

@@ -1,9 +1,9 @@
 """Quantise and dequantise. Between the two, a Pad of 0 is not a pad of real zeros."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import StrictStr
@@ -40,6 +40,14 @@ class Linear(Op):
     features = (
         Feature("zero_point", "a zero point other than 0", lambda op, x: op.zero_point != 0),
     )
+
+    @property
+    def quantised_zero(self) -> int:
+        return self.zero_point
+
+    @classmethod
+    def exact_fields(cls, fields: Mapping[str, Any], dtype: str) -> Mapping[str, Any]:
+        return {**fields, "scale": 1.0}
 
     def linear_error(self, dtype: str) -> str:
         if not (2**-10 <= self.scale <= 2**10 and math.frexp(self.scale)[0] == 0.5):

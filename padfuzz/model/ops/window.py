@@ -92,6 +92,11 @@ class Window(Op):
         return self.auto_pad.startswith("SAME")
 
     @property
+    def rounds_up(self) -> bool:
+        """Whether it is asked to keep a last window that overhangs the padded input."""
+        return False
+
+    @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 
@@ -159,6 +164,17 @@ class Window(Op):
 
     def explicit(self, x: Form, pads: Pads | None = None) -> Self:
         return self.but(auto_pad="NOTSET", pads=self.sides(x) if pads is None else pads)
+
+    def written_out(self, x: Form) -> Self:
+        """The same call with pads in place of auto_pad, output_shape and ceil_mode."""
+        return self.explicit(x)
+
+    def unpadded(self) -> Self:
+        return self.but(auto_pad="NOTSET", pads=((0, 0),) * len(self.kernel))
+
+    def neutral_fill(self, dtype: str) -> float:
+        """The fill with which a Pad before it does the work of its own padding."""
+        return self.quantised_zero or 0
 
     def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
         return ((0, 0), (0, 0), *self.sides(x)), "constant", values.zero(x.dtype)
