@@ -79,8 +79,8 @@ def test_operators(route, result):
 
 
 def verdict(case, y, grad=None, contract=ANY):
-    tensors = [a if a is None else Tensor(a.shape, a.dtype.name, a.tobytes()) for a in (y, grad)]
-    return judge(case, Outcome(Ending.OK, "", *tensors), contract).kind
+    extras = {} if grad is None else {"grad": Tensor.of(grad)}
+    return judge(case, Outcome(Ending.OK, y=Tensor.of(y), extras=extras), contract).kind
 
 
 def test_bits_are_compared_with_all_nans_equal():

@@ -148,7 +148,7 @@ def test_torch_repros_pass_where_torch_is_right(tmp_path):
         trials = runner.trials(cases)
         assert all(trial.passed for trial in trials)
         for trial in trials:
-            trial.kind = Kind.WRONG_GRADIENT if trial.outcome.second else Kind.WRONG_VALUES
+            trial.kind = Kind.WRONG_GRADIENT if trial.outcome.extras else Kind.WRONG_VALUES
         scripts = [Writer(runner).repro(t) for t in trials]
     assert not any("ml_dtypes" in text for text in scripts)
     done = run_script(tmp_path, "\n".join(scripts))

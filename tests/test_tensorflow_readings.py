@@ -86,6 +86,6 @@ def test_a_gradient_by_another_reading_is_not_put_down_to_a_field_that_the_case_
         Tensor((1, 1, len(cells)), "float32", np.float32(cells).tobytes())
         for cells in ([1, 0, 0], [2])
     )
-    trial = judge(case, Outcome(Ending.OK, "", y, gradient), TensorFlow.contract)
+    trial = judge(case, Outcome(Ending.OK, y=y, extras={"grad": gradient}), TensorFlow.contract)
     assert trial.kind == "wrong-gradient"
     assert not diagnosis.by_id("conv-transpose/dilations-ignored").fit(trial)

@@ -55,7 +55,7 @@ def test_jax_gives_together_what_it_gives_alone():
     assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]
     assert [trial.case for trial in joint + alone if trial.kind] == []
     assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]
-    assert joint[0].outcome.second == alone[0].outcome.second is not None
+    assert joint[0].outcome.extras == alone[0].outcome.extras != {}
 
 
 def test_onnx_runtime_infers_together_what_it_infers_alone():

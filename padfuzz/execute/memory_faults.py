@@ -48,7 +48,7 @@ def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None
     forward, dtype = trial.kind is Kind.WRONG_VALUES, trial.case.forms[-1].dtype
 
     def output(outcome: Outcome) -> Tensor | None:
-        return outcome.y if forward else outcome.second
+        return outcome.output("y" if forward else "grad")
 
     first, usual = output(trial.outcome), PATTERNS[0]
     # A copy of a bool keeps only whether it was zero, so there the other poison is zero.

@@ -340,7 +340,9 @@ def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:
     if header[0] != "ok":
         return Outcome(Ending(header[0]), header[1])
     _, outputs, modified, tag = header
-    shape, dtype, size = outputs[0]
-    y = Tensor(tuple(shape), dtype, blob[:size])
-    second = Tensor(tuple(outputs[1][0]), outputs[1][1], blob[size:]) if outputs[1:] else None
-    return Outcome(Ending.OK, "", y, second, modified, tag=tag)
+    tensors, start = {}, 0
+    for name, (shape, dtype, size) in zip(case.output_names, outputs):
+        tensors[name] = Tensor(tuple(shape), dtype, blob[start : start + size])
+        start += size
+    y = tensors.pop("y")
+    return Outcome(Ending.OK, y=y, extras=tensors, modified=modified, tag=tag)

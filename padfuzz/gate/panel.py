@@ -1,7 +1,7 @@
 """Run a site's test on each backend. Equal probes and cases run once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.models import Answer, ReferenceRuntime, Runtime
@@ -83,7 +83,7 @@ class Panel:
             ran = bool(trial.kind) or trial.outcome.ending is Ending.OK
             known[runtime.label] = Judged(trial.kind, brief(trial), ran, trial=trial)
             if not trial.kind:
-                trial.outcome = replace(trial.outcome, y=None, second=None)  # to spare the memory
+                trial.outcome = trial.outcome.with_outputs({})  # to spare the memory
         return known[runtime.label]
 
     def again(self, runtime: Runtime, probe: Probe, judged: Judged) -> Results:

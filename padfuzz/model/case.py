@@ -242,6 +242,12 @@ class Case:
         )
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs that a backend gives, in the order in which its worker sends them."""
+        gradients = ("grad",) if self.observe == "gradient" else ()
+        return "y", *self.chain[-1].extra_outputs, *gradients
+
+    @property
     def padded_shape(self) -> Shape:
         """The output's sizes. A negative one makes the case invalid."""
         return self.forms[-1].shape

@@ -33,7 +33,7 @@ _CHANCE = 2
 FEWEST_FAILURES = 3  # of a flaky case that must agree, before its output counts as fixed
 # What another process may make of a size that is stray memory.
 _OF_AN_ABSURD_SIZE = (FAILED, Kind.WRONG_SHAPE, Kind.REFUSED, Kind.CRASH, Kind.HANG)
-_SECOND = "second."
+_EXTRA = "second."  # how a stored line marks the fields of `Observation.extra`
 
 
 class Difference(IntEnum):
@@ -52,7 +52,8 @@ class Observation:
     kind: str
     words: str = ""  # of an error, a signal or a reading
     output: Output = field(default_factory=Output)
-    second: Output = field(default_factory=Output)  # the gradient, or a max-pool's indices
+    # Where `y` is right, the extra output that is wrong. A stored line does not keep its name.
+    extra: Output = field(default_factory=Output)
     wrong: int | None = None  # elements; the most that were seen
     places: str = ""  # a digest of which elements are wrong
     stray: bool = False  # its values, or how it died, are up to what memory held
@@ -79,7 +80,7 @@ class Observation:
             parts.append(f"places={self.places}")
         if output := str(self.output):
             parts.append(output)
-        parts += [_SECOND + pair for pair in str(self.second).split()]
+        parts += [_EXTRA + pair for pair in str(self.extra).split()]
         return " ".join(parts) + (f": {self.words}" if self.words else "")
 
     @classmethod
@@ -92,10 +93,10 @@ class Observation:
         fields = dict(pair.split("=", 1) for pair in pairs)
         wrong = int(fields.pop("wrong")) if "wrong" in fields else None
         places, flaky = fields.pop("places", ""), fields.pop("flaky", "") == "yes"
-        names = [name for name in fields if name.startswith(_SECOND)]
-        second = Output.from_fields({n.removeprefix(_SECOND): fields.pop(n) for n in names})
+        names = [name for name in fields if name.startswith(_EXTRA)]
+        extra = Output.from_fields({n.removeprefix(_EXTRA): fields.pop(n) for n in names})
         output = Output.from_fields(fields)
-        return cls(kind, words.strip(), output, second, wrong, places, flaky=flaky)
+        return cls(kind, words.strip(), output, extra, wrong, places, flaky=flaky)
 
 
 def stored(text: str) -> Observation:
@@ -138,10 +139,10 @@ def observe(trial: Trial) -> Observation:
     if found is None or found.actual is None:  # there are no right values to go by
         return replace(seen, output=Output(_one_line(y.dtype).replace(" ", "-"), y.shape))
     expected = found.expected[0]
-    output, second = Output.of(found.actual, expected.slack), Output()
+    failing = Output.of(found.actual, expected.slack)
+    seen = replace(seen, output=failing, stray=stray(trial, found))
     if expected.name != "y" and (right := y.array()) is not None:
-        output, second = Output.of(right, slack(trial.case, trial.rules)), output
-    seen = replace(seen, output=output, second=second, stray=stray(trial, found))
+        seen = replace(seen, output=Output.of(right, slack(trial.case, trial.rules)), extra=failing)
     if (wrong := found.wrong) is None:
         return seen
     return replace(seen, wrong=int(wrong.sum()), places=digest(wrong))
@@ -159,14 +160,14 @@ def repeatable(runs: Sequence[Observation]) -> Observation:
         return Observation(FAILED, flaky=flaky)
     if furthest is Difference.WORDS or not all(one.words == first.words for one in failures):
         return Observation(first.kind, flaky=flaky)
-    output, second = first.output, first.second
+    output, extra = first.output, first.extra
     too_few = flaky and len(failures) < FEWEST_FAILURES
     if furthest is Difference.OUTPUT or too_few or any(one.stray for one in failures):
-        output, second = Output(output.dtype, output.shape), Output()
+        output, extra = Output(output.dtype, output.shape), Output()
     if not all(output.same_as(other.output) for other in failures):
         output = Output()
     wrong = max((one.wrong for one in failures if one.wrong is not None), default=None)
-    return Observation(first.kind, first.words, output, second, wrong, flaky=flaky)
+    return Observation(first.kind, first.words, output, extra, wrong, flaky=flaky)
 
 
 def compare(before: Observation, now: Observation) -> Difference:
@@ -202,7 +203,7 @@ def _difference(before: Observation, now: Observation) -> Difference:
     by_chance = now.kind == Kind.CRASH and now.stray
     if before.words and before.words != now.words and not by_chance:
         return Difference.WORDS
-    if not (before.output.same_as(now.output) and before.second.same_as(now.second)):
+    if not (before.output.same_as(now.output) and before.extra.same_as(now.extra)):
         return Difference.OUTPUT
     if before.output.digest:
         return Difference.SAME

@@ -11,11 +11,11 @@ import numpy as np
 
 from padfuzz.model import oracle, values
 from padfuzz.model.case import Case, flat_input
-from padfuzz.model.judge import Kind, Trial, compare, mismatch, outputs
+from padfuzz.model.judge import Kind, Trial, compare, mismatch, outputs, tensors
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Mistake, Op, Unpredictable
 from padfuzz.model.ops.interpretations import ANY
-from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.values import Array
 
 # The case that the backend ran in place of the one asked for, and the input that it read.
@@ -67,17 +67,15 @@ class Diagnosis:
             return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:
             readings = oracle.readings(case, rules=trial.rules)
-            seconds = (list(outputs(case, r, trial.rules))[1:] for r in readings)
-            return (
-                Fit.EXACT if any(g.met_by(outcome.second) for s in seconds for g in s) else Fit.NONE
-            )
-        kind, _ = compare(case, replace(outcome, second=None), trial.rules, cells)
+            expected = (each for one in readings for each in outputs(case, one, trial.rules))
+            gradients = (each for each in expected if each.kind is Kind.WRONG_GRADIENT)
+            met = any(each.met_by(outcome.output(each.name)) for each in gradients)
+            return Fit.EXACT if met else Fit.NONE
+        only_y = replace(outcome, extras={})
+        kind, _ = compare(case, only_y, trial.rules, cells)
         if kind is None:
             # If only the indices are wrong, any mistake that changes nothing would fit.
-            spared = (
-                outcome.second
-                and not compare(trial.case, replace(outcome, second=None), trial.rules)[0]
-            )
+            spared = outcome.extras and not compare(trial.case, only_y, trial.rules)[0]
             if spared and trial.kind:
                 return Fit.NONE
             return Fit.ALLOWS if _leaves_open(case, trial) else Fit.EXACT
@@ -114,11 +112,8 @@ def _shows(diagnosis_id: str, case: Case) -> bool:
     if other.extent > 64 * case.extent + 2**16:
         return True
     for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
-        y, *second = (
-            Tensor(e.cells.shape, values.name_of(e.cells.dtype), e.cells.tobytes())
-            for e in outputs(other, reading, ANY)
-        )
-        if compare(case, Outcome(Ending.OK, "", y, next(iter(second), None)), ANY)[0]:
+        mistaken = Outcome(Ending.OK).with_outputs(tensors(other, reading, ANY))
+        if compare(case, mistaken, ANY)[0]:
             return True
     return False
 

@@ -1,7 +1,7 @@
 """Hold an outcome against the oracle and the backend's contract."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -90,6 +90,11 @@ class Expected(NamedTuple):
     slack: float | None = None  # None compares bits; after arithmetic a zero has no sign
     free: Array | None = None
 
+    @property
+    def kind(self) -> Kind:
+        """What a failure is called when this output is the wrong one."""
+        return Kind.WRONG_GRADIENT if self.name == "grad" else Kind.WRONG_VALUES
+
     def wrong(self, actual: Array) -> Array:
         if self.slack is None:
             return wrong_cells(actual, self.cells)
@@ -112,13 +117,18 @@ def slack(case: Case, rules: Rules) -> float | None:
 
 
 def outputs(case: Case, reading: Reading, rules: Rules) -> Iterator[Expected]:
-    """`y`, and then the second output if there is one and it is not open."""
+    """`y`, and then each extra output that is not open."""
     allowed = slack(case, rules)
     yield Expected("y", reading.y, allowed, reading.free)
     if reading.indices is not None:
         yield Expected("indices", reading.indices, 0, reading.indices < 0)
-    elif case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
+    if case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
         yield Expected("grad", grad, _gradient_slack(case, grad, rules) if allowed else 0)
+
+
+def tensors(case: Case, reading: Reading, rules: Rules) -> dict[str, Tensor]:
+    """The outputs of a backend that takes this reading."""
+    return {each.name: Tensor.of(each.cells) for each in outputs(case, reading, rules)}
 
 
 def _gradient_slack(case: Case, grad: Array, rules: Rules) -> float:
@@ -185,18 +195,24 @@ def compare(
     for reading in oracle.readings(case, cells, rules):
         if y.shape != reading.y.shape:
             continue
-        if case.observe == "shape" or (not outcome.second and y.data == reading.y.tobytes()):
+        if case.observe == "shape" or (not outcome.extras and y.data == reading.y.tobytes()):
             return None, reading.interpretations
         expected = outputs(case, reading, rules)
         if not next(expected).met_by(y):
             if kind is Kind.WRONG_SHAPE:
                 kind = Kind.UNINITIALISED if outcome.unwritten else Kind.WRONG_VALUES
             continue
-        second = next(expected, None) if outcome.second else None
-        if second is None or second.met_by(outcome.second):
+        unmet = _first_unmet(expected, outcome) if outcome.extras else None
+        if unmet is None:
             return None, reading.interpretations
-        kind = Kind.WRONG_GRADIENT if second.name == "grad" else Kind.WRONG_VALUES
+        kind = unmet.kind
     return kind, ()
+
+
+def _first_unmet(extras: Iterable[Expected], outcome: Outcome) -> Expected | None:
+    """The first of these extra outputs that the outcome has and gets wrong."""
+    given = (each for each in extras if each.name in outcome.extras)
+    return next((each for each in given if not each.met_by(outcome.extras[each.name])), None)
 
 
 class Mismatch(NamedTuple):
@@ -226,21 +242,35 @@ def mismatch(trial: Trial) -> Mismatch | None:
         right, given = sample.reading(case), outcome.y
         cells = np.frombuffer(given.data, right.y.dtype) if given and given.data else None
         return Mismatch([right], [Expected("y", right.y)], cells)
-    rows = []
-    for reading in oracle.readings(case, rules=trial.rules):
-        y, *second = outputs(case, reading, trial.rules)
-        beyond = bool(second and outcome.second and y.met_by(outcome.y))
-        tensor = outcome.second if beyond else outcome.y
-        actual = tensor.array() if tensor and case.observe != "shape" else None
-        one = Mismatch([reading], second if beyond else [y], actual)
-        rows.append(
-            ((not beyond, np.inf if one.wrong is None else int(one.wrong.sum())), one, y, second)
-        )
-    rows.sort(key=lambda row: row[0])
-    beyond = not rows[0][0][0]
-    kept = [
-        (one.readings[0], second[0] if beyond else y)
-        for _, one, y, second in rows
-        if second or not beyond
-    ]
-    return Mismatch([reading for reading, _ in kept], [each for _, each in kept], rows[0][1].actual)
+    candidates = [_candidate(trial, one) for one in oracle.readings(case, rules=trial.rules)]
+    candidates.sort(key=_distance)
+    nearest = candidates[0].alone
+    name = nearest.expected[0].name
+    kept = [one for one in candidates if name in one.outputs]
+    readings = [one.alone.readings[0] for one in kept]
+    return Mismatch(readings, [one.outputs[name] for one in kept], nearest.actual)
+
+
+class _Candidate(NamedTuple):
+    """One reading that a trial may have been meant to take."""
+
+    outputs: dict[str, Expected]
+    alone: Mismatch  # the trial beside this reading only
+
+
+def _candidate(trial: Trial, reading: Reading) -> _Candidate:
+    case, outcome = trial.case, trial.outcome
+    expected = {each.name: each for each in outputs(case, reading, trial.rules)}
+    extras = [each for name, each in expected.items() if name in outcome.extras]
+    shown = expected["y"]
+    if extras and shown.met_by(outcome.y):
+        shown = _first_unmet(extras, outcome) or extras[0]
+    tensor = outcome.output(shown.name)
+    actual = tensor.array() if tensor and case.observe != "shape" else None
+    return _Candidate(expected, Mismatch([reading], [shown], actual))
+
+
+def _distance(candidate: _Candidate) -> tuple[bool, float]:
+    """A reading under which `y` is right comes first, and then the one with fewest wrong cells."""
+    wrong = candidate.alone.wrong
+    return candidate.alone.expected[0].name == "y", math.inf if wrong is None else int(wrong.sum())

@@ -3,13 +3,13 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, name_of
 from padfuzz_backends.source import dtype_of
 
 
@@ -42,6 +42,10 @@ class Tensor(NamedTuple):
     dtype: str
     data: bytes  # left out if the dtype is wrong or the size absurd
 
+    @classmethod
+    def of(cls, array: Array) -> "Tensor":
+        return cls(array.shape, name_of(array.dtype), array.tobytes())
+
     def array(self) -> Array | None:
         if not self.data and 0 not in self.shape:
             return None
@@ -61,10 +65,12 @@ class Stray(NamedTuple):
 
 @dataclass(slots=True)
 class Outcome:
+    """Each output has the name of the variable that holds it in the adapter's script."""
+
     ending: Ending
     message: str = ""  # the library's or the system's words: outside text
     y: Tensor | None = None
-    second: Tensor | None = None  # the gradient, or a max-pool's indices
+    extras: Mapping[str, Tensor] = field(default_factory=dict)  # such as "grad" or "indices"
     modified: bool = False  # the input changed
     unwritten: bool = False  # the output follows the poison in memory
     accident: bool = False  # refused by an index error, not by a check
@@ -77,6 +83,14 @@ class Outcome:
     leftover: bool = False  # the output depends on what `out` held before the call
     chain: list[dict[str, Any]] | None = None  # the operators of a rewriter's model
     runtime: str = ""  # that ran a rewriter's model, if the oracle could not read it
+
+    def output(self, name: str) -> Tensor | None:
+        return self.y if name == "y" else self.extras.get(name)
+
+    def with_outputs(self, outputs: Mapping[str, Tensor]) -> "Outcome":
+        """A copy that has these outputs and no others."""
+        extras = {name: tensor for name, tensor in outputs.items() if name != "y"}
+        return replace(self, y=outputs.get("y"), extras=extras)
 
 
 @dataclass(frozen=True)

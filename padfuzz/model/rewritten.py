@@ -6,9 +6,9 @@ from padfuzz.model import oracle, support
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.chain import chain_from
 from padfuzz.model.errors import BadInput
-from padfuzz.model.judge import compare, outputs
+from padfuzz.model.judge import compare, tensors
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.model.outcome import Ending, Outcome
 from padfuzz_backends.contract import Contract
 
 
@@ -31,11 +31,7 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
         return Outcome(Ending.UNREADABLE, f"the rewritten model cannot be judged exactly: {why}")
     rules, candidates = support.rules(case, contract)._replace(usual=True), []
     for reading in oracle.readings(other, flat_input(case), rules):
-        y, *second = (
-            Tensor(each.cells.shape, str(each.cells.dtype), each.cells.tobytes())
-            for each in outputs(other, reading, rules)
-        )
-        candidates.append(replace(outcome, y=y, second=next(iter(second), None)))
+        candidates.append(outcome.with_outputs(tensors(other, reading, rules)))
         if not compare(case, candidates[-1], rules)[0]:
             return candidates[-1]
     return candidates[0] if candidates else Outcome(Ending.UNREADABLE, "it has no sound reading")

@@ -164,7 +164,8 @@ def _preparations(trial: Trial, source: FilledScript, timeout: float) -> list[st
         why = "beware: it allocates without bound" if outcome.runaway else "ends the hang"
         return [f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # {why}"]
     itemsize = values.dtype_of(case.dtype).itemsize
-    poisoned = outcome.second and bytes(PATTERNS[:1]) * itemsize in outcome.second.data
+    poison = bytes(PATTERNS[:1]) * itemsize
+    poisoned = any(poison in extra.data for extra in outcome.extras.values())
     if (trial.kind is Kind.UNINITIALISED and not source.out) or poisoned:
         size = math.prod(case.shape if poisoned else case.forms[-1].shape) * itemsize
         dirty = f"[np.full({size}, 0xA5, np.uint8) for _ in range(8)]  # leaves freed memory dirty"
@@ -208,7 +209,7 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     if found is None:
         return ['raise AssertionError(f"accepted-invalid: expected a refusal, got {y!r}")']
     first = found.expected[0]
-    name, kind = first.name, "wrong-gradient" if first.name == "grad" else "wrong-values"
+    name, kind = first.name, first.kind.value
     shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
     among = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
     if trial.case.observe == "sample":

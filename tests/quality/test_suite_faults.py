@@ -139,7 +139,7 @@ def with_chain(names):
             yield case
 
 
-def outcome_of(call):
+def outcome_of(case, call):
     try:
         arrays = [np.asarray(array) for array in call()]
     except Aborted:
@@ -148,13 +148,13 @@ def outcome_of(call):
         return Outcome(Ending.UNSUPPORTED)
     except Exception as error:
         return Outcome(Ending.REFUSED, f"{type(error).__name__}: {error}")
-    return Outcome(Ending.OK, "", *[Tensor(a.shape, a.dtype.name, a.tobytes()) for a in arrays])
+    return Outcome(Ending.OK).with_outputs(dict(zip(case.output_names, map(Tensor.of, arrays))))
 
 
 def kernel_trial(kernel, case):
     x = case.input()
     before = x.tobytes()
-    outcome = outcome_of(lambda: [kernel(x, list(case.pads), case.mode, case.value)])
+    outcome = outcome_of(case, lambda: [kernel(x, list(case.pads), case.mode, case.value)])
     return judge(case, replace(outcome, modified=x.tobytes() != before), Function.contract)
 
 
@@ -163,7 +163,7 @@ def runtime_trial(runtime, case):
         graph = onnx_graph.graph(case)
         return runtime(graph.model, {"x": case.input(), **graph.feeds})
 
-    return judge(case, outcome_of(call), onnx_contract())
+    return judge(case, outcome_of(case, call), onnx_contract())
 
 
 def trials_in_a_worker(label, cases, timeout=60):

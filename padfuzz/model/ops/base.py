@@ -75,7 +75,7 @@ class Reading:
     interpretations: Interpretations = ()  # of the open questions that make a difference
     free: Array | None = None  # the cells that may hold anything
     copies: Callable[[], Array] | None = None  # works out `origin`, which few callers need
-    indices: Array | None = None  # a second output; -1 where it is open
+    indices: Array | None = None  # an extra output; -1 where it is open
 
     @property
     def origin(self) -> Array | None:

@@ -32,7 +32,7 @@ from padfuzz.model.values import Array
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
-    indices: StrictBool = False  # a second output: each maximum's flat index in the input
+    indices: StrictBool = False  # an extra output: each maximum's flat index in the input
     storage_order: Whole = 0  # 1 counts the indices by columns
 
     name, title = "max-pool", "a max-pool"
