@@ -81,7 +81,7 @@ def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
             jobs=1,
             out=out,
             corpus=None,
-            huge=any(row.fault.case.observe == "sample" for row, _ in hunted),
+            huge=any(row.fault.case.observed.sampled for row, _ in hunted),
             _listener=listen,
         )
         if run.state == "interrupted":

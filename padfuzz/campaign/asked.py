@@ -7,7 +7,6 @@ from padfuzz.model import support
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
-from padfuzz.model.outcome import Ending
 from padfuzz_backends.contract import Contract
 
 PADDING = "padding"  # stands for any case that pads something
@@ -33,14 +32,11 @@ def spelt(only: Only) -> set[str]:
 def tested(trial: Trial, contract: Contract) -> Collection[str]:
     """What a trial has put to the test. One that pads nothing has tested no padding."""
     case = trial.case
-    if case.malformed and (trial.kind or trial.compared):
-        return [PADDING, *(f"{key}={value}" for key, value in _traits(case))]
-    if trial.passed and case.category is not Class.ORDINARY and trial.outcome.y is None:
-        return [f"classes={case.category}"]  # a refusal is a right answer to those
-    if not (trial.kind or trial.outcome.ending is Ending.OK):
-        return ()
+    if not (trial.kind or trial.compared):
+        rightly_refused = trial.passed and case.category is not Class.ORDINARY
+        return [f"classes={case.category}"] if rightly_refused else ()
     if not _pads(case, contract):
-        return ["ranks=0"] * (not case.shape)
+        return () if case.shape else ["ranks=0"]
     return [PADDING, *(f"{key}={value}" for key, value in _traits(case))]
 
 
@@ -58,6 +54,6 @@ def _traits(case: Case) -> Iterator[support.Trait]:
 
 def _pads(case: Case, contract: Contract) -> bool:
     """A user's operator with no parameter for pads can be tested only without them."""
-    pads = (op.sides(x) for op, x in zip(case.chain, case.forms))
-    cannot = any("padded" in limit.when for limit in contract.lacks)
-    return cannot or any(any(map(any, pairs)) for pairs in pads)
+    if any("padded" in limit.when for limit in contract.lacks):
+        return True
+    return any(op.pads_anything(x) for op, x in zip(case.chain, case.forms))

@@ -28,7 +28,7 @@ def declined(trial: Trial) -> bool:
     """Whether a huge case runs is up to the machine, and whether a model is read up to padfuzz."""
     if (
         trial.kind
-        or trial.case.observe == "sample"
+        or trial.case.observed.needs_memory
         or trial.outcome.ending is outcome.Ending.UNREADABLE
     ):
         return False

@@ -44,7 +44,7 @@ def opinion(trial: Trial) -> str:
 
 def worth_asking(finding: Finding) -> bool:
     live = finding.status is not Status.FIXED and finding.supported
-    return live and finding.case.observe != "sample"  # which would hold up each backend for long
+    return live and not finding.case.observed.expensive
 
 
 def consult(run: Run) -> None:
@@ -102,7 +102,7 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
     case = finding.case
     kept = tuple(option for option in case.options if option[0] == "opset")
     observe = "values" if case.observe == "shape" else case.observe
-    plain = case.but(options=kept, layout="contiguous", observe=observe, after=())
+    plain = case.alone.but(options=kept, layout="contiguous", observe=observe)
     names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.is_single_pad]
     finding.confirmed_by = []
     if not worth_asking(finding) or case.category is Class.INVALID:

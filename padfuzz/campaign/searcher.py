@@ -245,7 +245,7 @@ class Searcher:
             case = trial.case
             done.tally.count(trial)
             self._stream.note(case, trial)
-            if learns and case.observe != "sample":
+            if learns and not case.observed.needs_memory:
                 self._learner.note(case, trial.outcome.ending)
             self._skipper.note(trial, triage.faults)
             triage.whole.note(trial)

@@ -74,13 +74,12 @@ class Writer:
         runner, case = self._runner, trial.case
         about = runner.environment
         may_refuse = not obligation(case, runner.contract)
-        earlier = list(map(self._source, case.after))
         source = self._source(case, trial.outcome.runtime)
         title = (
             f"{about.library or runner.spec.name} {about.version}: {titles.title(trial, source)}"
         )
         heading = "\n".join([title, *remarks])
-        return repro.script(trial, source, heading, may_refuse, runner.timeout, flaky, earlier)
+        return repro.script(trial, source, heading, may_refuse, runner.timeout, flaky, self._source)
 
     def _draft(self, fault: Fault, trial: Trial, probe: bool) -> Finding:
         label, trial = self._runner.spec.label, _worded(trial)
@@ -130,14 +129,13 @@ class Writer:
 
     def _log(self, trial: Trial) -> str:
         with contextlib.suppress(OutOfTime):
-            if not trial.case.after and trial.case.observe != "sample":
-                return self._runner.transcript(trial.case, self._budget)
+            return self._runner.transcript(trial.case, self._budget)
         return ""
 
     def _threads(self, case: Case) -> list[str]:
         if (count := threads(case)) == 1:
             return []
-        runs = 1 if case.observe == "sample" else _ON_ONE_THREAD
+        runs = 1 if case.observed.expensive else _ON_ONE_THREAD
         trials = self._run([edit.with_option(case, "threads", None)] * runs)
         if not trials or not all(trial.passed for trial in trials):
             return []
@@ -145,7 +143,7 @@ class Writer:
 
     def _levels(self, fault: Fault) -> list[str]:
         levels = self._runner.contract.options.get("optimiser", ())
-        if fault.flaky or fault.case.observe == "sample":
+        if fault.flaky or fault.case.observed.expensive:
             return []
         trials = self._run([edit.with_option(fault.case, "optimiser", one) for one in levels])
         failing = [one for one, t in zip(levels, trials) if symptom(t) == symptom(fault.trial)]

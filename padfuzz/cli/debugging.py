@@ -26,7 +26,7 @@ def run(entries: Sequence[Entry], backends: Sequence[str], budget: Budget) -> No
     with Runner(specs[0], budget) as runner:
         if outside(case, runner.contract):
             return  # the check that follows says why
-        script = repro.bare(case, [runner.describe(each) for each in (*case.after, case)])
+        script = repro.bare(case, runner.describe)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "debug.py")
         path.write_text(script, encoding="utf-8")

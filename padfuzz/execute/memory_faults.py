@@ -15,7 +15,7 @@ _CONTROLS = 3  # runs without the page, so that a crash that comes by chance is 
 
 def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -> None:
     """May change the trial's kind. `proven` collects the backend's accesses, to spare controls."""
-    if trial.case.observe == "sample":
+    if trial.case.observed.expensive:
         return
     if symptom(trial).kind == SEGFAULT and not trial.outcome.stray:
         stray = _hit_the_page(trial, rerun, proven)

@@ -9,21 +9,19 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
-import psutil
 from packaging.version import InvalidVersion, Version
 
-from padfuzz.execute import blame, memory_faults
+from padfuzz.execute import blame, demands, memory_faults
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.crash import killed_from_outside
 from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
 from padfuzz.execute.worker import Memory, TimeUp, Worker
-from padfuzz.model import controls, rewritten, sample
+from padfuzz.model import controls, rewritten
 from padfuzz.model.case import Case, Options, flat_input
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
-from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Stray
 from padfuzz.model.support import outside
 from padfuzz.model.values import Array
@@ -32,7 +30,6 @@ from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import LOADING, OPTIONS
 
 _USUAL = Memory()
-_NO_MEMORY = "it needs more memory than this machine has free"
 LOST = "gave no result when run together, but did one by one"
 _PRINTED_LINES = 40
 _BATCH = {"fast": 256, "medium": 8, "slow": 1}
@@ -159,16 +156,18 @@ class Runner:
         budget = budget or self.budget
         worker = self._on(self.loading_of(case), budget)._live_worker(budget)
         runtime = runtime or "".join(self.contract.runtimes[:1])
-        return worker.describe(case.but(after=()), budget, runtime)
+        return worker.describe(case, budget, runtime)
 
     def own_files(self, budget: Budget) -> set[str]:
         return self._live_worker(budget).own_files(budget)
 
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
+        if case.after or case.observed.expensive:
+            return ""
         runner = self._on(self.loading_of(case), budget)
         for _ in range(2):  # the first run takes what was printed before
-            runner._run([case], [_data(case)], budget, trace=True)
+            runner._run([case], [demands.input_cells(case)], budget, trace=True)
             printed = runner._worker.printed() if runner._worker.alive else ""
         return "\n".join(line[:400] for line in printed.splitlines()[-_PRINTED_LINES:])
 
@@ -187,7 +186,7 @@ class Runner:
         earlier = self._run(cases, list(map(flat_input, cases)), budget)
         if earlier and earlier[-1].ending in (Ending.CRASH, Ending.HANG):
             return Trial(case, Outcome(Ending.UNSUPPORTED, "an earlier call ended the worker"))
-        (trial,) = self._batch([case.but(after=())], budget)
+        (trial,) = self._batch([case.alone], budget)
         trial.case, trial.earlier = case, None
         self.refresh()
         return trial
@@ -206,9 +205,9 @@ class Runner:
     def _batch(self, cases: Sequence[Case], budget: Budget, packed: int = 0) -> list[Trial]:
         budget.check()
         contract = self.contract
-        lacks = [outside(case, contract) or _too_large(case) for case in cases]
+        lacks = [outside(case, contract) or demands.shortage(case) for case in cases]
         inside = [case for case, lack in zip(cases, lacks) if not lack]
-        inputs = list(map(_data, inside))
+        inputs = list(map(demands.input_cells, inside))
         try:
             outcomes = self._run(inside, inputs, budget, packed=lacks[:packed].count(""))
         except TimeUp as end:
@@ -242,14 +241,14 @@ class Runner:
     def _judged(self, case: Case, outcome: Outcome, cells: Array | None = None) -> Trial:
         if outcome.chain is not None:
             outcome = rewritten.evaluated(case, outcome, self.contract)
-        elif case.observe == "sample" and _ran_out(case, outcome):
-            outcome = replace(outcome, ending=Ending.UNSUPPORTED, message=_NO_MEMORY)
+        else:
+            outcome = demands.excused(case, outcome)
         return judge(case, outcome, self.contract, cells)
 
     def _closer(self, trial: Trial, budget: Budget) -> Trial:
         """A trial, after the further runs that it takes to say what it is."""
         if killed_from_outside(trial.outcome):  # it is the library's doing only if it comes again
-            (outcome,) = self._run([trial.case], [_data(trial.case)], budget)
+            (outcome,) = self._run([trial.case], [demands.input_cells(trial.case)], budget)
             trial = self._judged(trial.case, outcome)
             if not (trial.kind or trial.interpretations):
                 return trial
@@ -350,23 +349,6 @@ class Runner:
 
 def _sound(trial: Trial) -> bool:
     return trial.passed and trial.outcome.ending is Ending.OK and 0 not in trial.case.shape
-
-
-def _data(case: Case) -> Array:
-    return sample.cycle(case) if case.observe == "sample" else flat_input(case)
-
-
-def _too_large(case: Case) -> str:
-    short = (
-        case.observe == "sample" and sample.memory(case) > psutil.virtual_memory().available * 0.7
-    )
-    return _NO_MEMORY if short else ""
-
-
-def _ran_out(case: Case, outcome: Outcome) -> bool:
-    """A result that does exist may still take more memory or time than can be spared."""
-    spent = outcome.runaway or outcome.ending is Ending.HANG or "MemoryError" in outcome.message
-    return spent and case.category is not Class.INVALID
 
 
 def _wrong_release(spec: Spec, found: str) -> str:

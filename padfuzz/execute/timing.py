@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from padfuzz.execute import demands
 from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
 from padfuzz.execute.worker import Limits
-from padfuzz.model import sample
 from padfuzz.model.case import Case
 from padfuzz_backends.contract import Contract
 
-_HUGE_RATE = 50e6  # bytes a second, below which a huge case is given up
 _LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
 
 
@@ -40,7 +39,7 @@ class Timing:
         )
 
     def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
-        if case.observe == "sample":
+        if case.observed.expensive:
             return
         self.answers += answers
         self.observed = {case.observe, *(self.observed if warm else ())}
@@ -67,11 +66,10 @@ class Timing:
 
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
         contract, cold = self.contract, self.cold or 0
-        if case.observe == "sample":
-            size = sample.memory(case)
-            seconds = (budget.timeout or contract.timeout) + 2 * cold + size / _HUGE_RATE
-            return Limits(seconds, budget.allocation(contract.pace, 0) + size, WARM_UP)
-        growth = budget.allocation(contract.pace, case.extent)
+        growth = demands.growth(case, budget, contract.pace)
+        if case.observed.expensive:
+            seconds = (budget.timeout or contract.timeout) + 2 * cold + demands.huge_seconds(case)
+            return Limits(seconds, growth, WARM_UP)
         seconds = (budget.timeout or contract.timeout) * max(1, case.extent / 100_000)
         # A slow backend's timeout allows for its compiler already.
         warm_up = 0 if budget.timeout else WARM_UP if contract.pace == "fast" else seconds

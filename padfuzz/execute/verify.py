@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from padfuzz.execute import demands
 from padfuzz.execute.budget import START, Budget
 from padfuzz.execute.crash import crash
 from padfuzz.execute.repros import RUNAWAY
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.worker import Limits
-from padfuzz.model import sample
 from padfuzz.model.comparison import Difference, compare, observe
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
@@ -21,11 +21,8 @@ VERIFIED, PASSED = "verified", "not verified: it passed in a fresh process"
 def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
     """ "verified", or why it is not."""
     # A repro may first have to run a compiler, which the worker's library was spared.
-    case, pace = trial.case, runner.contract.pace if trial.outcome.runaway else "slow"
-    if case.observe == "sample":
-        room = budget.allocation(pace, 0) + sample.memory(case)
-    else:
-        room = budget.allocation(pace, case.extent)
+    pace = runner.contract.pace if trial.outcome.runaway else "slow"
+    room = demands.growth(trial.case, budget, pace)
     limits = Limits(START + runner.timeout, runner.usual_memory + room)
     try:
         status, error, log = runner.repros.run(repro, limits, budget)

@@ -319,12 +319,12 @@ def _ended(frame: tuple[Any, bytes]) -> bool:
 
 def _order(case: Case, data: bytes) -> tuple[Any, ...]:
     """The fields of a Job, and then those of an Order."""
-    if case.observe == "sample":
-        return *_order(case.but(observe="values"), data), sample.probes(case).tobytes()
     forms = case.forms
     call = (case.shape, case.dtype, *case.padding, case.layout)
     steps = tuple([op.step(x, y) for op, x, y in zip(case.chain, forms, forms[1:])])
-    return call, case.options, (steps, case.observe), data, *forms[-1]
+    observed = case.observed
+    order = (call, case.options, (steps, observed.asks_for), data, *forms[-1])
+    return (*order, sample.probes(case).tobytes()) if observed.sampled else order
 
 
 def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:

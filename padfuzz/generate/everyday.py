@@ -22,7 +22,7 @@ _GROWTH = (24, 32, 25, 26, 8)
 
 def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = frozenset()) -> bool:
     """A case that is open counts only in the ways of `openings`."""
-    if case.validation_error() or case.observe == "sample" or support.has_empty(case):
+    if case.validation_error() or case.observed.expensive or support.has_empty(case):
         return False
     ordinary = support.category(case, contract) is Class.ORDINARY
     windows = [x for op, x in zip(case.chain[1:], case.forms[1:]) if isinstance(op, Window)]

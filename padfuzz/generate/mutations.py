@@ -14,9 +14,9 @@ _LOOKS = 8  # cases of the suite that are read in search of a call that the back
 
 def near_one_of(parents: Sequence[Case], draw: Draw) -> Case | None:
     parent = draw.pick(parents)
-    if parent.observe == "sample":
+    if parent.observed.expensive:
         return None
-    plain = edit.with_option(parent.but(after=()), "threads", None)
+    plain = edit.with_option(parent.alone, "threads", None)
     return near.mutated(plain, draw, stretch=draw.one_in(3))
 
 

@@ -11,6 +11,7 @@ from padfuzz.model.case import Case, threads, work
 from padfuzz.model.draw import Draw, Seeded
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.pool import Pool
+from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.support import outside, spellings
 from padfuzz_backends.contract import ALL_MODES, MODES, Contract
 
@@ -83,7 +84,7 @@ def sibling(case: Case, draw: Draw, contract: Contract) -> Case:
 def other_pools(case: Case, contract: Contract) -> list[Case]:
     """A lone pool's window in each other sort of pool. Libraries lay them all out with one code."""
     own = case.chain[0]
-    if len(case.chain) > 1 or case.after or not isinstance(own, Pool):
+    if len(case.chain) > 1 or not isinstance(own, Pool):
         return []
     window = {field.name: getattr(own, field.name) for field in dataclasses.fields(Pool)}
     kinds = [kind for kind in OPS.values() if issubclass(kind, Pool) and kind is not type(own)]
@@ -154,7 +155,7 @@ def wandered(case: Case, rng: random.Random) -> Case:
 
 def redrawn(case: Case, rng: random.Random) -> Case:
     """Another geometry altogether, with the same choices."""
-    if len(case.chain) == 1 and not (case.computes or case.malformed):
+    if len(case.chain) == 1 and not (case.computes or isinstance(case.chain[0], StandaloneOp)):
         rank = rng.choice((1, 1, 2, 2, 3, 3, 4, 4, 5))
         blank = edit.with_axes(case, [None] * rank)
         lead, low = rng.choice((0, 0, 1, 2)), rng.choice((0, 0, 0, -2))

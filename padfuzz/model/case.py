@@ -14,6 +14,7 @@ from padfuzz.model import casejson, format1, ops, spelling, values
 from padfuzz.model.cached import cached
 from padfuzz.model.chain import chain_from, forms_or_error, label
 from padfuzz.model.errors import BadInput, naming
+from padfuzz.model.observed import OBSERVED, Observed
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Pads, Range, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
@@ -212,7 +213,8 @@ class Case:
         for op, x in zip(self.chain, self.forms):
             if padding := op.padding(x):
                 return padding
-        return ((0, 0),) * len(self.shape), "constant", values.zero(self.dtype)
+        mode = self.chain[0].pad_mode or "constant"
+        return ((0, 0),) * len(self.shape), mode, values.zero(self.dtype)
 
     # These three are declared above as well, which makes them fields of the dataclass.
 
@@ -242,10 +244,18 @@ class Case:
         )
 
     @property
+    def observed(self) -> Observed:
+        return OBSERVED[self.observe]
+
+    @property
+    def alone(self) -> "Case":
+        """The case without its earlier calls."""
+        return self.but(after=()) if self.after else self
+
+    @property
     def output_names(self) -> tuple[str, ...]:
         """The outputs that a backend gives, in the order in which its worker sends them."""
-        gradients = ("grad",) if self.observe == "gradient" else ()
-        return "y", *self.chain[-1].extra_outputs, *gradients
+        return "y", *self.chain[-1].extra_outputs, *self.observed.extra_outputs
 
     @property
     def padded_shape(self) -> Shape:
@@ -280,7 +290,7 @@ class Case:
                     return f"ops: {op.name} runs alone, and only its values are observed"
         if self.observe != "values" and (extra := self.chain[-1].extra_outputs):
             return f"observe: with {extra[0]}, only values are observed"
-        if self.observe == "sample" and not _plain_pad(self):
+        if self.observed.sampled and not _plain_pad(self):
             return "observe: a sample is taken only of a lone, contiguous pad with no crop"
         if self.observe == "gradient" and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
             return "dtype: gradients are exact only in float32 and float64"
@@ -358,7 +368,7 @@ def unchecked(after: tuple[Case, ...] = (), **fields: Any) -> Case:
 
 
 def ramp_period(case: Case) -> int | None:
-    if case.observe == "sample":
+    if case.observed.sampled:
         return values.ramp_period(case.dtype) or _SAMPLE_PERIOD
     return values.ARITHMETIC_PERIOD if case.computes else None
 

@@ -37,9 +37,8 @@ class Diagnosis:
     instead: Callable[[Case], Instead | None]
 
     def fit(self, trial: Trial) -> Fit:
-        if (
-            trial.case.observe == "sample" or trial.interpretations
-        ):  # a sound reading needs no diagnosis
+        # A sound reading needs no diagnosis.
+        if trial.case.observed.sampled or trial.interpretations:
             return Fit.NONE
         if self.id not in trial.fits:
             try:
@@ -94,7 +93,7 @@ class Diagnosis:
 
 @functools.lru_cache(maxsize=16384)  # triggers ask again and again, and each answer runs the oracle
 def _shows(diagnosis_id: str, case: Case) -> bool:
-    if case.observe == "sample":
+    if case.observed.sampled:
         return False
     try:
         found = by_id(diagnosis_id).instead(case)

@@ -40,7 +40,7 @@ def _sorts(shown: str, held: tuple[values.Scalar, ...], dtype: str) -> frozenset
 def _copied(case: Case) -> tuple[values.Scalar, ...]:
     """Likewise of the result's values."""
     data, plain = values.listed(case.data, case.dtype), not case.computes and len(case.chain) == 1
-    plain = plain and case.observe != "sample"
+    plain = plain and not case.observed.sampled
     if not plain or case.category is Class.INVALID or 0 in case.forms[-1].shape:
         return (*_data(case), case.value)
     if isinstance(data, str) and not _sorts(repr(case.value), (case.value,), case.dtype):

@@ -186,7 +186,7 @@ def compare(
         and y.shape == case.forms[-1].shape
     ):
         return None, ()
-    if case.observe == "sample":
+    if case.observed.sampled:
         if y.shape != case.forms[-1].shape:
             return Kind.WRONG_SHAPE, ()
         wrong = wrong_cells(np.frombuffer(y.data, dtype_of(y.dtype)), sample.reading(case).y)
@@ -238,7 +238,7 @@ def mismatch(trial: Trial) -> Mismatch | None:
     case, outcome = trial.case, trial.outcome
     if case.category is Class.INVALID:
         return None
-    if case.observe == "sample":
+    if case.observed.sampled:
         right, given = sample.reading(case), outcome.y
         cells = np.frombuffer(given.data, right.y.dtype) if given and given.data else None
         return Mismatch([right], [Expected("y", right.y)], cells)

@@ -10,7 +10,6 @@ from padfuzz.model.outcome import Ending, Outcome, wording
 
 SEGFAULT = "segfault"
 CELLS = (Kind.WRONG_VALUES, Kind.UNINITIALISED)
-_OTHER_CODE = {"shape": "inferred", "sample": "huge"}  # than an everyday call runs
 _SMALL = 6  # sizes and pads up to this are alike in a key
 # What glibc's allocator prints before it aborts.
 _HEAP = re.compile(r"^((malloc|free|realloc|munmap_chunk)\w*\(\):|double free|corrupted )", re.M)
@@ -56,7 +55,7 @@ def symptom(trial: Trial) -> Symptom:
             for interpretation in trial.interpretations
             if interpretation.unusual
         )
-        return Symptom(kind, unusual, _OTHER_CODE.get(trial.case.observe, ""))
+        return Symptom(kind, unusual, trial.case.observed.code_path)
     if trial.rules.control:
         return Symptom(kind, f"unlike itself {trial.rules.control}")
     if outcome.stray and outcome.stray.access == "write":
@@ -65,7 +64,7 @@ def symptom(trial: Trial) -> Symptom:
         return death(outcome)
     # Whether stray memory holds the poison is up to the machine.
     kind = Kind.WRONG_VALUES if kind in (Kind.UNINITIALISED, Kind.OUT_OF_BOUNDS) else kind
-    return Symptom(kind, _OTHER_CODE.get(trial.case.observe, ""))
+    return Symptom(kind, trial.case.observed.code_path)
 
 
 def death(outcome: Outcome) -> Symptom:
@@ -90,7 +89,7 @@ def key(trial: Trial) -> Key:
     # Which sizes do damage that is noticed, and which later call dies of it, is chance.
     if (case.after and trial.fatal) or damaged_heap(trial.outcome):
         return Kind.CRASH.value, *sorted({_outline(one) for one in case.after or [case]})
-    if case.observe == "sample":  # it is too dear to shrink in anything but its size
+    if case.observed.expensive:  # it is shrunk only in size
         return (str(signature(trial)),)
     return str(signature(trial)), bool(case.after), *_traits(case)
 

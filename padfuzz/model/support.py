@@ -35,10 +35,8 @@ def outside(case: Case, contract: Contract) -> str:
 
 
 def _outside(case: Case, contract: Contract) -> str:
-    if case.after or case.observe == "sample":
-        return outside(
-            case.but(after=(), observe=case.observe.replace("sample", "values")), contract
-        )
+    if case.observe != case.observed.asks_for:
+        return outside(case.but(observe=case.observed.asks_for), contract)
     if case.observe not in contract.observes:
         return f"no {case.observe}"
     if not (contract.ops or case.is_single_pad):
@@ -96,7 +94,7 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     listed = not contract.ranks or rank in contract.ranks
     if not (listed and contract.min_rank <= rank <= contract.max_rank):
         return f"no rank {rank}"
-    if mode in contract.batched and not op.malformed and (padding := op.padding(x)):
+    if mode in contract.batched and (padding := op.padding(x)):
         batch = max(1, rank - 3)
         if not 2 <= rank <= 5 or padding[0][:batch] != ((0, 0),) * batch:
             return f"{mode} pads only the last 1 to 3 axes, after 1 or 2 batch axes"

@@ -21,7 +21,7 @@ _FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 
 
 def grids(trial: Trial) -> list[Grid]:
-    if trial.case.observe == "sample":
+    if trial.case.observed.sampled:
         return []
     case, outcome, found = trial.case, trial.outcome, mismatch(trial)
     if case.observe == "shape" and found:  # no cell comes into it

@@ -5,15 +5,16 @@ import hashlib
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from padfuzz.model import sample, values
+from padfuzz.model import values
 from padfuzz.model.case import Case, flat_input, ramp_period, threads
 from padfuzz.model.judge import Expected, Kind, Mismatch, Trial, mismatch, wrong_cells
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.values import Array
+from padfuzz.report import repro_huge
 from padfuzz.report import repro_memory as memory
 from padfuzz.report.text import one_line
 from padfuzz_backends.contract import ML_DTYPES
@@ -46,11 +47,12 @@ def script(
     may_refuse: bool,
     timeout: float,
     flaky: bool = False,
-    earlier: Sequence[FilledScript] = (),
+    source_of: Callable[[Case], FilledScript] = lambda case: FilledScript(),
 ) -> str:
     """Exits non-zero while the fault exists, and 0 on any behaviour that the judge accepts.
 
-    Each assertion's message starts with the kind of failure that it stands for.
+    Each assertion's message starts with the kind of failure that it stands for. `source_of` gives
+    the script of each earlier call that the case needs.
     """
     case = trial.case
     run = _run(source)
@@ -69,9 +71,10 @@ def script(
         *_checks(trial, source.bits),
     ]
     count = threads(case)
-    if flaky or (count > 1 and trial.kind and case.observe != "sample"):
+    if flaky or (count > 1 and trial.kind and not case.observed.expensive):
         tries = _TRIES if count == 1 else _RACES
         body = [f"for _ in range({tries}):  # it need not fail every time", *map(_indented, body)]
+    earlier = list(map(source_of, case.after))
     lines = _imports([source, *earlier])
     for other, its in zip(case.after, earlier):
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
@@ -94,10 +97,12 @@ def script(
     return _program(title, lines, count)
 
 
-def bare(case: Case, sources: Sequence[FilledScript]) -> str:
-    """The calls alone, for a debugger. `sources` are of the earlier calls and then of the case."""
+def bare(case: Case, source_of: Callable[[Case], FilledScript]) -> str:
+    """The case and its earlier calls with no checks, for a debugger."""
+    calls = (*case.after, case)
+    sources = list(map(source_of, calls))
     lines = _imports(sources)
-    for each, source in zip((*case.after, case), sources):
+    for each, source in zip(calls, sources):
         lines += [source.build, _input(each, source.bits), LAYOUT_SOURCE[each.layout]]
         lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
     return _program("One case, as padfuzz runs it.", [*lines, "print('y =', y)"], threads(case))
@@ -160,7 +165,7 @@ def _preparations(trial: Trial, source: FilledScript, timeout: float) -> list[st
     if trial.kind is Kind.INPUT_MODIFIED:
         return ["original = x.tobytes()"]
     if trial.kind is Kind.HANG or outcome.runaway:
-        seconds = timeout * (1 if case.observe == "sample" else max(1, case.extent // 100_000))
+        seconds = timeout * (1 if case.observed.expensive else max(1, case.extent // 100_000))
         why = "beware: it allocates without bound" if outcome.runaway else "ends the hang"
         return [f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # {why}"]
     itemsize = values.dtype_of(case.dtype).itemsize
@@ -184,22 +189,20 @@ def _as_array(trial: Trial, source: FilledScript) -> list[str]:
 
 
 def _input(case: Case, bits: bool) -> str:
-    if case.observe == "sample":
-        return memory.huge_input(case, bits)
+    if case.observed.sampled:
+        return repro_huge.input_line(case, bits)
     x, data = flat_input(case).reshape(case.shape), values.listed(case.data, case.dtype)
     formula = isinstance(data, str) and not bits
     if x.size <= (_SPELT_RAMP if formula else _SPELT_OUT):
-        return f"x = {literal(_carried(x, bits))}" + (f"  # {case.dtype} bits" if bits else "")
+        return f"x = {literal(memory.carried(x, bits))}" + (
+            f"  # {case.dtype} bits" if bits else ""
+        )
     if formula:
         ramp = values.ramp_source(x.size, case.dtype, str(data), ramp_period(case))
         ramp = ramp if re.fullmatch(r"\(np\.arange\(\d+\)[ %+\d]*\)", ramp) else f"({ramp})"
         return f"x = {ramp}.astype({dtype_source(case.dtype)}).reshape({case.shape})"
     cycle = values.ramp_period(case.dtype) if isinstance(data, str) else len(data)
-    return f"x = np.resize({literal(_carried(x.ravel()[:cycle], bits))}, {case.shape})"
-
-
-def _carried(array: Array, bits: bool) -> Array:
-    return array.view(bits_dtype(array.dtype.name)) if bits else array
+    return f"x = np.resize({literal(memory.carried(x.ravel()[:cycle], bits))}, {case.shape})"
 
 
 def _checks(trial: Trial, bits: bool) -> list[str]:
@@ -212,8 +215,8 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     name, kind = first.name, first.kind.value
     shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
     among = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
-    if trial.case.observe == "sample":
-        return _one_cell(trial.case, found, bits)
+    if trial.case.observed.sampled:
+        return repro_huge.checks(trial.case, found, bits)
     if trial.case.observe == "shape":
         return [f'assert tuple(y.tolist()) {among}, f"wrong-shape: {{y}}"']
     dtype = first.cells.dtype.name
@@ -226,18 +229,6 @@ def _checks(trial: Trial, bits: bool) -> list[str]:
     if all(each.cells.size == 0 for each in found.expected):
         return lines
     return lines + (_same_bits(found, bits) if first.slack is None else _near(found, kind))
-
-
-def _one_cell(case: Case, found: Mismatch, bits: bool) -> list[str]:
-    """Of a huge output: the first of the sampled cells that is wrong."""
-    shape, first = case.forms[-1].shape, 0 if found.wrong is None else found.wrong.argmax()
-    at = list(map(int, np.unravel_index(sample.probes(case)[first], shape)))
-    right = _carried(found.expected[0].cells, bits)[first]
-    return [
-        'assert y.dtype == x.dtype, f"wrong-dtype: {y.dtype}"',
-        f'assert y.shape == {shape}, f"wrong-shape: {{y.shape}}"',
-        f'assert str(y{at}.item()) == {str(right.item())!r}, f"wrong-values: {{y{at}}}"',
-    ]
 
 
 def _near(found: Mismatch, kind: str) -> list[str]:
@@ -296,7 +287,7 @@ def _same_bits(found: Mismatch, bits: bool) -> list[str]:
     first, name, lines = sound[0], "y", []
     dtype = first.dtype.name
     has_nan = any((result != result).any() for result in sound)
-    sound = [_carried(result, bits) for result in sound]
+    sound = [memory.carried(result, bits) for result in sound]
     if bits and has_nan:
         mask, top = _NAN_BITS[dtype]
         lines.append(f"y = np.where((y & {mask:#x}) > {top:#x}, {mask:#x}, y)  # one NaN for all")

@@ -1,13 +1,14 @@
-"""The lines of a repro that lay out memory as the worker did: guards, `out` and huge inputs."""
+"""The lines of a repro that lay out memory as the worker did: guards, `out` and raw bits."""
 
 import math
 
-from padfuzz.model import sample, values
-from padfuzz.model.case import Case, ramp_period
+from padfuzz.model import values
+from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
+from padfuzz.model.values import Array
 from padfuzz_backends.guards import MARGIN
 from padfuzz_backends.poison import PATTERNS
-from padfuzz_backends.source import bits_dtype, dtype_source, literal
+from padfuzz_backends.source import bits_dtype
 
 _OUT_POISON = PATTERNS[0] ^ 0xFF
 _PAGE = """\
@@ -58,11 +59,6 @@ def out_check(trial: Trial) -> list[str]:
     return [f"assert (around[{part}] == {_OUT_POISON:#x}).all(), 'out-of-bounds: {stray.end} out'"]
 
 
-def huge_input(case: Case, bits: bool) -> str:
-    cycle, size = sample.cycle(case), math.prod(case.shape)
-    if isinstance(case.data, str) and case.data != "mixed" and not bits:
-        ramp = values.ramp_source(len(cycle), case.dtype, case.data, ramp_period(case))
-        once = f"({ramp}).astype({dtype_source(case.dtype)})"
-    else:
-        once = literal(cycle.view(bits_dtype(case.dtype)) if bits else cycle)
-    return f"x = np.tile({once}, {size // len(cycle) + 1})[:{size}].reshape({case.shape})"
+def carried(array: Array, bits: bool) -> Array:
+    """The array as a script holds it: as raw bits, if its library lacks the dtype."""
+    return array.view(bits_dtype(array.dtype.name)) if bits else array

@@ -50,9 +50,8 @@ def describe(case: Case, names: Sequence[str] = ()) -> str:
     if case.data != "ramp":
         parts.append(f"data {case.data if isinstance(case.data, str) else list(case.data[:4])}")
     parts += [case.layout] * (case.layout != "contiguous")
-    parts += [{"shape": "shape inference"}.get(case.observe, case.observe)] * (
-        case.observe != "values"
-    )
+    if label := case.observed.wording.label:
+        parts.append(label)
     parts += [f"{name} {value}" for name, value in case.options]
     return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
 

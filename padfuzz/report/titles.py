@@ -9,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript, reason
-from padfuzz.report import spellings
+from padfuzz.report import history, spellings
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
@@ -75,9 +75,8 @@ def title(trial: Trial, source: FilledScript, example: Case | None = None) -> st
     if "pads" in has and any(re.search(r"\bpads?\b", one) for one in has if one != "pads"):
         has.remove("pads")
     subject += f" with {either(has[:_MOST_ATTRIBUTES], 'and')}" * bool(has)
-    whole = {"shape": "Shape inference of {}", "gradient": "The backward pass of {}"}
-    subject = whole.get(case.observe, "{}").format(subject)
-    return f"{subject} {_symptom(trial)}{' after an earlier call' * bool(case.after)}"
+    subject = case.observed.wording.title.format(subject)
+    return f"{subject} {_symptom(trial)}{history.suffix(case)}"
 
 
 def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
@@ -112,8 +111,8 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
         yield f"rank {len(case.shape)}"
     if case.layout != "contiguous":
         yield spellings.phrase("layout", case.layout, case)
-    if case.observe == "sample":
-        yield "a huge size"
+    if size := case.observed.wording.title_size:
+        yield size
 
 
 def _plainest(case: Case) -> bool:

@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 
 from padfuzz.model import features, rewritten
+from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
+from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
-from padfuzz.report.text import chain_text, count, describe, either, gist, one_line
+from padfuzz.report import history
+from padfuzz.report.text import chain_text, count, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
 from padfuzz_backends.dialects.onnx_source import BYTES
@@ -27,26 +30,27 @@ def summary(backend: str, trial: Trial, diagnosis: str) -> str:
     what = what_it_does(trial) if invalid else diagnosis or what_it_does(trial)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
         what = f"gives a wrong gradient: its backward pass {diagnosis}"
-    where = " followed by ".join(op.words() for op in case.chain)
-    where = {"shape": "shape inference for ", "gradient": "the gradient of "}.get(
-        case.observe, ""
-    ) + where
+    where = case.observed.wording.summary.format(
+        " followed by ".join(op.words() for op in case.chain)
+    )
+    if case.dtype != "float32":
+        where += f" of {case.dtype}"
+    if has := _particulars(case):
+        where += f" with {either(has, 'and')}"
+    return f"In {where}, {backend} {what}{history.suffix(case)}."
+
+
+def _particulars(case: Case) -> list[str]:
+    """What sets a case apart from an everyday call."""
     has = list(dict.fromkeys(feature.words for feature in features.marked(case, "notable")))
-    has += [f"2^{math.prod(case.forms[-1].shape).bit_length() - 1} cells or more"] * (
-        case.observe == "sample"
-    )
-    has += [f"{case.layout} input"] * (case.layout != "contiguous")
-    if (
-        len(case.chain) == 1
-        and case.computes
-        and not any(map(any, case.pads))
-        and "kernel" in case.ops[0]
-    ):
-        has += ["no padding"] * case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"})
-    where += f" of {case.dtype}" * (case.dtype != "float32") + f" with {either(has, 'and')}" * bool(
-        has
-    )
-    return f"In {where}, {backend} {what}{' after an earlier call' * bool(case.after)}."
+    if size := case.observed.wording.summary_size:
+        has.append(size.format(math.prod(case.forms[-1].shape).bit_length() - 1))
+    if case.layout != "contiguous":
+        has.append(f"{case.layout} input")
+    lone_window = len(case.chain) == 1 and isinstance(case.chain[0], Window)
+    if lone_window and case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"}):
+        has.append("no padding")
+    return has
 
 
 def glimpse(trial: Trial) -> str:
@@ -69,7 +73,8 @@ def what_it_does(trial: Trial) -> str:
         )
     if trial.rules.control:
         return f"{trial.reading}, but {_held(trial)} {trial.rules.control}"
-    found, sampled = mismatch(trial), trial.case.observe == "sample"
+    found = mismatch(trial)
+    observed = trial.case.observed
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
     if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
@@ -77,7 +82,7 @@ def what_it_does(trial: Trial) -> str:
         if (wrong := found.wrong) is None:
             return f"gives {noun} of the wrong shape or type"
         whole = (
-            count(wrong.size, "sampled " * sampled + "cell")
+            count(wrong.size, observed.wording.cell)
             if noun == "cells"
             else f"{wrong.size:,} indices"
         )
@@ -88,7 +93,7 @@ def what_it_does(trial: Trial) -> str:
             return f"lets what `out` held before the call into {cells}"
         return f"reads stray memory for {cells}" if trial.case.computes else f"never writes {cells}"
     if trial.kind is Kind.WRONG_SHAPE and y and found:
-        right = trial.case.forms[-1].shape if sampled else found.readings[0].y.shape
+        right = trial.case.forms[-1].shape if observed.sampled else found.readings[0].y.shape
         return f"gives shape {list(y.shape)} instead of {list(right)}"
     if trial.kind is Kind.WRONG_DTYPE and y:
         return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
@@ -128,10 +133,7 @@ def why(trial: Trial, contract: Contract) -> str:
             f"that it reaches, each times its weight there. The operation is defined by {source}"
         )
     if case.category is Class.INVALID:
-        problem = case.chain[-1].why_invalid(case.forms[-2])
-        problem = (
-            "The output's size does not fit in 64 bits" if case.observe == "sample" else problem
-        )
+        problem = case.observed.wording.why_invalid or case.chain[-1].why_invalid(case.forms[-2])
         return f"{problem}, so the only right answer is an error."
     if trial.kind is Kind.DIVERGENT:
         return (
@@ -185,17 +187,7 @@ def call(source: FilledScript) -> str:
 
 def remarks(trial: Trial) -> list[str]:
     case, outcome = trial.case, trial.outcome
-    lines = [
-        f"It passes in a fresh process, unless this call comes first: {describe(earlier)}."
-        for earlier in case.after[:1]
-        if not case.after[1:]
-    ]
-    if case.after[1:]:
-        calls = "; ".join(map(describe, case.after[:4])) + "; ..." * bool(case.after[4:])
-        lines.append(
-            f"It passes in a fresh process, unless these {len(case.after)} calls come first: "
-            f"{calls}."
-        )
+    lines = history.remarks(case)
     if outcome.chain and outcome.y:
         lines.append(
             f"The rewritten model is: {chain_text(rewritten.rewritten(case, outcome))}. "

@@ -27,7 +27,7 @@ def lines(trial: Trial, names: Sequence[str]) -> list[str]:
             found += [f"{name}, axis {axis}:", *(f"  {line}" for line in _sizes(op, x, axis))]
             if isinstance(op, Window) and not op.spans(x)[axis - 2].size:
                 found.append("  nothing is left, so the axis is empty if the call is not refused")
-    if case.category is not Class.INVALID and case.observe != "sample":
+    if case.category is not Class.INVALID and not case.observed.sampled:
         found += filter(None, [_first_wrong_cell(trial)])
     return found
 

@@ -73,7 +73,7 @@ def check_size(case: Case, max_cells: int) -> Case:
     for earlier in case.after:
         with naming("after"):
             check_size(earlier, max_cells)
-    if case.observe == "sample":  # it runs only where there is the memory
+    if case.observed.needs_memory:
         return case
     if case.extent > max_cells:
         large = math.prod(max(n, 1) for n in case.shape) > max_cells

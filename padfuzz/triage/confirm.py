@@ -22,6 +22,10 @@ class Confirmation:
     observations: Sequence[Observation] = ()  # of those runs
 
     @property
+    def needs_history(self) -> bool:
+        return bool(self.trial.case.after)
+
+    @property
     def tries(self) -> int:
         """The runs that it takes to be fairly sure that a case passes."""
         return 1 if self.failed == self.runs else min(math.ceil(6 * self.runs / self.failed), 60)

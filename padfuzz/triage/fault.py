@@ -77,9 +77,14 @@ class Fault:
         return self.failed < self.runs
 
     @property
+    def needs_history(self) -> bool:
+        """Whether it shows only after earlier calls in the same process."""
+        return bool(self.case.after)
+
+    @property
     def damages(self) -> bool:
         """Its worker dies of something other than the call that is running."""
-        return self.fatal and (bool(self.case.after) or self.failed <= 1 < self.runs)
+        return self.fatal and (self.needs_history or self.failed <= 1 < self.runs)
 
     def shows(self, trial: Trial) -> bool:
         """Whether the trial has one of its symptoms."""

@@ -53,6 +53,11 @@ def _fails(trial: Trial, earlier: Sequence[Case], times: int = 1) -> Steps[Trial
     return replace(again, outcome=trial.outcome) if again and again.outcome.early else again
 
 
+def alone(trial: Trial) -> Trial:
+    """The trial with the earlier calls left out of its case."""
+    return replace(trial, case=trial.case.alone) if trial.case.after else trial
+
+
 def hangs(trial: Trial) -> bool:
     return symptom(trial).kind == Kind.HANG
 
@@ -75,13 +80,15 @@ def _fewest(trial: Trial, cases: list[Case]) -> Steps[list[Case]]:
 
 def following(model: Case, case: Case) -> Case:
     """`case` after the calls that `model` needs. One that was like `model` stays like the case."""
+    if not model.after:
+        return case
     return case.but(after=tuple(_follower(earlier, model, case) for earlier in model.after))
 
 
 def _follower(earlier: Case, model: Case, case: Case) -> Case:
     if (earlier.names, edit.numbers(earlier)) != (model.names, edit.numbers(model)):
         return earlier
-    other = case.but(after=())
+    other = case.alone
     if earlier.dtype != model.dtype:
         other = edit.with_dtype(other, earlier.dtype)
     own = {
@@ -117,7 +124,7 @@ def simplified(trial: Trial) -> Steps[Trial]:
         trial = again or trial
         return bool(again)
 
-    last = trial.case.but(after=())
+    last = trial.case.alone
     for at in range(min(len(trial.case.after), _SHRUNK)):
         for name in ("data", "layout", "observe", "options"):
             earlier = trial.case.after[at]

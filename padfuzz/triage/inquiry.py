@@ -17,7 +17,7 @@ from padfuzz.triage.bench import Ask, Bench, Steps
 from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.diagnose import diagnose, refuters, suspected
 from padfuzz.triage.fault import Fault
-from padfuzz.triage.history import alike, following, hangs
+from padfuzz.triage.history import alike, alone, following, hangs
 from padfuzz.triage.minimise import Minimiser, reply
 
 _MOST_RUNS = {"fast": 3000, "medium": 500, "slow": 200}  # in one shrink
@@ -46,14 +46,14 @@ class Inquiry:
         self.minimal = False
         self.runs: list[Observation] = []  # further ones of its final case
         self._stays = False  # it has found no way out of another fault's region
-        self._move(_alone(confirmed.trial))
+        self._move(alone(confirmed.trial))
         named = (fault.diagnosis for fault in faults if fault.case.names == self._model.names)
         self.diagnosis = next((one for one in named if one and one.fit(self.trial)), None)
 
     @property
     def costly(self) -> bool:
         """Whether a failing run takes a wait, or a worker that is slow to start."""
-        fresh = self.trial.fatal or bool(self._model.after)
+        fresh = self.trial.fatal or self.confirmed.needs_history
         return hangs(self.trial) or (fresh and not self.bench.forks)
 
     @property
@@ -73,9 +73,9 @@ class Inquiry:
             and not any(fault.ends_a_worker(case) for fault in deadly)
         ]
         for _ in range(tries if self.bench.pace == "fast" else min(tries, 3)):
-            sent = [following(self._model, case) for case in due] if self._model.after else due
+            sent = [following(self._model, case) for case in due]
             trials = (yield Ask(sent, hasty=hangs(self.trial))) if due else []
-            self.seen.update(zip(due, map(_alone, trials)))
+            self.seen.update(zip(due, map(alone, trials)))
             for trial in trials:
                 if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._met:
                     self._met.add(symptom(trial))
@@ -89,7 +89,9 @@ class Inquiry:
             return False
         if self.diagnosis:
             return bool(self.diagnosis.fit(trial))
-        return alike(trial, self.trial) if self._model.after else symptom(trial) == self._symptom
+        if self.confirmed.needs_history:
+            return alike(trial, self.trial)
+        return symptom(trial) == self._symptom
 
     def unexplained(self, trials: Sequence[Trial]) -> list[Trial]:
         """Without the failures that say nothing, because they are accounted for."""
@@ -133,7 +135,7 @@ class Inquiry:
     def diagnose(self, move: bool = True) -> Steps[None]:
         """With `move`, go on from a better sighting if one turns up."""
         case, further = self.trial.case, []
-        if not self._model.after and suspected(self.trial):
+        if not self.confirmed.needs_history and suspected(self.trial):
             count = 16 if self.bench.pace == "fast" and case.extent < 4096 else 5
             further = yield from self.run(refuters(case, self.bench.contract, count))
         self.diagnosis, shown = diagnose(self.trial, self.unexplained(further))
@@ -223,10 +225,6 @@ def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
     # by, so what sets that apart must be gone before it gets there.
     bare = trial.outcome.y is not None and not case.chain[1:]
     return bare and not needs_no_more(way_in, fault.case)
-
-
-def _alone(trial: Trial) -> Trial:
-    return replace(trial, case=trial.case.but(after=())) if trial.case.after else trial
 
 
 def _without(case: Case, options: set[tuple[str, str]]) -> Case:

@@ -153,7 +153,7 @@ class Review:
         """Sets `change` if another result comes, and comes again in a fresh worker."""
         case, record = self.entry.case, self.record
         quick = bench.pace == "fast" and record.kind not in FATAL and self.live
-        quick &= not case.after and case.observe != "sample"
+        quick &= not case.after and not case.observed.expensive
         repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
         cases = [case] * repeats * (5 if threads(case) > 1 else 1)
         trials = yield Ask(cases, False, self._hasty, self.live)
@@ -166,7 +166,7 @@ class Review:
             trials = yield Ask(cases, True, self._hasty, True)
             again = [self._difference(trial) for trial in trials if trial.kind]
             self.change = next(filter(None, again), "") if differs else ""
-        elif failed[0].outcome.y and not is_whole(record.output) and case.observe != "sample":
+        elif failed[0].outcome.y and not is_whole(record.output) and not case.observed.expensive:
             trials += yield Ask(cases, True, False, True)  # to see which of it can be stored
         # How often a build fails is up to the machine too, and only another build can differ.
         if record.flaky and self.accepted and not (self.change or self.same_build):
@@ -197,8 +197,7 @@ class Review:
         if older(self.version, self.record.version):
             return
         for trial in trials:
-            # Whether a huge case runs is up to the machine.
-            if trial.outcome.ending is not Ending.UNSUPPORTED or trial.case.observe == "sample":
+            if trial.outcome.ending is not Ending.UNSUPPORTED or trial.case.observed.needs_memory:
                 continue
             by_padfuzz = self.same_build or (self.builtin and outside(trial.case, bench.contract))
             if not by_padfuzz:
@@ -265,7 +264,7 @@ def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Faul
 
 
 def _inside(smallest: Case, record: Record, bench: Bench) -> list[Case]:
-    if smallest.after or smallest.observe == "sample" or not record.trigger or record.trigger.mixed:
+    if smallest.after or smallest.observed.expensive or not record.trigger or record.trigger.mixed:
         return []
     rng, known, most = random.Random(0), [smallest, *record.fits], _SAMPLED[bench.pace]
     cases: dict[Case, None] = {}

@@ -57,7 +57,7 @@ class Mapper:
         effort, confirmed = _EFFORTS[inquiry.bench.pace], inquiry.confirmed
         if self._case.computes:  # each takes several times as long
             effort = effort._replace(cases=min(effort.cases, 80), rounds=min(effort.rounds, 3))
-        if self._case.extent > 20_000 or confirmed.tries > 1 or confirmed.trial.case.after:
+        if self._case.extent > 20_000 or confirmed.tries > 1 or confirmed.needs_history:
             effort = effort._replace(cases=min(effort.cases, 60), rounds=min(effort.rounds, 3))
         if inquiry.costly:
             effort = effort._replace(failures=min(effort.failures, 5), rounds=min(effort.rounds, 3))
@@ -141,7 +141,7 @@ class Mapper:
     def _reconsider(self) -> bool:
         """Hold the diagnosis against all the failures so far. True if it had to change."""
         inquiry, before, own = self._inquiry, self._inquiry.diagnosis, self._case
-        if inquiry.confirmed.trial.case.after or (before and inquiry.bench.pace != "fast"):
+        if inquiry.confirmed.needs_history or (before and inquiry.bench.pace != "fast"):
             return False
         seen = [
             t for t in inquiry.seen.values() if (t.case.names, t.case.mode) == (own.names, own.mode)

@@ -45,10 +45,10 @@ class Trace:
 
         A fresh worker is dear, so it is spent only on a failure whose key is new.
         """
-        if trial.case.observe == "sample":
+        if trial.case.observed.expensive:
             inquiry = self._open(Confirmation(trial))
             return inquiry.known() or self._open((yield from huge.shrunk(trial)))
-        hints = [fault.case for fault in self._faults if fault.case.after]
+        hints = [fault.case for fault in self._faults if fault.needs_history]
         again = yield from once(trial.case, hasty=history.hangs(trial) and not trial.outcome.early)
         if trial.outcome.early:
             if not again.kind:
@@ -76,7 +76,7 @@ class Trace:
         trial, confirmed = inquiry.whole, inquiry.confirmed
         if confirmed.trial.case == trial.case:
             inquiry.runs = list(confirmed.observations)
-        quick = self._bench.pace == "fast" and trial.case.observe != "sample"
+        quick = self._bench.pace == "fast" and not trial.case.observed.expensive
         settled = inquiry.runs or not quick or trial.fatal
         if (settled or not confirmed.repeats) and not self._bench.has_baseline:
             return
@@ -87,7 +87,7 @@ class Trace:
             # It is flaky. Its output is stored only if several failures agree, and the baseline
             # is run only beside a failure.
             too_few = sum(bool(one.kind) for one in trials) < FEWEST_FAILURES
-            if too_few and trial.case.observe != "sample":
+            if too_few and not trial.case.observed.expensive:
                 more = [trial.case] * _MORE_RUNS[self._bench.pace]
                 trials += yield Ask(more, fresh, hasty, thorough=True)
             failed = 1 + sum(bool(one.kind) for one in trials)
@@ -104,11 +104,11 @@ class Trace:
             assert trial.kind is not None
             reached = unrepeated(trial.kind, trial.case)
             return next((f for f in self._faults if reached in f.keys), self._open(confirmed))
-        steady = confirmed.tries == 1 and not trial.case.after
+        steady = confirmed.tries == 1 and not confirmed.needs_history
         if shrunk and steady and symptom(trial) == symptom(shrunk.trial):
             shrunk.confirmed, shrunk.trial = confirmed, trial
             return shrunk
-        if trial.case.after and self._shrink and not self._open(confirmed).known():
+        if confirmed.needs_history and self._shrink and not self._open(confirmed).known():
             confirmed = replace(confirmed, trial=(yield from history.simplified(trial)))
         self.inquiry = self._open(confirmed)
         return (yield from self._shrunk(self.inquiry)) or self.inquiry
@@ -133,7 +133,7 @@ class Trace:
             if fault.diagnosis:
                 alike = fault.covers(whole.case) and fault.predicts(whole)
             else:
-                own = fault.case.but(after=())
+                own = fault.case.alone
                 alike = fault.explains(whole) and (yield from inquiry.like(own))
             if alike:
                 return fault
@@ -145,11 +145,11 @@ class Trace:
     def _parts(self, trial: Trial) -> Iterator[tuple[Case, bool]]:
         """Each with whether another symptom will do."""
         case = trial.case
-        if case.observe == "sample":
+        if case.observed.expensive:
             yield from ((small, True) for small in huge.everyday(case))
+            return
         if case.after:
-            yield case.but(after=()), False
-        if case.observe == "sample" or case.after:
+            yield case.alone, False
             return
         yield from ((part, True) for part in (*edit.parts(case), *edit.unquantised(case)))
         for part in edit.parts(case):  # the operator before it may have made the data telling

@@ -346,7 +346,7 @@ class Triage:
     def _inquiry(self, fault: Fault) -> Inquiry | None:
         """None if no experiment can be made."""
         confirmed = Confirmation(fault.trial, fault.failed, fault.runs)
-        if fault.case.observe == "sample" or fault.damages or not confirmed.repeats:
+        if fault.case.observed.expensive or fault.damages or not confirmed.repeats:
             return None
         # One that explains its very case would leave it no failures to go by.
         others = [other for other in self.faults if not other.explains(fault.trial)]
@@ -373,18 +373,18 @@ class Triage:
         own = set(links(fault))
         unrelated = [other for other in self.faults if own.isdisjoint(links(other))]
         example = fault.assessment and fault.assessment.example
-        others = [example.but(after=())] if example and example != fault.case else []
+        others = [example.alone] if example and example != fault.case else []
         return (yield from survey.challenge(region, fault.result, unrelated, *others))
 
     def _map(self, fault: Fault) -> Steps[None]:
         if not (inquiry := self._inquiry(fault)):
-            sampled = fault.case.observe == "sample"
-            fault.locate(Region(huge.outline(fault.case) if sampled else outline(fault.case)))
+            guess = huge.outline if fault.case.observed.expensive else outline
+            fault.locate(Region(guess(fault.case)))
         else:
             own = (lead for lead in self.leads.values() if lead.finding is fault)
             seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
             example = fault.assessment and fault.assessment.example
-            seen = [example.but(after=()), *seen] if example else seen
+            seen = [example.alone, *seen] if example else seen
             survey = Mapper(inquiry)
             seen = seen[: _SPARE if self._bench.pace == "fast" else 6]
             region = yield from survey.region(fault.result, seen)
@@ -392,19 +392,21 @@ class Triage:
             fault.mistake = inquiry.diagnosis.id if inquiry.diagnosis else ""
             fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
             damages = fault.fatal and stored(fault.result).varies
-            if fault.flaky or fault.case.after or damages:
+            if fault.flaky or fault.needs_history or damages:
                 # What else fails or passes need not do so again.
                 region.passes, region.fits = [], {}
             fault.locate(region)
-            if not fault.case.after:
+            if not fault.needs_history:
                 for case in region.beyond:
                     self._meet(inquiry.seen[case])
         if fault.kind is Kind.CRASH and self._explore and not fault.record:
             # A crash needs rare sizes, which a search may never draw for the other pools.
-            for trial in (yield Ask(near.other_pools(fault.case, self._bench.contract))):
+            contract = self._bench.contract
+            pools = [] if fault.needs_history else near.other_pools(fault.case, contract)
+            for trial in (yield Ask(pools)):
                 if trial.kind:
                     self._meet(trial)
-        if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.case.after:
+        if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.needs_history:
             self._excused.setdefault(fault, {})[None] = edit.mirrored(fault.case)
         self.revised.update(
             {other: None for other in self.faults if other.case.names == fault.case.names}

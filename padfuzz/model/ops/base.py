@@ -207,10 +207,9 @@ class Op:
         """Its pads for every axis, its mode and its fill, if it pads."""
         return None
 
-    def sides(self, x: Form) -> Pads:
-        """The pads in effect, for the axes that it can pad."""
+    def pads_anything(self, x: Form) -> bool:
         padding = self.padding(x)
-        return padding[0] if padding else ()
+        return padding is not None and any(map(any, padding[0]))
 
     # The oracle.
 

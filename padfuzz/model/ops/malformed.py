@@ -11,12 +11,11 @@ from typing import ClassVar, Self
 
 from pydantic import StrictStr
 
-from padfuzz.model import spelling, values
+from padfuzz.model import spelling
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops.base import Choices, Class, Feature, Form, Pads, Shape, Sizes
 from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.standalone import StandaloneOp
-from padfuzz.model.values import Scalar
 from padfuzz_backends.contract import MODES
 
 _WRONG = {
@@ -115,9 +114,9 @@ class Malformed(StandaloneOp):
         reach = max(map(sum, self.pads), default=0)
         return max(math.prod([(n or 1) + reach for n in shape]) for shape in (x.shape, self.other))
 
-    def padding(self, x: Form) -> tuple[Pads, str, Scalar]:
-        """Its pads belong to no axis."""
-        return ((0, 0),) * len(x.shape), self.mode, values.zero(x.dtype)
+    def pads_anything(self, x: Form) -> bool:
+        """Its pads belong to no axis, so it has no `padding`. It is a padding call all the same."""
+        return True
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:

@@ -165,6 +165,9 @@ class Window(Op):
     def explicit(self, x: Form, pads: Pads | None = None) -> Self:
         return self.but(auto_pad="NOTSET", pads=self.sides(x) if pads is None else pads)
 
+    def pads_anything(self, x: Form) -> bool:
+        return any(map(any, self.sides(x)))
+
     def written_out(self, x: Form) -> Self:
         """The same call with pads in place of auto_pad, output_shape and ceil_mode."""
         return self.explicit(x)
