@@ -12,7 +12,6 @@ from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
-from padfuzz.model.ops.numpy_pad import NumpyPad
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.window import IN_THE_PAD, Window
 from padfuzz.model.support import offered, spellings, too_rough
@@ -73,7 +72,7 @@ class Pattern:
     @property
     def only_pads(self) -> bool:
         """Whether it is a lone pad, in one of the usual modes or one of NumPy's."""
-        return self.is_single_pad or self.names == (NumpyPad.name,)
+        return len(self._kinds) == 1 and self._kinds[0].only_pads
 
     @property
     def modes(self) -> Sequence[str]:

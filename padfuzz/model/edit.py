@@ -5,11 +5,10 @@ An edited case is unchecked: ask for its `validation_error` before it is run.
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
 
 from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
-from padfuzz.model.ops import Conv, Pad
+from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Chain, Op, Place, Shape
 from padfuzz_backends.contract import DTYPES
 
@@ -96,11 +95,9 @@ def padding_alone(case: Case) -> Case:
 
 
 def unquantised(case: Case) -> Iterator[Case]:
-    """The plain convolution that stands between the quantising nodes in the spelling "qdq"."""
-    if case.names == ("conv-quantised",) and ("quantised", "qdq") in case.options:
-        own = case.chain[0].fields()
-        conv = Conv(**{f.name: own[f.name] for f in fields(Conv) if f.name in own})
-        yield with_option(with_dtype(case, "float32"), "quantised", None).but(chain=(conv,))
+    """The operator on floats that stands between the quantising nodes in the spelling "qdq"."""
+    if len(case.chain) == 1 and (plain := case.chain[0].unquantised(case.options)):
+        yield with_option(with_dtype(case, "float32"), "quantised", None).but(chain=(plain,))
 
 
 def mirrored(case: Case) -> Case:

@@ -12,7 +12,6 @@ from padfuzz.model import oracle, sample, support
 from padfuzz.model.case import Case, value_range, work
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class, Reading, noise
-from padfuzz.model.ops.conv import Weighted
 from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.values import Array, dtype_of
@@ -134,7 +133,7 @@ def tensors(case: Case, reading: Reading, rules: Rules) -> dict[str, Tensor]:
 def _gradient_slack(case: Case, grad: Array, rules: Rules) -> float:
     # Shares of an average are rounded, and a wrong one is off by far more than this.
     rounded = 2**-18 * float(np.abs(grad).max(initial=7))
-    weights = [op.largest_weight(case.dtype) for op in case.chain if isinstance(op, Weighted)]
+    weights = [op.largest_weight(case.dtype) for op in case.chain]
     rough = noise(case.dtype, work(case), 7 * math.prod(weights)) if rules.winograd else 0
     return max(rounded, min(rough, 0.25))
 

@@ -10,9 +10,7 @@ from padfuzz.model import edit, features, oracle, support
 from padfuzz.model.case import Case, threads
 from padfuzz.model.ops import Pad, window
 from padfuzz.model.ops.base import Class, Unpredictable
-from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.standalone import StandaloneOp
-from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract
 
@@ -53,12 +51,12 @@ def equivalents(case: Case, contract: Contract) -> Iterator[Rewrite]:
 
 def _with_padding_moved(case: Case) -> Iterator[tuple[str, Case]]:
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
-        if not isinstance(op, Window) or isinstance(op, Fold):
+        if not (isinstance(op, Window) and op.takes_image):
             continue
         before, after = case.chain[:at], case.chain[at + 1 :]
         plain = op.written_out(x)
         yield "floored" if op.rounds_up else "explicit", edit.with_op(case, at, plain)
-        if before and isinstance(pad := before[-1], Pad) and not isinstance(op, ConvTranspose):
+        if before and isinstance(pad := before[-1], Pad) and op.pads_input:
             folded = window.folding(keep=True)(pad, op, case.forms[at - 1])
             yield "folded", edit.with_chain(case, (*before[:-1], *folded, *after))
         with contextlib.suppress(Unpredictable):
@@ -84,7 +82,7 @@ def unpadded(case: Case) -> Iterator[Case]:
     at = next(at for at, op in enumerate(case.chain) if not isinstance(op, Pad))
     first, x = case.chain[at], case.forms[at]
     pads = case.chain[:at]
-    if isinstance(first, Window) and not isinstance(first, ConvTranspose | Fold):
+    if isinstance(first, Window) and first.pads_input:
         pads = (*pads, Pad(first.padding(x)[0]))
     padded = case.but(chain=pads)
     if pads and not padded.validation_error() and padded.category is not Class.INVALID:

@@ -2,37 +2,18 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history, spellings
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
-# What the name of a library's function for an operator holds, the likeliest first.
-_STEMS = {
-    "pad": ("pad|border", r"ndimage\."),
-    "numpy-pad": ("pad",),
-    "malformed": ("pad",),
-    "conv": (r"conv(?!ert|\w*transpose)",),
-    "conv-transpose": (r"conv\w*transpose|conv\w*backprop",),
-    "max-pool": ("max_?pool", "reduce_window"),
-    "average-pool": ("(avg|average)_?pool", "reduce_window"),
-    "unfold": ("unfold|patches",),
-    "fold": (r"(?<!un)fold",),
-}
-_ATTRIBUTES = {  # by feature: in ONNX, and elsewhere
-    "strided": ("strides > 1", "stride > 1"),
-    "dilated": ("dilations > 1", "dilation > 1"),
-    "grouped": ("group > 1", "groups > 1"),
-    "output_shape": ("output_shape",) * 2,
-    "output_padding": ("output_padding",) * 2,
-    "storage_order": ("storage_order=1",) * 2,
-}
 _SYMPTOMS = {
     Kind.WRONG_VALUES: "gives wrong values",
     Kind.WRONG_SHAPE: "gives the wrong output shape",
@@ -51,14 +32,18 @@ _UNSAID = ("guard", "entry")  # one is padfuzz's own, and the function's name gi
 def operators(case: Case, source: FilledScript) -> list[str]:
     """What the library calls each operator of the chain."""
     if source.model:
-        qdq = {"conv-quantised": "Conv"} if ("quantised", "qdq") in case.options else {}
-        return [(NAMES | qdq).get(name, name) for name in case.names]
+        written = [op.unquantised(case.options) or op for op in case.chain]
+        return [NAMES.get(op.name, op.name) for op in written]
     called = re.findall(r"([A-Za-z_][\w.:]*)\(", f"{source.call}\n{source.setup}\n{source.note}")
-    found = (
-        (one for stem in _STEMS.get(name, ()) for one in called if re.search(stem, one, re.I))
-        for name in case.names
-    )
-    return [next(matches, name) for matches, name in zip(found, case.names)]
+    return [_function(op, called) for op in case.chain]
+
+
+def _function(op: Op, called: Sequence[str]) -> str:
+    for pattern in op.function_names:
+        for name in called:
+            if re.search(pattern, name, re.I):
+                return name
+    return op.name
 
 
 def title(trial: Trial, source: FilledScript, example: Case | None = None) -> str:
@@ -101,7 +86,11 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     marked = sorted(features.marked(case, "notable"), key=lambda feature: feature.id == "strided")
     if any(feature.id == "overhangs" for feature in marked):  # which says why no window fits
         marked = [feature for feature in marked if feature.id != "no_window"]
-    yield from (_ATTRIBUTES.get(f.id, (f.words,) * 2)[not onnx] for f in marked)
+    for feature in marked:
+        if onnx and feature.onnx_attribute:
+            yield feature.onnx_attribute
+        else:
+            yield feature.attribute or feature.words
     if any(op.quantised_zero for op in case.chain):
         yield "a nonzero zero point"
     pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]

@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from padfuzz.model import features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
-from padfuzz.model.ops.base import Op
-from padfuzz.model.ops.conv_integer import ConvInteger
-from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import reason, wording
 from padfuzz.model.signature import key, large, symptom
@@ -49,7 +46,7 @@ class Namer:
 def links(fault: Fault) -> list[str]:
     """An error's text and place, a diagnosis, or the same needs in sibling operators."""
     case, seen = fault.case, symptom(fault.trial)
-    families = sorted({_family(op) for op in case.chain})
+    families = sorted({op.family for op in case.chain})
     # Whether a wrong pad shows in the shape or in the values depends on the sizes.
     shows = ("output" if fault.kind in _OUTPUTS else seen[:2], case.observe, families)
     needs = _needs(case)
@@ -74,10 +71,6 @@ def links(fault: Fault) -> list[str]:
     if case.chain[1:]:  # a wrong join shows in many ways, by what the next operator makes of it
         found.append((families, case.mode, needs, case.dtype))
     return sorted(_digest(*link) for link in found)
-
-
-def _family(op: Op) -> str:
-    return next((kind.__name__ for kind in (Pool, ConvInteger) if isinstance(op, kind)), op.name)
 
 
 def _notable(case: Case) -> set[str]:

@@ -32,6 +32,7 @@ class AveragePool(Pool):
     count_include_pad: StrictBool = False
 
     name, title = "average-pool", "an average-pool"
+    function_names = ("(avg|average)_?pool", "reduce_window")
     choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
     traits: ClassVar[Offer] = {**Pool.traits, "count_include_pad": (False, True)}
     patterns: ClassVar = {"average-pool": 12, "pad average-pool": 14}

@@ -32,6 +32,7 @@ Place = tuple[str, int, int | None]
 Choices = Mapping[str, Sequence[Any]]
 FLOATS = ("float32", "float64", "float16")
 BYTES = ("uint8", "int8")
+MOST_TERMS = 12  # of a formula that a report shows
 # Winograd's errors over a plain sum's. Emulated 6x6 tiles reached 73, and long sums stay below 32.
 _AMPLIFIED, _USUALLY = 256, 32 / 256
 # Past this many terms, as in a model's wide layers, the partial sums grow, and their roundings too.
@@ -103,6 +104,8 @@ class Feature(NamedTuple):
     notable: bool = False  # it tells causes apart, so headlines and ids mention it
     opens: bool = False  # it makes a case open, so shrinking never adds it
     periodic: bool = False  # a number whose remainders may matter
+    attribute: str = ""  # how a title writes it in place of `words`, as libraries name it
+    onnx_attribute: str = ""  # if ONNX names it otherwise
 
 
 class Mistake(NamedTuple):
@@ -123,9 +126,13 @@ class Op:
 
     name: ClassVar[str]
     title: ClassVar[str]  # as in "In a convolution, ..."
+    # Regular expressions for the name of a library's function for it, the likeliest first. A
+    # title uses the first call in the repro that matches, or else `name`.
+    function_names: ClassVar[Sequence[str]] = ()
     dtypes: ClassVar[Sequence[str]] = DTYPES  # of its input
     computes: ClassVar[bool] = False  # it does arithmetic, and does not just move bits
     malformed: ClassVar[bool] = False  # each of its calls is there to be refused
+    only_pads: ClassVar[bool] = False  # then its share of a search goes by its modes
     converts: ClassVar[bool] = False  # its output has another dtype
     own_modes: ClassVar[Sequence[str]] = ()  # that it has whatever modes a contract names
     lead: ClassVar[int] = 0  # leading axes for which the `per_axis` fields have no entry
@@ -146,6 +153,11 @@ class Op:
     def fields(self) -> Mapping[str, Any]:
         """Each field's value by its name, in the order in which the class declares them."""
         return vars(self)
+
+    @property
+    def family(self) -> str:
+        """Operators that libraries run with the same code share this. Stored links use it."""
+        return self.name
 
     @property
     def pad_mode(self) -> str:
@@ -195,6 +207,10 @@ class Op:
     def range(self, x: Form, values: Range, winograd: bool) -> Range:
         """Of its output. Raises Inexact."""
         return values
+
+    def largest_weight(self, dtype: str) -> int:
+        """The most by which it multiplies an input cell."""
+        return 1
 
     def extent(self, x: Form) -> int:
         """A bound on the cells of its input, its output and anything in between."""
@@ -251,6 +267,10 @@ class Op:
 
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         return self.but(**{field: value})
+
+    def unquantised(self, options: Sequence[tuple[str, str]]) -> "Op | None":
+        """The operator on floats that stands for it, where these options write it as one."""
+        return None
 
     def unpadded(self) -> Self:
         """Without any padding of its own."""
@@ -311,9 +331,17 @@ class Op:
         """Where one cell of its output comes from."""
         return None
 
-    def formula(self, x: Array, cell: Shape) -> str:
-        """How one cell of its output is worked out, if its reading does not show that."""
-        return ""
+    def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
+        """The lines of a report that work out the size of one axis of its output."""
+        return iter(())
+
+    def formula(self, x: Array, cell: Shape) -> str | None:
+        """How one cell of its output is worked out, or "" to show nothing.
+
+        With None a report derives the formula from its reading, as a copy or as a weighted sum.
+        That does not suit an operator that has a gradient and is neither.
+        """
+        return None
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
         step = {

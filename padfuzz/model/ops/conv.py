@@ -189,7 +189,14 @@ _listed = functools.lru_cache(maxsize=256)(lambda numbers: str(list(numbers)))
 
 WEIGHTED_FEATURES = (
     *window.FEATURES,
-    Feature("grouped", "groups", lambda op, x: op.groups > 1, notable=True),
+    Feature(
+        "grouped",
+        "groups",
+        lambda op, x: op.groups > 1,
+        notable=True,
+        attribute="groups > 1",
+        onnx_attribute="group > 1",
+    ),
     Feature("depthwise", "one channel to a group", lambda op, x: op.groups == x.shape[1]),
     Feature("bias", "a bias", lambda op, x: op.bias, notable=True),
     Feature(
@@ -212,6 +219,7 @@ class Conv(Weighted):
     mode: StrictStr = "constant"  # torch's padding_mode
 
     name, title = "conv", "a convolution"
+    function_names = (r"conv(?!ert|\w*transpose)",)
     crops = True
     choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
     traits: ClassVar[Offer] = {

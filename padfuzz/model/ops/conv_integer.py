@@ -1,5 +1,6 @@
 """Integer convolutions, which pad with their zero point: ConvInteger and QLinearConv."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -21,7 +22,7 @@ from padfuzz.model.ops.base import (
     Whole,
     summed,
 )
-from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
+from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Conv, Weighted
 from padfuzz.model.ops.interpretations import ANY, Rules
 from padfuzz.model.ops.window import gather
 from padfuzz.model.values import Array
@@ -54,6 +55,10 @@ class ConvInteger(Weighted):
     optional: ClassVar[Sequence[str]] = ("weight_dtype",)
     patterns: ClassVar = {"conv-integer": 3, "pad conv-integer": 3}
     biased: ClassVar[bool] = False
+
+    @property
+    def family(self) -> str:
+        return "ConvInteger"
 
     @property
     def quantised_zero(self) -> int:
@@ -187,6 +192,12 @@ class ConvQuantised(ConvInteger):
     def step(self, x: Form, out: Form) -> dict[str, Any]:
         each = [0.25 * factor for factor in self._factors(out.shape[1])]
         return {**super().step(x, out), "scales": (0.5, each if self.per_channel else 0.25, 0.125)}
+
+    def unquantised(self, options: Sequence[tuple[str, str]]) -> Conv | None:
+        if ("quantised", "qdq") not in options:
+            return None
+        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(Weighted)}
+        return Conv(**shared)
 
 
 ConvInteger.features = (

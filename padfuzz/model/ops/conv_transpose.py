@@ -27,6 +27,8 @@ class ConvTranspose(Weighted):
     output_shape: Sizes = ()  # of the spatial axes; it decides the pads
 
     name, title = "conv-transpose", "a transposed convolution"
+    pads_input = False
+    function_names = (r"conv\w*transpose|conv\w*backprop",)
     per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
     traits: ClassVar[Offer] = {
         **Weighted.traits,
@@ -168,6 +170,21 @@ class ConvTranspose(Weighted):
                 sizes = (n - min(total, most) for n, total in zip(op.full(shape[2:]), totals))
                 yield shape, op.but(output_shape=tuple(sizes))
 
+    def _output_formulas(self, x: Form, at: int) -> Iterator[str]:
+        n, span = x.shape[self.lead + at], self.spans(x)[at]
+        stride, full = self.strides[at], self.full(x.shape[2:])[at]
+        yield (
+            "full = stride * (size - 1) + output_padding + window = "
+            f"{stride} * ({n} - 1) + {self.output_padding[at]} + {self.reach[at]} = {full}"
+        )
+        if self.same or self.output_shape:
+            goal = "output_shape" if self.output_shape else f"size * stride = {n} * {stride}"
+            yield f"output = {goal} = {span.size}"
+            yield f"total pad = full - output = {window.split_words(full - span.size, span)}"
+        else:
+            size = full - span.before - span.after
+            yield f"output = full - before - after = {full} - {span.before} - {span.after} = {size}"
+
     def picture(self, x: Array, cell: Shape) -> Picture | None:
         """Its pads are on its output, so this marks the input cells that reach the one."""
         form, sizes = Form(x.shape, str(x.dtype)), x.shape[2:]
@@ -195,9 +212,19 @@ def _cropped(change: Any) -> Any:
 
 
 ConvTranspose.features = (
-    Feature("output_shape", "an output_shape", lambda op, x: bool(op.output_shape), notable=True),
     Feature(
-        "output_padding", "an output_padding", lambda op, x: any(op.output_padding), notable=True
+        "output_shape",
+        "an output_shape",
+        lambda op, x: bool(op.output_shape),
+        notable=True,
+        attribute="output_shape",
+    ),
+    Feature(
+        "output_padding",
+        "an output_padding",
+        lambda op, x: any(op.output_padding),
+        notable=True,
+        attribute="output_padding",
     ),
     Feature("output_padding_from_stride", _FROM_STRIDE, _from_stride, opens=True),
     Feature(

@@ -8,7 +8,17 @@ import numpy as np
 
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import pool, window
-from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Range, Reading, Whole, summed
+from padfuzz.model.ops.base import (
+    Choices,
+    Feature,
+    Form,
+    Inexact,
+    Range,
+    Reading,
+    Shape,
+    Whole,
+    summed,
+)
 from padfuzz.model.ops.interpretations import ANY, LP_KEEPS_LAST, Rules
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.values import Array
@@ -56,3 +66,7 @@ class LpPool(Pool):
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         pool = super().draw(draw, x, traits)
         return pool and pool.but(p=traits["p"])
+
+    def formula(self, x: Array, cell: Shape) -> str:
+        """A norm is no weighted sum, so a report shows none."""
+        return ""

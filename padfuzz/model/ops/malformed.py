@@ -38,6 +38,7 @@ class Malformed(StandaloneOp):
     other: Sizes = ()
 
     name, title, malformed = "malformed", "a malformed call", True
+    function_names = ("pad",)
     dtypes = ("float32", "float64")
     per_axis: ClassVar = {"pads": (0, 0), "other": 1}
     choices: ClassVar[Choices] = {"mode": MODES}

@@ -14,6 +14,7 @@ from padfuzz.model.ops import pool, window
 from padfuzz.model.ops.base import (
     BYTES,
     FLOATS,
+    MOST_TERMS,
     Choices,
     Feature,
     Form,
@@ -27,7 +28,7 @@ from padfuzz.model.ops.base import (
 )
 from padfuzz.model.ops.interpretations import ANY, BY_PLANE, BY_TENSOR, Interpretations, Rules
 from padfuzz.model.ops.pool import Pool
-from padfuzz.model.values import Array
+from padfuzz.model.values import Array, written
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class MaxPool(Pool):
     storage_order: Whole = 0  # 1 counts the indices by columns
 
     name, title = "max-pool", "a max-pool"
+    function_names = ("max_?pool", "reduce_window")
     dtypes = (*FLOATS, *BYTES)
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True), "storage_order": (0, 1)}
     traits: ClassVar[Offer] = {**Pool.traits, "indices": ("none", "by rows", "by columns")}
@@ -99,6 +101,14 @@ class MaxPool(Pool):
             indices=counted != "none", storage_order=int(counted == "by columns")
         )
 
+    def formula(self, x: Array, cell: Shape) -> str:
+        sizes = x.shape[2:]
+        spans = self.placements(sizes)[0].spans
+        _, origins = next(self.origins(sizes, spans))
+        at = np.ravel_multi_index(cell[2:], [span.size for span in spans])
+        taps = window.gather(x, origins)[cell[0], cell[1], :, at][origins[:, at] >= 0]
+        return f"max({', '.join(map(written, taps))})" if len(taps) <= MOST_TERMS else ""
+
 
 def _chosen(patches: Array, origin: Array, shape: Shape, out: Shape) -> Array:
     """The flat index of each window's maximum, or -1 for a tie."""
@@ -127,7 +137,13 @@ def _back(chosen: Callable[[], Array], shape: Shape, upstream: Array) -> Array |
 
 MaxPool.features = (
     Feature("indices", "indices", lambda op, x: op.indices, notable=True),
-    Feature("storage_order", "storage_order 1", lambda op, x: bool(op.storage_order), notable=True),
+    Feature(
+        "storage_order",
+        "storage_order 1",
+        lambda op, x: bool(op.storage_order),
+        notable=True,
+        attribute="storage_order=1",
+    ),
     *pool.FEATURES,
 )
 MaxPool.mistakes = (

@@ -15,6 +15,7 @@ from padfuzz.model import spelling, values
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import amounts, sides
 from padfuzz.model.ops.base import (
+    MOST_TERMS,
     Choices,
     Class,
     Feature,
@@ -62,6 +63,8 @@ class NumpyPad(StandaloneOp):
     reflect_type: StrictStr = ""  # "odd", or nothing for even
 
     name, title, computes = "numpy-pad", "padding", True
+    function_names = ("pad",)
+    only_pads = True
     dtypes = ("float32", "float64", "int32", "int64", "int16", "uint8")
     per_axis: ClassVar = {"pads": (0, 0), **dict.fromkeys(_PAIRED, (0, 0)), "stat_length": (1, 1)}
     choices: ClassVar[Choices] = {"mode": tuple(_KEYWORDS), "reflect_type": ("", "odd")}
@@ -222,7 +225,7 @@ class NumpyPad(StandaloneOp):
             found = (
                 f"{self.mode}({terms})" if x.dtype.kind == "f" else f"round({self.mode}({terms}))"
             )
-            return found * (len(line[-number:]) <= 12)
+            return found if len(line[-number:]) <= MOST_TERMS else ""
         far += self.mode == "reflect"
         return (
             f"2 * {edge} - {values.written(line[-far])}" if self.reflect_type and far <= n else ""

@@ -42,6 +42,8 @@ class Pad(Op):
     interior: Sizes = ()  # fill cells between neighbours, put in before the edges are padded
 
     name, title = "pad", "padding"
+    function_names = ("pad|border", r"ndimage\.")
+    only_pads = True
     per_axis: ClassVar = {"pads": (0, 0), "interior": 0}
     choices: ClassVar[Choices] = {"mode": MODES}
     patterns: ClassVar = {"pad": 24, "pad pad": 6}
@@ -167,6 +169,10 @@ class Pad(Op):
 
     def words(self) -> str:
         return f"{self.mode} padding"
+
+    def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
+        n, before, after = self.axes(x)[axis]
+        yield f"output = size + before + after = {n} + {before} + {after} = {n + before + after}"
 
     def plain_value(self, dtype: str) -> Scalar:
         return values.plain_fill(dtype) if self.mode == "constant" else values.zero(dtype)

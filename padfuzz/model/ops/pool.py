@@ -29,6 +29,10 @@ class Pool(Window):
     keeps: ClassVar[Interpretation] = KEEPS_LAST
 
     @property
+    def family(self) -> str:
+        return "Pool"
+
+    @property
     def rounds_up(self) -> bool:
         return self.ceil_mode
 

@@ -28,6 +28,7 @@ class Unfold(Window):
     """(N, C, ...) to (N, C * taps, windows)."""
 
     name, title = "unfold", "unfold"
+    function_names = ("unfold|patches",)
     patterns: ClassVar = {"unfold": 3, "pad unfold": 1}
     features, mistakes = window.FEATURES, window.MISTAKES
 
@@ -67,6 +68,9 @@ class Fold(Window):
     output_shape: Sizes = ()
 
     name, title = "fold", "fold"
+    pads_input = False
+    takes_image = False
+    function_names = (r"(?<!un)fold",)
     per_axis: ClassVar = {**Window.per_axis, "output_shape": 1}
     choices: ClassVar[Choices] = {}
     traits: ClassVar[Offer] = {**Window.traits, "padding": Window.traits["padding"][:-3]}
@@ -158,3 +162,7 @@ class Fold(Window):
 
     def given(self, x: Form) -> dict[str, Any]:
         return {**super().given(x), "output_shape": self.output_shape}
+
+    def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
+        """There are none, since `output_shape` gives the sizes."""
+        return iter(())

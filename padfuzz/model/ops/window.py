@@ -80,6 +80,8 @@ class Window(Op):
         "padding": (*_PADDINGS, *AUTO_PADS[1:]),
     }
     crops: ClassVar[bool] = False  # its pads may be negative
+    pads_input: ClassVar[bool] = True  # and not its output, so a Pad before it could do the same
+    takes_image: ClassVar[bool] = True  # its input has one spatial axis for each of the kernel's
 
     def settled(self, x: Form) -> Self:
         axes = len(self.kernel)
@@ -296,6 +298,46 @@ class Window(Op):
     def words(self) -> str:
         return self.title if self.auto_pad == "NOTSET" else f"{self.title} under {self.auto_pad}"
 
+    def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
+        at = axis - self.lead
+        kernel, dilation = self.kernel[at], self.dilations[at]
+        yield (
+            "window = (kernel - 1) * dilation + 1 = "
+            f"({kernel} - 1) * {dilation} + 1 = {self.reach[at]}"
+        )
+        yield from self._output_formulas(x, at)
+        if not self.spans(x)[at].size:
+            yield "nothing is left, so the axis is empty if the call is not refused"
+
+    def _output_formulas(self, x: Form, at: int) -> Iterator[str]:
+        """For the spatial axis `at`, once the size of the window is known."""
+        n, span = x.shape[self.lead + at], self.spans(x)[at]
+        stride, reach = self.strides[at], self.reach[at]
+        if self.same:
+            total = (span.size - 1) * stride + reach - n
+            yield f"output = ceil(size / stride) = ceil({n} / {stride}) = {span.size}"
+            yield (
+                "total pad = (output - 1) * stride + window - size = "
+                f"({span.size} - 1) * {stride} + {reach} - {n} = {split_words(total, span)}"
+            )
+        elif self.auto_pad == "VALID":
+            yield (
+                "output = ceil((size - window + 1) / stride) = "
+                f"ceil(({n} - {reach} + 1) / {stride}) = {math.ceil((n - reach + 1) / stride)}"
+            )
+        else:
+            steps = (n + span.before + span.after - reach) / stride
+            how = "ceil" if self.rounds_up else "floor"
+            count = (math.ceil(steps) if self.rounds_up else math.floor(steps)) + 1
+            yield (
+                f"output = {how}((size + before + after - window) / stride) + 1 = "
+                f"{how}(({n} + {span.before} + {span.after} - {reach}) / {stride}) + 1 = {count}"
+            )
+            if count > span.size:
+                yield (
+                    f"the last window would start past the input; without it there are {span.size}"
+                )
+
     def picture(self, x: Array, cell: Shape) -> Picture | None:
         form = Form(x.shape, str(x.dtype))
         if self.no_window(form):
@@ -317,6 +359,13 @@ class Window(Op):
         """Whether some window holds only padding."""
         axes = zip(x.shape[2:], self.spans(x), self.kernel, self.strides, self.dilations)
         return any(_misses(n, *rest) for n, *rest in axes)
+
+
+def split_words(total: int, span: Span) -> str:
+    """A total pad for a report, with how the two sides share it unless it is negative."""
+    if total < 0:
+        return str(total)
+    return f"{total}, so the pads are {span.before} before and {span.after} after"
 
 
 def _drawn_pads(draw: Draw, style: str, k: int, dilation: int) -> tuple[int, int]:
@@ -463,8 +512,22 @@ _SHARED = [
 ]
 FEATURES = (
     Feature("auto_pad", "auto_pad {}", lambda op, x: op.auto_pad),
-    Feature("strided", "a stride above 1", lambda op, x: max(op.strides) > 1, notable=True),
-    Feature("dilated", "a dilation above 1", lambda op, x: max(op.dilations) > 1, notable=True),
+    Feature(
+        "strided",
+        "a stride above 1",
+        lambda op, x: max(op.strides) > 1,
+        notable=True,
+        attribute="stride > 1",
+        onnx_attribute="strides > 1",
+    ),
+    Feature(
+        "dilated",
+        "a dilation above 1",
+        lambda op, x: max(op.dilations) > 1,
+        notable=True,
+        attribute="dilation > 1",
+        onnx_attribute="dilations > 1",
+    ),
     Feature("wide", "a kernel above 1", lambda op, x: op.taps > 1),
     *(on_axes(feature) for feature in sides.FEATURES if feature.id in _SHARED),
     Feature(
