@@ -19,16 +19,17 @@ class Stage(IntEnum):
 
     RECALL = 0  # the cases that a record holds
     CRASH = 1  # its region, which the search needs in order to skip
-    NEW_SYMPTOM = 2
-    SHRINK = 3
-    REOPEN = 4  # failures that were counted with a finding, but lie outside its trigger
-    LEADER = 5  # the example, trigger and repro of the first finding of a group
-    FOLLOWER = 6  # and of the others
-    AUDIT = 7  # failures that are explained
+    ORDINARY_CALL = 2  # a new symptom of one operator in float32, which affects the most users
+    NEW_SYMPTOM = 3
+    SHRINK = 4
+    REOPEN = 5  # failures that were counted with a finding, but lie outside its trigger
+    LEADER = 6  # the example, trigger and repro of the first finding of a group
+    FOLLOWER = 7  # and of the others
+    AUDIT = 8  # failures that are explained
 
 
 COMPLETING = (Stage.LEADER, Stage.FOLLOWER)
-_SHRINKING = (Stage.NEW_SYMPTOM, Stage.SHRINK, Stage.REOPEN)
+_SHRINKING = (Stage.ORDINARY_CALL, Stage.NEW_SYMPTOM, Stage.SHRINK, Stage.REOPEN)
 
 
 class Due(NamedTuple):
@@ -42,7 +43,6 @@ class _Rank(NamedTuple):
     """The least goes first."""
 
     stage: Stage
-    completing_stage: int  # or 0, so that a job which has overtaken comes last in its new stage
     runs_of_share: int
     runs_of_subject: int
 
@@ -104,21 +104,22 @@ class Jobs:
             return self._current
         due = {one.subject: one for one in self._due()}
         due.update({subject: job.due for subject, job in self._begun.items()})
-        if not (best := min(due.values(), key=self._rank, default=None)):
+        if not due:
             return None
+        best = min(due.values(), key=self._rank)
+        completing = [one for one in due.values() if one.stage in COMPLETING]
+        if completing and self._rank(best).stage in _SHRINKING and self._completing_is_owed():
+            best = min(completing, key=self._rank)
         return self._begun.get(best.subject) or _Running(best, best.steps())
 
     def _rank(self, due: Due) -> _Rank:
-        """Completing overtakes shrinking until it has had its share, so that it never starves."""
         stage = due.stage
-        if stage in COMPLETING and self._completing_is_owed():
-            stage = Stage.NEW_SYMPTOM
         if stage is Stage.CRASH and not self._forks:  # its restarts would hold up all else
             stage = Stage.NEW_SYMPTOM
-        completing_stage = due.stage if due.stage in COMPLETING else 0
-        return _Rank(stage, completing_stage, self._runs[due.share], self._runs[due.subject])
+        return _Rank(stage, self._runs[due.share], self._runs[due.subject])
 
     def _completing_is_owed(self) -> bool:
+        """A buggy backend always has failures to shrink, which would leave it no runs."""
         completing = sum(self._runs[stage] for stage in COMPLETING)
         shrinking = sum(self._runs[stage] for stage in _SHRINKING)
         return completing < self.completing_share * shrinking

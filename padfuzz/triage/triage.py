@@ -14,6 +14,7 @@ from padfuzz.model.comparison import observe, repeatable, stored
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import coarse_features
+from padfuzz.model.ops.base import Class
 from padfuzz.model.order import order
 from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
 from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
@@ -146,12 +147,9 @@ class Triage:
             yield due(Stage.RECALL, review.entry.case, review, self._check)
         for suspect in self.inherited[:1]:
             yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
-        shown = {(fault.case.names, one) for fault in self.faults for one in fault.symptoms}
         for lead in sorted(self.leads.values(), key=_plainest_first):
             if lead.waiting and _workable(lead):
-                new = (lead.signature.ops, lead.signature.symptom) not in shown
-                stage = Stage.NEW_SYMPTOM if new else Stage.SHRINK
-                yield due(stage, lead.waiting[0].trial.case, lead, self._follow)
+                yield due(self._stage_of(lead), lead.waiting[0].trial.case, lead, self._follow)
             elif lead.reopens and self._explore:
                 yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
         awaited = {lead.awaits for lead in self.leads.values()}
@@ -175,6 +173,15 @@ class Triage:
                 yield due(stage, fault.case, fault, self._complete)
             elif self._excused.get(fault) and self._audit_due(fault):
                 yield due(Stage.AUDIT, fault.case, fault, self._audit)
+
+    def _stage_of(self, lead: Lead) -> Stage:
+        mark = lead.signature
+        alike = [f for f in self.faults if f.case.names == mark.ops and mark.symptom in f.symptoms]
+        if all(fault.case.mode != mark.mode for fault in alike):
+            waiting = itertools.islice(lead.waiting, _SPARE)
+            if any(_is_ordinary_call(one.trial.case) for one in waiting):
+                return Stage.ORDINARY_CALL
+        return Stage.SHRINK if alike else Stage.NEW_SYMPTOM
 
     def _audit_due(self, fault: Fault) -> bool:
         waited = 4 ** len(self._audited.get(fault, ())) <= 1 + self._explained[fault] // 2
@@ -463,6 +470,12 @@ def _plainest_first(lead: Lead) -> tuple[int, bool, int, bool]:
     """Among leads with equal claims. A slow backend may have time for only the first few."""
     mark = lead.signature
     return len(mark.openings), mark.observe != "values", len(mark.ops), mark.ops != ("pad",)
+
+
+def _is_ordinary_call(case: Case) -> bool:
+    if len(case.chain) > 1 or case.observe != "values" or case.dtype != "float32":
+        return False
+    return case.category is Class.ORDINARY and 0 not in case.shape
 
 
 def _workable(lead: Lead) -> bool:
