@@ -7,7 +7,7 @@ _SHARES = {Stage.REOPEN: 2, Stage.AUDIT: 0.1}
 # Most findings come in the first seconds, which are for reporting them. Later failures are mostly
 # repeats, and the triggers of complete findings spare those a shrink.
 _EARLY_SECONDS = 40
-_EARLY_COMPLETING, _LATE_COMPLETING = 0.25, 1
+_EARLY_COMPLETING, _LATE_COMPLETING = 0.25, 2
 # A counted run has no end to race against, and mapped faults spare it many repeated shrinks.
 _RUNS_PER_CASE = 4
 

@@ -114,6 +114,8 @@ class Jobs:
 
     def _rank(self, due: Due) -> _Rank:
         stage = due.stage
+        if stage in COMPLETING:  # in the order in which they were found, and each to its end
+            return _Rank(stage, 0, 0)
         if stage is Stage.CRASH and not self._forks:  # its restarts would hold up all else
             stage = Stage.NEW_SYMPTOM
         return _Rank(stage, self._runs[due.share], self._runs[due.subject])
