@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from padfuzz.execute.budget import MIB, Budget
+from padfuzz.execute.budget import Budget
 from padfuzz.execute.repros import RUNAWAY, Repros, leading_imports
 from padfuzz.execute.worker import Limits
+from padfuzz.model.effort import MIB
 
 LIMITS = Limits(120, 1024 * MIB)
 

@@ -10,6 +10,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import PASSED, Difference, Observation, compare, observe, repeatable
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Trial
 from padfuzz.model.support import outside
@@ -17,9 +18,6 @@ from padfuzz.report.grids import brief
 from padfuzz.report.text import changes, describe
 from padfuzz.triage.history import hangs
 
-# Further runs on the baseline, which may be flaky: for any failure, and before a finding is made.
-_RERUNS = {"fast": 3, "medium": 1, "slow": 1}
-_THOROUGH_RERUNS = {"fast": 100, "medium": 20, "slow": 8}
 _MOST_DEATHS = 4  # among those runs, since each costs a worker
 _SPELLINGS = 3  # that are tried, of a case that the baseline cannot run as it is
 
@@ -71,7 +69,8 @@ class Baseline:
         self, ours: Observation, theirs: Trial, budget: Budget, thorough: bool
     ) -> bool:
         """On any one run, or in all that its own failures have in common."""
-        reruns = (_THOROUGH_RERUNS if thorough else _RERUNS)[self.candidate.timing.pace]
+        effort = EFFORT[self.candidate.timing.pace]
+        reruns = effort.thorough_baseline_runs if thorough else effort.baseline_runs
         failures: list[Observation] = []
         deaths = 0
         for left in range(reruns, -1, -1):

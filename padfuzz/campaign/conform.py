@@ -25,6 +25,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.spec import Spec
 from padfuzz.generate.scope import Aim, asked_for
 from padfuzz.model.comparison import ERROR, UNSUPPORTED
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.group import regroup
 from padfuzz.model.judge import FATAL
@@ -33,13 +34,8 @@ from padfuzz.model.support import outside
 from padfuzz.store.resultsfile import Results
 
 Events = Generator[Event, None, None]
-_BATCH = {"fast": 500, "medium": 250, "slow": 20}  # cases
-# Runs of a case where results vary, and of one whose verdict hangs on what it never does.
-_RUNS = {"fast": 12, "medium": 6, "slow": 3}
-_THOROUGH_RUNS = {"fast": 200, "medium": 40, "slow": 12}
 _AT_ONCE = 4  # cases that get the thorough runs together
-# A flaky fault may fail twice running, so some new failures of each chain get further runs.
-_SAMPLE, _SAMPLE_RUNS = 8, {"fast": 3, "medium": 1, "slow": 0}
+_SAMPLE = 8  # new failures of each chain that get further runs, in case they are flaky
 
 
 @dataclass(frozen=True)
@@ -154,13 +150,13 @@ class SuiteRun:
     def _confirm(self) -> Events:
         news = [one for one in self._cases.values() if one.differing]
         yield from self._rerun(news)
-        for _ in range(_SAMPLE_RUNS[self._contract.pace]):
+        for _ in range(EFFORT[self._contract.pace].suite_sample_runs):
             yield from self._rerun(_sample(news))
         varying = set(self._varying)
         for one in news:
             if not one.steady:
                 varying |= chains_of(one.result(), one.chain)
-        for _ in range(_RUNS[self._contract.pace] - 2):
+        for _ in range(EFFORT[self._contract.pace].suite_varying_runs - 2):
             yield from self._rerun([one for one in news if self._needs_runs(one, varying)])
         # One certain change settles the status, so only then may the others go without.
         doubtful = [one for one in self._cases.values() if self._is_doubtful(one)]
@@ -195,7 +191,7 @@ class SuiteRun:
             return self._is_doubtful(one) and not tried
 
         news_before = {one: len(one.differing) for one in cases}
-        for _ in range(_THOROUGH_RUNS[self._contract.pace]):
+        for _ in range(EFFORT[self._contract.pace].suite_thorough_runs):
             yield from self._rerun(list(filter(is_open, cases)), thorough=True)
         for one in cases:
             one.flaky_fails = one.never_passes and not one.differing and self._is_doubtful(one)
@@ -206,7 +202,7 @@ class SuiteRun:
             yield Progress(f"{self._spec.label}: confirming", done, len(numbers))
 
     def _batches(self, numbers: Sequence[int], **how: bool) -> list[Batch]:
-        size, recorded = _BATCH[self._contract.pace], self._results.cases
+        size, recorded = EFFORT[self._contract.pace].suite_batch, self._results.cases
         parts = [numbers[start : start + size] for start in range(0, len(numbers), size)]
         return [
             Batch(part, {n: recorded[n] for n in part if n in recorded}, **how) for part in parts

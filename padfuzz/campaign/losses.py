@@ -12,6 +12,7 @@ from padfuzz.generate.scope import asked_for
 from padfuzz.model import outcome
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import UNSUPPORTED, observe
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
@@ -20,7 +21,6 @@ from padfuzz.report.text import describe, one_line
 from padfuzz.triage.minimise import Minimiser, reply
 from padfuzz.triage.naming import Namer
 
-_MOST_RUNS = {"fast": 600, "medium": 60, "slow": 20}  # in one shrink
 _TRIED = 20  # cases for each thing that a contract lacks, since the baseline may fail on some
 
 
@@ -97,7 +97,10 @@ class Losses:
 
     def _reported(self, trial: Trial, budget: Budget) -> Finding:
         attempts = Minimiser(trial.case, thorough=False).attempts()
-        case, runs = next(attempts, None), _MOST_RUNS[self._candidate.timing.pace]
+        case, runs = (
+            next(attempts, None),
+            EFFORT[self._candidate.timing.pace].lost_support_shrink_runs,
+        )
         while case and runs and budget.left() > 1:
             smaller = self._lost(case, reason(trial), budget)
             trial, runs = smaller or trial, runs - 1

@@ -13,10 +13,10 @@ from padfuzz.campaign.messages import Setup, Task
 from padfuzz.campaign.places import Handle
 from padfuzz.campaign.state import BackendState
 from padfuzz.execute.budget import LEASE
+from padfuzz.model.effort import EFFORT
 
 _CATCH_UP = 2.0  # seconds of the others' head start that a late backend gets back
 _LONGEST_TURN = 120.0  # seconds in memory, while another backend waits for it
-_MOST_SEARCHERS = {"fast": math.inf, "medium": 3, "slow": 1}  # compilers are heavy on memory
 
 
 @dataclass(eq=False)
@@ -141,4 +141,4 @@ def _urgency(slot: Slot) -> tuple[bool, float]:
 
 
 def _most(state: BackendState) -> float:
-    return _MOST_SEARCHERS[state.contract.pace] if state.contract else 1
+    return EFFORT[state.contract.pace].searchers if state.contract else 1

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import psutil
 
+from padfuzz.model.effort import EFFORT, MIB
 from padfuzz.model.errors import OutOfTime
 
-MIB = 2**20
 # Seconds past the end of the search. Each stage may go on a little longer than the one before.
 SHRINKING, LAST_CALL, REPORTING, LAST_WORD = 3.0, 3.5, 5.0, 6.0
 START = 300.0  # for a library to load or a repro to start; libtorch first compiles its driver
@@ -16,9 +16,6 @@ WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeou
 SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk
 TASK = 0.5  # of searching, before a searcher reports back
 LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
-# What one case may allocate, by the backend's pace, and while a fault is shrunk.
-_MEMORY = {"fast": 2048 * MIB, "medium": 4096 * MIB, "slow": 6144 * MIB}
-_SHORT_MEMORY = {"fast": 256 * MIB, "medium": 2048 * MIB, "slow": 6144 * MIB}
 _BYTES_PER_CELL = 128
 _RESIDENT = 800 * MIB  # a searcher and a worker with a large library, with room to grow
 
@@ -63,5 +60,7 @@ class Budget:
             raise OutOfTime
 
     def allocation(self, pace: str, cells: int) -> int:
-        most = self.memory or _MEMORY[pace]
-        return (min(most, _SHORT_MEMORY[pace]) if self.short else most) + _BYTES_PER_CELL * cells
+        most = self.memory or EFFORT[pace].memory
+        return (
+            min(most, EFFORT[pace].short_memory) if self.short else most
+        ) + _BYTES_PER_CELL * cells

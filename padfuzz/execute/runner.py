@@ -20,6 +20,7 @@ from padfuzz.execute.timing import Timing
 from padfuzz.execute.worker import Memory, TimeUp, Worker
 from padfuzz.model import controls, rewritten
 from padfuzz.model.case import Case, Options, flat_input
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Stray
@@ -32,7 +33,6 @@ from padfuzz_backends.contract import LOADING, OPTIONS
 _USUAL = Memory()
 LOST = "gave no result when run together, but did one by one"
 _PRINTED_LINES = 40
-_BATCH = {"fast": 256, "medium": 8, "slow": 1}
 _HISTORY = 4000  # of a worker's last cases, at least this many are remembered
 
 
@@ -98,7 +98,7 @@ class Runner:
     @property
     def batch(self) -> int:
         """The most cases that a search should send at once."""
-        return max(_BATCH[self.timing.pace], self.contract.batch)
+        return max(EFFORT[self.timing.pace].batch, self.contract.batch)
 
     @property
     def usual_memory(self) -> int:
@@ -138,7 +138,7 @@ class Runner:
             return self._on(first, budget).some(cases, budget, bulk, packed)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
-        cases = cases[: self.batch if bulk else _BATCH[self.timing.pace]]
+        cases = cases[: self.batch if bulk else EFFORT[self.timing.pace].batch]
         odd = (at for at, case in enumerate(cases) if case.after or self.loading_of(case) != first)
         cases = cases[: next(odd, None)]
         trials = self._batch(cases, budget, packed)

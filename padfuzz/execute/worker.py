@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import padfuzz_backends
-from padfuzz.execute.budget import LAST_CALL, MIB, START, Budget
+from padfuzz.execute.budget import LAST_CALL, START, Budget
 from padfuzz.execute.crash import crash
 from padfuzz.execute.spec import Spec
 from padfuzz.model import sample
 from padfuzz.model.case import Case, Options
+from padfuzz.model.effort import MIB
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.interpretations import BY_ID

@@ -9,6 +9,7 @@ from padfuzz.generate.patterns import Pattern
 from padfuzz.model import edit, values
 from padfuzz.model.case import Case, threads, work
 from padfuzz.model.draw import Draw, Seeded
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.standalone import StandaloneOp
@@ -17,8 +18,6 @@ from padfuzz_backends.contract import ALL_MODES, MODES, Contract
 
 _ROOM, _MOST_CELLS = 20_000, 600_000
 _MOST_WORK = 600_000  # multiplications, so that the oracle takes about a millisecond
-# Sound code may take a step for each period, and a compiler unrolls them: slow is not hung.
-_MOST_PERIODS = {"fast": 1000, "medium": 24, "slow": 24}
 
 
 def is_affordable(case: Case, pace: str) -> bool:
@@ -26,7 +25,7 @@ def is_affordable(case: Case, pace: str) -> bool:
     cells = case.extent
     if cells > _MOST_CELLS or (case.computes and work(case) > _MOST_WORK):
         return False
-    most = _MOST_PERIODS[pace]
+    most = EFFORT[pace].most_periods
     if cells <= most or case.mode in ("constant", "edge"):
         return True
     return all(max(pair) // (n or 1) <= most for n, pair in zip(case.shape, case.pads))

@@ -15,6 +15,7 @@ from padfuzz.generate.scope import Aim, Scope
 from padfuzz.generate.swarm import Answers, Choice, Swarm, TraitWeights
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Trial
 from padfuzz.model.pairs import Pairs
 from padfuzz_backends.adapter import CHANGED
@@ -27,9 +28,6 @@ _PER_MODE = 8  # the share of a lone pad, for each of its modes
 _SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
 _DENSE = 6  # times its usual share, for the windows of a dense contract
 _RESOLUTION = 2**16  # of a choice by share
-# Turns for each case of these sorts.
-_PER_HUGE = {"fast": 300, "medium": 50, "slow": 20}
-_PER_SIBLING = {"fast": 4, "medium": 4, "slow": 16}  # it repeats a geometry
 _PER_MUTATION, _PER_MODEL = 16, 24
 
 
@@ -92,7 +90,7 @@ class Stream:
             else:
                 fruitless += 1
             yield from filter(self._is_usable, map(self._threaded, self._mutations(turn)))
-            if turn % _PER_HUGE[self._contract.pace] == 0:
+            if turn % EFFORT[self._contract.pace].turns_per_huge == 0:
                 yield from map(self._threaded, next(vast, ()))
 
     def note(self, case: Case, trial: Trial | None) -> None:
@@ -197,7 +195,7 @@ class Stream:
     def _followers(self, case: Case) -> Iterator[Case]:
         """What shows a fault only when it is run straight after the case."""
         # A cache's key may leave a field out.
-        if case.is_single_pad and self._draw.one_in(_PER_SIBLING[self._contract.pace]):
+        if case.is_single_pad and self._draw.one_in(EFFORT[self._contract.pace].pads_per_sibling):
             yield near.sibling(case, self._draw, self._scope.contract)
         # A model with open sizes must not keep the pads of its first input.
         if self._contract.pace == "fast" and case.computes and ("shapes", "open") in case.options:

@@ -6,6 +6,7 @@ from padfuzz.generate import everyday
 from padfuzz.model import features, rewrites
 from padfuzz.model.case import Case
 from padfuzz.model.diagnosis import Fit
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import symptom
@@ -16,7 +17,6 @@ from padfuzz.triage.fault import Assessment, Fault
 from padfuzz.triage.history import following, hangs
 from padfuzz.triage.inquiry import Inquiry
 
-_TRIES = {"fast": 16, "medium": 10, "slow": 4}
 _COSTLY_TRIES = 3
 
 
@@ -24,7 +24,7 @@ class Assessor:
     def __init__(self, fault: Fault, inquiry: Inquiry) -> None:
         self._fault, self._inquiry, self._case = fault, inquiry, inquiry.trial.case
         self._contract = inquiry.bench.contract
-        self._tries = _COSTLY_TRIES if inquiry.costly else _TRIES[inquiry.bench.pace]
+        self._tries = _COSTLY_TRIES if inquiry.costly else EFFORT[inquiry.bench.pace].example_tries
 
     def assessment(self) -> Steps[Assessment]:
         example = yield from self._example()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from padfuzz.model import edit
 from padfuzz.model.case import Case, from_identity
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import Pad
 from padfuzz.model.signature import symptom
@@ -28,7 +29,7 @@ def with_earlier(bench: Bench, trial: Trial, hints: Sequence[Case]) -> Steps[Tri
     `hints` are other cases that need earlier calls.
     """
     history, count = trial.earlier or ([], 0)
-    most = {"fast": count, "medium": 256, "slow": 16}[bench.pace]
+    most = EFFORT[bench.pace].earlier_calls
     lengths = dict.fromkeys(min(length, count, most) for length in (1, 4, 32, 512, count))
     suffixes = (list(map(from_identity, history[count - length : count])) for length in lengths)
     guesses = (following(hint, trial.case).after for hint in hints)

@@ -8,6 +8,7 @@ from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import Observation
 from padfuzz.model.diagnosis import Fit
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
 from padfuzz.model.likeness import modes
 from padfuzz.model.outputs import damage
@@ -20,7 +21,6 @@ from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import alike, alone, following, hangs
 from padfuzz.triage.minimise import Minimiser, reply
 
-_MOST_RUNS = {"fast": 3000, "medium": 500, "slow": 200}  # in one shrink
 # Failing runs, when each costs a new worker or a wait. Mere slowness would be bisected for ever.
 _MOST_COSTLY = 60
 
@@ -116,7 +116,7 @@ class Inquiry:
             cheap = set()
         thorough = self.bench.pace == "fast" and self.confirmed.tries < 20
         attempts = Minimiser(self.trial.case, thorough, self.bench.contract.options).attempts()
-        most, steps = len(self.seen) + _MOST_RUNS[self.bench.pace], 0
+        most, steps = len(self.seen) + EFFORT[self.bench.pace].shrink_runs, 0
         others = [fault for fault in self.faults if not fault.explains(self.whole)]
         case, done = next(attempts, None), self._arrived(())
         while case and not done and len(self.seen) < most and steps < _MOST_COSTLY:

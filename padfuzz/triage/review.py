@@ -18,6 +18,7 @@ from padfuzz.model.comparison import (
     shows_as,
     stored,
 )
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.finding import Entry, Finding, Record, Status, older
 from padfuzz.model.judge import FATAL, Kind, Trial
 from padfuzz.model.outcome import Ending
@@ -31,7 +32,6 @@ from padfuzz.triage.history import hangs
 from padfuzz.triage.lead import Sighting
 from padfuzz.triage.results import results_of
 
-_SAMPLED = {"fast": 150, "medium": 12, "slow": 4}  # fresh cases, before a fault counts as fixed
 # A flaky fault has changed once it fails in all of these rounds, each in a fresh worker.
 _ROUNDS, _QUICK_ROUND, _SLOW_ROUND = 6, 50, 10
 
@@ -266,7 +266,11 @@ def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Faul
 def _inside(smallest: Case, record: Record, bench: Bench) -> list[Case]:
     if smallest.after or smallest.observed.expensive or not record.trigger or record.trigger.mixed:
         return []
-    rng, known, most = random.Random(0), [smallest, *record.fits], _SAMPLED[bench.pace]
+    rng, known, most = (
+        random.Random(0),
+        [smallest, *record.fits],
+        EFFORT[bench.pace].runs_before_fixed,
+    )
     cases: dict[Case, None] = {}
     for _ in range(20 * most):
         case = near.wandered(rng.choice(known), rng)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from padfuzz.generate import near
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import coarse_features, differences, distance, modes
 from padfuzz.model.order import order
@@ -23,18 +24,13 @@ from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
 from padfuzz.triage.results import is_steady, results_of
 
 
-class Effort(NamedTuple):
+class _MappingEffort(NamedTuple):
     rounds: int
     cases: int  # in a round
     failures: int  # in a round, after which it ends
     kept: int  # passing cases, for the corpus
 
 
-_EFFORTS = {
-    "fast": Effort(4, 130, 130, 40),
-    "medium": Effort(2, 24, 24, 10),
-    "slow": Effort(1, 10, 10, 5),
-}
 _PRECISION, _RECALL = 0.9, 0.95  # of a trigger that is called exact
 _OTHER_CLAUSES = 2  # that other faults nearby may take, before this one counts as having no trigger
 _OWN = 1  # the bit of the fault's own case
@@ -54,7 +50,10 @@ class Mapper:
         self._rng = random.Random(0)
         self._any_mode = False
         self._start()
-        effort, confirmed = _EFFORTS[inquiry.bench.pace], inquiry.confirmed
+        usual, confirmed = EFFORT[inquiry.bench.pace], inquiry.confirmed
+        effort = _MappingEffort(
+            usual.trigger_rounds, usual.trigger_cases, usual.trigger_cases, usual.kept_passes
+        )
         if self._case.computes:  # each takes several times as long
             effort = effort._replace(cases=min(effort.cases, 80), rounds=min(effort.rounds, 3))
         if self._case.extent > 20_000 or confirmed.tries > 1 or confirmed.needs_history:

@@ -7,6 +7,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import FEWEST_FAILURES, observe
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import symptom, unrepeated
 from padfuzz.model.support import outside
@@ -18,7 +19,6 @@ from padfuzz.triage.inquiry import Inquiry
 from padfuzz_backends.contract import ML_DTYPES
 
 _ROUNDS = 4
-_MORE_RUNS = {"fast": 100, "medium": 20, "slow": 6}
 
 
 class Trace:
@@ -88,7 +88,7 @@ class Trace:
             # is run only beside a failure.
             too_few = sum(bool(one.kind) for one in trials) < FEWEST_FAILURES
             if too_few and not trial.case.observed.expensive:
-                more = [trial.case] * _MORE_RUNS[self._bench.pace]
+                more = [trial.case] * EFFORT[self._bench.pace].flaky_runs
                 trials += yield Ask(more, fresh, hasty, thorough=True)
             failed = 1 + sum(bool(one.kind) for one in trials)
             inquiry.confirmed = replace(confirmed, failed=failed, runs=1 + len(trials))

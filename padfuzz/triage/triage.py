@@ -11,6 +11,7 @@ from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable, stored
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.likeness import coarse_features
@@ -393,7 +394,7 @@ class Triage:
             example = fault.assessment and fault.assessment.example
             seen = [example.alone, *seen] if example else seen
             survey = Mapper(inquiry)
-            seen = seen[: _SPARE if self._bench.pace == "fast" else 6]
+            seen = seen[: EFFORT[self._bench.pace].trigger_hints]
             region = yield from survey.region(fault.result, seen)
             region = yield from self._challenged(fault, region, survey)
             fault.mistake = inquiry.diagnosis.id if inquiry.diagnosis else ""
