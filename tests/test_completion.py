@@ -16,8 +16,8 @@ from padfuzz.execute.runner import Runner
 from padfuzz.model.result import Backend, Run
 from padfuzz.store import corpus
 from padfuzz.store.runfolder import RunFolder
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.jobs import Stage
-from padfuzz.triage.lead import Sighting
 from tests.needs import needs
 from tests.planted.search import search
 from tests.user import command, write_kernel
@@ -31,7 +31,7 @@ def cut_short(folder, label, case):
     """Saves a run that ended as soon as it had published the finding of this case."""
     with Runner(spec.parse(label)) as runner:
         investigator = Investigator(runner, eager=False)
-        investigator.triage.file(Sighting(runner.trial(case)))
+        investigator.triage.file(Failure(runner.trial(case)))
         while not (findings := investigator.step()):
             pass
         backend = Backend(name=runner.spec.name, **vars(runner.environment))
@@ -114,10 +114,10 @@ def test_an_incomplete_finding_can_be_accepted_and_is_known_from_then_on(tmp_pat
 def test_a_crash_is_mapped_before_another_failure_is_shrunk(tmp_path):
     with Runner(spec.parse(write_kernel(tmp_path, f"{WRAP_IS_EDGE}\n{ABORTS}"))) as runner:
         investigator = Investigator(runner, eager=False)
-        investigator.triage.file(Sighting(runner.trial(Case([5], [(1, 2)], "reflect"))))
+        investigator.triage.file(Failure(runner.trial(Case([5], [(1, 2)], "reflect"))))
         while not investigator.step():
             pass
-        investigator.triage.file(Sighting(runner.trial(WRAP)))
+        investigator.triage.file(Failure(runner.trial(WRAP)))
         assert investigator.triage.jobs.stage() is Stage.CRASH
 
 

@@ -16,7 +16,7 @@ from padfuzz.model.judge import Kind
 from padfuzz.model.outcome import Stray
 from padfuzz.model.signature import symptom
 from padfuzz.store import corpus
-from padfuzz.triage.lead import Sighting
+from padfuzz.triage.bucket import Failure
 from tests.planted import measures
 from tests.planted.search import backend
 from tests.user import windowed, write_kernel
@@ -36,9 +36,9 @@ def investigate(investigator, case):
 
 
 def traced(investigator, trial):
-    sighting = investigator.triage.file(Sighting(trial, given=True))
+    failure = investigator.triage.file(Failure(trial, given=True))
     investigator.finish()
-    return sighting.fault
+    return failure.fault
 
 
 def test_unwritten_bools_have_the_symptom_of_unwritten_floats():

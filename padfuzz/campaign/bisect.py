@@ -18,7 +18,7 @@ from padfuzz.model.result import Backend, Problem, Run
 from padfuzz.releases import index
 from padfuzz.releases.bisect import Conclusion, ReleaseVerdict, bisect
 from padfuzz.report.grids import brief
-from padfuzz.triage.lead import Sighting
+from padfuzz.triage.bucket import Failure
 
 _SAME_FAULT = (Difference.SAME, Difference.WORDS)  # releases reword their errors
 
@@ -97,7 +97,7 @@ class BisectJob:
                 record = replace(record, output=result, fixed_in="", fits=(), outputs=())
                 investigator.review(replace(self.entry, known=record, accepted=False))
             elif trial.kind:
-                investigator.triage.file(Sighting(trial))
+                investigator.triage.file(Failure(trial))
             for finding in investigator.finish()[-1:]:
                 tried = ", ".join(
                     f"{name} {verdict}" for name, verdict in self.run.releases.items()

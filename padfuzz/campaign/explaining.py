@@ -14,8 +14,8 @@ from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import Trial
 from padfuzz.model.order import order
 from padfuzz.model.signature import signature
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.jobs import Stage
-from padfuzz.triage.lead import Sighting
 
 _UNSHRUNK = 5  # findings, for the changes that triage has not given one
 _UNSHRUNK_SECONDS = 20
@@ -78,7 +78,7 @@ def _triage(
     triage, findings = investigator.triage, dict[str, Finding]()
     for entry in entries:
         investigator.review(entry)
-    sightings = {number: triage.file(Sighting(one.trial)) for number, one in failures.items()}
+    sightings = {number: triage.file(Failure(one.trial)) for number, one in failures.items()}
     only_changes = all(one.both for one in failures.values())
     try:
         while (stage := triage.jobs.stage()) is not None and stage < Stage.AUDIT:
@@ -88,16 +88,16 @@ def _triage(
                 break
     except OutOfTime:
         findings.update((finding.id, finding) for finding in investigator.hurry())
-    for number, sighting in sightings.items():
-        finding = findings.get(sighting.fault.id) if sighting.fault else None
+    for number, failure in sightings.items():
+        finding = findings.get(failure.fault.id) if failure.fault else None
         if finding and not (failures[number].both and finding.status is Status.KNOWN):
             done.findings[finding.id], done.of_case[number] = finding, finding.id
     if not only_changes:  # a second fault under one signature is found by looking again
         done.findings.update((k, f) for k, f in findings.items() if f.status is Status.NEW)
 
 
-def _is_mapped(sighting: Sighting) -> bool:
-    return sighting.fault is not None and sighting.fault.region is not None
+def _is_mapped(failure: Failure) -> bool:
+    return failure.fault is not None and failure.fault.region is not None
 
 
 def _as_they_are(failures: Mapping[int, News], runner: Runner, salt: str, done: Explained) -> None:
@@ -108,7 +108,7 @@ def _as_they_are(failures: Mapping[int, News], runner: Runner, salt: str, done: 
             alike.setdefault(signature(one.trial), []).append(number)
     for numbers in list(alike.values())[:_UNSHRUNK]:
         investigator = Investigator(runner, f"{salt} {numbers[0]}", shrink=False, explore=False)
-        investigator.triage.file(Sighting(failures[numbers[0]].trial, given=True))
+        investigator.triage.file(Failure(failures[numbers[0]].trial, given=True))
         with contextlib.suppress(OutOfTime):
             while not (findings := investigator.step()):
                 if investigator.triage.jobs.stage() is None:

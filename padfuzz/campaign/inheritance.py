@@ -14,7 +14,7 @@ from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import reason, wording
 from padfuzz.model.result import Backend
-from padfuzz.triage.lead import Sighting
+from padfuzz.triage.bucket import Failure
 from padfuzz_backends.registry import WRAPPED
 
 Open = Callable[[str], Runner | None]
@@ -59,7 +59,7 @@ def _alike(finding: Finding, trial: Trial) -> bool:
 
 def written_up(runner: Runner, trial: Trial) -> tuple[Finding, Backend] | None:
     investigator = Investigator(runner, shrink=False, explore=False)
-    investigator.triage.file(Sighting(trial))
+    investigator.triage.file(Failure(trial))
     with contextlib.suppress(OutOfTime):
         for finding in investigator.finish()[-1:]:
             return finding, Backend(name=runner.spec.name, **asdict(runner.environment))

@@ -15,12 +15,12 @@ from padfuzz.model.finding import ASSESSED, UPSTREAM, Entry, Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.report.text import describe
-from padfuzz.triage.bench import Ask, Bench
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
-from padfuzz.triage.lead import Sighting
 from padfuzz.triage.naming import Namer
 from padfuzz.triage.review import Review
+from padfuzz.triage.steps import BackendInfo, Request
 from padfuzz.triage.triage import Triage
 
 
@@ -38,9 +38,11 @@ class Investigator:
         self._eager = eager
         self.runner, spec = runner, runner.spec
         self.baseline = Baseline(runner, baseline) if baseline else None
-        self._bench = Bench(runner.contract, runner.timing.pace, runner.forks, bool(baseline))
+        self._backend_info = BackendInfo(
+            runner.contract, runner.timing.pace, runner.forks, bool(baseline)
+        )
         namer = Namer(f"{spec.name}=={spec.release}" if spec.release else spec.name, salt)
-        self.triage = Triage(self._bench, namer, shrink, explore)
+        self.triage = Triage(self._backend_info, namer, shrink, explore)
         self._asked_about = not explore  # so a known fault gets a whole report too
         self._writer, self._budget = Writer(runner), runner.budget.until(SHRINKING)
         self._verdicts: dict[Review, object] = {}  # as last published
@@ -90,7 +92,7 @@ class Investigator:
 
         Raises OutOfTime, and then nothing is lost.
         """
-        self._bench.pace = self.runner.timing.pace
+        self._backend_info.pace = self.runner.timing.pace
         return self.findings() if self.triage.jobs.step(self._run) else []
 
     def finish(self) -> list[Finding]:
@@ -128,22 +130,22 @@ class Investigator:
         finding.before = self._on_baseline.get(fault.case, "")
         return finding
 
-    def _run(self, ask: Ask) -> list[Trial]:
-        budget = replace(self._budget, short=ask.hasty)
+    def _run(self, request: Request) -> list[Trial]:
+        budget = replace(self._budget, short=request.short_timeout)
         budget.check()
-        if ask.fresh:
+        if request.fresh:
             self.runner.refresh()
             if self.baseline:
                 self.baseline.runner.refresh()
         try:
-            trials = self.runner.some(ask.cases, budget)
+            trials = self.runner.some(request.cases, budget)
         except Unfinished as end:
             for trial in end.trials[-1:]:
-                if trial.outcome.early and not ask.hasty:
-                    self.triage.file(Sighting(trial))
+                if trial.outcome.early and not request.short_timeout:
+                    self.triage.file(Failure(trial))
             raise OutOfTime from None
-        if self.baseline and not ask.recorded:
-            self.baseline.mark(trials, budget, ask.thorough)
+        if self.baseline and not request.recorded:
+            self.baseline.mark(trials, budget, request.thorough)
         return trials
 
     def _reviewed(self, review: Review) -> Finding:

@@ -22,7 +22,7 @@ from padfuzz.model.judge import Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Backend, Problem, Result, Run, Suspect, Verdict
 from padfuzz.report.grids import brief
-from padfuzz.triage.lead import Sighting
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.review import Review
 
 _BATCH = 500  # entries
@@ -46,7 +46,7 @@ class Replayer:
         self._triage = self._investigator.triage
         self._trials: dict[Case, Trial] = {}
         self._reviews: dict[str, Review] = {}
-        self._sightings: dict[Case, Sighting] = {}
+        self._sightings: dict[Case, Failure] = {}
         self._own = [e for e in plan.entries if e.known and e.known.backend == runner.spec.name]
 
     def result(self, entry: Entry) -> Result:
@@ -125,13 +125,13 @@ class Replayer:
             return None
         if trial.case not in self._sightings:
             recorded = (one for review in self._recalled().values() for one in review.sightings)
-            sighting = next((one for one in recorded if one.trial is trial), None)
-            self._sightings[trial.case] = sighting or self._triage.file(Sighting(trial, given=True))
+            failure = next((one for one in recorded if one.trial is trial), None)
+            self._sightings[trial.case] = failure or self._triage.file(Failure(trial, given=True))
             self._finish()
         return self._finding(self._sightings[trial.case])
 
-    def _finding(self, sighting: Sighting) -> Finding | None:
-        return self.findings.get(sighting.fault.id) if sighting.fault else None
+    def _finding(self, failure: Failure) -> Finding | None:
+        return self.findings.get(failure.fault.id) if failure.fault else None
 
     def _blame_neighbours(self, entry: Entry, review: Review) -> None:
         """A failure among the cases that an entry records is that entry's news."""

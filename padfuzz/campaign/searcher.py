@@ -28,9 +28,9 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.result import Discrepancies, pooled
 from padfuzz.model.support import obligation
 from padfuzz.report import words
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.jobs import Stage
-from padfuzz.triage.lead import Sighting
 from padfuzz_backends.contract import Contract
 
 _FORWARDED = 100  # discrepancies, after which a searcher that does not triage hands them in
@@ -46,7 +46,7 @@ def packs(case: Case, contract: Contract, faults: Sequence[Fault]) -> bool:
         return False
     if not obligation(case, contract):
         return False
-    return not any(fault.spoils_a_program(case) for fault in faults)
+    return not any(fault.fails_a_batch(case) for fault in faults)
 
 
 class Searcher:
@@ -74,7 +74,7 @@ class Searcher:
         if task.faults is not None:
             triage.faults[:] = task.faults
         for trial in task.discrepancies:
-            triage.place(Sighting(trial))
+            triage.place(Failure(trial))
         if not triage.backlog:
             self.runner.repros.close_if_idle()
         until = time.monotonic() + (task.seconds or math.inf)
@@ -240,7 +240,7 @@ class Searcher:
             if self._losses:
                 done.findings += self._losses.among(trials, budget.until(REPORTING))
         for control in controls:
-            triage.file(Sighting(control))
+            triage.file(Failure(control))
         for trial in trials:
             case = trial.case
             done.tally.count(trial)
@@ -258,4 +258,4 @@ class Searcher:
                 done.case_keys.append(hash(case))
                 done.geometry_keys.append(hash(marshal.dumps((case.shape, case.pads), 2)))
             if trial.kind:
-                triage.file(Sighting(trial))
+                triage.file(Failure(trial))

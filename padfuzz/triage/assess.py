@@ -12,19 +12,27 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import outside
 from padfuzz.report import spellings, words
-from padfuzz.triage.bench import Steps, once
 from padfuzz.triage.fault import Assessment, Fault
 from padfuzz.triage.history import following, hangs
-from padfuzz.triage.inquiry import Inquiry
+from padfuzz.triage.investigation import Investigation
+from padfuzz.triage.steps import Steps, once
 
 _COSTLY_TRIES = 3
 
 
 class Assessor:
-    def __init__(self, fault: Fault, inquiry: Inquiry) -> None:
-        self._fault, self._inquiry, self._case = fault, inquiry, inquiry.trial.case
-        self._contract = inquiry.bench.contract
-        self._tries = _COSTLY_TRIES if inquiry.costly else EFFORT[inquiry.bench.pace].example_tries
+    def __init__(self, fault: Fault, investigation: Investigation) -> None:
+        self._fault, self._investigation, self._case = (
+            fault,
+            investigation,
+            investigation.trial.case,
+        )
+        self._contract = investigation.backend_info.contract
+        self._tries = (
+            _COSTLY_TRIES
+            if investigation.costly
+            else EFFORT[investigation.backend_info.pace].example_tries
+        )
 
     def assessment(self) -> Steps[Assessment]:
         example = yield from self._example()
@@ -37,14 +45,14 @@ class Assessor:
 
     def _example(self) -> Steps[Trial | None]:
         if self._everyday(self._case):
-            return self._inquiry.trial
+            return self._investigation.trial
         larger = filter(self._everyday, dict.fromkeys(everyday.larger(self._case)))
         for case in itertools.islice(larger, self._tries):
             if found := (yield from self._failure(case)):
                 break
         else:
             return None
-        for touch in () if self._inquiry.costly else everyday.TOUCHES:
+        for touch in () if self._investigation.costly else everyday.TOUCHES:
             for case in filter(self._everyday, everyday.affordable(touch(found.case))):
                 found = (yield from self._failure(case)) or found
         return found if (yield from self._by_itself(found)) else None
@@ -66,13 +74,16 @@ class Assessor:
 
     def _failure(self, case: Case) -> Steps[Trial | None]:
         """Its trial, if it fails in the fault's way, and is not rather another fault's."""
-        inquiry, fault = self._inquiry, self._fault
-        for trial in (yield from inquiry.run([case])):
-            if not inquiry.same_fault(trial) or symptom(trial).kind != symptom(inquiry.trial).kind:
+        investigation, fault = self._investigation, self._fault
+        for trial in (yield from investigation.run([case])):
+            if (
+                not investigation.same_fault(trial)
+                or symptom(trial).kind != symptom(investigation.trial).kind
+            ):
                 continue
             if fault.diagnosis:
                 return trial if fault.diagnosis.fit(trial) >= Fit.SHAPE else None
-            if fault.covers(case) or inquiry.unexplained([trial]):
+            if fault.covers(case) or investigation.unexplained([trial]):
                 return trial
         return None
 
@@ -84,9 +95,9 @@ class Assessor:
         ways = rewrites.equivalents(shown, self._contract)
         supported = (way for way in ways if not outside(way.case, self._contract))
         for way in itertools.islice(supported, self._tries):
-            first = yield from self._inquiry.run([small[way[:2]]] if way[:2] in small else [])
+            first = yield from self._investigation.run([small[way[:2]]] if way[:2] in small else [])
             if not any(trial.kind for trial in first):
-                for trial in (yield from self._inquiry.run([way.case])):
+                for trial in (yield from self._investigation.run([way.case])):
                     if _right(trial, shown):
                         return spellings.advice(way, shown)
         return None

@@ -9,7 +9,7 @@ from padfuzz.model.comparison import Observation, observe
 from padfuzz.model.judge import Trial
 from padfuzz.model.signature import symptom
 from padfuzz.triage import history
-from padfuzz.triage.bench import Ask, Bench, Steps, once
+from padfuzz.triage.steps import BackendInfo, Request, Steps, once
 
 _MOST_CELLS = 2**20  # of a case that is run many times; a search draws none larger
 
@@ -35,23 +35,25 @@ class Confirmation:
         return self.failed > 1 or self.runs == 1
 
 
-def confirm(bench: Bench, trial: Trial, hints: Sequence[Case] = ()) -> Steps[Confirmation | None]:
+def confirm(
+    backend_info: BackendInfo, trial: Trial, hints: Sequence[Case] = ()
+) -> Steps[Confirmation | None]:
     """None if it was only slow. `hints` are other cases that need earlier calls."""
     case, hangs = trial.case, history.hangs(trial)
     # A case that has sat out its whole limit once need not do so again.
-    first = yield from once(case, fresh=True, hasty=hangs and not trial.outcome.early)
+    first = yield from once(case, fresh=True, short_timeout=hangs and not trial.outcome.early)
     again = symptom(first) == symptom(trial)
     if trial.outcome.early:
         return Confirmation(first, 2, 2) if first.kind else None
     stateful = not (again or case.after or threads(case) > 1)
-    if stateful and (later := (yield from history.with_earlier(bench, trial, hints))):
+    if stateful and (later := (yield from history.with_earlier(backend_info, trial, hints))):
         return Confirmation(later)
     cheap = case.extent < _MOST_CELLS or threads(case) > 1  # a race needs size, and many tries
-    quick = bench.pace == "fast" and cheap and not (trial.fatal and again)
-    trials = [first, *(yield Ask([case] * (7 if quick else 0), hasty=hangs))]
+    quick = backend_info.pace == "fast" and cheap and not (trial.fatal and again)
+    trials = [first, *(yield Request([case] * (7 if quick else 0), short_timeout=hangs))]
     for more in (22, 300) if quick else (3,):
         if 0 < sum(not one.kind for one in trials) > len(trials) - 6:
-            trials += yield Ask([case] * more, hasty=hangs)
+            trials += yield Request([case] * more, short_timeout=hangs)
     failed = [one for one in trials if one.kind]
     # What a repro will show, unless the baseline turns out to have it too.
     best = first if first.kind and not first.outcome.early else trial

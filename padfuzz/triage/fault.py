@@ -135,7 +135,7 @@ class Fault:
         unshrunk = self.record is not None and not self.minimal  # as after half a fix
         return self.case.names == case.names and (unshrunk or needs_no_more(self.case, case))
 
-    def spoils_a_program(self, case: Case) -> bool:
+    def fails_a_batch(self, case: Case) -> bool:
         """A wrong output leaves the other cases of a program as they are."""
         if self.case.names != case.names or self.trial.outcome.ending is Ending.OK:
             return False

@@ -9,8 +9,8 @@ from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import Pad
 from padfuzz.model.signature import symptom
-from padfuzz.triage.bench import Bench, Steps, once
 from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.steps import BackendInfo, Steps, once
 
 _MOST_EARLIER = 50  # calls in a repro
 _BISECTIONS = 150
@@ -23,13 +23,15 @@ def alike(trial: Trial, other: Trial) -> bool:
     return crashes or symptom(trial) == symptom(other)
 
 
-def with_earlier(bench: Bench, trial: Trial, hints: Sequence[Case]) -> Steps[Trial | None]:
+def with_earlier(
+    backend_info: BackendInfo, trial: Trial, hints: Sequence[Case]
+) -> Steps[Trial | None]:
     """The failure with as few of its worker's earlier cases as make it come every time.
 
     `hints` are other cases that need earlier calls.
     """
     history, count = trial.earlier or ([], 0)
-    most = EFFORT[bench.pace].earlier_calls
+    most = EFFORT[backend_info.pace].earlier_calls
     lengths = dict.fromkeys(min(length, count, most) for length in (1, 4, 32, 512, count))
     suffixes = (list(map(from_identity, history[count - length : count])) for length in lengths)
     guesses = (following(hint, trial.case).after for hint in hints)
@@ -40,14 +42,14 @@ def with_earlier(bench: Bench, trial: Trial, hints: Sequence[Case]) -> Steps[Tri
                 if len(kept) > _MOST_EARLIER:
                     return None
                 # A failure that comes by chance would get this far now and then, but no further.
-                return (yield from _fails(trial, kept, 10 if bench.forks else 3))
+                return (yield from _fails(trial, kept, 10 if backend_info.forks else 3))
     return None
 
 
 def _fails(trial: Trial, earlier: Sequence[Case], times: int = 1) -> Steps[Trial | None]:
     again = None
     for _ in range(times if earlier else 0):
-        again = yield from once(trial.case.but(after=tuple(earlier)), hasty=hangs(trial))
+        again = yield from once(trial.case.but(after=tuple(earlier)), short_timeout=hangs(trial))
         if not alike(again, trial):
             return None
     # A hasty run proves no hang, and the first one did.

@@ -9,8 +9,8 @@ from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
 from padfuzz.model.signature import symptom
 from padfuzz.model.trigger import Clause, Condition, Trigger
-from padfuzz.triage.bench import Steps, once
 from padfuzz.triage.confirm import Confirmation
+from padfuzz.triage.steps import Steps, once
 
 _SMALL = 100_000  # cells of a case that the usual triage can take
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from padfuzz.model.judge import Trial
-from padfuzz.triage.bench import Ask, Steps
+from padfuzz.triage.steps import Request, Steps
 
 _TURN = 400  # runs that a job may go on for, before the next is chosen
 # What a run that ends its worker counts for, where a new one is forked and where it is started.
@@ -51,7 +51,7 @@ class _Rank(NamedTuple):
 class _Running:
     due: Due
     steps: Steps[None]
-    ask: Ask | None = None
+    request: Request | None = None
     trials: list[Trial] = field(default_factory=list)  # those of `ask` so far
 
 
@@ -72,7 +72,7 @@ class Jobs:
         job = self._next()
         return job.due.stage if job else None
 
-    def step(self, run: Callable[[Ask], list[Trial]]) -> bool:
+    def step(self, run: Callable[[Request], list[Trial]]) -> bool:
         """Whether a job has ended.
 
         `run` may answer only the first cases. If it raises, the step can be taken again.
@@ -81,9 +81,11 @@ class Jobs:
             return False
         if job is not self._current or self._left <= 0:
             self._begun[job.due.subject], self._current, self._left = job, job, _TURN
-        if job.ask:
-            rest = job.ask.cases[len(job.trials) :]
-            trials = run(job.ask._replace(cases=rest, fresh=job.ask.fresh and not job.trials))
+        if job.request:
+            rest = job.request.cases[len(job.trials) :]
+            trials = run(
+                job.request._replace(cases=rest, fresh=job.request.fresh and not job.trials)
+            )
             job.trials += trials
             death = _FORK if self._forks else _RESTART
             cost = sum(death if trial.fatal else 1 for trial in trials)
@@ -91,9 +93,9 @@ class Jobs:
             self.runs += cost
             self._runs.update(dict.fromkeys(job.due[:3], cost))
         try:
-            while job.ask is None or len(job.trials) == len(job.ask.cases):
-                ask = job.steps.send(job.trials) if job.ask else next(job.steps)
-                job.ask, job.trials = ask, []
+            while job.request is None or len(job.trials) == len(job.request.cases):
+                request = job.steps.send(job.trials) if job.request else next(job.steps)
+                job.request, job.trials = request, []
         except StopIteration:
             del self._begun[job.due.subject]
             self._current = None

@@ -7,7 +7,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.comparison import observe, repeatable, stored
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import SEGFAULT
-from padfuzz.triage.bench import Ask, Bench, Steps
+from padfuzz.triage.steps import BackendInfo, Request, Steps
 
 
 def is_steady(result: str) -> bool:
@@ -16,13 +16,15 @@ def is_steady(result: str) -> bool:
     return not (known.varies or known.kind == Kind.OUT_OF_BOUNDS or known.words == SEGFAULT)
 
 
-def results_of(bench: Bench, failures: Sequence[Trial], result: str) -> Steps[dict[Case, str]]:
+def results_of(
+    backend_info: BackendInfo, failures: Sequence[Trial], result: str
+) -> Steps[dict[Case, str]]:
     """`result` is that of the fault's smallest case. A case that passes when run again is left out.
 
     Each output is made a second time, since stray memory shows only by changing.
     """
     outputs = [trial.case for trial in failures if trial.outcome.y]
-    again = yield Ask(outputs, fresh=bench.forks, recorded=True)
+    again = yield Request(outputs, fresh=backend_info.forks, recorded=True)
     second = {trial.case: trial for trial in again}
     results = {}
     for trial in failures:

@@ -25,12 +25,12 @@ from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import symptom
 from padfuzz.model.support import outside
 from padfuzz.model.trigger import can_show
-from padfuzz.triage.bench import Ask, Bench, Steps, once
+from padfuzz.triage.bucket import Failure
 from padfuzz.triage.confirm import confirm
 from padfuzz.triage.fault import Fault, Region, outline
 from padfuzz.triage.history import hangs
-from padfuzz.triage.lead import Sighting
 from padfuzz.triage.results import results_of
+from padfuzz.triage.steps import BackendInfo, Request, Steps, once
 
 # A flaky fault has changed once it fails in all of these rounds, each in a fresh worker.
 _ROUNDS, _QUICK_ROUND, _SLOW_ROUND = 6, 50, 10
@@ -57,8 +57,8 @@ class Review:
     lost: Case | None = None  # a recorded case that is no longer supported
     change: str = ""  # what the record says of its own case that no longer holds
     altered: list[Case] = field(default_factory=list)  # its other failures, with other results now
-    regressed: list[Sighting] = field(default_factory=list)  # of the cases that it has as passing
-    sightings: list[Sighting] = field(default_factory=list)  # among all the cases that it records
+    regressed: list[Failure] = field(default_factory=list)  # of the cases that it has as passing
+    sightings: list[Failure] = field(default_factory=list)  # among all the cases that it records
 
     @property
     def live(self) -> bool:
@@ -90,20 +90,23 @@ class Review:
             self.entry = self.entry.whole()
             self.record = self.entry.known or self.record
 
-    def recall(self, bench: Bench, faults: Sequence[Fault]) -> Steps[None]:
+    def recall(self, backend_info: BackendInfo, faults: Sequence[Fault]) -> Steps[None]:
         """Run its failing cases, and learn today's symptoms from them."""
         case, record = self.entry.case, self.record
-        trials = yield from self._run_own_case(bench)
+        trials = yield from self._run_own_case(backend_info)
         failed = [trial for trial in trials if trial.kind]
         self.trial = trials[0]
-        self._note_losses(bench, trials[:1])
+        self._note_losses(backend_info, trials[:1])
         if not (failed or self.trial.passed):
             return
-        fits = yield Ask(
-            () if self._hasty and failed else record.fits, False, self._hasty, self.live
+        fits = yield Request(
+            () if self._short_timeout and failed else record.fits,
+            False,
+            self._short_timeout,
+            self.live,
         )
         if not self.live:
-            self.sightings = [Sighting(t, given=True) for t in (*failed[:1], *fits) if t.kind]
+            self.sightings = [Failure(t, given=True) for t in (*failed[:1], *fits) if t.kind]
             self.regressed = self.sightings[:1] if failed else []
             return
         if failed:
@@ -120,61 +123,65 @@ class Review:
             self.fault = recorded(self.entry, self.trial, len(failed), runs)
             if failed and not is_whole(record.output):
                 self.fault.result = str(repeatable(list(map(observe, trials))))
-            yield from self._check_fits(bench, self.fault, fits)
-        elif survivor := (yield from self._survivor(bench, fits, faults)):
+            yield from self._check_fits(backend_info, self.fault, fits)
+        elif survivor := (yield from self._survivor(backend_info, fits, faults)):
             self.fault = replace(recorded(self.entry, survivor), region=None, minimal=False)
             self.fault.result = str(repeatable([observe(survivor)]))
         else:
             self.fixed = True
-            self.sightings = [Sighting(trial, given=True) for trial in fits if trial.kind]
+            self.sightings = [Failure(trial, given=True) for trial in fits if trial.kind]
 
-    def check_passes(self, bench: Bench, file: Callable[[Sighting], object]) -> Steps[None]:
+    def check_passes(
+        self, backend_info: BackendInfo, file: Callable[[Failure], object]
+    ) -> Steps[None]:
         """What passed must still pass."""
-        trials = yield Ask(self.record.passes if self.live and (self.fault or self.fixed) else ())
-        self._note_losses(bench, trials if self.record.trigger else [])
+        trials = yield Request(
+            self.record.passes if self.live and (self.fault or self.fixed) else ()
+        )
+        self._note_losses(backend_info, trials if self.record.trigger else [])
         for trial in trials:
             if trial.kind:
-                sighting = Sighting(trial, given=True, recorded_passing=self.fault)
+                failure = Failure(trial, given=True, recorded_passing=self.fault)
                 # Another fault may have damaged the worker, so a fresh one must agree.
-                if (yield from once(trial.case, fresh=True, hasty=hangs(trial))).kind:
-                    self.regressed.append(sighting)
-                self.sightings.append(sighting)
-                file(sighting)
+                if (yield from once(trial.case, fresh=True, short_timeout=hangs(trial))).kind:
+                    self.regressed.append(failure)
+                self.sightings.append(failure)
+                file(failure)
         if self.fault and self.fault.region:  # what is accepted next must hold today
             today = {trial.case for trial in trials if not trial.passed}
             self.fault.region.passes = [c for c in self.fault.region.passes if c not in today]
 
     @property
-    def _hasty(self) -> bool:
+    def _short_timeout(self) -> bool:
         """A hang that is on record need not sit out its whole timeout again."""
         return self.record.kind is Kind.HANG and self.live
 
-    def _run_own_case(self, bench: Bench) -> Steps[list[Trial]]:
+    def _run_own_case(self, backend_info: BackendInfo) -> Steps[list[Trial]]:
         """Sets `change` if another result comes, and comes again in a fresh worker."""
         case, record = self.entry.case, self.record
-        quick = bench.pace == "fast" and record.kind not in FATAL and self.live
+        quick = backend_info.pace == "fast" and record.kind not in FATAL and self.live
         quick &= not case.after and not case.observed.expensive
         repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
         cases = [case] * repeats * (5 if threads(case) > 1 else 1)
-        trials = yield Ask(cases, False, self._hasty, self.live)
+        trials = yield Request(cases, False, self._short_timeout, self.live)
         failed = [trial for trial in trials if trial.kind]
         if not (self.live and failed):
             return trials
         differs = any(map(self._difference, failed))
         if differs or any(trial.kind is not record.kind for trial in failed):
             # Another entry's case may have damaged the worker.
-            trials = yield Ask(cases, True, self._hasty, True)
+            trials = yield Request(cases, True, self._short_timeout, True)
             again = [self._difference(trial) for trial in trials if trial.kind]
             self.change = next(filter(None, again), "") if differs else ""
         elif failed[0].outcome.y and not is_whole(record.output) and not case.observed.expensive:
-            trials += yield Ask(cases, True, False, True)  # to see which of it can be stored
+            trials += yield Request(cases, True, False, True)  # to see which of it can be stored
         # How often a build fails is up to the machine too, and only another build can differ.
         if record.flaky and self.accepted and not (self.change or self.same_build):
             for _ in range(_ROUNDS):
                 if not all(trial.kind for trial in trials):
                     return trials
                 more = [case] * (_QUICK_ROUND if quick else _SLOW_ROUND)
-                trials += yield Ask(more, True, self._hasty, True)
+                trials += yield Request(more, True, self._short_timeout, True)
             if all(trial.kind for trial in trials):
                 self.change = f"this as flaky, and it has failed all of {len(trials)} runs"
         return trials
@@ -193,17 +200,21 @@ class Review:
             Difference.KIND: f"{record.kind} here",
         }[compare(stored(record.output), observe(trial))]
 
-    def _note_losses(self, bench: Bench, trials: Sequence[Trial]) -> None:
+    def _note_losses(self, backend_info: BackendInfo, trials: Sequence[Trial]) -> None:
         if older(self.version, self.record.version):
             return
         for trial in trials:
             if trial.outcome.ending is not Ending.UNSUPPORTED or trial.case.observed.needs_memory:
                 continue
-            by_padfuzz = self.same_build or (self.builtin and outside(trial.case, bench.contract))
+            by_padfuzz = self.same_build or (
+                self.builtin and outside(trial.case, backend_info.contract)
+            )
             if not by_padfuzz:
                 self.lost = self.lost or trial.case
 
-    def _check_fits(self, bench: Bench, fault: Fault, fits: Sequence[Trial]) -> Steps[None]:
+    def _check_fits(
+        self, backend_info: BackendInfo, fault: Fault, fits: Sequence[Trial]
+    ) -> Steps[None]:
         """A second fault wholly inside this one shows only in outputs that were wrong already."""
         outputs = self.record.outputs or ("",) * len(fits)
         unstored = []  # what is accepted next must hold today
@@ -218,28 +229,28 @@ class Review:
                 if not is_whole(output):
                     unstored.append(trial)
                 continue
-            self.sightings.append(Sighting(trial, given=True))
+            self.sightings.append(Failure(trial, given=True))
             unstored.append(trial)
             if output and not fault.flaky:
                 self.altered.append(trial.case)
         if fault.region and unstored:
-            fault.region.fits |= yield from results_of(bench, unstored, fault.result)
+            fault.region.fits |= yield from results_of(backend_info, unstored, fault.result)
 
     def _survivor(
-        self, bench: Bench, fits: Sequence[Trial], faults: Sequence[Fault]
+        self, backend_info: BackendInfo, fits: Sequence[Trial], faults: Sequence[Fault]
     ) -> Steps[Trial | None]:
         """A case inside the trigger that still fails as the recorded one did."""
         record, ran = self.record, {trial.case: trial for trial in fits}
-        for case in [*ran, *_inside(self.entry.case, record, bench)]:
-            trial = ran.get(case) or (yield from once(case, hasty=record.kind is Kind.HANG))
+        for case in [*ran, *_inside(self.entry.case, record, backend_info)]:
+            trial = ran.get(case) or (yield from once(case, short_timeout=record.kind is Kind.HANG))
             if not trial.kind or any(fault.explains(trial) for fault in faults):
                 continue
             if shows_as(trial, record.kind) and not _defies(record, trial):
-                confirmed = yield from confirm(bench, trial)
+                confirmed = yield from confirm(backend_info, trial)
                 if confirmed and confirmed.repeats:
                     return confirmed.trial
             if case not in ran:
-                self.sightings.append(Sighting(trial))
+                self.sightings.append(Failure(trial))
         return None
 
 
@@ -263,20 +274,22 @@ def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Faul
     return fault
 
 
-def _inside(smallest: Case, record: Record, bench: Bench) -> list[Case]:
+def _inside(smallest: Case, record: Record, backend_info: BackendInfo) -> list[Case]:
     if smallest.after or smallest.observed.expensive or not record.trigger or record.trigger.mixed:
         return []
     rng, known, most = (
         random.Random(0),
         [smallest, *record.fits],
-        EFFORT[bench.pace].runs_before_fixed,
+        EFFORT[backend_info.pace].runs_before_fixed,
     )
     cases: dict[Case, None] = {}
     for _ in range(20 * most):
         case = near.wandered(rng.choice(known), rng)
         if rng.random() < 0.3 and not case.validation_error():
-            case = rng.choice(list(rng.choice(near.settings(case, bench.contract)[1:])) or [case])
-        usable = near.usable(case, bench.contract, smallest) and case not in known
+            case = rng.choice(
+                list(rng.choice(near.settings(case, backend_info.contract)[1:])) or [case]
+            )
+        usable = near.usable(case, backend_info.contract, smallest) and case not in known
         if usable and can_show(record.kind, case, smallest) and record.trigger.holds(case):
             cases[case] = None
             known.append(case)

@@ -21,16 +21,16 @@ from padfuzz.model.result import UNFINISHED, Discrepancies, Suspect, pooled
 from padfuzz.model.signature import CELLS, Signature, Symptom, signature, symptom
 from padfuzz.triage import huge
 from padfuzz.triage.assess import Assessor
-from padfuzz.triage.bench import Ask, Bench, Steps, once
+from padfuzz.triage.bucket import Bucket, Failure
 from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.dormant import Dormant
 from padfuzz.triage.fault import Assessment, Fault, Region, outline
-from padfuzz.triage.inquiry import Inquiry
+from padfuzz.triage.investigation import Investigation
 from padfuzz.triage.jobs import Due, Jobs, Stage
-from padfuzz.triage.lead import Lead, Sighting
+from padfuzz.triage.mapping import Mapper
 from padfuzz.triage.naming import Namer, links
 from padfuzz.triage.review import Review
-from padfuzz.triage.survey import Mapper
+from padfuzz.triage.steps import BackendInfo, Request, Steps, once
 from padfuzz.triage.trace import Trace
 from padfuzz.triage.whole import WholeRefusals
 
@@ -43,13 +43,18 @@ class Triage:
     """Without `shrink`, a case is reported as it is. With `explore`, so are faults met nearby."""
 
     def __init__(
-        self, bench: Bench, namer: Namer, shrink: bool = True, explore: bool = True
+        self, backend_info: BackendInfo, namer: Namer, shrink: bool = True, explore: bool = True
     ) -> None:
-        self._bench, self._namer, self._shrink, self._explore = bench, namer, shrink, explore
+        self._backend_info, self._namer, self._shrink, self._explore = (
+            backend_info,
+            namer,
+            shrink,
+            explore,
+        )
         self.faults: list[Fault] = []
-        self.leads: dict[Signature, Lead] = {}
-        self.jobs = Jobs(self._due, bench.forks)
-        self.whole = WholeRefusals(bench.contract)
+        self.buckets: dict[Signature, Bucket] = {}
+        self.jobs = Jobs(self._due, backend_info.forks)
+        self.whole = WholeRefusals(backend_info.contract)
         self.dormant = Dormant()
         self.unrecalled: list[Review] = []
         self.unchecked: list[Review] = []  # their passing cases are next
@@ -63,39 +68,39 @@ class Triage:
         self.new_symptoms: list[Trial] = []
         self.unreadable: list[str] = []  # a line for each entry that did not load
         self._shown: set[Symptom] = set()
-        self._traces: dict[Sighting, Trace] = {}
+        self._traces: dict[Failure, Trace] = {}
         self._explained: Counter[Fault] = Counter()
         self._excused: dict[Fault, dict[object, Case]] = {}  # some of those
         self._audited: dict[Fault, list[Case]] = {}
         self._links = functools.cache(links)  # as first seen, which will do for an order
 
-    def file(self, sighting: Sighting) -> Sighting:
+    def file(self, failure: Failure) -> Failure:
         """Every discrepancy comes through here, from the search and from each stage."""
-        self.counts.seen += sighting.count
-        self.place(sighting)
-        return sighting
+        self.counts.seen += failure.count
+        self.place(failure)
+        return failure
 
-    def place(self, sighting: Sighting) -> None:
+    def place(self, failure: Failure) -> None:
         """Of one that has been counted as seen."""
-        trial = sighting.trial
+        trial = failure.trial
         if trial.inherited:
-            return self._count_for_baseline(trial, sighting.count)
+            return self._count_for_baseline(trial, failure.count)
         mark = signature(trial)
-        others = (fault for fault in self.faults if fault is not sighting.recorded_passing)
+        others = (fault for fault in self.faults if fault is not failure.recorded_passing)
         if fault := next((fault for fault in others if fault.explains(trial)), None):
             self._explained[fault] += 1
             self._excused.setdefault(fault, {})[mark, self._explained[fault] % 4] = trial.case
-            return self._count(sighting, fault)
+            return self._count(failure, fault)
         self.unrecalled += self.dormant.claiming(trial.case)
-        lead = self.leads.get(mark) or self.leads.setdefault(mark, Lead(mark))
-        if lead.finding and not sighting.given:
+        bucket = self.buckets.get(mark) or self.buckets.setdefault(mark, Bucket(mark))
+        if bucket.finding and not failure.given:
             if not any(fault.foretells(trial) for fault in self.faults):
-                self._keep(lead, trial.case)
-            return self._count(sighting, lead.finding)
-        if trial.kind is Kind.UNREADABLE and lead.waiting:  # no run could say more of it
-            lead.waiting[0].count += sighting.count
+                self._keep(bucket, trial.case)
+            return self._count(failure, bucket.finding)
+        if trial.kind is Kind.UNREADABLE and bucket.waiting:  # no run could say more of it
+            bucket.waiting[0].count += failure.count
             return
-        lead.waiting.append(sighting)
+        bucket.waiting.append(failure)
         may_be_known = self.unrecalled or self.dormant.reviews
         if not (may_be_known or trial.outcome.early or mark.symptom in self._shown):
             self._shown.add(mark.symptom)
@@ -105,12 +110,12 @@ class Triage:
     @property
     def backlog(self) -> int:
         """The discrepancies that would be suspects if the run ended now."""
-        return sum(len(lead.waiting) for lead in self.leads.values() if _workable(lead))
+        return sum(len(bucket.waiting) for bucket in self.buckets.values() if _workable(bucket))
 
     def suspects(self, backend: str) -> list[Suspect]:
         own = []
-        for lead in self.leads.values():
-            if waiting := [one for one in lead.waiting if one.count]:
+        for bucket in self.buckets.values():
+            if waiting := [one for one in bucket.waiting if one.count]:
                 smallest = min(waiting, key=lambda one: one.trial.case.extent)
                 own.append(Suspect.of(backend, smallest.trial, sum(one.count for one in waiting)))
         unrepeated = (replace(one, backend=backend) for one in self._unrepeated)
@@ -118,9 +123,12 @@ class Triage:
 
     def hand_over(self) -> list[Trial]:
         """What is waiting, for another triage to deal with."""
-        leads, self.leads = self.leads, {}
+        buckets, self.buckets = self.buckets, {}
         return [
-            one.trial for lead in leads.values() for one in lead.waiting for _ in range(one.count)
+            one.trial
+            for bucket in buckets.values()
+            for one in bucket.waiting
+            for _ in range(one.count)
         ]
 
     def hurry(self, is_new: Callable[[Trial], bool]) -> None:
@@ -128,13 +136,24 @@ class Triage:
 
         `is_new` says whether the baseline is free of it.
         """
-        for sighting, trace in list(self._traces.items()):
-            inquiry = trace.inquiry
-            if inquiry and sighting.count and not any(f.shows(inquiry.trial) for f in self.faults):
-                if inquiry.trial.outcome.early:  # it may have slid to a case that is only slow
-                    inquiry.trial, inquiry.minimal = inquiry.confirmed.trial, False
-                if not self._wakes_records(inquiry.trial.case) and is_new(inquiry.whole):
-                    self._settle(sighting, self._add(inquiry))
+        for failure, trace in list(self._traces.items()):
+            investigation = trace.investigation
+            if (
+                investigation
+                and failure.count
+                and not any(f.shows(investigation.trial) for f in self.faults)
+            ):
+                if (
+                    investigation.trial.outcome.early
+                ):  # it may have slid to a case that is only slow
+                    investigation.trial, investigation.minimal = (
+                        investigation.confirmed.trial,
+                        False,
+                    )
+                if not self._wakes_records(investigation.trial.case) and is_new(
+                    investigation.whole
+                ):
+                    self._settle(failure, self._add(investigation))
 
     def _due(self) -> Iterator[Due]:
         def due(stage: Stage, case: Case, subject: T, steps: Callable[[T], Steps[None]]) -> Due:
@@ -148,12 +167,14 @@ class Triage:
             yield due(Stage.RECALL, review.entry.case, review, self._check)
         for suspect in self.inherited[:1]:
             yield due(Stage.NEW_SYMPTOM, suspect.case, id(suspect), self._retry)
-        for lead in sorted(self.leads.values(), key=_plainest_first):
-            if lead.waiting and _workable(lead):
-                yield due(self._stage_of(lead), lead.waiting[0].trial.case, lead, self._follow)
-            elif lead.reopens and self._explore:
-                yield due(Stage.REOPEN, lead.spare[0], lead, self._reopen)
-        awaited = {lead.awaits for lead in self.leads.values()}
+        for bucket in sorted(self.buckets.values(), key=_plainest_first):
+            if bucket.waiting and _workable(bucket):
+                yield due(
+                    self._stage_of(bucket), bucket.waiting[0].trial.case, bucket, self._follow
+                )
+            elif bucket.reopens and self._explore:
+                yield due(Stage.REOPEN, bucket.spare[0], bucket, self._reopen)
+        awaited = {bucket.awaits for bucket in self.buckets.values()}
         linked: set[str] = set()
         for fault in self.faults:
             stage = Stage.LEADER if linked.isdisjoint(self._links(fault)) else Stage.FOLLOWER
@@ -175,11 +196,11 @@ class Triage:
             elif self._excused.get(fault) and self._audit_due(fault):
                 yield due(Stage.AUDIT, fault.case, fault, self._audit)
 
-    def _stage_of(self, lead: Lead) -> Stage:
-        mark = lead.signature
+    def _stage_of(self, bucket: Bucket) -> Stage:
+        mark = bucket.signature
         alike = [f for f in self.faults if f.case.names == mark.ops and mark.symptom in f.symptoms]
         if all(fault.case.mode != mark.mode for fault in alike):
-            waiting = itertools.islice(lead.waiting, _SPARE)
+            waiting = itertools.islice(bucket.waiting, _SPARE)
             if any(_is_ordinary_call(one.trial.case) for one in waiting):
                 return Stage.ORDINARY_CALL
         return Stage.SHRINK if alike else Stage.NEW_SYMPTOM
@@ -195,7 +216,7 @@ class Triage:
         except BadInput as error:
             self.unreadable.append(str(error))
         else:
-            yield from review.recall(self._bench, self.faults)
+            yield from review.recall(self._backend_info, self.faults)
         self.unrecalled.remove(review)
         if review.fault:
             if review.earlier:
@@ -203,8 +224,8 @@ class Triage:
             if not review.accepted:
                 review.fault.record = None
             self.faults.append(review.fault)
-        for sighting in review.sightings:
-            self.file(sighting)
+        for failure in review.sightings:
+            self.file(failure)
         if not self.unrecalled:
             self._sweep()
 
@@ -215,7 +236,7 @@ class Triage:
         return bool(woken)
 
     def _check(self, review: Review) -> Steps[None]:
-        yield from review.check_passes(self._bench, self.file)
+        yield from review.check_passes(self._backend_info, self.file)
         self.unchecked.remove(review)
 
     def _retry(self, _: object) -> Steps[None]:
@@ -223,24 +244,24 @@ class Triage:
         trial = yield from once(suspect.case)
         del self.inherited[0]
         if trial.kind:
-            self.place(Sighting(trial, suspect.count))
+            self.place(Failure(trial, suspect.count))
         elif suspect.kind == UNFINISHED:  # it was only slow
             self.counts.seen -= suspect.count
         else:
             self._unrepeated.append(suspect)
 
-    def _follow(self, lead: Lead) -> Steps[None]:
-        sighting = min(
-            itertools.islice(lead.waiting, _SPARE), key=lambda one: order(one.trial.case)
+    def _follow(self, bucket: Bucket) -> Steps[None]:
+        failure = min(
+            itertools.islice(bucket.waiting, _SPARE), key=lambda one: order(one.trial.case)
         )
-        if not self._wakes_records(sighting.trial.case):
-            yield from self._trace(sighting, lead)
+        if not self._wakes_records(failure.trial.case):
+            yield from self._trace(failure, bucket)
 
-    def _reopen(self, lead: Lead) -> Steps[None]:
-        assert lead.finding is not None
-        self._rank(lead)
-        if not self._wakes_records(lead.spare[0]):
-            yield from self._look_again(lead.spare.pop(0), lead.finding, lead)
+    def _reopen(self, bucket: Bucket) -> Steps[None]:
+        assert bucket.finding is not None
+        self._rank(bucket)
+        if not self._wakes_records(bucket.spare[0]):
+            yield from self._look_again(bucket.spare.pop(0), bucket.finding, bucket)
 
     def _audit(self, fault: Fault) -> Steps[None]:
         """The least like the fault first, since that is where a second one would be."""
@@ -254,120 +275,124 @@ class Triage:
         yield from self._look_again(audited[-1], fault, None, made_up=chosen is None)
 
     def _look_again(
-        self, case: Case, counted: Fault, lead: Lead | None, made_up: bool = False
+        self, case: Case, counted: Fault, bucket: Bucket | None, made_up: bool = False
     ) -> Steps[None]:
         """At a failure, counted unless `made_up`. If it is another fault, its count moves."""
-        trial = yield from once(case, hasty=Symptom(Kind.HANG) in counted.symptoms)
+        trial = yield from once(case, short_timeout=Symptom(Kind.HANG) in counted.symptoms)
         if not trial.kind or trial.inherited or trial.kind is Kind.UNREADABLE:
             return
-        if lead and any(fault.explains(trial) for fault in self.faults):
+        if bucket and any(fault.explains(trial) for fault in self.faults):
             return
-        before, sighting = len(self.faults), Sighting(trial, count=0)
-        yield from self._trace(sighting, None)
-        if sighting.fault not in (None, counted):
+        before, failure = len(self.faults), Failure(trial, count=0)
+        yield from self._trace(failure, None)
+        if failure.fault not in (None, counted):
             self.counts.seen += made_up
-            self._count(Sighting(trial, made_up - 1), counted)
-            self._count(Sighting(trial), sighting.fault or counted)
-        if lead and len(self.faults) > before:
-            lead.repeats = 0
-        elif lead and sighting.fault and sighting.fault.region is None:
-            lead.awaits = sighting.fault
-        elif lead:
-            lead.repeats += 1
+            self._count(Failure(trial, made_up - 1), counted)
+            self._count(Failure(trial), failure.fault or counted)
+        if bucket and len(self.faults) > before:
+            bucket.repeats = 0
+        elif bucket and failure.fault and failure.fault.region is None:
+            bucket.awaits = failure.fault
+        elif bucket:
+            bucket.repeats += 1
 
-    def _trace(self, sighting: Sighting, lead: Lead | None) -> Steps[None]:
+    def _trace(self, failure: Failure, bucket: Bucket | None) -> Steps[None]:
         """`lead` is the one in which it waits."""
-        trial, mapped = sighting.trial, [fault for fault in self.faults if fault.region]
+        trial, mapped = failure.trial, [fault for fault in self.faults if fault.region]
         shrink = self._shrink or trial.case.extent > _PROBED_CELLS
-        trace = self._traces[sighting] = Trace(self._bench, self.faults, self._meet, shrink)
-        while part := (yield from self._to_blame(trial, trace, sighting)):
+        trace = self._traces[failure] = Trace(self._backend_info, self.faults, self._meet, shrink)
+        while part := (yield from self._to_blame(trial, trace, failure)):
             trial = part
-            if lead:
-                self._leave(sighting)
-                sighting.trial = part
-                return self.place(sighting)
+            if bucket:
+                self._leave(failure)
+                failure.trial = part
+                return self.place(failure)
         found = yield from trace.fault(trial)
-        if isinstance(found, Inquiry) and not found.trial.inherited:
+        if isinstance(found, Investigation) and not found.trial.inherited:
             yield from trace.examine(found)
-        if sighting not in self._traces:  # it has been accounted for meanwhile
+        if failure not in self._traces:  # it has been accounted for meanwhile
             return None
-        if found is None or (isinstance(found, Inquiry) and found.trial.inherited):
+        if found is None or (isinstance(found, Investigation) and found.trial.inherited):
             if found is None:
-                self.counts.seen -= sighting.count
+                self.counts.seen -= failure.count
             else:
-                self._count_for_baseline(found.trial, sighting.count)
-            return self._leave(sighting)
-        if isinstance(found, Inquiry) and self._is_unproven(found):
-            if sighting.count:
-                self._unrepeated.append(Suspect.of("", sighting.trial, sighting.count))
-            return self._leave(sighting)
-        if isinstance(found, Inquiry) and self._wakes_records(found.trial.case):
-            del self._traces[sighting]  # it has shrunk to another operator, and is traced again
+                self._count_for_baseline(found.trial, failure.count)
+            return self._leave(failure)
+        if isinstance(found, Investigation) and self._is_unproven(found):
+            if failure.count:
+                self._unrepeated.append(Suspect.of("", failure.trial, failure.count))
+            return self._leave(failure)
+        if isinstance(found, Investigation) and self._wakes_records(found.trial.case):
+            del self._traces[failure]  # it has shrunk to another operator, and is traced again
             return None
         fault = found if isinstance(found, Fault) else self._add(found)
-        if fault not in mapped and lead and not fault.record:
-            self._keep(lead, trial.case)  # it may have slid there from a second fault
+        if fault not in mapped and bucket and not fault.record:
+            self._keep(bucket, trial.case)  # it may have slid there from a second fault
         elif trial.case.names == fault.case.names and not fault.escapes:
             fault.escapes = fault.region is not None and not fault.region.trigger.holds(trial.case)
             self.revised.update({fault: None} if fault.escapes else {})
-        return self._settle(sighting, fault)
+        return self._settle(failure, fault)
 
-    def _is_unproven(self, inquiry: Inquiry) -> bool:
+    def _is_unproven(self, investigation: Investigation) -> bool:
         """A failure that came once: a baseline may fail as seldom, and a wait has many causes."""
-        if inquiry.confirmed.repeats:
+        if investigation.confirmed.repeats:
             return False
-        return self._bench.has_baseline or inquiry.trial.outcome.asleep
+        return self._backend_info.has_baseline or investigation.trial.outcome.asleep
 
-    def _to_blame(self, trial: Trial, trace: Trace, sighting: Sighting) -> Steps[Trial | None]:
+    def _to_blame(self, trial: Trial, trace: Trace, failure: Failure) -> Steps[Trial | None]:
         """Another failure that accounts for this one. A user's own case is reported as its own."""
-        searching = self._explore and self._shrink and not sighting.given
+        searching = self._explore and self._shrink and not failure.given
         if searching and (first := (yield from self.whole.behind(trial))):
             return first
         return None if self.whole.stands_for_all(trial) else (yield from trace.simpler(trial))
 
-    def _settle(self, sighting: Sighting, fault: Fault) -> None:
-        lead = self.leads.get(signature(sighting.trial))
-        self._leave(sighting)
-        self._count(sighting, fault)
-        if lead and not fault.record and not lead.finding:
-            lead.finding = fault
-            self._sweep([lead])
+    def _settle(self, failure: Failure, fault: Fault) -> None:
+        bucket = self.buckets.get(signature(failure.trial))
+        self._leave(failure)
+        self._count(failure, fault)
+        if bucket and not fault.record and not bucket.finding:
+            bucket.finding = fault
+            self._sweep([bucket])
 
-    def _leave(self, sighting: Sighting) -> None:
-        self._traces.pop(sighting, None)
-        lead = self.leads.get(signature(sighting.trial))
-        if lead and sighting in lead.waiting:
-            lead.waiting.remove(sighting)
+    def _leave(self, failure: Failure) -> None:
+        self._traces.pop(failure, None)
+        bucket = self.buckets.get(signature(failure.trial))
+        if bucket and failure in bucket.waiting:
+            bucket.waiting.remove(failure)
 
-    def _add(self, inquiry: Inquiry) -> Fault:
-        trial, confirmed = inquiry.whole, inquiry.confirmed
+    def _add(self, investigation: Investigation) -> Fault:
+        trial, confirmed = investigation.whole, investigation.confirmed
         assert trial.kind is not None
-        trial.earlier, mistake = None, inquiry.diagnosis.id if inquiry.diagnosis else ""
+        trial.earlier, mistake = None, investigation.diagnosis.id if investigation.diagnosis else ""
         name = self._namer.name(trial, mistake, {fault.id for fault in self.faults})
         fault = Fault(name, trial.kind, trial, mistake, confirmed.failed, confirmed.runs)
-        fault.minimal = inquiry.minimal
-        fault.result = str(repeatable([observe(trial), *inquiry.runs]))
+        fault.minimal = investigation.minimal
+        fault.result = str(repeatable([observe(trial), *investigation.runs]))
         self.faults.append(fault)
         self.revised[fault] = None
         return fault
 
-    def _inquiry(self, fault: Fault) -> Inquiry | None:
+    def _investigation(self, fault: Fault) -> Investigation | None:
         """None if no experiment can be made."""
         confirmed = Confirmation(fault.trial, fault.failed, fault.runs)
         if fault.case.observed.expensive or fault.damages or not confirmed.repeats:
             return None
         # One that explains its very case would leave it no failures to go by.
         others = [other for other in self.faults if not other.explains(fault.trial)]
-        inquiry = Inquiry(self._bench, confirmed, others, self._meet)
-        inquiry.diagnosis = fault.diagnosis
-        return inquiry
+        investigation = Investigation(self._backend_info, confirmed, others, self._meet)
+        investigation.diagnosis = fault.diagnosis
+        return investigation
 
     def _assess(self, fault: Fault) -> Steps[None]:
-        inquiry = self._inquiry(fault) if fault.trial.kind else None
-        found = (yield from Assessor(fault, inquiry).assessment()) if inquiry else Assessment()
+        investigation = self._investigation(fault) if fault.trial.kind else None
+        found = (
+            (yield from Assessor(fault, investigation).assessment())
+            if investigation
+            else Assessment()
+        )
         fault.assessment, self.revised[fault] = found, None
-        if inquiry and fault.region:
-            fault.locate((yield from self._challenged(fault, fault.region, Mapper(inquiry))))
+        if investigation and fault.region:
+            fault.locate((yield from self._challenged(fault, fault.region, Mapper(investigation))))
 
     def _complete(self, fault: Fault) -> Steps[None]:
         """It takes no runs here. Whoever publishes the fault next verifies its repro."""
@@ -385,20 +410,22 @@ class Triage:
         return (yield from survey.challenge(region, fault.result, unrelated, *others))
 
     def _map(self, fault: Fault) -> Steps[None]:
-        if not (inquiry := self._inquiry(fault)):
+        if not (investigation := self._investigation(fault)):
             guess = huge.outline if fault.case.observed.expensive else outline
             fault.locate(Region(guess(fault.case)))
         else:
-            own = (lead for lead in self.leads.values() if lead.finding is fault)
-            seen = [case for lead in own for case in lead.spare if case.names == fault.case.names]
+            own = (bucket for bucket in self.buckets.values() if bucket.finding is fault)
+            seen = [
+                case for bucket in own for case in bucket.spare if case.names == fault.case.names
+            ]
             example = fault.assessment and fault.assessment.example
             seen = [example.alone, *seen] if example else seen
-            survey = Mapper(inquiry)
-            seen = seen[: EFFORT[self._bench.pace].trigger_hints]
+            survey = Mapper(investigation)
+            seen = seen[: EFFORT[self._backend_info.pace].trigger_hints]
             region = yield from survey.region(fault.result, seen)
             region = yield from self._challenged(fault, region, survey)
-            fault.mistake = inquiry.diagnosis.id if inquiry.diagnosis else ""
-            fault.symptoms |= {symptom(inquiry.seen[case]) for case in region.fits}
+            fault.mistake = investigation.diagnosis.id if investigation.diagnosis else ""
+            fault.symptoms |= {symptom(investigation.seen[case]) for case in region.fits}
             damages = fault.fatal and stored(fault.result).varies
             if fault.flaky or fault.needs_history or damages:
                 # What else fails or passes need not do so again.
@@ -406,12 +433,12 @@ class Triage:
             fault.locate(region)
             if not fault.needs_history:
                 for case in region.beyond:
-                    self._meet(inquiry.seen[case])
+                    self._meet(investigation.seen[case])
         if fault.kind is Kind.CRASH and self._explore and not fault.record:
             # A crash needs rare sizes, which a search may never draw for the other pools.
-            contract = self._bench.contract
+            contract = self._backend_info.contract
             pools = [] if fault.needs_history else near.other_pools(fault.case, contract)
-            for trial in (yield Ask(pools)):
+            for trial in (yield Request(pools)):
                 if trial.kind:
                     self._meet(trial)
         if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.needs_history:
@@ -423,43 +450,43 @@ class Triage:
 
     def _meet(self, trial: Trial) -> None:
         if self._explore:
-            self.file(Sighting(trial))
+            self.file(Failure(trial))
 
-    def _sweep(self, leads: Sequence[Lead] | None = None) -> None:
+    def _sweep(self, buckets: Sequence[Bucket] | None = None) -> None:
         """File again what is waiting, since more is known now."""
-        for lead in list(self.leads.values()) if leads is None else leads:
-            for _ in range(len(lead.waiting)):
-                sighting = lead.waiting.popleft()
-                if sighting in self._traces:
-                    lead.waiting.append(sighting)
+        for bucket in list(self.buckets.values()) if buckets is None else buckets:
+            for _ in range(len(bucket.waiting)):
+                failure = bucket.waiting.popleft()
+                if failure in self._traces:
+                    bucket.waiting.append(failure)
                 else:
-                    self.place(sighting)
+                    self.place(failure)
 
-    def _count(self, sighting: Sighting, fault: Fault) -> None:
-        sighting.fault = fault
-        self.sightings[fault.id] += sighting.count
+    def _count(self, failure: Failure, fault: Fault) -> None:
+        failure.fault = fault
+        self.sightings[fault.id] += failure.count
         if fault.record:
-            self.counts.known += sighting.count
+            self.counts.known += failure.count
         else:
-            self.counts.findings += sighting.count
+            self.counts.findings += failure.count
 
     def _count_for_baseline(self, trial: Trial, count: int) -> None:
         self.counts.baseline += count
         if trial.uncompared and count:
             self.uncompared.append(Suspect.of("", trial, count))
 
-    def _keep(self, lead: Lead, case: Case) -> None:
-        lead.unexplained += 1
-        lead.spare.append(case)
-        if len(lead.spare) > 2 * _SPARE:
-            self._rank(lead)
-            del lead.spare[_SPARE:]
+    def _keep(self, bucket: Bucket, case: Case) -> None:
+        bucket.unexplained += 1
+        bucket.spare.append(case)
+        if len(bucket.spare) > 2 * _SPARE:
+            self._rank(bucket)
+            del bucket.spare[_SPARE:]
 
-    def _rank(self, lead: Lead) -> None:
+    def _rank(self, bucket: Bucket) -> None:
         """The furthest first: outside every region, and then the least like any fault."""
-        like = [fault for fault in self.faults if lead.signature.symptom in fault.symptoms]
+        like = [fault for fault in self.faults if bucket.signature.symptom in fault.symptoms]
         known = set().union(*(coarse_features(fault.case) for fault in like))
-        lead.spare.sort(
+        bucket.spare.sort(
             key=lambda case: (
                 any(f.covers(case) for f in like),
                 -len(coarse_features(case) - known),
@@ -467,9 +494,9 @@ class Triage:
         )
 
 
-def _plainest_first(lead: Lead) -> tuple[int, bool, int, bool]:
+def _plainest_first(bucket: Bucket) -> tuple[int, bool, int, bool]:
     """Among leads with equal claims. A slow backend may have time for only the first few."""
-    mark = lead.signature
+    mark = bucket.signature
     return len(mark.openings), mark.observe != "values", len(mark.ops), mark.ops != ("pad",)
 
 
@@ -479,5 +506,5 @@ def _is_ordinary_call(case: Case) -> bool:
     return case.category is Class.ORDINARY and 0 not in case.shape
 
 
-def _workable(lead: Lead) -> bool:
-    return lead.signature.symptom.kind != Kind.UNREADABLE
+def _workable(bucket: Bucket) -> bool:
+    return bucket.signature.symptom.kind != Kind.UNREADABLE

@@ -12,8 +12,8 @@ from padfuzz.model.draw import Seeded
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.support import obligation, outside
-from padfuzz.triage.bench import Steps, once
 from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.steps import Steps, once
 from padfuzz_backends.contract import Contract
 
 Subject = tuple[str, str]  # an operator, and one of its modes or "" for all

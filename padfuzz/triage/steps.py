@@ -11,23 +11,23 @@ from padfuzz_backends.contract import Contract
 T = TypeVar("T")
 
 
-class Ask(NamedTuple):
+class Request(NamedTuple):
     cases: Sequence[Case]
     fresh: bool = False  # they start in a worker that has run nothing
-    hasty: bool = False  # a hang is expected, so none gets its whole time and memory
+    short_timeout: bool = False  # a hang is expected, so none gets its whole time and memory
     recorded: bool = False  # they are a record's own failures, which a baseline has no say in
     thorough: bool = False  # a finding depends on them, so the baseline is given many runs
 
 
-Steps = Generator[Ask, list[Trial], T]
+Steps = Generator[Request, list[Trial], T]
 
 
-def once(case: Case, fresh: bool = False, hasty: bool = False) -> Steps[Trial]:
-    return (yield Ask([case], fresh, hasty))[0]
+def once(case: Case, fresh: bool = False, short_timeout: bool = False) -> Steps[Trial]:
+    return (yield Request([case], fresh, short_timeout))[0]
 
 
 @dataclass
-class Bench:
+class BackendInfo:
     contract: Contract
     pace: str
     forks: bool  # a fresh worker is cheap

@@ -14,18 +14,18 @@ from padfuzz.model.likeness import modes
 from padfuzz.model.outputs import damage
 from padfuzz.model.signature import key, needs_no_more, sides, symptom
 from padfuzz.model.support import outside
-from padfuzz.triage.bench import Ask, Bench, Steps
 from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.diagnose import diagnose, refuters, suspected
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import alike, alone, following, hangs
 from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.steps import BackendInfo, Request, Steps
 
 # Failing runs, when each costs a new worker or a wait. Mere slowness would be bisected for ever.
 _MOST_COSTLY = 60
 
 
-class Inquiry:
+class Investigation:
     """`trial` is always the simplest sighting so far.
 
     Its cases have no earlier calls: those that the failure needs are added to every run.
@@ -33,13 +33,18 @@ class Inquiry:
 
     def __init__(
         self,
-        bench: Bench,
+        backend_info: BackendInfo,
         confirmed: Confirmation,
         faults: Sequence[Fault],
         meet: Callable[[Trial], object],
     ) -> None:
         """`faults` are the others, and `meet` is given each other failure that turns up."""
-        self.bench, self.confirmed, self.faults, self._meet = bench, confirmed, faults, meet
+        self.backend_info, self.confirmed, self.faults, self._meet = (
+            backend_info,
+            confirmed,
+            faults,
+            meet,
+        )
         self._model = confirmed.trial.case
         self.seen: dict[Case, Trial] = {}
         self._met: set[object] = set()
@@ -54,7 +59,7 @@ class Inquiry:
     def costly(self) -> bool:
         """Whether a failing run takes a wait, or a worker that is slow to start."""
         fresh = self.trial.fatal or self.confirmed.needs_history
-        return hangs(self.trial) or (fresh and not self.bench.forks)
+        return hangs(self.trial) or (fresh and not self.backend_info.forks)
 
     @property
     def whole(self) -> Trial:
@@ -63,7 +68,7 @@ class Inquiry:
 
     def run(self, cases: Sequence[Case]) -> Steps[list[Trial]]:
         """Without the cases that another fault is known to crash."""
-        contract, tries = self.bench.contract, self.confirmed.tries
+        contract, tries = self.backend_info.contract, self.confirmed.tries
         deadly = [f for f in self._elsewhere if f.fatal and not f.shows(self.trial)]
         due = [
             case
@@ -72,9 +77,9 @@ class Inquiry:
             and not outside(case, contract)
             and not any(fault.ends_a_worker(case) for fault in deadly)
         ]
-        for _ in range(tries if self.bench.pace == "fast" else min(tries, 3)):
+        for _ in range(tries if self.backend_info.pace == "fast" else min(tries, 3)):
             sent = [following(self._model, case) for case in due]
-            trials = (yield Ask(sent, hasty=hangs(self.trial))) if due else []
+            trials = (yield Request(sent, short_timeout=hangs(self.trial))) if due else []
             self.seen.update(zip(due, map(alone, trials)))
             for trial in trials:
                 if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._met:
@@ -111,12 +116,14 @@ class Inquiry:
     def shrink(self) -> Steps[Fault | None]:
         """It ends early at another fault's case, or on getting to where that one explains it."""
         # If the fault needs the cheap spelling, the slow one is tried only at the start and end.
-        cheap = set(self.bench.contract.cheap.items()) & set(self.trial.case.options)
+        cheap = set(self.backend_info.contract.cheap.items()) & set(self.trial.case.options)
         if cheap and (yield from self._adopt(_without(self.trial.case, cheap))):
             cheap = set()
-        thorough = self.bench.pace == "fast" and self.confirmed.tries < 20
-        attempts = Minimiser(self.trial.case, thorough, self.bench.contract.options).attempts()
-        most, steps = len(self.seen) + EFFORT[self.bench.pace].shrink_runs, 0
+        thorough = self.backend_info.pace == "fast" and self.confirmed.tries < 20
+        attempts = Minimiser(
+            self.trial.case, thorough, self.backend_info.contract.options
+        ).attempts()
+        most, steps = len(self.seen) + EFFORT[self.backend_info.pace].shrink_runs, 0
         others = [fault for fault in self.faults if not fault.explains(self.whole)]
         case, done = next(attempts, None), self._arrived(())
         while case and not done and len(self.seen) < most and steps < _MOST_COSTLY:
@@ -136,8 +143,8 @@ class Inquiry:
         """With `move`, go on from a better sighting if one turns up."""
         case, further = self.trial.case, []
         if not self.confirmed.needs_history and suspected(self.trial):
-            count = 16 if self.bench.pace == "fast" and case.extent < 4096 else 5
-            further = yield from self.run(refuters(case, self.bench.contract, count))
+            count = 16 if self.backend_info.pace == "fast" and case.extent < 4096 else 5
+            further = yield from self.run(refuters(case, self.backend_info.contract, count))
         self.diagnosis, shown = diagnose(self.trial, self.unexplained(further))
         if move and shown is not self.trial and not self._trespasses(shown):
             self._move(shown)
@@ -152,7 +159,9 @@ class Inquiry:
         if not (unnamed and own.is_single_pad and case.is_single_pad) or _ways(case) <= _ways(own):
             return True
         roomy = [
-            one for one in map(_roomy, (own, case)) if near.usable(one, self.bench.contract, own)
+            one
+            for one in map(_roomy, (own, case))
+            if near.usable(one, self.backend_info.contract, own)
         ]
         return len({damage(trial) for trial in (yield from self.run(roomy))}) < 2
 
@@ -163,7 +172,7 @@ class Inquiry:
 
     def in_any_mode(self) -> Steps[bool]:
         """Whether its case fails in every mode but constant, which has code of its own."""
-        own, contract = self.trial.case, self.bench.contract
+        own, contract = self.trial.case, self.backend_info.contract
         for start in (own, _roomy(own)):  # on a short axis, a mode may be right by chance
             others = [
                 case

@@ -10,7 +10,7 @@ from padfuzz.triage.fault import Fault
 
 
 @dataclass(eq=False)
-class Sighting:
+class Failure:
     """A discrepancy on its way to being accounted for."""
 
     trial: Trial
@@ -21,9 +21,9 @@ class Sighting:
 
 
 @dataclass(eq=False)
-class Lead:
+class Bucket:
     signature: Signature
-    waiting: deque[Sighting] = field(default_factory=deque)  # not yet accounted for
+    waiting: deque[Failure] = field(default_factory=deque)  # not yet accounted for
     # Once it has given a new finding the run fails anyway, so its failures count as that one's.
     finding: Fault | None = None
     unexplained: int = 0  # of those, how many no trigger accounted for

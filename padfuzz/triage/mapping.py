@@ -16,12 +16,12 @@ from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.model.trigger import Clause, Trigger, can_show
-from padfuzz.triage.bench import Steps
 from padfuzz.triage.diagnose import diagnose, upheld
 from padfuzz.triage.fault import Fault, Region
-from padfuzz.triage.inquiry import Inquiry
+from padfuzz.triage.investigation import Investigation
 from padfuzz.triage.learn import EVEN, OUTLINE, Evidence
 from padfuzz.triage.results import is_steady, results_of
+from padfuzz.triage.steps import Steps
 
 
 class _MappingEffort(NamedTuple):
@@ -44,13 +44,16 @@ _OUTPUTS = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT)
 class Mapper:
     """The same case always gets the same trigger."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, self._case = inquiry, inquiry.trial.case
-        self._contract, self._kind = inquiry.bench.contract, inquiry.trial.kind or Kind.HANG
+    def __init__(self, investigation: Investigation) -> None:
+        self._investigation, self._case = investigation, investigation.trial.case
+        self._contract, self._kind = (
+            investigation.backend_info.contract,
+            investigation.trial.kind or Kind.HANG,
+        )
         self._rng = random.Random(0)
         self._any_mode = False
         self._start()
-        usual, confirmed = EFFORT[inquiry.bench.pace], inquiry.confirmed
+        usual, confirmed = EFFORT[investigation.backend_info.pace], investigation.confirmed
         effort = _MappingEffort(
             usual.trigger_rounds, usual.trigger_cases, usual.trigger_cases, usual.kept_passes
         )
@@ -58,16 +61,16 @@ class Mapper:
             effort = effort._replace(cases=min(effort.cases, 80), rounds=min(effort.rounds, 3))
         if self._case.extent > 20_000 or confirmed.tries > 1 or confirmed.needs_history:
             effort = effort._replace(cases=min(effort.cases, 60), rounds=min(effort.rounds, 3))
-        if inquiry.costly:
+        if investigation.costly:
             effort = effort._replace(failures=min(effort.failures, 5), rounds=min(effort.rounds, 3))
-        elif inquiry.trial.fatal:
+        elif investigation.trial.fatal:
             effort = effort._replace(failures=min(effort.failures, 25))
         self._effort = effort
 
     def region(self, result: str, known: Sequence[Case] = ()) -> Steps[Region]:
         """`result` is that of its own case, and `known` are cases that are likely to tell much."""
-        inquiry, neighbours = self._inquiry, self._neighbours(self._case)
-        self._any_mode = inquiry.tied_to_mode and (yield from inquiry.in_any_mode())
+        investigation, neighbours = self._investigation, self._neighbours(self._case)
+        self._any_mode = investigation.tied_to_mode and (yield from investigation.in_any_mode())
         yield from self._try([*known, *neighbours])
         self._reconsider()
         tested, fresh = None, {}
@@ -89,7 +92,7 @@ class Mapper:
         counts = (sum(inside), len(inside)), (sum(outside), len(outside))
         failing = [c for c in self._evidence.among(self._evidence.failing) if c != self._case]
         fits = self._varied(
-            [inquiry.seen[c] for c in failing if clause.holds(c) and c in inquiry.seen]
+            [investigation.seen[c] for c in failing if clause.holds(c) and c in investigation.seen]
         )
         passes = self._bounds(clause, exact)
         counterexamples = self._counterexamples(clause) if exact else []
@@ -99,7 +102,7 @@ class Mapper:
         return Region(
             replace(trigger, refuted=bool(counterexamples)),
             passes,
-            (yield from results_of(inquiry.bench, fits, result)),
+            (yield from results_of(investigation.backend_info, fits, result)),
             sorted((case for case in failing if not clause.holds(case)), key=order)[:_BEYOND],
             self._indifferent(neighbours),
         )
@@ -116,7 +119,7 @@ class Mapper:
         for start in (self._case, *others):
             usable = (case for case in self._around(start) if self._usable(case, start))
             cases = list(itertools.islice(usable, min(self._effort.failures, _CHALLENGES)))
-            for trial in (yield from self._inquiry.run(cases)):
+            for trial in (yield from self._investigation.run(cases)):
                 failed, inside = self._label(trial), trigger.holds(trial.case)
                 if failed and not inside and not any(f.explains(trial) for f in unrelated):
                     trigger = replace(trigger, narrow=True)
@@ -139,22 +142,27 @@ class Mapper:
 
     def _reconsider(self) -> bool:
         """Hold the diagnosis against all the failures so far. True if it had to change."""
-        inquiry, before, own = self._inquiry, self._inquiry.diagnosis, self._case
-        if inquiry.confirmed.needs_history or (before and inquiry.bench.pace != "fast"):
+        investigation, before, own = self._investigation, self._investigation.diagnosis, self._case
+        if investigation.confirmed.needs_history or (
+            before and investigation.backend_info.pace != "fast"
+        ):
             return False
         seen = [
-            t for t in inquiry.seen.values() if (t.case.names, t.case.mode) == (own.names, own.mode)
+            t
+            for t in investigation.seen.values()
+            if (t.case.names, t.case.mode) == (own.names, own.mode)
         ]
-        failing = inquiry.unexplained([trial for trial in seen if trial.kind][-40:])
+        failing = investigation.unexplained([trial for trial in seen if trial.kind][-40:])
         # Faults that are known by now may have spoilt the first attempt at one.
         named = (
-            before or diagnose(inquiry.trial, [*failing, *(t for t in seen if t.passed)][:80])[0]
+            before
+            or diagnose(investigation.trial, [*failing, *(t for t in seen if t.passed)][:80])[0]
         )
-        inquiry.diagnosis = named and upheld(inquiry.trial, failing, named)
-        if inquiry.diagnosis != before:
+        investigation.diagnosis = named and upheld(investigation.trial, failing, named)
+        if investigation.diagnosis != before:
             self._start()
-            self._learn(list(inquiry.seen.values()))
-        return inquiry.diagnosis != before
+            self._learn(list(investigation.seen.values()))
+        return investigation.diagnosis != before
 
     def _fit(self) -> tuple[Clause, int]:
         """A clause that leaves no failure out, if that is precise. Else some are other faults'."""
@@ -189,10 +197,12 @@ class Mapper:
         """Whether the fault showed on each case that can tell."""
         effort, results = self._effort, dict[Case, bool]()
         # Where failures are costly, whichever fault's they are, a round ends after a few.
-        most = effort.failures if self._inquiry.bench.forks else min(effort.failures, 6)
+        most = (
+            effort.failures if self._investigation.backend_info.forks else min(effort.failures, 6)
+        )
         step, deaths = len(cases) if most >= effort.cases else 1, 0
         for start in range(0, len(cases), step or 1):
-            trials = yield from self._inquiry.run(cases[start : start + step])
+            trials = yield from self._investigation.run(cases[start : start + step])
             results |= self._learn(trials)
             deaths += sum(trial.fatal for trial in trials)
             if deaths >= most or sum(results.values()) >= effort.failures:
@@ -200,8 +210,8 @@ class Mapper:
         return results
 
     def _learn(self, trials: Sequence[Trial]) -> dict[Case, bool]:
-        results, diagnosis = {}, self._inquiry.diagnosis
-        for trial in self._inquiry.unexplained(trials):
+        results, diagnosis = {}, self._investigation.diagnosis
+        for trial in self._investigation.unexplained(trials):
             if (failed := self._label(trial)) is not None:
                 results[trial.case] = failed
                 self._evidence.add(trial.case, failed)
@@ -215,9 +225,13 @@ class Mapper:
         if case.names != own.names or not self._can_show(case):
             return None
         if trial.kind:
-            if self._inquiry.tied_to_mode and not self._any_mode and modes(case) != modes(own):
+            if (
+                self._investigation.tied_to_mode
+                and not self._any_mode
+                and modes(case) != modes(own)
+            ):
                 return None
-            return self._inquiry.same_fault(trial) or None
+            return self._investigation.same_fault(trial) or None
         if trial.outcome.y is None and self._kind in _OUTPUTS:
             return None  # it was refused, as it may be, so its output is not known
         # With two values to choose from, or with repeated ones, a cell is often right by chance.
@@ -247,7 +261,7 @@ class Mapper:
         return list(self._fresh(self._around(case)))[: max(self._effort.cases, 16)]
 
     def _fresh(self, cases: Iterable[Case]) -> Iterator[Case]:
-        seen = self._inquiry.seen
+        seen = self._investigation.seen
         return (case for case in cases if case not in seen and self._usable(case, self._case))
 
     def _usable(self, case: Case, near_to: Case) -> bool:
@@ -291,7 +305,7 @@ class Mapper:
 
     def _passing(self) -> list[Case]:
         """The cases that gave a right output, and are small enough to keep."""
-        seen, room = self._inquiry.seen, max(3000, 2 * self._case.extent)
+        seen, room = self._investigation.seen, max(3000, 2 * self._case.extent)
         return [
             case
             for case in self._evidence.among(~self._evidence.failing)
@@ -341,7 +355,7 @@ class Mapper:
     def _varied(self, fits: Sequence[Trial]) -> list[Trial]:
         """Failures that differ as widely as can be, so that half a fix leaves one failing."""
         pool = [trial for trial in fits if trial.case.extent <= max(3000, 2 * self._case.extent)]
-        most = 2 if self._inquiry.costly else self._effort.kept // 3 + 1
+        most = 2 if self._investigation.costly else self._effort.kept // 3 + 1
         # A record excuses only the symptoms that its own cases show.
         kept = list({symptom(trial): trial for trial in pool}.values())
         rest = {
@@ -353,5 +367,5 @@ class Mapper:
         while rest and len(kept) < most:
             case = max(rest, key=lambda case: len(rest[case] - covered))
             covered |= rest.pop(case)
-            kept.append(self._inquiry.seen[case])
+            kept.append(self._investigation.seen[case])
         return kept
