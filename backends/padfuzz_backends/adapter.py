@@ -90,6 +90,13 @@ class Script:
     expose: str = ""  # source that makes unwritten memory show in a repro
 
 
+class ModelScript(NamedTuple):
+    """Python source that runs any ONNX model. `np` and `onnx` are always imported."""
+
+    imports: str = ""
+    call: str = ""  # reads the bytes `model` and the dict `feeds`, and sets the list `outputs`
+
+
 class Adapter:
     """Subclass this, set `contract`, and write `open` and `script`."""
 
@@ -108,6 +115,10 @@ class Adapter:
     def script(self, job: Job) -> Script:
         """Spell a job that is inside the contract, or raise Unsupported."""
         raise NotImplementedError
+
+    def model_script(self, optimiser: str) -> ModelScript:
+        """Return the source that runs any ONNX model. It is empty if the backend takes none."""
+        return ModelScript()
 
     def poison_device(self, size: int, pattern: int) -> None:
         """Fill the device memory that the next output of `size` bytes is likely to get."""

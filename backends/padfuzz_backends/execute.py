@@ -14,7 +14,7 @@ import numpy as np
 from . import guards, inputs
 from .adapter import TOGETHER, Adapter, Job, Unreadable, Unsupported
 from .poison import Poison
-from .source import FILENAME, READ_TENSOR, bits_dtype, imported, name_of
+from .source import FILENAME, READ_TENSOR, bits_dtype, error_message, imported, name_of
 
 _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
 _INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
@@ -136,7 +136,7 @@ class Executor:
                 if type(scope[name]) is not np.ndarray:  # a device's error may come only now
                     scope[name] = _read(scope[name], x)
         except self._declines as why:
-            return ["unsupported", _message(why)], b""
+            return ["unsupported", error_message(why)], b""
         except BaseException as error:  # a Rust panic is not an Exception
             if self.tracing:
                 traceback.print_exception(type(error), error, _library_frames(error))
@@ -226,10 +226,6 @@ def _read(result: Any, x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(scope["y"] if hasattr(result, "__array__") else None)
 
 
-def _message(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip()[:2000]
-
-
 def _failure(error: BaseException, loading: bool) -> list[Any]:
     *_, (place, line) = traceback.walk_tb(error.__traceback__)
     ours = place.f_code.co_filename in (FILENAME, __file__)
@@ -241,4 +237,4 @@ def _failure(error: BaseException, loading: bool) -> list[Any]:
     accident = isinstance(error, _INDEX_ERRORS) and not (ours or chosen)
     # Compiled code raises RuntimeError, and the line that called it is not the place of its check.
     placeless = ours or (type(error) is RuntimeError and not chosen)
-    return ["refused", _message(error), accident, "" if placeless else f"{file}:{line}"]
+    return ["refused", error_message(error), accident, "" if placeless else f"{file}:{line}"]

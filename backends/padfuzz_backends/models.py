@@ -8,38 +8,54 @@ from typing import Any, Mapping
 import numpy as np
 
 from . import wire
-from .adapter import Adapter
-from .source import FILENAME, dtype_of, imported
+from .adapter import Adapter, ModelScript
+from .source import FILENAME, dtype_of, error_message, imported
+
+
+def execute(script: ModelScript, model: bytes, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """Run a model, and return the variables that the script leaves, `outputs` among them."""
+    variables = {**_imports(script), "model": model, "feeds": feeds}
+    try:
+        exec(compile(script.call, FILENAME, "exec"), variables)
+    except BaseException:
+        variables.clear()  # a lambda among them makes a cycle, which would keep the session alive
+        raise
+    return variables
 
 
 def answer(adapter: Adapter, request: Mapping[str, Any], blob: bytes) -> tuple[list[Any], bytes]:
-    """With no model in the request, the source that would run one."""
+    """Reply with a model's outputs or, if the request holds no model, with the script."""
     try:
-        from .adapters.any_model import source  # which needs onnx, as few other workers do
-
-        imports, call = source(adapter, request["optimiser"])
+        script = adapter.model_script(request["optimiser"])
         if not blob:
-            return ["source", imports, call], b""
+            return ["source", script.imports, script.call], b""
         model, *arrays = wire.unpack(blob)
         feeds = {
             name: np.frombuffer(data, dtype_of(dtype)).reshape(shape).copy()
             for name, dtype, shape, data in arrays
         }
-        scope = {**imported(imports), "model": model, "feeds": feeds}
+        _imports(script)  # here, so that a failed import is an error and not a refusal
     except Exception:
         return ["error", traceback.format_exc()], b""
+    variables = {}
     try:
-        exec(compile(call, FILENAME, "exec"), scope)
-        outputs = [_plain(output) for output in scope["outputs"]]
+        variables = execute(script, model, feeds)
+        outputs = [_comparable(output) for output in variables["outputs"]]
     except BaseException as error:  # a Rust panic is not an Exception
-        return ["refused", f"{type(error).__name__}: {error}".strip()[:2000]], b""
+        return ["refused", error_message(error)], b""
     finally:
-        scope.clear()
+        variables.clear()
     forms = [[y.shape, y.dtype.name, y.nbytes] for y in outputs]
     return ["ok", forms], b"".join(y.tobytes() for y in outputs)
 
 
-def _plain(output: Any) -> Any:
+def _imports(script: ModelScript) -> dict[str, Any]:
+    return {**imported("import onnx"), **imported(script.imports)}
+
+
+def _comparable(output: Any) -> Any:
     """Text, a sequence or a map is not compared, so an empty array takes its place."""
-    array = None if isinstance(output, (list, dict)) else np.asarray(output)
-    return np.zeros(0) if array is None or array.dtype.kind in "OUS" else array
+    if isinstance(output, (list, dict)):
+        return np.zeros(0)
+    array = np.asarray(output)
+    return np.zeros(0) if array.dtype.kind in "OUS" else array

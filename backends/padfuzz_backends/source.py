@@ -13,6 +13,7 @@ from .adapter import Step, Unsupported
 from .contract import ML_DTYPES
 
 FILENAME = "<adapter script>"
+_LONGEST_MESSAGE = 2000  # characters; a compiler may print a whole program in its error
 LAYOUT_SOURCE = {
     "contiguous": "",
     "transposed": "x = x.T.copy().T",
@@ -117,6 +118,10 @@ def literal(value: Any) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
     return ascii(value)
+
+
+def error_message(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()[:_LONGEST_MESSAGE]
 
 
 def threads() -> int:

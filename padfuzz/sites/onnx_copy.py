@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.ops.base import Shape
-from padfuzz.sites.probe import Cycle, Input, Node
+from padfuzz.sites.probe import Cycle, Input
+from padfuzz_backends.dialects.onnx_model import Node
 from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
 _NODES = 200  # that may be copied to work out one operand

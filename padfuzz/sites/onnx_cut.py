@@ -19,8 +19,9 @@ from padfuzz.sites.onnx_chains import Chain, bounds, clipped_to, limits, linear,
 from padfuzz.sites.onnx_copy import Copy, OpenAxes, sizes
 from padfuzz.sites.onnx_nodes import BLOCKED, CONVS, WINDOWS, plain
 from padfuzz.sites.onnx_weights import Weights
-from padfuzz.sites.probe import Cycle, Node, NodeSemantics, Probe, ProbeOutput, Step
+from padfuzz.sites.probe import Cycle, NodeSemantics, Probe, ProbeOutput, Step
 from padfuzz_backends.contract import ML_DTYPES
+from padfuzz_backends.dialects.onnx_model import Node
 from padfuzz_backends.dialects.onnx_read import operand
 from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 

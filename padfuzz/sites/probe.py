@@ -1,4 +1,7 @@
-"""A probe: some of a model's own nodes as a small model, with padfuzz's data and its results."""
+"""A probe: some of a model's own nodes as a small model, with padfuzz's data and its results.
+
+`.site` records store digests of the reprs of Cycle and Input, so their names and fields must stay.
+"""
 
 import hashlib
 import math
@@ -11,6 +14,7 @@ import numpy as np
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.ops.interpretations import Interpretations
 from padfuzz.model.values import Array
+from padfuzz_backends.dialects.onnx_model import Graph, Node, Origin, Value
 
 
 class Cycle(NamedTuple):
@@ -32,14 +36,6 @@ class Cycle(NamedTuple):
     def array(self) -> Array:
         size, values = math.prod(self.shape), self.values
         return np.tile(values, size // max(len(values), 1) + 1)[:size].reshape(self.shape)
-
-
-class Node(NamedTuple):
-    op: str
-    domain: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    attributes: tuple[tuple[str, Any], ...] = ()  # a list is a tuple, and a tensor a Cycle
 
 
 class Input(NamedTuple):
@@ -88,7 +84,7 @@ class Probe:
 
     ir_version: int
     opsets: tuple[tuple[str, int], ...]
-    nodes: tuple[Node, ...]
+    nodes: tuple[Node, ...]  # an attribute that is a tensor is a Cycle
     constants: tuple[tuple[str, Cycle], ...]
     inputs: tuple[Input, ...]
     outputs: tuple[ProbeOutput, ...]
@@ -99,23 +95,21 @@ class Probe:
         return {one.name: one.data.array() for one in self.inputs}
 
     def model(self, static: bool = False) -> bytes:
-        from onnx import helper, numpy_helper
-
-        def declared(name: str, dtype: Any, sizes: Any) -> Any:
-            return helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(dtype), sizes
-            )
-
-        graph = helper.make_graph(
-            [_written(node, at) for at, node in enumerate(self.nodes)],
-            "pad",  # the name by which the compilers' scripts call it
-            [declared(n, x.dtype, x.shape if static else sizes) for n, x, sizes in self.inputs],
-            [declared(name, dtype, [None] * rank) for name, dtype, rank in self.outputs],
-            [numpy_helper.from_array(cycle.array(), name) for name, cycle in self.constants],
+        """Return the serialised model. With `static`, its inputs have no open sizes."""
+        inputs = [
+            Value(one.name, _onnx_dtype(one.data.dtype), one.data.shape if static else one.sizes)
+            for one in self.inputs
+        ]
+        outputs = [Value(y.name, _onnx_dtype(y.dtype), (None,) * y.rank) for y in self.outputs]
+        graph = Graph(
+            opset=dict(self.opsets)[""],
+            nodes=tuple(map(_with_whole_tensors, self.nodes)),
+            inputs=tuple(inputs),
+            constants=tuple(_constant(name, data) for name, data in self.constants),
+            outputs=tuple(outputs),
+            origin=Origin(self.ir_version, self.opsets),
         )
-        opsets = [helper.make_opsetid(*opset) for opset in self.opsets]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=self.ir_version)
-        return bytes(model.SerializeToString())
+        return graph.model
 
     def readings(self) -> Iterator[list[ExpectedTensor]]:
         """Each sound result, as a value for each output. The usual one is first."""
@@ -140,12 +134,28 @@ def _through(steps: tuple[Step, ...], x: ExpectedTensor) -> Iterator[dict[str, E
             yield {**found, **rest}
 
 
-def _written(node: Node, at: int) -> Any:
-    from onnx import AttributeProto, helper, numpy_helper
+def _with_whole_tensors(node: Node) -> Node:
+    attributes = tuple(
+        (name, _constant("", value) if isinstance(value, Cycle) else value)
+        for name, value in node.attributes
+    )
+    return node._replace(attributes=attributes)
 
-    proto = helper.make_node(node.op, node.inputs, node.outputs, f"n{at}", domain=node.domain)
-    for name, value in node.attributes:
-        given = numpy_helper.from_array(value.array()) if isinstance(value, Cycle) else value
-        kind = AttributeProto.INTS if value == () else None
-        proto.attribute.append(helper.make_attribute(name, given, attr_type=kind))
-    return proto
+
+def _constant(name: str, data: Cycle) -> Value:
+    from onnx import numpy_helper
+
+    tensor = numpy_helper.from_array(data.array())  # which packs the types of under 8 bits
+    return Value(name, _type_name(tensor.data_type), data.shape, tensor.raw_data)
+
+
+def _onnx_dtype(dtype: np.dtype[Any]) -> str:
+    from onnx import helper
+
+    return _type_name(helper.np_dtype_to_tensor_dtype(dtype))
+
+
+def _type_name(code: int) -> str:
+    from onnx import TensorProto
+
+    return str(TensorProto.DataType.Name(code)).lower()

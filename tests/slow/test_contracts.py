@@ -172,7 +172,7 @@ def test_a_contract_claims_all_that_its_library_runs(name):
         {"takes": {"max-pool": ("float32",)}},
         {"max_rank": 6},
         {"fields": ("storage_order", "weight_dtype")},
-        {"ops": onnx_.having("conv-integer")},
+        {"ops": onnx_.common_ops_and("conv-quantised", "lp-pool", "fold")},
         {"options": {"opset": onnx_.opsets(22)}},
     ],
     ids=lambda narrowing: next(iter(narrowing)),

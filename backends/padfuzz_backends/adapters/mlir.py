@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.metadata
 from dataclasses import replace
+from string import Template
 from typing import Any, Mapping, Sequence
 
 from ..adapter import About, Job
@@ -12,7 +13,8 @@ from ..contract import DTYPES
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported
-from .onnx_compiler import Compiler, forms
+from .onnx_adapter import output_forms
+from .onnx_compiler import Compiler
 
 _LOWERING = (
     "https://github.com/llvm/torch-mlir/blob/main/lib/Conversion/TorchOnnxToTorch/"
@@ -29,12 +31,13 @@ _CONTRACT = replace(
         "fill": onnx_.SPELLINGS["fill"],
         "pads": ("constant", "input", "node", "ints"),
     },
+    ops=onnx_.common_ops_and("conv-integer", "conv-quantised", "lp-pool", "fold"),
     fields=("weight_dtype", "per_channel"),  # the lowering declines a storage_order
     pace="slow",
 )
 # The steps of torch-mlir-import-onnx and iree-import-onnx, without their files.
 _IMPORT = """\
-info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(onnx.load_from_string({model})))
+info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(onnx.load_from_string($model)))
 module = info.create_module(context)
 onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
 """
@@ -52,14 +55,14 @@ _LOWER = """\
 run('torch-backend-to-linalg-on-tensors-backend-pipeline')
 if 'cf.assert %false' in str(module): raise RuntimeError('compiled to a check that fails')
 run('func.func(refback-generalize-tensor-pad, refback-generalize-tensor-concat), \
-one-shot-bufferize{{bufferize-function-boundaries copy-before-write \
-function-boundary-type-conversion=identity-layout-map}}, \
+one-shot-bufferize{bufferize-function-boundaries copy-before-write \
+function-boundary-type-conversion=identity-layout-map}, \
 func.func(refback-munge-memref-copy, convert-linalg-to-loops, llvm-request-c-wrappers), \
 expand-strided-metadata, lower-affine, arith-expand, convert-scf-to-cf, convert-to-llvm, \
 reconcile-unrealized-casts')
 engine = execution_engine.ExecutionEngine(module, opt_level=0)
 memref = runtime.get_ranked_memref_descriptor
-fields = [(f'y{{i}}', type(memref(np.zeros([1] * n, t)))) for i, (n, t) in enumerate({forms})]
+fields = [(f'y{i}', type(memref(np.zeros([1] * n, t)))) for i, (n, t) in enumerate($output_forms)]
 out = type('Results', (Structure,), dict(_fields_=fields))()
 engine.invoke('pad', *(pointer(pointer(each)) for each in (out, *map(memref, inputs))))
 outputs = [runtime.ranked_memref_to_numpy([getattr(out, name)]) for name, _ in fields]"""
@@ -68,7 +71,8 @@ binary = iree.compiler.compile_str(str(module), target_backends=['llvm-cpu'], \
 extra_args=['--iree-llvmcpu-target-cpu=generic', '--iree-input-demote-f64-to-f32=false'])
 out = iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(*inputs)
 outputs = [each.to_host() for each in (out if isinstance(out, tuple) else [out])]
-outputs = [y.view(t) if t[0] == 'u' else y for y, (_, t) in zip(outputs, {forms})]  # no sign"""
+outputs = [y.view(t) if t[0] == 'u' else y \
+for y, (_, t) in zip(outputs, $output_forms)]  # no sign"""
 
 
 class TorchMlir(Compiler):
@@ -87,11 +91,11 @@ class TorchMlir(Compiler):
         "from torch_mlir.passmanager import PassManager"
     )
 
-    def call(self, job: Job) -> str:
+    def compile_source(self, optimiser: str) -> str:
         return _CONTEXT + _IMPORT + _TO_TORCH + _LOWER
 
     def open(self) -> About:
-        self.prove()
+        self.require_working()
         return About(importlib.metadata.version("torch-mlir"), "cpu", "torch-mlir")
 
     def kind(self, job: Job) -> object:
@@ -101,7 +105,8 @@ class TorchMlir(Compiler):
         """Only the first pipeline is shared: it is slow to start, and refusals come after it."""
         scope = dict(imported(self.imports))
         exec(_CONTEXT, scope)
-        ir, context = scope["ir"], scope["context"]
+        ir = scope["ir"]
+        context = scope["context"]
 
         def module_of(functions: Sequence[Any], names: Sequence[str]) -> Any:
             module = ir.Module.create(ir.Location.unknown(context))
@@ -110,20 +115,22 @@ class TorchMlir(Compiler):
                 module.body.append(function)
             return module
 
-        modules, graphs = [], [onnx_.build(job) for job in jobs]
+        graphs = [onnx_.build(job) for job in jobs]
+        modules = []  # each must stay alive until its function has been moved
         for graph in graphs:
             scope["model"] = graph.model
-            exec(_IMPORT.format(model="model"), scope)
+            exec(Template(_IMPORT).substitute(model="model"), scope)
             modules.append(scope["module"])
         functions = [module.body.operations[0] for module in modules]
-        scope["module"] = whole = module_of(functions, [f"case{at}" for at in range(len(jobs))])
+        shared = module_of(functions, [f"case{at}" for at in range(len(jobs))])
+        scope["module"] = shared
         exec(_TO_TORCH, scope)
         outputs: dict[int, Mapping[str, Any]] = {}
-        for at, (job, function) in enumerate(zip(jobs, list(whole.body))):
-            fed = [inputs[at], *graphs[at].feeds.values()]
-            scope.update(module=module_of([function], ["pad"]), inputs=fed)
+        for at, (job, function) in enumerate(zip(jobs, list(shared.body))):
+            scope["module"] = module_of([function], ["pad"])
+            scope["inputs"] = [inputs[at], *graphs[at].feeds.values()]
             with contextlib.suppress(Exception):  # alone, it will give its refusal again
-                exec(_LOWER.format(forms=forms(job)), scope)
+                exec(Template(_LOWER).substitute(output_forms=output_forms(job)), scope)
                 outputs[at] = dict(zip(job.outputs, map(scope["np"].array, scope["outputs"])))
         return outputs
 
@@ -140,11 +147,11 @@ class Iree(Compiler):
         "from iree.compiler import ir\nfrom iree.compiler.extras import onnx_importer"
     )
 
-    def call(self, job: Job) -> str:
+    def compile_source(self, optimiser: str) -> str:
         return "context = ir.Context()\n" + _IMPORT + _COMPILE
 
     def open(self) -> About:
-        self.prove()
+        self.require_working()
         try:
             version = importlib.metadata.version("iree-base-compiler")
         except importlib.metadata.PackageNotFoundError:  # its name until late 2024

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..adapter import About, Adapter, Job, Script, Unavailable
+from ..adapter import About, Job, Script, Unavailable
 from ..dialects import onnx_
 from . import user_code
+from .onnx_adapter import ModelCall, OnnxAdapter
 
 
-class OnnxFunction(Adapter):
+class OnnxFunction(OnnxAdapter):
     returns_anything = True
 
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "run")
         self._code.require_call("model", "inputs")
+        self.imports = self._code.imports
         self.declines = self._code.declines
 
     def open(self) -> About:
@@ -33,9 +35,11 @@ class OnnxFunction(Adapter):
         onnx_.build(Job.plain((2,), "float32", ((1, 1),), opset=widest.options["opset"][0]))
         return self._code.about
 
+    def run_source(self, call: ModelCall) -> str:
+        return "$results = run($model, $feeds)"
+
     def script(self, job: Job) -> Script:
         graph = onnx_.build(job)
-        call = f"{onnx_.results(job)} = run({{model}}, {graph.feed_source})"
-        # Copies, since the function may write to what it is given.
-        args = {"model": graph.model, **{name: a.copy() for name, a in graph.feeds.items()}}
-        return Script(self._code.imports, call, args, note=graph, model=graph.model)
+        # The function may write to what it is given.
+        copies = {name: array.copy() for name, array in graph.feeds.items()}
+        return self.graph_script(job, graph._replace(feeds=copies))

@@ -7,21 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Step, Unavailable, Unsupported
+from ..adapter import About, Job, Script, Step, Unavailable, Unsupported
 from ..contract import LAYOUTS, ML_DTYPES
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from .history import release
-from .onnx_compiler import inference
+from .onnx_adapter import ModelCall, OnnxAdapter, inference_script
 
 _INFER = """\
-inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string({model}), strict_mode=True)
+inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string($model), strict_mode=True)
 dims = inferred.graph.output[0].type.tensor_type.shape.dim
 y = np.array([dim.dim_value for dim in dims if dim.HasField('dim_value')])"""
 _OLD_NUMPY = release(np.__version__) < (2, 0)
 
 
-class Reference(Adapter):
+class Reference(OnnxAdapter):
+    imports = "from onnx.reference import ReferenceEvaluator"
     contract = replace(onnx_.CONTRACT, layouts=LAYOUTS, observes=("values", "shape"), timeout=10)
 
     def open(self) -> About:
@@ -38,28 +39,27 @@ class Reference(Adapter):
         self.contract = replace(self.contract, options={"opset": opsets, **onnx_.SPELLINGS})
         return About(onnx.__version__, "cpu", "onnx")
 
+    def setup_source(self, optimiser: str) -> str:
+        return "evaluator = ReferenceEvaluator($model)"
+
+    def run_source(self, call: ModelCall) -> str:
+        return "$results = evaluator.run(None, $feeds)"
+
     def script(self, job: Job) -> Script:
         if job.observe == "shape":
-            return inference(job, "import onnx", _INFER)
+            return inference_script(job, "import onnx", _INFER)
         graph = onnx_.build(job)
         pads = [step for step in job.ops if step["op"] == "pad"]
         if _OLD_NUMPY and any(map(_repeats, pads)):
             raise Unsupported("the evaluator leaves this to numpy.pad, which is wrong in NumPy 1")
         if int(job.options["opset"]) < 19 and any("zero_point" in step for step in job.ops):
             raise Unsupported("the evaluator has the quantised operators of opset 19 and later")
-        return Script(
-            "from onnx.reference import ReferenceEvaluator",
-            f"{onnx_.results(job)} = evaluator.run(None, {graph.feed_source})",
-            graph.feeds,
-            setup=f"evaluator = ReferenceEvaluator({graph.model!r})",
-            note=graph.text,
-            model=graph.model,
-        )
+        return self.graph_script(job, graph)
 
 
 def _repeats(step: Step) -> bool:
     """Whether a pad needs more than one copy of its axis."""
     if step["mode"] not in ("wrap", "reflect"):
         return False
-    spare = step["mode"] == "reflect"
-    return any(0 < n < max(pair) + spare for n, pair in zip(step["shape"], step["pads"]))
+    skipped = 1 if step["mode"] == "reflect" else 0  # a reflection leaves out the edge
+    return any(0 < n < max(pair) + skipped for n, pair in zip(step["shape"], step["pads"]))

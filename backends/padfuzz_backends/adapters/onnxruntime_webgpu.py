@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..adapter import About, Unavailable
 from ..dialects import onnx_
-from .onnxruntime_ import Device
+from .onnxruntime_ import NO_CPU_FALLBACK, Device
 
 _KERNEL = (
     "https://github.com/microsoft/onnxruntime/blob/main/onnxruntime/core/providers/webgpu/"
@@ -49,7 +49,7 @@ class WebGpu(Device):
 
     def create_source(self, model: str) -> str:
         return (
-            "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')\n"
+            f"{NO_CPU_FALLBACK}\n"
             f"options.add_provider_for_devices({_DEVICES}, dict())\n"
             f"session = ort.InferenceSession({model}, options, enable_fallback=0)"
         )

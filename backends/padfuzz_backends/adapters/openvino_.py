@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from ..adapter import About, Job, Script
 from ..contract import limit
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported, threads
-from .onnx_compiler import Compiler, inference
+from .onnx_adapter import ModelCall, OnnxAdapter, inference_script
 
 _DOCS = "https://docs.openvino.ai/2025/"
 _CPU = _DOCS + "openvino-workflow/running-inference/inference-devices-and-modes/cpu-device.html"
@@ -19,12 +18,12 @@ _PAD = _MOVES + "pad-12.html"
 _INT8 = "https://uxlfoundation.github.io/oneDNN/dev_guide_int8_computations.html"
 
 _INFER = """\
-shape = core.read_model({model}).output(0).partial_shape
+shape = core.read_model($model).output(0).partial_shape
 sizes = list(shape) if shape.rank.is_static else []
 y = np.array([size.get_length() for size in sizes if size.is_static])"""
 
 
-class OpenVino(Compiler):
+class OpenVino(OnnxAdapter):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source}, {_PAD} and {_CPU}",
@@ -33,6 +32,7 @@ class OpenVino(Compiler):
         dtypes=("float32", "int32", "float16", "int16", "int8", "uint8", "uint16", "bool"),
         layouts=("contiguous",),
         options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS},
+        ops=onnx_.common_ops_and("conv-integer", "conv-quantised", "lp-pool", "fold"),
         lacks=(
             *onnx_.CONTRACT.lacks,
             limit(["fold"], _MOVES + "col2im-15.html", spatial=(1, 3)),
@@ -52,30 +52,23 @@ class OpenVino(Compiler):
     )
 
     def open(self) -> About:
-        return About(
-            imported(self.imports)["ov"].get_version().partition("-")[0], "cpu", "openvino"
+        version, _, _ = imported(self.imports)["ov"].get_version().partition("-")
+        return About(version, "cpu", "openvino")
+
+    def run_source(self, call: ModelCall) -> str:
+        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
+        return (
+            f"compiled = core.compile_model(core.read_model($model), 'CPU', {config})\n"
+            "$results = compiled($feeds).to_tuple()"
         )
 
     def script(self, job: Job) -> Script:
         if job.observe == "shape":
-            return inference(job, self.imports, _INFER)
-        graph = onnx_.build(job)
-        call = (
-            "compiled = core.compile_model(core.read_model({model}), 'CPU', {config})\n"
-            f"{onnx_.results(job)} = compiled({graph.feed_source}).to_tuple()"
-        )
-        args = {"model": graph.model, "config": _config(), **graph.feeds}
-        return Script(self.imports, call, args, note=graph.text, model=graph.model)
+            return inference_script(job, self.imports, _INFER)
+        return super().script(job)
 
     def kind(self, job: Job) -> object:
         # An empty output comes back with wrong sizes, and would overrun its neighbours.
-        return job.options["opset"] if all(job.shape) and job.observe == "values" else object()
-
-    def call(self, job: Job) -> str:
-        config = repr(_config()).replace("{", "{{").replace("}", "}}")
-        compiled = f"core.compile_model(core.read_model({{model}}), 'CPU', {config})"
-        return f"outputs = {compiled}(inputs).to_tuple()"
-
-
-def _config() -> dict[str, Any]:
-    return {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
+        if 0 in job.shape or job.observe != "values":
+            return object()  # equal to no other kind, so the job runs alone
+        return super().kind(job)

@@ -1,4 +1,8 @@
-"""ONNX optimisers. padfuzz's oracle says what they write, and a runtime only if it cannot."""
+"""ONNX optimisers.
+
+A rewritten case is read back as padfuzz's operators, and the oracle evaluates those. A runtime
+runs the rewritten model only where it cannot be read back.
+"""
 
 from __future__ import annotations
 
@@ -8,17 +12,17 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..adapter import CHANGED, UNCHANGED, About, Adapter, Job, Script, Unavailable, Unsupported
+from ..adapter import CHANGED, UNCHANGED, About, Job, ModelScript, Script, Unavailable, Unsupported
 from ..dialects import onnx_, onnx_read
 from ..dialects.onnx_model import newest_opset
 from ..dialects.onnx_walk import Visit, Walk
 from ..source import imported
 from . import runtimes, user_code
+from .onnx_adapter import ModelCall, OnnxAdapter
 
 
-class Rewriter(Adapter):
+class Rewriter(OnnxAdapter):
     package: str
-    imports: str
     rewrite: str  # an expression in `original`
 
     def open(self) -> About:
@@ -47,12 +51,19 @@ class Rewriter(Adapter):
         graph = onnx_.build(job)
         if not _infers(graph.model):
             raise Unsupported("onnx's own inference, which rewriters lean on, fails on this model")
-        call = (
-            f"original = onnx.load_from_string({{model}})\nrewritten = {self.rewrite}\n"
-            "onnx.checker.check_model(rewritten)"
-        )
-        args = {"model": graph.model}
-        return Script(self.imports, call, args, note=graph.text, model=graph.model)
+        return self.graph_script(job, graph)
+
+    def run_source(self, call: ModelCall) -> str:
+        rewrite = f"original = onnx.load_from_string($model)\nrewritten = {self.rewrite}\n"
+        if call.job:
+            return rewrite + "onnx.checker.check_model(rewritten)"
+        model = "rewritten.SerializeToString()"
+        return rewrite + runtimes.run_source("onnxruntime", model, "$feeds", "$results")
+
+    def model_script(self, optimiser: str) -> ModelScript:
+        # Among the imports, a missing runtime is an error and not the rewriter's refusal.
+        script = super().model_script(optimiser)
+        return script._replace(imports=f"{script.imports}\nimport onnxruntime")
 
     def evaluation(self, job: Job, runtime: str, model: str) -> str:
         # A rewriter may change `original` in place, so that is taken from its bytes.

@@ -1,4 +1,4 @@
-"""Source that runs a model which a rewriter or a converter wrote. It only shows what that means."""
+"""Source that runs the model that a rewriter or a converter wrote, to see what it computes."""
 
 from __future__ import annotations
 
@@ -12,22 +12,30 @@ import onnxruntime as ort; options = ort.SessionOptions()  # it only shows what 
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 options.intra_op_num_threads = 1
 session = ort.InferenceSession({model}, options, providers=['CPUExecutionProvider'])
-{results} = session.run(None, dict(x={x}) if session.get_inputs() else dict())""",
+{results} = session.run(None, {feeds})""",
     "onnx-reference": """\
 import onnx.reference  # it only shows what the model means, and would run an invalid one
 onnx.checker.check_model({model}, full_check=True)
-{results} = onnx.reference.ReferenceEvaluator({model}).run(None, dict(x={x}))""",
+{results} = onnx.reference.ReferenceEvaluator({model}).run(None, {feeds})""",
 }
 ONNX = tuple(_ONNX)
 
 
+def run_source(runtime: str, model: str, feeds: str, results: str) -> str:
+    """Return source that runs a model. The last three arguments are source too."""
+    return _ONNX[runtime].format(model=model, feeds=feeds, results=results)
+
+
 def on_onnx(runtime: str, job: Job, model: str, x: str = "x") -> str:
-    """`model` and `x` are source for its bytes and its input."""
-    return _ONNX[runtime].format(results=onnx_.results(job), model=model, x=x)
+    """Return source that sets a job's outputs. `model` and `x` are source for bytes and input."""
+    feeds = f"dict(x={x})"
+    if runtime == "onnxruntime":  # it refuses a feed for an input that was folded away
+        feeds += " if session.get_inputs() else dict()"
+    return run_source(runtime, model, feeds, onnx_.results(job))
 
 
 def own_onnx(job: Job) -> bytes:
-    """The job as a converter would write it, with its pads worked out. Raises Unsupported."""
+    """Return the job as a model with explicit pads, as converters write. Raises Unsupported."""
     steps = tuple(map(_explicit, job.ops))
     job = job._replace(options={"opset": "19"}, ops=steps)
     if any(s["op"] not in onnx_.CONTRACT.ops or s.get("mode") == "symmetric" for s in steps):
@@ -54,7 +62,7 @@ def _explicit(step: Step) -> Step:
 
 
 def open_onnx() -> tuple[tuple[type[BaseException], ...], dict[str, str]]:
-    """The errors by which a runtime says that it has no kernel, and the runtimes' versions."""
+    """Load the runtimes. Return the errors that mean "no kernel", and the versions."""
     import onnx.reference
     import onnxruntime as ort
 

@@ -5,23 +5,24 @@ from __future__ import annotations
 import importlib.metadata
 from dataclasses import replace
 
-from ..adapter import About, Adapter, Job, Script, Unavailable
+from ..adapter import About, Unavailable
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported
 from .dtypes import PLAIN_DTYPES
+from .onnx_adapter import ModelCall, OnnxAdapter
 
 _RUNNER = "https://github.com/tinygrad/tinygrad/blob/master/tinygrad/nn/onnx.py"
 
 
-class Tinygrad(Adapter):
+class Tinygrad(OnnxAdapter):
     contract = replace(
         onnx_.CONTRACT,
         source=f"{onnx_.CONTRACT.source} and {_RUNNER}",
         dtypes=PLAIN_DTYPES,
         layouts=("contiguous",),
         options={"opset": onnx_.opsets(newest_opset()), **onnx_.SPELLINGS, "shapes": ("static",)},
-        ops=onnx_.having("fold", "lp-pool"),
+        ops=onnx_.common_ops_and("conv-integer", "conv-quantised"),
         pace="slow",
         timeout=30,
     )
@@ -38,11 +39,8 @@ class Tinygrad(Adapter):
             raise Unavailable(f"it cannot compile a kernel: {error}") from None
         return About(importlib.metadata.version("tinygrad"), "cpu", "tinygrad")
 
-    def script(self, job: Job) -> Script:
-        graph = onnx_.build(job)
-        call = (
-            f"out = OnnxRunner(Tensor({{model}}))({graph.feed_source})\n"
-            f"{onnx_.results(job)} = [each.numpy() for each in out.values()]"
+    def run_source(self, call: ModelCall) -> str:
+        return (
+            "out = OnnxRunner(Tensor($model))($feeds)\n"
+            "$results = [each.numpy() for each in out.values()]"
         )
-        args = {"model": graph.model, **graph.feeds}
-        return Script(self.imports, call, args, note=graph.text, model=graph.model)

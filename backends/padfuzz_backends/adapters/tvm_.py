@@ -20,9 +20,9 @@ _COMPILE = {
     "off": """\
 checks = [k for k in tvm.transform.PassContext.list_configs() if k.endswith('.disable_assert')]
 with tvm.transform.PassContext(config=dict.fromkeys(checks, True)):
-    built = tvm.compile(module, tvm.target.Target({{'kind': 'llvm', 'opt-level': 0}}))""",
+    built = tvm.compile(module, tvm.target.Target({'kind': 'llvm', 'opt-level': 0}))""",
 }
-_IMPORT = "module = from_onnx(onnx.load_from_string({model}))"
+_IMPORT = "module = from_onnx(onnx.load_from_string($model))"
 _RUN = """\
 machine = tvm.relax.VirtualMachine(built, tvm.cpu())
 out = machine['main'](*map(tvm.runtime.tensor, inputs))
@@ -44,7 +44,7 @@ class Tvm(Compiler):
             "optimiser": tuple(_COMPILE),
         },
         cheap={"optimiser": "off"},
-        ops=onnx_.having("fold", "conv-integer", "conv-quantised"),
+        ops=onnx_.common_ops_and("lp-pool"),
         pace="medium",
         timeout=30,
         batch=Compiler.batch,
@@ -56,12 +56,13 @@ class Tvm(Compiler):
     )
 
     def open(self) -> About:
-        self.prove()
+        self.require_working()
         return About(importlib.metadata.version("apache-tvm"), "cpu (llvm)", "tvm")
 
-    def call(self, job: Job) -> str:
-        return "\n".join([_IMPORT, _COMPILE[job.options["optimiser"]], _RUN])
+    def compile_source(self, optimiser: str) -> str:
+        return "\n".join([_IMPORT, _COMPILE[optimiser], _RUN])
 
     def kind(self, job: Job) -> object:
-        """The call that users make runs alone, as they would run it."""
-        return super().kind(job) if job.options["optimiser"] == "off" else object()
+        if job.options["optimiser"] == "on":  # the call that users make runs alone, as theirs does
+            return object()
+        return super().kind(job)

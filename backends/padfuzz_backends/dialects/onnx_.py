@@ -1,20 +1,23 @@
-"""A job as an ONNX model, in each of the ways that ONNX can spell it."""
+"""A job as an ONNX graph, written as its options say.
+
+To add an operator, write a function that adds its nodes, and give it an entry in `_OPERATORS`.
+"""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import MODES, Binding, Contract, limit
-from ..source import dtype_of, evaluated
+from ..source import dtype_of, evaluated, name_of
 from .onnx_model import OPSETS, Graph, Node, Value, element_type, require
 
-_OPERATORS = "https://onnx.ai/onnx/operators/"
-SPEC = _OPERATORS + "onnx__Pad.html"
-# The first choices of "pads" and "shapes" suit the chain: a lone pad is fed its pads and has open
+_DOCS = "https://onnx.ai/onnx/operators/"
+SPEC = _DOCS + "onnx__Pad.html"
+# The first choices of "pads" and "shapes" suit the chain: a single pad is fed its pads and has open
 # sizes, so that one session serves many cases, and a chain shows both to the optimiser.
 SPELLINGS = {
     "pads": ("input", "constant", "node", "ints", "fed", "computed"),
@@ -27,87 +30,92 @@ SPELLINGS = {
 
 
 def opsets(newest: int) -> tuple[str, ...]:
-    """Those worth drawing. A given case may have any other up to the largest."""
+    """Return the opsets worth drawing. A case from a file may have any other up to `newest`."""
     return tuple(str(opset) for opset in dict.fromkeys([*OPSETS, newest]) if opset <= newest)
 
 
-def having(*missing: str) -> tuple[str, ...]:
-    """ONNX's operators but for some."""
-    return tuple(op for op in _WRITERS if op not in missing)
+def common_ops_and(*more: str) -> tuple[str, ...]:
+    """Return `ops` for a runtime that implements only a part of ONNX.
+
+    Such a runtime gets an operator that is not common only by naming it here.
+    """
+    return tuple(op for op, entry in _OPERATORS.items() if entry.common or op in more)
 
 
 def results(job: Job) -> str:
-    """What a script assigns the model's list of outputs to."""
+    """Return what a script assigns the model's list of outputs to."""
     return f"[{', '.join(job.outputs)}]"
 
 
 def build(job: Job, declare: bool = False, tag: str = "") -> Graph:
-    """Options that the job lacks take the plainest spelling: static, with constant pads.
+    """Return the job's graph. Unless its options say otherwise, sizes and pads are constants.
 
     With `declare`, the model states the output's shape. `tag` ends every name.
     """
     graph = _Builder(job, tag)
     for number, step in enumerate(job.ops, 1):
-        graph.step, graph.suffix = step, f"{number}{tag}" if len(job.ops) > 1 else tag
+        graph.step = step
+        graph.suffix = f"{number}{tag}" if len(job.ops) > 1 else tag
         graph.result = f"y{tag}" if number == len(job.ops) else f"t{number}{tag}"
-        _WRITERS[step["op"]](graph, step)
+        _OPERATORS[step["op"]].write(graph, step)
         graph.source = graph.result
-    last, shapes = job.ops[-1], job.options.get("shapes")
+    shapes = job.options.get("shapes")
     opened = job.observe != "shape" and (
         shapes == "open" or (shapes == "dynamic" and graph.is_single_pad)
     )
     x = Value("x" + tag, job.dtype, (None,) * len(job.shape) if opened else job.shape)
+    fed = [Value(name, name_of(array.dtype), array.shape) for name, array in graph.feeds.items()]
+    last = job.ops[-1]
     sizes = last["out"] if declare else (None,) * len(last["out"])
     outputs = [Value(graph.result, last.get("out_dtype", last["dtype"]), sizes)]
-    outputs += [Value("indices" + tag, "int64", sizes)] if last.get("indices") else []
-    fed = [Value(name, _name(a.dtype), a.shape) for name, a in graph.feeds.items()]
-    parts = (*graph.nodes,), (x, *fed), (*graph.constants,), (*outputs,)
-    return Graph(graph.opset, *parts, graph.feeds)
+    if last.get("indices"):
+        outputs.append(Value("indices" + tag, "int64", sizes))
+    return Graph(
+        graph.opset,
+        tuple(graph.nodes),
+        (x, *fed),
+        tuple(graph.constants),
+        tuple(outputs),
+        graph.feeds,
+    )
 
 
-def packed(graphs: Mapping[int, Graph], inputs: Sequence[Any]) -> dict[str, Any]:
-    """The feeds, in order, of graphs that lie side by side. Each has its job's position."""
-    feeds = {}
-    for at, graph in graphs.items():
-        feeds.update({graph.inputs[0].name: inputs[at], **graph.feeds})
-    return feeds
+def fed_pad(job: Job) -> tuple[object, dict[str, Any]] | None:
+    """Return a key for the model of a single pad with default options, and its feeds.
 
-
-def unpacked(
-    graphs: Mapping[int, Graph], jobs: Sequence[Job], outputs: Sequence[Any]
-) -> dict[int, Mapping[str, Any]]:
-    each = iter(outputs)
-    return {at: {name: next(each) for name in jobs[at].outputs} for at in graphs}
-
-
-def fed(job: Job) -> tuple[object, dict[str, Any]] | None:
-    """For a lone pad in the usual spelling: all that its model depends on, and its feeds.
-
-    This is what `build` would give, several times sooner.
+    This is several times quicker than `build`. Returns None for any other job.
     """
-    step, options = job.ops[0], job.options
-    usual = [options.get(name) for name in _USUAL] == _FIRSTS and int(options["opset"]) >= 11
-    if not usual or job.ops[1:] or step["op"] != "pad" or job.observe != "values":
+    step = job.ops[0]
+    options = job.options
+    if len(job.ops) > 1 or step["op"] != "pad" or job.observe != "values":
         return None
-    feeds = {"pads": _indices(job.pads, "absent")[0]}
+    if [options.get(name) for name in _PAD_OPTIONS] != _PAD_DEFAULTS or int(options["opset"]) < 11:
+        return None
+    pads, _ = _pads_and_axes(job.pads, "absent")
+    feeds = {"pads": pads}
     if job.mode == "constant":
         feeds["value"] = np.array(job.value, job.dtype)
     return (job.mode, job.dtype, len(job.shape), options["opset"], options.get("optimiser")), feeds
 
 
-_USUAL = ("pads", "axes", "fill", "shapes", "defaults")
-_FIRSTS = [SPELLINGS[name][0] for name in _USUAL]
-_name = functools.lru_cache(maxsize=None)(str)
+_PAD_OPTIONS = ("pads", "axes", "fill", "shapes", "defaults")
+_PAD_DEFAULTS = [SPELLINGS[name][0] for name in _PAD_OPTIONS]
 
 
 class _Builder:
+    """Collects a graph's parts, one step at a time."""
+
     step: Step
 
     def __init__(self, job: Job, tag: str) -> None:
-        self.options, self.opset = job.options, int(job.options["opset"])
+        self.options = job.options
+        self.opset = int(job.options["opset"])
         self.infers = job.observe == "shape"
         self.is_single_pad = len(job.ops) == 1 and job.ops[0]["op"] == "pad"
-        self.source, self.result, self.suffix, self.tag = "x" + tag, "y", "", tag
+        self.tag = tag
+        self.source = "x" + tag  # the name of the present step's input
+        self.result = "y"  # and of its output
+        self.suffix = ""  # ends the names of its other operands
         self.nodes: list[Node] = []
         self.constants: list[Value] = []
         self.feeds: dict[str, Any] = {}
@@ -117,11 +125,11 @@ class _Builder:
         if form == "fed":
             self.feeds[name] = array
             return name
-        value = Value(name, _name(array.dtype), array.shape, array.tobytes())
+        value = Value(name, name_of(array.dtype), array.shape, array.tobytes())
         if form == "ints" and self.opset >= 12 and array.dtype == "int64" and array.ndim == 1:
-            self.nodes.append(Node("Constant", (), (name,), (("value_ints", (*array.tolist(),)),)))
+            self.add("Constant", (), name, value_ints=tuple(array.tolist()))
         elif form in ("node", "ints"):
-            self.nodes.append(Node("Constant", (), (name,), (("value", value),)))
+            self.add("Constant", (), name, value=value)
         else:
             self.constants.append(value)
         return name
@@ -132,8 +140,8 @@ class _Builder:
     def evaluated(self, name: str) -> str:
         return self.operand(name, evaluated(self.step, name))
 
-    def spelt(self, op: str, attributes: dict[str, Any]) -> dict[str, Any]:
-        """With the attributes that are at their defaults left out or written, if that is asked."""
+    def with_defaults(self, op: str, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Leave out or write the attributes at their defaults, as the option `defaults` says."""
         how = self.options.get("defaults", "usual")
         if how == "usual":
             return attributes
@@ -145,14 +153,19 @@ class _Builder:
         known = _attributes(op, self.opset)
         return {**{name: value for name, value in plain.items() if name in known}, **attributes}
 
+    def add(self, op: str, inputs: tuple[str, ...], output: str, **attributes: Any) -> None:
+        """Add a node exactly as it is given."""
+        self.nodes.append(Node(op, "", inputs, (output,), tuple(attributes.items())))
+
     def node(self, op: str, *operands: str, **attributes: Any) -> None:
-        """The node of the present step."""
-        attributes = self.spelt(op, attributes)
+        """Add the node that turns the present step's input into its output."""
+        attributes = self.with_defaults(op, attributes)
         require(op, self.opset, self.step["dtype"], tuple(attributes))
-        outputs = (
-            (self.result, "indices" + self.tag) if self.step.get("indices") else (self.result,)
-        )
-        self.nodes.append(Node(op, (self.source, *operands), outputs, tuple(attributes.items())))
+        outputs: tuple[str, ...] = (self.result,)
+        if self.step.get("indices"):
+            outputs += ("indices" + self.tag,)
+        inputs = (self.source, *operands)
+        self.nodes.append(Node(op, "", inputs, outputs, tuple(attributes.items())))
 
 
 def _defaults(op: str, step: Step) -> dict[str, Any]:
@@ -183,7 +196,8 @@ def _flat(pairs: Any) -> tuple[int, ...]:
 
 
 def _pad(graph: _Builder, step: Step) -> None:
-    options, mode = graph.options, step["mode"]
+    options = graph.options
+    mode = step["mode"]
     if mode == "wrap" and graph.opset < 19:
         raise Unsupported("wrap came with opset 19")
     fill = np.array(step["value"], dtype_of(step["dtype"])) if mode == "constant" else None
@@ -192,16 +206,22 @@ def _pad(graph: _Builder, step: Step) -> None:
     if graph.opset < 11:
         return graph.node("Pad", mode=mode, pads=_flat(step["pads"]), **_fill_attribute(fill))
     form = options.get("pads", "constant")
-    form = "fed" if form == "input" and graph.is_single_pad else form
-    form = "constant" if graph.infers and form in ("fed", "computed") else form
-    named = graph.opset >= 18 and form != "computed"
-    pads, axes = _indices(step["pads"], options.get("axes", "absent") if named else "absent")
+    if form == "input" and graph.is_single_pad:
+        form = "fed"
+    if graph.infers and form in ("fed", "computed"):
+        form = "constant"
+    axes_form = "absent"
+    if graph.opset >= 18 and form != "computed":
+        axes_form = options.get("axes", "absent")
+    pads, axes = _pads_and_axes(step["pads"], axes_form)
     operands = [_computed(graph, pads) if form == "computed" else graph.operand("pads", pads, form)]
     if fill is not None:
         fill = fill.reshape(1) if options.get("fill") == "vector" else fill
         operands.append(graph.operand("value", fill, form))
     if axes is not None:
-        operands += [""] * (fill is None) + [graph.operand("axes", axes, form)]
+        if fill is None:
+            operands.append("")
+        operands.append(graph.operand("axes", axes, form))
     graph.node("Pad", *operands, mode=mode)
 
 
@@ -222,27 +242,30 @@ class _Signed(float):
         return hash(repr(self))
 
 
-@functools.lru_cache(maxsize=16)  # a geometry comes many times running
-def _indices(pads: tuple[tuple[int, int], ...], form: str) -> tuple[Any, Any]:
-    """The `pads` and `axes` inputs."""
+@functools.lru_cache(maxsize=16)  # consecutive cases often have the same pads
+def _pads_and_axes(pads: tuple[tuple[int, int], ...], form: str) -> tuple[Any, Any]:
+    """Return Pad's `pads` and `axes` inputs. `form` is a value of the option `axes`."""
     if form == "absent":
         return np.array(_flat(pads), np.int64), None
     rank = len(pads)
     # Backwards, since a kernel that assumes sorted axes is wrong.
     axes = [axis for axis in range(rank)[::-1] if pads[axis] != (0, 0)] or [rank - 1]
-    named = np.array(axes, "int32" if form == "int32" else "int64") - rank * (form == "negative")
+    named = np.array(axes, "int32" if form == "int32" else "int64")
+    if form == "negative":
+        named -= rank
     return np.array(_flat([pads[axis] for axis in axes]), np.int64), named
 
 
 def _computed(graph: _Builder, pads: Any) -> str:
-    """As exporters write pads. The shape cancels, as an earlier operator may leave it open."""
+    """Add nodes that compute the pads from the input's shape, as exporters do.
+
+    The shape cancels out, since an earlier operator may leave it open.
+    """
     shape, twice, less, result = (n + graph.suffix for n in ("shape", "twice", "less", "pads"))
-    graph.nodes += [
-        Node("Shape", (graph.source,), (shape,), ()),
-        Node("Concat", (shape, shape), (twice,), (("axis", 0),)),
-        Node("Sub", (twice, graph.numbers("amounts", pads)), (less,), ()),
-        Node("Sub", (twice, less), (result,), ()),
-    ]
+    graph.add("Shape", (graph.source,), shape)
+    graph.add("Concat", (shape, shape), twice, axis=0)
+    graph.add("Sub", (twice, graph.numbers("amounts", pads)), less)
+    graph.add("Sub", (twice, less), result)
     return result
 
 
@@ -261,7 +284,9 @@ def _window(step: Step) -> dict[str, Any]:
             attributes[name] = step[name]
     flags = ("ceil_mode", "count_include_pad", "storage_order")
     attributes.update({name: 1 for name in flags if step.get(name)})
-    return {**attributes, "group": step["groups"]} if step.get("groups", 1) > 1 else attributes
+    if step.get("groups", 1) > 1:
+        attributes["group"] = step["groups"]
+    return attributes
 
 
 def _conv(op: str) -> Callable[[_Builder, Step], None]:
@@ -290,21 +315,19 @@ def _conv_quantised(graph: _Builder, step: Step) -> None:
     bias = [graph.evaluated("b")] if step["bias"] else []
     if graph.options.get("quantised") != "qdq":
         return graph.node("QLinearConv", *x, graph.evaluated("w"), *w, *y, *bias, **_window(step))
-    by_filter = (("axis", 0),) * step["per_channel"]
-    require("DequantizeLinear", graph.opset, step["dtype"], tuple(dict(by_filter)))
-    sum_scales = np.multiply(*step["scales"][:2])
-    stored: list[tuple[str, ...]] = [(graph.source, *x), (graph.evaluated("w"), *w)]
-    stored += [(b, graph.numbers("b_scale", sum_scales, "float32")) for b in bias]
-    real = tuple(f"real_{name}{graph.suffix}" for name in "xwb"[: len(stored)])
-    sums = "real_y" + graph.suffix
-    graph.nodes += [
-        *(
-            Node("DequantizeLinear", given, (name,), axis)
-            for given, name, axis in zip(stored, real, ((), by_filter, by_filter))
-        ),
-        Node("Conv", real, (sums,), tuple(graph.spelt("Conv", _window(step)).items())),
-        Node("QuantizeLinear", (sums, *y), (graph.result,), ()),
-    ]
+    by_filter = {"axis": 0} if step["per_channel"] else {}
+    require("DequantizeLinear", graph.opset, step["dtype"], tuple(by_filter))
+    real_x, real_w, real_b, real_y = (f"real_{name}{graph.suffix}" for name in "xwby")
+    graph.add("DequantizeLinear", (graph.source, *x), real_x)
+    graph.add("DequantizeLinear", (graph.evaluated("w"), *w), real_w, **by_filter)
+    operands: tuple[str, ...] = (real_x, real_w)
+    if bias:
+        x_scale, w_scale, _ = step["scales"]
+        b_scale = graph.numbers("b_scale", np.multiply(x_scale, w_scale), "float32")
+        graph.add("DequantizeLinear", (*bias, b_scale), real_b, **by_filter)
+        operands += (real_b,)
+    graph.add("Conv", operands, real_y, **graph.with_defaults("Conv", _window(step)))
+    graph.add("QuantizeLinear", (real_y, *y), graph.result)
 
 
 def _fold(graph: _Builder, step: Step) -> None:
@@ -337,55 +360,81 @@ def _linear(op: str, integer: str) -> Callable[[_Builder, Step], None]:
     return write
 
 
-_WRITERS: dict[str, Callable[[_Builder, Step], None]] = {
-    "pad": _pad,
-    "conv": _conv("Conv"),
-    "conv-transpose": _conv("ConvTranspose"),
-    "conv-integer": _conv_integer,
-    "conv-quantised": _conv_quantised,
-    "max-pool": lambda graph, step: graph.node("MaxPool", **_window(step)),
-    "average-pool": lambda graph, step: graph.node("AveragePool", **_window(step)),
-    "lp-pool": lambda graph, step: graph.node("LpPool", **_window(step), p=step["p"]),
-    "fold": _fold,
-    "transpose": lambda graph, step: graph.node("Transpose", perm=step["perm"]),
-    "slice": _slice,
-    "reshape": lambda graph, step: graph.node("Reshape", graph.numbers("sizes", step["out"])),
-    "cast": lambda graph, step: graph.node("Cast", to=element_type(step["to"])),
-    "relu": lambda graph, step: graph.node("Relu"),
-    "sum": _sum,
-    "quantise": _linear("QuantizeLinear", "to"),
-    "dequantise": _linear("DequantizeLinear", "dtype"),
+def _max_pool(graph: _Builder, step: Step) -> None:
+    graph.node("MaxPool", **_window(step))
+
+
+def _average_pool(graph: _Builder, step: Step) -> None:
+    graph.node("AveragePool", **_window(step))
+
+
+def _lp_pool(graph: _Builder, step: Step) -> None:
+    graph.node("LpPool", **_window(step), p=step["p"])
+
+
+def _transpose(graph: _Builder, step: Step) -> None:
+    graph.node("Transpose", perm=step["perm"])
+
+
+def _reshape(graph: _Builder, step: Step) -> None:
+    graph.node("Reshape", graph.numbers("sizes", step["out"]))
+
+
+def _cast(graph: _Builder, step: Step) -> None:
+    graph.node("Cast", to=element_type(step["to"]))
+
+
+def _relu(graph: _Builder, step: Step) -> None:
+    graph.node("Relu")
+
+
+class _OnnxOperator(NamedTuple):
+    name: str  # in ONNX
+    write: Callable[[_Builder, Step], None]
+    common: bool = False  # every runtime is given it: see `common_ops_and`
+    pads: bool = True  # so reports cite its own page of the specification
+
+
+# A seed's cases depend on this order, so a new operator goes last.
+_OPERATORS = {
+    "pad": _OnnxOperator("Pad", _pad, common=True),
+    "conv": _OnnxOperator("Conv", _conv("Conv"), common=True),
+    "conv-transpose": _OnnxOperator("ConvTranspose", _conv("ConvTranspose"), common=True),
+    "conv-integer": _OnnxOperator("ConvInteger", _conv_integer),
+    "conv-quantised": _OnnxOperator("QLinearConv", _conv_quantised),
+    "max-pool": _OnnxOperator("MaxPool", _max_pool, common=True),
+    "average-pool": _OnnxOperator("AveragePool", _average_pool, common=True),
+    "lp-pool": _OnnxOperator("LpPool", _lp_pool),
+    "fold": _OnnxOperator("Col2Im", _fold),
+    "transpose": _OnnxOperator("Transpose", _transpose, common=True, pads=False),
+    "slice": _OnnxOperator("Slice", _slice, common=True, pads=False),
+    "reshape": _OnnxOperator("Reshape", _reshape, common=True, pads=False),
+    "cast": _OnnxOperator("Cast", _cast, common=True, pads=False),
+    "relu": _OnnxOperator("Relu", _relu, common=True, pads=False),
+    "sum": _OnnxOperator("ReduceSum", _sum, common=True, pads=False),
+    "quantise": _OnnxOperator(
+        "QuantizeLinear", _linear("QuantizeLinear", "to"), common=True, pads=False
+    ),
+    "dequantise": _OnnxOperator(
+        "DequantizeLinear", _linear("DequantizeLinear", "dtype"), common=True, pads=False
+    ),
 }
-_PAGES = {
-    "pad": "Pad",
-    "conv": "Conv",
-    "conv-transpose": "ConvTranspose",
-    "conv-integer": "ConvInteger",
-    "conv-quantised": "QLinearConv",
-    "max-pool": "MaxPool",
-    "average-pool": "AveragePool",
-    "lp-pool": "LpPool",
-    "fold": "Col2Im",
-}
-NAMES = {
-    **_PAGES,
-    **{name: name.title() for name in ("transpose", "slice", "reshape", "cast", "relu")},
-    **{"sum": "ReduceSum", "quantise": "QuantizeLinear", "dequantise": "DequantizeLinear"},
-}
+NAMES = {op: entry.name for op, entry in _OPERATORS.items()}
 _MODES = ("constant", "edge", "wrap", "reflect")
+# All that the specification has. A runtime with less narrows `ops` by `common_ops_and`.
 CONTRACT = Contract(
-    _OPERATORS,
+    _DOCS,
     _MODES,
     min_rank=1,
     binding=(Binding("crop", _MODES, SPEC),),
-    ops=tuple(_WRITERS),
+    ops=tuple(_OPERATORS),
     fields=("storage_order", "weight_dtype", "per_channel"),
-    pages={op: f"{_OPERATORS}onnx__{name}.html" for op, name in _PAGES.items()},
+    pages={op: f"{_DOCS}onnx__{entry.name}.html" for op, entry in _OPERATORS.items() if entry.pads},
     may_refuse=(limit(["pad"], SPEC, option_fill="vector"),),  # it asks for a scalar
     lacks=(
         limit(["pad"], SPEC, interior=True),
-        limit(["conv"], _OPERATORS + "onnx__Conv.html", mode=MODES[1:]),
-        limit(["fold"], _OPERATORS + "onnx__Col2Im.html", spatial=1),
-        limit(["conv"], _OPERATORS + "onnx__Conv.html", crop=True),
+        limit(["conv"], _DOCS + "onnx__Conv.html", mode=MODES[1:]),
+        limit(["fold"], _DOCS + "onnx__Col2Im.html", spatial=1),
+        limit(["conv"], _DOCS + "onnx__Conv.html", crop=True),
     ),
 )

@@ -1,9 +1,13 @@
-"""Nodes, constants and inputs as a serialised ONNX model, and as text for a reader."""
+"""An ONNX graph as plain values, its serialised model, and its text for a reader.
+
+The graph of a case is built in onnx_.py. That of a probe is copied from a user's model.
+"""
 
 from __future__ import annotations
 
+import bisect
 import functools
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -16,13 +20,16 @@ OPSETS = (19, 21, 18, 13, 11, 10, 22, 23, 24, 25)
 # The opsets that came with IR versions 5, 6 and so on. Before 4, a constant had to be an input too.
 # onnx's own table is missing from the releases that go with an old runtime.
 _NEW_IR_VERSION = (10, 11, 12, 15, 19, 21, 23, 24, 25, 28)
-_SHOWN = 24  # values of a constant
+_OLDEST_IR_VERSION = 4
+_SHOWN = 24  # values of a constant, so that its line stays short
 
 
 class Value(NamedTuple):
+    """An input, an output or, with its `data`, a constant."""
+
     name: str
-    dtype: str
-    shape: tuple[Any, ...]  # None for an open size
+    dtype: str  # NumPy's name, or ONNX's in lower case
+    shape: tuple[Any, ...]  # an open size is None or a name
     data: bytes = b""
 
     def array(self) -> Any:
@@ -30,10 +37,20 @@ class Value(NamedTuple):
 
 
 class Node(NamedTuple):
+    """`.site` records store a digest of its repr, so its name and its fields must not change."""
+
     op: str
+    domain: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    attributes: tuple[tuple[str, Any], ...]
+    attributes: tuple[tuple[str, Any], ...] = ()  # a list is a tuple
+
+
+class Origin(NamedTuple):
+    """The versions of the model that a graph's nodes were copied from."""
+
+    ir_version: int
+    opsets: tuple[tuple[str, int], ...]  # by domain
 
 
 class Graph(NamedTuple):
@@ -42,82 +59,105 @@ class Graph(NamedTuple):
     inputs: tuple[Value, ...]
     constants: tuple[Value, ...]
     outputs: tuple[Value, ...]
-    feeds: Mapping[str, Any] = {}  # the inputs other than the first
+    feeds: Mapping[str, Any] = {}  # a case's inputs other than the first
+    origin: Origin | None = None  # None if padfuzz wrote the nodes
 
     @property
     def model(self) -> bytes:
-        return _kept(self.opset, self.nodes, self.inputs, self.constants, self.outputs)
-
-    @property
-    def text(self) -> str:
-        """For a reader."""
-        lines = [
-            f"opset {self.opset}; input {', '.join(map(_declared, self.inputs))}",
-            *(f"{_declared(value)} = {_shown(value)}" for value in self.constants),
-            *map(_node_text, self.nodes),
-        ]
-        return "\n".join(lines)
+        """The serialised model. Many cases share one, so theirs are cached."""
+        if self.origin:
+            return _serialise(self)
+        return _cached_model(self.opset, self.nodes, self.inputs, self.constants, self.outputs)
 
     def __str__(self) -> str:
-        return self.text
-
-    @property
-    def feed_source(self) -> str:
-        """The feed dictionary, as a script template over `feeds`."""
-        return "dict(x=x" + "".join([f", {name}={{{name}}}" for name in self.feeds]) + ")"
+        lines = [f"opset {self.opset}; input {', '.join(map(_declared, self.inputs))}"]
+        for value in self.constants:
+            lines.append(f"{_declared(value)} = {_shown(value)}")
+        for node in self.nodes:
+            lines.append(node_text(node, [name or "''" for name in node.inputs], _shown))
+        return "\n".join(lines)
 
 
 def side_by_side(graphs: Sequence[Graph]) -> bytes:
-    """One model of several graphs that share their opset and no name. Their order is kept."""
-    return _serialise(
+    """Return one model of several graphs that share their opset and no name, in their order."""
+    joined = Graph(
         graphs[0].opset,
-        [node for graph in graphs for node in graph.nodes],
-        [value for graph in graphs for value in graph.inputs],
-        [value for graph in graphs for value in graph.constants],
-        [value for graph in graphs for value in graph.outputs],
+        tuple([node for graph in graphs for node in graph.nodes]),
+        tuple([value for graph in graphs for value in graph.inputs]),
+        tuple([value for graph in graphs for value in graph.constants]),
+        tuple([value for graph in graphs for value in graph.outputs]),
     )
+    return _serialise(joined)
 
 
-def _serialise(
-    opset: int,
-    nodes: Sequence[Node],
-    inputs: Sequence[Value],
-    constants: Sequence[Value],
-    outputs: Sequence[Value],
-) -> bytes:
-    """Field by field, since onnx's helpers take longer than a runtime does to load the model."""
+def node_text(node: Node, operands: Sequence[str], show: Callable[[Any], str]) -> str:
+    """Return a node as one line. `show` gives the text of an attribute's value."""
+    attributes = [f"{name}={show(value)}" for name, value in node.attributes]
+    return f"{', '.join(node.outputs)} = {node.op}({', '.join([*operands, *attributes])})"
+
+
+@functools.lru_cache(maxsize=1024)
+def _cached_model(*fields: Any) -> bytes:
+    return _serialise(Graph(*fields))
+
+
+def _serialise(graph: Graph) -> bytes:
+    """Set each field directly: onnx's helpers take longer than a runtime does to load the model."""
     import onnx
 
-    model = onnx.ModelProto(ir_version=4 + sum([opset >= first for first in _NEW_IR_VERSION]))
-    model.opset_import.add(domain="", version=opset)
-    graph = model.graph
-    graph.name = "pad"
-    for op, sources, results, attributes in nodes:
-        given = [_attribute(*pair) for pair in sorted(attributes)]
-        graph.node.add(op_type=op, input=sources, output=results, attribute=given)
-    for ends, values in ((graph.input, inputs), (graph.output, outputs)):
+    versions = graph.origin or Origin(_ir_version(graph.opset), (("", graph.opset),))
+    model = onnx.ModelProto(ir_version=versions.ir_version)
+    for domain, version in versions.opsets:
+        model.opset_import.add(domain=domain, version=version)
+    proto = model.graph
+    proto.name = "pad"  # by which the compilers' scripts call it
+    for at, (op, domain, inputs, outputs, attributes) in enumerate(graph.nodes):
+        if graph.origin:  # the attributes keep their order, and an error can name the node
+            given = [_attribute(name, value) for name, value in attributes]
+            proto.node.add(
+                op_type=op,
+                input=inputs,
+                output=outputs,
+                attribute=given,
+                name=f"n{at}",
+                domain=domain,
+            )
+        else:
+            given = [_cached_attribute(name, value) for name, value in sorted(attributes)]
+            proto.node.add(op_type=op, input=inputs, output=outputs, attribute=given)
+    for declared, values in ((proto.input, graph.inputs), (proto.output, graph.outputs)):
         for value in values:
-            ends.add(name=value.name, type=_type(value.dtype, value.shape))
-    for value in constants:
-        graph.initializer.add(**_tensor(value))
+            declared.add(name=value.name, type=_type(value.dtype, value.shape))
+    for value in graph.constants:
+        proto.initializer.add(**_tensor(value))
     return bytes(model.SerializeToString())
 
 
-_kept = functools.lru_cache(maxsize=1024)(_serialise)
+def _ir_version(opset: int) -> int:
+    return _OLDEST_IR_VERSION + bisect.bisect_right(_NEW_IR_VERSION, opset)
 
 
 def _tensor(value: Value) -> dict[str, Any]:
-    """From bytes, since onnx takes arrays of bfloat16 and float8 only from 1.19 on."""
-    kind = element_type(value.dtype)
-    return {"name": value.name, "data_type": kind, "dims": value.shape, "raw_data": value.data}
+    """Return a TensorProto's fields. onnx takes arrays of bfloat16 and float8 only from 1.19 on."""
+    return {
+        "name": value.name or None,
+        "data_type": element_type(value.dtype),
+        "dims": value.shape,
+        "raw_data": value.data,
+    }
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
 def _attribute(name: str, value: Any) -> Any:
-    from onnx import TensorProto, helper
+    from onnx import AttributeProto, TensorProto, helper
 
-    given = TensorProto(**_tensor(value)) if isinstance(value, Value) else value
-    return helper.make_attribute(name, given)
+    if isinstance(value, Value):
+        return helper.make_attribute(name, TensorProto(**_tensor(value)))
+    if value == ():  # onnx cannot tell its type
+        return AttributeProto(name=name, type=AttributeProto.INTS)
+    return helper.make_attribute(name, value)
+
+
+_cached_attribute = functools.lru_cache(maxsize=4096, typed=True)(_attribute)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -128,7 +168,7 @@ def _type(dtype: str, shape: tuple[Any, ...]) -> Any:
 
 
 def newest_opset() -> int:
-    """That the installed onnx can check and infer."""
+    """Return the newest opset that the installed onnx can check and infer."""
     import onnx
 
     return int(onnx.defs.onnx_opset_version())
@@ -148,12 +188,6 @@ def _shown(value: Any) -> str:
     return f"{cells.ravel()[:_SHOWN].tolist()}..."
 
 
-def _node_text(node: Node) -> str:
-    operands = [name or "''" for name in node.inputs]
-    operands += [f"{name}={_shown(value)}" for name, value in node.attributes]
-    return f"{', '.join(node.outputs)} = {node.op}({', '.join(operands)})"
-
-
 def _type_name(dtype: str) -> str:
     return {"float32": "float", "float64": "double"}.get(dtype, dtype.replace("_", ""))
 
@@ -167,7 +201,7 @@ def element_type(dtype: str) -> int:
 
 @functools.lru_cache(maxsize=None)
 def _schemas() -> list[Any]:
-    """Newest first. `get_schema` has no one way, in all releases, to say that there is none."""
+    """Return all schemas, newest first. `get_schema` fails differently in each release."""
     import onnx
 
     own = [schema for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import keyword
+import re
 from typing import Any
 
 import numpy as np
@@ -10,25 +12,28 @@ from ..source import literal
 
 IMPORTS = "from onnx import TensorProto, helper, numpy_helper"
 BYTES = "onnx_model.SerializeToString()"
-_SPELT_OUT = 24  # cells
+_WRITTEN_OUT = 24  # values; a larger array is written as one period, if it repeats
+_LONGEST_PERIOD = 512  # of padfuzz's own data and weights, with room to spare
+# NumPy lacks these types, and old releases of onnx take no arrays of them.
+_NARROW = re.compile(r"BFLOAT16|FLOAT[48]|INT[24]$")
 
 
 def source(serialised: bytes) -> str:
-    """It leaves the model in `onnx_model`."""
+    """Return source that builds the model and leaves it in `onnx_model`."""
     import onnx
 
     model = onnx.load_from_string(serialised)
     graph = model.graph
-    lists = (
-        ("nodes", map(_node, graph.node)),
-        ("inputs", map(_value, graph.input)),
-        ("outputs", map(_value, graph.output)),
-        ("initializer", map(_tensor, graph.initializer)),
-        ("value_info", map(_value, graph.value_info)),
-    )
+    lists = {
+        "nodes": [_node(node) for node in graph.node],
+        "inputs": [_value(info) for info in graph.input],
+        "outputs": [_value(info) for info in graph.output],
+        "initializer": [_tensor(tensor) for tensor in graph.initializer],
+        "value_info": [_value(info) for info in graph.value_info],
+    }
     lines = [f"onnx_graph = helper.make_graph(\n    name={graph.name!a},"]
-    for name, items in ((name, list(items)) for name, items in lists):
-        if items[1:]:
+    for name, items in lists.items():
+        if len(items) > 1:
             lines += [f"    {name}=[", *(f"        {item}," for item in items), "    ],"]
         elif items:
             lines.append(f"    {name}=[{items[0]}],")
@@ -37,14 +42,28 @@ def source(serialised: bytes) -> str:
     return "\n".join([*lines, ")", f"onnx_model = helper.make_model(onnx_graph, {made})"])
 
 
+def array_source(array: Any) -> str:
+    """Return source for an array of any of ONNX's numeric types."""
+    from onnx import numpy_helper
+
+    if array.dtype.isbuiltin == 1:
+        return _array(array)
+    return f"numpy_helper.to_array({_tensor(numpy_helper.from_array(array))})"
+
+
 def _node(node: Any) -> str:
     given = [ascii(node.op_type), ascii(list(node.input)), ascii(list(node.output))]
     named = {"name": node.name, "domain": node.domain}
     given += [f"{key}={value!a}" for key, value in named.items() if value]
     for attribute in node.attribute:
         value = _attribute(attribute)
-        plain = attribute.name.isidentifier() and attribute.name.isascii()
-        given.append(f"{attribute.name}={value}" if plain else f"**{{{attribute.name!a}: {value}}}")
+        name = attribute.name  # it may come from a user's model, and be any text
+        if value == "[]":  # make_node cannot tell the type of an empty list
+            continue
+        if name.isidentifier() and name.isascii() and not keyword.iskeyword(name):
+            given.append(f"{name}={value}")
+        else:
+            given.append(f"**{{{name!a}: {value}}}")
     return f"helper.make_node({', '.join(given)})"
 
 
@@ -54,7 +73,7 @@ def _attribute(attribute: Any) -> str:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, TensorProto):
         return _tensor(value)
-    return literal(value.decode() if isinstance(value, bytes) else value)
+    return literal(value.decode(errors="replace") if isinstance(value, bytes) else value)
 
 
 def _type(code: int) -> str:
@@ -75,19 +94,20 @@ def _value(info: Any) -> str:
 def _tensor(tensor: Any) -> str:
     from onnx import numpy_helper
 
-    # Old releases of onnx take no arrays of bfloat16 and float8.
     kind = _type(tensor.data_type)
-    if ("BFLOAT16" in kind or "FLOAT8" in kind) and tensor.raw_data:
-        bits = _array(np.frombuffer(tensor.raw_data, "uint8" if "FLOAT8" in kind else "uint16"))
+    if _NARROW.search(kind) and tensor.HasField("raw_data"):
+        bits = _array(np.frombuffer(tensor.raw_data, "uint16" if "BFLOAT16" in kind else "uint8"))
         form = f"{tensor.name!a}, {kind}, {list(tensor.dims)}"
         return f"helper.make_tensor({form}, {bits}.tobytes(), raw=True)"
     return f"numpy_helper.from_array({_array(numpy_helper.to_array(tensor))}, {tensor.name!a})"
 
 
 def _array(array: Any) -> str:
-    """Weights repeat, so one period of them will do."""
     flat = array.ravel()
-    for period in range(1, min(flat.size // 2, 512) + 1) if flat.size > _SPELT_OUT else ():
-        if flat[period:].tobytes() == flat[:-period].tobytes():
+    if flat.size <= _WRITTEN_OUT:
+        return literal(array)
+    data = flat.tobytes()
+    for period in range(1, min(flat.size // 2, _LONGEST_PERIOD) + 1):
+        if data.startswith(memoryview(data)[period * flat.itemsize :]):
             return f"np.resize({literal(flat[:period])}, {array.shape})"
     return literal(array)
