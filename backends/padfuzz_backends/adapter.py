@@ -11,7 +11,9 @@ from .contract import Contract
 # "out", and whatever else the operator works out for adapters.
 Step = Mapping[str, Any]
 TOGETHER = "ran several to a program"  # the tag of an output that came from `Adapter.together`
-CHANGED, UNCHANGED = "with the graph changed", "with the graph as it was"  # a rewriter's tags
+# A rewriter's tags.
+CHANGED = "with the graph changed"
+UNCHANGED = "with the graph as it was"
 GUARD = {"guard": ("after", "before")}  # the option of a library that takes memory without a copy
 
 
@@ -46,7 +48,7 @@ class Job(NamedTuple):
 
     @classmethod
     def plain(cls, shape: tuple[int, ...], dtype: str, pads: Any, /, **options: str) -> Job:
-        """A lone pad of zeros, with which an adapter can try its library."""
+        """Return a single pad of zeros, with which an adapter can try its library."""
         out = tuple(n + before + after for n, (before, after) in zip(shape, pads))
         fields = {"pads": pads, "mode": "constant", "value": 0, "interior": ()}
         step = {"op": "pad", "shape": shape, "dtype": dtype, "out": out, **fields}
@@ -106,14 +108,14 @@ class Adapter:
     returns_anything = False  # `y` may be any library's tensor, or none at all
     kept_setups = 1024  # how many distinct results of `Script.setup` stay alive
     loading: Mapping[str, str] = {}  # the options of LOADING for which `open` is to load it
-    _late_imports: tuple[str, ...] = ()  # slow modules that the library loads on first use
+    late_imports: tuple[str, ...] = ()  # slow modules that the library loads on first use
 
     def open(self) -> About:
         """Import the library and prove the device. May narrow `self.contract` to the release."""
         raise NotImplementedError
 
     def script(self, job: Job) -> Script:
-        """Spell a job that is inside the contract, or raise Unsupported."""
+        """Return the source for a job that is inside the contract, or raise Unsupported."""
         raise NotImplementedError
 
     def model_script(self, optimiser: str) -> ModelScript:
@@ -135,15 +137,20 @@ class Adapter:
         self.script(job)
 
     def kind(self, job: Job) -> object:
-        """Only jobs of one kind are offered together."""
+        """Return a key. Only jobs with equal keys are offered together."""
         return None
 
-    def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
-        """For a rewriter: the operators of the model that its script left, and a tag."""
+    def read_rewritten(
+        self, job: Job, scope: Mapping[str, Any]
+    ) -> tuple[list[dict[str, Any]], str]:
+        """Return the operators of the model that a rewriter's script left in `scope`, and a tag."""
         raise NotImplementedError
 
     def evaluation(self, job: Job, runtime: str, model: str) -> str:
-        """Source that gets `y` from a rewriter's or converter's "original" or "rewritten" model."""
+        """Return source that sets `y` by running the "original" or the "rewritten" model.
+
+        Only rewriters and converters have this.
+        """
         return ""
 
     def observe(self, job: Job) -> str:

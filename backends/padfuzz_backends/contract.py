@@ -37,9 +37,10 @@ OBSERVATIONS = ("values", "shape", "gradient", "sample")
 SWITCHES = ("empty", "nonfinite")  # the keys of `supports` that are true or false
 SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", *SWITCHES, "ops")
 MAX_THREADS = 256
+MAX_RANK = 32  # NumPy 1 has no arrays with more axes
 _FORMS = ("pairs", "pair", "nested", "number", "single", "0-d", "int32", "int64")
 
-# Spellings of one call. None changes the right answer, so a backend ignores those it lacks.
+# Different forms of one call. None changes the right answer, so a backend ignores those it lacks.
 OPTIONS: Mapping[str, Sequence[str]] = {
     "api": ("numpy", "lax", "v2", "v1", "interpolation", "filter"),
     "axes": ("absent", "positive", "negative", "int32"),
@@ -101,16 +102,17 @@ class Contract:
     dtypes: Sequence[str] = DTYPES
     gaps: Mapping[str, Sequence[str]] = field(default_factory=dict)  # dtypes that a mode lacks
     min_rank: int = 0
-    max_rank: int = 32
+    max_rank: int = MAX_RANK
     # Modes that pad only the last k <= 3 axes of a tensor of rank k+1 or k+2.
     batched: Sequence[str] = ()
     layouts: Sequence[str] = PLAIN_LAYOUTS
     # The first value of each option is its default.
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # A spelling that costs far less than the default one, and so gets most of the cases.
+    # Values of options that cost far less than the default, and so get most of the cases.
     cheap: Mapping[str, str] = field(default_factory=dict)
     dear: Sequence[str] = ()  # options whose other values cost far more, and so get few cases
-    # Several traits at once pick a window's kernel. So windows get more cases, and fuller ones.
+    # The library picks a window's kernel by several fields at once. So windows get more cases,
+    # which vary more fields.
     dense: bool = False
     binding: Sequence[Binding] = ()
     # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
@@ -118,17 +120,17 @@ class Contract:
     timeout: float = 5.0
     batch: int = 0  # how many cases a search may send at once, where that is more than usual
     together: bool = False  # a search offers each batch to `Adapter.together`
-    ops: Sequence[str] = ()  # the operators that a case may hold; none for lone pads
+    ops: Sequence[str] = ()  # the operators that a case may hold; none for single pads
     longest: int = 4  # operators in a chain
     observes: Sequence[str] = ("values",)
     takes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # an operator's dtypes
-    lacks: Sequence[Limit] = ()  # calls that the library has no way to spell
+    lacks: Sequence[Limit] = ()  # calls that the library cannot express
     may_refuse: Sequence[Limit] = ()  # calls that it documents as errors
     opset: int = 0  # whose rules it follows, if it has no such option; 0 allows any
-    # Ways to read an open case that it documents, each with the page that does. It is held to them.
+    # The readings of open cases that it documents, each with its page. It is held to them.
     readings: Mapping[str, str] = field(default_factory=dict)
-    fields: Sequence[str] = ()  # of operators, among those that an adapter need not know
-    pages: Mapping[str, str] = field(default_factory=dict)  # that define operators, if not `source`
+    fields: Sequence[str] = ()  # the optional fields of operators that its scripts write
+    pages: Mapping[str, str] = field(default_factory=dict)  # each operator's, if not `source`
     winograd: bool = False  # it may convolve inexactly
     ranks: Sequence[int] | None = None  # None for all from `min_rank` to `max_rank`
     axes: Sequence[int] | None = None  # those that may be padded; None for all
@@ -137,7 +139,7 @@ class Contract:
     nonfinite: bool = True  # the input or the fill may be NaN or infinite
     plain_floats: bool = False  # it need not keep a zero's sign, a NaN or an infinity
     fills_out: bool = False  # its scripts are given the buffer `out`
-    rewrites: bool = False  # its scripts give a model, whose meaning is judged
+    rewrites: bool = False  # its scripts give a model, and what that computes is judged
     converts: str = ""  # the framework whose programs its scripts turn into a model
     runtimes: Sequence[str] = ()  # that may run a rewritten or converted model; the usual one first
     learns: bool = False  # nobody has said what it supports, so a search suggests a declaration
@@ -150,8 +152,8 @@ class Contract:
             ("layouts", LAYOUTS),
             ("classes", CLASSES),
             ("observes", OBSERVATIONS),
-            ("ranks", range(33)),
-            ("axes", range(-32, 32)),
+            ("ranks", range(MAX_RANK + 1)),
+            ("axes", range(-MAX_RANK, MAX_RANK)),
         ):
             _require_some(name, getattr(self, name), known)
         _require_some("pace", [self.pace], ("fast", "medium", "slow"))
@@ -164,7 +166,7 @@ class Contract:
             _require_some("binding", [binding.cases], ("crop", "oversize", "all"))
 
     def declaring(self, supports: Any) -> Contract:
-        """With a user's `supports` in place of its own keys. Raises BadContract."""
+        """Return a copy with the keys of a user's `supports` replaced. Raises BadContract."""
         if not isinstance(supports, Mapping):
             raise BadContract(f"expected a dict with some of the keys {', '.join(SUPPORT_KEYS)}")
         _require_some("the key", list(supports), SUPPORT_KEYS)
@@ -186,12 +188,16 @@ def limit(ops: Sequence[str], source: str, **when: Any) -> Limit:
     return Limit(ops, {k: v if isinstance(v, tuple) else (v,) for k, v in when.items()}, source)
 
 
+def ranks_from(lowest: int) -> tuple[int, ...]:
+    """Return that rank and all higher ones, as a value for `limit`."""
+    return tuple(range(lowest, MAX_RANK + 1))
+
+
 def _listed(key: str, values: Any) -> Any:
     if key in SWITCHES:
         return values
-    listed = (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )
+    is_collection = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = list(values) if is_collection else [values]
     if not listed and key != "axes":
         raise BadContract(f"{key}: needs at least one value")
     # NumPy's own names for dtypes are as good as ours.
@@ -200,11 +206,12 @@ def _listed(key: str, values: Any) -> Any:
 
 
 def _require_some(field: str, given: Iterable[Any] | None, known: Sequence[Any]) -> None:
-    for value in [given] if isinstance(given, str) else given or ():
-        if value not in known:
-            allowed = (
-                f"{known[0]} to {known[-1]}"
-                if isinstance(known, range)
-                else ", ".join(map(str, known))
-            )
-            raise BadContract(f"{field}: {value!r:.40} is not one of {allowed}")
+    values = [given] if isinstance(given, str) else given
+    for value in values or ():
+        if value in known:
+            continue
+        if isinstance(known, range):
+            allowed = f"{known[0]} to {known[-1]}"
+        else:
+            allowed = ", ".join(map(str, known))
+        raise BadContract(f"{field}: {value!r:.40} is not one of {allowed}")

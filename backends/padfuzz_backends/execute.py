@@ -19,18 +19,24 @@ from .source import FILENAME, READ_TENSOR, bits_dtype, error_message, imported, 
 _SCRIPT_MISTAKES = (NameError, AttributeError, ImportError, SyntaxError)
 _INDEX_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 _READ_TENSOR = compile(READ_TENSOR, FILENAME, "exec")
-_MOST_POISONED = 2**28  # bytes
-_MOST_TOGETHER = 128
+_MOST_POISONED = 2**28  # bytes of an output; filling more would cost too much time and memory
+_MOST_TOGETHER = 128  # jobs in one call, each of which needs an arena
+# An output is sent back unless it has more than this many times the expected bytes, plus a margin.
+_MOST_GROWTH = 16
+_GROWTH_MARGIN = 2**22
 # No header stands for the usual one: one output, of the expected shape and dtype, and no remark.
 Reply = Tuple[Any, bytes]
 
 
 class Order(NamedTuple):
+    """A job, with its input and the form of output to expect."""
+
     job: Job
     data: bytes  # of the input, in row-major order
     shape: tuple[int, ...]  # of the output to expect
     dtype: str
-    probes: bytes | None = None  # the only cells to send back; then `data` repeats
+    # For a huge case, the flat indices of the only cells to send back. Its `data` repeats.
+    sample: bytes | None = None
 
 
 class Executor:
@@ -39,7 +45,8 @@ class Executor:
         self.tracing = False  # a refusal prints its traceback
         self.evaluate: Sequence[str] = ()  # a runtime, and which model it runs
         self._declines: tuple[type[BaseException], ...] = (Unsupported, *adapter.declines)
-        self._poison, self._arena = Poison(), guards.Arena()
+        self._poison = Poison()
+        self._arena = guards.Arena()
         self._arenas = [guards.Arena() for _ in range(_MOST_TOGETHER)]
         self._margins: Sequence[int] | None = None
         self._ahead: dict[int, Mapping[str, Any]] = {}  # outputs for the next run, by position
@@ -59,7 +66,7 @@ class Executor:
                 self._together(group[start : start + _MOST_TOGETHER])
 
     def _together(self, group: Sequence[tuple[int, Order]]) -> None:
-        """One refusal spoils the call, so then each half gets another, if it is worth one."""
+        """Run a group in one call. One refusal fails the whole call, so then try each half."""
         try:
             arrays = [
                 self._input(order, False, own) for (_, order), own in zip(group, self._arenas)
@@ -72,7 +79,8 @@ class Executor:
                     self._together(half)
             return
         for place, scope in outputs.items():
-            (at, order), margins = group[place], self._arenas[place].margins
+            at, order = group[place]
+            margins = self._arenas[place].margins
             if _bytes(arrays[place]) == order.data and not (margins and margins.overwritten()):
                 self._ahead[at] = scope
 
@@ -82,7 +90,8 @@ class Executor:
         """With `margins`, inputs lie between those two guard values, and beside no page."""
         self._poison.use(pattern)
         self._margins = margins
-        ahead, self._ahead = self._ahead, {}
+        ahead = self._ahead
+        self._ahead = {}
         for at, order in enumerate(orders):
             if at in ahead:
                 yield self._result(order, False, ahead[at], False, TOGETHER)
@@ -90,18 +99,21 @@ class Executor:
                 yield self._alone(order)
 
     def _input(self, order: Order, bits: bool, arena: guards.Arena) -> Any:
-        job, pattern = order.job, self._poison.pattern
-        if order.probes is not None:
+        job = order.job
+        if order.sample is not None:
             arena.margins = None
             return inputs.plain(job, bits, order.data)
-        side, place, margins = job.options.get("guard", "after"), arena.place, self._margins
-        return inputs.placed(
-            job, bits, order.data, lambda data, skew: place(data, side, pattern, margins, skew)
-        )
+        side = job.options.get("guard", "after")
+
+        def place(data: bytes, skew: int) -> Any:
+            return arena.place(data, side, self._poison.pattern, self._margins, skew)
+
+        return inputs.placed(job, bits, order.data, place)
 
     def _alone(self, order: Order) -> Reply:
-        job, data, shape, _, probes = order
-        adapter, pattern = self.adapter, self._poison.pattern
+        job, data, shape, _, sample = order
+        adapter = self.adapter
+        pattern = self._poison.pattern
         out = margins = None
         try:
             script = adapter.script(job)
@@ -115,10 +127,13 @@ class Executor:
         except Exception:
             return ["error", traceback.format_exc()], b""
         variables = {name: name for name in script.args}  # the values are in the scope
-        loading, reads_model = False, adapter.contract.rewrites and not self.evaluate
+        reads_model = adapter.contract.rewrites and not self.evaluate
+        outputs = () if reads_model else job.outputs
+        loading = False
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
-            scope["out"], loading = out, True
+            scope["out"] = out
+            loading = True
             if script.load:
                 exec(_compiled(script.load.format_map(variables)), scope)
             size = abs(math.prod(shape)) * x.itemsize
@@ -130,7 +145,7 @@ class Executor:
                 exec(_compiled(script.call.format_map(variables)), scope)
             if self.evaluate:
                 exec(compile(adapter.evaluation(job, *self.evaluate), FILENAME, "exec"), scope)
-            for name in () if reads_model else job.outputs:
+            for name in outputs:
                 if name not in scope:
                     return ["error", f"the adapter's script sets no {name!r}"], b""
                 if type(scope[name]) is not np.ndarray:  # a device's error may come only now
@@ -145,9 +160,9 @@ class Executor:
             if (margins or self._arena.margins) and (stray := self._stray(margins)):
                 return stray
             if reads_model:
-                return ["chain", *adapter.meaning(job, scope)], b""
-            if probes is not None:
-                return _sampled(order, script.bits, scope["y"], probes)
+                return ["chain", *adapter.read_rewritten(job, scope)], b""
+            if sample is not None:
+                return _sampled(order, script.bits, scope["y"], sample)
             return self._result(order, script.bits, scope, _bytes(x) != data, adapter.observe(job))
         except Unreadable as why:
             return ["unreadable", f"the rewritten model cannot be read ({why})"], b""
@@ -171,7 +186,9 @@ class Executor:
                 return ["unsupported", "inference leaves a size open"], b""
             tag = TOGETHER if tag == TOGETHER else ""  # the other tags are about running it
             return ["ok", [[scope["y"].tolist(), order.dtype, 0]], False, tag], b""
-        outputs, blob, names = [], b"", job.outputs
+        outputs = []
+        blob = b""
+        names = job.outputs
         for name in names:
             array = np.asarray(scope[name])
             dtype = name_of(array.dtype)
@@ -180,11 +197,13 @@ class Executor:
             usual = array.shape == order.shape and dtype == order.dtype
             if usual and len(names) == 1 and not (modified or tag):
                 return None, _bytes(array)
-            # A wildly wrong shape is evidence enough; its bytes could exhaust the harness.
-            most = 16 * abs(math.prod(order.shape)) * array.itemsize + 2**22
-            send = (
-                dtype == order.dtype and array.nbytes <= most if name == "y" else dtype != "object"
-            )
+            if name == "y":
+                # A wildly wrong shape is evidence enough; its bytes could exhaust the harness.
+                expected = abs(math.prod(order.shape)) * array.itemsize
+                most = _MOST_GROWTH * expected + _GROWTH_MARGIN
+                send = dtype == order.dtype and array.nbytes <= most
+            else:
+                send = dtype != "object"
             data = _bytes(array) if send else b""
             outputs.append([array.shape, dtype, len(data)])
             blob += data
@@ -202,14 +221,16 @@ def _compiled(source: str) -> CodeType:
 
 
 def _bytes(array: Any) -> bytes:
-    """In row-major order. On its own, `tobytes` copies a view cell by cell."""
+    """Return the bytes in row-major order. `tobytes` alone would copy a view cell by cell."""
     return np.ascontiguousarray(array).tobytes()
 
 
-def _sampled(order: Order, bits: bool, y: Any, probes: bytes) -> Reply:
+def _sampled(order: Order, bits: bool, y: Any, sample: bytes) -> Reply:
+    """Return the reply for a huge case, which holds only the sampled cells."""
     dtype = order.dtype if bits and y.dtype == bits_dtype(order.dtype) else name_of(y.dtype)
-    usual = y.shape == order.shape and dtype == order.dtype
-    data = y[np.unravel_index(np.frombuffer(probes, np.int64), y.shape)].tobytes() if usual else b""
+    data = b""
+    if y.shape == order.shape and dtype == order.dtype:
+        data = y[np.unravel_index(np.frombuffer(sample, np.int64), y.shape)].tobytes()
     return ["ok", [[y.shape, dtype, len(data)]], False, ""], data
 
 
@@ -227,6 +248,7 @@ def _read(result: Any, x: Any) -> np.ndarray[Any, Any]:
 
 
 def _failure(error: BaseException, loading: bool) -> list[Any]:
+    """Return the header for an exception: the adapter's error, or the library's refusal."""
     *_, (place, line) = traceback.walk_tb(error.__traceback__)
     ours = place.f_code.co_filename in (FILENAME, __file__)
     if loading or (ours and isinstance(error, _SCRIPT_MISTAKES)):

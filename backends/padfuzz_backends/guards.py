@@ -24,15 +24,18 @@ class Margins:
     """Some memory between two runs of guard values."""
 
     def __init__(self, room: Any, start: int, size: int, patterns: Sequence[int]) -> None:
-        self._room, self._marks = room, [_marks[pattern] for pattern in patterns]
+        self._room = room
+        self._guards = [_GUARDS[pattern] for pattern in patterns]
         self._places = (slice(start - MARGIN, start), slice(start + size, start + size + MARGIN))
-        for place, mark in zip(self._places, self._marks):
-            room[place] = mark
+        for place, guard in zip(self._places, self._guards):
+            room[place] = guard
 
     def overwritten(self) -> str:
-        """ "before", "after" or ""."""
-        ends = zip(("before", "after"), self._places, self._marks)
-        return next((end for end, place, mark in ends if self._room[place] != mark), "")
+        """Return the end whose guard values have changed: "before", "after" or neither ("")."""
+        for end, place, guard in zip(("before", "after"), self._places, self._guards):
+            if self._room[place] != guard:
+                return end
+        return ""
 
 
 class Arena:
@@ -40,13 +43,13 @@ class Arena:
 
     def __init__(self) -> None:
         self._size = 0
-        self._tenant: Any = lambda: None
+        self._last_input: Any = lambda: None  # a weak reference
         self.margins: Margins | None = None
 
     def place(
         self, data: bytes, side: str, poison: int, patterns: Sequence[int] | None, skew: int = 0
     ) -> Any:
-        """Bytes as an array that touches the page on one `side`, as nearly as alignment lets it.
+        """Return `data` as an array that lies against the page on one `side`, up to alignment.
 
         With `patterns`, or where there are no such pages, it lies between guard values instead.
         Its address is `skew` past an aligned one.
@@ -56,27 +59,28 @@ class Arena:
             memory = np.frombuffer(bytes(skew) + data, np.uint8).copy()
             return memory[skew:]
         # A kernel may keep its last input, and then that must stay as it was.
-        if size + 2 * _ROOM > self._size or self._tenant() is not None:
+        if size + 2 * _ROOM > self._size or self._last_input() is not None:
             self._renew(size + size // 4 + 4 * _ROOM)
-        room, page = self._room, mmap.PAGESIZE
+        room = self._room
+        page = mmap.PAGESIZE
         if patterns or not _POSIX:
             start = page + _ROOM + skew
             self.margins = Margins(room, start, size, patterns or (poison, poison))
         else:
             last = page + self._size
-            start = (
-                page + skew if side == "before" else last - size - (last - size - skew) % _ALIGNMENT
-            )
-            low, high = max(start - _NEAR, page), min(start + size + _NEAR, last)
-            near = _poisoned[poison]
-            room[low:start], room[start + size : high] = (
-                near[: start - low],
-                near[: high - start - size],
-            )
+            if side == "before":
+                start = page + skew
+            else:
+                start = last - size - (last - size - skew) % _ALIGNMENT
+            low = max(start - _NEAR, page)
+            high = min(start + size + _NEAR, last)
+            near = _POISONED[poison]
+            room[low:start] = near[: start - low]
+            room[start + size : high] = near[: high - start - size]
             self.margins = None
         room[start : start + size] = data
         memory = np.ndarray(size, np.uint8, room, start)
-        self._tenant = weakref.ref(memory)
+        self._last_input = weakref.ref(memory)
         return memory
 
     def _renew(self, size: int) -> None:
@@ -93,13 +97,13 @@ class Arena:
 
 
 # Made once, or a library that reads past its own copy of the input could meet them on the heap.
-_marks = [bytes([pattern]) * MARGIN for pattern in range(256)]
-_poisoned = [bytes([pattern]) * _NEAR for pattern in range(256)]
+_GUARDS = [bytes([pattern]) * MARGIN for pattern in range(256)]
+_POISONED = [bytes([pattern]) * _NEAR for pattern in range(256)]
 _mprotect: Any = ctypes.CDLL(None).mprotect if _POSIX else None
 
 
 def output(shape: tuple[int, ...], dtype: Any, poison: int) -> tuple[Any, Margins | None]:
-    """A poisoned buffer for a kernel to fill."""
+    """Return a poisoned buffer for a kernel to fill, and its margins."""
     size = math.prod(shape) * dtype.itemsize
     if SANITISED:
         return np.full(size, poison, np.uint8).view(dtype).reshape(shape), None

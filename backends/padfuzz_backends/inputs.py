@@ -21,8 +21,9 @@ def _dtype(name: str, bits: bool) -> np.dtype[Any]:
 
 
 def plain(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:
-    """`data` repeats if it is too short."""
-    cells, size = np.frombuffer(data, _dtype(job.dtype, bits)), math.prod(job.shape)
+    """Return the input in ordinary memory. `data` repeats if it is too short."""
+    cells = np.frombuffer(data, _dtype(job.dtype, bits))
+    size = math.prod(job.shape)
     cells = cells.copy() if len(cells) == size else np.tile(cells, size // len(cells) + 1)[:size]
     scope: dict[str, Any] = {"np": np, "x": cells.reshape(job.shape)}
     exec(_LAYOUTS[job.layout], scope)
@@ -31,12 +32,14 @@ def plain(job: Job, bits: bool, data: bytes) -> np.ndarray[Any, Any]:
 
 
 def placed(job: Job, bits: bool, data: bytes, place: Place) -> Any:
-    """What `plain` gives, in the memory that `place` gives.
+    """Return the same array as `plain`, in the memory that `place` provides.
 
     Running a layout's source and moving its result takes longer than a small pad. So a layout
     that has no gaps is written straight into place.
     """
-    shape, layout, dtype = job.shape, job.layout, _dtype(job.dtype, bits)
+    shape = job.shape
+    layout = job.layout
+    dtype = _dtype(job.dtype, bits)
     if layout == "contiguous":
         return np.ndarray(shape, dtype, place(data, 0))
     if not data:
@@ -71,7 +74,7 @@ def _broadcast(x: Any, data: bytes, place: Place) -> Any:
 
 
 def _moved(x: Any, place: Place) -> Any:
-    """A view's memory from its lowest cell to its highest, with the gaps, as a repro has them."""
+    """Copy a view with its gaps, from its lowest cell to its highest, and keep its strides."""
     reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)]
     below = -sum([reach for reach in reaches if reach < 0])
     size = sum(map(abs, reaches)) + x.itemsize

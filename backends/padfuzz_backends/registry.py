@@ -43,7 +43,7 @@ def _named(
     tracker: str = "generic",
     also: str = "",
 ) -> Registration:
-    """A backend that runs only when it is named."""
+    """Return the record of a backend that runs only when it is named."""
     get = _extra(extra)
     if also:
         get += f"; it needs {also} too"

@@ -45,7 +45,7 @@ if type(y).__module__.startswith("torch"):
 
 @functools.lru_cache(maxsize=None)
 def imported(imports: str) -> dict[str, Any]:
-    """The names that some imports bind. Each text runs once, as a module would."""
+    """Return the names that some imports bind. Each text runs once, as a module would."""
     scope: dict[str, Any] = {"np": np}
     exec(compile(imports, FILENAME, "exec"), scope)
     return {name: value for name, value in scope.items() if name != "__builtins__"}
@@ -65,7 +65,7 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 @functools.lru_cache(maxsize=None)
 def name_of(dtype: np.dtype[Any]) -> str:
-    """NumPy works a name out anew each time, which takes longer than a small pad."""
+    """Return a dtype's name. It is cached, since NumPy takes longer to find it than to pad."""
     return str(dtype)
 
 
@@ -76,7 +76,7 @@ def dtype_source(name: str) -> str:
 
 
 def bits_dtype(name: str) -> str:
-    """The unsigned type that carries one of ML_DTYPES where NumPy alone must do."""
+    """Return the unsigned type that holds the bits of one of ML_DTYPES."""
     return "uint16" if name == "bfloat16" else "uint8"
 
 
@@ -85,10 +85,11 @@ class _Evaluated(np.ndarray):
 
 
 def evaluated(step: Step, name: str) -> Any:
-    """A new array of a step's weights "w" or bias "b". Its literal is the step's source for it."""
+    """Return a step's weights "w" or bias "b", as an array that `literal` prints as its source."""
     if name == "w" and "w_cycle" in step:
         # Nearly every source is new, and compiling it takes longer than a small convolution.
-        cycle, size = _evaluate(step["w_cycle"]), math.prod(step["w_shape"])
+        cycle = _evaluate(step["w_cycle"])
+        size = math.prod(step["w_shape"])
         repeated = cycle.tobytes() * (size // cycle.size + 1)
         cells = np.ndarray(step["w_shape"], cycle.dtype, repeated)
     else:
@@ -116,7 +117,9 @@ def literal(value: Any) -> str:
     if isinstance(value, complex):
         return f"complex({literal(value.real)}, {literal(value.imag)})"
     if isinstance(value, float) and not math.isfinite(value):
-        return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+        if math.isnan(value):
+            return "np.nan"
+        return "np.inf" if value > 0 else "-np.inf"
     return ascii(value)
 
 

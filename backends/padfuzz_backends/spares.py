@@ -19,7 +19,7 @@ MARK = b"\0padfuzz: a new worker follows\n"
 
 
 def possible() -> bool:
-    """A copy has none of the threads or child processes that a library may have started."""
+    """Whether this process can be copied. A copy would lack its threads and child processes."""
     if sys.platform != "linux":
         return False
     try:
@@ -30,7 +30,7 @@ def possible() -> bool:
 
 
 def serve(requests: IO[bytes], replies: IO[bytes], late_imports: Sequence[str] = ()) -> None:
-    """Returns only in a copy. The original reports each copy's end, and makes the next.
+    """Fork one copy after another, and report how each ends. Returns only in a copy.
 
     It loads `late_imports` only once a second copy is wanted, as a short job may need neither.
     """
@@ -38,9 +38,10 @@ def serve(requests: IO[bytes], replies: IO[bytes], late_imports: Sequence[str] =
         return
     for copies in itertools.count():
         _skip_to_mark(requests)
-        for module in late_imports if copies == 1 else ():
-            with contextlib.suppress(ImportError):  # an old release
-                importlib.import_module(module)
+        if copies == 1:
+            for module in late_imports:
+                with contextlib.suppress(ImportError):  # an old release
+                    importlib.import_module(module)
         pid = os.fork()
         if not pid:
             os.setpgid(0, 0)

@@ -46,7 +46,9 @@ def read(stream: IO[bytes]) -> tuple[Any, bytes]:
 
 def take(buffer: bytearray) -> list[tuple[Any, bytes]]:
     """Remove and return the whole frames at the front of `buffer`."""
-    texts, blobs, at = [], [], 0
+    texts = []
+    blobs = []
+    at = 0
     with memoryview(buffer) as data:
         while len(data) - at >= SIZES.size:
             text_size, blob_size = SIZES.unpack_from(data, at)

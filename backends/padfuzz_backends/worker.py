@@ -24,7 +24,8 @@ from .dialects import onnx_source
 from .execute import Executor, Order
 from .source import READ_TENSOR, dtype_of, imported, literal
 
-_AS_THEY_ARE = ("imports", "setup", "bits", "expose")
+_COLLECT_AFTER = 20_000  # allocations; Python's default would collect many times in one batch
+_NO_ERROR_DIALOGS = 0x8003  # SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -48,11 +49,12 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     except Exception as why:
         return wire.write(replies, ["unavailable", f"{type(why).__name__}: {why}"])
     if greeting["target"] in registry.BUILTIN:
-        with contextlib.suppress(Exception):  # what spelling a job imports, each copy would too
+        # Otherwise each copy of this process would do a script's imports again.
+        with contextlib.suppress(Exception):
             imported(adapter.script(Job.plain((2,), "float32", ((1, 1),), **defaults)).imports)
     gc.freeze()
     gc.enable()
-    gc.set_threshold(20_000)
+    gc.set_threshold(_COLLECT_AFTER)
     executor = Executor(adapter)
     environment = {**asdict(about), **_host()}
     if greeting["target"] in registry.BUILTIN:
@@ -60,7 +62,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     forks = about.device.partition(" ")[0] == "cpu" and spares.possible()
     wire.write(replies, ["ready", environment, adapter.contract.to_wire(), forks])
     if forks:
-        spares.serve(requests, replies, adapter._late_imports)
+        spares.serve(requests, replies, adapter.late_imports)
     orders: list[Order] = []
     while True:
         try:
@@ -75,7 +77,8 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
-            executor.tracing, executor.evaluate = request.get("trace"), request.get("evaluate", ())
+            executor.tracing = request.get("trace")
+            executor.evaluate = request.get("evaluate", ())
             for header, data in executor.run(orders, request["poison"], request["margins"]):
                 if executor.tracing:
                     _flush_prints()
@@ -87,7 +90,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         elif operation == "prepare":
             executor.prepare(orders[: request["packed"]], request["poison"])
             wire.write(replies, ["done"])
-        else:
+        else:  # "widen": import ml_dtypes now, so that no case is timed while it loads
             with contextlib.suppress(Unsupported):
                 dtype_of("bfloat16")
             wire.write(replies, ["done"])
@@ -101,7 +104,7 @@ def _require_parts(adapter: Adapter, about: object) -> None:
 
 
 def _flush_prints() -> None:
-    """C's streams too, and then a mark by which padfuzz knows that it has them all."""
+    """Flush C's streams, and then write a mark that tells padfuzz that the output is complete."""
     if sys.platform != "win32":
         ctypes.CDLL(None).fflush(None)
     os.write(2, wire.PRINTED)
@@ -121,7 +124,10 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
         parts = {
             "load": script.load.format(**values),
             "call": script.call.format(**values),
-            **{key: getattr(script, key) for key in _AS_THEY_ARE},
+            "imports": script.imports,
+            "setup": script.setup,
+            "bits": script.bits,
+            "expose": script.expose,
             "note": str(script.note),
             "show": adapter.evaluation(job, runtime, "rewritten"),
             "out": adapter.contract.fills_out,
@@ -136,7 +142,7 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
 
 
 def _with_editable_model(parts: dict[str, Any], script: Script) -> dict[str, Any]:
-    """The source that builds the model takes the place of its bytes."""
+    """Return the parts that change when source that builds the model replaces its bytes."""
     held = literal(script.model)
     texts = {
         k: parts[k].replace(held, onnx_source.BYTES) for k in ("setup", "load", "call", "show")
@@ -161,7 +167,7 @@ def _host() -> dict[str, str]:
 def _quiet_crashes() -> None:
     """A crash must end the process at once, with no dialog to answer and no core file."""
     if sys.platform == "win32":
-        ctypes.windll.kernel32.SetErrorMode(0x8003)
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     else:
         import resource
 

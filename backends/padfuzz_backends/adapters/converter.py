@@ -16,7 +16,9 @@ class Converter(Adapter):
             return self.unconverted(job)
         if not runtime:  # all that is asked is whether it converts
             return "y = x"
-        return self.own(job, runtime) if model == "original" else self.converted(job, runtime)
+        if model == "original":
+            return self.own(job, runtime)
+        return self.converted(job, runtime)
 
     def unconverted(self, job: Job) -> str:
         """Source that gets `y` from the framework alone."""

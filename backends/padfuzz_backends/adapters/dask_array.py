@@ -25,7 +25,7 @@ class DaskArray(Adapter):
     )
     # Its pad_stats raises NotImplementedError for the median, on purpose.
     contract = replace(contract, modes=tuple(mode for mode in ALL_MODES if mode != "median"))
-    contract = malformed.offered(contract, malformed.LIKE_NUMPY, {"gradient": True})
+    contract = malformed.offered(contract, *malformed.NUMPY_LACKS)
     imports = "import dask, dask.array as da"
 
     def open(self) -> About:
@@ -36,11 +36,13 @@ class DaskArray(Adapter):
         if math.prod([len(axis) + 2 for axis in chunks]) > _MOST_BLOCKS:
             raise Unsupported("Dask has tasks for each block, and adds two blocks to every axis")
         fill = ", constant_values={value}" if job.mode == "constant" else ""
-        (step,), rest = job.ops, f"{{pads}}, {job.mode!r}{fill}"
+        (step,) = job.ops
         if step["op"] == "numpy-pad":
             rest = arguments(step, job.options)
         elif step["op"] == "malformed":
             rest = malformed.numpy_arguments(step)
+        else:
+            rest = f"{{pads}}, {job.mode!r}{fill}"
         padded = f"da.pad(da.from_array(x, {chunks}), {rest})"
         args = {"pads": pad_width(job.pads, job.options), "value": job.value}
         return Script(self.imports, f"y = {padded}.compute(scheduler='synchronous')", args)

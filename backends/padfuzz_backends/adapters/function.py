@@ -12,7 +12,7 @@ from . import user_code
 
 _RULES = "padfuzz's rules for kernels (docs/judging.md)"
 # torch and Cython refuse these, so a kernel that is built on them may, unless it declares them.
-_AWKWARD = limit(["pad", "numpy-pad"], _RULES, layout=("reversed", "read-only"))
+_UNUSUAL_LAYOUTS = limit(["pad", "numpy-pad"], _RULES, layout=("reversed", "read-only"))
 _UPSTREAM = UPSTREAM.replace("y.dtype", "x.dtype")  # `y` may be any library's tensor
 
 
@@ -28,7 +28,8 @@ class Function(Adapter):
     def script(self, job: Job) -> Script:
         given = ((name, job.ops[0].get(name)) for name in self.contract.fields)
         keywords = "".join([f", {name}={value!r}" for name, value in given if value])
-        keywords += ", out=out" * self.contract.fills_out
+        if self.contract.fills_out:
+            keywords += ", out=out"
         call = "y = pad(x, {pads}, {mode}, {value}" + keywords + ")"
         if job.observe == "gradient":
             call += f"\ngrad = {self.backward}({_UPSTREAM}, x.shape, {{pads}}, {{mode}})"
@@ -40,7 +41,9 @@ class UserFunction(Function):
     def __init__(self, code: user_code.UserCode) -> None:
         fills = code.takes("out")
         code.require_call("x", "pads", "mode", "value", **({"out": None} if fills else {}))
-        self.imports, self._about, self.declines = code.imports, code.about, code.declines
+        self.imports = code.imports
+        self.declines = code.declines
+        self._about = code.about
         widest = replace(self.contract, fills_out=fills)
         new_modes = code.names("modes", NUMPY_MODES)
         if new_modes or code.names("ops", ["numpy-pad"]):
@@ -51,7 +54,7 @@ class UserFunction(Function):
             )
         contract = code.contract(widest)
         if "layouts" not in getattr(code.function, "supports", ()):
-            contract = replace(contract, may_refuse=(_AWKWARD,))
+            contract = replace(contract, may_refuse=(_UNUSUAL_LAYOUTS,))
         if hasattr(code.function, "backward"):
             contract = replace(contract, observes=("values", "gradient"))
         if fills:  # no buffer fits a result that does not exist

@@ -1,4 +1,4 @@
-"""Release numbers that compare. Workers cannot count on the packaging library."""
+"""Release numbers as tuples, since a worker may not have the packaging library."""
 
 from __future__ import annotations
 

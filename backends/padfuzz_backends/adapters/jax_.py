@@ -52,10 +52,12 @@ class JaxCpu(Adapter):
 
     def script(self, job: Job) -> Script:
         program = jax_.JaxProgram(job)
-        body, args = program.body, program.args
-        call, jit = f"f = lambda x: {body}\n", "{}"
+        args = program.args
+        call = f"f = lambda x: {program.body}\n"
+        jit = "{}"  # a template around a function
         if job.options.get("optimiser") == "off":
-            jit, args["quick"] = "jax.jit({}, compiler_options={{quick}})", _QUICK
+            jit = "jax.jit({}, compiler_options={{quick}})"
+            args["quick"] = _QUICK
         call += f"y = np.asarray({jit.format('f')}(jax.numpy.asarray(x)))"
         if job.observe == "gradient":
             backward = jit.format("(lambda x, g: jax.vjp(f, x)[1](g)[0])")
@@ -69,11 +71,12 @@ class JaxCpu(Adapter):
             outputs = {}
             for at, (x, *upstream) in operands.items():
                 with contextlib.suppress(Exception):  # alone, it will give its refusal again
-                    spelt = jax_.JaxProgram(jobs[at])
-                    source = f"lambda x: {spelt.body}".format(**{name: name for name in spelt.args})
-                    f = eval(source, {"jax": jax, "np": np, **spelt.args})
-                    y, backward = jax.vjp(f, x) if upstream else (f(x), None)
-                    outputs[at] = {"y": y, "grad": backward and backward(*upstream)[0]}
+                    f = _function(jobs[at])
+                    if upstream:
+                        y, backward = jax.vjp(f, x)
+                        outputs[at] = {"y": y, "grad": backward(*upstream)[0]}
+                    else:
+                        outputs[at] = {"y": f(x), "grad": None}
             return outputs
 
         # All data is passed in, since XLA would fold constants and compile no kernel for them.
@@ -85,6 +88,15 @@ class JaxCpu(Adapter):
         return dict(jax.device_get(jax.jit(program, compiler_options=_QUICK)(operands)))
 
 
+def _function(job: Job) -> Any:
+    """Return the function `f` of the job's script."""
+    import jax
+
+    program = jax_.JaxProgram(job)
+    body = program.body.format(**{name: name for name in program.args})
+    return eval(f"lambda x: {body}", {"jax": jax, "np": np, **program.args})
+
+
 def _upstream(job: Job) -> list[Any]:
     if job.observe != "gradient":
         return []
@@ -94,7 +106,7 @@ def _upstream(job: Job) -> list[Any]:
 
 
 def _compiles_quickly(jax: Any) -> bool:
-    """XLA's flags come and go between releases."""
+    """Whether XLA takes the flags in `_QUICK`, which come and go between releases."""
     try:
         jax.jit(lambda x: x + 1, compiler_options=_QUICK)(1)
     except Exception:

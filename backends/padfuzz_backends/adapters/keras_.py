@@ -63,7 +63,7 @@ class Keras(Adapter):
 
 
 def _version(module: str) -> str:
-    """Without importing it. TensorFlow comes under several names."""
+    """Return a package's version without importing it. TensorFlow comes under several names."""
     for name in (module, f"{module}-cpu"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             return importlib.metadata.version(name)

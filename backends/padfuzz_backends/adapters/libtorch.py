@@ -52,7 +52,8 @@ def _functions() -> dict[str, str]:
     conv = f"{_WINDOW}, T w, c10::optional<T> b, int64_t groups, V extra"
     for axes in (1, 2, 3):
         for kind in ("Zero", "Constant", "Reflection", "Replication"):
-            module, fill = f"{kind}Pad{axes}d", ", value" if kind == "Constant" else ""
+            module = f"{kind}Pad{axes}d"
+            fill = ", value" if kind == "Constant" else ""
             body = f"return {module}({module}Options(pad{fill}))(t);"
             add(module.lower(), "V pad, double value", body)
         explicit = f"torch::ExpandingArray<{axes}>(pad)"
@@ -107,7 +108,7 @@ class Libtorch(TorchDerived):
         cpp_extension.load_inline = prebuilt
         return replace(about, library="libtorch")
 
-    def spell(self, job: Job) -> Script:
+    def derived_script(self, job: Job) -> Script:
         if len(job.outputs) > 1:
             raise Unsupported("the driver returns one tensor")
         program = TorchProgram(job, writers=_WRITERS)
@@ -128,7 +129,8 @@ class Libtorch(TorchDerived):
 
 
 def _pad(program: TorchProgram, step: Step) -> str:
-    pad, mode = torch_.pad_tuple(program.job, step), step["mode"]
+    pad = torch_.pad_tuple(program.job, step)
+    mode = step["mode"]
     fill = torch_.fill_value(step) if mode == "constant" else 0
     if fill == fill and float(fill) != fill:
         raise Unsupported("the C++ API takes the fill as a double")
@@ -151,9 +153,11 @@ def _call(program: TorchProgram, step: Step, name: str, *more: object) -> str:
 def _conv(program: TorchProgram, step: Step) -> str:
     name = "conv_transpose{}d"
     if "mode" in step:
-        same = step["auto_pad"] == "SAME_UPPER"
-        name = f"conv{{}}d_{_CONV_MODES[step['mode']].lower()}{'_same' * same}"
-    w, b = program.weights(step, "w"), program.weights(step, "b") if step["bias"] else None
+        name = "conv{}d_" + _CONV_MODES[step["mode"]].lower()
+        if step["auto_pad"] == "SAME_UPPER":
+            name += "_same"
+    w = program.weights(step, "w")
+    b = program.weights(step, "b") if step["bias"] else None
     return _call(program, step, name, w, b, step["groups"], step.get("output_padding", ()))
 
 

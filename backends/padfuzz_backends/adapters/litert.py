@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 
 from ..adapter import About, Adapter, Job, Script
-from ..contract import DTYPES, ML_DTYPES, MODES, Contract, limit
+from ..contract import DTYPES, ML_DTYPES, MODES, Contract, limit, ranks_from
 from ..dialects import tflite
 from ..source import imported, threads
 
@@ -25,9 +25,11 @@ y = {y}"""
 
 def run(model: str, resolver: str, channels_last: bool) -> str:
     """Source that gets `y` from the source of a model's bytes."""
-    x, y = "x", "net.get_tensor(net.get_output_details()[0]['index'])"
+    x = "x"
+    y = "net.get_tensor(net.get_output_details()[0]['index'])"
     if channels_last:
-        x, y = f"np.moveaxis({x}, 1, -1)", f"np.moveaxis({y}, -1, 1)"
+        x = f"np.moveaxis({x}, 1, -1)"
+        y = f"np.moveaxis({y}, -1, 1)"
     return _RUN.format(model=model, threads=threads(), resolver=resolver, x=x, y=y)
 
 
@@ -48,7 +50,7 @@ class LiteRt(Adapter):
             # Only the delegate has this kernel, and it takes no empty tensor.
             limit(["relu"], _OPS, dtype="float16", optimiser="off"),
             limit(["relu"], _OPS, dtype="float16", empty=True),
-            limit(["pad"], _OPS, mode="constant", rank=tuple(range(6, 33))),
+            limit(["pad"], _OPS, mode="constant", rank=ranks_from(6)),
             limit(_WINDOWS, _OPS, spatial=(1, 3)),
             limit(_WINDOWS, _OPS, auto_pad="SAME_LOWER"),
             limit(_WINDOWS, _OPS, auto_pad="NOTSET", padded=True),
@@ -74,5 +76,5 @@ class LiteRt(Adapter):
 
     def script(self, job: Job) -> Script:
         model = tflite.TfliteModel(job)
-        call = run("{model}", _RESOLVERS[job.options["optimiser"]], model.last)
+        call = run("{model}", _RESOLVERS[job.options["optimiser"]], model.channels_last)
         return Script(IMPORTS, call, {"model": model.serialised()}, note=model.text)

@@ -22,8 +22,9 @@ _PAGES = {
 
 
 def _array(source: str, dtype: str) -> str:
-    """Without its dtype, a float64 array would become float32."""
-    return f"mx.array({source}{', mx.float64' * (dtype == 'float64')})"
+    if dtype == "float64":  # without its dtype, it would become float32
+        return f"mx.array({source}, mx.float64)"
+    return f"mx.array({source})"
 
 
 def _pad(t: str, step: Step, job: Job) -> str:
@@ -37,8 +38,9 @@ def _sizes(numbers: Any) -> Any:
 
 
 def _convolved(call: str, step: Step) -> str:
-    bias = f" + {_array(step['b'], step['dtype'])}" * step["bias"]
-    return f"mx.moveaxis({call}{bias}, -1, 1)"
+    if step["bias"]:
+        call += f" + {_array(step['b'], step['dtype'])}"
+    return f"mx.moveaxis({call}, -1, 1)"
 
 
 def _conv(t: str, step: Step, job: Job) -> str:

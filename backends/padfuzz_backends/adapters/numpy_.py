@@ -18,7 +18,7 @@ class Numpy(Adapter):
             options={"sizes": ("long", "short"), **GUARD},
         )
     )
-    contract = malformed.offered(contract, malformed.LIKE_NUMPY, {"gradient": True})
+    contract = malformed.offered(contract, *malformed.NUMPY_LACKS)
 
     def open(self) -> About:
         return About(np.__version__, library="numpy")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ..adapter import GUARD, About, Adapter, Job, Script, Unsupported
 from ..contract import PLAIN_LAYOUTS, Contract
 from ..source import threads
@@ -14,6 +16,8 @@ _BORDERS = {
     "reflect": "REFLECT_101",
 }
 _DEPTHS = ("float32", "float64", "int32", "int16", "int8", "uint8", "uint16")
+_SCALAR_CHANNELS = 4
+_MAT_CHANNELS = 128
 _SINCE_5 = ("int64", "float16", "uint32", "uint64", "bool")
 
 
@@ -46,10 +50,12 @@ class Border(Adapter):
         return opened()
 
     def script(self, job: Job) -> Script:
-        channels = job.shape[2] if job.shape[2:] else 1
-        if channels > (4 if job.mode == "constant" else 128):
-            raise Unsupported("a Scalar holds 4 channels, and a Mat 128")
-        if job.mode == "constant" and float(job.value) != job.value == job.value:
+        channels = job.shape[2] if len(job.shape) > 2 else 1
+        if channels > (_SCALAR_CHANNELS if job.mode == "constant" else _MAT_CHANNELS):
+            raise Unsupported(
+                f"a Scalar holds {_SCALAR_CHANNELS} channels, and a Mat {_MAT_CHANNELS}"
+            )
+        if job.mode == "constant" and not math.isnan(job.value) and float(job.value) != job.value:
             raise Unsupported("a Scalar holds doubles")
         (top, bottom), (left, right) = job.pads[:2]
         call = f"y = cv2.copyMakeBorder(x, {top}, {bottom}, {left}, {right}, "

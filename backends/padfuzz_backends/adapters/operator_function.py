@@ -47,7 +47,8 @@ class _Operator(Adapter):
             options=GUARD,
             winograd=True,
         )
-        self.contract, self.declines = self._code.contract(widest), self._code.declines
+        self.contract = self._code.contract(widest)
+        self.declines = self._code.declines
 
     def open(self) -> About:
         return self._code.about
@@ -60,18 +61,25 @@ class _Operator(Adapter):
 
 
 def _source(step: Step, name: str) -> str:
-    if name in ("w", "bias"):
-        return str(step["w"] if name == "w" else step["b"] if step["bias"] else None)
+    if name == "w":
+        return str(step["w"])
+    if name == "bias":
+        return str(step["b"]) if step["bias"] else "None"
     value = step["out"][1] if name == "filters" else step[name]
-    return repr(list(value) or None if isinstance(value, tuple) else value)
+    if isinstance(value, tuple):
+        return repr(list(value)) if value else "None"
+    return repr(value)
 
 
 class ConvFunction(_Operator):
-    op, second, fields = "conv", "w", _CONV
+    op = "conv"
+    second = "w"
+    fields = _CONV
 
 
 class ConvTransposeFunction(_Operator):
-    op, second = "conv-transpose", "w"
+    op = "conv-transpose"
+    second = "w"
     fields: ClassVar = {
         **_CONV,
         "pads": {**_WINDOW["pads"], "output_shape": False},
@@ -81,12 +89,14 @@ class ConvTransposeFunction(_Operator):
 
 
 class MaxPoolFunction(_Operator):
-    op, second = "max-pool", "kernel"
+    op = "max-pool"
+    second = "kernel"
     fields: ClassVar = {**_WINDOW, "ceil_mode": {"ceil_mode": True}, "indices": {"indices": True}}
 
 
 class AveragePoolFunction(_Operator):
-    op, second = "average-pool", "kernel"
+    op = "average-pool"
+    second = "kernel"
     fields: ClassVar = {
         **_WINDOW,
         "ceil_mode": {"ceil_mode": True},

@@ -70,7 +70,9 @@ class Rewriter(OnnxAdapter):
         source = "model" if model == "original" else "rewritten.SerializeToString()"
         return runtimes.on_onnx(runtime, job, source)
 
-    def meaning(self, job: Job, scope: Mapping[str, Any]) -> tuple[list[dict[str, Any]], str]:
+    def read_rewritten(
+        self, job: Job, scope: Mapping[str, Any]
+    ) -> tuple[list[dict[str, Any]], str]:
         import onnx
 
         before = _chain(onnx.load_from_string(scope["model"]), job)
@@ -89,6 +91,7 @@ def _infers(model: bytes) -> bool:
 
 
 def _chain(model: Any, job: Job) -> list[dict[str, Any]]:
+    """Return the fields of each operator from the input to the output. Raises Unreadable."""
     from onnx import numpy_helper
 
     tensor: Any = Walk(model, {"x": job.shape}, numpy_helper.to_array).outputs[0]
@@ -105,7 +108,10 @@ def _chain(model: Any, job: Job) -> list[dict[str, Any]]:
 
 
 def _weights(visit: Visit, job: Job) -> dict[str, Any]:
-    """A chain has one convolution at most, whose weights no sound rewrite of it changes."""
+    """Return a convolution's field `weights`. Raises Unreadable if the rewrite changed them.
+
+    A chain has one convolution at most, so no sound rewrite needs to change its weights.
+    """
     from onnx import numpy_helper
 
     if not onnx_read.weights(visit):
@@ -119,22 +125,26 @@ def _weights(visit: Visit, job: Job) -> dict[str, Any]:
 
 
 class Optimizer(Rewriter):
-    package, imports = "onnxoptimizer", "import onnx, onnxoptimizer"
+    package = "onnxoptimizer"
+    imports = "import onnx, onnxoptimizer"
     rewrite = "onnxoptimizer.optimize(original)"
 
 
 class Simplifier(Rewriter):
-    package, imports = "onnxsim", "import onnx, onnxsim"
+    package = "onnxsim"
+    imports = "import onnx, onnxsim"
     rewrite = "onnxsim.simplify(original)[0]"
 
 
 class Slim(Rewriter):
-    package, imports = "onnxslim", "import onnx, onnxslim"
+    package = "onnxslim"
+    imports = "import onnx, onnxslim"
     rewrite = "onnxslim.slim(original)"
 
 
 class OnnxScript(Rewriter):
-    package, imports = "onnxscript", "import onnx, onnxscript.optimizer"
+    package = "onnxscript"
+    imports = "import onnx, onnxscript.optimizer"
     rewrite = "onnxscript.optimizer.optimize(original)"
 
 
@@ -144,7 +154,8 @@ class UserRewriter(Rewriter):
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "rewrite")
         self._code.require_call("model")
-        self.imports, self.declines = f"import onnx\n{self._code.imports}", self._code.declines
+        self.imports = f"import onnx\n{self._code.imports}"
+        self.declines = self._code.declines
 
     def open(self) -> About:
         try:

@@ -75,7 +75,9 @@ class Ndimage(Adapter):
         return About(scipy.__version__, "cpu", "scipy")
 
     def script(self, job: Job) -> Script:
-        how = f"mode={_NAMES[job.mode]!r}" + ", cval={value}" * (job.mode == "constant")
+        how = f"mode={_NAMES[job.mode]!r}"
+        if job.mode == "constant":
+            how += ", cval={value}"
         span = job.options["span"]
         if job.options["api"] == "interpolation":
             offset = [-before for before, _ in job.pads]

@@ -47,7 +47,8 @@ class TensorFlow(Adapter):
         if job.ops[0]["op"] == "malformed":
             call = malformed.in_tensorflow(job.ops[0], job.options["entry"] == "raw")
             return Script(self.imports, f"y = {call}.numpy()", load="t = tf.constant(x)")
-        program, execution = tensorflow_.TensorflowProgram(job), job.options["execution"]
+        program = tensorflow_.TensorflowProgram(job)
+        execution = job.options["execution"]
         if job.observe == "shape":
             t = f"tf.compat.v1.placeholder(tf.{job.dtype}, {list(program.shape)})"
             graph = f"with tf.Graph().as_default():\n    t = {t}\n    result = {program.body}"
@@ -56,6 +57,7 @@ class TensorFlow(Adapter):
         f = f"lambda t: {program.body}" if eager else program.traced(execution == "xla")
         run = f"y = {program.back('f(t).numpy()')}"
         if job.observe == "gradient":
-            y, grad = program.back("result.numpy()"), program.back("grad.numpy()")
+            y = program.back("result.numpy()")
+            grad = program.back("grad.numpy()")
             run = _GRADIENT.format(y=y, upstream=program.into(UPSTREAM), grad=grad)
         return Script(self.imports, f"f = {f}\n{run}", load=f"t = tf.constant({program.into('x')})")

@@ -6,7 +6,7 @@ import importlib.metadata
 from dataclasses import replace
 
 from ..adapter import About, Job, Script, Step, Unsupported
-from ..contract import limit
+from ..contract import limit, ranks_from
 from ..dialects import tensorflow_, tflite
 from ..dialects.tensorflow_ import POOLS, WINDOWS, TensorflowProgram
 from ..source import imported
@@ -50,7 +50,9 @@ class Tf2Onnx(_OfTensorFlow):
     def converted(self, job: Job, runtime: str) -> str:
         program = TensorflowProgram(job)
         run = runtimes.on_onnx(runtime, job, "model", program.into("x"))
-        return run + f"\ny = {program.back('y')}" * program.last
+        if program.channels_last:
+            run += f"\ny = {program.back('y')}"
+        return run
 
     def own(self, job: Job, runtime: str) -> str:
         return runtimes.on_onnx(runtime, job, repr(runtimes.own_onnx(job)))
@@ -68,7 +70,7 @@ class TfLite(_OfTensorFlow):
             *_CONTRACT.lacks,
             limit([op for op in _CONTRACT.ops if op != "cast"], _BUILTINS, dtype="float64"),
             limit(["pad"], _BUILTINS, mode="constant", dtype="uint8", fill=False),
-            limit(["pad"], _BUILTINS, mode="constant", rank=tuple(range(6, 33))),
+            limit(["pad"], _BUILTINS, mode="constant", rank=ranks_from(6)),
             limit(POOLS, _BUILTINS, spatial=3),
             limit(["max-pool", "conv-transpose"], _BUILTINS, auto_pad="NOTSET", padded=True),
             limit(["conv-transpose"], _BUILTINS, dilated=True),
@@ -88,13 +90,13 @@ class TfLite(_OfTensorFlow):
         return About(version, "cpu", "TensorFlow", companions=runtime)
 
     def converted(self, job: Job, runtime: str) -> str:
-        return litert.run("model", litert.RUNTIMES[runtime], TensorflowProgram(job).last)
+        return litert.run("model", litert.RUNTIMES[runtime], TensorflowProgram(job).channels_last)
 
     def own(self, job: Job, runtime: str) -> str:
         if not all(_is_built_in(step) for step in job.ops if "kernel" in step):
             raise Unsupported("LiteRT has no one operator for this window")
         model = tflite.TfliteModel(job)
-        return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime], model.last)
+        return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime], model.channels_last)
 
 
 def _is_built_in(window: Step) -> bool:

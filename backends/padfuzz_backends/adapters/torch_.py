@@ -35,7 +35,8 @@ if hasattr(torch.backends.cudnn, 'allow_tf32'):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False"""
 
 _NATIVE = "https://github.com/pytorch/pytorch/blob/main/aten/src/ATen/native/"
-_FLOATS, _BYTES = ("float32", "float64", "float16"), ("int8", "uint8")
+_FLOATS = ("float32", "float64", "float16")
+_BYTES = ("int8", "uint8")
 # The CPU's pools have more dtypes than every device's.
 ON_CPU = replace(
     CONTRACT,
@@ -54,14 +55,14 @@ class TorchCpu(Adapter):
     imports = "import torch\nimport torch.nn.functional as F"
     device = ""  # source for the device; none for the CPU
     device_type = "cpu"
-    _probes_kernels = False
-    _late_imports = ("torch.fx.experimental.symbolic_shapes",)  # for any backward pass
+    _tries_kernels = False  # an old release may lack a kernel that the contract claims
+    late_imports = ("torch.fx.experimental.symbolic_shapes",)  # for any backward pass
 
     def open(self) -> About:
         import torch
 
         self.contract = torch_history.narrow(self.contract)
-        self._probes_kernels = torch_history.installed() < torch_history.CONTRACT_RELEASE
+        self._tries_kernels = torch_history.installed() < torch_history.CONTRACT_RELEASE
         self._runs = functools.lru_cache(maxsize=None)(self._runs_plain_pad)
         build = {
             "Is debug build": torch.version.debug,
@@ -77,18 +78,24 @@ class TorchCpu(Adapter):
             call = malformed.in_torch(job.ops[0], job.options["entry"] == "raw")
             return Script(self.imports, results(job, call), load=transfers(job.dtype, False)[0])
         torch_history.require(job)
-        for step in job.ops if self._probes_kernels else ():
+        if self._tries_kernels:
+            self._require_kernels(job)
+        return self._script(job)
+
+    def _require_kernels(self, job: Job) -> None:
+        """Raise Unsupported if a pad of the job runs in float32, but not in its own dtype."""
+        for step in job.ops:
             if step["op"] == "pad" and step["dtype"] != "float32":
-                mode, dtype = step["mode"], step["dtype"]
+                mode = step["mode"]
+                dtype = step["dtype"]
                 axes = 1 if mode == "constant" else len(pad_tuple(job, step)) // 2
                 if self._runs("float32", mode, axes) and not self._runs(dtype, mode, axes):
                     raise Unsupported(f"this release has no {mode} kernel for {dtype}")
-        return self._spell(job)
 
     def _runs_plain_pad(self, dtype: str, mode: str, axes: int) -> bool:
-        """Kernels gained their dtypes one by one, and torch has no table of them to ask."""
+        """Try a small pad. Kernels gained dtypes one by one, and torch has no table of them."""
         job = Job.plain((1, 1, *[2] * axes), dtype, ((0, 0), (0, 0), *[(1, 1)] * axes))
-        script = self._spell(job._replace(ops=({**job.ops[0], "mode": mode},)))
+        script = self._script(job._replace(ops=({**job.ops[0], "mode": mode},)))
         x = np.ones(job.shape, bits_dtype(dtype) if script.bits else dtype)
         source = "\n".join([script.imports, script.load, script.call])
         try:
@@ -100,7 +107,7 @@ class TorchCpu(Adapter):
     def program(self, job: Job, to: str) -> TorchProgram:
         return TorchProgram(job, to)
 
-    def _spell(self, job: Job) -> Script:
+    def _script(self, job: Job) -> Script:
         to = f".to({self.device})" if self.device else ""
         load, array = transfers(job.dtype, job.observe == "gradient", to)
         program = self.program(job, to)
@@ -129,16 +136,20 @@ EXPOSE = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN
 
 @functools.lru_cache(maxsize=None)
 def transfers(dtype: str, gradient: bool, to: str = "") -> tuple[str, str]:
-    """The source that makes the tensor `t` of `x`, and that makes an array of a tensor."""
-    load, array = f"t = torch.from_numpy(x){to}", ".numpy()"
+    """Return source that makes the tensor `t` from `x`, and a suffix that makes an array."""
+    load = f"t = torch.from_numpy(x){to}"
+    array = ".numpy()"
     if dtype == "bfloat16" and torch_history.installed() < (2, 3):  # no uint16 yet
         load = f"t = torch.from_numpy(x.view(np.int16)).view(torch.bfloat16){to}"
         array = ".view(torch.int16).numpy().view(np.uint16)"
     elif dtype in ML_DTYPES:
         load = f"t = torch.from_numpy(x).view(torch.{dtype}){to}"
         array = f".view(torch.{bits_dtype(dtype)}).numpy()"
-    array = ".cpu()" + array if to else array
-    return (load + ".requires_grad_()", ".detach()" + array) if gradient else (load, array)
+    if to:
+        array = ".cpu()" + array
+    if gradient:
+        return load + ".requires_grad_()", ".detach()" + array
+    return load, array
 
 
 def _viewed(job: Job, to: str) -> tuple[str, str]:
@@ -150,12 +161,15 @@ def _viewed(job: Job, to: str) -> tuple[str, str]:
     move = load.replace("t = torch.from_numpy(x", "storage = torch.from_numpy(memory")
     view = _VIEW.format(offset=_OFFSETS.get(job.layout, "0"), move=move)
     back = f"\nmemory[...] = storage{array}; x[...] = kept  # shows a change to the input"
-    return view + ".requires_grad_()" * (job.observe == "gradient"), back
+    if job.observe == "gradient":
+        view += ".requires_grad_()"
+    return view, back
 
 
 class TorchCuda(TorchCpu):
     imports = TorchCpu.imports + _NO_TF32
-    device, device_type = "'cuda'", "cuda"
+    device = "'cuda'"
+    device_type = "cuda"
     contract = replace(CONTRACT, layouts=_LAYOUTS, batch=1000, winograd=True)
 
     def open(self) -> About:
@@ -177,7 +191,8 @@ class TorchCuda(TorchCpu):
 
 
 class Mps(TorchCpu):
-    device, device_type = "'mps'", "mps"
+    device = "'mps'"
+    device_type = "mps"
     declines = (NotImplementedError,)  # how torch says that MPS lacks an operator
     _lacks = ("float64", "complex128", "uint16", "uint32", "uint64", *ML_DTYPES[1:])
     contract = replace(
@@ -209,7 +224,8 @@ class Mps(TorchCpu):
 
 class TorchDirectMl(TorchCpu):
     imports = TorchCpu.imports + "\nimport torch_directml"
-    device, device_type = "torch_directml.device()", "privateuseone"
+    device = "torch_directml.device()"
+    device_type = "privateuseone"
     # The device has no complex, bfloat16, float8 or wide unsigned types.
     _has = ("float32", "float64", "int32", "int64", "float16", "int16", "int8", "uint8", "bool")
     contract = replace(CONTRACT, dtypes=_has, layouts=_LAYOUTS, winograd=True)

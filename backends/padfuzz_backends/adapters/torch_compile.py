@@ -40,7 +40,7 @@ class Inductor(TorchDerived):
             raise Unavailable("torch.compile is switched off, so it would run eagerly")
         return replace(about, device="cpu (inductor)")
 
-    def spell(self, job: Job) -> Script:
+    def derived_script(self, job: Job) -> Script:
         program = TorchProgram(job)
         load, array = transfers(job.dtype, job.observe == "gradient")
         dynamic = job.options["shapes"] == "dynamic"

@@ -20,7 +20,8 @@ class TorchDerived(Adapter):
 
     def script(self, job: Job) -> Script:
         self._eager.script(job)  # raises Unsupported
-        return self.spell(job)
+        return self.derived_script(job)
 
-    def spell(self, job: Job) -> Script:
+    def derived_script(self, job: Job) -> Script:
+        """Return the script for a job that eager torch supports."""
         raise NotImplementedError

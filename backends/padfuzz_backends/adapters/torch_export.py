@@ -59,8 +59,9 @@ class Exporter(TorchDerived, Converter):
         device = f"cpu (onnxruntime {versions['onnxruntime']})"
         return replace(about, device=device, companions={**about.companions, **versions})
 
-    def spell(self, job: Job) -> Script:
-        program, exporter = TorchProgram(job), job.options["exporter"]
+    def derived_script(self, job: Job) -> Script:
+        program = TorchProgram(job)
+        exporter = job.options["exporter"]
         if exporter == "legacy" and job.dtype in ("uint16", "uint32", "uint64"):
             raise Unsupported(f"the legacy exporter's JitScalarType has no {job.dtype}")
         if len(job.outputs) > 1:

@@ -21,7 +21,8 @@ class TorchFunction(torch_.TorchCpu):
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "pad")
         self._code.require_call("x", "pad", "mode", "value")
-        self.imports, self.declines = f"import torch\n{self._code.imports}", self._code.declines
+        self.imports = f"import torch\n{self._code.imports}"
+        self.declines = self._code.declines
 
     def open(self) -> About:
         try:
@@ -30,7 +31,8 @@ class TorchFunction(torch_.TorchCpu):
             raise Unavailable("it needs torch: install padfuzz's [torch] extra") from None
         options = {k: v for k, v in self.contract.options.items() if k not in ("call", "sizes")}
         widest = replace(self.contract, ops=("pad",), longest=1, options=options, batch=0)
-        self.contract, self._probes_kernels = self._code.contract(widest), False
+        self.contract = self._code.contract(widest)
+        self._tries_kernels = False
         return replace(self._code.about, companions={"torch": about.version})
 
     def program(self, job: Job, to: str) -> TorchProgram:

@@ -38,18 +38,19 @@ def require(job: Job) -> None:
     if installed() >= (2, 2):
         return
     for step in job.ops:
-        mode, padder = step.get("mode", "constant"), step["op"] == "pad"
-        if not padder and "kernel" in step and step["dtype"] == "float16":
+        mode = step.get("mode", "constant")
+        is_pad = step["op"] == "pad"
+        if not is_pad and "kernel" in step and step["dtype"] == "float16":
             _since((2, 2), "a float16 window on the CPU")
         if step.get("auto_pad", "NOTSET") != "NOTSET":
             _since((1, 9), "padding by name")
         if mode == "constant":
             continue
-        if padder and len(step["shape"]) - len(pad_tuple(job, step)) // 2 == 1:
+        if is_pad and len(step["shape"]) - len(pad_tuple(job, step)) // 2 == 1:
             _since(_UNBATCHED[mode], f"{mode} without a batch axis")
         if mode == "reflect" and len(step["shape"]) == 5:
             _since((1, 10), "reflect over three axes")
-        if not padder and mode != "wrap":
+        if not is_pad and mode != "wrap":
             _since((1, 5), f"{mode} in a convolution")
         if mode == "wrap" and any(min(pair) < 0 for pair in step["pads"]):
             _since((1, 7), "wrap with negative pads")

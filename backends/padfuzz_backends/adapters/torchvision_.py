@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..adapter import GUARD, About, Adapter, Job, Script
-from ..contract import ML_DTYPES, Contract, limit
+from ..contract import ML_DTYPES, Contract, limit, ranks_from
 from ..source import imported
 from .torch_ import transfers
 
 _DOCS = "https://docs.pytorch.org/vision/stable/generated/torchvision.transforms."
-_V2, _V1 = _DOCS + "v2.Pad.html", _DOCS + "functional.pad.html"
+_V2 = _DOCS + "v2.Pad.html"
+_V1 = _DOCS + "functional.pad.html"
 _MODULES = {"v2": "v2.functional", "v1": "functional"}
 
 
@@ -25,8 +26,8 @@ class Transforms(Adapter):
             limit(["pad"], _V2, api=("", "v2"), rank=2),  # it takes (..., C, H, W)
             # torch has no such kernels, and only v1 goes round by float32.
             limit(["pad"], _V2, api=("", "v2"), mode=("edge", "reflect"), dtype=ML_DTYPES[1:]),
-            limit(["pad"], _V1, api="v1", mode=("reflect", "symmetric"), rank=tuple(range(5, 33))),
-            limit(["pad"], _V1, api="v1", mode="edge", rank=tuple(range(6, 33))),
+            limit(["pad"], _V1, api="v1", mode=("reflect", "symmetric"), rank=ranks_from(5)),
+            limit(["pad"], _V1, api="v1", mode="edge", rank=ranks_from(6)),
         ),
         timeout=10,
     )
@@ -40,10 +41,11 @@ class Transforms(Adapter):
         return About(str(torchvision.__version__), "cpu", "torchvision", companions=versions)
 
     def script(self, job: Job) -> Script:
-        api, ((top, bottom), (left, right)) = job.options["api"], job.pads[-2:]
+        api = job.options["api"]
+        (top, bottom), (left, right) = job.pads[-2:]
         padding = [left, top, right, bottom]
         if job.options["sizes"] == "short" and (left, top) == (right, bottom):
-            padding = padding[: 1 + (left != top)]
+            padding = [left] if left == top else [left, top]
         how = "fill={value}" if job.mode == "constant" else f"padding_mode={job.mode!r}"
         load, array = transfers(job.dtype, False)
         call = f"y = {_MODULES[api]}.pad(t, {padding}, {how}){array}"

@@ -29,11 +29,11 @@ class UserCode(NamedTuple):
 
     @property
     def declines(self) -> tuple[type[BaseException], ...]:
-        """Inside what it says that it supports, "not implemented" is a refusal."""
+        """The exceptions that mean "unsupported". There are none once it declares `supports`."""
         return () if hasattr(self.function, "supports") else (NotImplementedError,)
 
     def contract(self, widest: Contract) -> Contract:
-        """`widest`, narrowed by the function's own `supports`."""
+        """Return `widest`, narrowed by the function's own `supports`."""
         if not hasattr(self.function, "supports"):
             return replace(widest, learns=True)
         try:
@@ -43,15 +43,15 @@ class UserCode(NamedTuple):
                 "modes": tuple(dict.fromkeys((*MODES, *widest.modes))),
             }
             for key, known in offered.items():
-                if stranger := next((v for v in getattr(declared, key) if v not in known), None):
-                    raise BadContract(f"{key}: {stranger!r:.40} is not one of {', '.join(known)}")
+                if unknown := next((v for v in getattr(declared, key) if v not in known), None):
+                    raise BadContract(f"{key}: {unknown!r:.40} is not one of {', '.join(known)}")
         except BadContract as why:
             raise BadBackend(f"{self.name}.supports: {why}") from None
-        # A lone pad's function takes no chain, and no interior padding.
+        # A padding function takes no chain, and no interior padding.
         return declared if widest.ops else replace(declared, ops=())
 
     def names(self, key: str, values: Collection[str]) -> bool:
-        """Whether its `supports` has one of these values. `contract` says what is wrong with it."""
+        """Whether its `supports` has one of these values. A malformed one has none."""
         try:
             declared = Contract("").declaring(getattr(self.function, "supports", {}))
         except BadContract:
@@ -65,7 +65,7 @@ class UserCode(NamedTuple):
             return False
 
     def require_call(self, *arguments: str, **keywords: Any) -> None:
-        """A wrong signature would otherwise look like a kernel that refuses everything."""
+        """Raise BadBackend for a wrong signature, which would look like refusing every case."""
         try:
             inspect.signature(self.function).bind(*arguments, **keywords)
         except TypeError:

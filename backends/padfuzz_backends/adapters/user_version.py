@@ -23,19 +23,26 @@ def digest(*paths: str | Path) -> str:
 
 def loaded() -> set[Path]:
     """The files of the modules and shared libraries in this process."""
-    names = [vars(m).get("__file__") for m in list(sys.modules.values()) if hasattr(m, "__dict__")]
+    # Not by getattr, which some libraries' modules answer by importing or by raising.
+    modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
+    names = [vars(module).get("__file__") for module in modules]
     with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        names += [
-            row[5] for line in maps if (row := line.rstrip().split(None, 5))[5:] and "x" in row[1]
-        ]
+        for line in maps:
+            _, permissions, _, _, _, *path = line.rstrip().split(None, 5)
+            if "x" in permissions:
+                names += path
     return {Path(name).resolve() for name in names if isinstance(name, str)}
 
 
 def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
-    """Of what was loaded since `before`. Installed packages count only if `main` is in them."""
+    """Return a digest of the file `main` and of the files that were loaded since `before`.
+
+    An installed package counts only if `main` is in it.
+    """
     own = Path(main).resolve()
     # Where the system does not list a process's libraries, these are the ones that can be seen.
-    handles = (each._name for each in namespace if isinstance(each, ctypes.CDLL) and each._name)
+    libraries = [each for each in namespace if isinstance(each, ctypes.CDLL)]
+    handles = [each._name for each in libraries if each._name]  # `_name` is documented
     files = (loaded() | {Path(name).resolve() for name in handles}) - before - {own}
     homes: list[Any] = [
         *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
@@ -48,12 +55,14 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
 
 
 def own_files() -> set[Path]:
-    """Those of this process that the user wrote or built, and did not download."""
+    """Return the files of this process that the user wrote or built, and did not download."""
     padfuzz = [sys.modules[name].__file__ for name in _OURS if name in sys.modules]
     homes = [Path(path).parent for path in padfuzz if path]
     homes += [Path(sysconfig.get_path("stdlib")), *map(Path, _SYSTEM)]
     libraries = {Path(home).resolve() for home in (sys.prefix, sys.base_prefix, "/usr", "/opt")}
-    foreign, built, files = {home.resolve() for home in homes}, _built_from_a_folder(), set()
+    foreign = {home.resolve() for home in homes}
+    built = _built_from_a_folder()
+    files = set()
     for file in loaded():
         if not file.is_file() or foreign.intersection(file.parents):
             continue

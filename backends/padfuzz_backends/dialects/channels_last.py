@@ -17,17 +17,17 @@ class Arranged:
     """`steps` are the job's, with their axes in the order in which the library gets them."""
 
     def __init__(self, job: Job, wanted: bool = True) -> None:
-        self.last = wanted and any("kernel" in step for step in job.ops)
+        self.channels_last = wanted and any("kernel" in step for step in job.ops)
         self.shape = self._ordered(job.shape)
         shapes = [job.shape, *(step["out"] for step in job.ops)]
         self.steps = [new for pair in zip(job.ops, shapes) for new in self._moved(*pair)]
         self._rank = len(job.ops[-1]["out"])
 
     def into(self, array: str) -> str:
-        return f"np.moveaxis({array}, 1, -1)" if self.last else array
+        return f"np.moveaxis({array}, 1, -1)" if self.channels_last else array
 
     def back(self, array: str) -> str:
-        return f"np.moveaxis({array}, -1, 1)" if self.last else array
+        return f"np.moveaxis({array}, -1, 1)" if self.channels_last else array
 
     def known_sizes(self, shape: str) -> str:
         """Source that sets `y` from the output's inferred shape, where None is an open size."""
@@ -35,15 +35,16 @@ class Arranged:
         return f"sizes = {shape}\ny = np.array([sizes[a] for a in {axes} if sizes[a] is not None])"
 
     def _order(self, rank: int) -> list[int]:
-        return [0, *range(2, rank), 1] if self.last and rank > 2 else list(range(rank))
+        return [0, *range(2, rank), 1] if self.channels_last and rank > 2 else list(range(rank))
 
     def _ordered(self, by_axis: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(by_axis[axis] for axis in self._order(len(by_axis)))
 
     def _moved(self, step: Step, shape: Sequence[int]) -> Iterator[Step]:
-        op, place = step["op"], _inverse(self._order(len(shape)))
+        op = step["op"]
+        place = _inverse(self._order(len(shape)))
         moved = {**step, "shape": self._ordered(shape), "out": self._ordered(step["out"])}
-        if op == "reshape" and self.last:  # it counts the cells with their channels first
+        if op == "reshape" and self.channels_last:  # it counts the cells with their channels first
             yield {"op": "transpose", "perm": place}
             yield step
             yield {"op": "transpose", "perm": self._order(len(step["out"]))}

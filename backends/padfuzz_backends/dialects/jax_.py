@@ -18,7 +18,8 @@ class JaxProgram:
     """`body` is a script template over `args`."""
 
     def __init__(self, job: Job) -> None:
-        self.options, self.body = job.options, "x"
+        self.options = job.options
+        self.body = "x"
         self.args: dict[str, Any] = {}
         for step in job.ops:
             self.body = _ALL_WRITERS[step["op"]](self, step)
@@ -32,7 +33,9 @@ class JaxProgram:
 
 
 def _pad(program: JaxProgram, step: Step) -> str:
-    x, pads, mode = program.body, step["pads"], step["mode"]
+    x = program.body
+    pads = step["pads"]
+    mode = step["mode"]
     width = pad_width(pads, program.options)
     if mode != "constant":
         return f"jax.numpy.pad({x}, {width}, mode={mode!r})"

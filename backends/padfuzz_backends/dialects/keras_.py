@@ -26,8 +26,9 @@ class KerasProgram(Arranged):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job, job.options["format"] == "nhwc")
-        self.engine, self.body = job.options["engine"], "t"
-        # A lone pad is not rearranged, but its layer still needs to know where the channels are.
+        self.engine = job.options["engine"]
+        self.body = "t"
+        # A single pad is not rearranged, but its layer still needs to know where the channels are.
         self.channels = -1 if job.options["format"] == "nhwc" else 1
         for step in self.steps:
             self.body = _WRITERS[step["op"]](self, step)
@@ -43,7 +44,9 @@ class KerasProgram(Arranged):
 
 
 def _pad(program: KerasProgram, step: Step) -> str:
-    pads, mode, fill = step["pads"], step["mode"], literal(step["value"])
+    pads = step["pads"]
+    mode = step["mode"]
+    fill = literal(step["value"])
     if mode != "constant":
         name = "circular" if (mode, program.engine) == ("wrap", "torch") else mode
         return f"ops.pad({program.body}, {pads}, {name!r})"
@@ -53,7 +56,7 @@ def _pad(program: KerasProgram, step: Step) -> str:
         and 1 <= len(spatial) <= 3
         and pads[0] == pads[program.channels] == (0, 0)
     ):
-        return program.layer("ZeroPadding{}D", step, spatial if spatial[1:] else spatial[0])
+        return program.layer("ZeroPadding{}D", step, spatial if len(spatial) > 1 else spatial[0])
     return f"ops.pad({program.body}, {pads}, constant_values={fill})"
 
 
@@ -74,7 +77,9 @@ def _weights(step: Step, name: str, w: str) -> str:
 
 
 def _conv(program: KerasProgram, step: Step) -> str:
-    filters, groups, window = step["out"][program.channels], step["groups"], _window(step)
+    filters = step["out"][program.channels]
+    groups = step["groups"]
+    window = _window(step)
     depthwise = 1 < groups == step["shape"][program.channels]
     if depthwise and len(step["kernel"]) < 3 and "causal" not in window:
         weights = _weights(step, "depthwise", depthwise_kernel(step))
@@ -90,7 +95,8 @@ def _conv_transpose(program: KerasProgram, step: Step) -> str:
         raise Unsupported("Keras documents one dilation for all axes of a transposed convolution")
     # Without output_padding, "valid" grows a kernel to its stride.
     extra = f"output_padding={step['output_padding']}, " if step["auto_pad"] != "SAME_UPPER" else ""
-    filters, weights = step["out"][program.channels], _weights(step, "kernel", kernel(step))
+    filters = step["out"][program.channels]
+    weights = _weights(step, "kernel", kernel(step))
     return program.layer("Conv{}DTranspose", step, filters, _window(step), extra + weights)
 
 

@@ -1,7 +1,8 @@
 """Malformed calls, as each library is given them.
 
-To add a library, give its contract the operator with `offered`, naming the calls that it has a
-meaning for, and write the others. A step's `x` is the gradient where that is what is wrong.
+To add a library, give its contract the operator with `offered`, naming the calls that are valid
+in that library, and write a function here for the others. Where the gradient is what is wrong, the
+job's input `x` is that gradient.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Mapping
 
 from ..adapter import Step
-from ..contract import OPTIONS, Contract, limit
+from ..contract import MAX_RANK, OPTIONS, Contract, limit
 from .numpy_ import beside_pads
 from .torch_ import MODE_NAMES
 
@@ -18,7 +19,10 @@ _KERNELS = {"reflect": "reflection", "edge": "replication"}
 
 
 def offered(contract: Contract, *lacks: Mapping[str, Any], raw: bool = False) -> Contract:
-    """`lacks` have features of the operator. With `raw`, there is the option `entry` too."""
+    """Return the contract with malformed calls added. With `raw`, it gets the option `entry` too.
+
+    Each of `lacks` gives the features of calls that the library is not to be given.
+    """
     wider = beside_pads(contract, "malformed")
     limits = [limit(["malformed"], contract.source, **when) for when in lacks]
     entries = {"entry": OPTIONS["entry"]} if raw else {}
@@ -32,12 +36,13 @@ def pairs(step: Step) -> tuple[tuple[int, ...], ...]:
 
 
 # NumPy and its followers give one pair, or one number, to every axis.
-LIKE_NUMPY = {"pairs": 1, "fill": False, "gradient": False}
+_BROADCAST = {"pairs": 1, "fill": False, "gradient": False}
+NUMPY_LACKS = (_BROADCAST, {"gradient": True})
 
 
 def numpy_arguments(step: Step) -> str:
     """The source of numpy.pad's arguments after the array."""
-    fill = f", constant_values=np.ones({step['other']})" * (step["wrong"] == "fill")
+    fill = f", constant_values=np.ones({step['other']})" if step["wrong"] == "fill" else ""
     return f"{pairs(step)}, mode={step['mode']!r}{fill}"
 
 
@@ -55,19 +60,21 @@ def in_jax(step: Step, x: str, raw: bool) -> str:
 
 
 JAX_LACKS = (
-    {**LIKE_NUMPY, "entry": ("", "public")},
+    {**_BROADCAST, "entry": ("", "public")},
     {"entry": "raw", "mode": ("edge", "wrap", "symmetric", "reflect")},
 )
 
 
 def in_torch(step: Step, raw: bool) -> str:
     """An expression in the tensor `t`. The raw entries are those of torch.ops.aten."""
-    flat, mode = [n for pair in pairs(step)[::-1] for n in pair], step["mode"]
+    flat = [n for pair in pairs(step)[::-1] for n in pair]
+    mode = step["mode"]
     other = f"torch.ones({step['other']}, dtype=t.dtype)"
-    fill = f", {other}" * (step["wrong"] == "fill")
+    fill = f", {other}" if step["wrong"] == "fill" else ""
     # A kernel takes one length of list. If none takes this one, the input's rank chooses.
     axes = len(step["pads"])
-    axes = axes if 1 <= axes <= 3 else min(max(len(step["shape"]) - 2, 1), 3)
+    if not 1 <= axes <= 3:
+        axes = min(max(len(step["shape"]) - 2, 1), 3)
     names = {"constant": "constant_pad_nd", "wrap": "_pad_circular"}
     kernel = "torch.ops.aten." + (names.get(mode) or f"{_KERNELS[mode]}_pad{axes}d")
     if step["wrong"] != "gradient":
@@ -81,7 +88,7 @@ def in_torch(step: Step, raw: bool) -> str:
 
 # torch pads only the last axes, and has no backward kernel for a constant or a circular pad.
 TORCH_LACKS = (
-    {"length": True, "mode": "constant", "spare": tuple(range(33))},
+    {"length": True, "mode": "constant", "spare": tuple(range(MAX_RANK + 1))},
     {"length": True, "pairs": (1, 2, 3), "spare": (1, 2)},
     {"length": True, "mode": "wrap", "entry": "raw", "spare": (1, 2)},
     {"gradient": True, "mode": ("constant", "wrap"), "entry": "raw"},
@@ -90,8 +97,11 @@ TORCH_LACKS = (
 
 def in_tensorflow(step: Step, raw: bool) -> str:
     """An expression in the tensor `t`. The raw entries are those of tf.raw_ops."""
-    flat, mode = [n for pair in pairs(step) for n in pair], step["mode"].upper()
-    pads = f"np.array({flat}, np.int32)" + ".reshape(-1, 2)" * (step["wrong"] != "odd")
+    flat = [n for pair in pairs(step) for n in pair]
+    mode = step["mode"].upper()
+    pads = f"np.array({flat}, np.int32)"
+    if step["wrong"] != "odd":
+        pads += ".reshape(-1, 2)"
     fill = f"np.ones({step['other']}, {step['dtype']!r})"
     if not raw:
         return f"tf.pad(t, {pads}, {mode!r}, {fill})"

@@ -1,4 +1,4 @@
-"""How NumPy, and the libraries that follow it, spell pads and slices."""
+"""How NumPy, and the libraries that follow it, write pads and slices."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _TOO_SHORT = {
 
 
 def pad_width(pads: tuple[tuple[int, int], ...], options: Mapping[str, str]) -> Any:
-    """The short forms are one pair for every axis, and one number for every side."""
+    """Return `pad_width`, as one pair or one number if the options ask for that and it fits."""
     if options.get("sizes") == "short" and len(set(pads)) == 1:
         before, after = pads[0]
         return before if before == after else pads[0]
@@ -40,17 +40,17 @@ def sliced(tensor: str, step: Mapping[str, Any]) -> str:
 
 
 def with_all_modes(contract: Contract) -> Contract:
-    """For a library that has all of numpy.pad, in all of its forms."""
+    """Return the contract widened to all of numpy.pad's modes, keywords and forms."""
     forms = {name: OPTIONS[name] for name in ("pad_width", "keyword")}
     wider = beside_pads(contract, "numpy-pad")
-    unspelt = [
+    too_short = [
         limit(["numpy-pad"], contract.source, **{name: short, f"{name}_has": has})
         for name in forms
         for has, short in _TOO_SHORT.items()
     ]
     return replace(
         wider,
-        lacks=(*wider.lacks, *unspelt),
+        lacks=(*wider.lacks, *too_short),
         modes=ALL_MODES,
         fields=(*contract.fields, *KEYWORDS),
         options={**contract.options, **forms},
@@ -59,7 +59,7 @@ def with_all_modes(contract: Contract) -> Contract:
 
 
 def beside_pads(contract: Contract, op: str) -> Contract:
-    """With one more operator. A contract of lone pads gains no chain and no interior padding."""
+    """Add an operator to a contract. One of single pads gains no chains or interior padding."""
     if contract.ops:
         return replace(contract, ops=(*contract.ops, op))
     lacks = (*contract.lacks, limit(["pad"], contract.source, interior=True))

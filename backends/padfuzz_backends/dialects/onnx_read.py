@@ -15,7 +15,7 @@ _WEIGHTS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3}  
 
 
 def fields(visit: Visit) -> Fields:
-    """As in a case file, but for the weights."""
+    """Return the node's fields as a case file has them, without the weights. Raises Unreadable."""
     if visit.domain or visit.op not in _READERS:
         name = f"{visit.domain}.{visit.op}" if visit.domain else visit.op
         raise Unreadable(f"padfuzz has no operator like {name}")
@@ -31,7 +31,7 @@ def weights(visit: Visit) -> TensorInfo | None:
 
 
 def _values(visit: Visit, name: str, at: int, default: Any = None) -> list[Any]:
-    """An attribute or, in later opsets, an input."""
+    """Return the values of the attribute `name` or, in later opsets, of the input at `at`."""
     tensor = operand(visit, at)
     if tensor and tensor.value is None:
         raise Unreadable(f"{name}: {tensor.why}")
@@ -65,7 +65,8 @@ def _pad(visit: Visit) -> Fields:
     mode = visit.attributes.get("mode", b"constant").decode(errors="replace")
     if mode not in _MODES:
         raise Unreadable(f"mode: ONNX has no {mode!r:.40}, only {', '.join(_MODES)}")
-    flat, x = _values(visit, "pads", 1, visit.attributes.get("paddings")), operand(visit, 0)
+    flat = _values(visit, "pads", 1, visit.attributes.get("paddings"))
+    x = operand(visit, 0)
     if len(flat) % 2:
         raise Unreadable(f"pads: an odd count of numbers ({len(flat)})")
     rank = len(flat) // 2 if x and x.shape is None and not operand(visit, 3) else _rank(visit)
@@ -99,7 +100,8 @@ def _window(visit: Visit, op: str, *flags: str, **more: Any) -> Fields:
 
 def _conv(op: str, bias: int, **zero_points: int) -> Callable[[Visit], Fields]:
     def read(visit: Visit) -> Fields:
-        w, groups = weights(visit), visit.attributes.get("group", 1)
+        w = weights(visit)
+        groups = visit.attributes.get("group", 1)
         if w is None or w.shape is None or not w.sized:
             raise Unreadable("the shape of its weights is not known")
         shape: Any = w.shape
@@ -119,7 +121,8 @@ def _conv(op: str, bias: int, **zero_points: int) -> Callable[[Visit], Fields]:
 
 
 def _max_pool(visit: Visit) -> Fields:
-    indices, order = len(visit.outputs) > 1, visit.attributes.get("storage_order", 0)
+    indices = len(visit.outputs) > 1
+    order = visit.attributes.get("storage_order", 0)
     return _window(visit, "max-pool", "ceil_mode", indices=indices, storage_order=order)
 
 
@@ -135,7 +138,8 @@ def _sized(tensor: TensorInfo | None) -> list[int]:
 
 
 def _slice(visit: Visit) -> Fields:
-    shape, starts = _sized(visit.inputs[0]), _values(visit, "starts", 1)
+    shape = _sized(visit.inputs[0])
+    starts = _values(visit, "starts", 1)
     axes = _values(visit, "axes", 3, list(range(len(starts))))
     if set(_values(visit, "steps", 4, 1)) != {1}:
         raise Unreadable("steps: padfuzz has no slice with steps")
@@ -159,13 +163,15 @@ def _sum(visit: Visit) -> Fields:
 
 def _linear(op: str) -> Callable[[Visit], Fields]:
     def read(visit: Visit) -> Fields:
-        scale, zero = _values(visit, "scale", 1)[0], _values(visit, "zero_point", 2, 0)[0]
+        scale = _values(visit, "scale", 1)[0]
+        zero = _values(visit, "zero_point", 2, 0)[0]
         to = {"to": visit.outputs[0].dtype} if op == "quantise" else {}
         return {"op": op, "scale": scale, "zero_point": zero, **to}
 
     return read
 
 
+# An operator needs a reader only for rewritten models to be read back, and for sites to be cases.
 _READERS: dict[str, Callable[[Visit], Fields]] = {
     "Pad": _pad,
     "CenterCropPad": _centre_crop_pad,

@@ -27,7 +27,7 @@ class TensorInfo:
     element: int = 0  # ONNX's code for its dtype
     shape: tuple[int | None, ...] | None = None
     value: Any = None
-    why: str = ""  # it has no value
+    why: str = ""  # its value is not known
     form: str = "computed"  # as in the option "pads"
     stored: Any = None  # the TensorProto that it came from
     maker: Visit | None = None
@@ -75,10 +75,11 @@ class _Scope(NamedTuple):
 
 
 class Walk:
-    """`read` gives a small stored tensor's value. `shapes` replace the inputs' own.
+    """One pass over a model, which leaves its nodes in `visits` and its results in `outputs`.
 
-    `measured` has tensors of the main graph as a real run gave them. Walks of one model may share
-    a `memo`, since most of their nodes come out the same.
+    `shapes` replace the inputs' own, and `read` gives a small stored tensor's value. `measured` has
+    tensors of the main graph as a real run gave them. Walks of one model may share a `memo`, since
+    most of their nodes come out the same.
     """
 
     def __init__(
@@ -90,7 +91,8 @@ class Walk:
         memo: dict[Any, Any] | None = None,
     ) -> None:
         self.visits: list[Visit] = []
-        self._read, self._measured = read, measured or {}
+        self._read = read
+        self._measured = measured or {}
         self._memo = {} if memo is None else memo
         self._functions = {function_key(f, f.name): f for f in model.functions}
         self._symbols: dict[str, int] = {}
@@ -176,12 +178,20 @@ class Walk:
             outputs = visit.outputs = self._completed(visit, found, node.output, place)
             for tensor in filter(None, inputs):
                 tensor.readers.append(visit)
-        for result, tensor in zip(node.output, outputs) if not place.path else ():
-            tensor.name = tensor.name or result
-            if not (tensor.sized and tensor.element) and (real := self._measured.get(result)):
-                tensor.shape, tensor.element = real.shape, tensor.element or real.element
-                tensor.sized_by_data |= node.op_type in _SIZED_BY_DATA
+        if not place.path:
+            self._name_and_measure(node, outputs)
         place.tensors.update(zip(node.output, outputs))
+
+    def _name_and_measure(self, node: Any, outputs: list[TensorInfo]) -> None:
+        """Name the outputs of a node of the main graph, and fill in what a real run showed."""
+        for result, tensor in zip(node.output, outputs):
+            tensor.name = tensor.name or result
+            real = self._measured.get(result)
+            if real and not (tensor.sized and tensor.element):
+                tensor.shape = real.shape
+                tensor.element = tensor.element or real.element
+                if node.op_type in _SIZED_BY_DATA:
+                    tensor.sized_by_data = True
 
     def _call(
         self, function: Any, inputs: list[Any], attributes: Mapping[str, Any], place: _Scope
@@ -202,14 +212,15 @@ class Walk:
             results[key] = self._graph(graph, place._replace(path=f"{visit.name}/{key}/"), given)
         if visit.op != "If":
             return []
-        condition, branches = visit.inputs[0], (results["else_branch"], results["then_branch"])
+        condition = visit.inputs[0]
+        otherwise = results["else_branch"]
+        then = results["then_branch"]
         if condition and condition.value is not None:
-            return [
-                TensorInfo(t.element, t.shape, t.value) for t in branches[bool(condition.value)]
-            ]
+            taken = then if condition.value else otherwise
+            return [TensorInfo(t.element, t.shape, t.value) for t in taken]
         return [
             TensorInfo(a.element, a.shape if a.shape == b.shape else None)
-            for a, b in zip(*branches)
+            for a, b in zip(otherwise, then)
         ]
 
     def _results(self, visit: Visit, count: int, attributes: Mapping[str, Any]) -> list[TensorInfo]:
@@ -251,7 +262,7 @@ class Walk:
                 {name: numpy_helper.from_array(value) for name, value in known.items()},
             )
             outputs = [self._typed(inferred[n]) if n in inferred else TensorInfo() for n in results]
-        except Exception as error:  # then the model's own word on them must do
+        except Exception as error:  # then only the model's own declarations give their shapes
             if visit.inferred and all(t.element and t.shape is not None for t in given.values()):
                 visit.error = str(error)
         if visit.op in ("Shape", "Size") and given["in0"].sized:
@@ -279,10 +290,12 @@ class Walk:
                 tensor.element = tensor.element or declared.element
                 if declared.sized or tensor.shape is None:
                     tensor.shape = declared.shape
-            tensor.maker, tensor.why = visit, tensor.why or why
+            tensor.maker = visit
+            tensor.why = tensor.why or why
             tensor.fixed = all(t.fixed for t in visit.inputs if t)
             tensor.sized_by_data = any(t.sized_by_data for t in visit.inputs if t)
-            outputs += [tensor] * bool(name or at + 1 < len(names))
+            if name or at + 1 < len(names):  # a last output with no name is omitted
+                outputs.append(tensor)
         return outputs
 
 
@@ -291,7 +304,7 @@ def _bytes(value: Any) -> bytes | None:
 
 
 def function_key(holder: Any, name: str) -> tuple[str, str, str]:
-    """Of a function, or of the node that may call one."""
+    """Return what identifies a function. `holder` is the function, or a node that may call it."""
     return holder.domain, name, getattr(holder, "overload", "")
 
 

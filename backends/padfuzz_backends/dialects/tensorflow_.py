@@ -39,7 +39,8 @@ class TensorflowProgram(Arranged):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.body, self._dtype = "t", job.dtype
+        self.body = "t"
+        self._dtype = job.dtype
         for step in self.steps:
             self.body = _WRITERS[step["op"]](self.body, step)
 
@@ -76,7 +77,8 @@ def _convolved(name: str, operands: str, dilations: list[int], step: Step) -> st
 
 
 def _conv(t: str, step: Step) -> str:
-    axes, dilations = len(step["kernel"]), list(step["dilations"])
+    axes = len(step["kernel"])
+    dilations = list(step["dilations"])
     if axes == 2 and 1 < step["groups"] == step["shape"][-1]:
         return _convolved("depthwise_conv2d", f"{t}, {depthwise_kernel(step)}", dilations, step)
     return _convolved(f"conv{axes}d", f"{t}, {kernel(step)}", _on_all_axes(dilations), step)
@@ -86,7 +88,8 @@ def _conv_transpose(t: str, step: Step) -> str:
     sizes = zip(step["shape"][1:], step["output_shape"], step["strides"])
     if any(-(-size // stride) != n for n, size, stride in sizes):
         raise Unsupported("under SAME, output_shape must be one that the strides take to the input")
-    name, operands = f"conv{len(step['kernel'])}d_transpose", f"{t}, {kernel(step)}"
+    name = f"conv{len(step['kernel'])}d_transpose"
+    operands = f"{t}, {kernel(step)}"
     return _convolved(
         name, f"{operands}, {list(step['out'])}", _on_all_axes(step["dilations"]), step
     )
@@ -144,7 +147,8 @@ def missing_pools(**when: Any) -> Limit:
 
 def undilated(**when: Any) -> list[Limit]:
     """Its own CPU kernels say that they do not implement these. oneDNN's and XLA's do."""
-    backward, when = _KERNELS + "conv_grad_input_ops.h", {"dilated": True, **when}
+    backward = _KERNELS + "conv_grad_input_ops.h"
+    when = {"dilated": True, **when}
     runs = ("values", "gradient")
     return [
         limit(["conv-transpose"], backward, observe=runs, **when),

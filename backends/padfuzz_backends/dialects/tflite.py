@@ -10,17 +10,19 @@ from ..adapter import Job, Step, Unsupported
 from ..source import dtype_of
 
 _MIRRORS = {"reflect": 0, "symmetric": 1}
+_SHOWN = 24  # values of a constant, so that its line stays short
+_LAST_OLD_CODE = 127  # the deprecated field for an operator's code is one signed byte
 
 
 class TfliteModel:
-    """With `last`, every tensor of the model has its channels last."""
+    """With `channels_last`, every tensor of the model has its channels last."""
 
     def __init__(self, job: Job) -> None:
         from ai_edge_litert import schema_py_generated as schema
 
         self.schema = schema
-        self.last = any("kernel" in step for step in job.ops)
-        if self.last and any(step["op"] == "reshape" for step in job.ops):
+        self.channels_last = any("kernel" in step for step in job.ops)
+        if self.channels_last and any(step["op"] == "reshape" for step in job.ops):
             raise Unsupported("padfuzz writes no reshape of a tensor whose channels are last")
         self._graph = self._table("SubGraph", tensors=[], inputs=[0], operators=[])
         self._model = self._table("Model", version=3, operatorCodes=[], subgraphs=[self._graph])
@@ -43,7 +45,7 @@ class TfliteModel:
         return bytes(builder.Output())
 
     def ordered(self, by_axis: Any) -> list[Any]:
-        return [by_axis[0], *by_axis[2:], by_axis[1]] if self.last else list(by_axis)
+        return [by_axis[0], *by_axis[2:], by_axis[1]] if self.channels_last else list(by_axis)
 
     def per_axis(self, numbers: Any) -> Any:
         return np.array(self.ordered(numbers), np.int32)
@@ -55,9 +57,10 @@ class TfliteModel:
         self, step: Step, op: str, operands: list[Any], options: str = "", **fields: int
     ) -> None:
         """None among the operands stands for the step's input."""
-        schema, model = self.schema, self._model
+        schema = self.schema
+        model = self._model
         code = getattr(schema.BuiltinOperator, op)
-        codes = {"deprecatedBuiltinCode": min(code, 127), "builtinCode": code}
+        codes = {"deprecatedBuiltinCode": min(code, _LAST_OLD_CODE), "builtinCode": code}
         model.operatorCodes.append(self._table("OperatorCode", **codes))
         inputs = [self._source if array is None else self._constant(array) for array in operands]
         self._source = self._tensor(self.ordered(step["out"]), step.get("out_dtype", step["dtype"]))
@@ -72,9 +75,10 @@ class TfliteModel:
         self._lines.append(f"x = {op}({', '.join(shown)})")
 
     def _table(self, kind: str, **fields: Any) -> Any:
-        """The schema's classes take arguments only in later releases."""
+        """Make one of the schema's objects, whose classes take arguments only in later releases."""
         table = getattr(self.schema, kind + "T")()
-        vars(table).update(fields)
+        for name, value in fields.items():
+            setattr(table, name, value)
         return table
 
     def _tensor(self, shape: Any, dtype: str, buffer: int = 0) -> int:
@@ -93,7 +97,7 @@ class TfliteModel:
 
 
 def _shown(array: Any) -> str:
-    return str(array.tolist()) if array.size <= 24 else f"{array.dtype}{list(array.shape)}"
+    return str(array.tolist()) if array.size <= _SHOWN else f"{array.dtype}{list(array.shape)}"
 
 
 def _pad(model: TfliteModel, step: Step) -> None:
@@ -114,15 +118,16 @@ def _window(step: Step) -> dict[str, int]:
 
 def _weights(step: Step) -> tuple[Any, Any]:
     w, b = (eval(step[name], {"np": np}) for name in "wb")
-    return w, b * step["bias"]
+    return w, b if step["bias"] else b * 0
 
 
 def _conv(model: TfliteModel, step: Step) -> None:
-    (w, b), (height, width) = _weights(step), step["dilations"]
+    w, b = _weights(step)
+    height, width = step["dilations"]
     fields = {**_window(step), "dilationHFactor": height, "dilationWFactor": width}
     if 1 < step["groups"] == step["shape"][1]:
-        operands, each = [None, w.transpose(1, 2, 3, 0), b], len(w) // step["groups"]
-        fields["depthMultiplier"] = each
+        operands = [None, w.transpose(1, 2, 3, 0), b]
+        fields["depthMultiplier"] = len(w) // step["groups"]
         return model.node(step, "DEPTHWISE_CONV_2D", operands, "DepthwiseConv2DOptions", **fields)
     model.node(step, "CONV_2D", [None, w.transpose(0, 2, 3, 1), b], "Conv2DOptions", **fields)
 

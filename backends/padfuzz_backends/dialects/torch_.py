@@ -26,7 +26,8 @@ class TorchProgram:
     """
 
     def __init__(self, job: Job, to: str = "", writers: Mapping[str, Writer] | None = None) -> None:
-        self.job, self.to = job, to
+        self.job = job
+        self.to = to
         self.before: list[str] = []
         self.args: dict[str, Any] = {}
         self.modules = job.options.get("call") == "module"
@@ -75,7 +76,7 @@ def results(job: Job, call: str, array: str = ".numpy()", to: str = "") -> str:
     return f"out, at = {call}\ny = out{array}\nindices = at.cpu().numpy() + {starts}"
 
 
-@functools.lru_cache(maxsize=16)  # a geometry comes many times running
+@functools.lru_cache(maxsize=16)  # consecutive cases often have the same pads
 def _pad_tuple(pads: tuple[tuple[int, int], ...], constant: bool, most: bool) -> tuple[int, ...]:
     rank = len(pads)
     span = rank - next((axis for axis, pair in enumerate(pads) if pair != (0, 0)), rank - 1)
@@ -109,7 +110,9 @@ def padding(step: Step) -> Any:
 
 
 def _pad(program: TorchProgram, step: Step) -> str:
-    pad, mode, t = pad_tuple(program.job, step), step["mode"], program.body
+    pad = pad_tuple(program.job, step)
+    mode = step["mode"]
+    t = program.body
     value = fill_value(step) if mode == "constant" else None
     zero = repr(value) in ("0", "0.0")
     if not program.modules:
@@ -140,11 +143,10 @@ def _keywords(program: TorchProgram, step: Step, **more: Any) -> str:
         given["dilation"] = program.sizes(step["dilations"])
     given.update({name: value for name, value in more.items() if value is not None})
     if program.job.options.get("defaults") == "omitted":
-        pooling = step["op"] in _POOLS
+        default_stride = step["kernel"] if step["op"] in _POOLS else (1,) * len(step["kernel"])
         plain = {
             "padding": not any(pads),
-            "stride": step["strides"]
-            == (step["kernel"] if pooling else (1,) * len(step["kernel"])),
+            "stride": step["strides"] == default_stride,
             "count_include_pad": step.get("count_include_pad"),
         }
         given = {name: value for name, value in given.items() if not plain.get(name)}
@@ -157,7 +159,9 @@ def _listed(*arguments: str) -> str:
 
 def _conv(function: str, module: str) -> Writer:
     def write(program: TorchProgram, step: Step) -> str:
-        axes, extra, mode = len(step["kernel"]), step.get("output_padding", ()), step.get("mode")
+        axes = len(step["kernel"])
+        extra = step.get("output_padding", ())
+        mode = step.get("mode")
         keywords = _keywords(
             program,
             step,
@@ -180,7 +184,8 @@ def _conv(function: str, module: str) -> Writer:
 
 def _windowed(function: str, module: str, more: Callable[[Step], dict[str, Any]]) -> Writer:
     def write(program: TorchProgram, step: Step) -> str:
-        axes, kernel = len(step["kernel"]), program.arg("kernel", program.sizes(step["kernel"]))
+        axes = len(step["kernel"])
+        kernel = program.arg("kernel", program.sizes(step["kernel"]))
         keywords = _listed(f"kernel_size={kernel}", _keywords(program, step, **more(step)))
         if not program.modules:
             return f"F.{function.format(axes)}({program.body}, {keywords})"
@@ -227,7 +232,15 @@ _DOCS = "https://docs.pytorch.org/docs/stable/generated/torch.nn."
 _NO_KERNEL = ("bool", "uint16", "uint32", "uint64", *ML_DTYPES[1:])
 _POOLS = ("max-pool", "average-pool")
 _WINDOWS = ("conv", "conv-transpose", *_POOLS, "unfold", "fold")
-_PAGES = ("functional.pad", "Conv2d", "ConvTranspose2d", "MaxPool2d", "AvgPool2d", "Unfold", "Fold")
+_PAGES = {
+    "pad": "functional.pad",
+    "conv": "Conv2d",
+    "conv-transpose": "ConvTranspose2d",
+    "max-pool": "MaxPool2d",
+    "average-pool": "AvgPool2d",
+    "unfold": "Unfold",
+    "fold": "Fold",
+}
 _SAME = ("SAME_UPPER", "SAME_LOWER")
 _FLOATS = ("float32", "float64")
 CONTRACT = Contract(
@@ -249,7 +262,7 @@ CONTRACT = Contract(
     ),
     timeout=10,
     ops=tuple(WRITERS),
-    pages={op: f"{_DOCS}{name}.html" for op, name in zip(("pad", *_WINDOWS), _PAGES)},
+    pages={op: f"{_DOCS}{name}.html" for op, name in _PAGES.items()},
     observes=("values", "gradient"),
     takes={**dict.fromkeys(_WINDOWS, (*_FLOATS, "float16")), "average-pool": _FLOATS},
     lacks=(

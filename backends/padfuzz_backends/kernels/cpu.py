@@ -63,7 +63,8 @@ def _fold(position: Any, n: int, mode: str) -> Any:
         return np.clip(position, 0, n - 1)
     period = 2 * n - 2 if mode == "reflect" else 2 * n
     position = position % period
-    return np.minimum(position, period - position - (mode == "symmetric"))
+    mirror = period if mode == "reflect" else period - 1
+    return np.minimum(position, mirror - position)
 
 
 def _sources(shape: Sequence[int], pads: Sequence[Sequence[int]], mode: str) -> list[Any]:
@@ -81,7 +82,8 @@ def _in_blocks(out: Any, x: Any, pads: Any, mode: str, fill: Any, rows: int) -> 
 
 
 def _fill(out: Any, x: Any, pads: Any, mode: str, fill: Any) -> None:
-    kept, inner = [], []
+    kept = []
+    inner = []
     for n, size, (before, _) in zip(x.shape, out.shape, pads):
         start = min(max(before, 0), size)
         stop = max(min(before + n, size), start)
@@ -91,7 +93,8 @@ def _fill(out: Any, x: Any, pads: Any, mode: str, fill: Any) -> None:
     # Last axis first, so that the earlier axes copy whole rows, corners included.
     for axis in reversed(range(x.ndim)):
         lead = tuple(inner[:axis])
-        n, middle = x.shape[axis], inner[axis]
+        n = x.shape[axis]
+        middle = inner[axis]
         for start, stop in ((0, middle.start), (middle.stop, out.shape[axis])):
             if start == stop:
                 continue
@@ -111,6 +114,8 @@ def _border(start: int, stop: int, n: int, mode: str, offset: int) -> Any:
         return _fold(np.arange(start, stop, dtype=np.int64), n, mode) + offset
     if mode == "wrap":
         return slice(offset + start % n, offset + start % n + stop - start)
-    mirror = (0 if start < 0 else 2 * n - 2) + (mode == "symmetric") * (-1 if start < 0 else 1)
+    mirror = 0 if start < 0 else 2 * n - 2
+    if mode == "symmetric":  # which repeats the edge
+        mirror += -1 if start < 0 else 1
     end = offset + mirror - stop
     return slice(offset + mirror - start, end if end >= 0 else None, -1)

@@ -62,7 +62,8 @@ def pad(
     count = int(np.prod(shape, dtype=np.int64))
     if count == 0:
         return np.zeros(shape, x.dtype)
-    gpu, words = device(), -(-count * x.itemsize // 4)
+    gpu = device()
+    words = -(-count * x.itemsize // 4)
     if max(x.nbytes, 4 * words) > gpu.limits["max-storage-buffer-binding-size"]:
         raise NotImplementedError("the tensor is larger than the device can bind")
     # Bindings are whole words, and binding an empty buffer aborts the process.
