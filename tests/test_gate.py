@@ -1,12 +1,16 @@
 """The status of `check MODEL`, on real runtimes and on runtimes with a planted fault."""
 
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 import padfuzz
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
 from tests.needs import needs
 from tests.onnx_models import BORDER, RIGHT, RIGHT_ON_ONNXRUNTIME, SAME, Y, save
 from tests.user import command
@@ -84,6 +88,20 @@ def test_a_site_that_a_named_runtime_declines_is_a_finding(tmp_path):
     done, run = check(tmp_path, save(tmp_path, POOL), "-b", f"onnxruntime,{backend}")
     assert done.status == 1 and run.sites[0].verdicts == {"onnxruntime": "passing", backend: "new"}
     assert "no pools" in run.findings[0].summary and run.findings[0].repro_status == "verified"
+
+
+def test_the_documented_onnx_adapter_takes_cases_and_models(tmp_path):
+    page = (Path(__file__).parents[1] / "docs/extending.md").read_text("utf-8")
+    file = tmp_path / "padfuzz_evaluator.py"
+    file.write_text(re.search(rf"```python\n(# {file.name}.*?)```", page, re.DOTALL)[1], "utf-8")
+    backend = f"{file}:Evaluator"
+    with Runner(spec.parse(backend)) as runner:
+        trial = runner.trial(padfuzz.Case([3], [[1, 2]]))
+    assert (trial.outcome.ending, trial.kind) == ("ok", None)
+    model = save(tmp_path, f"(float[1, 2, 5, 5] x) => {Y} <{BORDER}> {{ y = Pad (x, p) }}")
+    done, run = check(tmp_path, model, "-b", backend)
+    assert done.status == 0
+    assert any(" run whole" in note and "agrees" in note for note in run.notes)
 
 
 def test_runtimes_that_are_each_sound_must_agree(tmp_path):

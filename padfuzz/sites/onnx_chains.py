@@ -16,12 +16,17 @@ Chain = list[Visit]
 Bounds = tuple[float, float]
 # What reading a node of a damaged model can raise. BadInput is a ValueError.
 MALFORMED = (Unreadable, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_BEFORE, _AFTER = 2, 3  # neighbours, not counting those that quantise
-_LONGEST, _CHAINS = 14, 4
+# These bound the work for one site. The first two do not count nodes that quantise.
+_BEFORE = 2  # neighbours before the site
+_AFTER = 3  # neighbours after it
+_LONGEST = 14  # nodes in a chain
+_CHAINS = 4  # for one site
+_READERS = 64  # of one tensor
+_DEPTH = 16  # nodes that are followed back to bound a tensor's values
 _AFTER_A_WINDOW = ("QuantizeLinear", "DequantizeLinear", "Relu", "Clip", "Cast")
 _CELLWISE = (*_AFTER_A_WINDOW, "DynamicQuantizeLinear")
-_STEPPED = ("uint8", "int8", "uint16", "int16")
-_NUMBERS = ("float32", "float64", "float16", "int32", "int64", *_STEPPED)
+_QUANTISED = ("uint8", "int8", "uint16", "int16")
+_NUMBERS = ("float32", "float64", "float16", "int32", "int64", *_QUANTISED)
 _ANY = (-math.inf, math.inf)
 _GIVES: dict[str, Bounds] = {
     **dict.fromkeys(("Relu", "Abs", "Exp", "Softplus", "Sqrt"), (0, math.inf)),
@@ -38,11 +43,18 @@ _PASSES = (
 
 
 def chains(site: Visit) -> list[Chain]:
-    """A Pad may be fused with all up to the next window, and a window with what works on cells."""
+    """Return the site with each run of neighbours that a runtime may fuse with it.
+
+    A Pad may be fused with any nodes up to the next window, and a window with elementwise nodes.
+    """
     if not nodes.has_geometry(site):
         return [[site]]
     chain = [site]
-    while len(chain) < _LONGEST // 2 and (maker := (x := nodes.source(chain[0])).maker):
+    while len(chain) < _LONGEST // 2:
+        x = nodes.source(chain[0])
+        maker = x.maker
+        if maker is None:
+            break
         # Runtimes give each reader a DequantizeLinear of its own, and fuse no other shared node.
         alone = not shared(x, chain[0]) or plain(maker) in QUANTISING
         before = [maker, *chain[:-1]]
@@ -58,15 +70,17 @@ def chains(site: Visit) -> list[Chain]:
 
 
 def shared(tensor: TensorInfo, reader: Visit) -> bool:
-    """Whether its values go anywhere else."""
+    """Whether a tensor's values go anywhere other than to `reader`."""
     return tensor.leaves or any(r is not reader and r.op != "Shape" for r in tensor.readers)
 
 
 def _onwards(chain: Chain, start: int) -> Iterator[Chain]:
-    y, windowed = chain[-1].outputs[0], any(plain(visit) in WINDOWS for visit in chain)
+    """Yield each way to extend the chain. The nodes from `start` on come after the site."""
+    y = chain[-1].outputs[0]
+    windowed = any(plain(visit) in WINDOWS for visit in chain)
     readers = [
         reader
-        for reader in dict.fromkeys(y.readers[:64])
+        for reader in dict.fromkeys(y.readers[:_READERS])
         if reader.inputs[0] is y
         and (not windowed or plain(reader) in _AFTER_A_WINDOW)
         and _counted([*chain[start:], reader]) <= _AFTER
@@ -81,14 +95,15 @@ def _onwards(chain: Chain, start: int) -> Iterator[Chain]:
 
 
 def _counted(visits: Chain) -> int:
-    return sum(plain(visit) not in QUANTISING for visit in visits)
+    return len([visit for visit in visits if plain(visit) not in QUANTISING])
 
 
 def _known(visit: Visit) -> bool:
     """Whether the oracle can say what a neighbour gives."""
     op = plain(visit)
     try:
-        x, y = nodes.source(visit), visit.outputs[0]
+        x = nodes.source(visit)
+        y = visit.outputs[0]
         if visit.error or not (x.sized and y.sized and x.element and y.element):
             return False
         if nodes.has_geometry(visit):
@@ -99,8 +114,8 @@ def _known(visit: Visit) -> bool:
     if op not in _CELLWISE or any(t and t.value is None for t in visit.inputs[1:]):
         return False
     if op in QUANTISING:
-        stepped = (x if op == "DequantizeLinear" else y).dtype in _STEPPED
-        return stepped and not visit.attributes.get("block_size")
+        quantised = (x if op == "DequantizeLinear" else y).dtype in _QUANTISED
+        return quantised and not visit.attributes.get("block_size")
     return {x.dtype, y.dtype} <= set(_NUMBERS)
 
 
@@ -111,8 +126,9 @@ def limits(dtype: str) -> Bounds:
 
 
 def linear(visit: Visit, at: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The scale at that input, and the zero point after it."""
-    scale, zero = operand(visit, at), operand(visit, at + 1)
+    """Return the scale at that input, and the zero point after it. Raises BadInput."""
+    scale = operand(visit, at)
+    zero = operand(visit, at + 1)
     if scale is None or scale.value is None or (zero and zero.value is None):
         raise BadInput(
             f"its scale or zero point is not known, as {(scale or zero or TensorInfo()).why}"
@@ -121,15 +137,16 @@ def linear(visit: Visit, at: int = 1) -> tuple[np.ndarray, np.ndarray]:
 
 
 def clipped_to(visit: Visit) -> Bounds:
-    """Of a Clip, whose ends were attributes before opset 11."""
-    ends = [
-        tensor.value.item() if (tensor := operand(visit, at)) else visit.attributes.get(name, end)
-        for at, name, end in zip((1, 2), ("min", "max"), _ANY)
-    ]
-    return ends[0], ends[1]
+    """Return a Clip's ends, which were attributes before opset 11."""
+    low = operand(visit, 1)
+    high = operand(visit, 2)
+    return (
+        low.value.item() if low else visit.attributes.get("min", -math.inf),
+        high.value.item() if high else visit.attributes.get("max", math.inf),
+    )
 
 
-def bounds(tensor: TensorInfo, depth: int = 16) -> Bounds:
+def bounds(tensor: TensorInfo, depth: int = _DEPTH) -> Bounds:
     """The least and the most that the nodes before a tensor let it hold."""
     try:
         low, high = _from_maker(tensor.maker, depth) if tensor.maker and depth > 0 else _ANY
@@ -147,10 +164,9 @@ def _from_maker(visit: Visit, depth: int) -> Bounds:
         return tuple(visit.attributes["activation_params"])
     if op not in (*_PASSES, *_AFTER_A_WINDOW, "Pad", "AveragePool", "Concat"):
         return _ANY
-    given = [
-        bounds(t, depth // len(visit.inputs) - 1) for t in visit.inputs if t and op == "Concat"
-    ]
-    low, high = bounds(nodes.source(visit), depth - 1) if op != "Concat" else _widest(given)
+    if op == "Concat":  # its inputs share the depth that is left
+        return _widest([bounds(t, depth // len(visit.inputs) - 1) for t in visit.inputs if t])
+    low, high = bounds(nodes.source(visit), depth - 1)
     if op == "Clip":
         least, most = clipped_to(visit)
         return min(max(low, least), most), max(min(high, most), least)

@@ -17,13 +17,15 @@ OpenAxes = Callable[[TensorInfo], Sequence[int]]
 
 
 class Copy:
-    """Names are made anew, so that equal sites give equal probes and no name is outside text.
+    """Collects the nodes, constants and inputs of a probe.
 
+    Every name is new, so that equal sites give equal probes and no name comes from the model.
     With `resized`, the probe's input has other sizes than the model's tensor.
     """
 
     def __init__(self, open_axes: OpenAxes, resized: bool) -> None:
-        self._open_axes, self._resized = open_axes, resized
+        self._open_axes = open_axes
+        self._resized = resized
         self.nodes: list[Node] = []
         self.constants: list[tuple[str, Cycle]] = []
         self.inputs: list[Input] = []
@@ -37,7 +39,8 @@ class Copy:
         return f"{stem}{self._count}"
 
     def constant(self, data: Cycle) -> str:
-        self.constants.append((name := self.name("c"), data))
+        name = self.name("c")
+        self.constants.append((name, data))
         return name
 
     def feed(self, tensor: TensorInfo | None, data: Cycle) -> str:
@@ -48,13 +51,14 @@ class Copy:
         return name
 
     def instead(self, tensor: TensorInfo, values: Any, shape: Shape | None = None) -> str:
-        """Other values for a tensor, which is stored or fed as the model's is."""
+        """Add a tensor with other values, stored or fed as the model's is. Returns its name."""
         data = Cycle.of(values, tensor.dtype, sizes(tensor) if shape is None else shape)
         return self.constant(data) if tensor.fixed else self.feed(tensor, data)
 
     def node(self, visit: Visit, inputs: Iterable[str]) -> tuple[str, ...]:
-        """Gives the names of its outputs."""
-        given, outputs = tuple(inputs), tuple(self.name("t") for _ in visit.outputs)
+        """Add a copy of a node with other inputs. Returns the names of its outputs."""
+        given = tuple(inputs)  # first, since iterating may copy the nodes that make them
+        outputs = tuple(self.name("t") for _ in visit.outputs)
         attributes = tuple((name, _frozen(value)) for name, value in visit.attributes.items())
         self.nodes.append(Node(visit.op, visit.domain, given, outputs, attributes))
         self.opsets.setdefault(visit.domain, visit.opset)
@@ -62,7 +66,7 @@ class Copy:
         return outputs
 
     def own(self, tensor: TensorInfo | None) -> str:
-        """An operand whose value is known, from the model's own nodes."""
+        """Add an operand whose value is known, with the nodes that make it. Returns its name."""
         if tensor is None or tensor in self.names:
             return self.names[tensor] if tensor else ""
         if tensor.maker and not self._can_copy(tensor):
@@ -82,7 +86,8 @@ class Copy:
         return self.names[tensor]
 
     def _can_copy(self, tensor: TensorInfo) -> bool:
-        waiting, seen = [tensor], set[TensorInfo]()
+        waiting = [tensor]
+        seen: set[TensorInfo] = set()
         while waiting and len(seen) < _NODES:
             if (one := waiting.pop()) in seen:
                 continue
@@ -105,6 +110,7 @@ def sizes(tensor: TensorInfo) -> Shape:
 
 
 def _frozen(value: Any) -> Any:
+    """Return an attribute's value in a form that can be hashed."""
     from onnx import TensorProto, numpy_helper
 
     if isinstance(value, TensorProto):

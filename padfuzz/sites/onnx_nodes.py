@@ -36,18 +36,22 @@ _STAND_IN = 16  # for a size that nothing gives
 
 
 def pads(visit: Visit) -> bool:
+    """Whether a node is a site."""
+    if visit.op in _ALWAYS:
+        return True
     given = visit.attributes
-    amounts = (given.get(name) for name in ("pads", "output_padding", "output_shape"))
-    lengths = [
-        len(one) for key in ("pads", "kernel_shape") if isinstance(one := given.get(key), list)
-    ]
-    return bool(
-        visit.op in _ALWAYS
-        or (len(lengths) == 2 and lengths[0] not in (0, 2 * lengths[1]))  # it will be rejected
-        or any(any(listed) if isinstance(listed, list) else listed for listed in amounts)
-        or given.get("auto_pad", b"") not in (b"", b"NOTSET", b"VALID")
-        or given.get("ceil_mode")  # its last window may overhang
-    )
+    sides = given.get("pads")
+    kernel = given.get("kernel_shape")
+    listed = isinstance(sides, list) and isinstance(kernel, list)
+    if listed and len(given["pads"]) not in (0, 2 * len(given["kernel_shape"])):
+        return True  # so that it is listed, with the reason that it is malformed
+    for name in ("pads", "output_padding", "output_shape"):
+        amounts = given.get(name)
+        if any(amounts) if isinstance(amounts, list) else amounts:
+            return True
+    if given.get("auto_pad", b"") not in (b"", b"NOTSET", b"VALID"):
+        return True
+    return bool(given.get("ceil_mode"))  # its last window may overhang
 
 
 def plain(visit: Visit) -> str:
@@ -64,6 +68,7 @@ def channels_last(visit: Visit) -> bool:
 
 
 def source(visit: Visit) -> TensorInfo:
+    """Return a node's first input. Raises BadInput."""
     x = operand(visit, 0)
     if x is None or not visit.outputs:
         raise BadInput("it has no input or no output")
@@ -85,7 +90,7 @@ def fields(visit: Visit) -> Fields:
 
 
 def channels(visit: Visit) -> int | None:
-    """That its weights are made for."""
+    """Return how many input channels a node's weights are made for, if that is known."""
     w = weights(visit)
     if w is None or w.shape is None or len(w.shape) < 3 or not w.sized:
         return None
@@ -94,8 +99,9 @@ def channels(visit: Visit) -> int | None:
 
 
 def form(visit: Visit) -> Form:
-    """Of its input, with stand-ins for the sizes that are not known. Raises BadInput."""
-    x, w = source(visit), weights(visit)
+    """Return the form of a node's input, with stand-ins for unknown sizes. Raises BadInput."""
+    x = source(visit)
+    w = weights(visit)
     dtype = x.dtype or (w.dtype if w and visit.op in (*CONVS, "FusedConv") else "")
     if not dtype:
         raise BadInput(f"dtype: the type of its input is not known, as {x.why}")
@@ -104,12 +110,14 @@ def form(visit: Visit) -> Form:
     if x.shape is None and not has_geometry(visit):
         raise BadInput(f"shape: the rank of its input is not known, as {x.why}")
     given = fields(visit) if has_geometry(visit) else {}
-    kernel, pairs = given.get("kernel", ()), given.get("pads", ())
+    kernel = given.get("kernel", ())
+    pairs = given.get("pads", ())
     reach = max(kernel, default=0) * max(given.get("dilations", [1]))
     reach += 2 * max((abs(side) for pair in pairs for side in pair), default=0)
     sizes = x.shape or [None] * (len(kernel) + 2 if kernel else len(pairs))
     shape = [_STAND_IN + reach if n is None else n for n in sizes]
-    shape[:1] = [sizes[0] or 1] if kernel else shape[:1]
+    if kernel:
+        shape[0] = sizes[0] or 1  # the batch
     at = -1 if channels_last(visit) else 1
     if count := channels(visit):
         shape[at] = count
@@ -117,7 +125,7 @@ def form(visit: Visit) -> Form:
 
 
 def logical(visit: Visit, shape: Shape) -> Shape:
-    """With the channels second."""
+    """Return one of a node's shapes with the channels second."""
     return (shape[0], shape[-1], *shape[1:-1]) if channels_last(visit) else shape
 
 
@@ -127,7 +135,10 @@ def stored(visit: Visit, shape: Shape) -> Shape:
 
 
 def operator(visit: Visit, x: Form, **changes: Any) -> tuple[Op, Form]:
-    """With the form that it takes: windows work in float64, channels second. Raises BadInput."""
+    """Return a node as padfuzz's operator, and the form of that one's input. Raises BadInput.
+
+    A window works in float64, with its channels second.
+    """
     if plain(visit) in WINDOWS:
         x = Form(logical(visit, x.shape), "float64")
     return _parsed(x, json.dumps({**fields(visit), **changes}, default=str)), x

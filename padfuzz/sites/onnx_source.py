@@ -22,16 +22,18 @@ from padfuzz_backends.contract import DTYPES
 from padfuzz_backends.dialects.onnx_read import Unreadable
 from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit
 
-_MANY = 2000  # nodes
+_MANY = 2000  # nodes, beyond which a walk counts as costly
 _TOKENS = 15  # a stand-in for a row of ids, each of which may become thousands of samples
 _IDS = (6, 7)  # ONNX's codes for int32 and int64
 
 
 class OnnxSource:
-    """Raises BadInput, naming the file."""
+    """A ModelSource for an ONNX file. Raises BadInput, naming the file."""
 
     def __init__(self, path: Path, reference: ReferenceRuntime, max_cells: int) -> None:
-        self.path, self.model, self._max_cells = path, ModelFile(path), max_cells
+        self.path = path
+        self.model = ModelFile(path)
+        self._max_cells = max_cells
         self.inputs = self.model.inputs
         self.examples = {
             dim.dim_param: _TOKENS
@@ -57,12 +59,14 @@ class OnnxSource:
     def layout(self, shapes: Shapes) -> Layout:
         walked = self._walks.at(shapes)
         troubles: dict[object, object] = {v.at: v.error for v in walked.visits if v.error}
-        troubles.update({"run": f"{walked.unrun}, on {dict(shapes)}"} if walked.by_size else {})
+        if walked.other_sizes_may_run:
+            troubles["run"] = f"{walked.run_error}, on {dict(shapes)}"
         spots = []
         for visit in walked.sites:
             spots.append(Spot(visit.name or visit.op, visit.op))
             with contextlib.suppress(*MALFORMED):
-                x, wanted = nodes.form(visit), nodes.channels(visit)
+                x = nodes.form(visit)
+                wanted = nodes.channels(visit)
                 if wanted not in (None, *nodes.logical(visit, x.shape)[1:2]):
                     troubles.setdefault("channels", wanted)
                 if onnx_fit.too_small(visit):
@@ -77,19 +81,21 @@ class OnnxSource:
             return self._test(visit, walked, [self._walks.at(one) for one in others], grown)
         except (Unreadable, BadInput) as why:
             advice = ""
-            if walked.unrun and "not known" in str(why):
-                advice = f"; {walked.unrun}. Give the tensor's type and shape in value_info"
+            if walked.run_error and "not known" in str(why):
+                advice = f"; {walked.run_error}. Give the tensor's type and shape in value_info"
             raise BadInput(f"{why}{advice}") from None
         except MALFORMED as error:
             raise BadInput(f"not a valid {visit.op} node ({one_line(str(error))})") from None
 
     def _test(self, site: Visit, walked: Walked, others: list[Walked], grown: Shape) -> SiteTest:
-        x, notes = nodes.form(site), list[str]()
+        x = nodes.form(site)
+        notes = []
         _check(site)
         if not nodes.source(site).sized:
             notes.append(f"its input's size is not known, so {list(x.shape)} stands in")
         open_axes = functools.partial(_open_axes, others=others)
-        found, probes = chains(site), []
+        found = chains(site)
+        probes = []
         for chain in found:
             part, first = onnx_fit.fitted(chain, site, grown, self._max_cells)
             whole = nodes.form(part[0]).shape
@@ -98,7 +104,8 @@ class OnnxSource:
             if left := [visit.op for visit in chain if visit not in part]:
                 notes.append(f"too large to test with its {either(left, 'and')}")
             # A pad of zeros wins a max-pool only over negative data.
-            for negative in (False, True)[: 1 + any(plain(v) == "MaxPool" for v in part)]:
+            pools = any(plain(visit) == "MaxPool" for visit in part)
+            for negative in (False, True) if pools else (False,):
                 cut = Cut(part, first, open_axes, self.model.proto, negative)
                 probes.append(self._probes.setdefault(cut.probe, cut.probe))
                 notes += cut.notes
@@ -124,7 +131,8 @@ def _check(site: Visit) -> None:
 
 
 def _spot(named: Spot, visit: Visit, shape: Shape) -> Spot:
-    strides, pads = (1,) * len(shape), None
+    strides = (1,) * len(shape)
+    pads = None
     if plain(visit) in nodes.PADS:
         pads = repr(nodes.fields(visit)["pads"]) if visit.op == "Pad" else None
     elif len(own := visit.attributes.get("strides", ())) == len(shape) - 2:
@@ -137,8 +145,8 @@ def _spot(named: Spot, visit: Visit, shape: Shape) -> Spot:
 
 
 def _open_axes(tensor: TensorInfo, others: list[Walked]) -> list[int]:
-    """Those whose size is another when the model's inputs have other sizes."""
-    shapes = [tensor.shape, *(control.shape for control in _controls(tensor, others))]
+    """Return the axes whose size changes with the sizes of the model's inputs."""
+    shapes = [tensor.shape, *(same.shape for same in _in_other_walks(tensor, others))]
     known = [shape for shape in shapes if shape is not None and len(shape) == len(shapes[0] or ())]
     differ = [at for at, sizes in enumerate(zip(*known)) if None in sizes or len(set(sizes)) > 1]
     if not differ and (tensor.sized_by_data or tensor.shape is None):
@@ -146,8 +154,8 @@ def _open_axes(tensor: TensorInfo, others: list[Walked]) -> list[int]:
     return differ
 
 
-def _controls(tensor: TensorInfo, others: list[Walked]) -> Iterator[TensorInfo]:
-    """Every walk has the same nodes in the same order."""
+def _in_other_walks(tensor: TensorInfo, others: list[Walked]) -> Iterator[TensorInfo]:
+    """Yield the same tensor from each other walk. All have the same nodes in the same order."""
     reader = tensor.readers[0]
     for other in others:
         yield other.visits[reader.at].inputs[reader.inputs.index(tensor)] or TensorInfo()

@@ -13,39 +13,48 @@ from padfuzz.sites.source import Shapes
 from padfuzz.store.onnxfile import ModelFile
 from padfuzz_backends.dialects.onnx_walk import TensorInfo, Visit, Walk
 
-_KEPT = 12  # walks
+_KEPT = 12  # walks, each of which holds every tensor's shape
 _AT_RUN_TIME = "while running"  # ONNX Runtime's words for a node that rejects its input
 
 
 class Walked(NamedTuple):
     visits: list[Visit]
     sites: list[Visit]
-    unrun: str = ""  # why a run that it needed failed
-    by_size: bool = False  # other sizes may run
+    run_error: str = ""  # why a run that it needed failed
+    other_sizes_may_run: bool = False
+
+
+class _Unknown(NamedTuple):
+    """The names of the tensors that a run must show."""
+
+    shapes: list[str]  # only the shape is needed
+    whole: list[str]  # the dtype is needed too
 
 
 class Walks:
     def __init__(self, model: ModelFile, reference: ReferenceRuntime) -> None:
-        self._model, self._reference = model, reference
+        self._model = model
+        self._reference = reference
         self._memo: dict[object, object] = {}
-        self._lost: tuple[list[str], list[str]] | None = None  # as `showing` takes them
-        self._never = ""  # why it runs at no size
+        self._unknown: _Unknown | None = None  # set once a site needs a run
+        self._never_runs = ""  # why it runs at no size
         self.at = functools.lru_cache(maxsize=_KEPT)(self._at)
         self._measure = functools.cache(self._measured)
 
     @property
     def measures(self) -> bool:
-        return bool(self._lost) and not self._never
+        """Whether each walk needs a run of the model."""
+        return self._unknown is not None and not self._never_runs
 
     def _at(self, shapes: Shapes) -> Walked:
-        if self._lost is None:
+        if self._unknown is None:
             walked = self._walk(shapes, {})
             if not any(map(_lacks, walked.sites)):
                 return walked
-            self._lost = _unknown(walked.visits)
+            self._unknown = _unknown(walked.visits)
         measured, why = self._measure(shapes)
         return self._walk(shapes, measured)._replace(
-            unrun=why, by_size=bool(why and not self._never)
+            run_error=why, other_sizes_may_run=bool(why and not self._never_runs)
         )
 
     def _walk(self, shapes: Shapes, measured: dict[str, TensorInfo]) -> Walked:
@@ -58,23 +67,25 @@ class Walks:
             raise BadInput(f"not a valid ONNX model ({one_line(str(error))})") from None
 
     def _measured(self, shapes: Shapes) -> tuple[dict[str, TensorInfo], str]:
+        """Run the model. Returns the unknown tensors by name, and why the run failed if it did."""
         from onnx import helper
 
-        assert self._lost is not None
-        shaped, whole = self._lost
-        if self._never or not (shaped or whole):
-            return {}, self._never
+        assert self._unknown is not None
+        shaped, whole = self._unknown
+        if self._never_runs or not (shaped or whole):
+            return {}, self._never_runs
         try:
             feeds = onnx_whole.feeds(self._model, shapes)
             answer = self._reference.run(
                 onnx_whole.showing(self._model, shaped, whole), feeds, True
             )
         except (BadInput, LookupError, TypeError, ValueError) as error:
-            self._never = f"it cannot be run: {error}"
-            return {}, self._never
+            self._never_runs = f"it cannot be run: {error}"
+            return {}, self._never_runs
         if answer.ending is not Ending.OK:
             why = f"ONNX Runtime cannot run it: {one_line(answer.message, 200)}"
-            self._never = why * (_AT_RUN_TIME not in answer.message)
+            if _AT_RUN_TIME not in answer.message:
+                self._never_runs = why
             return {}, why
         found = {name: TensorInfo(0, tuple(y.tolist())) for name, y in zip(shaped, answer.outputs)}
         for name, y in zip(whole, answer.outputs[len(shaped) :]):
@@ -83,19 +94,22 @@ class Walks:
 
 
 def _lacks(site: Visit) -> bool:
-    tensors = [*site.inputs, *site.outputs[:1] * (not site.inferred)]
+    """Whether inference left out something that the site's test needs."""
+    tensors = list(site.inputs)
+    if not site.inferred:
+        tensors += site.outputs[:1]
     computed = site.inputs[1:2] if site.op == "Pad" else []
     # Pads may follow from the size of a tensor that is not the Pad's own input.
     unknown = any(t and t.value is None and t.maker for t in computed)
     return not site.error and (unknown or any(t and not (t.sized and t.element) for t in tensors))
 
 
-def _unknown(visits: list[Visit]) -> tuple[list[str], list[str]]:
-    """Tensors of which only the shape is needed, and those whose dtype is needed too."""
-    shaped, whole = list[str](), list[str]()
+def _unknown(visits: list[Visit]) -> _Unknown:
+    unknown = _Unknown([], [])
     for visit in visits:
         for y in visit.outputs:
             listed = "Sequence" in visit.op or "Optional" in visit.op  # it may have no shape
             if y.name and not (y.sized and y.element) and not listed:
-                (shaped if visit.inferred else whole).append(y.name)
-    return shaped, whole
+                names = unknown.shapes if visit.inferred else unknown.whole
+                names.append(y.name)
+    return unknown

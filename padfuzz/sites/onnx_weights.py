@@ -23,28 +23,39 @@ _ZERO_POINTS = {"ConvInteger": 3, "QLinearConv": 5}  # which input is the weight
 
 
 class Weights:
-    """Their dtype stays, and so does each node that dequantises them and each scale's shape."""
+    """Replaces one convolution's weights with the values in `cycle`, repeated.
+
+    Their dtype stays, and so does each node that dequantises them and each scale's shape.
+    """
 
     def __init__(self, visit: Visit, copy: Copy) -> None:
-        self._visit, self._copy = visit, copy
+        self._visit = visit
+        self._copy = copy
         w = nodes.weights(visit)
         assert w is not None
         self._w = raw = w
         point = operand(visit, _ZERO_POINTS[visit.op]) if visit.op in _ZERO_POINTS else None
         if maker := _made_by(w, "DequantizeLinear"):
-            raw, point = nodes.source(maker), operand(maker, 2)
+            raw = nodes.source(maker)
+            point = operand(maker, 2)
         # Equal weights mean the same in every layout, and NCHWc's depends on the processor.
         self._kinds = 1 if visit.domain == BLOCKED else None
         cycle = _WEIGHTS[: self._kinds] // (2 if raw.dtype.endswith("int4") else 1)
-        self.cycle: Array = cycle + np.abs(cycle).max() * (raw.dtype[:1] == "u" and not point)
+        if raw.dtype.startswith("u") and not point:  # such weights cannot be negative
+            cycle = cycle + np.abs(cycle).max()
+        self.cycle: Array = cycle
 
     def put(self, names: dict[int, str], gain: float, unit: float, filters: int) -> NodeSemantics:
-        """Names its operands, by position. Gives what turns plain sums into real values.
+        """Add the weights and the bias to the probe, and enter them in `names` by position.
 
+        Returns the step that scales plain sums and adds the bias.
         `gain` scales the weights, and `unit` is one step of the input.
         """
-        visit, w, copy = self._visit, self._w, self._copy
-        factors, at = np.array([gain]), 8 if visit.op == "QLinearConv" else 2
+        visit = self._visit
+        w = self._w
+        copy = self._copy
+        factors = np.array([gain])
+        bias_at = 8 if visit.op == "QLinearConv" else 2
         if visit.op in _ZERO_POINTS:
             point = operand(visit, _ZERO_POINTS[visit.op])
             names[visit.inputs.index(w, 1)] = copy.instead(w, self.cycle + _zero(point))
@@ -56,11 +67,12 @@ class Weights:
         else:
             factors = gain * self._pattern()
             names[1] = self._held(w, self.cycle, factors)
-        bias, steps = np.zeros(filters), _BIAS[: self._kinds]
-        if visit.op != "ConvInteger" and (b := operand(visit, at)):
+        bias = np.zeros(filters)
+        steps = _BIAS[: self._kinds]
+        if visit.op != "ConvInteger" and (b := operand(visit, bias_at)):
             whole = "int" in b.dtype or (_made_by(b, "DequantizeLinear") and b.maker)
             scales = factors * unit if whole and self._fits(b, factors) else np.array([gain * unit])
-            names[at] = self._held(b, steps, scales)
+            names[bias_at] = self._held(b, steps, scales)
             bias = np.resize(steps, filters) * np.resize(scales, filters)
         each = np.resize(factors, filters)
 
@@ -76,8 +88,9 @@ class Weights:
         maker = _made_by(self._w, "DequantizeLinear")
         if not maker or _made_by(nodes.source(maker), "QuantizeLinear"):
             return np.ones(1)
-        shape, scale = sizes(self._w), sizes(maker.inputs[1] or TensorInfo())
-        axis = int(plain(self._visit) == "ConvTranspose")
+        shape = sizes(self._w)
+        scale = sizes(maker.inputs[1] or TensorInfo())
+        axis = 1 if plain(self._visit) == "ConvTranspose" else 0
         by_filter = maker.attributes.get("axis", 1) % len(shape) == axis and scale == (shape[axis],)
         return np.resize(_PER_CHANNEL, scale) if by_filter else np.ones(1)
 
@@ -94,7 +107,8 @@ class Weights:
         maker = _made_by(tensor, "DequantizeLinear", "QuantizeLinear", "Cast")
         if not maker or (maker.op == "Cast" and "float" not in nodes.source(maker).dtype):
             return copy.instead(tensor, steps if "int" in tensor.dtype else steps * scales[0])
-        x, point = nodes.source(maker), operand(maker, 2)
+        x = nodes.source(maker)
+        point = operand(maker, 2)
         if plain(maker) == "DequantizeLinear" and not _made_by(x, "QuantizeLinear"):
             names = [copy.instead(x, steps + _zero(point))]
         else:
@@ -109,7 +123,7 @@ def _made_by(tensor: TensorInfo, *ops: str) -> Visit | None:
 
 
 def _zero(point: TensorInfo | None) -> int:
-    """A zero point that is 0 stays so, since kernels have a path for that."""
+    """Return the zero point to use. A signed one of 0 stays so, as kernels have a path for it."""
     if point and point.dtype.startswith("uint"):
         return 8 if point.dtype == "uint4" else 130
     return 2 if point and "int" in point.dtype and np.any(point.value) else 0

@@ -14,22 +14,27 @@ from padfuzz.store import onnxfile
 from padfuzz_backends.contract import ML_DTYPES
 
 _SETTINGS = 8  # cells: an input so small is a speed or a scale, and not data
-_CELLS = 2**28
-_NUDGE = 0.01
-_SMALL = 0.01
+_CELLS = 2**28  # of one made-up input
+_NUDGE = 0.01  # as a share: about what quantising to 8 bits changes
+_SMALL = 0.01  # the scale of the inputs that `small` gives
 _PIXELS = ("int8", "uint8")
-_FLAGS = re.compile(
-    "mask|type|segment|len|size|shape"
-)  # in the name of an input that has no tokens
-_NORMAL, _UNIFORM = {"scale": 1e-20}, {"low": 0.5, "high": 0.5000001}  # a spread of 0 is an error
+_BRIGHTEST = 127  # which both of those hold
+_VOCABULARY = 20  # even the smallest has so many tokens
+# An integer input with one of these in its name holds no tokens.
+_FLAGS = re.compile("mask|type|segment|len|size|shape")
+# Attributes that make random numbers all but constant. A spread of 0 is an error.
+_NORMAL = {"scale": 1e-20}
+_UNIFORM = {"low": 0.5, "high": 0.5000001}
 
 
 def feeds(model: onnxfile.ModelFile, shapes: Shapes) -> dict[str, Array]:
     """Made-up inputs that most models take. Raises BadInput."""
     from onnx import helper
 
-    rng, sizes, made = np.random.default_rng(0), dict(shapes), {}
-    longest = max((shape[-1] for shape in sizes.values() if shape[1:]), default=1)
+    rng = np.random.default_rng(0)
+    sizes = dict(shapes)
+    made = {}
+    longest = max((shape[-1] for shape in sizes.values() if len(shape) > 1), default=1)
     for value in (value for value in model.proto.graph.input if value.name in model.inputs):
         if value.name not in sizes:
             raise BadInput(
@@ -43,9 +48,9 @@ def feeds(model: onnxfile.ModelFile, shapes: Shapes) -> dict[str, Array]:
             # An image is normalised. Sound and embeddings are much smaller.
             cells: Array = rng.standard_normal(shape, np.float32) * (1 if len(shape) > 3 else 0.1)
         elif dtype.itemsize == 1:  # an image, or a mask
-            cells = rng.integers(1, 128, shape)
+            cells = rng.integers(1, _BRIGHTEST + 1, shape)
         elif dtype.kind == "i" and len(shape) == 2 and not _FLAGS.search(value.name.lower()):
-            cells = rng.integers(1, 20, shape)  # tokens, of even the smallest vocabulary
+            cells = rng.integers(1, _VOCABULARY, shape)
         else:
             cells = np.full(shape, longest if "len" in value.name.lower() else 1)
         made[value.name] = cells.astype(dtype)
@@ -57,20 +62,21 @@ def can_be_nudged(given: Mapping[str, Array]) -> bool:
 
 
 def nudged(given: Mapping[str, Array], seed: int = 1, sign: int = 1) -> dict[str, Array]:
-    """With each float or pixel moved by about as much as quantising would."""
-    rng, moved = np.random.default_rng(seed), dict(given)
+    """Return the inputs with each float or pixel moved by about as much as quantising would."""
+    rng = np.random.default_rng(seed)
+    moved = dict(given)
     for name, x in given.items():
         if x.dtype.kind == "f":
             factors = 1 + sign * rng.uniform(-_NUDGE, _NUDGE, x.shape)
             moved[name] = np.asarray(x * factors, x.dtype)
         elif x.dtype.name in _PIXELS:
             steps = sign * rng.integers(-1, 2, x.shape)
-            moved[name] = np.asarray(np.clip(x + steps, 1, 127), x.dtype)
+            moved[name] = np.asarray(np.clip(x + steps, 1, _BRIGHTEST), x.dtype)
     return moved
 
 
 def small(given: Mapping[str, Array]) -> dict[str, Array]:
-    """With small positive floats, on which fewer models overflow or leave a function's domain."""
+    """Return the inputs with small positive floats, on which fewer models give NaN or infinity."""
     made = dict(given)
     for name, x in given.items():
         if x.dtype.kind == "f" and x.size > _SETTINGS:
@@ -104,7 +110,8 @@ def showing(model: onnxfile.ModelFile, shapes_of: Sequence[str], whole: Sequence
     from onnx import helper
 
     proto = runnable(model)
-    graph, names = proto.graph, [f"padfuzz shape {at}" for at in range(len(shapes_of))]
+    graph = proto.graph
+    names = [f"padfuzz shape {at}" for at in range(len(shapes_of))]
     graph.node.extend(helper.make_node("Shape", [x], [y]) for x, y in zip(shapes_of, names))
     graph.ClearField("output")
     graph.output.extend(map(helper.make_empty_tensor_value_info, [*names, *whole]))
@@ -119,11 +126,13 @@ def watching(model: onnxfile.ModelFile, floats: Sequence[str]) -> tuple[bytes, l
     from onnx import TensorProto, helper
 
     proto = runnable(model)
-    graph, codes = proto.graph, (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+    graph = proto.graph
+    codes = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
     names = [*floats, *(one.name for one in graph.initializer if one.data_type in codes)]
     graph.ClearField("output")
     for at, name in enumerate(names):
-        zeros, total = f"padfuzz zeros {at}", f"padfuzz total {at}"
+        zeros = f"padfuzz zeros {at}"
+        total = f"padfuzz total {at}"
         graph.node.append(helper.make_node("Sub", [name, name], [zeros]))
         graph.node.append(helper.make_node("ReduceSum", [zeros], [total], keepdims=0))
         graph.output.append(helper.make_empty_tensor_value_info(total))
@@ -137,7 +146,9 @@ def with_noise(model: onnxfile.ModelFile, floats: Mapping[str, int], seed: int, 
     """
     from onnx import TensorProto, helper
 
-    proto, rng, nodes = runnable(model), np.random.default_rng(seed), []
+    proto = runnable(model)
+    rng = np.random.default_rng(seed)
+    nodes = []
     for node in proto.graph.node:
         nodes.append(node)
         for at, name in enumerate(node.output):

@@ -34,7 +34,8 @@ class Cycle(NamedTuple):
         return np.frombuffer(self.data, self.dtype)
 
     def array(self) -> Array:
-        size, values = math.prod(self.shape), self.values
+        size = math.prod(self.shape)
+        values = self.values
         return np.tile(values, size // max(len(values), 1) + 1)[:size].reshape(self.shape)
 
 
@@ -67,13 +68,14 @@ class ExpectedTensor(NamedTuple):
         return np.asarray(~right if self.free is None else ~(right | self.free))
 
 
+# Gives a node's output under each sound reading, from its input.
 NodeSemantics = Callable[[ExpectedTensor], Iterable[ExpectedTensor]]
 
 
-class Step(NamedTuple):
+class ChainStep(NamedTuple):
     """What one node of the chain does, with the names of its outputs."""
 
-    meaning: NodeSemantics
+    semantics: NodeSemantics
     result: str
     indices: str = ""
 
@@ -89,7 +91,7 @@ class Probe:
     inputs: tuple[Input, ...]
     outputs: tuple[ProbeOutput, ...]
     ops: tuple[str, ...] = field(compare=False)  # of the chain, without its operands' nodes
-    steps: tuple[Step, ...] = field(compare=False)  # none if padfuzz has no oracle for it
+    steps: tuple[ChainStep, ...] = field(compare=False)  # none if padfuzz has no oracle for it
 
     def feeds(self) -> dict[str, Array]:
         return {one.name: one.data.array() for one in self.inputs}
@@ -119,18 +121,24 @@ class Probe:
 
     @property
     def digest(self) -> str:
-        """Of its nodes and dtypes, and so the same at every size."""
+        """A digest of its nodes and dtypes, which is the same at every size."""
         dtypes = [one.data.dtype.name for one in self.inputs]
         return hashlib.sha256(repr((self.opsets, self.nodes, dtypes)).encode()).hexdigest()[:10]
 
 
-def _through(steps: tuple[Step, ...], x: ExpectedTensor) -> Iterator[dict[str, ExpectedTensor]]:
+def _through(
+    steps: tuple[ChainStep, ...], x: ExpectedTensor
+) -> Iterator[dict[str, ExpectedTensor]]:
+    """Yield the tensors of the steps by name, once for each combination of their readings."""
+    if not steps:
+        yield {}
+        return
     step = steps[0]
-    for y in step.meaning(x):
+    for y in step.semantics(x):
         found = {step.result: y}
         if y.indices is not None:
             found[step.indices] = ExpectedTensor(y.indices, 0, y.indices < 0, y.interpretations)
-        for rest in _through(steps[1:], y._replace(indices=None)) if steps[1:] else [{}]:
+        for rest in _through(steps[1:], y._replace(indices=None)):
             yield {**found, **rest}
 
 

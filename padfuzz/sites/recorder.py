@@ -22,7 +22,8 @@ from padfuzz.sites import tallies, torch_calls
 from padfuzz.sites.tallies import Saved
 from padfuzz.store import casefile, files
 
-NOTE, SCALED = "Called at ", "; scaled down from "
+NOTE = "Called at "
+SCALED = "; scaled down from "
 # What a spawned process has entered. It never leaves, so it records for as long as it lives.
 _ENTERED = contextlib.ExitStack()
 
@@ -81,7 +82,8 @@ def _record_in_child(folder: Path, tally_folder: Path, parent: int) -> "_Recorde
 
 class _Recorder:
     def __init__(self, folder: Path, tally_folder: Path, parent: int) -> None:
-        self.recording, self.tally_folder = Recording(folder), tally_folder
+        self.recording = Recording(folder)
+        self.tally_folder = tally_folder
         self.error = ""  # it is raised after the block, so as not to end the program in mid-call
         self._parent = parent  # the process that entered `record`
         self._seen: dict[object, Saved] = {}
@@ -94,7 +96,7 @@ class _Recorder:
     def watching(self) -> contextlib.AbstractContextManager[None]:
         from padfuzz.sites import torch_watch
 
-        return torch_watch.watching(self._heard)
+        return torch_watch.watching(self._on_call)
 
     def finish(self) -> None:
         """Add the calls of child processes. With the tallies gone, nothing more is recorded."""
@@ -104,7 +106,7 @@ class _Recorder:
             self._count(saved, times)
         shutil.rmtree(self.tally_folder, ignore_errors=True)
 
-    def _heard(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    def _on_call(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         if not self.tally_folder.exists():  # a thread or a worker has outlived the block
             return
         try:
@@ -152,7 +154,7 @@ class _Recorder:
         return self._seen[key]
 
     def _save(self, call: torch_calls.Call, layout: str, place: str) -> tuple[str, ...]:
-        """At once, since the program may crash. Returns the names of the files."""
+        """Write a call's cases at once, since the program may crash. Returns the files' names."""
         x, fields = torch_calls.operator(call)
         names = []
         for case in torch_calls.cases(x, [fields], torch_calls.span(call)):
@@ -167,7 +169,8 @@ class _Recorder:
 
 def _write_case(folder: Path, stem: str, text: str) -> str:
     """Returns the file's name. A case that the user has edited since it was recorded stays."""
-    path, number = folder / f"{stem}.json", 1
+    path = folder / f"{stem}.json"
+    number = 1
     while os.path.lexists(path):
         with contextlib.suppress(OSError, UnicodeError):
             if path.read_text(encoding="utf-8") == text:
@@ -189,7 +192,7 @@ def _caller() -> str:
 
 @functools.cache
 def _short(file: str) -> str:
-    """As it is imported, such as kornia/filters/filter.py, which names nobody's home folder."""
+    """Return a path as it is imported, such as kornia/filters/filter.py, with no home folder."""
     path = Path(file).absolute()
     roots = [Path(root).absolute() for root in sys.path]
     inside = [path.relative_to(root) for root in roots if path.is_relative_to(root)]

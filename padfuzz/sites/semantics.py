@@ -16,6 +16,12 @@ from padfuzz.sites.probe import ExpectedTensor, NodeSemantics
 
 _TIE = 1e-3  # of a step: this near to half of one, a cell may be rounded either way
 _BLOCKS = (16, 8, 4)  # channels that ONNX Runtime's NCHWc layout keeps together, by processor
+# The error that is allowed, as a share of the largest value. A narrow float has under 32 bits.
+_ROUNDING = 1e-6
+_NARROW_ROUNDING = 4e-3
+# A long sum may be computed by a transform, such as Winograd's, which loses more.
+_SUM_ROUNDING = 1e-3
+_NARROW_SUM_ROUNDING = 2e-2
 ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "Relu": lambda x: np.maximum(x, 0),
     "Tanh": np.tanh,
@@ -27,9 +33,11 @@ ACTIVATIONS: dict[str, Callable[..., Array]] = {
 
 
 def rounding(dtype: np.dtype[Any], summed: bool) -> float:
-    """As a share of the largest value. A long sum may take a transform, such as Winograd's."""
+    """Return the error that is allowed, as a share of the largest value."""
     narrow = dtype.itemsize < 4 and "float" in dtype.name
-    return (2e-2 if narrow else 1e-3) if summed else (4e-3 if narrow else 1e-6)
+    if summed:
+        return _NARROW_SUM_ROUNDING if narrow else _SUM_ROUNDING
+    return _NARROW_ROUNDING if narrow else _ROUNDING
 
 
 def largest(cells: Array) -> float:
@@ -38,9 +46,15 @@ def largest(cells: Array) -> float:
 
 
 def then(*semantics: NodeSemantics) -> NodeSemantics:
+    """Return the semantics of several steps, one after another."""
+    first, *rest = semantics
+
     def joined(x: ExpectedTensor) -> Iterator[ExpectedTensor]:
-        for y in semantics[0](x):
-            yield from then(*semantics[1:])(y) if semantics[1:] else [y]
+        for y in first(x):
+            if rest:
+                yield from then(*rest)(y)
+            else:
+                yield y
 
     return joined
 
@@ -50,9 +64,9 @@ def cellwise(change: Callable[[Array], Any], gain: float = 1) -> NodeSemantics:
 
 
 def oracle(op: Op, opset: int, gain: float = 1) -> NodeSemantics:
-    """`gain` is by how much the operator can grow an error in its input."""
+    """Return an operator's semantics. `gain` is how much it can grow an error in its input."""
 
-    def meaning(x: ExpectedTensor) -> Iterator[ExpectedTensor]:
+    def apply(x: ExpectedTensor) -> Iterator[ExpectedTensor]:
         cells = x.cells.astype(float) if op.computes else x.cells
         form = Form(cells.shape, cells.dtype.name)
         if op.validation_error(form) or op.category(form) is Class.INVALID:
@@ -66,7 +80,7 @@ def oracle(op: Op, opset: int, gain: float = 1) -> NodeSemantics:
                 one.indices,
             )
 
-    return meaning
+    return apply
 
 
 def rounded(dtype: np.dtype[Any], summed: bool) -> NodeSemantics:
@@ -74,7 +88,7 @@ def rounded(dtype: np.dtype[Any], summed: bool) -> NodeSemantics:
 
 
 def along(numbers: Array, axis: int, rank: int) -> Array:
-    """One number, or one for each entry of an axis."""
+    """Reshape one number, or one for each entry of an axis, to broadcast along that axis."""
     sizes = [-1 if numbers.size > 1 and at == axis % rank else 1 for at in range(rank)]
     return np.asarray(numbers.reshape(sizes))
 
@@ -88,15 +102,18 @@ def dequantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> No
 
 
 def quantise(scale: Array, zero: Array, axis: int, dtype: np.dtype[Any]) -> NodeSemantics:
-    def meaning(x: ExpectedTensor) -> list[ExpectedTensor]:
-        rank, limits = x.cells.ndim, np.iinfo(dtype)
-        steps, doubt = x.cells.astype(float) / along(scale, axis, rank), x.slack / scale.min()
+    def apply(x: ExpectedTensor) -> list[ExpectedTensor]:
+        rank = x.cells.ndim
+        limits = np.iinfo(dtype)
+        steps = x.cells.astype(float) / along(scale, axis, rank)
+        doubt = x.slack / scale.min()
         cells = np.clip(np.rint(steps) + along(zero, axis, rank), limits.min, limits.max)
         with np.errstate(invalid="ignore"):
             tied = (abs(steps % 1 - 0.5) <= doubt + _TIE).any()
-        return [x._replace(cells=cells.astype(dtype), slack=math.ceil(doubt + _TIE) * bool(tied))]
+        slack = math.ceil(doubt + _TIE) if tied else 0
+        return [x._replace(cells=cells.astype(dtype), slack=slack)]
 
-    return meaning
+    return apply
 
 
 class Dynamic:
@@ -105,20 +122,22 @@ class Dynamic:
     zero = 0.0
 
     def __call__(self, x: ExpectedTensor) -> list[ExpectedTensor]:
-        low, high = float(x.cells.min(initial=0)), float(x.cells.max(initial=0))
+        low = float(x.cells.min(initial=0))
+        high = float(x.cells.max(initial=0))
         scale = (high - low) / 255 or 1.0
         self.zero = float(np.clip(np.rint(-low / scale), 0, 255))
         return list(quantise(np.array(scale), np.array(self.zero), 0, np.dtype("uint8"))(x))
 
 
 def cast(dtype: np.dtype[Any]) -> NodeSemantics:
-    def meaning(x: ExpectedTensor) -> list[ExpectedTensor]:
+    def apply(x: ExpectedTensor) -> list[ExpectedTensor]:
         slack = math.ceil(x.slack) if "int" in dtype.name else x.slack
-        slack += slack and rounding(dtype, False) * largest(x.cells)
+        if slack:
+            slack += rounding(dtype, summed=False) * largest(x.cells)
         with np.errstate(invalid="ignore", over="ignore"):
             return [x._replace(cells=x.cells.astype(dtype), slack=slack)]
 
-    return meaning
+    return apply
 
 
 def _arranged(change: Callable[[Array], Array]) -> NodeSemantics:
@@ -128,8 +147,9 @@ def _arranged(change: Callable[[Array], Array]) -> NodeSemantics:
 
 
 def channels_last(inner: NodeSemantics) -> NodeSemantics:
-    first, last = (_arranged(lambda a, p=p: np.moveaxis(a, *p)) for p in ((-1, 1), (1, -1)))  # type: ignore[misc]
-    return then(first, inner, last)
+    to_second = _arranged(lambda cells: np.moveaxis(cells, -1, 1))
+    to_last = _arranged(lambda cells: np.moveaxis(cells, 1, -1))
+    return then(to_second, inner, to_last)
 
 
 def blocked(inner: NodeSemantics) -> NodeSemantics:

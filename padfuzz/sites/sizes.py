@@ -26,7 +26,7 @@ def from_flags(flags: Sequence[str]) -> Given:
 
 
 def bounds(name: str, sizes: str | Sequence[int | Bounds]) -> list[Bounds]:
-    """From text such as `1,3,64..160,64:160`, or from sizes and (least, most) pairs."""
+    """Read text such as `1,3,64..160,64:160`, or sizes and (least, most) pairs."""
     if isinstance(sizes, str):
         ends = [_RANGE.sub(end, sizes) for end in (r"\1", r"\2")]
         if ":" in ends[0] or "." in ends[0].removeprefix("torch."):
@@ -54,7 +54,7 @@ class Axis:
 
     @property
     def moves(self) -> bool:
-        """Whether it is one of those that go through the remainders."""
+        """Whether its size is varied, to reach each remainder by a stride."""
         return not self.batch and (self.bounds is None or self.bounds[0] < self.bounds[1])
 
     def holds(self, size: int) -> bool:
@@ -62,7 +62,7 @@ class Axis:
 
 
 class Sizes:
-    """Raises BadInput if a given shape is not one that its input can have."""
+    """The open axes of a model's inputs. Raises BadInput if an input cannot have a given shape."""
 
     def __init__(self, declared: Declared, given: Given, examples: Mapping[str, int]) -> None:
         self._examples = examples
@@ -89,7 +89,7 @@ class Sizes:
         ]
 
     def start(self, level: int = 0) -> Point:
-        """Each level is larger or rounder than the last, for a model that needs it."""
+        """Return sizes to start from. Each level is larger or rounder, for models that need it."""
 
         def size(axis: Axis) -> int:
             if axis.bounds is None:
@@ -101,11 +101,12 @@ class Sizes:
         return tuple(map(size, self.axes))
 
     def moved(self, point: Point, offset: int, name: str = "") -> Point:
-        """On the axes of that name, or else on all that can move so far."""
-        return tuple(
-            n + offset * (axis.moves and name in ("", axis.name) and axis.holds(n + offset))
-            for axis, n in zip(self.axes, point)
-        )
+        """Add `offset` on the axes of that name, or else on all that can move so far."""
+        sizes = []
+        for axis, n in zip(self.axes, point):
+            can_move = axis.moves and name in ("", axis.name) and axis.holds(n + offset)
+            sizes.append(n + offset if can_move else n)
+        return tuple(sizes)
 
     def far(self, point: Point) -> Point:
         """The other end of each range, and twice each stand-in."""

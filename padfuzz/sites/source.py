@@ -60,4 +60,7 @@ class ModelSource(Protocol):
         """The sites are the same, and in the same order, at every size."""
 
     def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
-        """Raises BadInput. Sizes that differ at `others` are open. `grown` adds to the input's."""
+        """Return a site's test. Raises BadInput.
+
+        Axes whose sizes differ at `others` are left open. `grown` is added to the site's input.
+        """

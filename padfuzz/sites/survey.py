@@ -16,7 +16,8 @@ from padfuzz.model.result import Site
 from padfuzz.sites.sizes import Given, Point, Sizes
 from padfuzz.sites.source import Layout, ModelSource, SiteTest, Spot
 
-_LEVELS = 13
+_LEVELS = 13  # of Sizes.start, so sizes are rounded up to 4096 at most
+_MOST_DOUBLED = 512  # a larger size is halved to get a second one
 _CELLS = 2**22  # of an input, beyond which a stand-in does not grow
 _MOST = 160  # sizes at which a model is laid out
 
@@ -34,10 +35,11 @@ class Planned:
 
 
 class SitePlan:
-    """Raises BadInput if the model does not have the given sizes."""
+    """Each site of a model with its tests. Raises BadInput if it cannot have the given sizes."""
 
     def __init__(self, source: ModelSource, given: Given) -> None:
-        self.source, self.sizes = source, Sizes(source.inputs, given, source.examples)
+        self.source = source
+        self.sizes = Sizes(source.inputs, given, source.examples)
         self._layouts: dict[Point, Layout] = {}
         self.base = self._start()
         self._check_given()
@@ -48,8 +50,9 @@ class SitePlan:
         far = self.sizes.far(self.base)
         self._others = self._contrasts(far)
         last = next((axis.name for axis in self.sizes.axes[::-1] if axis.moves), "")
-        near = [self.sizes.moved(self.base, 1, name) for name in ("", last)]
-        near = [] if source.costly else near
+        near = []
+        if not source.costly:
+            near = [self.sizes.moved(self.base, 1, name) for name in ("", last)]
         self._always = [p for p in dict.fromkeys([self.base, *near, far]) if self.runs(p)]
         self.points = list(self._always)
         self.period = 1  # in the input's cells, of the longest stride
@@ -81,14 +84,14 @@ class SitePlan:
         for point in dict.fromkeys(map(self.sizes.start, range(1, _LEVELS))):
             troubles = self._layout(tried[-1]).troubles
             cells = max((math.prod(shape) for _, shape in self.sizes.shapes(point)), default=0)
-            stuck = tried[1:] and troubles == self._layout(tried[-2]).troubles
+            stuck = len(tried) > 1 and troubles == self._layout(tried[-2]).troubles
             if not troubles or cells > _CELLS or (stuck and self.source.costly):
                 break
             tried.append(point)
         return min(tried, key=lambda point: len(self._layout(point).troubles))
 
     def _check_given(self) -> None:
-        """What is wrong at the user's sizes, and not at padfuzz's own, is bad input."""
+        """Raise BadInput if something is wrong at the user's sizes, and not at padfuzz's own."""
         errors = {k: v for k, v in self._layout(self.base).troubles.items() if isinstance(v, str)}
         if errors and any(axis.bounds for axis in self.sizes.axes):
             own = Sizes(self.source.inputs, {}, self.source.examples)
@@ -97,7 +100,7 @@ class SitePlan:
                 raise BadInput(f"it does not take {self.sizes.flags(self.base)}: {why:.300}")
 
     def _pin_channels(self) -> None:
-        """Exporters leave even the channels open, though the first weights fix them."""
+        """Fix an open axis of channels to the size that the first weights take."""
         for at, axis in enumerate(self.sizes.axes):
             start = self.sizes.start()
             wanted = self._layout(start).troubles.get("channels")
@@ -110,25 +113,24 @@ class SitePlan:
         """Other sizes for every open axis. They show which axes of a site are open."""
         if all(a != b for a, b in zip(far, self.base)) and self.runs(far):
             return [far]
-        doubled = [2 * n if n <= 512 else n // 2 for n in self.base]
+        doubled = [2 * n if n <= _MOST_DOUBLED else n // 2 for n in self.base]
         # One name at a time, since some cannot change at all.
-        return [
-            point
-            for name in dict.fromkeys(axis.name for axis in self.sizes.axes)
-            for point in [
-                tuple(
-                    other if axis.name == name else n
-                    for axis, n, other in zip(self.sizes.axes, self.base, doubled)
-                )
-            ]
-            if self.runs(point)
-        ] or [tuple(doubled)]
+        points = []
+        for name in dict.fromkeys(axis.name for axis in self.sizes.axes):
+            sizes = zip(self.sizes.axes, self.base, doubled)
+            point = tuple(other if axis.name == name else n for axis, n, other in sizes)
+            if self.runs(point):
+                points.append(point)
+        return points or [tuple(doubled)]
 
     def _spot(self, site: int, point: Point) -> Spot:
         return self._layout(point).spots[site]
 
     def _open_strides(self, site: int) -> Iterator[tuple[int, int, float]]:
-        """Each open, strided axis, with its stride and the input's cells for one of its own."""
+        """Yield each open, strided axis of a site, with its stride and its step.
+
+        The step is how much the model's input must grow for that axis to grow by one.
+        """
         spot = self._spot(site, self.base)
         for at, stride in enumerate(spot.strides):
             if stride <= 1:
@@ -142,6 +144,7 @@ class SitePlan:
                     break
 
     def _reach_remainders(self, site: int) -> None:
+        """Add points until the site's sizes leave every remainder by each of its strides."""
         if self._spot(site, self.base).sized_by_data:
             return
         for at, stride, step in self._open_strides(site):
@@ -157,18 +160,20 @@ class SitePlan:
                     self.points.append(point)
 
     def _chosen(self, site: int) -> set[Point]:
-        """Those that all sites get, and each other that has a new remainder or new pads."""
-        chosen, seen = set(), set[object]()
+        """Return the points that all sites get, and each other with a new remainder or pads."""
+        chosen = set()
+        seen: set[object] = set()
         for point in self.points:
             spot = self._spot(site, point)
-            marks = {spot.pads, *_remainders(spot, spot.shape)}
-            if point in self._always or not marks <= seen:
+            features = {spot.pads, *_remainders(spot, spot.shape)}
+            if point in self._always or not features <= seen:
                 chosen.add(point)
-            seen |= marks
+            seen |= features
         return chosen
 
     def _add(self, site: int, point: Point) -> None:
-        planned, spot = self.planned[site], self._spot(site, point)
+        planned = self.planned[site]
+        spot = self._spot(site, point)
         if point != self.base and not planned.tests:
             return
         # No size of the model's input steers one that the data decides, so that is set directly.

@@ -34,7 +34,7 @@ _MODES = {"reflection": "reflect", "replication": "edge", "_pad_circular": "wrap
 
 
 class Call(NamedTuple):
-    """A tensor among the arguments is its Form."""
+    """An operator's name, and its arguments by name. A tensor is given as its Form."""
 
     name: str
     arguments: Mapping[str, Any]
@@ -46,7 +46,7 @@ class Call(NamedTuple):
 
 
 def parameters(name: str) -> Sequence[str]:
-    """Empty if the operator never pads."""
+    """Return the names of an operator's parameters, or nothing if it never pads."""
     return next((names for key, names in _PARAMETERS.items() if re.fullmatch(key, name)), ())
 
 
@@ -58,7 +58,8 @@ def call(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
 
 
 def pads(made: Call) -> bool:
-    given, names = made.arguments, parameters(made.name)
+    given = made.arguments
+    names = parameters(made.name)
     amounts = [given.get(name) for name in ("padding", "output_padding")]
     flat = [n for each in amounts for n in (each if isinstance(each, list | tuple) else [each])]
     return (
@@ -69,16 +70,26 @@ def pads(made: Call) -> bool:
 
 
 def operator(made: Call) -> tuple[Form, Fields]:
-    """With a batch axis, if a window's input lacks one. Raises BadInput if no case can hold it."""
-    name, given, x = made.name, made.arguments, made.x
+    """Return a call's input and its operator's fields. Raises BadInput if no case can hold it.
+
+    A window's input gets a batch axis if it lacks one.
+    """
+    name = made.name
+    given = made.arguments
+    x = made.x
     if "pad" in parameters(name):
         return x, _pad(made)
     if len(parameters(name)) < 2 or "unpool" in name:
         raise BadInput(f"padfuzz has no operator like {name}")
     if given.get("divisor_override"):
         raise BadInput("padfuzz's average-pool has no divisor_override")
-    w, counted = given.get("weight"), re.search(r"([123])d", name)
-    axes = len(w.shape) - 2 if w else int(counted[1]) if counted else 2
+    w = given.get("weight")
+    if w:
+        axes = len(w.shape) - 2
+    elif counted := re.search(r"([123])d", name):
+        axes = int(counted[1])
+    else:
+        axes = 2
 
     def each(key: str, default: Any = 1) -> list[int]:
         value = given.get(key, default)
@@ -94,17 +105,14 @@ def operator(made: Call) -> tuple[Form, Fields]:
     else:
         fields["pads"] = [[n, n] for n in each("padding", [0])]
     if w:
-        groups, transposed = (
-            int(given.get("groups", 1)),
-            "transpose" in name or given.get("transposed"),
-        )
+        groups = int(given.get("groups", 1))
         fields |= {
             "op": "conv",
             "groups": groups,
             "filters": w.shape[0],
             "bias": bool(given.get("bias")),
         }
-        if transposed:
+        if "transpose" in name or given.get("transposed"):
             fields |= {"op": "conv-transpose", "filters": w.shape[1] * groups}
             fields["output_padding"] = each("output_padding", [0])
     elif "pool" in name:
@@ -116,25 +124,27 @@ def operator(made: Call) -> tuple[Form, Fields]:
             }
         else:
             fields |= {"op": "max-pool", "indices": bool(given.get("return_indices"))}
+    elif name == "im2col":
+        fields["op"] = "unfold"
     else:
-        fields |= (
-            {"op": "unfold"}
-            if name == "im2col"
-            else {"op": "fold", "output_shape": each("output_size")}
-        )
+        fields |= {"op": "fold", "output_shape": each("output_size")}
     batched = len(x.shape) == (3 if name == "col2im" else axes + 2)
     return x if batched else x._replace(shape=(1, *x.shape)), fields
 
 
 def _pad(made: Call) -> Fields:
-    given, x = made.arguments, made.x
+    given = made.arguments
+    x = made.x
     flat = [int(n) for n in given["pad"]]
     pairs = [list(pair) for pair in zip(flat[::2], flat[1::2])][::-1]
     named = (mode for start, mode in _MODES.items() if made.name.startswith(start))
     mode = next(named, None) or spelling.mode(given.get("mode", "constant"))
-    fill = given.get("value") or 0 if mode == "constant" else 0
+    fill = (given.get("value") or 0) if mode == "constant" else 0
     # torch casts a fill to the tensor's dtype, and so drops a fraction.
-    fill = int(fill) if "int" in x.dtype else bool(fill) if x.dtype == "bool" else fill
+    if "int" in x.dtype:
+        fill = int(fill)
+    elif x.dtype == "bool":
+        fill = bool(fill)
     padded = [[0, 0]] * (len(x.shape) - len(pairs)) + pairs
     return {"op": "pad", "pads": padded, "mode": mode, "value": values.hold(fill, x.dtype)}
 
@@ -142,7 +152,7 @@ def _pad(made: Call) -> Fields:
 def cases(
     x: Form, ops: Sequence[Fields], options: Mapping[str, str], max_cells: int = MAX_CELLS
 ) -> list[Case]:
-    """Scaled down if they are large. Raises BadInput."""
+    """Return the cases of a chain, scaled down if they are large. Raises BadInput."""
     found = exact.cases(x, ops, options, max_cells)
     if found[0].category is Class.INVALID:
         raise BadInput(f"pads: they have no result on {list(x.shape)}")
@@ -150,8 +160,9 @@ def cases(
 
 
 def span(made: Call) -> dict[str, str]:
-    """How many axes a pad names decides which of torch's kernels runs."""
-    flat, rank = made.arguments.get("pad", ()), len(made.x.shape)
+    """Return a call's option `span`. How many axes a pad names decides which kernel runs."""
+    flat = made.arguments.get("pad", ())
+    rank = len(made.x.shape)
     constant = _pad(made)["mode"] == "constant" if flat else True
     most = rank if constant else min(rank - 1, 3)
     return {"span": "most"} if len(flat) == 2 * most > 2 and not any(flat[-2:]) else {}

@@ -25,11 +25,23 @@ _MAX_BYTES = 256 * 2**20
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 # torch._export.serde.schema.ScalarType
 _DTYPES = {
-    **dict(
-        enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"), 1)
-    ),
-    **{10: "complex64", 11: "complex128", 12: "bool", 13: "bfloat16", 28: "uint16"},
-    **{29: "float8_e4m3fn", 30: "float8_e5m2", 34: "uint32", 35: "uint64"},
+    1: "uint8",
+    2: "int8",
+    3: "int16",
+    4: "int32",
+    5: "int64",
+    6: "float16",
+    7: "float32",
+    8: "float64",
+    10: "complex64",
+    11: "complex128",
+    12: "bool",
+    13: "bfloat16",
+    28: "uint16",
+    29: "float8_e4m3fn",
+    30: "float8_e5m2",
+    34: "uint32",
+    35: "uint64",
 }
 _NEVER_NEGATIVE = ("relu", "relu_", "relu6", "sigmoid", "softmax", "abs", "exp")
 
@@ -42,12 +54,13 @@ class _FxNode(NamedTuple):
 
 
 class ExportedProgram:
-    """Raises BadInput, naming the file."""
+    """A ModelSource for an exported program. Raises BadInput, naming the file."""
 
     costly = False
 
     def __init__(self, path: Path, max_cells: int) -> None:
-        self.path, self._max_cells = path, max_cells
+        self.path = path
+        self._max_cells = max_cells
         with naming(path):
             data = _graph_file(path)
             try:
@@ -78,7 +91,8 @@ class ExportedProgram:
         ]
 
     def layout(self, shapes: Shapes) -> Layout:
-        symbols, spots = self._symbols(shapes), []
+        symbols = self._symbols(shapes)
+        spots = []
         troubles: dict[object, object] = {
             name: f"it was exported for other sizes than {size}"
             for name, size in symbols.items()
@@ -100,7 +114,8 @@ class ExportedProgram:
         return Layout(spots, troubles)
 
     def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
-        node, symbols = self._sites[site], self._symbols(shapes)
+        node = self._sites[site]
+        symbols = self._symbols(shapes)
         try:
             call = self._call(node, symbols)
             x, fields = torch_calls.operator(call)
@@ -147,7 +162,7 @@ def _graph_file(path: Path) -> Any:
             graphs = [one for one in archive.infolist() if _GRAPH.fullmatch(one.filename)]
             if not graphs:
                 raise BadInput(_NOT_ONE)
-            if graphs[1:]:
+            if len(graphs) > 1:
                 raise BadInput(f"it holds {len(graphs)} programs; save each with torch.export.save")
             if graphs[0].file_size > _MAX_BYTES:
                 raise BadInput(f"its graph is over the limit of {_MAX_BYTES // 2**20} MiB")
@@ -183,7 +198,7 @@ def _tensor_value(graph: Mapping[str, Any], name: str) -> Any:
 
 
 def _nodes(graph: Mapping[str, Any], path: str) -> Iterator[_FxNode]:
-    """With those of subgraphs, such as the branches of torch.cond."""
+    """Yield a graph's nodes, with those of subgraphs such as the branches of torch.cond."""
     for data in graph["nodes"]:
         op = "".join(re.findall(r"^torch\.ops\.\w+\.(\w+)", data["target"]))
         yield _FxNode(path + str(data.get("name") or _tensor(data["outputs"])), op, data, graph)

@@ -14,6 +14,7 @@ from typing import Any
 from padfuzz.model.errors import BadInput
 
 Size = Mapping[str, Any]  # {"as_int": 3}, or {"as_expr": {"expr_str": ..., "hint": ...}}
+_LARGEST_POWER = 8  # so that a damaged file cannot ask for a huge number
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Integer", "Float", "ToFloat", "Identity"), lambda n: n),
     **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
@@ -24,7 +25,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "TruncToInt": math.trunc,
     "Add": lambda *terms: sum(terms),
     "Mul": lambda *factors: math.prod(factors),
-    "Pow": lambda base, power: Fraction(base) ** max(min(power, 8), -8),
+    "Pow": lambda base, power: Fraction(base) ** max(min(power, _LARGEST_POWER), -_LARGEST_POWER),
     "Max": max,
     "Min": min,
     "Abs": abs,
@@ -48,7 +49,7 @@ def declared(size: Size) -> int | str:
 
 
 def hint(size: Size) -> int:
-    """What it was when the program was exported."""
+    """Return what a size was when the program was exported."""
     given = size["as_expr"].get("hint")
     if given is None:
         raise BadInput("a size depends on the data, and the program has no example of it")
@@ -56,7 +57,7 @@ def hint(size: Size) -> int:
 
 
 def value(size: Size, symbols: Mapping[str, int] | None) -> int:
-    """With no `symbols`, or where they do not decide it, as it was at the export."""
+    """Evaluate a size. Where `symbols` do not decide it, it is as it was at the export."""
     if "as_int" in size:
         return int(size["as_int"])
     if symbols is None:
@@ -79,7 +80,8 @@ def solved(sizes: Sequence[tuple[Size, int]]) -> dict[str, int]:
 
 def allows(limits: Mapping[str, Any], size: int) -> bool:
     # torch writes 2 for a size with no lower limit, and takes 1 all the same.
-    least, most = limits.get("min_val") or 0, limits.get("max_val") or math.inf
+    least = limits.get("min_val") or 0
+    most = limits.get("max_val") or math.inf
     return bool((least <= 2 or least <= size) and size <= most)
 
 

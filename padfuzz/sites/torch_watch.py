@@ -19,7 +19,7 @@ import torch
 
 from padfuzz.sites import torch_calls
 
-# Hears an operator's name, with the arguments and the keywords of a call that torch has accepted.
+# Takes an operator's name, and the arguments and keywords of a call that torch has accepted.
 Listener = Callable[[str, Sequence[Any], Mapping[str, Any]], None]
 
 # The functions of torch.nn.functional that have other names than their operators.

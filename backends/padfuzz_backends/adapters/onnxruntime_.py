@@ -187,10 +187,10 @@ class OrtCpu(OnnxAdapter):
         )
 
     def create_source(self, model: str) -> str:
-        provider = self._provider_source()
+        provider = self.provider_source()
         return f"session = ort.InferenceSession({model}, options, providers=[{provider}])"
 
-    def _provider_source(self) -> str:
+    def provider_source(self) -> str:
         return repr(self.provider)
 
     def _session(self, model: bytes, optimiser: str, extra: str = "") -> Any:
@@ -226,7 +226,7 @@ class OrtCpu(OnnxAdapter):
 
         A session that fails for another reason counts as a yes, so that the run shows the refusal.
         """
-        key = self._kernel_key(job, graph)
+        key = self.kernel_key(job, graph)
         if key not in self._kernels:
             try:
                 self._session(graph.model, "off")
@@ -237,7 +237,8 @@ class OrtCpu(OnnxAdapter):
             self._kernels.setdefault(key, True)
         return self._kernels[key]
 
-    def _kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
+    def kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
+        """Return all that decides whether the provider has kernels for a graph."""
         nodes = [node.op for node in graph.nodes]
         dtypes = [(step["dtype"], step.get("weight_dtype")) for step in job.ops]
         return (job.options["opset"], *nodes, *dtypes)
@@ -278,12 +279,12 @@ class Device(OrtCpu):
     def observe(self, job: Job) -> str:
         return ""  # a graph with compiled nodes cannot be saved
 
-    def _kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
+    def kernel_key(self, job: Job, graph: Graph) -> tuple[Any, ...]:
         """A device takes or leaves a window by its attributes too."""
         if len(self._kernels) > _MOST_KERNEL_KEYS:
             self._kernels.clear()
         windows = [node for node in graph.nodes if node.op not in ("Pad", "Constant")]
-        return (*super()._kernel_key(job, graph), *windows)
+        return (*super().kernel_key(job, graph), *windows)
 
 
 class OrtCuda(Device):
@@ -291,12 +292,12 @@ class OrtCuda(Device):
     # From 1.21 on, this finds the CUDA and cuDNN that pip installs.
     imports = "import onnxruntime as ort\nif hasattr(ort, 'preload_dlls'): ort.preload_dlls()"
 
-    def _provider_source(self) -> str:
+    def provider_source(self) -> str:
         """TF32 rounds each factor to 11 bits. Before 1.18 only NVIDIA_TF32_OVERRIDE stops it."""
         import onnxruntime as ort
 
         settable = release(ort.__version__) >= (1, 18)
-        return f"({self.provider!r}, dict(use_tf32=0))" if settable else super()._provider_source()
+        return f"({self.provider!r}, dict(use_tf32=0))" if settable else super().provider_source()
 
 
 class OrtDirectMl(Device):
