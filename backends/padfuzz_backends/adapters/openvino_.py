@@ -57,9 +57,11 @@ class OpenVino(OnnxAdapter):
 
     def run_source(self, call: ModelCall) -> str:
         config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
+        # It renames an input that a Dropout reads, so other models are fed by position.
+        arrays = "$feeds" if call.job else "$inputs"
         return (
             f"compiled = core.compile_model(core.read_model($model), 'CPU', {config})\n"
-            "$results = compiled($feeds).to_tuple()"
+            f"$results = compiled({arrays}).to_tuple()"
         )
 
     def script(self, job: Job) -> Script:
