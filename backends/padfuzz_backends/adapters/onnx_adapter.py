@@ -67,8 +67,7 @@ class OnnxAdapter(Adapter):
         optimiser = _optimiser(job)
         source = self.run_source(ModelCall(optimiser, job, ("x", *graph.feeds)))
         script = _case_script(self.imports, source, job, graph)
-        if setup := self.setup_source(optimiser):
-            script.setup = _with_model_written_in(setup, script.model)
+        script.setup = _case_setup(self, optimiser, script.model)
         return script
 
     def model_script(self, optimiser: str) -> ModelScript:
@@ -134,26 +133,35 @@ def _optimiser(job: Job) -> str:
 
 
 def _case_script(imports: str, source: str, job: Job, graph: Graph) -> Script:
-    # Script.call is a format string, in which {name} stands for one of the script's `args`.
+    call = _case_call(source, tuple(graph.feeds), job.outputs, tuple(output_forms(job)))
+    model = graph.model
+    return Script(imports, call, {"model": model, **graph.feeds}, note=graph, model=model)
+
+
+@functools.lru_cache(maxsize=1024)  # most cases differ only in the script's `args`
+def _case_call(
+    source: str, fed: tuple[str, ...], outputs: tuple[str, ...], forms: tuple[Any, ...]
+) -> str:
+    """Return `source` as a `Script.call`, a format string in which {name} is one of `args`."""
     arrays = {"x": "x"}
-    for name in graph.feeds:
+    for name in fed:
         arrays[name] = f"{{{name}}}"
-    keywords = ", ".join([f"{name}={array}" for name, array in arrays.items()])
+    keywords = ", ".join(f"{name}={array}" for name, array in arrays.items())
     placeholders = {
         **arrays,
         "model": "{model}",
         "feeds": f"dict({keywords})",
         "inputs": f"[{', '.join(arrays.values())}]",
-        "output_names": repr(list(job.outputs)),
-        "output_forms": repr(output_forms(job)),
-        "results": onnx_.results(job),
+        "output_names": repr(list(outputs)),
+        "output_forms": repr(list(forms)),
+        "results": f"[{', '.join(outputs)}]",
     }
     escaped = source.replace("{", "{{").replace("}", "}}")
-    call = Template(escaped).substitute(placeholders)
-    model = graph.model
-    return Script(imports, call, {"model": model, **graph.feeds}, note=graph, model=model)
+    return Template(escaped).substitute(placeholders)
 
 
 @functools.lru_cache(maxsize=Adapter.kept_setups)
-def _with_model_written_in(setup: str, model: bytes) -> str:
-    return Template(setup).substitute(model=repr(model))
+def _case_setup(adapter: OnnxAdapter, optimiser: str, model: bytes) -> str:
+    """Return a `Script.setup`. It holds the model's bytes, since each distinct text runs once."""
+    source = adapter.setup_source(optimiser)
+    return Template(source).substitute(model=repr(model)) if source else ""

@@ -31,7 +31,7 @@ def on_onnx(runtime: str, job: Job, model: str, x: str = "x") -> str:
     feeds = f"dict(x={x})"
     if runtime == "onnxruntime":  # it refuses a feed for an input that was folded away
         feeds += " if session.get_inputs() else dict()"
-    return run_source(runtime, model, feeds, onnx_.results(job))
+    return run_source(runtime, model, feeds, f"[{', '.join(job.outputs)}]")
 
 
 def own_onnx(job: Job) -> bytes:

@@ -42,11 +42,6 @@ def common_ops_and(*more: str) -> tuple[str, ...]:
     return tuple(op for op, entry in _OPERATORS.items() if entry.common or op in more)
 
 
-def results(job: Job) -> str:
-    """Return what a script assigns the model's list of outputs to."""
-    return f"[{', '.join(job.outputs)}]"
-
-
 def build(job: Job, declare: bool = False, tag: str = "") -> Graph:
     """Return the job's graph. Unless its options say otherwise, sizes and pads are constants.
 
