@@ -6,7 +6,8 @@ import runpy
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import padfuzz
 from padfuzz import Case, strategies
@@ -26,9 +27,9 @@ from padfuzz_backends.contract import Contract
 from tests.needs import needs
 from tests.user import command, plain_case, write_kernel
 
-SPOIL = "y.reshape(-1)[-1:] = 3"
+WRONG_LAST_CELL = "y.reshape(-1)[-1:] = 3"
 FOUR_FAULTS = f"""\
-if mode == 'edge' and pads and pads[-1][1] > 0: {SPOIL}
+if mode == 'edge' and pads and pads[-1][1] > 0: {WRONG_LAST_CELL}
 if mode == 'constant' and repr(value) == '-0.0': y = y + 0
 if mode == 'wrap' and not x.flags.c_contiguous: raise ValueError('needs contiguous input')
 if mode == 'reflect' and not x.size: raise ValueError('is empty')"""
@@ -210,11 +211,12 @@ def test_a_repro_builds_the_very_model_that_was_run():
         assert "\\x" not in source.build + source.setup + source.call
 
 
-@settings(max_examples=200)
-@given(strategies.cases(ops=["pad", "conv", "conv-transpose", "max-pool", "average-pool"]))
-def test_the_worked_formula_ends_at_the_oracles_size(case):
-    if case.chain[1:] or case.category != "ordinary" or not case.shape:
-        return
+@pytest.mark.parametrize("op", ["pad", "conv", "conv-transpose", "max-pool", "average-pool"])
+@settings(max_examples=40)
+@given(data=st.data())
+def test_the_worked_formula_ends_at_the_oracles_size(op, data):
+    case = data.draw(strategies.cases(ops=[op], classes=["ordinary"]))
+    assume(len(case.chain) == 1 and case.shape)
     lines = working.lines(Trial(case, Outcome(Ending.REFUSED), Kind.REFUSED), case.names)
     axis = int(re.search(r"axis (\d+)", lines[0])[1])
     sizes = [line for line in lines if line.startswith("  output =") or "without it" in line]
@@ -306,7 +308,7 @@ def test_a_title_quotes_the_reason_of_an_error(message):
 
 def test_bisect_records_the_first_bad_release_in_the_entry_and_its_draft(tmp_path, monkeypatch):
     kernels = {}
-    for release, mistake in {"1.0": "pass", "1.1": SPOIL, "1.2": SPOIL}.items():
+    for release, mistake in {"1.0": "pass", "1.1": WRONG_LAST_CELL, "1.2": WRONG_LAST_CELL}.items():
         (tmp_path / release).mkdir()
         kernels[release] = write_kernel(tmp_path / release, mistake)
     run = padfuzz.check(CASES[-1], [kernels["1.2"]], out=tmp_path / "run")

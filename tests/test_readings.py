@@ -8,7 +8,7 @@ from padfuzz import Case
 from padfuzz.model import oracle
 from padfuzz.model.judge import Kind, judge
 from padfuzz.model.outcome import Ending, Outcome
-from padfuzz.report import facts
+from padfuzz.report import tables
 from padfuzz_backends import Contract
 from tests.planted import readings
 from tests.planted.search import backend
@@ -97,7 +97,7 @@ def test_a_divergent_finding_names_the_reading_and_the_report_lists_who_differs(
     (finding,) = run.findings
     assert (finding.kind, finding.repro_status, run.exit_status) == ("divergent", "verified", 1)
     assert "keeps a last window" in finding.summary and "allows this" in finding.why
-    (row,) = facts.divergences(run).values()
+    (row,) = tables.divergences(run).values()
     assert [did.split()[0] for did in row.values()] == ["keeps", "drops"]
 
 

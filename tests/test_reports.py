@@ -15,8 +15,9 @@ from padfuzz import Case
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
 from padfuzz.model.pairs import Pairs
-from padfuzz.report import draft, facts, html, junit, markdown, repro, terminal
-from padfuzz.report.grids import grids
+from padfuzz.report import draft, html, junit, markdown, repro, tables, terminal
+from padfuzz.report.grids import grid_text, grids
+from padfuzz.report.triggers import NONE_FITS
 from tests.planted.search import backend
 from tests.user import command, write_kernel
 
@@ -62,9 +63,11 @@ def worse(hostile):
     """The same text in every field that a library or an edited run.json could fill."""
     run = padfuzz.load_run(hostile)
     words = dict.fromkeys(("summary", "why", "trigger", "call", "link", "history"), HOSTILE)
-    vars(run.findings[0]).update(words, repro_status=HOSTILE, agreement={HOSTILE: HOSTILE})
+    run.findings[0] = replace(
+        run.findings[0], **words, repro_status=HOSTILE, agreement={HOSTILE: HOSTILE}
+    )
     for about in run.backends.values():
-        vars(about).update(version=HOSTILE, device=HOSTILE, library=HOSTILE, platform=HOSTILE)
+        about.version = about.device = about.library = about.platform = HOSTILE
         about.pairs = {HOSTILE: Pairs([HOSTILE, "calm"], "00", "00", "00")}
     run.notes, run.unavailable = [HOSTILE], {HOSTILE: HOSTILE}
     return run
@@ -137,9 +140,16 @@ def test_an_issue_is_complete_for_every_tracker(plain, tracker, heading):
     about = replace(plain.backends[finding.backend], tracker=tracker)
     text = draft.issue(finding, about)
     assert text.startswith("# pad with mode=reflect gives the wrong output shape\n")
-    parts = (finding.repro, finding.trigger, about.version, about.platform, "expected:", "actual:")
+    parts = (finding.repro, about.version, about.platform, "expected:", "actual:")
     for part in (f"### {heading}", "Why the expected result is right", "numpy", *parts):
-        assert part in text
+        assert part and part in text
+
+
+@pytest.mark.parametrize(("trigger", "shown"), [("rank is 4", True), (NONE_FITS, False)])
+def test_an_issue_has_a_trigger_only_if_one_was_stated(plain, trigger, shown):
+    (finding,) = plain.findings
+    text = draft.issue(replace(finding, trigger=trigger), plain.backends[finding.backend])
+    assert (f"**Trigger:** {trigger}." in text) == shown
 
 
 def test_the_page_has_findings_first_and_needs_nothing_else(plain):
@@ -148,7 +158,7 @@ def test_the_page_has_findings_first_and_needs_nothing_else(plain):
     places = [text.index(f"<h2>{heading}") for heading in headings]
     assert places == sorted(places) and 'class="wrong"' in text and ">never<" in text
     assert not Tags(text).tags & {"script", "link", "img"}
-    assert set(facts.divergences(plain)["wrap", "mixed signs"].values()) == {
+    assert set(tables.divergences(plain)["wrap", "mixed signs"].values()) == {
         "pads first",
         "crops first",
         "refuses",
@@ -207,5 +217,5 @@ def test_a_large_grid_shows_the_wrong_cell_and_fits_a_card():
     y = padfuzz.expected(case)[0]
     y[200, 100] = 5
     outcome = Outcome(Ending.OK, y=Tensor(y.shape, "int64", y.tobytes()))
-    text = facts.grid_text(grids(Trial(case, outcome, Kind.WRONG_VALUES))[-1])
+    text = grid_text(grids(Trial(case, outcome, Kind.WRONG_VALUES))[-1])
     assert "[5]" in text and max(map(len, text.splitlines())) <= 76

@@ -16,7 +16,8 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
     host = {"Device": backend.device, "Python": backend.python, "NumPy": backend.numpy}
     facts = {**versions, **host, "Platform": backend.platform}
     system = "\n".join(f"- {plain(name)}: {plain(value)}" for name, value in facts.items())
-    whole, problem = f"{what}\n\n{repro}\n\n{expected}", f"{what}\n\n{expected}"
+    whole = f"{what}\n\n{repro}\n\n{expected}"
+    problem = f"{what}\n\n{expected}"
     log = fenced(error) if error else "There is no error."
     usual = [("Describe the bug", what), ("To Reproduce", repro), ("Expected behavior", expected)]
     forms: dict[str, Sections] = {
@@ -99,20 +100,20 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
         "onnxruntime": [
             ("Describe the issue", problem),
             ("To reproduce", repro),
-            *_runtime(backend),
+            *_onnxruntime_fields(backend),
         ],
     }
     plainest = [("Description", what), ("To reproduce", repro), ("Results", expected)]
     return forms.get(backend.tracker, [*plainest, ("Environment", system)])
 
 
-def _runtime(backend: Backend) -> Sections:
+def _onnxruntime_fields(backend: Backend) -> Sections:
     system = backend.platform.partition("-")[0]
     arm = re.search("arm64|aarch64", backend.platform, re.IGNORECASE)
     # A provider that comes as a plug-in has a version of its own.
     runtime = backend.companions.get("onnxruntime")
     provider = _ORT_PROVIDERS.get(backend.device, f"Other / Unknown: {plain(backend.device)}")
-    return [
+    sections = [
         ("Platform", "Mac" if system == "macOS" else plain(system)),
         ("OS Version", plain(backend.platform)),
         ("ONNX Runtime Installation", "Released Package"),
@@ -120,9 +121,8 @@ def _runtime(backend: Backend) -> Sections:
         ("ONNX Runtime API", f"Python {plain(backend.python)}, NumPy {plain(backend.numpy)}"),
         ("Architecture", "ARM64" if arm else "X64"),
         ("Execution Provider", provider),
-        *(
-            [("Execution Provider Library Version", plain(f"{backend.library} {backend.version}"))]
-            if runtime
-            else []
-        ),
     ]
+    if runtime:
+        version = plain(f"{backend.library} {backend.version}")
+        sections.append(("Execution Provider Library Version", version))
+    return sections

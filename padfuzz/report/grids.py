@@ -14,8 +14,10 @@ from padfuzz.model.ops.sides import FILL
 from padfuzz.model.outcome import Tensor
 from padfuzz.model.values import Array, written
 from padfuzz.report.text import gist, one_line
+from padfuzz.report.working import last_input
 
-_ROWS, _COLUMNS = 8, 12
+_ROWS = 8  # the most that a grid shows, around the first wrong cell
+_COLUMNS = 12
 _CHARACTERS = 72  # in a row, which then fits a card on a terminal of 80 columns
 _FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 
@@ -23,8 +25,10 @@ _FOREIGN = -2  # the origin of a value that neither the input nor the fill has
 def grids(trial: Trial) -> list[Grid]:
     if trial.case.observed.sampled:
         return []
-    case, outcome, found = trial.case, trial.outcome, mismatch(trial)
-    if case.observe == "shape" and found:  # no cell comes into it
+    case = trial.case
+    outcome = trial.outcome
+    found = mismatch(trial)
+    if case.observe == "shape" and found:  # only shapes were compared
         sizes = " or ".join(dict.fromkeys(str(list(one.y.shape)) for one in found.readings))
         inferred = str(list(outcome.y.shape) if outcome.y else outcome.ending)
         return [
@@ -40,15 +44,14 @@ def grids(trial: Trial) -> list[Grid]:
     nothing = Grid("actual", _form(y) if y else str(outcome.ending))
     if found is None:
         actual = y.array() if y and case.observe != "shape" else None
-        given = (
-            nothing
-            if actual is None
-            else _grid("actual", actual, wrong=np.ones(actual.shape, bool))
-        )
+        given = nothing
+        if actual is not None:
+            given = _grid("actual", actual, wrong=np.ones(actual.shape, bool))
         return [*shown, Grid("expected", "a refusal"), given]
-    reading, expected = found.readings[0], found.expected[0]
+    reading = found.readings[0]
+    expected = found.expected[0]
     if expected.name != "y":
-        noun = {"grad": "gradient"}.get(expected.name, expected.name)
+        noun = "gradient" if expected.name == "grad" else expected.name
         shown.append(_grid("output (right)", reading.y, reading.origin))
         if expected.name == "grad":
             shown.append(
@@ -68,7 +71,8 @@ def grids(trial: Trial) -> list[Grid]:
 
 def _wrong(found: Mismatch) -> Array | None:
     """The wrong cells of the actual output, those that should not be there among them."""
-    actual, expected = found.actual, found.expected[0].cells
+    actual = found.actual
+    expected = found.expected[0].cells
     if actual is None or found.wrong is not None:
         return found.wrong
     wrong = np.ones(actual.shape, bool)
@@ -80,25 +84,21 @@ def _wrong(found: Mismatch) -> Array | None:
 
 def _window(case: Case, found: Mismatch) -> list[Grid]:
     """The last operator's padded input, with the window of the first wrong cell."""
-    shape, wrong = found.expected[0].cells.shape, _wrong(found)
+    shape = found.expected[0].cells.shape
+    wrong = _wrong(found)
     if not case.computes or 0 in shape:
         return []
-    x = flat_input(case).reshape(case.shape)
-    for op in case.chain[:-1]:
-        x = next(op.readings(x)).y
+    x = last_input(case)
     cell = (0,) * len(shape)
     if wrong is not None and wrong.ndim == len(shape) and wrong.any():
         cell = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     usual = case.forms[-1].shape
-    fits = x.shape == case.forms[-2].shape and 0 not in usual
-    picture = (
-        case.chain[-1].picture(x, tuple(min(at, n - 1) for at, n in zip(cell, usual)))
-        if fits
-        else None
-    )
+    if x.shape != case.forms[-2].shape or 0 in usual:
+        return []
+    at = [min(index, size - 1) for index, size in zip(cell, usual)]
+    picture = case.chain[-1].picture(x, tuple(at))
     if picture is None:
         return []
-    at = [min(at, n - 1) for at, n in zip(cell, usual)]
     grid = _grid("padded input", picture.cells, focus=int(picture.read.argmax()), picture=picture)
     return [replace(grid, caption=f"{grid.caption}; the window of cell {at} in ()")]
 
@@ -114,7 +114,10 @@ def _pair(
     case: Case | None = None,
     unwritten: bool = False,
 ) -> list[Grid]:
-    expected, actual, wrong = found.expected[0], found.actual, _wrong(found)
+    """The expected grid, and the actual one if the backend gave an array."""
+    expected = found.expected[0]
+    actual = found.actual
+    wrong = _wrong(found)
     origin = found.readings[0].origin if case else None
     focus = int(found.wrong.argmax()) if found.wrong is not None and found.wrong.size else 0
     right = _grid(expected_title, expected.cells, origin, focus=focus, free=expected.free)
@@ -155,7 +158,8 @@ def _grid(
     # Channels of single cells read better as a row.
     width = array.size if array.shape[-2:] in ((), (1, 1)) else array.shape[-1]
     height = array.size // width
-    rows, columns = _span(focus // width, height, _ROWS), _span(focus % width, width, _COLUMNS)
+    rows = _span(focus // width, height, _ROWS)
+    columns = _span(focus % width, width, _COLUMNS)
 
     def cell(at: int) -> Cell:
         bad = wrong is not None and bool(wrong.flat[at])
@@ -183,12 +187,25 @@ def _span(focus: int, size: int, most: int) -> range:
     return range(start, min(size, start + most))
 
 
+def grid_text(grid: Grid) -> str:
+    """Wrong cells are in brackets, so the marks survive without colour."""
+    rows = [list(map(_marked, row)) for row in grid.rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def _marked(cell: Cell) -> str:
+    if cell.wrong:
+        return f"[{cell.text}]"
+    return f"({cell.text})" if cell.read else f" {cell.text} "
+
+
 def brief(trial: Trial) -> str:
     """What a backend gave, in one line."""
     outcome = trial.outcome
     y = outcome.y
     if outcome.stray:
-        return "a {} {end} {buffer}".format(outcome.stray.access, **outcome.stray._asdict())
+        return f"a {outcome.stray.access} {outcome.stray.end} {outcome.stray.buffer}"
     if y is None:
         return one_line(f"{outcome.ending}: {gist(outcome.message)}", 160)
     array = y.array() if trial.case.observe != "shape" else None

@@ -7,9 +7,11 @@ import jinja2
 from padfuzz.model.finding import Cell
 from padfuzz.model.group import groups
 from padfuzz.model.result import Run
-from padfuzz.report import facts
+from padfuzz.report import details, facts, tables
 from padfuzz.report.text import changes, describe, printable
 
+_FIRST_HUE = 200  # blue
+_GOLDEN_ANGLE = 137.5
 # What the words in the divergence table mean, on an axis that holds 1 2 3 4.
 _GLOSSARY = {
     "repeats": "an oversize pad goes round again: wrap by (0, 6) gives 1 2 3 4 1 2 3 4 1 2",
@@ -21,13 +23,21 @@ _GLOSSARY = {
 
 def page(run: Run) -> str:
     template = environment().get_template("report.html.jinja")
-    return printable(
-        template.render(run=run, groups=groups(run.findings), facts=facts, glossary=_GLOSSARY)
+    grouped = groups(run.findings)
+    text = template.render(
+        run=run,
+        groups=grouped,
+        findings=[finding for group in grouped for finding in group],
+        details=details,
+        facts=facts,
+        tables=tables,
+        glossary=_GLOSSARY,
     )
+    return printable(text)
 
 
 def environment() -> jinja2.Environment:
-    """For the templates of this package. It escapes every value."""
+    """The Jinja environment for this package's templates. It escapes every value."""
     made = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -44,4 +54,7 @@ def _colour(cell: Cell) -> str:
     """Each input cell has a hue that its copies keep. The golden angle keeps neighbours apart."""
     if cell.origin is None:
         return "#fff"
-    return "#dcdfe4" if cell.origin < 0 else f"hsl({(200 + cell.origin * 137.5) % 360:.0f} 70% 84%)"
+    if cell.origin < 0:  # the fill
+        return "#dcdfe4"
+    hue = (_FIRST_HUE + cell.origin * _GOLDEN_ANGLE) % 360
+    return f"hsl({hue:.0f} 70% 84%)"

@@ -1,10 +1,10 @@
 """The ledger: a corpus's live faults as Markdown, with a page for each library."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from padfuzz.model.finding import Entry, Finding, Impact, Status
 from padfuzz.model.group import groups, regroup
-from padfuzz.report import facts, triggers
+from padfuzz.report import details, triggers
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, count, describe, plain
 from padfuzz_backends.contract import Contract
@@ -23,12 +23,13 @@ Each count is of groups. [Backends](backends.md) says how far each library has b
 
 {libraries}
 """
-_WORST = 12
+_WORST = 12  # rows in the index page's first table
+_HEADINGS = ("Impact", "Fault", "Everyday example", "Upstream", "Id")
 Group = list[Finding]
 
 
 def pages(entries: Sequence[Entry]) -> dict[str, str]:
-    """By their paths under docs/."""
+    """The text of each page, by its path under docs/."""
     live = [(e, e.known) for e in entries if e.known and not e.known.fixed_in]
     findings = [Finding.of_entry(entry, record.backend, Status.KNOWN) for entry, record in live]
     versions = {record.id: record.version for _, record in live}
@@ -36,7 +37,8 @@ def pages(entries: Sequence[Entry]) -> dict[str, str]:
     libraries: dict[str, list[Group]] = {}
     for group in groups(findings):
         libraries.setdefault(group[0].backend, []).append(group)
-    worst = [own[0] for own in libraries.values() if own[0][0].impact is Impact.HIGH][:_WORST]
+    worst_of_each = [held[0] for held in libraries.values()]
+    worst = [group for group in worst_of_each if group[0].impact is Impact.HIGH][:_WORST]
     index = _INDEX.format(
         worst=table(["Library", *_HEADINGS], ([_linked(g[0].backend), *_row(g)] for g in worst)),
         libraries=table(
@@ -48,15 +50,12 @@ def pages(entries: Sequence[Entry]) -> dict[str, str]:
     return {"ledger.md": index, **own}
 
 
-_HEADINGS = ("Impact", "Fault", "Everyday example", "Upstream", "Id")
-
-
 def _row(group: Group) -> list[str]:
     leader = group[0]
     linked = next((one for one in group if one.link.startswith("https://")), None)
     upstream = f"[{plain(linked.link_state) or 'reported'}]({linked.link})" if linked else ""
     example = code(describe(leader.example), in_table=True) if leader.example else ""
-    return [facts.impact(leader), plain(leader.title), example, upstream, code(leader.id[-6:])]
+    return [details.impact(leader), plain(leader.title), example, upstream, short_id(leader)]
 
 
 def _linked(name: str) -> str:
@@ -80,24 +79,28 @@ def _page(name: str, held: Sequence[Group], versions: dict[str, str]) -> str:
         f"`padfuzz check ID -b {name}` writes the repro and the draft of each.",
         table(_HEADINGS, map(_row, held)),
     ]
-    if details := [f"- {line}" for line in map(" ".join, map(_details, held)) if line]:
-        lines += ["## Notes", "\n".join(details)]
+    if notes := [f"- {note}" for note in map(_note, held) if note]:
+        lines += ["## Notes", "\n".join(notes)]
     return "\n\n".join(lines) + "\n"
 
 
-def _details(group: Group) -> Iterator[str]:
-    leader = group[0]
-    stated = triggers.sentence(leader, Contract(""))
-    notes = [
-        plain(text)
-        for text in (
-            *leader.remarks,
-            stated and f"Trigger: {stated}.",
-            leader.workaround and f"Workaround: {leader.workaround}",
-            leader.source and f"Inherited from {leader.source}.",
-            facts.releases(leader),
-        )
-        if text
-    ]
-    notes += [f"With it: {', '.join(code(one.id[-6:]) for one in group[1:])}."] * bool(group[1:])
-    yield from [f"{code(leader.id[-6:])}:", *notes] * bool(notes)
+def _note(group: Group) -> str:
+    """What the group's row leaves out, or "" if there is nothing."""
+    leader, *others = group
+    sentences = list(leader.remarks)
+    if stated := triggers.sentence(leader, Contract("")):
+        sentences.append(f"Trigger: {stated}.")
+    if leader.workaround:
+        sentences.append(f"Workaround: {leader.workaround}")
+    if leader.source:
+        sentences.append(f"Inherited from {leader.source}.")
+    sentences.append(details.releases(leader))
+    notes = [plain(sentence) for sentence in sentences if sentence]
+    if others:
+        notes.append(f"With it: {', '.join(map(short_id, others))}.")
+    return f"{short_id(leader)}: {' '.join(notes)}" if notes else ""
+
+
+def short_id(finding: Finding) -> str:
+    """The hash that ends the id, as Markdown. Commands take it in place of the whole id."""
+    return code(finding.id[-6:])

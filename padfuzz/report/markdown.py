@@ -6,7 +6,7 @@ from dataclasses import astuple
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run
-from padfuzz.report import facts, sites
+from padfuzz.report import details, facts, sites, tables
 from padfuzz.report.text import code, describe, plain
 
 _LISTED = 20  # cases of the suite
@@ -20,7 +20,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _row(group: Sequence[Finding]) -> list[str]:
     leader = group[0]
     return [
-        facts.impact(leader),
+        details.impact(leader),
         leader.status,
         plain(leader.backend),
         plain(leader.title),
@@ -43,13 +43,16 @@ def summary(run: Run) -> str:
     ]
     lines += [
         f"| {plain(label)} | {plain(b.version)} | {b.compared:,} | {b.refused:,} "
-        f"| {b.unsupported:,} | {facts.found_by(run, label)} |"
+        f"| {b.unsupported:,} | {tables.found_by(run, label)} |"
         for label, b in run.backends.items()
     ]
     lines += sites.markdown(run)
     if run.command == "conform":
         lines += _conformance(run)
-    notes = [*facts.warnings(run), *filter(None, map(_reach, run.backends, run.backends.values()))]
+    notes = facts.warnings(run)
+    for label, backend in run.backends.items():
+        if line := _reach(label, backend):
+            notes.append(line)
     return "\n".join([*lines, "", *(f"- {plain(line)}" for line in notes)]) + "\n"
 
 
@@ -57,8 +60,8 @@ def _conformance(run: Run) -> list[str]:
     lines = []
     for label, backend in run.backends.items():
         rows = [
-            [name, *(f"{number:,}" for number in astuple(counts)), facts.share(counts)]
-            for name, counts in facts.conformance(backend).items()
+            [name, *(f"{number:,}" for number in astuple(counts)), tables.share(counts)]
+            for name, counts in tables.conformance(backend).items()
         ]
         lines += ["", table((plain(label), "Passed", "Failed", "Unsupported", "Share"), rows)]
     news = sorted(run.results, key=lambda result: not result.fails)
@@ -71,7 +74,7 @@ def _conformance(run: Run) -> list[str]:
 
 
 def _reach(label: str, backend: Backend) -> str:
-    if not (reach := facts.reach(backend)):
+    if not (reach := tables.reach(backend)):
         return ""
     shares = ", ".join(f"{op} {one.share}" for op, one in reach.items())
     op, least = min(reach.items(), key=lambda item: item[1].compared / item[1].possible)

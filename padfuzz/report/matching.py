@@ -24,7 +24,7 @@ _RECORDED_AS = {
 class Bug:
     finding: Finding
     claim: Claim | None
-    errors: set[str]  # the words of those that its cases give
+    errors: set[str]  # the messages that its recorded cases gave
     fixed_in: str  # a later release than the one whose results were recorded, or ""
 
     def matches(self, case: Case, result: Observation) -> bool:
@@ -39,7 +39,7 @@ class Bug:
 
 
 def bugs_of(backend: str, version: str, entries: Sequence[Entry]) -> list[Bug]:
-    """Those that the corpus does not know to be fixed in this version."""
+    """The backend's bugs that the corpus does not know to be fixed in this version."""
     bugs = []
     for entry in entries:
         record = entry.known

@@ -12,7 +12,7 @@ _MOST_CELLS = 2**16  # run.json holds them too
 
 
 def files(trial: Trial, source: FilledScript) -> dict[str, str]:
-    """By name, in hexadecimal."""
+    """Each file's contents in hexadecimal, by its name."""
     case = trial.case
     if not source.model or case.extent > _MOST_CELLS or not importlib.util.find_spec("onnx"):
         return {}
@@ -40,7 +40,7 @@ def files(trial: Trial, source: FilledScript) -> dict[str, str]:
 
 
 def _outputs(trial: Trial) -> list[Array]:
-    """Only those in which each cell has one right value."""
+    """The expected outputs in which each cell has exactly one right value."""
     found = mismatch(trial)
     if found is None or (reading := found.readings[0]).free is not None:
         return []

@@ -1,4 +1,4 @@
-"""The input and the checks of a repro whose tensors are too large to spell out or to hash."""
+"""The input and the checks of a repro whose tensors are too large to list or to hash."""
 
 import math
 
@@ -12,7 +12,8 @@ from padfuzz_backends.source import dtype_source, literal
 
 
 def input_line(case: Case, bits: bool) -> str:
-    cycle, size = sample.cycle(case), math.prod(case.shape)
+    cycle = sample.cycle(case)
+    size = math.prod(case.shape)
     if isinstance(case.data, str) and case.data != "mixed" and not bits:
         ramp = values.ramp_source(len(cycle), case.dtype, case.data, ramp_period(case))
         once = f"({ramp}).astype({dtype_source(case.dtype)})"
@@ -23,7 +24,8 @@ def input_line(case: Case, bits: bool) -> str:
 
 def checks(case: Case, found: Mismatch, bits: bool) -> list[str]:
     """Assertions on the output's form, and on the first sampled cell that is wrong."""
-    shape, first = case.forms[-1].shape, 0 if found.wrong is None else found.wrong.argmax()
+    shape = case.forms[-1].shape
+    first = 0 if found.wrong is None else found.wrong.argmax()
     at = list(map(int, np.unravel_index(sample.probes(case)[first], shape)))
     right = carried(found.expected[0].cells, bits)[first]
     return [

@@ -25,7 +25,7 @@ kept = np.ndarray(x.shape, x.dtype, room, start, x.strides); kept[...] = x; x = 
 
 
 def guarded_input(trial: Trial) -> str:
-    """After the layout, if the fault is an access beside the input."""
+    """Lines that move `x` beside an unreadable page, if the bug is an access outside the input."""
     stray = trial.outcome.stray
     if not stray or stray.buffer != "input" or sanitised(trial):
         return ""
@@ -40,7 +40,7 @@ def sanitised(trial: Trial) -> bool:
 
 
 def out_buffer(case: Case, exact: bool) -> str:
-    """An `exact` one has no guard values, since a sanitiser has its own."""
+    """Lines that allocate `out`. An `exact` one has no guard values: a sanitiser has its own."""
     shape = case.forms[-1].shape
     size = math.prod(shape) * values.dtype_of(case.dtype).itemsize
     if exact:

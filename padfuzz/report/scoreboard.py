@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import NamedTuple
 
-from padfuzz.report import facts, html
+from padfuzz.report import html, tables
+from padfuzz.report.ledger import short_id
 from padfuzz.report.markdown import table
 from padfuzz.report.matching import Bug
 from padfuzz.report.scores import (
@@ -58,7 +59,7 @@ class Section(NamedTuple):
 
 
 def pages(scores: Scores) -> dict[str, str]:
-    """By their paths under docs/."""
+    """The text of each page, by its path under docs/."""
     sections = _sections(scores)
     found = {"scoreboard.md": _index(scores, sections), "scoreboard.html": _html(scores, sections)}
     for library in scores.libraries:
@@ -125,7 +126,7 @@ def _html(scores: Scores, sections: Sequence[Section]) -> str:
         heading=_heading,
         no_bug=_no_bug,
         shade=_shade,
-        share=facts.share,
+        share=tables.share,
         slug=_slug,
         tally=_tally,
         upstream=_upstream,
@@ -194,7 +195,7 @@ def _cell(library: Library, place: Column) -> str:
         return "?"
     if not cell.supported:
         return "-"
-    share = facts.share(cell.counts)
+    share = tables.share(cell.counts)
     if cell.counts.failed:
         share = f"[{share}]({_path(library)}#{_slug(_heading(place))})"
     return f"{share} of {cell.supported:,}"
@@ -231,7 +232,7 @@ def _bug_row(bug: Bug, cases: int) -> list[str]:
     if bug.fixed_in:  # the ledger lists only live bugs
         ledger = f"fixed in {plain(bug.fixed_in)}"
     else:
-        ledger = f"[{code(finding.id[-6:])}](../ledger/{finding.backend}.md)"
+        ledger = f"[{short_id(finding)}](../ledger/{finding.backend}.md)"
     return [f"{cases:,}", plain(finding.title), upstream, ledger]
 
 

@@ -40,7 +40,7 @@ class ScoredResults(Protocol):
 
 
 class Column(NamedTuple):
-    """Of a cell in a library's row."""
+    """Where a cell lies in a library's row."""
 
     group: str
     column: str

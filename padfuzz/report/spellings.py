@@ -50,8 +50,9 @@ _TEMPLATES = {
     "optimiser": "optimisation level {}",
     "threads": "{} threads",
 }
-# What a spelling means for a lone pad, and for any other case.
-_BY_CHAIN = {("pads", "input"): ("fed", "constant"), ("shapes", "dynamic"): ("open", "static")}
+# These two values mean one thing for a single pad, and another for any other case.
+_OF_A_SINGLE_PAD = {("pads", "input"): "fed", ("shapes", "dynamic"): "open"}
+_OF_OTHER_CASES = {("pads", "input"): "constant", ("shapes", "dynamic"): "static"}
 _MOVES = {
     "explicit": "Give the pads explicitly",
     "floored": "Leave ceil_mode out, and give any pads explicitly",
@@ -61,11 +62,14 @@ _MOVES = {
 
 
 def phrase(name: str, value: str, case: Case) -> str:
-    value = _BY_CHAIN.get((name, value), (value, value))[case.names != ("pad",)]
+    meanings = _OF_A_SINGLE_PAD if case.names == ("pad",) else _OF_OTHER_CASES
+    value = meanings.get((name, value), value)
     return _WORDS.get(name, {}).get(value) or _TEMPLATES.get(name, name + " {}").format(value)
 
 
-def advice(way: Rewrite, original: Case) -> str:
-    if way.field != "padding":
-        return f"Run it with {phrase(way.field, way.value, original)}."
-    return f"{_MOVES[way.value]}. On {list(original.shape)} that is: {chain_text(way.case)}."
+def advice(rewrite: Rewrite, original: Case) -> str:
+    if rewrite.field != "padding":
+        return f"Run it with {phrase(rewrite.field, rewrite.value, original)}."
+    return (
+        f"{_MOVES[rewrite.value]}. On {list(original.shape)} that is: {chain_text(rewrite.case)}."
+    )

@@ -12,13 +12,15 @@ from rich.text import Text
 from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run, Verdict
-from padfuzz.report import facts, sites
+from padfuzz.report import details, facts, sites, tables
+from padfuzz.report.grids import grid_text
 from padfuzz.report.text import changes, describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
 _STYLES |= {"high": "bold red", "medium": "yellow"}
 _CARDS = 3  # report.html has the rest
-_LISTED = 20
+_LISTED = 20  # cases
+_WIDE = 100  # columns; a narrower terminal gets tables with fewer of them
 
 
 def text(content: object, style: str = "") -> Text:
@@ -35,35 +37,45 @@ def table(*headings: str, numbers: range = range(0)) -> Table:
     return grid
 
 
+def is_wide(console: Console) -> bool:
+    return console.width >= _WIDE
+
+
 def backends_table(run: Run, wide: bool) -> Table:
     """A narrow table does without the device, so that names are not broken."""
-    about = ("backend", "version", "device")[: 2 + wide]
+    about = ("backend", "version", "device") if wide else ("backend", "version")
     counted = ("compared", "refused", "unsupported")
     grid = table(*about, *counted, "findings", numbers=range(len(about), len(about) + 3))
     for label, b in run.backends.items():
-        found = facts.found_by(run, label)
+        has_new = any(one.backend == label and one.status is Status.NEW for one in run.findings)
+        found = text(tables.found_by(run, label), "red" if has_new else "")
         counts = (f"{number:,}" for number in (b.compared, b.refused, b.unsupported))
         names = (label, b.version, one_line(b.device, 30))[: len(about)]
-        grid.add_row(*map(text, (*names, *counts)), text(found, "red" if "new" in found else ""))
+        grid.add_row(*map(text, (*names, *counts)), found)
     return grid
 
 
 def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
     """A narrow table leaves the backend to the id, which starts with it."""
-    grid = table("impact", "status", *["backend"] * wide, "fault")
+    about = ("impact", "status", "backend") if wide else ("impact", "status")
+    grid = table(*about, "fault")
     for leader, *others in shown:
         fault = text(one_line(leader.title))
         if leader.diagnosis:
             fault += text(f" ({leader.diagnosis})", "dim")
         if leader.example:
-            fault += text(f"\ne.g. {one_line(facts.example(leader))}", "cyan")
+            fault += text(f"\ne.g. {one_line(details.example(leader))}", "cyan")
         like_it = f" and {len(others)} like it" if others else ""
         fault += text(f"\n{leader.id}{like_it}", "dim")
-        impact = facts.impact(leader).replace(", ", ",\n").replace("about ", "about\n")
-        style = "dim" if leader.without_padding else _STYLES.get(leader.impact, "")
+        if leader.without_padding:
+            impact = text(f"{leader.impact},\nnot about\npadding", "dim")
+        else:
+            impact = text(leader.impact, _STYLES.get(leader.impact, ""))
         status = "flaky" if leader.flaky and leader.status is Status.KNOWN else leader.status
-        cells = [text(impact, style), text(status, _STYLES.get(status, "dim"))]
-        grid.add_row(*cells, *[text(leader.backend)] * wide, fault)
+        cells = [impact, text(status, _STYLES.get(status, "dim"))]
+        if wide:
+            cells.append(text(leader.backend))
+        grid.add_row(*cells, fault)
     return grid
 
 
@@ -73,19 +85,27 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
     asked = every_card or given or run.command == "bisect"
     shown = groups(one for one in run.findings if asked or one.status is not Status.KNOWN)
     if shown:
-        console.print(faults_table(shown, console.width >= 100), "")
+        console.print(faults_table(shown, is_wide(console)), "")
     if given:
         console.print(_side_by_side(run))
     live = [group for group in shown if group[0].status is not Status.FIXED]
     carded = [one for group in live for one in group]
-    for finding in carded if asked or len(carded) <= _CARDS else [g[0] for g in live[:_CARDS]]:
+    if len(carded) > _CARDS and not asked:
+        carded = [group[0] for group in live[:_CARDS]]
+    for finding in carded:
         console.print(card(finding, run))
     for fixed in (group[0] for group in shown if group not in live):
         console.print(text(f"fixed {fixed.id}: {fixed.summary}", "green"), soft_wrap=True)
     if not asked and (known := facts.known_line(run)):
         console.print(text(known, "dim"), soft_wrap=True)
+    _show_counts(console, run)
+    console.print()
+    _show_ending(console, run)
+
+
+def _show_counts(console: Console, run: Run) -> None:
     if run.command == "replay":
-        console.print("", _verdicts_table(run, console.width >= 100))
+        console.print("", _verdicts_table(run, is_wide(console)))
         for line in _notable(run):
             console.print(line, soft_wrap=True)
     elif run.command == "conform":
@@ -95,10 +115,12 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
         for line in _notable(run):
             console.print(line, soft_wrap=True)
     elif run.command == "fuzz":
-        console.print("", backends_table(run, console.width >= 100))
+        console.print("", backends_table(run, is_wide(console)))
     elif run.sites:
         console.print("", _sites_table(run))
-    console.print()
+
+
+def _show_ending(console: Console, run: Run) -> None:
     if run.unavailable:
         absent = f"Not available: {', '.join(run.unavailable)}. `padfuzz backends` says why."
         console.print(text(absent, "dim"), soft_wrap=True)
@@ -114,32 +136,32 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
 
 def card(finding: Finding, run: Run) -> Panel:
     backend = run.backends[finding.backend]
-    details = Table.grid(padding=(0, 2))
-    details.add_column(style="dim", no_wrap=True)
-    details.add_column(overflow="fold")
+    rows = Table.grid(padding=(0, 2))
+    rows.add_column(style="dim", no_wrap=True)
+    rows.add_column(overflow="fold")
     for name, value in (
         ("case", describe(finding.case)),
         ("error", one_line(finding.message, 500)),
         ("output", "\n".join(finding.log.splitlines()[-8:])),
-        ("impact", facts.impact(finding)),
-        ("example", facts.example(finding)),
+        ("impact", details.impact(finding)),
+        ("example", details.example(finding)),
         ("workaround", finding.workaround),
         ("trigger", finding.trigger),
-        ("", facts.tested(finding)),
+        ("", details.tested(finding)),
         ("nearest pass", finding.nearest_pass and changes(finding.case, finding.nearest_pass)),
-        *((opinion, ", ".join(labels)) for opinion, labels in facts.opinions(finding).items()),
-        ("releases", facts.releases(finding)),
-        ("already reported", facts.report_link(finding)),
+        *((opinion, ", ".join(labels)) for opinion, labels in details.opinions(finding).items()),
+        ("releases", details.releases(finding)),
+        ("already reported", details.report_link(finding)),
         ("in a group with", finding.group if finding.group != finding.id else ""),
-        *(("note", caveat) for caveat in facts.caveats(finding, backend)),
+        *(("note", caveat) for caveat in details.caveats(finding, backend)),
         ("repro.py", finding.repro_status),
         ("id", finding.id),
     ):
         if value:
-            details.add_row(text(name), text(value))
+            rows.add_row(text(name), text(value))
     call = "\n".join(one_line(line, 240) for line in finding.call.splitlines())
     parts: list[RenderableType] = [text(finding.summary, "bold"), text(call, "cyan"), ""]
-    parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), "", details]
+    parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), "", rows]
     kinds = ", ".join(filter(None, (finding.kind, finding.diagnosis)))
     title = text(
         f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
@@ -153,17 +175,17 @@ def card(finding: Finding, run: Run) -> Panel:
 
 
 def _grid(grid: Grid) -> Text:
-    cells = text(facts.grid_text(grid))
+    cells = text(grid_text(grid))
     cells.highlight_regex(r"\[[^\]]*\]", "bold white on red")
     parts = [text(grid.title, "bold"), text(grid.caption, "dim"), cells]
     return Text("\n").join(part for part in parts if part)
 
 
 def _verdicts_table(run: Run, wide: bool) -> Table:
-    about = ("backend", "version")[: 1 + wide]
+    about = ("backend", "version") if wide else ("backend",)
     grid = table(*about, *Verdict, numbers=range(len(about), len(about) + len(Verdict)))
     for label, backend in run.backends.items():
-        counts = facts.verdicts(run, label).items()
+        counts = tables.verdicts(run, label).items()
         cells = (
             text(number, _STYLES.get(verdict, "") if number else "dim")
             for verdict, number in counts
@@ -176,32 +198,32 @@ def _conformance_table(label: str, backend: Backend) -> Table:
     grid = table("operator", "passed", "failed", "unsupported", "share", numbers=range(1, 5))
     title = label if label.endswith(backend.version) else f"{label} {backend.version}"
     grid.title, grid.title_justify = text(title, "bold"), "left"
-    for name, counts in facts.conformance(backend).items():
+    for name, counts in tables.conformance(backend).items():
         grid.add_row(
             text(name),
             text(f"{counts.passed:,}"),
             text(f"{counts.failed:,}", "red" if counts.failed else "dim"),
             text(f"{counts.unsupported:,}", "dim"),
-            text(facts.share(counts)),
+            text(tables.share(counts)),
         )
     return grid
 
 
 def _sites_table(run: Run) -> Table:
-    headings, rows, more = sites.rows(run)
+    headings, rows, footnote = sites.table(run)
     grid = table(*headings)
     for column in grid.columns:
         column.header = text(column.header)
     for row in rows:
         grid.add_row(*(text(cell, _STYLES.get(cell, "")) for cell in row))
-    grid.caption = more
+    grid.caption = footnote
     return grid
 
 
 def _notable(run: Run) -> list[Text]:
     """The cases that someone has to look at."""
-    calm = (Verdict.PASSING, Verdict.KNOWN, Verdict.NOT_RUN)
-    results = [result for result in run.results if result.verdict not in calm]
+    as_expected = (Verdict.PASSING, Verdict.KNOWN, Verdict.NOT_RUN)
+    results = [result for result in run.results if result.verdict not in as_expected]
     results.sort(key=lambda result: result.verdict not in (Verdict.NEW, Verdict.CHANGED))
     if run.command == "conform":  # a case's name says little, and a finding stands for many
         results = [r for r in results if not (r.verdict is Verdict.NEW and r.finding)]

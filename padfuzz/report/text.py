@@ -33,27 +33,32 @@ def count(number: int, noun: str) -> str:
 
 
 def either(words: Sequence[str], last: str = "or") -> str:
+    """The words as a list in prose: a, b or c."""
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def describe(case: Case, names: Sequence[str] = ()) -> str:
     """A case in one line, leaving out what is as usual.
 
-    Operators are spelt as --op takes them, or with the `names` that a library has for them.
+    Operators are written as --op takes them, or with the `names` that a library has for them.
     """
     tensor = f"{case.dtype} {list(case.shape)}"
     if case.names == ("pad",) and "interior" not in case.ops[0]:
         parts = [f"{case.mode} {tensor}", f"pads {_field(case.pads) or 'none'}"]
-        parts += [f"fill {case.value!r}"] * (case.mode == "constant")
+        if case.mode == "constant":
+            parts.append(f"fill {case.value!r}")
     else:
         parts = [f"{tensor} | {chain_text(case, names)}"]
     if case.data != "ramp":
         parts.append(f"data {case.data if isinstance(case.data, str) else list(case.data[:4])}")
-    parts += [case.layout] * (case.layout != "contiguous")
+    if case.layout != "contiguous":
+        parts.append(case.layout)
     if label := case.observed.wording.label:
         parts.append(label)
     parts += [f"{name} {value}" for name, value in case.options]
-    return ", ".join(parts + [f"after {count(len(case.after), 'earlier call')}"] * bool(case.after))
+    if case.after:
+        parts.append(f"after {count(len(case.after), 'earlier call')}")
+    return ", ".join(parts)
 
 
 def changes(case: Case, other: Case) -> str:
@@ -65,12 +70,15 @@ def changes(case: Case, other: Case) -> str:
 def differences(case: Case, other: Case) -> list[str]:
     if case.names != other.names:
         return []
-    ours, theirs = _fields(case), _fields(other)
-    return [
-        f"{name} {theirs.get(name, 'left out')}" + f" (not {ours.get(name)})" * (name in ours)
-        for name in {**ours, **theirs}
-        if ours.get(name) != theirs.get(name)
-    ]
+    ours = _fields(case)
+    theirs = _fields(other)
+    found = []
+    for name in ours | theirs:
+        if name not in ours:
+            found.append(f"{name} {theirs[name]}")
+        elif ours[name] != theirs.get(name):
+            found.append(f"{name} {theirs.get(name, 'left out')} (not {ours[name]})")
+    return found
 
 
 def _fields(case: Case) -> dict[str, str]:
@@ -78,8 +86,9 @@ def _fields(case: Case) -> dict[str, str]:
     found |= {"data": case.data if isinstance(case.data, str) else _field(case.data[:4])}
     found |= {"observing": case.observe}
     for prefix, op, given in zip(features.prefixes(case.names), case.chain, case.ops):
-        shown = {k: v for k, v in op.fields().items() if k in given or k == "mode"}
-        found |= {f"{prefix} " * bool(case.chain[1:]) + k: _field(v) for k, v in shown.items()}
+        for name, value in op.fields().items():
+            if name in given or name == "mode":
+                found[f"{prefix} {name}" if len(case.chain) > 1 else name] = _field(value)
     return found | {f"spelling {name}": value for name, value in case.options}
 
 

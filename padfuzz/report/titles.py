@@ -47,8 +47,9 @@ def _function(op: Op, called: Sequence[str]) -> str:
 
 
 def title(trial: Trial, source: FilledScript, example: Case | None = None) -> str:
-    """What an everyday `example` does without cannot matter."""
-    case, shown = trial.case, example or trial.case
+    """The title names only the attributes that the everyday `example`, if any, has too."""
+    case = trial.case
+    shown = example or case
     subject = " -> ".join(operators(case, source))
     axes = {len(op.kernel) for op in shown.chain if isinstance(op, Window)}
     if source.model and (axes == {3} or (example and axes == {1})):  # growing prefers two
@@ -59,7 +60,8 @@ def title(trial: Trial, source: FilledScript, example: Case | None = None) -> st
         has.remove("pads" if example else "asymmetric pads")
     if "pads" in has and any(re.search(r"\bpads?\b", one) for one in has if one != "pads"):
         has.remove("pads")
-    subject += f" with {either(has[:_MOST_ATTRIBUTES], 'and')}" * bool(has)
+    if has:
+        subject += f" with {either(has[:_MOST_ATTRIBUTES], 'and')}"
     subject = case.observed.wording.title.format(subject)
     return f"{subject} {_symptom(trial)}{history.suffix(case)}"
 
@@ -67,14 +69,15 @@ def title(trial: Trial, source: FilledScript, example: Case | None = None) -> st
 def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     """All that sets the case apart from the plainest, which after shrinking is what matters."""
     onnx = bool(source.model)
-    spelt = re.search(r"mode=['\"]([\w-]+)", source.call)
+    mode_in_call = re.search(r"mode=['\"]([\w-]+)", source.call)
     for op in case.chain:
         if (mode := op.pad_mode) and (mode != "constant" or _plainest(case)):
-            yield f"mode={spelt[1] if spelt and not onnx else mode}"
+            yield f"mode={mode_in_call[1] if mode_in_call and not onnx else mode}"
         if isinstance(op, Window) and op.auto_pad != "NOTSET":
             yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
-    options = (option for option in case.options if option[0] not in _UNSAID)
-    yield from (spellings.phrase(*option, case) for option in options)
+    for name, value in case.options:
+        if name not in _UNSAID:
+            yield spellings.phrase(name, value, case)
     if case.dtype != edit.plainest_dtype(case):
         yield case.dtype
     for at, fill in edit.fills(case).items():
@@ -94,8 +97,10 @@ def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
     if any(op.quantised_zero for op in case.chain):
         yield "a nonzero zero point"
     pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]
-    yield from ["asymmetric pads"] * any(before != after for before, after in pairs)
-    yield from ["pads"] * bool(pairs)
+    if any(before != after for before, after in pairs):
+        yield "asymmetric pads"
+    if pairs:
+        yield "pads"
     if len(case.shape) > 4 and not case.computes:
         yield f"rank {len(case.shape)}"
     if case.layout != "contiguous":
@@ -119,12 +124,10 @@ def _symptom(trial: Trial) -> str:
             return "is rewritten into an invalid model"
         return f'fails with "{_shortened(reason(outcome.message))}"'
     if trial.kind is Kind.CRASH:
+        if outcome.runaway:
+            return "runs out of memory"
         signal = re.search(r"\bSIG[A-Z]+\b", outcome.message.partition("\n")[0])
-        return (
-            "runs out of memory"
-            if outcome.runaway
-            else "crashes" + (f" with {signal[0]}" if signal else "")
-        )
+        return f"crashes with {signal[0]}" if signal else "crashes"
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES else None
     if found and found.expected[0].name == "indices":
         return "gives wrong indices"

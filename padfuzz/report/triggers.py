@@ -12,16 +12,17 @@ from padfuzz.report.text import FEW_CHANGES, differences, either
 from padfuzz_backends.contract import Contract
 
 NONE_FITS = "no short trigger fits"
+_INVALID = "a call that has no result"
 _MOST_WORDS = 30
 _SHOWN = 3  # cases
 
 
 def sentence(finding: Finding, contract: Contract) -> str:
-    """ "" unless its trigger is short, plain, and was borne out."""
+    """The trigger in words. It is empty unless the trigger is short, plain and passed its test."""
     claim = Claim.of_finding(finding)
     if claim is None or claim.standing is not Standing.BORNE_OUT:
         return ""
-    trigger, kind = claim.trigger, finding.kind
+    trigger = claim.trigger
     keys = [key for clause in trigger.clauses for key, _, _ in clause.conditions]
     if len(keys) > MOST_CONDITIONS or any(key == SHOWS or key.endswith(".class") for key in keys):
         return ""
@@ -30,14 +31,19 @@ def sentence(finding: Finding, contract: Contract) -> str:
         return ""
     clauses = [_clause(clause, contract) for clause in trigger.clauses]
     text = clauses[0] if len(clauses) == 1 else " or ".join(f"({clause})" for clause in clauses)
-    if kind is Kind.ACCEPTED_INVALID:
-        text = f"a call that has no result; {text}".removesuffix("; every such call")
+    if finding.kind is Kind.ACCEPTED_INVALID:
+        unconditional = len(clauses) == 1 and not keys
+        text = _INVALID if unconditional else f"{_INVALID}; {text}"
     return text if len(text.split()) <= _MOST_WORDS else ""
 
 
 def neighbours(finding: Finding, indifferent: Sequence[str]) -> list[str]:
-    """Only those that differ in little, and in no spelling that may not apply to the call."""
-    own, lines = finding.case, []
+    """Sentences on nearby cases that pass or fail, for a finding whose trigger is not stated.
+
+    A case with an option that the finding's case lacks is left out, as it may not apply.
+    """
+    own = finding.case
+    lines = []
     for verb, cases in (("passes", finding.passes[1:]), ("fails", finding.fits)):
         plain = (differences(own, case) for case in cases if set(case.options) <= set(own.options))
         near = sorted((one for one in plain if 0 < len(one) < FEW_CHANGES), key=len)[:_SHOWN]
@@ -72,7 +78,8 @@ def _condition(words: str, relation: Relation, value: Any) -> str:
     if isinstance(value, bool):
         return words if value else f"without {words}".replace("without some", "without any")
     if relation.endswith("remainder"):
-        more = f"{value[1]} more than " if value[1] else ""
+        divisor, remainder = value
+        more = f"{remainder} more than " if remainder else ""
         verb = "is" if relation == "remainder" else "is not"
-        return f"{words} {verb} {more}a multiple of {value[0]}"
+        return f"{words} {verb} {more}a multiple of {divisor}"
     return f"{words} is {value}" + {"is": "", ">=": " or more", "<=": " or less"}[relation]

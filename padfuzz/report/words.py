@@ -47,22 +47,24 @@ def _particulars(case: Case) -> list[str]:
         has.append(size.format(math.prod(case.forms[-1].shape).bit_length() - 1))
     if case.layout != "contiguous":
         has.append(f"{case.layout} input")
-    lone_window = len(case.chain) == 1 and isinstance(case.chain[0], Window)
-    if lone_window and case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"}):
+    single_window = len(case.chain) == 1 and isinstance(case.chain[0], Window)
+    if single_window and case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"}):
         has.append("no padding")
     return has
 
 
 def glimpse(trial: Trial) -> str:
-    """A failure that has not been looked into."""
+    """A few words on a failure that has not been triaged."""
     said = one_line(gist(trial.outcome.message), 2000)
     said = said if len(said) < 70 else f"...{said[-67:]}"  # libraries end with the reason
-    return f"{trial.kind} in {' | '.join(trial.case.names)}" + f" ({said})" * bool(said)
+    failure = f"{trial.kind} in {' | '.join(trial.case.names)}"
+    return f"{failure} ({said})" if said else failure
 
 
 def what_it_does(trial: Trial) -> str:
     """Completes "<backend> ..."."""
-    y, stray = trial.outcome.y, trial.outcome.stray
+    y = trial.outcome.y
+    stray = trial.outcome.stray
     if stray:
         buffer = "its input" if stray.buffer == "input" else "`out`"
         where = "before the start" if stray.end == "before" else "past the end"
@@ -98,9 +100,10 @@ def what_it_does(trial: Trial) -> str:
     if trial.kind is Kind.WRONG_DTYPE and y:
         return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
     how = one_line(trial.outcome.message.partition("\n")[0], 120)
-    unwritten = "leaves cells of the gradient unwritten" * trial.outcome.unwritten
+    if trial.kind is Kind.WRONG_GRADIENT and trial.outcome.unwritten:
+        return "leaves cells of the gradient unwritten"
     return {
-        Kind.WRONG_GRADIENT: unwritten or "gives a gradient that does not match its own output",
+        Kind.WRONG_GRADIENT: "gives a gradient that does not match its own output",
         Kind.INPUT_MODIFIED: "changes its input",
         Kind.REFUSED: "refuses a valid call",
         Kind.ACCEPTED_INVALID: "returns a result where none exists",
@@ -118,6 +121,7 @@ def _held(trial: Trial) -> str:
 
 
 def why(trial: Trial, contract: Contract) -> str:
+    """Why the expected result is the right one, with the source that says so."""
     case = trial.case
     pages = [contract.pages[name] for name in dict.fromkeys(case.names) if name in contract.pages]
     source = either(pages, "and") or contract.source
@@ -153,9 +157,9 @@ def why(trial: Trial, contract: Contract) -> str:
             if interpretations.BY_ID[interpretation].question in asked
         ]
         source = either([source, *cited], "and")
-        apart = " The operators together must give what they give one by one." * (
-            len(case.chain) > 1
-        )
+        apart = ""
+        if len(case.chain) > 1:
+            apart = " The operators together must give what they give one by one."
         return f"This call has exactly one right result.{apart} It is defined by {source}"
     if bound := obligation(case, contract):
         return f"The library is bound to accept these pads by {bound}"
@@ -186,7 +190,8 @@ def call(source: FilledScript) -> str:
 
 
 def remarks(trial: Trial) -> list[str]:
-    case, outcome = trial.case, trial.outcome
+    case = trial.case
+    outcome = trial.outcome
     lines = history.remarks(case)
     if outcome.chain and outcome.y:
         lines.append(
@@ -213,13 +218,14 @@ def remarks(trial: Trial) -> list[str]:
 
 
 def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
-    """Of the optimiser."""
-    named = [
-        ["all (the default)" if level == "on" else level for level in group]
-        for group in (failing, passing)
-    ]
+    """A sentence on the optimisation levels at which the case fails and passes."""
     if not passing:
-        return f"It fails at each optimisation level: {either(named[0], 'and')}."
+        return f"It fails at each optimisation level: {_level_names(failing, 'and')}."
     return (
-        f"It needs optimisation level {either(named[0])}, and passes at {either(named[1], 'and')}."
+        f"It needs optimisation level {_level_names(failing, 'or')}, "
+        f"and passes at {_level_names(passing, 'and')}."
     )
+
+
+def _level_names(names: Sequence[str], last: str) -> str:
+    return either(["all (the default)" if name == "on" else name for name in names], last)

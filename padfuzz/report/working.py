@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from padfuzz.model.case import flat_input
+from padfuzz.model.case import Case, flat_input
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.ops.base import MOST_TERMS, Class, Form, Op, Shape
 from padfuzz.model.values import Array, written
 
 
 def lines(trial: Trial, names: Sequence[str]) -> list[str]:
-    """`names` are the library's for the operators."""
-    case, found = trial.case, []
+    """The output's size and its first wrong cell, worked out. `names` are the library's own."""
+    case = trial.case
+    found = []
     wrong = trial.outcome.y.shape if trial.outcome.y else ()
     for name, op, x in zip(names, case.chain, case.forms):
         if len(x.shape) <= op.lead:
@@ -20,13 +21,25 @@ def lines(trial: Trial, names: Sequence[str]) -> list[str]:
         axis = _revealing_axis(op, x, wrong if op is case.chain[-1] else ())
         if formulas := list(op.size_formulas(x, axis)):
             found += [f"{name}, axis {axis}:", *(f"  {line}" for line in formulas)]
-    if case.category is not Class.INVALID and not case.observed.sampled:
-        found += filter(None, [_first_wrong_cell(trial)])
+    if case.category is Class.INVALID or case.observed.sampled:
+        return found
+    if cell := _first_wrong_cell(trial):
+        found.append(cell)
     return found
 
 
+def last_input(case: Case) -> Array:
+    """What the chain's last operator is given, in the usual reading of those before it."""
+    x = flat_input(case).reshape(case.shape)
+    for op in case.chain[:-1]:
+        x = next(op.readings(x)).y
+    return x
+
+
 def _revealing_axis(op: Op, x: Form, wrong: Shape) -> int:
-    right, numbers = op.output(x).shape, op.numbers()
+    """An axis whose size came out wrong, and among equals the one with the largest numbers."""
+    right = op.output(x).shape
+    numbers = op.numbers()
 
     def interest(axis: int) -> tuple[bool, int]:
         own = (abs(n) for (_, at, _), n in numbers.items() if at == axis - len(x.shape))
@@ -36,16 +49,16 @@ def _revealing_axis(op: Op, x: Form, wrong: Shape) -> int:
 
 
 def _first_wrong_cell(trial: Trial) -> str:
-    case, found = trial.case, mismatch(trial)
+    case = trial.case
+    found = mismatch(trial)
     wrong = found.wrong if found and found.expected[0].name == "y" else None
     if found is None or wrong is None or not wrong.any() or found.readings[0].interpretations:
         return ""
-    x = flat_input(case).reshape(case.shape)
-    for op in case.chain[:-1]:
-        x = next(op.readings(x)).y
     cell = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-    formula = _cell(case.chain[-1], x, cell)
-    return formula and f"y{list(cell)} = {formula} = {written(found.expected[0].cells[cell])}"
+    formula = _cell(case.chain[-1], last_input(case), cell)
+    if not formula:
+        return ""
+    return f"y{list(cell)} = {formula} = {written(found.expected[0].cells[cell])}"
 
 
 def _cell(op: Op, x: Array, cell: Shape) -> str:
@@ -66,4 +79,6 @@ def _cell(op: Op, x: Array, cell: Shape) -> str:
     pairs = list(zip(weights[weights != 0].tolist(), x[weights != 0]))
     bias = round(float(reading.y[cell]) - sum(w * float(value) for w, value in pairs))
     terms = [f"{w:.4g} * {written(value)}" for w, value in pairs]
-    return " + ".join(terms + [str(bias)] * bool(bias))
+    if bias:
+        terms.append(str(bias))
+    return " + ".join(terms)
