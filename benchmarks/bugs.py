@@ -20,7 +20,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.model.order import order
 from padfuzz.model.signature import signature
 
-SECONDS = float(sys.argv[1]) if sys.argv[1:] else 60
+SECONDS = float(sys.argv[1]) if len(sys.argv) > 1 else 60
 BACKENDS = {"torch-cpu": "torch", "onnxruntime": "ort"}  # with the loop's name for each
 OPERATORS = {"Conv": "conv", "MaxPool": "max-pool", "AveragePool": "average-pool"}
 
@@ -67,5 +67,6 @@ print("| Library | Plain loop, groups | padfuzz, groups | padfuzz, findings |\n"
 with tempfile.TemporaryDirectory() as scratch:
     for name, failing in failures_of_the_loop(Path(scratch)).items():
         own = [finding for finding in ours if finding["backend"] == name]
-        theirs, groups = groups_among(failing, name, Path(scratch)), {f["group"] for f in own}
+        theirs = groups_among(failing, name, Path(scratch))
+        groups = {f["group"] for f in own}
         print(f"| {name} | {theirs} | {len(groups)} | {len(own)} |", flush=True)

@@ -26,10 +26,12 @@ for name in sys.argv[1:] or ("torch-mlir", "tvm", "openvino"):
         owed = (case for case in stream if obligation(case, runner.contract))
         drawn = (case for case in owed if not any(trigger.holds(case) for trigger in avoided))
         runner.trial(next(drawn))
-        end, passing = time.monotonic() + ALONE, []
+        end = time.monotonic() + ALONE
+        passing = []
         while (start := time.monotonic()) < end:
             trial = runner.trial(case := next(drawn))
-            passing += [time.monotonic() - start] * trial.passed
+            if trial.passed:
+                passing.append(time.monotonic() - start)
             stream.note(case, trial)
         some = itertools.islice(drawn, 200 * runner.batch)
         likely = (
@@ -40,7 +42,8 @@ for name in sys.argv[1:] or ("torch-mlir", "tvm", "openvino"):
         cases = list(itertools.islice(likely, runner.batch))
         start = time.monotonic()
         trials = runner.some(cases, bulk=True, packed=len(cases))
-        alone, together = len(passing) / sum(passing), len(trials) / (time.monotonic() - start)
+        alone = len(passing) / sum(passing)
+        together = len(trials) / (time.monotonic() - start)
     packed = f"{sum(trial.outcome.tag == TOGETHER for trial in trials)} of {len(cases)}"
     print(
         f"| {name} | {alone:.2f} | {together:.2f} | {together / alone:.1f} | {packed} |", flush=True

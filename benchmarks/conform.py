@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import timing
 
-SECONDS = float(sys.argv[1]) if sys.argv[1:] else 15
+SECONDS = float(sys.argv[1]) if len(sys.argv) > 1 else 15
 KINDS = {"pads": "pad", "windows": "conv,max-pool,average-pool"}
 PADFUZZ = (sys.executable, "-m", "padfuzz")
 
@@ -48,7 +48,8 @@ for kind, ops in KINDS.items():
         subprocess.run([*PADFUZZ, "accept", "run"], cwd=folder, check=True, capture_output=True)
         # The loop runs before and after, so that a drift in the machine's speed cancels.
         before = loop(kind)
-        start_up, whole = conform(folder, only, "--cases=1"), conform(folder, only)
+        start_up = conform(folder, only, "--cases=1")
+        whole = conform(folder, only)
         theirs = (before + loop(kind)) / 2
     ours = (whole.compared - start_up.compared) / (whole.seconds - start_up.seconds)
     print(f"| {kind} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.1f} |", flush=True)

@@ -43,7 +43,8 @@ def of_operators() -> Iterator[Row]:
     for name in operators.FAULTS:
         start = time.monotonic()
         findings = search("onnx:" + backend(name, operators.__file__), 2500, timeout=30).findings
-        seconds, flaws = time.monotonic() - start, measures.flaws_of(findings, name)
+        seconds = time.monotonic() - start
+        flaws = measures.flaws_of(findings, name)
         yield name, seconds <= LIMIT and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 
@@ -63,7 +64,8 @@ def of_native() -> Iterator[Row]:
             arguments = ["-b", label, "--time=20", f"--threads={fault.threads}", "--jobs=1"]
             timed = timing.fuzz(arguments, fault.threads, until_found=True)
         findings = [SimpleNamespace(**finding) for finding in timed.run["findings"]]
-        flaws, seconds = native.flaws_of(findings, name), min(timed.found, default=math.inf)
+        flaws = native.flaws_of(findings, name)
+        seconds = min(timed.found, default=math.inf)
         yield name, seconds <= 20 and not flaws, f"{seconds:.1f} s {', '.join(flaws)}"
 
 

@@ -53,7 +53,8 @@ def _table(rows: Sequence[Row], suites: Sequence[str]) -> Iterator[str]:
     yield _line(heads)
     yield "|---" * len(heads) + "|"
     for row in rows:
-        fault, found = row.fault, row.finding
+        fault = row.fault
+        found = row.finding
         name = f"[{fault.name}]({fault.link})" if fault.link else fault.name
         cells = [name, " ".join([fault.backend.rpartition("/")[2], *fault.bad[:1]])]
         cells += ["".join(fault.good[:1]), _verdict(row)]

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from padfuzz_backends.source import NO_TELEMETRY_SOURCE
 
-CASES, REPEATS, TARGET = 1000, 3, 10
+CASES = 1000
+REPEATS = 3
+TARGET = 10
 START_UP = [sys.executable, "-c", f"{NO_TELEMETRY_SOURCE}; import torch, onnx, onnxruntime"]
 REPLAY = [sys.executable, "-m", "padfuzz", "replay", "-b", "torch-cpu,onnxruntime", "--out", "run"]
 
@@ -37,7 +39,8 @@ def seconds(command: list[str], folder: Path) -> float:
 
 
 def main() -> int:
-    chance, cases = random.Random(0), set[str]()
+    chance = random.Random(0)
+    cases = set[str]()
     while len(cases) < CASES:
         cases.add(json.dumps(case(chance)))
     with tempfile.TemporaryDirectory() as name:

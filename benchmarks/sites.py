@@ -20,7 +20,8 @@ import padfuzz
 
 def write(path: Path, sites: int) -> None:
     """Each Pad shifts its input by a cell, and has a fill of its own."""
-    nodes, constants = [], [numpy_helper.from_array(np.int64([0, 0, 1, 0, 0, -1]), "pads")]
+    nodes = []
+    constants = [numpy_helper.from_array(np.int64([0, 0, 1, 0, 0, -1]), "pads")]
     for at in range(sites):
         constants.append(numpy_helper.from_array(np.float32(at), f"fill{at}"))
         nodes.append(helper.make_node("Pad", [f"x{at}", "pads", f"fill{at}"], [f"padded{at}"]))
@@ -37,7 +38,8 @@ def measure(backend: str, sites: int) -> tuple[float, float, float]:
     """Seconds on the clock, and padfuzz's own seconds of CPU and peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder, "sites.onnx"), sites)
-        start, used = time.monotonic(), time.process_time()
+        start = time.monotonic()
+        used = time.process_time()
         run = padfuzz.check(Path(folder, "sites.onnx"), [backend], out=Path(folder, "run"))
     assert run.exit_status == 0 and sum(site.tested for site in run.sites) == sites
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

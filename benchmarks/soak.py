@@ -15,7 +15,8 @@ def memory(root: psutil.Process) -> tuple[int, int]:
         for process in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
                 held = process.memory_full_info()
-                resident, once = resident + held.rss, once + held.pss
+                resident = resident + held.rss
+                once = once + held.pss
     return resident, once
 
 
@@ -23,7 +24,9 @@ seconds = 60 * float(sys.argv[1])
 run = subprocess.Popen(
     [sys.executable, "-m", "padfuzz", "fuzz", f"--time={seconds}", *sys.argv[2:]]
 )
-root, start, peaks = psutil.Process(run.pid), time.monotonic(), [(0, 0)] * 10
+root = psutil.Process(run.pid)
+start = time.monotonic()
+peaks = [(0, 0)] * 10
 while run.poll() is None:
     tenth = min(9, int(10 * (time.monotonic() - start) / seconds))
     peaks[tenth] = max(peaks[tenth], memory(root))

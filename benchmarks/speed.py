@@ -7,7 +7,7 @@ from pathlib import Path
 
 import timing
 
-SECONDS = float(sys.argv[1]) if sys.argv[1:] else 120
+SECONDS = float(sys.argv[1]) if len(sys.argv) > 1 else 120
 KINDS = {"pads": "pad", "windows": "conv,max-pool,average-pool"}
 COUNTS = ("compared", "geometries")
 
@@ -29,7 +29,8 @@ for kind, ops in KINDS.items():
     before = loop(kind)
     ours = timing.fuzz(["-b", "torch-cpu,onnxruntime", f"--only=ops={ops}", f"--time={SECONDS}"], 1)
     for name, *rates in zip(COUNTS, before, loop(kind)):
-        theirs, rate = sum(rates) / 2, ours.rate(name)
+        theirs = sum(rates) / 2
+        rate = ours.rate(name)
         print(
             f"| {kind} | {name} | {theirs:,.0f} | {rate:,.0f} | {rate / theirs:.1f} |", flush=True
         )

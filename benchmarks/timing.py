@@ -38,7 +38,8 @@ def fuzz(arguments: Sequence[str], cores: int, until_found: bool = False) -> Tim
     """In an empty folder, so that there is no corpus."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "padfuzz", "fuzz", "--seed=1", "--out=run", *arguments]
-        start, found = time.monotonic(), []
+        start = time.monotonic()
+        found = []
         process = pinned(command, cores, cwd=folder, stdout=subprocess.DEVNULL)
         while process.poll() is None:
             time.sleep(0.1)

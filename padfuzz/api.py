@@ -1,7 +1,8 @@
 """The jobs, as functions. Each writes a run folder and returns the Run; none prints.
 
 They raise BadInput where the command line exits with 2, and PadfuzzError where it exits with 3
-before anything has run. All else is in `Run.exit_status`.
+before anything has run. All else is in `Run.exit_status`. The `listener` of a job is how the
+command line shows progress; it and its events are no part of the public interface.
 """
 
 import contextlib
@@ -9,40 +10,38 @@ import functools
 import math
 import os
 import random
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import psutil
 
+from padfuzz import launch
 from padfuzz.campaign import conform as conforming
-from padfuzz.campaign import replay as replaying
 from padfuzz.campaign import scheduler as scheduling
 from padfuzz.campaign.messages import Event, Progress
 from padfuzz.campaign.places import Places, ThisMachine
 from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, present, silent
-from padfuzz.execute import models, spec
+from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
-from padfuzz.gate import callers, opening
-from padfuzz.gate import job as gating
+from padfuzz.gate import callers
 from padfuzz.generate.scope import Aim, Scope, narrowing
-from padfuzz.model import spelling
+from padfuzz.launch import Duration, PathLike
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry
 from padfuzz.model.result import Problem, Run
 from padfuzz.sites import sizes
 from padfuzz.store import corpus as corpora
-from padfuzz.store import resultsfile, runfolder, siterecords
+from padfuzz.store import resultsfile, runfolder
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz.store.runfolder import RunFolder
 from padfuzz.suite import export as exporting
 from padfuzz_backends.contract import MAX_THREADS
 
-PathLike = str | os.PathLike[str]
-Duration = str | float  # "90s", "10m", "8h", or seconds
-_SHRINKING = 30  # seconds for each backend's failures on the suite
+_SEARCH_SECONDS = 60
+_SHRINKING_SECONDS = 30  # for each backend's failures on the suite
+_SEEDS = 10**6  # so that a drawn seed is short enough to type
 
 
 def fuzz(
@@ -63,7 +62,7 @@ def fuzz(
     threads: int = 1,
     huge: bool = False,
     baseline: str | None = None,
-    _listener: Listener = silent,
+    listener: Listener = silent,
 ) -> Run:
     """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
 
@@ -72,24 +71,25 @@ def fuzz(
     """
     positive("cases", cases)
     positive("jobs", jobs)
-    seconds = _seconds("time", time) or (math.inf if cases else 60)
+    seconds = launch.seconds("time", time) or (math.inf if cases else _SEARCH_SECONDS)
     specs, named = choose(backends)
     others = _baselines(baseline, specs, named)
-    folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
-    known = corpora.read(folders, max_cells, {spec.name for spec in specs}, neighbours=False)
     aim = _aim(only or {}, threads, huge)
     search = scheduling.Search(seconds, cases, aim, others[0].label if others else "")
-    limits = _budget(timeout, max_memory)
-    path = Path(out) if out else runfolder.latest() if resume else None
+    limits = launch.budget(timeout, max_memory)
+    path = Path(out) if out else None
+    if resume and not path:
+        path = runfolder.latest()
     resumed = bool(resume and path and (path / "run.json").exists())
     run = _reopened(path) if path and resumed else Run()
-    run.seed = next(s for s in (seed, run.seed, random.randrange(10**6)) if s is not None)
+    if seed is not None:
+        run.seed = seed
+    elif run.seed is None:
+        run.seed = random.randrange(_SEEDS)
     run.baseline = search.baseline
+    known = launch.read_corpus(run, corpus, specs, max_cells, neighbours=False)
     # A cluster's workers may have what this machine lacks.
-    plan = Plan(specs if scheduler else present(run, specs, named), named, known.entries)
-    run.problems = [Problem(2, error) for error in known.errors]
-    if corpus and Path(corpus) != Path("corpus") and not Path(corpus).exists():
-        run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
+    plan = Plan(specs if scheduler else present(run, specs, named), named, known)
     if resume and not resumed:
         run.notes.append("There was no run to resume, so this one started afresh.")
 
@@ -102,13 +102,8 @@ def fuzz(
                 places = stack.enter_context(connect(scheduler, jobs))
             yield from scheduling.Scheduler(run, plan, search, places, budget).events()
 
-    return drive(
-        RunFolder(run, path, keep=resumed),
-        job,
-        limits,
-        _listener,
-        () if scheduler else [*specs, *others],
-    )
+    to_install = [] if scheduler else [*specs, *others]
+    return drive(RunFolder(run, path, keep=resumed), job, limits, listener, to_install)
 
 
 def replay(
@@ -121,20 +116,23 @@ def replay(
     max_memory: str | int | None = None,
     out: PathLike | None = None,
     max_cells: int = MAX_CELLS,
-    _listener: Listener = silent,
+    listener: Listener = silent,
 ) -> Run:
     """Run corpus files and folders, by default ./corpus. `builtin` adds padfuzz's own corpus."""
     run = Run(command="replay", strict=strict)
+    specs, named = choose(backends)
     corpus = corpora.gather(
         [paths] if isinstance(paths, str | os.PathLike) else paths,
         builtin,
         max_cells,
-        {spec.name for spec in choose(backends)[0]},
-        lambda done, total: _listener(run, Progress("reading the corpus", done, total)),
+        {spec.name for spec in specs},
+        lambda done, total: listener(run, Progress("reading the corpus", done, total)),
     )
-    run.problems = [Problem(2, error) for error in corpus.errors]
-    budget = _budget(timeout, max_memory)
-    return _run_entries(run, corpus.entries, backends, budget, out, _listener, callers.events)
+    run.problems = [Problem(BadInput.status, error) for error in corpus.errors]
+    budget = launch.budget(timeout, max_memory)
+    plan = Plan(present(run, specs, named), named, corpus.entries)
+    job = functools.partial(callers.events, run, plan)
+    return drive(launch.folder(run, out), job, budget, listener, specs)
 
 
 def conform(
@@ -151,7 +149,7 @@ def conform(
     max_memory: str | int | None = None,
     out: PathLike | None = None,
     max_cells: int = MAX_CELLS,
-    _listener: Listener = silent,
+    listener: Listener = silent,
 ) -> Run:
     """Run the conformance suite, or the first `cases` of it that each backend supports.
 
@@ -162,19 +160,18 @@ def conform(
     positive("jobs", jobs)
     specs, named = choose(backends)
     others = _baselines(baseline, specs, named)
-    folders = [Path(corpus)] if corpus and Path(corpus).exists() else []
-    known = corpora.read(folders, max_cells, {spec.name for spec in specs})
-    recorded = {name: found.results for f in folders for name, found in resultsfile.find(f).items()}
     run = Run(command="conform", strict=strict, baseline=others[0].label if others else "")
-    run.problems = [Problem(2, error) for error in known.errors]
-    if corpus and Path(corpus) != Path("corpus") and not folders:
-        run.notes.append(f"There is no corpus at {corpus}, so no result is recorded.")
-    aim, seconds = _aim(only or {}, threads=1, huge=False), _seconds("time", time) or _SHRINKING
+    known = launch.read_corpus(run, corpus, specs, max_cells, if_absent="no result is recorded")
+    recorded = {}
+    if corpus and Path(corpus).exists():
+        recorded = {name: file.results for name, file in resultsfile.find(Path(corpus)).items()}
+    aim = _aim(only or {}, threads=1, huge=False)
+    seconds = launch.seconds("time", time) or _SHRINKING_SECONDS
     request = conforming.Request(cases, aim, run.baseline, jobs or _cores(), seconds, recorded)
-    plan = Plan(present(run, specs, named), named, known.entries)
+    plan = Plan(present(run, specs, named), named, known)
     job = functools.partial(conforming.events, run, plan, request)
-    budget = _budget(timeout, max_memory)
-    return drive(RunFolder(run, Path(out) if out else None), job, budget, _listener, specs + others)
+    budget = launch.budget(timeout, max_memory)
+    return drive(launch.folder(run, out), job, budget, listener, specs + others)
 
 
 def check(
@@ -193,15 +190,17 @@ def check(
     `Run.results` has a row for each pair. The last three arguments are for models.
     """
     listed: Sequence[Any] = [cases] if isinstance(cases, Case | str | os.PathLike) else list(cases)
-    run, budget = Run(command="check"), _budget(timeout, max_memory)
+    run = Run(command="check")
+    budget = launch.budget(timeout, max_memory)
     if listed and all(isinstance(one, str | os.PathLike) for one in listed):
         given = {name: sizes.bounds(name, each) for name, each in (inputs or {}).items()}
-        paths, known = list(map(Path, listed)), Path(corpus) if corpus else None
-        return _check_models(run, paths, given, backends, budget, out, known, max_cells)
+        paths = list(map(Path, listed))
+        known = Path(corpus) if corpus else None
+        return launch.check_models(run, paths, given, backends, budget, out, known, max_cells)
     if inputs:
         raise BadInput("inputs is for a model; a case has its shape")
     entries = [Entry(f"case {number}", case) for number, case in enumerate(listed, 1)]
-    return _run_entries(run, entries, backends, budget, out)
+    return launch.run_cases(run, entries, backends, budget, out)
 
 
 def minimise(
@@ -213,9 +212,8 @@ def minimise(
     out: PathLike | None = None,
 ) -> Run:
     """Shrink a failing case. The run's first finding is its fault; a passing case gives none."""
-    return _run_entries(
-        Run(command="minimise"), [Entry("case", case)], [backend], _budget(timeout, max_memory), out
-    )
+    budget = launch.budget(timeout, max_memory)
+    return launch.run_cases(Run(command="minimise"), [Entry("case", case)], [backend], budget, out)
 
 
 def export(
@@ -230,61 +228,12 @@ def export(
     return exporting.export(Path(folder), cases, scope.includes)
 
 
-def _run_entries(
-    run: Run,
-    entries: Sequence[Entry],
-    backends: Sequence[str],
-    budget: Budget,
-    out: PathLike | None,
-    listener: Listener = silent,
-    events: Callable[[Run, Plan, Budget], Generator[Event, None, None]] = replaying.events,
-) -> Run:
-    if not entries or not all(isinstance(entry.case, Case) for entry in entries):
-        raise BadInput("expected one Case or more; load_case reads one from a file")
-    specs, named = choose(backends)
-    job = functools.partial(events, run, Plan(present(run, specs, named), named, entries))
-    folder = RunFolder(run, Path(out) if out else None)
-    return drive(folder, job, budget, listener, specs)
-
-
-def _check_models(
-    run: Run,
-    paths: Sequence[Path],
-    given: sizes.Given,
-    backends: Sequence[str],
-    budget: Budget,
-    out: PathLike | None,
-    corpus: Path | None,
-    max_cells: int,
-    listener: Listener = silent,
-) -> Run:
-    specs, named = choose(backends)
-    with contextlib.closing(models.reference(budget)) as reference:
-        start = monotonic()
-        surveys = opening.surveys(paths, given, reference, max_cells, run)
-        run.seconds = round(monotonic() - start, 1)
-        folders = [corpus] if corpus and corpus.exists() else []
-        known = corpora.read(folders, max_cells, {spec.name for spec in specs})
-        records, errors = siterecords.read(corpus)
-        run.problems += [Problem(2, error) for error in (*known.errors, *errors)]
-        if corpus and corpus != Path("corpus") and not folders:
-            run.notes.append(f"There is no corpus at {corpus}, so no fault is known.")
-        plan = Plan(present(run, specs, named), named, known.entries)
-        job = functools.partial(gating.events, surveys, records, reference, run, plan)
-        return drive(RunFolder(run, Path(out) if out else None), job, budget, listener, specs)
-
-
 def _baselines(baseline: str | None, specs: Sequence[spec.Spec], named: bool) -> list[spec.Spec]:
-    """One, or none."""
+    """The baseline's spec in a list, which is empty if there is no baseline."""
     others = spec.parse_all([baseline]) if baseline is not None else []
     if others and not (named and len(specs) == len(others) == 1):
         raise BadInput("--baseline is another build of one backend, so name one of each")
     return others
-
-
-def _budget(timeout: Duration | None, memory: str | int | None) -> Budget:
-    most = None if memory is None else spelling.size("--max-memory", memory)
-    return Budget(timeout=_seconds("timeout", timeout), memory=most)
 
 
 def _aim(only: Mapping[str, Any], threads: int, huge: bool) -> Aim:
@@ -294,15 +243,13 @@ def _aim(only: Mapping[str, Any], threads: int, huge: bool) -> Aim:
         return Aim({key: narrowing(key, given) for key, given in only.items()}, threads, huge)
 
 
-def _seconds(name: str, given: Duration | None) -> float | None:
-    return None if given is None else spelling.seconds(f"--{name}", given)
-
-
 def _reopened(folder: Path) -> Run:
     run = runfolder.load_run(folder)
     if run.command != "fuzz":
         raise BadInput(f"{folder} holds a {run.command} run; only a fuzz run can be resumed")
-    run.state, run.unavailable = "running", {}
+    run.state = "running"
+    run.unavailable = {}
+    run.problems = []
     for label, backend in run.backends.items():  # a file of an earlier release has no such counts
         counts = backend.discrepancies
         counts.suspects = sum(one.count for one in run.suspects if one.backend == label)

@@ -33,7 +33,8 @@ class Conform(Plugin):
         ]
         if more:
             raise pytest.UsageError("padfuzz: the suite's results are in one --padfuzz-corpus")
-        self._corpus, self._cases = Path(corpus), option("padfuzz_cases")
+        self._corpus = Path(corpus)
+        self._cases = option("padfuzz_cases")
         self._strict = option("padfuzz_strict") or self._given.strict
         super().__init__(config)
 
@@ -60,7 +61,8 @@ class Conform(Plugin):
 class SuiteItem(Item):
     def __init__(self, *, plugin: Conform, label: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._plugin, self._label = plugin, label
+        self._plugin = plugin
+        self._label = label
 
     def runtest(self) -> None:
         try:

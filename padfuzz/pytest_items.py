@@ -56,7 +56,7 @@ class Item(pytest.Item):
 
 
 def ids(names: Sequence[str]) -> list[str]:
-    """Unique, and of only the characters that -k takes."""
+    """A unique test id for each name, with only the characters that -k takes."""
     taken: dict[str, None] = {}
     for name in names:
         plain = re.sub(r"[^\w:+./-]+|::+", "_", name.replace("==", "-"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from padfuzz.api import _budget
+from padfuzz import launch
 from padfuzz.campaign.replay import Replayer
 from padfuzz.campaign.session import Plan, choose, why_not
 from padfuzz.execute.runner import Runner
@@ -31,7 +31,7 @@ class Replay(Plugin):
             paths = option("padfuzz_corpus") if chosen else given.replay_paths()
             builtin = option("padfuzz_builtin") if chosen else given.builtin
             self.corpus = corpus.gather(paths, builtin, given.max_cells)
-            self.budget = _budget(given.timeout, given.max_memory)
+            self.budget = launch.budget(given.timeout, given.max_memory)
             self.plan = Plan(
                 *choose(option("padfuzz_backend") or given.backends), self.corpus.entries
             )
@@ -44,7 +44,8 @@ class Replay(Plugin):
     def items(self, parent: pytest.Collector) -> Iterator[pytest.Item]:
         for number, error in enumerate(self.corpus.errors, 1):
             yield BadFile.from_parent(parent, name=f"bad-file-{number}", error=error)
-        specs, entries = self.plan.specs, self.plan.entries
+        specs = self.plan.specs
+        entries = self.plan.entries
         names = ids(_short([Path(entry.name) for entry in entries]))
         for spec, label in zip(specs, ids([spec.label for spec in specs])):
             for entry, name in zip(entries, names):
@@ -53,22 +54,25 @@ class Replay(Plugin):
                 )
 
     def pytest_unconfigure(self) -> None:
-        self._rest()
+        self._close_workers()
 
     def replayed(self, spec: Spec, entry: Entry) -> tuple[Result, Finding | None]:
         """Only this entry is run, so that each xdist worker runs only its share."""
         replayer = self._replayer(spec)
-        result, backend = replayer.replay(entry), replayer.backend
-        others = iter(self.plan.entries if self.plan.named else ())
-        while not (backend.judged or replayer.findings) and (other := next(others, None)):
-            replayer.replay(other)  # skipping every test must not pass for testing
-        if backend.errors or (self.plan.named and not (backend.judged or replayer.findings)):
+        result = replayer.replay(entry)
+        backend = replayer.backend
+        if self.plan.named:  # skipping every test must not pass for testing
+            for other in self.plan.entries:
+                if _tested_any(replayer):
+                    break
+                replayer.replay(other)
+        if backend.errors or (self.plan.named and not _tested_any(replayer)):
             why = backend.first_error or "it supports none of the cases"
             pytest.fail(printable(f"{spec.label} was not tested: {why}"), pytrace=False)
         return result, replayer.findings.get(result.finding)
 
     def _replayer(self, spec: Spec) -> Replayer:
-        self._rest(but=spec.label)
+        self._close_workers(but=spec.label)
         if spec.label not in self._opened:
             try:
                 self._opened[spec.label] = Replayer(Runner(spec, self.budget), self.plan)
@@ -82,19 +86,26 @@ class Replay(Plugin):
             pytest.fail(why, pytrace=False)
         return opened
 
-    def _rest(self, but: str = "") -> None:
+    def _close_workers(self, but: str = "") -> None:
         """Tests come backend by backend, so one worker at a time will do."""
         for label, opened in self._opened.items():
             if label != but and isinstance(opened, Replayer):
                 opened.runner.close()
 
 
+def _tested_any(replayer: Replayer) -> bool:
+    return bool(replayer.backend.judged or replayer.findings)
+
+
 def _short(paths: Sequence[Path]) -> list[str]:
     """A file's stem, with as many of its folders as tell it from the others."""
     whole = [path.absolute().with_suffix("").parts for path in paths]
     tails = Counter(parts[at:] for parts in whole for at in range(len(parts)))
-    unique = ([p[at:] for at in range(len(p)) if tails[p[at:]] == 1] or [p[-1:]] for p in whole)
-    return ["/".join(choices[-1]) for choices in unique]
+    names = []
+    for parts in whole:
+        unique = [parts[at:] for at in range(len(parts)) if tails[parts[at:]] == 1]
+        names.append("/".join(min(unique, key=len, default=parts[-1:])))
+    return names
 
 
 class BadFile(Item):
@@ -109,7 +120,9 @@ class BadFile(Item):
 class EntryItem(Item):
     def __init__(self, *, replay: Replay, spec: Spec, entry: Entry, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.replay, self.spec, self.entry = replay, spec, entry
+        self.replay = replay
+        self.spec = spec
+        self.entry = entry
 
     def runtest(self) -> None:
         result, finding = self.replay.replayed(self.spec, self.entry)

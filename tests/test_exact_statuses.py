@@ -120,7 +120,7 @@ def test_a_replay_says_how_far_it_has_got(tmp_path):
         (tmp_path / f"{size}.json").write_text(json.dumps(case))
     events = []
     padfuzz.replay(
-        tmp_path, ["numpy"], out=tmp_path / "run", _listener=lambda run, event: events.append(event)
+        tmp_path, ["numpy"], out=tmp_path / "run", listener=lambda run, event: events.append(event)
     )
     assert {(e.doing, e.total) for e in events if e.total} == {
         ("reading the corpus", 3),

@@ -22,7 +22,7 @@ def test_every_form_has_a_template():
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k == "torch")) for k in TEMPLATES]
+    "kind", [pytest.param(k, marks=[pytest.mark.slow] if k == "torch" else []) for k in TEMPLATES]
 )
 def test_a_wrapper_passes_as_it_is_written(kind, tmp_path):
     needs(*NEEDS.get(kind, ()))

@@ -74,12 +74,12 @@ def test_it_has_every_chain_mode_dtype_layout_and_spelling():
     assert {case.layout for case in cases} == set(LAYOUTS)
     assert {case.observe for case in cases} == {"values", "gradient", "shape"}
     assert not any(case.after or threads(case) > 1 or case.extent > 2**22 for case in cases)
-    spelt = {option for case in cases for option in case.options}
+    written = {option for case in cases for option in case.options}
     # A case leaves out a library's default, which for `api` is its first of two values.
     defaults = {("api", "v2"), ("api", "filter")}
     offered = {**OPTIONS, "opset": [str(opset) for opset in OPSETS], "threads": []}
     wanted = {(name, value) for name, values in offered.items() for value in values[1:]}
-    assert wanted - spelt <= defaults
+    assert wanted - written <= defaults
 
 
 def test_each_mode_has_oversize_cropped_and_empty_pads():

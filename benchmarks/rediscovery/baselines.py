@@ -67,7 +67,8 @@ def node_tests() -> Iterator[Case]:
     importlib.import_module("onnx.backend.test.case.node.pad")
     with tempfile.TemporaryDirectory() as folder:
         for test in node._NodeTestCases:
-            graph, (inputs, _) = test.model.graph, test.data_sets[0]
+            graph = test.model.graph
+            (inputs, _) = test.data_sets[0]
             for slot, array in zip(graph.input, inputs):
                 graph.initializer.append(numpy_helper.from_array(np.asarray(array), slot.name))
             path = Path(folder, f"{test.name}.onnx")

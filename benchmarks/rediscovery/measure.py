@@ -37,7 +37,8 @@ def measure(
     faults: Sequence[Fault], baselines: Mapping[str, Sequence[Case]], seed: int
 ) -> list[Row]:
     """The faults share a bad release. The search is blind, so one run serves them all."""
-    rows, hunted = [Row(fault) for fault in faults], []
+    rows = [Row(fault) for fault in faults]
+    hunted = []
     with contextlib.ExitStack() as stack:
         bad = stack.enter_context(opened(faults[0].bad_backend))
         labels = dict.fromkeys(fault.good_backend for fault in faults)
@@ -66,7 +67,8 @@ def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
             if row.finding or seconds > row.fault.seconds:
                 continue
             if target.is_reported_by(event.finding):
-                row.finding, row.seconds = event.finding, seconds
+                row.finding = event.finding
+                row.seconds = seconds
                 row.cases = run.backends[fault.bad_backend].attempted
             elif event.news:
                 row.others.append(event.finding)
@@ -82,7 +84,7 @@ def _fuzz(hunted: Sequence[tuple[Row, Target]], seed: int) -> None:
             out=out,
             corpus=None,
             huge=any(row.fault.case.observed.sampled for row, _ in hunted),
-            _listener=listen,
+            listener=listen,
         )
         if run.state == "interrupted":
             raise KeyboardInterrupt

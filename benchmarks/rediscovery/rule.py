@@ -60,7 +60,7 @@ def symptom(trial: Trial) -> str:
 
 
 def is_wrong_output(trial: Trial) -> bool:
-    """Or the side effect of one."""
+    """Whether the output is wrong, or the refusal is a side effect of a wrong one."""
     return trial.kind in _WRONG_OUTPUTS or (trial.kind is Kind.REFUSED and trial.outcome.accident)
 
 
@@ -78,18 +78,19 @@ class Target:
         target = cls(fault, bad.trial(fault.case), bad, good)
         if not target.seen.kind:
             raise NotReproduced("its case does not fail on the bad release")
-        if not target._absent_from_good(fault.case):
+        if not target.absent_from_good(fault.case):
             raise NotReproduced("its case does not pass on the good release")
         return target
 
     def is_reported_by(self, finding: Finding) -> bool:
         """The strict rule, for padfuzz: a minimal case has only the traits its fault needs."""
-        own, case = self.fault.case, finding.case
+        own = self.fault.case
+        case = finding.case
         if subject(case) != subject(own) or (finding.conditions and finding.conditions.mixed):
             return False
         if self.fault.operator:  # such an operator has too many faults for traits to tell apart
             alike = symptom(self.bad.trial(case)) == symptom(self.seen)
-            return alike and finding.predicts(own) and self._absent_from_good(case)
+            return alike and finding.predicts(own) and self.absent_from_good(case)
         if case.mode != own.mode:
             # One finding covers all the modes that its trigger names.
             others = (other for other in edit.other_choices(case) if other.mode == own.mode)
@@ -105,7 +106,7 @@ class Target:
         # A confirmed hang has already sat out its timeout in a fresh worker.
         confirmed = finding.kind is Kind.HANG and case == finding.case
         alike = confirmed or symptom(self.bad.trial(case)) == symptom(self.seen)
-        return alike and self._absent_from_good(case)
+        return alike and self.absent_from_good(case)
 
     def could_show_in(self, case: Case) -> bool:
         own = self.fault.case
@@ -119,7 +120,7 @@ class Target:
         alike = symptom(trial) == symptom(self.seen) or all(
             map(is_wrong_output, (trial, self.seen))
         )
-        return alike and self._absent_from_good(trial.case)
+        return alike and self.absent_from_good(trial.case)
 
-    def _absent_from_good(self, case: Case) -> bool:
+    def absent_from_good(self, case: Case) -> bool:
         return self.good is None or self.good.trial(case).passed

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from padfuzz.cli.common import MaxCells, MaxMemory, Out, Timeout, settings, watched
+from padfuzz.cli.common import MaxCells, MaxMemory, Out, Timeout, budget, settings, watched
 
 
 def bisect(
@@ -20,7 +20,6 @@ def bisect(
     max_memory: MaxMemory = None,
 ) -> int:
     """Find the first bad or the first fixed release."""
-    from padfuzz import api
     from padfuzz.campaign.bisect import BisectJob
     from padfuzz.campaign.messages import Notice
     from padfuzz.campaign.session import Listener, drive
@@ -31,14 +30,13 @@ def bisect(
 
     given = settings()
     entry = lookup.entry(file, given.corpus, max_cells or given.max_cells)
-    budget = api._budget(
-        given.timeout if timeout is None else timeout, max_memory or given.max_memory
-    )
+    limits = budget(given, timeout, max_memory)
 
     def job(listener: Listener) -> Run:
         run = Run(command="bisect")
-        history, folder = BisectJob(run, entry, backend, listener), RunFolder(run, out)
-        drive(folder, functools.partial(history.events, first, last), budget, listener)
+        history = BisectJob(run, entry, backend, listener)
+        folder = RunFolder(run, out)
+        drive(folder, functools.partial(history.events, first, last), limits, listener)
         own = Path(entry.name).resolve().is_relative_to((given.corpus or Path("corpus")).resolve())
         if history.first_bad and own and entry.known and entry.known.backend == backend:
             corpus.record_first_bad(entry, history.first_bad)

@@ -1,4 +1,4 @@
-"""The cases that a command is given: as flags."""
+"""The case that a command's flags describe."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 
 
-def _from_flags(
+def from_flags(
     shape: str | None,
     mode: str | None,
     dtype: str | None,
@@ -25,7 +25,8 @@ def _from_flags(
             "give a case file, a model, or --shape with --op, or with --mode and one of "
             + ", ".join(orders)
         )
-    sizes, name = spelling.integers("--shape", shape), spelling.dtype(dtype or "float32")
+    sizes = spelling.integers("--shape", shape)
+    name = spelling.dtype(dtype or "float32")
     Case((), (), dtype=name)  # names a bad dtype before the fill is read for it
     content: Any = (data or "ramp").strip().lower()
     if not content.isalpha() or content in ("nan", "inf"):
@@ -36,9 +37,7 @@ def _from_flags(
         chain = list(map(ops.from_text, operators))
     if not pads:
         return Case(sizes, dtype=name, data=content, ops=chain)
-    fill, pairs = (
-        spelling.scalar("--value", value or "0", name),
-        spelling.pads(*given.popitem(), len(sizes)),
-    )
+    fill = spelling.scalar("--value", value or "0", name)
+    pairs = spelling.pads(*given.popitem(), len(sizes))
     pad = Case(sizes, pairs, spelling.mode(mode or ""), name, fill, content)
     return Case(sizes, dtype=name, data=content, ops=[*pad.ops, *chain]) if chain else pad

@@ -14,6 +14,7 @@ from padfuzz.cli.common import (
     MaxMemory,
     Out,
     Timeout,
+    budget,
     settings,
     watched,
 )
@@ -72,7 +73,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         corpus: CorpusFolder = None,
         debug: Debug = False,
     ) -> int:
-        from padfuzz import api
+        from padfuzz import launch
         from padfuzz.cli import cases, debugging, lookup
         from padfuzz.gate.opening import is_model
         from padfuzz.model.errors import BadInput
@@ -83,7 +84,8 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         from padfuzz.store import casefile
 
         given = settings()
-        run, limit = Run(command=name), max_cells or given.max_cells
+        run = Run(command=name)
+        most_cells = max_cells or given.max_cells
         orders = {"--pads": pads, "--torch-pad": torch_pad, "--onnx-pads": onnx_pads}
         flags = (shape, mode, dtype, value, op, data, *orders.values())
         if files and any(flag is not None for flag in flags):
@@ -91,34 +93,31 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         backends = backend or given.backends
         if name == "minimise" and not backends:
             raise BadInput("minimise needs the backend that fails: -b BACKEND")
-        budget = api._budget(
-            given.timeout if timeout is None else timeout, max_memory or given.max_memory
-        )
+        limits = budget(given, timeout, max_memory)
         if files and any(map(is_model, files)):
             if debug:
                 raise BadInput("--debug is for a case: give it the id of one of a model's findings")
-            ranges, known = sizes.from_flags(inputs or []), corpus or given.corpus or Path("corpus")
-            job = (run, files, ranges, backends, budget, out, known, limit)
-            return watched(functools.partial(api._check_models, *job))
+            ranges = sizes.from_flags(inputs or [])
+            known = corpus or given.corpus or Path("corpus")
+            job = (run, files, ranges, backends, limits, out, known, most_cells)
+            return watched(functools.partial(launch.check_models, *job))
         if files:
-            entries = [lookup.entry(files[0], given.corpus, limit)]
+            entries = [lookup.entry(files[0], given.corpus, most_cells)]
             backends = backends or lookup.own_backend(entries[0])
             if name == "minimise":  # which may end at another case than the record's
                 entries = [Entry(describe(entries[0].case), entries[0].case)]
         else:
-            case = cases._from_flags(shape, mode, dtype, value, orders, op or [], data)
-            entries = [Entry(describe(case), casefile.check_size(case, limit))]
-        if files and files[1:]:
+            case = cases.from_flags(shape, mode, dtype, value, orders, op or [], data)
+            entries = [Entry(describe(case), casefile.check_size(case, most_cells))]
+        if files and len(files) > 1:
             raise BadInput("give one case, or models; `padfuzz replay` runs several cases")
-        if inputs or corpus:
-            raise BadInput(
-                "--input is for a model; a case has --shape"
-                if inputs
-                else "--corpus is for a model; `padfuzz replay` judges a case by a corpus"
-            )
+        if inputs:
+            raise BadInput("--input is for a model; a case has --shape")
+        if corpus:
+            raise BadInput("--corpus is for a model; `padfuzz replay` judges a case by a corpus")
         if debug:
-            debugging.run(entries, backends, budget)
-        return watched(functools.partial(api._run_entries, run, entries, backends, budget, out))
+            debugging.run(entries, backends, limits)
+        return watched(functools.partial(launch.run_cases, run, entries, backends, limits, out))
 
     command.__name__, command.__doc__ = name, doc
     return command

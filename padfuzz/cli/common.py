@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from padfuzz.campaign.session import Listener
+    from padfuzz.execute.budget import Budget
     from padfuzz.model.result import Run
     from padfuzz.store.settings import Settings
 
@@ -71,6 +72,15 @@ def settings() -> "Settings":
     return load(Path.cwd())
 
 
+def budget(given: "Settings", timeout: str | None, max_memory: str | None) -> "Budget":
+    """The limits on one case. A flag overrides the project's setting."""
+    from padfuzz import launch
+
+    return launch.budget(
+        given.timeout if timeout is None else timeout, max_memory or given.max_memory
+    )
+
+
 def console() -> "Console":
     from rich.console import Console
 
@@ -80,7 +90,7 @@ def console() -> "Console":
 
 
 def complain(message: str) -> None:
-    """One line, but for a shader compiler's message, which points at columns."""
+    """Print an error on one line. A shader compiler's keeps its lines, as it points at columns."""
     from padfuzz.report.text import printable
 
     head, compiler, rest = printable(message).partition("does not compile:\n")
@@ -88,6 +98,7 @@ def complain(message: str) -> None:
 
 
 def watched(job: Callable[["Listener"], "Run"]) -> int:
+    """Run a job with its progress on the terminal, show the result, and return its status."""
     from padfuzz.cli.live import Watcher
 
     with contextlib.closing(Watcher(console())) as watcher:

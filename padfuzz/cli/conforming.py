@@ -56,6 +56,6 @@ def conform(
             out=out,
             max_cells=max_cells or given.max_cells,
             max_memory=max_memory or given.max_memory,
-            _listener=listener,
+            listener=listener,
         )
     )

@@ -66,7 +66,7 @@ def fuzz(
             scheduler=scheduler,
             max_cells=max_cells or given.max_cells,
             max_memory=max_memory or given.max_memory,
-            _listener=listener,
+            listener=listener,
         )
     )
 
@@ -101,6 +101,6 @@ def replay(
             out=out,
             max_cells=max_cells or given.max_cells,
             max_memory=max_memory or given.max_memory,
-            _listener=listener,
+            listener=listener,
         )
     )

@@ -34,17 +34,22 @@ def show(labels: Sequence[str], as_json: bool) -> None:
 
 
 def _covers(row: dict[str, Any]) -> str:
-    pads = [f"pad ({', '.join(row['modes'])})"] * ("pad" in row["ops"])
-    windows = [name for name in row["ops"] if issubclass(OPS[name], Window)]
-    chains = ["chains"] * (len(row["ops"]) > 1)
-    return ", ".join([*pads, *windows, *chains, count(len(row["dtypes"]), "dtype")])
+    parts = []
+    if "pad" in row["ops"]:
+        parts.append(f"pad ({', '.join(row['modes'])})")
+    parts += [name for name in row["ops"] if issubclass(OPS[name], Window)]
+    if len(row["ops"]) > 1:
+        parts.append("chains")
+    parts.append(count(len(row["dtypes"]), "dtype"))
+    return ", ".join(parts)
 
 
 def _probe(one: spec.Spec) -> dict[str, Any]:
     row = {"name": one.label, "default": one.target in BUILTIN and BUILTIN[one.target].default}
     try:
         with Runner(one) as runner:
-            about, contract = runner.environment, runner.contract
+            about = runner.environment
+            contract = runner.contract
     except PadfuzzError as why:
         return {
             **row,

@@ -10,8 +10,24 @@ from rich.table import Table
 from padfuzz.campaign.messages import Event, Found, Notice, Progress
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
-from padfuzz.report.terminal import backends_table, text
+from padfuzz.report.terminal import backends_table, is_wide, text
 from padfuzz.report.text import one_line
+
+# Seconds between redraws on a terminal.
+_TABLE_REDRAW = 0.25
+_BAR_REDRAW = 0.1
+# Seconds before the first line in a log, so that a short job prints none.
+_FIRST_COUNTS = 5.0
+_FIRST_SHARE = 1.0
+# Seconds between later lines.
+_LEAST_COUNTS_GAP = 10
+_LEAST_SHARE_GAP = 5
+_MOST_GAP = 600
+
+
+def _next_line(elapsed: float, least_gap: float) -> float:
+    """The gap grows with the time that has passed, so that a night's log stays short."""
+    return elapsed + min(max(least_gap, elapsed / 4), _MOST_GAP)
 
 
 def _named(finding: Finding) -> str:
@@ -25,8 +41,8 @@ class Watcher:
         self._console = console
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._start = time.monotonic()
-        self._due = 0.0 if console.is_terminal else 5.0
-        self._share_due = 0.0 if console.is_terminal else 1.0
+        self._due = 0.0 if console.is_terminal else _FIRST_COUNTS
+        self._share_due = 0.0 if console.is_terminal else _FIRST_SHARE
 
     def close(self) -> None:
         self._live.stop()
@@ -43,13 +59,13 @@ class Watcher:
             if event.news and event.finding.status is not Status.KNOWN:
                 self._line(elapsed, f"{event.finding.status}: {_named(event.finding)}")
         elif elapsed >= self._due and self._console.is_terminal:
-            self._due = elapsed + 0.25
-            grid = backends_table(run, self._console.width >= 100)
+            self._due = elapsed + _TABLE_REDRAW
+            grid = backends_table(run, is_wide(self._console))
             grid.caption = f"{elapsed:.0f} s; Ctrl-C stops and reports"
             self._live.start()
             self._live.update(grid, refresh=True)
         elif elapsed >= self._due:
-            self._due = elapsed + min(max(10, elapsed / 4), 600)  # a night's log stays short
+            self._due = _next_line(elapsed, _LEAST_COUNTS_GAP)
             counts = (f"{label} {b.compared:,}" for label, b in run.backends.items())
             self._line(elapsed, f"compared: {', '.join(counts)}")
 
@@ -58,9 +74,10 @@ class Watcher:
             return
         share = f"{event.done:,} of {event.total:,}"
         if not self._console.is_terminal:
-            self._share_due = elapsed + min(max(5, elapsed / 4), 600)
-            return self._line(elapsed, f"{event.doing}: {share}")
-        self._share_due = elapsed + 0.1
+            self._share_due = _next_line(elapsed, _LEAST_SHARE_GAP)
+            self._line(elapsed, f"{event.doing}: {share}")
+            return
+        self._share_due = elapsed + _BAR_REDRAW
         row = Table.grid(padding=(0, 1))
         row.add_row(text(event.doing), ProgressBar(event.total, event.done, width=30), text(share))
         self._live.start()

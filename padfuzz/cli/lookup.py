@@ -24,9 +24,11 @@ def entry(given: Path, own_corpus: Path | None, max_cells: int) -> Entry:
     for place in places:
         entries = corpus.read([place], neighbours=False).entries
         found |= {one.known.id: Path(one.name) for one in entries if one.known}
-    matches = [given.name] * (given.name in found) or [
-        name for name in found if name.startswith(given.name) or name.endswith(given.name)
-    ]
+    wanted = given.name
+    if wanted in found:
+        matches = [wanted]
+    else:
+        matches = [name for name in found if name.startswith(wanted) or name.endswith(wanted)]
     if len(matches) != 1:
         why = f"it could be {', '.join(matches)}" if matches else "no such file or finding"
         raise BadInput(f"{given}: {why}")
@@ -35,7 +37,10 @@ def entry(given: Path, own_corpus: Path | None, max_cells: int) -> Entry:
 
 
 def own_backend(entry: Entry) -> list[str]:
-    """If the default ones leave it out. Only a built-in one: a file never names code to load."""
+    """The record's backend, if the default set leaves it out.
+
+    It must be built in, so that a file never names code to load.
+    """
     name = entry.known.backend if entry.known else ""
     return [name] if name in BUILTIN and not BUILTIN[name].default else []
 
@@ -45,6 +50,7 @@ def _of_run(folder: Path, max_cells: int) -> Entry:
     finding = next((one for one in run.findings if one.id == folder.name), None)
     if finding is None:
         raise BadInput(f"{folder}: its run.json has no such finding")
-    case, backend = casefile.check_size(finding.case, max_cells), run.backends[finding.backend]
+    case = casefile.check_size(finding.case, max_cells)
+    backend = run.backends[finding.backend]
     record = finding.record(backend.name, backend.version)
     return Entry(str(folder), case, record, accepted=finding.status is Status.KNOWN)

@@ -33,7 +33,8 @@ def record(
         raise BadInput(f"{program}: no such script")
     with recorder.record(out) as recording:
         failure = _run(program, args or [], module)
-    calls, cases = count(recording.calls, "padding call"), len(recording.files)
+    calls = count(recording.calls, "padding call")
+    cases = len(recording.files)
     print(one_line(f"Saw {calls}, and saved {count(cases, 'distinct case')} in {out}."))
     if unheld := recording.unheld.total():
         print(f"{count(unheld, 'call')} could not be held, and will not be tested:")

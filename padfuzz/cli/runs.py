@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from padfuzz.cli.common import CorpusFolder, Out, complain, console, settings, shown
+from padfuzz.cli.common import CorpusFolder, Out, budget, complain, console, settings, shown
 
 if TYPE_CHECKING:
     from padfuzz.model.result import Run
@@ -45,10 +45,10 @@ def accept(
     run = load_run(folder)
     _complete(run, folder, ids or [], backend)
     chosen = corpus.chosen(run, ids or [])
-    struck = siterecords.shown(run)
-    with_cases = replace(run, findings=[one for one in chosen if one.id not in struck])
+    site_ids = siterecords.shown(run)
+    with_cases = replace(run, findings=[one for one in chosen if one.id not in site_ids])
     steps = corpus.accept(with_cases, [], target, link.strip())
-    of_sites = [one for one in chosen if one.id in struck]
+    of_sites = [one for one in chosen if one.id in site_ids]
     steps += siterecords.accept(run, of_sites, target, link.strip())
     if not ids:
         steps += resultsfile.accept(run, target)
@@ -56,11 +56,8 @@ def accept(
         steps.append(("results of the suite", "not recorded, since findings were named"))
     if run.command == "conform" and run.state != "finished":
         steps.append(("results of the suite", "recorded only for a backend that the run finished"))
-    print(
-        printable(
-            "\n".join(f"{name}: {done}" for name, done in steps) or "The run has no findings."
-        )
-    )
+    lines = [f"{name}: {done}" for name, done in steps]
+    print(printable("\n".join(lines) or "The run has no findings."))
 
 
 def report(folder: Folder, backend: Again = None) -> None:
@@ -82,15 +79,14 @@ def _complete(run: "Run", path: Path, ids: list[str], backends: list[str] | None
     is_a_copy = path.is_file() and path.name != "run.json"
     if is_a_copy or all(finding.complete for finding in run.findings):
         return
-    from padfuzz import api
     from padfuzz.campaign.completion import complete
     from padfuzz.execute import spec
     from padfuzz.store import corpus
 
     given = settings()
     named = spec.parse_all(backends or given.backends)
-    budget = api._budget(given.timeout, given.max_memory)
-    complete(run, corpus.chosen(run, ids), named, budget, complain)
+    limits = budget(given, timeout=None, max_memory=None)
+    complete(run, corpus.chosen(run, ids), named, limits, complain)
 
 
 def merge(folders: Annotated[list[Path], Argument(metavar="RUN_DIR...")], out: Out = None) -> int:

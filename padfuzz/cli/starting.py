@@ -23,7 +23,7 @@ def init(
     if file.suffix != ".py":
         raise BadInput(f"{file}: the wrapper's name must end in .py")
     function, source = TEMPLATES[kind]
-    backend = f"{kind}:" * (kind != "pad") + f"{file}:{function}"
+    backend = f"{file}:{function}" if kind == "pad" else f"{kind}:{file}:{function}"
     backend = f'"{backend}"' if " " in backend else backend
     try:
         with file.open("x", encoding="utf-8") as stream:

@@ -79,7 +79,10 @@ def bisect(releases: Sequence[str], test: Callable[[str], ReleaseVerdict]) -> Bi
     if seen[low] is seen[high]:
         return Bisection(Conclusion.BOTH_GOOD if was_good else Conclusion.BOTH_BAD, verdicts())
     while (middle := first_judged(_middle_first(low, high))) is not None:
-        low, high = (middle, high) if seen[middle] is seen[low] else (low, middle)
+        if seen[middle] is seen[low]:
+            low = middle
+        else:
+            high = middle
     conclusion = Conclusion.FIRST_BAD if was_good else Conclusion.FIRST_FIXED
     return Bisection(conclusion, verdicts(), releases[low], tuple(releases[low + 1 : high + 1]))
 

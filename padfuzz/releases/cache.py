@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from padfuzz.model.errors import PadfuzzError
 
-_LOCK_POLL = 10
+_LOCK_POLL = 10  # seconds between messages that an install is being waited for
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def entries(name: str = "", release: str = "") -> list[EnvironmentFolder]:
         with contextlib.suppress(InvalidVersion):  # not a folder of ours
             found.append((folder.parent.name, Version(folder.name), folder.name))
     return [
-        EnvironmentFolder(backend, spelt)
-        for backend, version, spelt in sorted(found)
+        EnvironmentFolder(backend, written)
+        for backend, version, written in sorted(found)
         if name in ("", backend) and (not release or Version(release) == version)
     ]
 

@@ -48,7 +48,8 @@ def interpreter(
 
 class _Build:
     def __init__(self, slot: EnvironmentFolder, progress: Callable[[str], None]) -> None:
-        self._slot, self._progress = slot, progress
+        self._slot = slot
+        self._progress = progress
         self._library = recipes.distribution(slot.name, slot.release)
         self._recipe = recipes.recipe(slot.name, slot.release)
         # uv's downloads go here and not to its own cache, so removing a slot frees all its disk.
@@ -79,7 +80,8 @@ class _Build:
                 failure = failure or f"on Python {plan.python}: {error}"
                 continue
             remove_tree(self._scratch)
-            return self._slot.seal("\n".join(_pins(plan.versions)))
+            self._slot.seal("\n".join(_pins(plan.versions)))
+            return
         raise ToolFailed(
             failure
             or planner.obstacle
@@ -88,7 +90,8 @@ class _Build:
         )
 
     def _install(self, plan: InstallPlan) -> None:
-        python, versions = str(self._slot.python), plan.versions
+        python = str(self._slot.python)
+        versions = plan.versions
         named = [name for name in dict.fromkeys((self._library, *_HEADLINE)) if name in versions]
         packages = ", ".join(f"{name} {versions[name]}" for name in named)
         self._progress(f"installing {packages} on Python {plan.python}")
@@ -108,7 +111,8 @@ class _Build:
 
         A user who has chosen where packages come from is not sent to PyTorch's index.
         """
-        cuda_build = sys.platform == "linux" and "+" not in versions.get("torch", "+")
+        from_pypi = "torch" in versions and "+" not in versions["torch"]  # others end as in +cpu
+        cuda_build = sys.platform == "linux" and from_pypi
         if self._recipe.cpu_torch and cuda_build and not self._settings.customised:
             lean = {name: v for name, v in versions.items() if not name.startswith(_CUDA)}
             with contextlib.suppress(ToolFailed):

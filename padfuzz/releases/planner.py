@@ -38,7 +38,8 @@ class Planner:
     """`uv_pip` runs `uv pip` with the given arguments. `scratch` is a folder for its files."""
 
     def __init__(self, uv_pip: Callable[..., None], scratch: Path) -> None:
-        self._uv_pip, self._scratch = uv_pip, scratch
+        self._uv_pip = uv_pip
+        self._scratch = scratch
         self.obstacle = ""  # why the best choice did not resolve
 
     def plans(
@@ -57,10 +58,12 @@ class Planner:
                     yield plan
 
     def _wheel(self, pin: str, python: Python) -> _Wheel | None:
-        for package in self._resolve([pin], python, "--no-deps"):
-            uploaded = package["wheels"][0].get("upload-time")
-            return _Wheel(python, package["version"].endswith("+cpu"), uploaded)
-        return None
+        packages = self._resolve([pin], python, "--no-deps")
+        if not packages:
+            return None
+        package = packages[0]
+        uploaded = package["wheels"][0].get("upload-time")
+        return _Wheel(python, package["version"].endswith("+cpu"), uploaded)
 
     def _plan(
         self, wheel: _Wheel, needs: list[str], optional: Sequence[str], dated: bool
@@ -76,7 +79,8 @@ class Planner:
 
     def _resolve(self, needs: list[str], python: Python, *options: str) -> list[dict[str, Any]]:
         """The packages of uv's solution, or none if there is no solution."""
-        wanted, lock = self._scratch / "wanted.txt", self._scratch / "pylock.toml"
+        wanted = self._scratch / "wanted.txt"
+        lock = self._scratch / "pylock.toml"
         wanted.write_text("\n".join(needs), encoding="utf-8")
         lock.unlink(missing_ok=True)  # uv would prefer the versions in it
         target = ("--python", sys.executable, f"--python-version={python}", "--no-python-downloads")

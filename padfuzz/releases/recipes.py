@@ -33,4 +33,5 @@ def recipe(name: str, release: str) -> Companions:
 
 
 def _dated(release: str) -> bool:
+    """Whether the version starts with a date, as those under a library's former name do."""
     return Version(release).major > 20_000_000

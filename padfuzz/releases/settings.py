@@ -38,7 +38,10 @@ class IndexSettings:
             for link in self._both("find-links").split()
             if "://" in link or os.path.exists(link)
         ]
-        return [f"--find-links={link}" for link in usable] + ["--no-index"] * self.no_index
+        options = [f"--find-links={link}" for link in usable]
+        if self.no_index:
+            options.append("--no-index")
+        return options
 
     def uv_environment(self) -> dict[str, str]:
         """Where packages come from, and none of the user's rules on which versions to take.
@@ -46,12 +49,12 @@ class IndexSettings:
         A project's overrides would swap the release that was asked for. URLs may hold passwords,
         so they are not arguments.
         """
-        own = "extra-index-url" in self.uv
         extra = self.uv.get("extra-index-url") or self.pip.get("extra-index-url", "")
+        from_pip = extra and "extra-index-url" not in self.uv
         borrowed = {
             "UV_DEFAULT_INDEX": self.uv.get("index-url") or self.pip.get("index-url"),
             "UV_EXTRA_INDEX_URL": extra,
-            "UV_INDEX_STRATEGY": "" if own else extra and "unsafe-best-match",  # as pip has it
+            "UV_INDEX_STRATEGY": "unsafe-best-match" if from_pip else "",  # as pip has it
             "UV_INSECURE_HOST": self.pip.get("trusted-host"),
             "SSL_CERT_FILE": self.pip.get("cert"),
             "SSL_CLIENT_CERT": self.pip.get("client-cert"),

@@ -9,7 +9,7 @@ from uv import find_uv_bin
 
 from padfuzz.process.child import Child, describe_exit
 
-_TICK = 10
+_TICK = 10  # seconds between messages of progress
 
 
 class ToolFailed(Exception):

@@ -46,7 +46,7 @@ def export(folder: Path, count: int | None, wanted: Callable[[Case], bool]) -> l
 
 
 def _require_empty(folder: Path) -> None:
-    """So nothing is ever overwritten, and no test of another export is mixed in."""
+    """Refuse a folder with files, so that none is overwritten or mixed in with the tests."""
     try:
         if folder.exists() and any(folder.iterdir()):
             raise BadInput(f"{folder} is not empty; name a new folder, or empty this one")
@@ -66,7 +66,7 @@ def _distinct_tests(cases: Iterator[SuiteCase]) -> Iterator[BackendTest]:
 
 
 def _files(case: Case) -> dict[str, bytes]:
-    """There are none unless ONNX can express the case, and gives it one right result."""
+    """The files of a case's test: none unless ONNX can express it and gives it one result."""
     opset = int(dict(case.options).get("opset", CONTRACT.opset))
     contract = replace(CONTRACT, options={"opset": (str(opset),)})
     if opset > newest_opset() or support.outside(case, contract):
@@ -92,7 +92,7 @@ def _files(case: Case) -> dict[str, bytes]:
 
 
 def _only_result(case: Case, rules: Rules) -> Sequence[Expected]:
-    """Nothing if the case has several sound results, or a cell that may hold anything."""
+    """The expected outputs: none if several results are right, or a cell may hold anything."""
     first, *others = itertools.islice(oracle.readings(case, rules=rules), 2)
     outputs = list(judge.outputs(case, first, rules))
     if others or any(output.free is not None and output.free.any() for output in outputs):
@@ -101,7 +101,7 @@ def _only_result(case: Case, rules: Rules) -> Sequence[Expected]:
 
 
 def _tensor(name: str, array: Array) -> bytes:
-    """From bytes, since older releases of onnx take no arrays of bfloat16 or float8."""
+    """A TensorProto, built from bytes since older onnx takes no arrays of bfloat16 or float8."""
     import onnx
 
     kind = element_type(name_of(array.dtype))

@@ -1,4 +1,4 @@
-"""A case as an ONNX graph, spelt as its options say."""
+"""A case as an ONNX graph, written as its options say."""
 
 from padfuzz.model.case import Case
 from padfuzz_backends.adapter import Job
@@ -7,7 +7,7 @@ from padfuzz_backends.dialects.onnx_model import OPSETS, Graph
 
 
 def graph(case: Case) -> Graph:
-    """Of a case inside ONNX's contract. Raises Unsupported if its opset lacks a part of it.
+    """The case must be inside ONNX's contract. Raises Unsupported if its opset lacks a part.
 
     Where the case names no spelling, it has static shapes and constant pads, as most runtimes want.
     """

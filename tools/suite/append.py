@@ -18,7 +18,8 @@ from padfuzz.suite.cases import DATA_FILE, Suite, read_lines
 from tools.suite import draw, models, pairs, settings, traits
 
 # Geometries among which pairs are sought. Pads have the most traits, and the rarest pairs.
-_GEOMETRIES, _PAD_GEOMETRIES = 3_000, 12_000
+_GEOMETRIES = 3_000
+_PAD_GEOMETRIES = 12_000
 
 
 class Addition(NamedTuple):
@@ -39,7 +40,8 @@ _STRATA: Sequence[Key] = (
 def additions(present: Sequence[Case], random_cases: int, seed: str) -> list[Addition]:
     """Each step sees the cases of the steps before it, and adds none of them again."""
     added: list[Addition] = []
-    cases, seen = list(present), set(present)
+    cases = list(present)
+    seen = set(present)
 
     def add(case: Case, architecture: str = "") -> None:
         if case not in seen:

@@ -50,7 +50,8 @@ class Capture(torch.overrides.TorchFunctionMode):
             x, fields = torch_calls.operator(call)
         except BadInput:
             return  # padfuzz has no such operator
-        padded, self._padded = self._padded, None
+        padded = self._padded
+        self._padded = None
         if fields["op"] == "pad":
             if any(map(any, fields["pads"])):
                 self.calls.append({"shape": x.shape, "ops": [fields]})

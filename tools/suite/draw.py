@@ -53,7 +53,8 @@ _PLAIN = {
     "batch": 60,
     "dtype": 55,
 }
-_USUALLY_PLAIN, _PLAIN_SPELLING = 40, 97
+_USUALLY_PLAIN = 40
+_PLAIN_SPELLING = 97
 _PLAIN_GUARD = 40  # the side on which the guard page lies costs a backend nothing
 _PLAIN_IN_A_LONE_PAD = {"mode": 0, "rank": 0, "amounts": 15, "sizes": 25, "axes": 25, "dtype": 45}
 _PLAIN_IN_A_SIMPLE_CALL = {
@@ -79,7 +80,8 @@ class Biased(Pattern):
         options = {**GUARD, **_CHAIN_OPTIONS} if len(names) > 1 else GUARD
         contract = replace(libraries.EVERYTHING, options=options, winograd=True)
         super().__init__(names, contract, contract.observes)
-        self._odds, self._held = odds, held
+        self._odds = odds
+        self._held = held
 
     def any_recipe(self, draw: Draw) -> Recipe:
         case, options, *ops = self.offers

@@ -65,7 +65,8 @@ def _channels_first(call: Case) -> Case:
 def _of_pad(call: Case, byte: str) -> Iterator[Case]:
     yield scaling.scaled(call, _PAD_AS_MADE)
     small = scaling.scaled(call, _PAD_VARIANT)
-    channels, axes = scaling.channel_axis(small), list(range(len(small.shape)))
+    channels = scaling.channel_axis(small)
+    axes = list(range(len(small.shape)))
     last = [*axes[:channels], *axes[channels + 1 :], channels]
     for mode in MODES:
         case = _in_mode(small, mode)
@@ -120,8 +121,8 @@ def _finished(case: Case, dtype: str, channels_last: bool) -> Case | None:
     None if even that is not enough, as for a kernel of 128 taps.
     """
     # Only negative data show a pool that pads with 0.
-    telling = isinstance(case.chain[-1], MaxPool) and not channels_last
-    typed = edit.with_dtype(case.but(data="negative" if telling else "mixed"), dtype)
+    negative_data = isinstance(case.chain[-1], MaxPool) and not channels_last
+    typed = edit.with_dtype(case.but(data="negative" if negative_data else "mixed"), dtype)
     if dtype in _ZERO_POINTS:
         typed = _quantised(typed)
     if channels_last:

@@ -42,7 +42,8 @@ class Pairing:
     """The pairs of one operator within one contract."""
 
     def __init__(self, op: str, contract: Contract) -> None:
-        self._op, self._contract = op, contract
+        self._op = op
+        self._contract = contract
         self._options = support.spellings(contract, [op])
         takes = contract.takes.get(op, OPS[op].dtypes)
         self._settings: Mapping[str, Sequence[str]] = {
@@ -78,7 +79,8 @@ class Pairing:
 
         A narrow contract holds few of the geometries that `completed` is given.
         """
-        covered, choices = self.covered(present), Bulk(seed)
+        covered = self.covered(present)
+        choices = Bulk(seed)
         pattern = Pattern((self._op,), self._contract, self._contract.observes)
         in_vain = 0
         while in_vain < _DRAWS_IN_VAIN:
@@ -101,7 +103,8 @@ class Pairing:
         self, present: Iterable[Case], drawn: Iterable[Case], rng: random.Random
     ) -> Iterator[Case]:
         """The cases to add to those that are `present`. They have the geometries of `drawn`."""
-        covered, hosts = self.covered(present), self._hosts(drawn)
+        covered = self.covered(present)
+        hosts = self._hosts(drawn)
         for pair in sorted(hosts, key=lambda pair: (not pair.ordinary, len(hosts[pair]), pair)):
             if pair in covered:
                 continue
@@ -120,7 +123,8 @@ class Pairing:
             plain = edits.with_settings(case, self._plain_settings(case))
             if plain is None or not self.pairs(plain):
                 continue
-            geometry, ordinary = traits.of_geometry(plain), traits.group(plain) is Group.ORDINARY
+            geometry = traits.of_geometry(plain)
+            ordinary = traits.group(plain) is Group.ORDINARY
             for pair in _pairs_among(geometry, ordinary):
                 hosts[pair].append(plain)
             for level in {False, ordinary}:

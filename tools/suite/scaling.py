@@ -16,7 +16,8 @@ from padfuzz.model.ops.conv import Weighted
 from padfuzz.model.ops.unfold import Fold
 from padfuzz.model.ops.window import Window
 
-_VECTOR, _CHANNEL_BLOCK = 8, 16
+_VECTOR = 8
+_CHANNEL_BLOCK = 16
 _LEAST_SIDE = 4  # of a lone pad's input
 _FEWEST_FILTERS = 32  # below this, channels go before filters
 
@@ -61,7 +62,9 @@ def _with_image(case: Case, shape: tuple[int, ...]) -> Case:
 
 
 def _reads(case: Case) -> int:
-    last, x, y = case.chain[-1], case.forms[-2].shape, case.forms[-1].shape
+    last = case.chain[-1]
+    x = case.forms[-2].shape
+    y = case.forms[-1].shape
     if not isinstance(last, Weighted):
         return last.work(case.forms[-2])
     if last.name == "conv-transpose":
@@ -76,18 +79,23 @@ def _weights(case: Case) -> int:
 
 def _shorter(case: Case, axis: int) -> Case | None:
     """With the axis about half as long, if it then still has a window that reads no padding."""
-    shape, first, last = _image(case), case.chain[0], case.chain[-1]
-    least, stride = _LEAST_SIDE, 1
+    shape = _image(case)
+    first = case.chain[0]
+    last = case.chain[-1]
+    least = _LEAST_SIDE
+    stride = 1
     if isinstance(last, Window):
         stride = last.strides[axis - 2]
         least = last.reach[axis - 2] + stride - 1
         if last.name == "conv-transpose":  # its windows lie on the output
-            least, stride = -(-least // stride), 1
+            least = -(-least // stride)
+            stride = 1
     if isinstance(first, Pad):  # so that a reflection stays within the axis
         least = max(least, max(first.pads[axis]) + 1)
     period = stride
     if axis == len(shape) - 1:
-        period, least = math.lcm(stride, _VECTOR), max(least, _VECTOR)
+        period = math.lcm(stride, _VECTOR)
+        least = max(least, _VECTOR)
     less = min(shape[axis] // 2, shape[axis] - least) // period * period
     if less <= 0:
         return None
@@ -96,19 +104,23 @@ def _shorter(case: Case, axis: int) -> Case | None:
 
 def fewer_channels(case: Case) -> Case | None:
     """With about half the channels or filters. None if there are too few to halve."""
-    shape, last = _image(case), case.chain[-1]
+    shape = _image(case)
+    last = case.chain[-1]
     if channel_axis(case) == 0:
         return None
     channels = shape[1]
     if not isinstance(last, Weighted):
         fewer = _halved(channels)
         return _with_image(case, (shape[0], fewer, *shape[2:])) if fewer < channels else None
-    groups, filters = last.groups, last.filters or channels
+    groups = last.groups
+    filters = last.filters or channels
     if groups > 1:  # each group keeps its channels and its filters
         fewer = _halved(groups) if groups == channels else max(groups // 2, 2)
         if fewer == groups:
             return None
-        channels, filters, groups = channels // groups * fewer, filters // groups * fewer, fewer
+        channels = channels // groups * fewer
+        filters = filters // groups * fewer
+        groups = fewer
     elif _weights(case) > _reads(case) and filters >= 2 * _FEWEST_FILTERS:
         filters = _halved(filters)
     else:

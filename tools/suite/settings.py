@@ -21,7 +21,8 @@ _PADS_FOR_EACH = 2  # mode and setting; another operator gets one case for each 
 
 
 def one_at_a_time(op: str, present: Sequence[Case], seed: str) -> Iterator[Case]:
-    rng, wanted = random.Random(f"{seed} {op}"), _PADS_FOR_EACH if op == "pad" else 1
+    rng = random.Random(f"{seed} {op}")
+    wanted = _PADS_FOR_EACH if op == "pad" else 1
     calls = [case for case in draw.simple_calls(op, _CANDIDATES, seed) if _is_simple(case, op)]
     counts = Counter(_key(case) for case in present if _is_simple(case, op))
     for contract in libraries.CONTRACTS.values():

@@ -44,7 +44,8 @@ def group(case: Case) -> Group:
 
 def of_geometry(case: Case) -> list[Trait]:
     """All but its dtype, layout, observation and spelling."""
-    op, x = case.chain[0], case.forms[0]
+    op = case.chain[0]
+    x = case.forms[0]
     found: dict[str, object] = {"rank": len(x.shape), "empty": 0 in x.shape}
     fields = op.fields()
     found |= {name: fields[name] for name in _NAMED_FIELDS if name in fields}
