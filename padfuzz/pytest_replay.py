@@ -104,7 +104,8 @@ def _short(paths: Sequence[Path]) -> list[str]:
     names = []
     for parts in whole:
         unique = [parts[at:] for at in range(len(parts)) if tails[parts[at:]] == 1]
-        names.append("/".join(min(unique, key=len, default=parts[-1:])))
+        shortest = unique[-1] if unique else parts[-1:]
+        names.append("/".join(shortest))
     return names
 
 

@@ -27,7 +27,7 @@ from padfuzz.releases import cache, recipes
 from padfuzz.releases.bisect import Bisection, Conclusion, ReleaseVerdict, bisect
 from padfuzz.releases.environments import interpreter
 from padfuzz.releases.index import between, published
-from padfuzz_backends.registry import BUILTIN
+from padfuzz_backends.registry import BUILTIN, Companions
 
 
 @pytest.fixture(autouse=True)
@@ -221,7 +221,7 @@ def test_irees_dated_releases_come_first_under_their_old_name() -> None:
 
 @pytest.mark.parametrize("name", [name for name, entry in BUILTIN.items() if entry.distribution])
 def test_every_backend_with_releases_has_a_recipe(name: str) -> None:
-    assert recipes.recipe(name, "1.0") != recipes.Recipe("")
+    assert recipes.recipe(name, "1.0") != Companions()
 
 
 def history(letters: str) -> dict[str, ReleaseVerdict]:
