@@ -20,6 +20,7 @@ test-full: $(VENV)/.full
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python tools/plain_code.py
 	$(BIN)/mypy
 	PYTHONPATH=backends $(BIN)/lint-imports --no-cache
 

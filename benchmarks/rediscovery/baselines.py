@@ -66,7 +66,7 @@ def node_tests() -> Iterator[Case]:
     # Importing it registers its tests; collect_testcases would build every operator's.
     importlib.import_module("onnx.backend.test.case.node.pad")
     with tempfile.TemporaryDirectory() as folder:
-        for test in node._NodeTestCases:
+        for test in node._NodeTestCases:  # noqa: SLF001 (collect_testcases builds them all)
             graph = test.model.graph
             (inputs, _) = test.data_sets[0]
             for slot, array in zip(graph.input, inputs):
