@@ -12,7 +12,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from padfuzz.generate import near
-from padfuzz.generate.patterns import LONE, Pattern, patterns
+from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, LONE, Pattern, patterns
 from padfuzz.model.case import Case
 from padfuzz.model.chain import MAX_OPS
 from padfuzz.model.draw import Draw
@@ -22,7 +22,7 @@ from padfuzz.model.ops.base import Class, Pads, Shape
 from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, MODES, PLAIN_LAYOUTS, Contract
 
 __all__ = ["cases", "geometries"]
-_TRIES = 20
+_TRIES = 20  # recipes for one example, since many give no case of the classes asked for
 
 
 class _FromHypothesis(Draw):
@@ -60,15 +60,15 @@ def cases(
     contract = Contract("", modes, dtypes, layouts=layouts)
     chains = dict.fromkeys([*((name,) for name in ops), *patterns(ops, MAX_OPS)])
     every = [Pattern(names, contract, ["values"]) for names in chains]
-    if not (able := [one for one in every if one.offers[0]["dtype"]]):
+    if not (able := [one for one in every if one.offers[CASE]["dtype"]]):
         raise BadInput("dtypes: none of these ops takes any of them")
-    if not (able := [one for one in able if all(one.offers[2].values())]):
+    if not (able := [one for one in able if all(one.offers[FIRST_OPERATOR].values())]):
         raise BadInput("modes: none of these ops has any of them")
-    for pattern in (
-        one for one in able if one.is_single_pad
-    ):  # as a function of pads, mode and value is
-        sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
-        pattern.offers[2] = {**pattern.offers[2], "amounts": sorts, "interior": [False]}
+    sorts = [sort for sort in amounts.SORTS if set(amounts.CLASSES[sort]) & set(classes)]
+    for pattern in able:
+        if pattern.is_single_pad:  # a function of pads, mode and value has no interior padding
+            offer = pattern.offers[FIRST_OPERATOR]
+            pattern.offers[FIRST_OPERATOR] = {**offer, "amounts": sorts, "interior": [False]}
     return of_patterns(able, classes)
 
 

@@ -1,5 +1,6 @@
 """Files that an earlier padfuzz wrote still open whole. Never regenerate the stored ones."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,8 @@ import pydantic
 import pytest
 
 import padfuzz
-from padfuzz.store import casefile, resultsfile
+from padfuzz.model.finding import Bug, Finding, Status
+from padfuzz.store import casefile, resultsfile, runfolder
 from tests.user import command
 
 FORMATS = Path(__file__).parent / "formats"
@@ -84,3 +86,36 @@ def test_stored_results_of_the_suite_open_whole_and_still_hold(tmp_path):
     kernel = f"{FORMATS}/2-additions/kernel.py:pad"
     run = padfuzz.conform([kernel], cases=30, corpus=path.parent, strict=True, out=tmp_path)
     assert (run.exit_status, run.results, run.notes) == (0, [], [])
+
+
+def test_every_field_of_a_bug_goes_from_a_finding_to_a_corpus_file_and_back(tmp_path):
+    entry = casefile.read_entry(FORMATS / "2-results/corpus.json")
+    finding = Finding.of_entry(entry, "a backend", Status.KNOWN)
+    other = padfuzz.Case([3], [(0, 2)], "wrap")
+    for field in dataclasses.fields(Bug):
+        if field.name not in ("output", "outputs"):  # which have a syntax of their own
+            samples = {"example": other, "passes": [other], "fits": [other], "links": ["a link"]}
+            plain = True if field.type is bool else f"some {field.name}"
+            setattr(finding, field.name, samples.get(field.name, plain))
+    finding.outputs = [finding.output]
+    (tmp_path / "a.json").write_text(casefile.dumps(finding.case, finding.record("b", "1")))
+    back = casefile.read_entry(tmp_path / "a.json")
+    assert Finding.of_entry(back, "a backend", Status.KNOWN) == finding
+
+
+def test_a_record_is_written_again_byte_for_byte():
+    path = FORMATS / "2-results/corpus.json"
+    entry = casefile.read_entry(path)
+    assert casefile.dumps(entry.case, entry.known, entry.note) == path.read_text()
+
+
+def test_a_run_keeps_the_order_of_its_findings_keys_and_its_format(tmp_path):
+    path = FORMATS / "2-incomplete/run/run.json"
+    folder = runfolder.RunFolder(padfuzz.load_run(path), tmp_path)
+    folder.checkpoint(0)
+    folder.close()
+    stored = json.loads(path.read_text())
+    written = json.loads((tmp_path / "run.json").read_text())
+    keys = list(stored["findings"][0])
+    assert [key for key in written["findings"][0] if key in keys] == keys
+    assert written["format"] == stored["format"]

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from padfuzz.model.draw import Draw, T
 
-_BLOCK, _BLOCKS = 4096, 3  # Hypothesis mixes in a program's own constants, but has none this long
+_BLOCK = 4096  # bytes; Hypothesis mixes in a program's own constants, but none this long
+_BLOCKS = 3  # for each time that it is asked
 _BYTES = st.binary(min_size=_BLOCK, max_size=_BLOCK)
 _WORD = 7  # bytes
 
@@ -17,8 +18,10 @@ class Bulk(Draw):
 
     def __init__(self, seed: str, position: int = 0) -> None:
         self.position = position  # how often Hypothesis has been asked
-        self._seed, self._words = seed, list[int]()
-        self._bits, self._range = 0, 1
+        self._seed = seed
+        self._words = list[int]()
+        self._bits = 0
+        self._range = 1
 
     def below(self, count: int) -> int:
         if self._range < count << 8:
@@ -42,7 +45,8 @@ class Bulk(Draw):
             data = _generated(f"{self._seed} {self.position}")
             starts = range(0, len(data) - _WORD, _WORD)
             self._words = [int.from_bytes(data[at : at + _WORD]) for at in starts]
-        self._bits, self._range = self._words.pop(), 256**_WORD
+        self._bits = self._words.pop()
+        self._range = 256**_WORD
 
 
 def _generated(seed: str) -> bytes:

@@ -15,13 +15,19 @@ Edit = Callable[[Case], Case]
 _LEAST = 8  # cells on a spatial axis
 _COMMON = ("float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64", "bool")
 _RARE_VALUES = ("minus_zero", "nan", "subnormal", "beyond_double", "beyond_float32")
-_MOST_CELLS, _MOST_WORK = 2**17, 2**22
+# An example must stay quick to judge, and to run as a repro.
+_MOST_CELLS = 2**17
+_MOST_WORK = 2**22
+# Those of a typical layer.
+_USUAL_KERNEL = 3
+_USUAL_CHANNELS = 16
+_USUAL_SIDE = 32
 # The first two keep the remainder by any usual stride or vector, and the others change it.
 _GROWTH = (24, 32, 25, 26, 8)
 
 
 def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = frozenset()) -> bool:
-    """A case that is open counts only in the ways of `openings`."""
+    """Whether a model might hold the case. If it is open, that must be for `openings` alone."""
     if case.validation_error() or case.observed.expensive or support.has_empty(case):
         return False
     ordinary = support.category(case, contract) is Class.ORDINARY
@@ -36,7 +42,7 @@ def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = froze
 
 
 def larger(case: Case) -> Iterator[Case]:
-    """With spatial sizes that are large enough, and as little else changed as may be."""
+    """The case with everyday spatial sizes: first with little else changed, then with more."""
     case = case if case.dtype in _COMMON else edit.with_dtype(case, "float32")
     if not case.validation_error() and _has_rare_values(case):
         case = edit.with_plain_values(case)
@@ -44,14 +50,16 @@ def larger(case: Case) -> Iterator[Case]:
         base = case
         for change in edits:
             base = base if base.validation_error() else change(base)
-        for more in () if base.validation_error() else _GROWTH:
+        if base.validation_error():
+            continue
+        for more in _GROWTH:
             yield from affordable(_with_sizes(base, _grown_by(more)))
     if case.is_single_pad:
         yield from affordable(_stretched(case))
 
 
 def affordable(case: Case) -> Iterator[Case]:
-    """The case, with smaller values if its sums need them. Nothing if it is too dear."""
+    """The case, with smaller values if its sums need them. Nothing if it is too expensive."""
     for one in (case, *edit.smaller_values(case)) if case.computes else (case,):
         if not one.validation_error():
             if one.extent <= _MOST_CELLS and work(one) <= _MOST_WORK:
@@ -89,7 +97,8 @@ def _filled(shape: Shape) -> Shape:
 
 
 def _resized(case: Case, shape: Shape) -> Case:
-    chain, new = list(case.chain), Form(shape, case.dtype)
+    chain = list(case.chain)
+    new = Form(shape, case.dtype)
     for at, old in enumerate(case.forms[:-1]):
         chain[at] = op = chain[at].resized(old, new)
         if op.validation_error(new):
@@ -99,7 +108,7 @@ def _resized(case: Case, shape: Shape) -> Case:
 
 
 def _stretched(case: Case) -> Case:
-    """Of a lone pad: pads that reach across their axis grow with it."""
+    """A single pad grown to everyday sizes. Pads that reach across their axis grow with it."""
     grown = _with_sizes(case, lambda n: max(n, _LEAST))
     pads = tuple(
         tuple(pad + new - old if pad >= max(old - 1, 1) else pad for pad in pair)
@@ -116,31 +125,31 @@ def _image(case: Case) -> Case:
 
 
 def _usual_kernel(case: Case) -> Case:
-    numbers = edit.numbers(case).items()
-    return edit.with_numbers(case, {at: max(n, 3) for at, n in numbers if at[1][0] == "kernel"})
+    kernel = {at: n for at, n in edit.numbers(case).items() if at.place.field == "kernel"}
+    return edit.with_numbers(case, {at: max(n, _USUAL_KERNEL) for at, n in kernel.items()})
 
 
 def _even_pads(case: Case) -> Case:
-    pads = {at: n for at, n in edit.numbers(case).items() if at[1][0] == "pads"}
+    pads = {at: n for at, n in edit.numbers(case).items() if at.place.field == "pads"}
     if case.is_single_pad and not any(pads.values()):
-        return edit.with_numbers(case, {at: 1 for at in pads if at[1][1] >= -2})
-    wider = {
-        (op, (name, axis, side)): max(pads[op, (name, axis, 0)], pads[op, (name, axis, 1)])
-        for op, (name, axis, side) in pads
-    }
+        return edit.with_numbers(case, {at: 1 for at in pads if at.place.axis >= -2})
+    wider = {}
+    for number in pads:
+        pair = (edit.Number(number.at, number.place._replace(side=side)) for side in (0, 1))
+        wider[number] = max(pads[one] for one in pair)
     return edit.with_numbers(case, wider)
 
 
 def _channels(case: Case) -> Case:
     first = case.chain[0]
-    count = 16 * first.taps if isinstance(first, Fold) else 16
+    count = _USUAL_CHANNELS * first.taps if isinstance(first, Fold) else _USUAL_CHANNELS
     if len(case.shape) < 3 or case.shape[1] >= count:
         return case
     return _resized(case, (case.shape[0], count, *case.shape[2:]))
 
 
 def _round_sizes(case: Case) -> Case:
-    return _with_sizes(case, lambda n: 32)
+    return _with_sizes(case, lambda n: _USUAL_SIDE)
 
 
 # Each makes a case more like the layer of a network.

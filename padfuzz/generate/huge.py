@@ -13,45 +13,52 @@ from padfuzz.model.support import offered, outside
 from padfuzz.model.values import dtype_of
 from padfuzz_backends.contract import Contract
 
+_FLOAT32_BITS = 24  # whole numbers past 2^24 are not all exact in it
+_INT32_BITS = 31
+_LARGE_INPUT = 2**30  # cells, past which the narrowest dtype is used to save memory
+
 
 def cases(draw: Draw, contract: Contract) -> Iterator[list[Case]]:
-    """Sizes that overflow cost nothing to refuse, so they come first."""
+    """Endless batches of huge pads. Sizes that overflow come first, as refusing them is free."""
     yield _built(_overflowing(draw), contract.modes, contract)
     while True:
-        for bits, mode in itertools.product((24, 31), contract.modes):
+        for bits, mode in itertools.product((_FLOAT32_BITS, _INT32_BITS), contract.modes):
             yield _built([_past(bits, draw)], [mode], contract)
 
 
 def _built(geometries: Iterable[Axes], modes: Sequence[str], contract: Contract) -> list[Case]:
     narrow = min(contract.dtypes, key=lambda dtype: (dtype == "bool", dtype_of(dtype).itemsize))
-    ranks, built = offered(contract)["ranks"], []
+    ranks = offered(contract)["ranks"]
+    built = []
     for axes, mode in itertools.product(geometries, modes):
         rank = min(ranks, key=lambda rank: abs(rank - len(axes)))
         axes = ([(1, 0, 0)] * rank + axes)[len(axes) :]
-        shape, pad = tuple(n for n, _, _ in axes), Pad(tuple(axis[1:] for axis in axes), mode)
-        dtype = narrow if math.prod(shape) > 2**30 else contract.dtypes[0]
+        shape = tuple(n for n, _, _ in axes)
+        pad = Pad(tuple(axis[1:] for axis in axes), mode)
+        dtype = narrow if math.prod(shape) > _LARGE_INPUT else contract.dtypes[0]
         chain = (pad.but(value=pad.plain_value(dtype)),)
         built.append(BLANK.but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
     return [
         c
         for c in built
-        if c.extent > 2**24 and not c.validation_error() and not outside(c, contract)
+        if c.extent > 2**_FLOAT32_BITS and not c.validation_error() and not outside(c, contract)
     ]
 
 
 def _overflowing(draw: Draw) -> Iterator[Axes]:
     """The output has 2^64 cells or more, and a sum or product that wraps comes out small."""
-    for lead in (2, 1, 0):
+    for leading_axes in (2, 1, 0):
         for count in (1, 2, 3):
             axes = [(draw.between(3, 5), 0, 0) for _ in range(count)]
             axes[0] = (axes[0][0], 2**63 - 1, 2**63 - draw.between(1, 2))
-            yield [*[(1, 0, 0)] * lead, *axes]
+            yield [*[(1, 0, 0)] * leading_axes, *axes]
         for count in (3, 2, 4):
             bits = -(-64 // count) + draw.below(2)
             for more in (0, 1):
-                n, side = draw.between(1, 2), 2**bits + more
+                n = draw.between(1, 2)
+                side = 2**bits + more
                 before = draw.pick((0, side // 2))
-                yield [*[(1, 0, 0)] * lead, *[(n, before, side - n - before)] * count]
+                yield [*[(1, 0, 0)] * leading_axes, *[(n, before, side - n - before)] * count]
 
 
 def _past(bits: int, draw: Draw) -> Axes:

@@ -13,6 +13,7 @@ from padfuzz_backends.contract import SUPPORT_KEYS, SWITCHES, Contract
 
 _GIVE_UP = 10  # declined cases that had nothing else new about them
 _STUDIED = 3000  # cases that ran; after these, only a sample can teach anything
+_SAMPLED = 16  # one case in this many is looked at from then on
 _NONFINITE = ("nonfinite", True)
 
 
@@ -29,9 +30,10 @@ class Learner:
             # A kernel may reject a bad call before it looks at whether it supports the rest.
             self._taken.add(("classes", str(case.category)))
             return
-        self._ran += not declined
-        if not declined and self._ran > _STUDIED and self._ran % 16:
-            return
+        if not declined:
+            self._ran += 1
+            if self._ran > _STUDIED and self._ran % _SAMPLED:
+                return
         new = support.traits(case) - self._taken
         if not declined:
             if _NONFINITE in new and _is_finite(case):
@@ -44,7 +46,8 @@ class Learner:
 
     def declaration(self, contract: Contract) -> dict[str, Any]:
         """A `supports` that holds what ran, for each key of which something was declined."""
-        doubted, offered = {key for key, _ in self.futile}, support.offered(contract)
+        doubted = {key for key, _ in self.futile}
+        offered = support.offered(contract)
         found: dict[str, Any] = {
             key: [value for value in offered[key] if (key, value) in self._taken]
             for key in SUPPORT_KEYS

@@ -22,6 +22,7 @@ BLANK = Case((), ())
 LONE = ("pad",)
 CASE, OPTIONS, FIRST_OPERATOR = range(3)  # positions in `Pattern.offers`
 _USUAL_RANKS = (3, 1, 2, 4, 5, 6, 0)
+_SHUFFLES = 64  # orders of a dtype's special values that a search draws from
 
 
 class Recipe(NamedTuple):
@@ -33,9 +34,10 @@ class Recipe(NamedTuple):
 
 
 def patterns(ops: Sequence[str], longest: int) -> dict[Names, int]:
-    """Each with its share of a search."""
+    """The patterns that can be made of `ops`, each with its share of a search."""
     every = {tuple(text.split()): n for op in OPS.values() for text, n in op.patterns.items()}
-    longest = 1 if set(ops) == {"pad"} else longest  # which stands for lone pads
+    if set(ops) == {"pad"}:
+        longest = 1  # `--only pad` means single pads
     return {k: n for k, n in every.items() if set(k) <= set(ops) and len(k) <= longest}
 
 
@@ -43,7 +45,9 @@ class Pattern:
     """`offers` has the traits of the case, then the options, and then those of each operator."""
 
     def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
-        self.names, self.is_single_pad, self._contract = names, names == LONE, contract
+        self.names = names
+        self.is_single_pad = names == LONE
+        self._contract = contract
         self._kinds = [OPS[name] for name in names]
         self._standalone = first if issubclass(first := self._kinds[0], StandaloneOp) else None
         observes = ["values"] if self._standalone else observes
@@ -71,24 +75,29 @@ class Pattern:
 
     @property
     def only_pads(self) -> bool:
-        """Whether it is a lone pad, in one of the usual modes or one of NumPy's."""
+        """Whether it is a single pad, in one of the usual modes or one of NumPy's."""
         return len(self._kinds) == 1 and self._kinds[0].only_pads
 
     @property
     def modes(self) -> Sequence[str]:
-        """Of its first operator."""
+        """The modes of its first operator."""
         return self.offers[FIRST_OPERATOR].get("mode", ())
 
     def recipe(self, chosen: Sequence[Traits]) -> Recipe:
         """From a value for each trait of `offers`."""
-        case, spelt, *ops = chosen
+        case, options, *ops = chosen
         defaults = self._contract.options
-        return Recipe(
-            case, ops, tuple(sorted([p for p in spelt.items() if p[1] != defaults[p[0]][0]]))
-        )
+        changed = [(name, value) for name, value in options.items() if value != defaults[name][0]]
+        return Recipe(case, ops, tuple(sorted(changed)))
+
+    def plain_recipe(self, mode: str) -> Recipe:
+        """The recipe with every trait plain, but for the first operator's mode."""
+        traits = [{name: own[0] for name, own in offer.items()} for offer in self.offers]
+        traits[FIRST_OPERATOR]["mode"] = mode
+        return self.recipe(traits)
 
     def any_recipe(self, draw: Draw) -> Recipe:
-        """Each trait is plain half of the time."""
+        """A random recipe, in which each trait is left plain half of the time."""
         return self.recipe(
             [
                 {name: draw.pick(own) if draw.one_in(2) else own[0] for name, own in offer.items()}
@@ -97,22 +106,24 @@ class Pattern:
         )
 
     def case(self, draw: Draw, recipe: Recipe) -> Case | None:
-        """None if the traits do not go together. It may be outside the contract."""
+        """A case with those traits, or None if they conflict. It may be outside the contract."""
         traits = recipe.case
-        dtype, data = traits["dtype"], traits["data"]
+        dtype = traits["dtype"]
+        data = traits["data"]
         shape = shapes.any_shape(draw, traits) if "rank" in traits else shapes.image(draw, traits)
         if len(shape) < LAYOUT_RANKS[traits["layout"]]:
             return None
         if not (drawn := self._chain(draw, Form(shape, dtype), recipe.ops)):
             return None
+        shape, chain = drawn
         if data == "special values":
             data = draw.pick(_shuffles(dtype, self._contract.nonfinite))
         case = BLANK.but(
-            shape=drawn[0],
+            shape=shape,
             dtype=dtype,
             data=data,
             layout=traits["layout"],
-            chain=drawn[1],
+            chain=chain,
             observe=traits["observe"],
             options=recipe.options,
         )
@@ -125,7 +136,8 @@ class Pattern:
         if self._standalone:
             alone = self._standalone.draw(draw, x, ops[0])
             return (x.shape, (alone,)) if alone and not alone.validation_error(x) else None
-        first, chain = x, list[Op]()
+        first = x
+        chain = list[Op]()
         for kind, traits in zip(self._kinds, ops):
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
             if not (sound and x.dtype in kind.dtypes and (op := kind.draw(draw, x, traits))):
@@ -135,12 +147,14 @@ class Pattern:
                 chain[-1] = _below(chain[-1], op.kernel)
                 if not (padded := _through(chain, first)):
                     return None
-                op, x = op.resized(x, padded), padded
+                op = op.resized(x, padded)
+                x = padded
             if any(more := op.shortfall(x, traits)) and len(x.shape) == len(first.shape):
                 first = Form(tuple(map(sum, zip(first.shape, more))), first.dtype)
                 if not (grown := _through(chain, first)):
                     return None
-                op, x = op.resized(x, grown), grown
+                op = op.resized(x, grown)
+                x = grown
             if not chain:
                 x = first = Form(op.input_for(x.shape), x.dtype)
             if op.validation_error(x):
@@ -150,8 +164,9 @@ class Pattern:
         return first.shape, tuple(chain)
 
     def _on_allowed_axes(self, pad: Pad) -> Pad:
-        """Its largest pads move to the last of the axes that the contract lets it pad."""
-        allowed, rank = self._contract.axes, len(pad.pads)
+        """The pad on only the allowed axes. If none is left padded, a pair moves to the last."""
+        allowed = self._contract.axes
+        rank = len(pad.pads)
         if allowed is None:
             return pad
         free = [at for at in range(rank) if at in allowed or at - rank in allowed]
@@ -161,12 +176,12 @@ class Pattern:
         return pad.but(pads=tuple(pads))
 
     def _exact(self, case: Case) -> Case | None:
-        """With smaller data and weights, if its sums would be too large to judge."""
+        """The case, with smaller data and weights if its sums would be too large to judge."""
         if self._is_exact(case):
             return case
-        return (
-            next(filter(self._is_exact, edit.smaller_values(case)), None) if case.computes else None
-        )
+        if not case.computes:
+            return None
+        return next(filter(self._is_exact, edit.smaller_values(case)), None)
 
     def _is_exact(self, case: Case) -> bool:
         return not case.validation_error() and not (self._contract.winograd and too_rough(case))
@@ -179,6 +194,7 @@ def _below(pad: Pad, kernel: Shape) -> Pad:
 
 
 def _through(chain: Sequence[Op], x: Form) -> Form | None:
+    """The form of the chain's output, or None if an operator cannot take its input."""
     for op in chain:
         if op.validation_error(x):
             return None
@@ -187,7 +203,7 @@ def _through(chain: Sequence[Op], x: Form) -> Form | None:
 
 
 def _dtypes(names: Names, contract: Contract) -> list[str]:
-    """Of the input: those that every operator takes, up to the first that converts."""
+    """The input's dtypes: those that every operator takes, up to the first that converts."""
     dtypes = list(contract.dtypes)
     for name in names:
         takes = contract.takes.get(name, OPS[name].dtypes)
@@ -200,11 +216,14 @@ def _dtypes(names: Names, contract: Contract) -> list[str]:
 def _ranks(contract: Contract) -> list[int]:
     ranks = offered(contract)["ranks"]
     usual = [rank for rank in _USUAL_RANKS if rank in ranks]
-    return [*usual, *(rank for rank in ranks if rank > 6 and (contract.ranks or not usual))]
+    return [
+        *usual,
+        *(rank for rank in ranks if rank > max(_USUAL_RANKS) and (contract.ranks or not usual)),
+    ]
 
 
 @functools.cache
 def _shuffles(dtype: str, nonfinite: bool) -> list[values.Data]:
     rng = random.Random(dtype)
     specials = [value for value in values.specials(dtype) if nonfinite or cmath.isfinite(value)]
-    return [tuple(rng.sample(specials, len(specials))) for _ in range(64)]
+    return [tuple(rng.sample(specials, len(specials))) for _ in range(_SHUFFLES)]

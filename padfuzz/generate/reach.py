@@ -33,6 +33,8 @@ class PairTable:
 
 
 class Reach:
+    """The pairs of one pattern's trait values that were drawn, built and compared."""
+
     def __init__(self, traits: Sequence[Trait]) -> None:
         self._names = [f"{trait.name} {one.value}" for trait in traits for one in trait.values]
         owners = np.array([at for at, trait in enumerate(traits) for _ in trait.values])

@@ -36,7 +36,9 @@ def narrowing(key: str, given: Any) -> list[Any]:
         )
     except BadContract as why:
         raise BadInput(str(why)) from None
-    return [True] * getattr(contract, key) if key in SWITCHES else list(getattr(contract, key))
+    if key in SWITCHES:
+        return [True] if getattr(contract, key) else []
+    return list(getattr(contract, key))
 
 
 def asked_for(case: Case, only: Mapping[str, Sequence[Any]]) -> bool:
@@ -44,8 +46,8 @@ def asked_for(case: Case, only: Mapping[str, Sequence[Any]]) -> bool:
     if not only:
         return True
     if ops := only.get("ops"):
-        lone_pads = list(ops) == ["pad"]
-        if not set(case.names) <= set(ops) or (lone_pads and len(case.chain) > 1):
+        single_pads = list(ops) == ["pad"]
+        if not set(case.names) <= set(ops) or (single_pads and len(case.chain) > 1):
             return False
         if len(only) == 1:  # the other traits take far longer to work out
             return True
@@ -77,6 +79,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 
 class Scope:
+    """`contract` is the backend's whole contract, narrowed by `only`."""
+
     def __init__(self, whole: Contract, only: Mapping[str, Sequence[Any]]) -> None:
         offered = support.offered(whole)
         kept = {
@@ -84,11 +88,14 @@ class Scope:
         }
         # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
         kept["axes"] = list(only.get("axes", kept["axes"]))
-        self.ops, self.observes = kept.pop("ops"), kept.pop("observes")
-        self.barren = not all([self.ops, *(kept[k] for k in kept.keys() - {"axes", *SWITCHES})])
+        self.ops = kept.pop("ops")
+        self.observes = kept.pop("observes")
+        required = kept.keys() - {"axes", *SWITCHES}
+        self.is_empty = not self.ops or not all(kept[key] for key in required)
         changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
         changes.update({key: False for key in SWITCHES if key in changes})
-        self._whole, self.contract = whole, replace(whole, **changes) if changes else whole
+        self._whole = whole
+        self.contract = replace(whole, **changes) if changes else whole
 
     def holds(self, case: Case) -> bool:
         if self.contract is not self._whole and support.outside(case, self.contract):
@@ -96,7 +103,7 @@ class Scope:
         return not support.outside(case, self._whole)
 
     def includes(self, case: Case) -> bool:
-        """For a case that was not drawn from this scope, so its operators are in doubt too."""
-        if list(self.ops) == ["pad"] and len(case.chain) > 1:  # which stands for lone pads
+        """As `holds`, for a case that was not drawn here: its operators are checked too."""
+        if list(self.ops) == ["pad"] and len(case.chain) > 1:  # `--only pad` means single pads
             return False
         return set(case.names) <= set(self.ops) and self.holds(case)

@@ -1,4 +1,4 @@
-"""The shapes of inputs: of any rank for a lone pad, and (N, C, ...) for all else."""
+"""The shapes of inputs: of any rank for a single pad, and (N, C, ...) for all else."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ _HUGE = (2**15, 2**15 + 1, 2**15 - 1, *(2**16 + d for d in range(-1, 17)), 70001
 # Channels and sides of the activations of common networks.
 _ACTIVATIONS = ((3, 224), (3, 299), (32, 112), (64, 56), (128, 28), (256, 14), (512, 7), (96, 35))
 _ROOM = 600  # cells beside the axis of interest, which most faults do not need
+_LITTLE_ROOM = 40  # with no more cells than this left, further axes are 1 to 3 long
 LARGE = "over 2^15 cells"
 # The axis of interest.
 _SIZES: dict[str, Sequence[int]] = {
@@ -28,13 +29,16 @@ STANDALONE_SIZES = ("small", "around a vector's width", "an empty axis", "an emp
 
 
 def any_shape(draw: Draw, traits: Traits) -> Shape:
-    rank, sort, pick = traits["rank"], traits["sizes"], draw.pick
+    rank = traits["rank"]
+    sort = traits["sizes"]
+    pick = draw.pick
     if sort == LARGE and rank:
         return _large(draw, rank)
     own = pick(_SIZES.get(sort, _SMALL))
-    shape, room = [], _ROOM // (own // 8 + 1)
+    shape = []
+    room = _ROOM // (own // 8 + 1)
     for _ in range(rank - 1):
-        shape.append(size := pick(_SMALL if room > 40 else (1, 2, 1, 3)))
+        shape.append(size := pick(_SMALL if room > _LITTLE_ROOM else (1, 2, 1, 3)))
         room //= size + 2
     if rank:
         shape.insert(max(rank - 1 - pick((0, 1, 0, 2, 0, 0, 3, 5)), 0), own)
@@ -69,6 +73,7 @@ _CHANNELS = {
     "beside a multiple of 8": (7, 5, 9, 15, 17, 31, 33, 63, 65),
 }
 _SIDES = {"3 to 9": (3, 4, 3, 4, 5, 5, 6, 7, 8, 9), "1 to 3": (1, 2, 3), "wide": (1, 2, 3, 4, 5)}
+_SIDES_OF_A_VOLUME = 6  # three spatial axes take only the first few, to keep the case small
 _BATCHES = {"1": (1,), "several": (2, 3), "empty": (0,)}
 IMAGES: Offer = {
     "spatial axes": (2, 1, 3),
@@ -79,8 +84,11 @@ IMAGES: Offer = {
 
 
 def image(draw: Draw, traits: Traits) -> Shape:
-    count, sides = traits["spatial axes"], _SIDES[traits["sizes"]]
-    sizes = [draw.pick(sides[: None if count < 3 else 6]) for _ in range(count)]
+    count = traits["spatial axes"]
+    sides = _SIDES[traits["sizes"]]
+    if count >= 3:
+        sides = sides[:_SIDES_OF_A_VOLUME]
+    sizes = [draw.pick(sides) for _ in range(count)]
     if traits["sizes"] == "wide":
         sizes[0 if draw.one_in(5) else -1] = draw.pick(_VECTORS)
     return draw.pick(_BATCHES[traits["batch"]]), draw.pick(_CHANNELS[traits["channels"]]), *sizes

@@ -21,22 +21,26 @@ from padfuzz.model.pairs import Pairs
 from padfuzz_backends.adapter import CHANGED
 from padfuzz_backends.contract import Contract
 
-_REMEMBERED = 150_000  # cases in a generation, of which there are two
-_FRUITLESS = 1000  # turns in a row that give no new case, after which there are none left
+_REMEMBERED = 150_000  # cases in each of the two sets that detect repeats, to bound their memory
+_MOST_EMPTY_TURNS = 1000  # turns in a row with no new case, after which the stream ends
 _TRIES = 12  # choices in one turn, so that a pattern keeps its share where many give no case
-_PER_MODE = 8  # the share of a lone pad, for each of its modes
-_SECOND_LOOK = 0.2  # the share of a lone pad's gradient or shape, beside that of its values
+_PER_MODE = 8  # the share of a single pad, for each of its modes
+_GRADIENT_OR_SHAPE = 0.2  # a single pad's share for each, relative to that of its values
 _DENSE = 6  # times its usual share, for the windows of a dense contract
 _RESOLUTION = 2**16  # of a choice by share
-_PER_MUTATION, _PER_MODEL = 16, 24
+_TURNS_PER_MUTATION = 16  # of a known failure
+_TURNS_PER_MODEL = 24  # for each mutation of a real model's call
+_REWRITTEN = 200  # how many of the latest cases that a rewriter changed are mutated
 
 
 @dataclass
 class _Target:
+    """A pattern, with what the stream has learnt about it."""
+
     pattern: Pattern
     share: float
     swarm: Swarm
-    reach: Reach
+    reach: Reach | None = None  # only where the report shows it
     answers: Answers = field(default_factory=Answers)
 
 
@@ -52,15 +56,23 @@ class Stream:
         self, contract: Contract, seed: str, position: int = 0, aim: Aim | None = None
     ) -> None:
         self.parents: Sequence[Case] = ()  # corpus cases and findings, to mutate
-        self._aim, self._contract = aim or Aim(), contract
+        self._aim = aim or Aim()
+        self._contract = contract
         self._draw = Bulk(seed, position)
         # Mutations have choices of their own, so that a finding does not change all later cases.
         self._mutating = Bulk(f"{seed} mutations", position)
         self._scope = scope = Scope(contract, self._aim.only)
-        shares = {} if scope.barren else patterns(scope.ops, contract.longest)
+        shares = {} if scope.is_empty else patterns(scope.ops, contract.longest)
         self._targets = [one for names in shares for one in self._targets_of(names, shares[names])]
+        self._reach: dict[str, Reach] = {}  # for each operator alone, as it is first observed
+        for target in self._targets:
+            name, *others = target.pattern.names
+            if not others and name not in self._reach:
+                target.reach = self._reach[name] = Reach(target.swarm.traits)
         self._origins: dict[Case, _Origin] = {}  # of the drawn cases that are yet to be noted
-        self._rewritten = deque[Case](maxlen=200)  # a fold's faults lie near where it is made
+        self._rewritten = deque[Case](
+            maxlen=_REWRITTEN
+        )  # a fold's faults lie near where it is made
         self._recent: set[int] = set()
         self._older: set[int] = set()
 
@@ -70,38 +82,39 @@ class Stream:
 
     def __iter__(self) -> Iterator[Case]:
         """It ends when the backend has nothing new of what was asked for."""
-        targets, fruitless = self._targets, 0
+        targets = self._targets
+        empty_turns = 0
         ends = list(itertools.accumulate(target.share for target in targets))
-        lone = self._aim.huge and any(target.pattern.is_single_pad for target in targets)
-        vast = huge.cases(self._draw, self._scope.contract) if lone else iter(())
-        if self._contract.pace == "slow":  # its few cases might else miss a mode's plain call
+        wants_huge = self._aim.huge and any(target.pattern.is_single_pad for target in targets)
+        huge_cases = huge.cases(self._draw, self._scope.contract) if wants_huge else iter(())
+        if self._contract.pace == "slow":  # its few cases might otherwise miss a mode's plain call
             yield from self._plain_pads()
         for turn in itertools.count(1):
-            if not targets or fruitless > _FRUITLESS:
+            if not targets or empty_turns > _MOST_EMPTY_TURNS:
                 return
             point = ends[-1] * self._draw.below(_RESOLUTION) / _RESOLUTION
             target = targets[bisect.bisect_right(ends, point)]
             if target.answers.avoided(self._draw):
                 continue
             if case := self._drawn(target):
-                fruitless = 0
+                empty_turns = 0
                 yield case
                 yield from filter(self._is_usable, self._followers(case))
             else:
-                fruitless += 1
+                empty_turns += 1
             yield from filter(self._is_usable, map(self._threaded, self._mutations(turn)))
             if turn % EFFORT[self._contract.pace].turns_per_huge == 0:
-                yield from map(self._threaded, next(vast, ()))
+                yield from map(self._threaded, next(huge_cases, ()))
 
     def note(self, case: Case, trial: Trial | None) -> None:
-        """What came of a case. Without a trial, it was skipped."""
+        """Learn from the result of a case. Without a trial, it was skipped."""
         if not (origin := self._origins.pop(case, None)):
             return
         target, choice = origin
         compared = trial is not None and trial.compared
         choice.note(compared)
         target.answers.note(compared)
-        if compared:
+        if compared and target.reach:
             target.reach.compared.add(choice)
         if trial is not None and trial.outcome.tag == CHANGED:
             self._rewritten.append(case)
@@ -111,36 +124,31 @@ class Stream:
         origin = self._origins.get(case)
         if origin is None:  # a mutation lies beside a failure
             return False
-        return not any(value.answers.refused_whole for value in origin.choice.values)
+        return not any(value.answers.always_refused for value in origin.choice.values)
 
     def pairs(self) -> dict[str, Pairs]:
-        """For each operator on its own, as it is first observed."""
-        first: dict[str, _Target] = {}
-        for target in self._targets:
-            if len(target.pattern.names) == 1:
-                first.setdefault(target.pattern.names[0], target)
-        return {name: target.reach.pairs() for name, target in first.items()}
+        """The pairs of traits that have been reached, for each operator alone."""
+        return {name: reach.pairs() for name, reach in self._reach.items()}
 
     def _targets_of(self, names: Names, share: float) -> Iterator[_Target]:
-        contract, observes = self._scope.contract, self._scope.observes
-        # A lone pad is so common that its gradient and its shape get shares of their own.
+        contract = self._scope.contract
+        observes = self._scope.observes
+        # A single pad is so common that its gradient and its shape get shares of their own.
         groups = [[one] for one in observes] if names == LONE else [observes]
         for observed in groups:
             pattern = Pattern(names, contract, observed)
             if not all(all(offer.values()) for offer in pattern.offers):
                 continue
-            if (
-                self._aim.threads > 1 and pattern.is_single_pad
-            ):  # threads share out only large tensors
+            if self._aim.threads > 1 and pattern.is_single_pad:
+                # Libraries use their threads only on large tensors.
                 sizes = (shapes.LARGE, *shapes.SIZES[:-1])
                 pattern.offers[CASE] = {**pattern.offers[CASE], "sizes": sizes}
             own = _PER_MODE * len(pattern.modes) if pattern.only_pads else share
             if observed is not groups[0]:
-                own *= _SECOND_LOOK
+                own *= _GRADIENT_OR_SHAPE
             if self._is_dense(pattern):
                 own *= _DENSE
-            choices = Swarm(pattern.offers, self._weights(pattern))
-            yield _Target(pattern, own, choices, Reach(choices.traits))
+            yield _Target(pattern, own, Swarm(pattern.offers, self._weights(pattern)))
 
     def _weights(self, pattern: Pattern) -> TraitWeights:
         even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
@@ -150,7 +158,9 @@ class Stream:
         return TraitWeights(densities, even, self._expensive(pattern))
 
     def _expensive(self, pattern: Pattern) -> dict[tuple[int, str], Sequence[Any]]:
-        contract, expensive = self._contract, dict[tuple[int, str], Sequence[Any]]()
+        """The values of traits that take the backend long, and so are drawn seldom."""
+        contract = self._contract
+        expensive = dict[tuple[int, str], Sequence[Any]]()
         if self._aim.threads == 1:
             expensive[CASE, "sizes"] = [shapes.LARGE]
         if contract.together:  # a gradient needs a program of its own, as a shape mostly does
@@ -168,32 +178,33 @@ class Stream:
         return self._contract.dense and any("kernel" in offer for offer in pattern.offers)
 
     def _drawn(self, target: _Target) -> Case | None:
+        """A new case of the target's pattern, or None if a few tries give none."""
         pattern = target.pattern
         for _ in range(_TRIES):
             choice = target.swarm.choose(self._draw)
-            target.reach.drawn.add(choice)
+            if target.reach:
+                target.reach.drawn.add(choice)
             case = pattern.case(self._draw, pattern.recipe(choice.traits))
             case = case and self._threaded(case)
             if case and self._is_allowed(case) and self._is_new(case):
-                target.reach.built.add(choice)
+                if target.reach:
+                    target.reach.built.add(choice)
                 self._origins[case] = _Origin(target, choice)
                 return case
         return None
 
     def _plain_pads(self) -> Iterator[Case]:
-        """One lone pad in each mode, with every other trait plain."""
+        """One single pad in each mode, with every other trait plain."""
         pattern = next((one.pattern for one in self._targets if one.pattern.is_single_pad), None)
         if pattern is None:
             return
         for mode in pattern.modes:
-            traits = [{name: own[0] for name, own in offer.items()} for offer in pattern.offers]
-            traits[FIRST_OPERATOR]["mode"] = mode
-            case = pattern.case(self._draw, pattern.recipe(traits))
+            case = pattern.case(self._draw, pattern.plain_recipe(mode))
             if case and self._is_usable(case := self._threaded(case)):
                 yield case
 
     def _followers(self, case: Case) -> Iterator[Case]:
-        """What shows a fault only when it is run straight after the case."""
+        """Cases that can show a fault only if they are run straight after this one."""
         # A cache's key may leave a field out.
         if case.is_single_pad and self._draw.one_in(EFFORT[self._contract.pace].pads_per_sibling):
             yield near.sibling(case, self._draw, self._scope.contract)
@@ -203,12 +214,13 @@ class Stream:
                 yield case.but(shape=(*case.shape[:-1], case.shape[-1] + more))
 
     def _mutations(self, turn: int) -> list[Case]:
-        draw, made = self._mutating, []
-        if self.parents and turn % _PER_MUTATION == 0:  # faults lie close together
+        draw = self._mutating
+        made = []
+        if self.parents and turn % _TURNS_PER_MUTATION == 0:  # faults lie close together
             made.append(mutations.near_one_of(self.parents, draw))
         if self._rewritten:
             made.append(mutations.near_one_of(self._rewritten, draw))
-        if turn % _PER_MODEL == 0:  # libraries have fast paths for just those calls
+        if turn % _TURNS_PER_MODEL == 0:  # libraries have fast paths for just those calls
             made.append(mutations.near_a_model(self._scope, self._draw))
         return [case for case in made if case and self._has_target(case)]
 
@@ -230,6 +242,7 @@ class Stream:
         if key in self._recent or key in self._older:
             return False
         if len(self._recent) >= _REMEMBERED:
-            self._older, self._recent = self._recent, set()
+            self._older = self._recent
+            self._recent = set()
         self._recent.add(key)
         return True

@@ -32,12 +32,12 @@ class Answers:
             self.refusals += 1
 
     @property
-    def refused_whole(self) -> bool:
+    def always_refused(self) -> bool:
         return not self.answered and self.refusals > _BY_CHANCE
 
     def avoided(self, draw: Draw) -> bool:
-        """More often with each refusal, so that a missing mode does not use up a slow backend."""
-        return self.refused_whole and not draw.one_in(min(self.refusals, _RAREST))
+        """Whether to skip it this time. Each refusal makes that likelier, to save the time."""
+        return self.always_refused and not draw.one_in(min(self.refusals, _RAREST))
 
 
 class TraitValue(NamedTuple):
@@ -83,7 +83,7 @@ class Choice(NamedTuple):
 
 
 class TraitWeights(NamedTuple):
-    """A trait goes by the position of its offer and its name."""
+    """How a swarm favours values. A trait is named by its offer's position and its name."""
 
     densities: Sequence[int]
     even: Collection[tuple[int, str]]
@@ -94,7 +94,8 @@ class Swarm:
     """The choices for one pattern."""
 
     def __init__(self, offers: Sequence[Offer], weights: TraitWeights) -> None:
-        self._offers, self._densities = len(offers), weights.densities
+        self._offers = len(offers)
+        self._densities = weights.densities
         self.traits: list[Trait] = []
         indices = itertools.count()
         for at, offer in enumerate(offers):
@@ -105,7 +106,7 @@ class Swarm:
                 every = Deck(values)
                 inexpensive = every if others == values else Deck(others)
                 self.traits.append(Trait(at, name, every, inexpensive, (at, name) in weights.even))
-        self._variable = sum(len(trait.values) > 1 for trait in self.traits)
+        self._variable = len([trait for trait in self.traits if len(trait.values) > 1])
 
     def choose(self, draw: Draw) -> Choice:
         density = draw.pick(self._densities)
@@ -119,7 +120,7 @@ class Swarm:
             if len(allowed) > 1 and (trait.even or draw.below(self._variable) < density):
                 chosen = deck.deal(draw)
             if not chosen.answers.answered and chosen.answers.avoided(draw):
-                others = [one for one in allowed if not one.answers.refused_whole]
+                others = [one for one in allowed if not one.answers.always_refused]
                 chosen = draw.pick(others or allowed)
             values.append(chosen)
             traits[trait.offer][trait.name] = chosen.value

@@ -329,10 +329,11 @@ def from_json(data: object) -> Case:
 
 
 def to_json(case: Case, whole: bool = False) -> dict[str, Any]:
-    """A lone pad in format 1 if that holds it. Unless `whole`, without fields at their defaults."""
+    """A case as a file has it, in format 1 if that holds it. `whole` keeps default values too."""
     x = {"shape": list(case.shape), "dtype": case.dtype}
     common = {"data": spelling.for_json(case.data), "layout": case.layout}
-    options, short = dict(case.options), case.is_single_pad and not case.after
+    options = dict(case.options)
+    short = case.is_single_pad and not case.after
     if short and (route := format1.written(case.observe, options, case.data, case.layout)):
         pad = dict(zip(("pads", "mode", "value"), spelling.for_json(case.padding)))
         data = {"format": 1, **x, **pad, **common, **route}

@@ -34,16 +34,12 @@ class _Chain(_Common):
     ops: list[Any]
 
 
-# The fields that say what is run. One format's take the place of the other's.
-CALL = ("ops", "observe", "after", "pads", "mode", "value", "route", "window")
-
-
 def arguments(data: object) -> dict[str, Any]:
     """Case's arguments, with `after` still as JSON. Raises BadInput or a ValidationError."""
     chain = isinstance(data, dict) and (
         "ops" in data or ("pads" not in data and data.get("format") == 2)
     )
-    given = vars((_Chain if chain else _PadFields).model_validate(data))
+    given = dict((_Chain if chain else _PadFields).model_validate(data))
     del given["format"]
     if not isinstance(given["data"], str | list):
         raise BadInput('data: expected "ramp", "negative", "mixed" or a list of values')
@@ -55,5 +51,7 @@ def arguments(data: object) -> dict[str, Any]:
 
 
 def without_defaults(data: dict[str, Any]) -> dict[str, Any]:
-    always, fields = ("format", "dtype", "value", "ops"), _PadFields.model_fields
+    """A case's JSON without the optional fields that are at their defaults."""
+    always = ("format", "dtype", "value", "ops")
+    fields = _PadFields.model_fields
     return {k: v for k, v in data.items() if k in always or v != fields[k].default}

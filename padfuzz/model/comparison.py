@@ -92,7 +92,8 @@ class Observation:
             raise ValueError(f"{text!r:.60} is not a result")
         fields = dict(pair.split("=", 1) for pair in pairs)
         wrong = int(fields.pop("wrong")) if "wrong" in fields else None
-        places, flaky = fields.pop("places", ""), fields.pop("flaky", "") == "yes"
+        places = fields.pop("places", "")
+        flaky = fields.pop("flaky", "") == "yes"
         names = [name for name in fields if name.startswith(_EXTRA)]
         extra = Output.from_fields({n.removeprefix(_EXTRA): fields.pop(n) for n in names})
         output = Output.from_fields(fields)
@@ -128,7 +129,8 @@ def observe(trial: Trial) -> Observation:
         return Observation(FAILED, stray=True)
     kind, words, _ = symptom(trial)
     if kind == SEGFAULT:
-        kind, words = Kind.CRASH, SEGFAULT
+        kind = Kind.CRASH
+        words = SEGFAULT
     if kind == Kind.CRASH and (trial.case.after or damaged_heap(trial.outcome)):
         return Observation(Kind.CRASH.value, stray=True)  # how a damaged worker dies is chance
     seen = Observation(str(kind), _one_line(words))
@@ -160,10 +162,12 @@ def repeatable(runs: Sequence[Observation]) -> Observation:
         return Observation(FAILED, flaky=flaky)
     if furthest is Difference.WORDS or not all(one.words == first.words for one in failures):
         return Observation(first.kind, flaky=flaky)
-    output, extra = first.output, first.extra
+    output = first.output
+    extra = first.extra
     too_few = flaky and len(failures) < FEWEST_FAILURES
     if furthest is Difference.OUTPUT or too_few or any(one.stray for one in failures):
-        output, extra = Output(output.dtype, output.shape), Output()
+        output = Output(output.dtype, output.shape)
+        extra = Output()
     if not all(output.same_as(other.output) for other in failures):
         output = Output()
     wrong = max((one.wrong for one in failures if one.wrong is not None), default=None)

@@ -8,7 +8,8 @@ from padfuzz_backends.contract import Contract
 
 def control(trial: Trial, contract: Contract) -> tuple[Case, str] | None:
     """The plainer call whose reading this one must share, and words for it."""
-    case, levels = trial.case, contract.options.get("optimiser", ())
+    case = trial.case
+    levels = contract.options.get("optimiser", ())
     if case.observe == "shape":
         return case.but(observe="values"), "when it runs the model"
     if "off" in levels and dict(case.options).get("optimiser", levels[0]) != "off":
@@ -17,7 +18,7 @@ def control(trial: Trial, contract: Contract) -> tuple[Case, str] | None:
 
 
 def held_to(trial: Trial, other: Trial, words: str) -> Trial:
-    """The trial, judged by the reading that its twin took."""
+    """The trial, judged by the reading that its control took."""
     if other.kind or not other.interpretations or other.interpretations == trial.interpretations:
         return trial
     rules = trial.rules._replace(held=trial.rules.held | set(other.interpretations), control=words)

@@ -1,4 +1,4 @@
-"""Wrong ways to run a case. One that predicts what a backend does is a diagnosis."""
+"""Mistakes in running a case. One that predicts what a backend does is a diagnosis."""
 
 import functools
 import itertools
@@ -61,7 +61,7 @@ class Diagnosis:
         if category is Class.INVALID or outcome.y is None:
             moved = case.chain != trial.case.chain
             return Fit.ALLOWS if moved and category is not Class.ORDINARY else Fit.NONE
-        if case.extent > 64 * trial.case.extent + 2**16:  # too dear to work out, but for its shape
+        if case.extent > 64 * trial.case.extent + 2**16:  # too expensive: check only its shape
             same = tuple(outcome.y.shape) == case.forms[-1].shape
             return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:

@@ -5,6 +5,7 @@ An edited case is unchecked: ask for its `validation_error` before it is run.
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
@@ -13,8 +14,28 @@ from padfuzz.model.ops.base import Chain, Op, Place, Shape
 from padfuzz_backends.contract import DTYPES
 
 SIZE = -1  # in place of an operator's position: the number is a size of the input
-Number = tuple[int, Place]
 SIGNS = (1, -1, 0, -1, 1, 1, 0, -1, -1, 1, 0, 0, 1, -1, 1, -1, -1)  # data for small sums
+
+
+class Number(NamedTuple):
+    """Where a case holds one number: a size of its input, or an attribute of an operator."""
+
+    at: int  # the operator's position in the chain, or SIZE
+    place: Place
+
+    @property
+    def is_size(self) -> bool:
+        return self.at == SIZE
+
+
+NumberLike = TypeVar("NumberLike", bound=tuple[int, tuple[str, int, int | None]])
+_number = functools.cache(Number)  # shrinking asks for the same few all the time
+
+
+@functools.cache
+def size_of(axis: int) -> Number:
+    """The size of one of the input's axes, counted from the end."""
+    return Number(SIZE, Place("size", axis))
 
 
 def with_op(case: Case, at: int, op: Op, shape: Shape | None = None) -> Case:
@@ -28,24 +49,26 @@ def with_chain(case: Case, chain: Chain, shape: Shape | None = None) -> Case:
 
 
 def numbers(case: Case) -> dict[Number, int]:
-    """Every number that can move. Axis 0 stands for the channels; the rest count from the end."""
-    found: dict[Number, int] = {
-        (SIZE, ("size", axis, None)): n for axis, n in enumerate(case.shape, -len(case.shape))
-    }
+    """Every number that an edit may change, with its value."""
+    found = {size_of(axis): n for axis, n in enumerate(case.shape, -len(case.shape))}
     for at, op in enumerate(case.chain):
-        found.update({(at, place): number for place, number in op.numbers().items()})
+        found.update({_number(at, place): value for place, value in op.numbers().items()})
     return found
 
 
 def axis_of(case: Case, number: Number) -> int:
-    return number[1][1] or 1 - len(case.shape)
+    """The input's axis that a number belongs to, counted from the end."""
+    channel_axis = 1 - len(case.shape)
+    return number.place.axis or channel_axis
 
 
-def with_numbers(case: Case, changes: Mapping[Number, int]) -> Case:
-    shape, chain = list(case.shape), list(case.chain)
+def with_numbers(case: Case, changes: Mapping[NumberLike, int]) -> Case:
+    shape = list(case.shape)
+    chain = list(case.chain)
     for (at, place), number in changes.items():
         if at == SIZE:
-            shape[place[1]] = number
+            _, axis, _ = place
+            shape[axis] = number
         else:
             chain[at] = chain[at].with_number(place, number)
     return with_chain(case, tuple(chain), tuple(shape))
@@ -84,8 +107,11 @@ def parts(case: Case) -> Iterator[Case]:
 
 
 def shorter(case: Case) -> Iterator[Case]:
+    """With fewer operators: each part of the chain, and then the chain less each one."""
+    if len(case.chain) <= 1:
+        return
     yield from parts(case)
-    for at in range(len(case.chain) if case.chain[1:] else 0):
+    for at in range(len(case.chain)):
         yield with_chain(case, case.chain[:at] + case.chain[at + 1 :])
 
 
@@ -101,14 +127,15 @@ def unquantised(case: Case) -> Iterator[Case]:
 
 
 def mirrored(case: Case) -> Case:
-    """Of a lone pad: with each axis's two pads exchanged."""
+    """A single pad with each axis's two pads exchanged."""
     return with_op(case, 0, case.chain[0].but(pads=tuple(pair[::-1] for pair in case.pads)))
 
 
 def with_dtype(case: Case, dtype: str) -> Case:
-    """Values that the new dtype cannot hold give way to plain ones."""
+    """The case in another dtype. Values that it cannot hold are replaced by plain ones."""
     data = case.data if isinstance(case.data, str) else values.held(list(case.data), dtype)
-    chain, converted = list(case.chain), False
+    chain = list(case.chain)
+    converted = False
     for at, op in enumerate(chain):
         if op.converts or not converted:  # a later one may convert back
             chain[at] = op.retyped(case.dtype, dtype)

@@ -35,9 +35,8 @@ def naming(source: object) -> Iterator[None]:
         first = min(error.errors(), key=lambda problem: problem["type"] not in unknown)
         cause = "unknown field" if first["type"] in unknown else first["msg"]
         where = ".".join(map(str, first["loc"]))[:80]
-        raise BadInput(
-            f"{source}: {where}{': ' * bool(where)}{cause.removeprefix('Value error, ')}"
-        ) from None
+        prefix = f"{source}: {where}" if where else source
+        raise BadInput(f"{prefix}: {cause.removeprefix('Value error, ')}") from None
 
 
 class OutOfTime(Exception):

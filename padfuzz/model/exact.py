@@ -15,7 +15,9 @@ from padfuzz.model.ops.base import Form
 from padfuzz.model.ops.window import Window
 
 Fields = Mapping[str, Any]
-_CELLS, _WORK = 2**21, 2**25  # for arithmetic, so that the oracle takes a fraction of a second
+# Limits for arithmetic, so that the oracle takes a fraction of a second.
+_CELLS = 2**21
+_WORK = 2**25
 _ALIGNMENTS = (64, 16, 8)  # of sizes: the largest is kept that lets a case be small enough
 
 
@@ -49,7 +51,7 @@ def cases(
 
 
 def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
-    """The most telling first, and then smaller values."""
+    """Data to try: first what is likeliest to show a fault, and then smaller values."""
     points = [op.quantised_zero for op in case.chain if op.quantised_zero is not None]
     if points and "int" in case.dtype:  # far from its zero point, all data would saturate
         limits = np.iinfo(case.dtype)
@@ -72,7 +74,7 @@ def _scaled(case: Case) -> Iterator[Case]:
 
 def _halved(case: Case, period: int) -> Iterator[Case]:
     numbers = edit.numbers(case)
-    sizes = [k for k in numbers if k[0] == edit.SIZE or k[1][0] == "filters"]
+    sizes = [k for k in numbers if k.is_size or k.place.field == "filters"]
     for number in sorted(sizes, key=numbers.__getitem__, reverse=True):
         if less := numbers[number] // 2 // period * period:
             changed = edit.with_numbers(case, {number: numbers[number] - less})
@@ -83,7 +85,8 @@ def _halved(case: Case, period: int) -> Iterator[Case]:
 
 
 def _refitted(old: Case, new: Case) -> Case | None:
-    x, chain = Form(new.shape, new.dtype), []
+    x = Form(new.shape, new.dtype)
+    chain = []
     for op, was, before in zip(new.chain, old.chain, old.forms):
         chain.append(op := op.resized(before, x))
         if op.validation_error(x) or (

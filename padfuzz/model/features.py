@@ -23,7 +23,8 @@ Values = Callable[[Case], tuple[values.Scalar, ...]]  # `_data` or `_copied`
 
 def _data(case: Case) -> tuple[values.Scalar, ...]:
     """Enough of the input's values to tell what sorts it has."""
-    data, size = values.listed(case.data, case.dtype), math.prod(case.shape)
+    data = values.listed(case.data, case.dtype)
+    size = math.prod(case.shape)
     if isinstance(data, str):
         return tuple(values.cells(min(size, 1), case.dtype, data).tolist())
     return data[:size]
@@ -39,7 +40,8 @@ def _sorts(shown: str, held: tuple[values.Scalar, ...], dtype: str) -> frozenset
 
 def _copied(case: Case) -> tuple[values.Scalar, ...]:
     """Likewise of the result's values."""
-    data, plain = values.listed(case.data, case.dtype), not case.computes and len(case.chain) == 1
+    data = values.listed(case.data, case.dtype)
+    plain = not case.computes and len(case.chain) == 1
     plain = plain and not case.observed.sampled
     if not plain or case.category is Class.INVALID or 0 in case.forms[-1].shape:
         return (*_data(case), case.value)
@@ -50,7 +52,8 @@ def _copied(case: Case) -> tuple[values.Scalar, ...]:
         return _data(case)
     held = _data(case)
     kept = np.unique(origin[origin >= 0] % len(held)).tolist() if held else []
-    return (*(held[at] for at in kept), *[case.value] * bool((origin < 0).any()))
+    copied = tuple([held[at] for at in kept])
+    return (*copied, case.value) if (origin < 0).any() else copied
 
 
 @functools.lru_cache(maxsize=4096)  # each sort is asked for in turn
@@ -128,7 +131,8 @@ def every(names: tuple[str, ...]) -> Sequence[tuple[str, int | None, Feature]]:
 @functools.lru_cache(maxsize=2048)  # a survey asks several times
 def measured(case: Case) -> Sequence[Any]:
     """The value of each key of `every`."""
-    chain, forms = case.chain, case.forms
+    chain = case.chain
+    forms = case.forms
     return [
         f.measure(case) if at is None else f.measure(chain[at], forms[at])
         for _, at, f in every(case.names)
@@ -157,7 +161,7 @@ def openings(case: Case) -> frozenset[str]:
     """The reasons why a case is not ordinary."""
     if case.category is Class.ORDINARY:
         return frozenset()
-    invalid = ["invalid"] * (case.category is Class.INVALID)
+    invalid = ["invalid"] if case.category is Class.INVALID else []
     return frozenset([*invalid, *(feature.id for feature in marked(case, "opens"))])
 
 
@@ -199,7 +203,9 @@ def _boundary(shape: tuple[int, ...], pads: Pads, mode: str) -> str:
         return "empty" if 0 in shape else "large" if cells > 2**15 else "ordinary"
     if category is Class.INVALID:
         return "invalid"
-    pad, x, known = OPS["pad"](pads, mode), Form(shape, ""), of_operator("pad")  # type: ignore[call-arg]
+    pad = OPS["pad"](pads, mode)  # type: ignore[call-arg]
+    x = Form(shape, "")
+    known = of_operator("pad")
     if known["mixed_signs"].measure(pad, x):
         return "crop past the axis" if known["crop_whole"].measure(pad, x) else "mixed signs"
     return next(

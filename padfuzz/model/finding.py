@@ -1,7 +1,11 @@
-"""A finding: one fault of one backend, with all that a report says about it."""
+"""One bug of one backend: the `Finding` that a run reports, and the `Record` that a corpus keeps.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+Both inherit their common fields from `Bug`. A field that is added there is copied between the two,
+written to run.json and to corpus files, and read back, with no other change.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
 
@@ -12,12 +16,6 @@ from padfuzz.model import diagnosis
 from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Kind
 from padfuzz.model.trigger import Trigger, can_show
-
-_OF_THE_FAULT = ("id", "kind", "diagnosis", "summary", "output", "mistake")
-_LISTS = ("passes", "fits", "outputs", "links")
-# What a record only tells a reader, and never judges by.
-ASSESSED = ("title", "example", "example_result", "workaround", "without_padding", "source")
-UPSTREAM = ("link", "link_state", "first_bad")
 
 
 class Status(StrEnum):
@@ -50,9 +48,51 @@ class Grid:
     rows: list[list[Cell]] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Record:
-    """What the corpus knows of a fault. It is data: its backend is compared, never loaded."""
+@dataclass(kw_only=True)
+class _Assessed:
+    """What triage found out for a reader. No verdict depends on it."""
+
+    title: str = ""
+    example: Case | None = None  # an everyday case with the same failure
+    example_result: str = ""  # completes "<backend> ..."
+    workaround: str | None = None  # one that was run and passed
+    without_padding: bool = False  # the bug stays when all padding is gone
+    source: str = ""  # the library from which it is inherited
+
+
+@dataclass(kw_only=True)
+class _Upstream:
+    """What is known of the bug's report and history in its library."""
+
+    link: str = ""
+    link_state: str = ""  # such as "open" or "fixed"
+    first_bad: str = ""  # release
+
+
+@dataclass(kw_only=True)
+class Bug(_Assessed, _Upstream):
+    """The fields that a finding and its record share."""
+
+    output: str = ""  # its case's result, as `comparison.stored` reads it
+    passes: Sequence[Case] = field(default_factory=list)  # neighbours; failing there is a new bug
+    fits: Sequence[Case] = field(default_factory=list)  # other failures inside the trigger
+    outputs: Sequence[str] = field(default_factory=list)  # as `output`, for each of `fits`
+    mistake: str = ""  # the id of the diagnosis
+    links: Sequence[str] = field(default_factory=list)  # findings that share one are grouped
+
+    def shared_fields(self) -> dict[str, Any]:
+        """The values of the fields above, with each sequence as a new list."""
+        shared = {one.name: getattr(self, one.name) for one in fields(Bug)}
+        return {k: list(v) if isinstance(v, list | tuple) else v for k, v in shared.items()}
+
+
+ASSESSED = tuple(one.name for one in fields(_Assessed))
+UPSTREAM = tuple(one.name for one in fields(_Upstream))
+
+
+@dataclass(unsafe_hash=True)  # it cannot be frozen, as `Bug` is not; change one with `replace`
+class Record(Bug):
+    """What the corpus knows of a bug. It is data: its backend is compared, never loaded."""
 
     id: str
     backend: str
@@ -60,24 +100,14 @@ class Record:
     kind: Kind
     diagnosis: str | None = None
     summary: str = ""
-    link: str = ""
     fixed_in: str = ""  # from this release on, the case is expected to pass
     flaky: bool = False
-    output: str = ""  # its result, as `comparison.stored` reads it
-    passes: tuple[Case, ...] = ()  # neighbours that passed: a failure there is another fault
-    fits: tuple[Case, ...] = ()  # other failures inside the trigger
-    outputs: tuple[str, ...] = ()  # as `output`, for each of `fits`
-    mistake: str = ""  # the id of the diagnosis
-    trigger: Trigger | None = None  # entries of format 1 may have none
-    title: str = ""  # from here on as in Finding
-    example: Case | None = None
-    example_result: str = ""
-    workaround: str | None = None
-    without_padding: bool = False
-    source: str = ""
-    link_state: str = ""
-    first_bad: str = ""
-    links: tuple[str, ...] = ()
+    trigger: Trigger | None = None  # None if none has been learnt
+
+    def __post_init__(self) -> None:
+        for one in fields(Bug):  # as tuples, so that records can be compared and hashed
+            if isinstance(value := getattr(self, one.name), list):
+                setattr(self, one.name, tuple(value))
 
 
 @dataclass(frozen=True)
@@ -99,7 +129,9 @@ class Entry:
 
 
 @dataclass
-class Finding:
+class Finding(Bug):
+    """A bug as one run saw it, with all that a report says about it."""
+
     id: str
     backend: str  # as given to -b
     kind: Kind
@@ -110,11 +142,6 @@ class Finding:
     why: str = ""  # why the expected result is right
     trigger: str = ""
     nearest_pass: Case | None = None
-    passes: list[Case] = field(default_factory=list)
-    fits: list[Case] = field(default_factory=list)
-    output: str = ""
-    outputs: list[str] = field(default_factory=list)
-    mistake: str = ""  # these five as in Record
     conditions: Trigger | None = None  # `trigger` as a test
     remarks: list[str] = field(default_factory=list)  # further sentences for a reader
     imports: list[str] = field(default_factory=list)  # libraries whose fault it may inherit
@@ -131,68 +158,76 @@ class Finding:
     repro: str = ""
     repro_status: str = ""  # "verified", or why not
     model: str = ""  # model.onnx, in hexadecimal
-    link: str = ""
     history: str = ""  # what a bisect found
     group: str = ""  # the id of the finding that leads its group
-    links: list[str] = field(default_factory=list)  # findings that share one are grouped
-    title: str = ""
     operators: list[str] = field(default_factory=list)  # as the library names them
-    example: Case | None = None  # an everyday case that fails in the same way
-    example_result: str = ""  # completes "<backend> ..."
-    workaround: str | None = None  # one that was run and passed
-    without_padding: bool = False  # it stays when all padding is gone
     working: list[str] = field(default_factory=list)  # the definition, with the case's numbers
     test_data: dict[str, str] = field(default_factory=dict)  # by file name, in hexadecimal
     confirmed_by: list[str] = field(default_factory=list)  # libraries that give the expected
-    source: str = ""  # the library from which it is inherited
     source_draft: str = ""  # for that library's tracker
-    link_state: str = ""  # of the upstream report, such as "open" or "fixed"
-    first_bad: str = ""  # release
     before: str = ""  # a sentence on what the baseline or a recorded result had for its case
     was_fixed_in: str = ""  # by the corpus that the run had
     complete: bool = True  # False until its example, trigger and repro have been tried
 
     def __post_init__(self) -> None:
-        self.group, self.title = self.group or self.id, self.title or self.summary.rstrip(".")
+        self.group = self.group or self.id
+        self.title = self.title or self.summary.rstrip(".")
 
     @classmethod
     def of_entry(cls, entry: Entry, backend: str, status: Status) -> "Finding":
-        """All that can be said of it without a run."""
+        """The finding that a corpus entry describes, before anything is run."""
         record = entry.known
         assert record is not None
-        given = {name: getattr(record, name) for name in (*_OF_THE_FAULT, *ASSESSED, *UPSTREAM)}
-        given["title"] = entry.headline or record.title or record.summary.rstrip(".")
-        given["remarks"] = list(filter(None, entry.note.strip().partition(". ")[2:]))
-        given |= {name: list(getattr(record, name)) for name in _LISTS}
-        return cls(
-            backend=backend, status=status, case=entry.case, conditions=record.trigger, **given
+        finding = cls(
+            id=record.id,
+            backend=backend,
+            kind=record.kind,
+            diagnosis=record.diagnosis,
+            status=status,
+            case=entry.case,
+            summary=record.summary,
+            conditions=record.trigger,
+            **record.shared_fields(),
         )
+        finding.title = entry.headline or finding.title
+        _, _, rest_of_note = entry.note.strip().partition(". ")
+        if rest_of_note:
+            finding.remarks.append(rest_of_note)
+        return finding
 
     def record(self, backend: str, version: str) -> Record:
-        names = (*_OF_THE_FAULT, *ASSESSED, *UPSTREAM, "flaky")
-        given: dict[str, Any] = {name: getattr(self, name) for name in names}
-        given |= {name: tuple(getattr(self, name)) for name in _LISTS}
-        return Record(backend=backend, version=version, trigger=self.conditions, **given)
+        """What a corpus keeps of it."""
+        return Record(
+            id=self.id,
+            backend=backend,
+            version=version,
+            kind=self.kind,
+            diagnosis=self.diagnosis,
+            summary=self.summary,
+            flaky=self.flaky,
+            trigger=self.conditions,
+            **self.shared_fields(),
+        )
 
     @pydantic.computed_field  # type: ignore[prop-decorator]
     @property
     def impact(self) -> Impact:
-        grave = self.kind in (*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS)
+        severe = self.kind in (*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS)
         if self.case.malformed:  # no working program makes the call, so only memory is at stake
             damage = self.kind in (Kind.OUT_OF_BOUNDS, Kind.INPUT_MODIFIED)
-            grave = damage or (self.kind is Kind.CRASH and bool(self.case.after or self.flaky))
-        if grave and self.example is not None:
+            severe = damage or (self.kind is Kind.CRASH and bool(self.case.after or self.flaky))
+        if severe and self.example is not None:
             return Impact.HIGH
-        return Impact.MEDIUM if grave or self.example is not None else Impact.LOW
+        return Impact.MEDIUM if severe or self.example is not None else Impact.LOW
 
     def predicts(self, case: Case) -> bool:
         """Whether the trigger says that this fault shows on a case that the backend supports.
 
-        A finding with no tested trigger, as from a run of format 1, predicts only its own case.
+        A finding with no trigger predicts only its own case.
         """
         if self.conditions is None:
             return case == self.case
-        if bool(case.after) < bool(self.case.after):
+        if self.case.after and not case.after:
             return False
         named = diagnosis.every().get(self.mistake)
         inside = can_show(self.kind, case, self.case) and self.conditions.holds(case)
@@ -204,7 +239,7 @@ class Finding:
 
 
 def older(version: str, than: str) -> bool:
-    """A version of the user's own code is a digest, and so never older."""
+    """Whether one version precedes another. A user's own code has a digest, which never does."""
     try:
         return Version(version) < Version(than)
     except InvalidVersion:

@@ -1,7 +1,11 @@
-"""Format 1, which holds one pad, and names what is done with it by a `route` and a `window`."""
+"""Format 1, which holds one pad, and names what is done with it by a `route` and a `window`.
+
+It is upgraded to a chain of operators on loading, so no `Case` knows of it. A single pad is still
+written in it where it fits, so one corpus file may hold cases of both formats.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from padfuzz.model import values
@@ -13,6 +17,7 @@ from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Data
 from padfuzz_backends.contract import OPTIONS, PLAIN_LAYOUTS
 
+Json = dict[str, Any]
 _OBSERVED = {
     "pad": "values",
     "module": "values",
@@ -26,6 +31,8 @@ _WINDOWS = {
     "pad-averagepool": "average-pool",
 }
 _MAX_CHANNELS = _MAX_TAPS = 64
+# The fields that say what is run. One format's take the place of the other's.
+_CALL = ("ops", "observe", "after", "pads", "mode", "value", "route", "window")
 # How many of each option's values it had.
 _OPTIONS = {
     "api": 2,
@@ -66,7 +73,7 @@ def read(
 def written(
     observe: str, options: Mapping[str, str], data: Data, layout: str
 ) -> dict[str, Any] | None:
-    """The `route`, `window` and `options` of a lone pad, or None if the format cannot hold it."""
+    """The `route`, `window` and `options` of a single pad, or None if the format cannot hold it."""
     options = dict(options)
     route = next((route for route, seen in _OBSERVED.items() if seen == observe), None)
     if route == "pad" and options.get("call") == "module":
@@ -75,6 +82,29 @@ def written(
     if not (route and known) or data == "mixed" or layout not in PLAIN_LAYOUTS:
         return None
     return {"route": route, "window": [], "options": options}
+
+
+def difference(case: Json, base: Json, not_default: Collection[str]) -> Json:
+    """The fields in which `case` differs from `base`. Both are given with their defaults.
+
+    If their formats differ, it holds the whole call, less the fields that are at their defaults.
+    """
+    if case["format"] != base["format"]:
+        base = _without_call(base)
+        case = {k: v for k, v in case.items() if k not in _CALL or k in not_default}
+    return {k: v for k, v in case.items() if k != "format" and repr(v) != repr(base.get(k))}
+
+
+def patched(base: Json, changes: Json) -> Json:
+    """The inverse of `difference`. Changes in the other format replace the whole call."""
+    mark_of_other_format = "pads" if "ops" in base else "ops"
+    if mark_of_other_format in changes:
+        base = _without_call(base)
+    return {**base, **changes}
+
+
+def _without_call(fields: Json) -> Json:
+    return {k: v for k, v in fields.items() if k not in _CALL}
 
 
 def is_small(op: Op) -> bool:
@@ -86,7 +116,8 @@ def is_small(op: Op) -> bool:
 
 def _error(x: Form, data: Data, pad: Pad, route: str, window: Shape, same: bool) -> str:
     """Format 1's limits, within which convolving and pooling are exact."""
-    padded, most = pad.output(x).shape, values.ARITHMETIC_PERIOD
+    padded = pad.output(x).shape
+    most = values.ARITHMETIC_PERIOD
     if not 3 <= len(x.shape) <= 5 or 0 in x.shape or x.shape[1] > _MAX_CHANNELS:
         return f"shape: {route} takes a non-empty (N, C, ...) of rank 3 to 5, C <= {_MAX_CHANNELS}"
     if min(padded) < 1:
@@ -99,7 +130,8 @@ def _error(x: Form, data: Data, pad: Pad, route: str, window: Shape, same: bool)
         return f"value: {route} takes a whole fill up to {most}"
     if len(window) != len(padded) - 2 or not 1 <= math.prod(window) <= _MAX_TAPS:
         return f"window: needs one size per spatial axis, and {_MAX_TAPS} cells at most"
-    if any(not 1 <= taps <= n + route.endswith("pool") for taps, n in zip(window, padded[2:])):
+    overhang = 1 if route.endswith("pool") else 0
+    if any(not 1 <= taps <= n + overhang for taps, n in zip(window, padded[2:])):
         return "window: larger than the padded tensor"
     if route == "pad-averagepool" and math.prod(window).bit_count() != 1:
         return "window: an average is exact only over a power of two of cells"

@@ -35,10 +35,11 @@ def regroup(findings: Sequence[Finding]) -> None:
         members = [finding]
         for group in [group for group in held if group[0] & links]:
             held = [other for other in held if other is not group]
-            links, members = links | group[0], members + group[1]
+            links = links | group[0]
+            members = members + group[1]
         held.append((links, members))
     for _, members in held:
-        leader = min(members, key=_leads) if members[1:] else members[0]
+        leader = min(members, key=_leads) if len(members) > 1 else members[0]
         for member in members:
             member.group = leader.id
 

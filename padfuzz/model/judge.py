@@ -224,7 +224,8 @@ class Mismatch(NamedTuple):
     @property
     def wrong(self) -> Array | None:
         """The wrong cells, if the output has the right form."""
-        first, actual = self.expected[0], self.actual
+        first = self.expected[0]
+        actual = self.actual
         alike = actual is not None and (actual.shape, actual.dtype) == (
             first.cells.shape,
             first.cells.dtype,
@@ -234,11 +235,13 @@ class Mismatch(NamedTuple):
 
 def mismatch(trial: Trial) -> Mismatch | None:
     """None if the case has no result."""
-    case, outcome = trial.case, trial.outcome
+    case = trial.case
+    outcome = trial.outcome
     if case.category is Class.INVALID:
         return None
     if case.observed.sampled:
-        right, given = sample.reading(case), outcome.y
+        right = sample.reading(case)
+        given = outcome.y
         cells = np.frombuffer(given.data, right.y.dtype) if given and given.data else None
         return Mismatch([right], [Expected("y", right.y)], cells)
     candidates = [_candidate(trial, one) for one in oracle.readings(case, rules=trial.rules)]
@@ -258,7 +261,8 @@ class _Candidate(NamedTuple):
 
 
 def _candidate(trial: Trial, reading: Reading) -> _Candidate:
-    case, outcome = trial.case, trial.outcome
+    case = trial.case
+    outcome = trial.outcome
     expected = {each.name: each for each in outputs(case, reading, trial.rules)}
     extras = [each for name, each in expected.items() if name in outcome.extras]
     shown = expected["y"]

@@ -31,7 +31,7 @@ def differences(case: Case, other: Case) -> list[str]:
         others = theirs.fields()
         changed = [name for name, v in ours.fields().items() if repr(v) != repr(others[name])]
         changed = [name for name in changed if name in ours.choices] or changed
-        names += [f"{prefix}'s {name}" if case.chain[1:] else name for name in changed]
+        names += [f"{prefix}'s {name}" if len(case.chain) > 1 else name for name in changed]
     return names
 
 

@@ -49,7 +49,7 @@ def order(case: Case) -> tuple[Any, ...]:
         [(abs(number), number < 0) for number in numbers],
         case.shape,
         case.options,
-        (len(text := repr(case.chain)), text) if chain[1:] else (),
+        (len(text := repr(case.chain)), text) if len(chain) > 1 else (),
         [order(other) for other in case.after],
     )
 

@@ -119,7 +119,7 @@ def stray(trial: Trial, found: Mismatch | None) -> bool:
 
 
 def damage(trial: Trial) -> tuple[object, ...]:
-    """Of a lone pad: what carries over when one mistake strikes another mode or side."""
+    """What a single pad's wrong output keeps when its mistake affects another mode or side."""
     found = mismatch(trial) if trial.kind else None
     wrong = found.wrong if found else None
     if not found or found.actual is None or wrong is None or not wrong.any():

@@ -33,7 +33,7 @@ class Pairs:
     def __or__(self, other: "Pairs") -> "Pairs":
         if self.values != other.values:  # of another release
             return other
-        return self.of(self.values, *(self._masks() | other._masks()))
+        return self.of(self.values, *(self.masks() | other.masks()))
 
     def counts(self) -> tuple[int, int]:
         """Of the pairs that were compared, and of all."""
@@ -50,12 +50,14 @@ class Pairs:
 
     def _tables(self) -> tuple[Array, Array]:
         """The pairs that count, which are all but those drawn in vain, and the compared ones."""
-        drawn, built, compared = self._masks()
+        drawn, built, compared = self.masks()
         possible = built | ~drawn
         return np.triu(possible & np.outer(possible.diagonal(), possible.diagonal())), compared
 
-    def _masks(self) -> Array:
-        count, rows = len(self.values), _triangle(len(self.values))
+    def masks(self) -> Array:
+        """The drawn, built and compared pairs, as three tables of booleans."""
+        count = len(self.values)
+        rows = _triangle(len(self.values))
         tables = np.zeros((3, count, count), bool)
         for table, mask in zip(tables, (self.drawn, self.built, self.compared)):
             bits = np.frombuffer(bytes.fromhex(mask), np.uint8)

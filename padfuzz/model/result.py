@@ -109,7 +109,8 @@ class Tally:
 
 def _answers(trial: Trial, refused: bool) -> list[str]:
     """What one operator made of each open question. A refusal says which only if there is one."""
-    op, x = trial.case.chain[0], trial.case.forms[0]
+    op = trial.case.chain[0]
+    x = trial.case.forms[0]
     asked = op.questions(x)
     if refused:
         return [f"{op.name}/{question}/refuses" for question in asked[: len(asked) == 1]]

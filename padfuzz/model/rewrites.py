@@ -1,4 +1,4 @@
-"""Other ways to write a call: those that give its result, and those that pad nothing."""
+"""Other forms of a call: those that give its result, and those that pad nothing."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from padfuzz.model import edit, features, oracle, support
 from padfuzz.model.case import Case, threads
-from padfuzz.model.ops import Pad, window
+from padfuzz.model.ops import Pad, window_mistakes
 from padfuzz.model.ops.base import Class, Unpredictable
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.window import Window
@@ -57,10 +57,10 @@ def _with_padding_moved(case: Case) -> Iterator[tuple[str, Case]]:
         plain = op.written_out(x)
         yield "floored" if op.rounds_up else "explicit", edit.with_op(case, at, plain)
         if before and isinstance(pad := before[-1], Pad) and op.pads_input:
-            folded = window.folding(keep=True)(pad, op, case.forms[at - 1])
+            folded = window_mistakes.folding(keep=True)(pad, op, case.forms[at - 1])
             yield "folded", edit.with_chain(case, (*before[:-1], *folded, *after))
         with contextlib.suppress(Unpredictable):
-            if apart := window.padded_apart(plain, x, op.neutral_fill(x.dtype)):
+            if apart := window_mistakes.padded_apart(plain, x, op.neutral_fill(x.dtype)):
                 yield "apart", edit.with_chain(case, (*before, *apart, *after))
 
 
@@ -80,7 +80,8 @@ def unpadded(case: Case) -> Iterator[Case]:
         return
     others = [edit.with_chain(case, chain)]
     at = next(at for at, op in enumerate(case.chain) if not isinstance(op, Pad))
-    first, x = case.chain[at], case.forms[at]
+    first = case.chain[at]
+    x = case.forms[at]
     pads = case.chain[:at]
     if isinstance(first, Window) and first.pads_input:
         pads = (*pads, Pad(first.padding(x)[0]))

@@ -22,14 +22,16 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
     try:
         other = rewritten(case, outcome)
         problem = support.beyond_limits(other, contract.lacks)
-        problem = problem or "a Pad with no result" * (other.category is Class.INVALID)
+        if not problem and other.category is Class.INVALID:
+            problem = "a Pad with no result"
     except BadInput as error:
         problem = str(error)
     if problem:
         return replace(outcome, ending=Ending.REFUSED, message=f"Invalid model: {problem}")
     if other.chain != case.chain and (why := other.validation_error()):
         return Outcome(Ending.UNREADABLE, f"the rewritten model cannot be judged exactly: {why}")
-    rules, candidates = support.rules(case, contract)._replace(usual=True), []
+    rules = support.rules(case, contract)._replace(usual=True)
+    candidates = []
     for reading in oracle.readings(other, flat_input(case), rules):
         candidates.append(outcome.with_outputs(tensors(other, reading, rules)))
         if not compare(case, candidates[-1], rules)[0]:

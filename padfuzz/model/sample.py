@@ -17,7 +17,8 @@ _RANDOM_PLACES = 2000
 
 def cycle(case: Case) -> Array:
     """The input's first cells, after which it repeats."""
-    data, period = values.listed(case.data, case.dtype), ramp_period(case) or 1
+    data = values.listed(case.data, case.dtype)
+    period = ramp_period(case) or 1
     length = 11 * period if isinstance(data, str) else len(data)  # bools repeat after 11
     return values.cells(min(length, math.prod(case.shape)), case.dtype, data, period)
 
@@ -25,7 +26,8 @@ def cycle(case: Case) -> Array:
 def probes(case: Case) -> Array:
     """Flat positions in the output: the edges of the data, powers of two, and random ones."""
     shape = case.forms[-1].shape
-    size, rng = math.prod(shape), random.Random(0)
+    size = math.prod(shape)
+    rng = random.Random(0)
     if case.category is Class.INVALID or not size:
         return np.zeros(0, np.int64)
     places = [size, *(2**k for k in range(size.bit_length()))]

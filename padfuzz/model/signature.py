@@ -44,7 +44,8 @@ def signature(trial: Trial) -> Signature:
 
 def symptom(trial: Trial) -> Symptom:
     """Kinds between which only chance decides are one symptom."""
-    outcome, kind = trial.outcome, trial.kind
+    outcome = trial.outcome
+    kind = trial.kind
     if kind is None:
         return Symptom("")
     if kind is Kind.REFUSED:

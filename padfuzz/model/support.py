@@ -58,9 +58,10 @@ def _outside(case: Case, contract: Contract) -> str:
         return "no empty tensors"
     if not contract.nonfinite and _has_nonfinite(case):
         return "no NaN or infinity"
-    for sort in _ODD_FLOATS if contract.plain_floats else ():
-        if _has_value(case, sort):
-            return f"no promise about a value that is {values.SORTS[sort][0]}"
+    if contract.plain_floats:
+        for sort in _ODD_FLOATS:
+            if _has_value(case, sort):
+                return f"no promise about a value that is {values.SORTS[sort][0]}"
     for name, value in case.options:
         listed = contract.options.get(name, (value,))
         # A contract lists the opsets that are worth drawing, and takes those in between too.
@@ -79,7 +80,8 @@ def too_rough(case: Case) -> str:
 
 
 def _lack(op: Op, x: Form, contract: Contract) -> str:
-    rank, mode = len(x.shape), op.pad_mode
+    rank = len(x.shape)
+    mode = op.pad_mode
     if contract.ops and op.name not in contract.ops:
         return f"no {op.name}"
     for name in op.optional:
@@ -106,7 +108,9 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
 
 
 def beyond_limits(case: Case, limits: Sequence[Limit]) -> str:
-    for at, name in enumerate(case.names) if limits else ():
+    if not limits:
+        return ""
+    for at, name in enumerate(case.names):
         if limit := _met(limits, case, at):
             return f"no {name} with {' and '.join(limit.when)} of that sort ({limit.source})"
     return ""
@@ -130,7 +134,8 @@ def _has_nonfinite(case: Case) -> bool:
 
 def traits(case: Case) -> set[Trait]:
     """What a case asks of a backend, in the keys of `supports`."""
-    rank, empty = len(case.shape), has_empty(case)
+    rank = len(case.shape)
+    empty = has_empty(case)
     padded = [axis for axis, pair in enumerate(case.pads, -len(case.pads)) if pair != (0, 0)]
     return {
         *(("ops", name) for name in case.names),
@@ -165,7 +170,8 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
 
 def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
     """Those of a contract's options that can make a difference to a chain."""
-    options, kind = contract.options.items(), OPS[names[0]]
+    options = contract.options.items()
+    kind = OPS[names[0]]
     if issubclass(kind, StandaloneOp):
         return {k: v for k, v in options if k in (*kind.spellings, *kind.shares)}
     return {k: v for k, v in options if k not in _OWNED}
@@ -190,7 +196,8 @@ def obligation(case: Case, contract: Contract) -> str:
         return ""
     if any(_met(contract.may_refuse, case, at) for at in range(len(case.chain))):
         return ""
-    chain, known = enumerate(zip(case.chain, case.forms)), rules(case, contract)
+    chain = enumerate(zip(case.chain, case.forms))
+    known = rules(case, contract)
     open_ones = [at for at, (op, x) in chain if op.category(x, known) is Class.OPEN]
     sources = [_binding(case, at, contract) for at in open_ones] or [contract.source]
     return sources[0] if all(sources) else ""

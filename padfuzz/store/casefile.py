@@ -1,24 +1,25 @@
 """Case files. A corpus file is a case file with a `known` section."""
 
+import dataclasses
 import functools
 import json
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 from pydantic import ConfigDict, Field, StrictBool
 
-from padfuzz.model import casejson, format1
+from padfuzz.model import format1
 from padfuzz.model.case import Case, from_json, to_json, work
 from padfuzz.model.comparison import stored
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry, Record
-from padfuzz.model.judge import Kind
 from padfuzz.model.trigger import Trigger
 from padfuzz.model.values import Data
+from padfuzz.store import keyorder
 from padfuzz.store.files import read_json
 
 MAX_CELLS = 2**24
@@ -26,48 +27,46 @@ WORK_PER_CELL = 8
 MAX_EARLIER = MAX_NEIGHBOURS = 1000
 _SHARED = 64  # values of data, beyond which a record's other cases do not each read their own
 _MAX_BYTES = 2**20
-_OTHERS = ("passes", "fits")  # a record's cases, each stored as its difference from the file's
 KINDS = (
     "padfuzz reads ONNX models (.onnx), programs from torch.export.save (.pt2) and case files "
     "(.json); convert it to one of those"
 )
+ID = r"[a-z0-9][a-z0-9._-]{0,119}"  # of a bug; it becomes a file name
 _TRIGGER = pydantic.TypeAdapter(Trigger)
+_FIELDS = keyorder.ordered({one.name: one for one in dataclasses.fields(Record)}, keyorder.RECORD)
+# A neighbour is stored as its difference from the file's case. An example is stored whole.
+_NEIGHBOURS = [name for name, one in _FIELDS.items() if one.type == Sequence[Case]]
+_EXAMPLES = [name for name, one in _FIELDS.items() if one.type == Case | None]
+_ALWAYS_WRITTEN = ("version", "diagnosis")  # other fields are left out when they are empty
+# How a type is read. Cases stay JSON at first, since they depend on the file's case and limits.
+_STORED_AS: dict[object, object] = {
+    Sequence[Case]: list[dict[str, Any]],
+    Case | None: dict[str, Any] | None,
+    Sequence[str]: tuple[str, ...],
+    bool: StrictBool,
+}
 
 
-class _Known(pydantic.BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,119}$")]
-    backend: str
-    version: str
-    kind: Kind
-    diagnosis: str | None = None
-    summary: str = ""
-    link: str = ""
-    fixed_in: str = ""
-    flaky: StrictBool = False
-    output: str = ""
-    passes: list[dict[str, Any]] = []
-    fits: list[dict[str, Any]] = []
-    outputs: tuple[str, ...] = ()
-    mistake: str = ""
-    trigger: Trigger | None = None
-    title: str = ""
-    example: dict[str, Any] | None = None
-    example_result: str = ""
-    workaround: str | None = None
-    without_padding: StrictBool = False
-    source: str = ""
-    link_state: str = ""
-    first_bad: str = ""
-    links: tuple[str, ...] = ()
+def _known_model() -> Any:
+    """The validator of a file's `known` section, which has the fields of `Record`."""
+    declared: dict[str, Any] = {}
+    for name, one in _FIELDS.items():
+        stored_as = _STORED_AS.get(one.type, one.type)
+        if one.default_factory is not dataclasses.MISSING:
+            declared[name] = (stored_as, Field(default_factory=one.default_factory))
+        elif one.default is not dataclasses.MISSING:
+            declared[name] = (stored_as, one.default)
+        else:
+            declared[name] = stored_as
+    declared["id"] = Annotated[str, Field(pattern=f"^{ID}$")]
+    return pydantic.create_model("_Known", __config__=ConfigDict(extra="forbid"), **declared)
 
 
-class _Extras(pydantic.BaseModel):
-    known: _Known | None = None
-    note: str = ""
+_Extras: Any = pydantic.create_model("_Extras", known=(_known_model() | None, None), note=(str, ""))
 
 
 def check_size(case: Case, max_cells: int) -> Case:
+    """Returns the case, or raises BadInput if it is too large to run."""
     if len(case.after) > MAX_EARLIER:
         raise BadInput(f"after: more than the limit of {MAX_EARLIER:,} cases")
     for earlier in case.after:
@@ -97,9 +96,10 @@ def read_entry(
     backends: Collection[str] | None = None,
     neighbours: bool = True,
 ) -> Entry:
-    """With `backends`, another's entry is read without its record.
+    """Read a case file or a corpus file. Raises BadInput.
 
-    Most of a record is its `neighbours`: the other cases that pass or fail.
+    With `backends`, an entry of any other backend is read without its record. Without
+    `neighbours`, the record lacks its passing and failing cases, which are most of the work.
     """
     if path.suffix.lower() != ".json" and path.is_file() and _is_another_kind(path):
         raise BadInput(f"{path}: it is not a case file: {KINDS}")
@@ -122,22 +122,23 @@ def _entry(
                 stored(result)
         except ValueError as error:
             raise BadInput(str(error)) from None
-    record: dict[str, Any] = dict(known) | (
-        {} if neighbours else dict.fromkeys((*_OTHERS, "outputs"), ())
-    )
+    record: dict[str, Any] = dict(known)
+    if not neighbours:
+        record |= dict.fromkeys((*_NEIGHBOURS, "outputs"), ())
     # The data is read once, or a long list of it would be read again for each neighbour.
     shared = ("after", "data") if len(case.data) > _SHARED else ("after",)
     light = {"data": "ramp", **fields}
     light = {key: value for key, value in light.items() if key not in shared}
-    for name in _OTHERS:
+    for name in _NEIGHBOURS:
         with naming(f"{path}: known.{name}"):
             if len(record[name]) > MAX_NEIGHBOURS:
                 raise BadInput(f"more than the limit of {MAX_NEIGHBOURS:,} cases")
             others = (_neighbour(difference, light, case) for difference in record[name])
             record[name] = tuple(check_size(other, max_cells) for other in others)
-    if known.example is not None:
-        with naming(f"{path}: known.example"):
-            record["example"] = check_size(from_json(known.example), MAX_CELLS)
+    for name in _EXAMPLES:
+        if record[name] is not None:
+            with naming(f"{path}: known.{name}"):
+                record[name] = check_size(from_json(record[name]), MAX_CELLS)
     # It keeps the file's data, since a searcher on another machine has no such file.
     whole = None if neighbours else functools.partial(_entry, path, data, max_cells, None, True)
     return Entry(str(path), case, Record(**record), extras.note, whole=whole)
@@ -154,7 +155,7 @@ def _is_another_kind(path: Path) -> bool:
 
 def _neighbour(difference: dict[str, Any], fields: dict[str, Any], base: Case) -> Case:
     """`fields` are those of `base`, but for its earlier cases, and for its data if that is long."""
-    other = from_json(_applied(difference, fields))
+    other = from_json(format1.patched(fields, difference))
     if base.after and difference.keys().isdisjoint({"after", "pads"}):
         other = other.but(after=base.after)
     if "data" in difference or "data" in fields:
@@ -176,36 +177,35 @@ def load_case(path: str | os.PathLike[str], max_cells: int = MAX_CELLS) -> Case:
 
 
 def dumps(case: Case, record: Record | None = None, note: str = "") -> str:
-    """One field to a line, so that a diff shows what changed."""
-    lines = _lines({**to_json(case), **({"note": note} if note else {})}, "  ")
+    """The text of a file. It has one field to a line, so that a diff shows what changed."""
+    lines = _lines(to_json(case), "  ")
+    if note:
+        lines += _lines({"note": note}, "  ")
     if record:
-        kept = ("version", "diagnosis")
-        fields = {k: v for k, v in vars(record).items() if k not in _OTHERS and (v or k in kept)}
-        if record.trigger:
-            fields["trigger"] = _TRIGGER.dump_python(record.trigger, mode="json")
-        if record.example:
-            fields["example"] = to_json(record.example)
-        known = _lines(fields, "    ")
-        for name in _OTHERS:
-            if rows := [json.dumps(_difference(other, case)) for other in getattr(record, name)]:
-                known.append(f'    "{name}": [\n      ' + ",\n      ".join(rows) + "\n    ]")
-        lines.append('  "known": {\n' + ",\n".join(known) + "\n  }")
+        lines.append('  "known": {\n' + ",\n".join(_record_lines(record, case)) + "\n  }")
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _difference(case: Case, base: Case) -> dict[str, Any]:
-    ours, usual = to_json(case, whole=True), to_json(base, whole=True)
-    if ours["format"] != usual["format"]:
-        usual = {k: v for k, v in usual.items() if k not in casejson.CALL}
-        ours = {k: v for k, v in ours.items() if k not in casejson.CALL or k in to_json(case)}
-    return {k: v for k, v in ours.items() if k != "format" and repr(v) != repr(usual.get(k))}
-
-
-def _applied(difference: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    """A difference in the other format replaces the whole call."""
-    if ("pads" if "ops" in base else "ops") in difference:
-        base = {k: v for k, v in base.items() if k not in casejson.CALL}
-    return {**base, **difference}
+def _record_lines(record: Record, case: Case) -> list[str]:
+    fields = {}
+    for name in _FIELDS:
+        value = getattr(record, name)
+        if isinstance(value, Trigger):
+            fields[name] = _TRIGGER.dump_python(value, mode="json")
+        elif isinstance(value, Case):
+            fields[name] = to_json(value)
+        elif name in _ALWAYS_WRITTEN or (value and name not in _NEIGHBOURS):
+            fields[name] = value
+    lines = _lines(fields, "    ")
+    base = to_json(case, whole=True)
+    for name in _NEIGHBOURS:
+        rows = [
+            json.dumps(format1.difference(to_json(other, whole=True), base, other.as_json))
+            for other in getattr(record, name)
+        ]
+        if rows:
+            lines.append(f'    "{name}": [\n      ' + ",\n      ".join(rows) + "\n    ]")
+    return lines
 
 
 def _lines(data: dict[str, Any], indent: str) -> list[str]:

@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
@@ -25,8 +26,16 @@ class Corpus:
     errors: list[str] = field(default_factory=list)  # one line for each file that did not open
 
 
+class _Step(NamedTuple):
+    """What accepting one finding does."""
+
+    done: str  # for the user; the path follows it
+    path: Path
+    text: str = ""  # the file's new content, or "" to leave it alone
+
+
 def builtin() -> Path:
-    """A wheel holds it inside the package. An editable install cannot map it there."""
+    """The shipped corpus: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     shipped = package / "builtin_corpus"
     return shipped if shipped.is_dir() else package.parent / "corpus"
@@ -41,7 +50,7 @@ def read(
 ) -> Corpus:
     """Files, and folders searched to any depth. A bad file does not stop the others."""
     corpus = Corpus()
-    found = {file.resolve(): file for path in paths for file in files_in(path)}
+    found = {file.resolve(): file for path in paths for file in _case_files(path)}
     for done, file in enumerate(found.values()):
         progress(done, len(found))
         try:
@@ -83,10 +92,10 @@ def accept(run: Run, ids: Sequence[str], folder: Path, link: str = "") -> list[t
         held = {entry.known.id: entry for entry in read([folder]).entries if entry.known}
         # Everything is checked before anything is written.
         steps = [_step(run, finding, held.get(finding.id), folder, link) for finding in findings]
-        for _, path, text in steps:
-            if text:
-                files.write(path, text)
-    return [(finding.id, f"{done} {path}") for finding, (done, path, _) in zip(findings, steps)]
+        for step in steps:
+            if step.text:
+                files.write(step.path, step.text)
+    return [(finding.id, f"{step.done} {step.path}") for finding, step in zip(findings, steps)]
 
 
 def chosen(run: Run, ids: Sequence[str]) -> list[Finding]:
@@ -95,16 +104,15 @@ def chosen(run: Run, ids: Sequence[str]) -> list[Finding]:
 
 
 def locked(folder: Path) -> filelock.BaseFileLock:
-    """From reading a corpus to writing it. The lock lies elsewhere, as a corpus is committed."""
+    """The lock to hold while changing a corpus. It lies outside, as a corpus is committed."""
     name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
     return filelock.FileLock(Path(tempfile.gettempdir(), f"padfuzz-{name}.lock"), mode=0o666)
 
 
-def _step(
-    run: Run, finding: Finding, entry: Entry | None, folder: Path, link: str
-) -> tuple[str, Path, str]:
+def _step(run: Run, finding: Finding, entry: Entry | None, folder: Path, link: str) -> _Step:
     path = Path(entry.name) if entry else folder / f"{finding.id}.json"
-    old, backend = entry.known if entry else None, run.backends[finding.backend]
+    old = entry.known if entry else None
+    backend = run.backends[finding.backend]
     if finding.status is Status.FIXED or not finding.supported:
         return _retired(finding, entry, path, backend.version)
     if entry is None and path.exists():
@@ -115,7 +123,7 @@ def _step(
         if finding.case == entry.case and is_whole(finding.output) and not is_whole(old.output):
             kept = replace(kept, output=finding.output)
         text = "" if kept == old else casefile.dumps(entry.case, kept, entry.note)
-        return "left as fixed in", path, text
+        return _Step("left as fixed in", path, text)
     summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
     record = replace(
         finding.record(backend.name, backend.version),
@@ -128,11 +136,11 @@ def _step(
         if finding.conditions in (None, old.trigger) and finding.case == entry.case:
             record = _refreshed(old, record)
         if record == old:
-            return "already in", path, ""
+            return _Step("already in", path)
         if record == replace(old, link=link):
-            return "linked in", path, casefile.dumps(entry.case, record, entry.note)
+            return _Step("linked in", path, casefile.dumps(entry.case, record, entry.note))
     text = casefile.dumps(finding.case, record, entry.note if entry else "")
-    return "updated in" if entry else "added as", path, text
+    return _Step("updated in" if entry else "added as", path, text)
 
 
 def _is_back(finding: Finding, version: str, old: Record) -> bool:
@@ -143,7 +151,7 @@ def _is_back(finding: Finding, version: str, old: Record) -> bool:
 
 
 def _refreshed(old: Record, new: Record) -> Record:
-    """The same fault with the same trigger: what a run has learnt of it since is added."""
+    """`old` with what a later run has learnt of the same fault with the same trigger."""
     record = replace(old, **{name: getattr(new, name) for name in (*ASSESSED, *UPSTREAM, "links")})
     if is_whole(new.output) and not is_whole(old.output):
         record = replace(record, output=new.output)
@@ -153,7 +161,7 @@ def _refreshed(old: Record, new: Record) -> Record:
 
 
 def _keeping(old: Record, new: Record, headed: bool) -> Record:
-    """What a person has added to an entry stays. `headed` if its title is its note."""
+    """`new` with what a person added to `old`. `headed` says that its title came from the note."""
     kept = {name: getattr(new, name) or getattr(old, name) for name in UPSTREAM}
     title = old.title if headed or new.title == old.summary.rstrip(".") else new.title
     return replace(new, **kept, title=title, links=tuple(sorted({*old.links, *new.links})))
@@ -168,18 +176,18 @@ def record_first_bad(entry: Entry, release: str) -> None:
         )
 
 
-def _retired(
-    finding: Finding, entry: Entry | None, path: Path, version: str
-) -> tuple[str, Path, str]:
-    """The fault is gone, by a fix or because the backend no longer runs such cases."""
+def _retired(finding: Finding, entry: Entry | None, path: Path, version: str) -> _Step:
+    """The step for a fault that is gone: fixed, or in cases that the backend no longer runs."""
     if entry is None or entry.known is None:
-        return "nothing to record, since no file has it:", path, ""
+        return _Step("nothing to record, since no file has it:", path)
     if not finding.supported:
-        return "recorded as unsupported in", path, casefile.dumps(entry.case, None, entry.note)
+        return _Step(
+            "recorded as unsupported in", path, casefile.dumps(entry.case, None, entry.note)
+        )
     if entry.known.fixed_in or older(version, entry.known.version):
-        return "left alone, as it is about another release:", path, ""
+        return _Step("left alone, as it is about another release:", path)
     fixed = replace(entry.known, fixed_in=version.partition("+")[0])
-    return "recorded as fixed in", path, casefile.dumps(entry.case, fixed, entry.note)
+    return _Step("recorded as fixed in", path, casefile.dumps(entry.case, fixed, entry.note))
 
 
 def _named(run: Run, name: str) -> Finding:
@@ -191,20 +199,28 @@ def _named(run: Run, name: str) -> Finding:
     return matches[0]
 
 
-def files_in(path: Path, suffix: str = ".json") -> list[Path]:
-    """Those of a folder, to any depth and through symbolic links. A file stands for itself."""
+def files_in(folder: Path, suffix: str) -> list[Path]:
+    """The files with a suffix in a folder, to any depth."""
+    return sorted(file for file in _walk(folder) if file.suffix.lower() == suffix)
+
+
+def _case_files(path: Path) -> list[Path]:
+    """A file itself, or the case files in a folder.
+
+    A broken link is listed too, so that it is reported: it may have led to a folder of cases.
+    """
     if not path.is_dir():
         return [path]
-    found, visited = [], set()
-    for folder, folders, names in os.walk(path, followlinks=True):
+    found = (file for file in _walk(path) if file.suffix.lower() == ".json" or not file.exists())
+    return sorted(file for file in found if file.name not in _NOT_CASES)
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """Every file under a folder that is not hidden, through symbolic links too."""
+    visited = set()
+    for folder, folders, names in os.walk(top, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:  # a link may lead back up
             folders.clear()
             continue
         visited.add(real)
-        for name in names:
-            file = Path(folder, name)
-            # A broken link may have been to a folder of cases, so it is reported too.
-            broken = suffix == ".json" and not file.exists()
-            if (file.suffix.lower() == suffix or broken) and not name.startswith("."):
-                found.append(file)
-    return sorted(file for file in found if file.name not in _NOT_CASES)
+        yield from (Path(folder, name) for name in names if not name.startswith("."))

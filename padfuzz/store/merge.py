@@ -11,12 +11,12 @@ from padfuzz.model.result import Conformance, Problem, Result, Run, Suspect, poo
 from padfuzz.store import resultsfile
 
 # A fault that shows anywhere is not fixed.
-_WEIGHT = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)
+_PRECEDENCE = (Status.CHANGED, Status.NEW, Status.KNOWN, Status.FIXED)
 _TWICE = "A case that two runs both ran counts twice."
 
 
 def merged(runs: Sequence[Run]) -> Run:
-    """Counts add up. A finding appears once, with the smallest case that any run reached."""
+    """One run in which counts are summed, and each finding appears once with its smallest case."""
     commands = {run.command for run in runs}
     whole = Run(
         command=runs[0].command if len(commands) == 1 else "fuzz",
@@ -57,7 +57,7 @@ def merged(runs: Sequence[Run]) -> Run:
 
 
 def _add_backend(whole: Run, run: Run, label: str) -> str:
-    """One name on another version or device is another row, so that no report misstates it."""
+    """Returns its label in the merged run. Another version or device gets a label of its own."""
     backend = run.backends[label]
     for name in (label, f"{label} ({backend.version}, {backend.device})"):
         held = whole.backends.setdefault(name, backend)
@@ -82,7 +82,8 @@ def _add_finding(findings: list[Finding], other: Finding) -> str:
         return other.id
     held = findings[at]
     best = findings[at] = min(held, other, key=_rank)
-    best.id, best.sightings = held.id, held.sightings + other.sightings
+    best.id = held.id
+    best.sightings = held.sightings + other.sightings
     if held.case == other.case:
         opinions = [*held.agreement.items(), *other.agreement.items()]
         best.agreement = {k: v for k, v in opinions if k != best.backend and v != "not run"}
@@ -102,7 +103,7 @@ def _same(one: Finding, other: Finding) -> bool:
 
 def _rank(finding: Finding) -> tuple[object, ...]:
     return (
-        _WEIGHT.index(finding.status),
+        _PRECEDENCE.index(finding.status),
         not finding.minimal,
         order(finding.case),
         not finding.complete,

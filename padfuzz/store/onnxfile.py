@@ -27,7 +27,8 @@ class ModelFile:
             raise PadfuzzError(
                 "reading a model needs onnx: install padfuzz's [onnx] extra"
             ) from None
-        self.path, self._folder = path, path.parent.resolve()
+        self.path = path
+        self._folder = path.parent.resolve()
         with naming(path):
             try:
                 self.proto = onnx.load_model_from_string(path.read_bytes())

@@ -23,7 +23,8 @@ FOLDER = "conformance"
 _FORMAT = "1"
 _MAX_BYTES = 64 * 2**20
 _ROW = 100  # cases
-_FAILED, _NOT_RUN = "F", "?"
+_FAILED = "F"
+_NOT_RUN = "?"
 _MARKS = {PASSED: ".", UNSUPPORTED: "-"}
 _PLAIN = {mark: Observation(kind) for kind, mark in _MARKS.items()}
 _COMMENT = (
@@ -164,7 +165,8 @@ def _record(new: Results, held: ResultsFile | None, folder: Path) -> str:
 
 def _free_path(backend: str, folder: Path) -> Path:
     stem = re.sub(r"[^a-z0-9]+", "-", backend.lower()).strip("-")[:80] or "kernel"
-    path, number = folder / FOLDER / f"{stem}{SUFFIX}", 1
+    path = folder / FOLDER / f"{stem}{SUFFIX}"
+    number = 1
     while path.exists():
         number += 1
         path = path.with_name(f"{stem}-{number}{SUFFIX}")

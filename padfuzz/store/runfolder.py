@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import filelock
 import pydantic
@@ -20,7 +19,7 @@ from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
 from padfuzz.report import draft, html, junit, markdown, onnx_data, repro
-from padfuzz.store import casefile, files
+from padfuzz.store import casefile, files, keyorder
 
 REPORTS = Path("reports")
 # Each report, with text near its start that tells padfuzz's own from a user's file of that name.
@@ -32,9 +31,9 @@ _REPORTS = {
 _OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
 _SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
 _RUN = pydantic.TypeAdapter(Run)
-_CASES = ("case", "example", "nearest_pass", "passes", "fits")
-_ID = r"[a-z0-9][a-z0-9._-]{0,119}"
 _MAX_BYTES = 256 * 2**20
+_CHECKPOINT_SECONDS = 2  # the least between two saves of what is not news
+_WAIT_PER_SAVE = 50  # times as long as the last save took, so that saving takes 2% of a run at most
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
@@ -47,7 +46,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         run = _RUN.validate_python(data)
         for finding in run.findings:
             # An id becomes a file name.
-            if not re.fullmatch(_ID, finding.id):
+            if not re.fullmatch(casefile.ID, finding.id):
                 raise BadInput(f"findings: {finding.id!r:.60} is not a finding's id")
             if finding.backend not in run.backends or _damaged(finding):
                 raise BadInput(f"findings: {finding.id} names no backend of the run, or is damaged")
@@ -60,16 +59,16 @@ def _damaged(finding: Finding) -> bool:
     data = (
         re.fullmatch(r"([0-9a-f]{2})*", one) for one in (finding.model, *finding.test_data.values())
     )
-    return not (all(names) and all(data) and re.fullmatch(_ID, finding.group))
+    return not (all(names) and all(data) and re.fullmatch(casefile.ID, finding.group))
 
 
-def _format(data: Any) -> int:
-    """The newest format of any case in a run."""
-    if isinstance(data, dict):
-        return (
-            2 if "ops" in data and "shape" in data else max(map(_format, data.values()), default=1)
-        )
-    return max(map(_format, data), default=1) if isinstance(data, list) else 1
+def _newest_format(run: Run) -> int:
+    """The format that a reader needs, to open the cases of a run's findings and suspects."""
+    cases = [suspect.case for suspect in run.suspects]
+    for finding in run.findings:
+        cases += [finding.case, *finding.passes, *finding.fits]
+        cases += filter(None, (finding.example, finding.nearest_pass))
+    return max((case.as_json["format"] for case in cases), default=1)
 
 
 def latest() -> Path | None:
@@ -86,9 +85,11 @@ class RunFolder:
     """
 
     def __init__(self, run: Run, out: Path | None, keep: bool = False) -> None:
-        self.run, self._keep = run, keep
+        self.run = run
+        self._keep = keep
         self.begun = False
-        self._saved, self._cost = -math.inf, 0.0  # of the last checkpoint
+        self._saved = -math.inf  # when the last checkpoint ended
+        self._cost = 0.0  # the seconds that it took
         self._written: set[str] = set()
         try:
             self._made = out is None or not out.exists()
@@ -116,31 +117,32 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 self.path.rmdir()  # only if nothing was saved
 
-    def checkpoint(self, every: float = 2, indent: int | None = None) -> None:
-        """A finding's folder appears complete, and only then does run.json name it.
+    def checkpoint(self, every: float = _CHECKPOINT_SECONDS, indent: int | None = None) -> None:
+        """Save the run, unless it was saved in the last `every` seconds.
 
+        run.json names a finding only once its folder is complete.
         Indenting is several times slower, and so is left for the last one.
         """
         start = time.monotonic()
-        if every and start - self._saved < max(every, 50 * self._cost):
+        if every and start - self._saved < max(every, _WAIT_PER_SAVE * self._cost):
             return
         self._begin()
         for finding in self.run.findings:
             if finding.id not in self._written:
                 self._write(finding)
                 self._written.add(finding.id)
+        self.run.format = _newest_format(self.run)
         data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
-        data["format"] = self.run.format = _format(
-            [[f[k] for k in _CASES] for f in data["findings"]] + data["suspects"]
-        )
+        data["findings"] = [keyorder.ordered(one, keyorder.FINDING) for one in data["findings"]]
         files.write(self.path / "run.json", json.dumps(data, indent=indent) + "\n")
         self._saved = time.monotonic()
-        self._cost = self._saved - start if every else self._cost
+        if every:
+            self._cost = self._saved - start
 
     def save(self, finding: Finding, news: bool) -> None:
-        """At once only if it is news: a corpus has many known faults, and has them safe."""
+        """Save a finding at once if it is news. A known one can wait, as the corpus has it."""
         self._written.discard(finding.id)
-        self.checkpoint(0 if news and finding.status is not Status.KNOWN else 2)
+        self.checkpoint(0 if news and finding.status is not Status.KNOWN else _CHECKPOINT_SECONDS)
 
     def finish(self) -> None:
         with contextlib.closing(self):
@@ -193,7 +195,7 @@ class RunFolder:
         self.begun = True
 
     def _move_aside(self, names: Iterable[str]) -> None:
-        """An earlier run, or a file of the user's own, is never mixed in or lost."""
+        """Move an earlier run's files, or the user's own, to a subfolder."""
         present = [name for name in names if os.path.lexists(self.path / name)]
         if not present:
             return

@@ -64,7 +64,8 @@ def pads(draw: Draw, shape: Shape, mode: str, sort: str, which: str) -> Pads:
     else:
         own = shape.index(0 if 0 in shape[first:] else max(shape[first:]), first)
     one, other, ordinary = _RULES[sort]
-    drawn, pick = [(0, 0)] * rank, draw.pick
+    drawn = [(0, 0)] * rank
+    pick = draw.pick
     alike = sort in ("equal", "none")
     times, plus = pick(one)
     for axis in (own,) if which == "one" else range(first, rank):
@@ -72,7 +73,8 @@ def pads(draw: Draw, shape: Shape, mode: str, sort: str, which: str) -> Pads:
         if alike:
             before = after = plus
         elif axis == own:
-            before, (times, plus) = times * n + plus, pick(other)
+            before = times * n + plus
+            (times, plus) = pick(other)
             after = times * n + plus
             if draw.one_in(2):
                 before, after = after, before

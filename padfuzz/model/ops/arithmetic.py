@@ -34,8 +34,11 @@ _NUMBERS = ("float32", "float64", "int32", "int64", "float16", "int8")
 class Cast(Op):
     to: StrictStr
 
-    name, title = "cast", "a cast"
-    dtypes, computes, converts = _NUMBERS, True, True
+    name = "cast"
+    title = "a cast"
+    dtypes = _NUMBERS
+    computes = True
+    converts = True
     choices: ClassVar[Choices] = {"to": _NUMBERS}
     traits = choices
     patterns: ClassVar = {"pad cast": 1, "cast pad": 1, "pad cast conv": 2, "pad cast max-pool": 1}
@@ -69,8 +72,10 @@ class Cast(Op):
 
 @dataclass(frozen=True)
 class Relu(Op):
-    name, title = "relu", "a relu"
-    dtypes, computes = FLOATS, True
+    name = "relu"
+    title = "a relu"
+    dtypes = FLOATS
+    computes = True
     patterns: ClassVar = {
         "pad relu": 1,
         "relu pad": 1,
@@ -97,15 +102,18 @@ class Relu(Op):
         # An inexact sum of 0 may come out above it, and then passes a whole gradient.
         doubt = rules.winograd and not x.all()
         y = np.asarray(np.maximum(x, x.dtype.type(0)))
-        yield Reading(y, lambda upstream: None if doubt else upstream * (x > 0))
+        slope = x > 0
+        yield Reading(y, lambda upstream: None if doubt else upstream * slope)
 
 
 @dataclass(frozen=True)
 class Sum(Op):
     axis: Whole = -1  # it stays, with length 1
 
-    name, title = "sum", "a sum"
-    dtypes, computes = FLOATS[:2], True
+    name = "sum"
+    title = "a sum"
+    dtypes = FLOATS[:2]
+    computes = True
     choices: ClassVar[Choices] = {"axis": (-1, 0, 1, -2)}
     traits = choices
     patterns: ClassVar = {"pad sum": 2, "sum pad": 1}

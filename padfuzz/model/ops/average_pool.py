@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import StrictBool
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import pool, window
+from padfuzz.model.ops import pool, window_mistakes
 from padfuzz.model.ops.base import Choices, Feature, Form, Inexact, Mistake, Range, Reading, summed
 from padfuzz.model.ops.interpretations import (
     ANY,
@@ -19,6 +19,7 @@ from padfuzz.model.ops.interpretations import (
     Rules,
 )
 from padfuzz.model.ops.pad import Pad
+from padfuzz.model.ops.patches import gather, scatter
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.sides import FILL
 from padfuzz.model.ops.window import OVERHANG
@@ -31,7 +32,8 @@ _ULPS = 8  # of the largest input; libraries sum in their own order, or multiply
 class AveragePool(Pool):
     count_include_pad: StrictBool = False
 
-    name, title = "average-pool", "an average-pool"
+    name = "average-pool"
+    title = "an average-pool"
     function_names = ("(avg|average)_?pool", "reduce_window")
     choices: ClassVar[Choices] = {**Pool.choices, "count_include_pad": (False, True)}
     traits: ClassVar[Offer] = {**Pool.traits, "count_include_pad": (False, True)}
@@ -43,7 +45,7 @@ class AveragePool(Pool):
         axes = zip(self.axes(x), self.spans(x), self.strides, self.reach)
         beyond = any((span.size - 1) * s + r > n + b + a for (n, b, a), span, s, r in axes)
         either = rules.allow((SKIPS_OVERHANG,)) and rules.allow((COUNTS_OVERHANG,))
-        return [SKIPS_OVERHANG.question] * (beyond and either and not self.no_window(x))
+        return [SKIPS_OVERHANG.question] if beyond and either and not self.no_window(x) else []
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
         summed(x, held, held.largest * self.taps, "kernel")
@@ -58,12 +60,12 @@ class AveragePool(Pool):
 
         def back(origin: Array, divisor: Array, upstream: Array) -> Array | None:
             shares = upstream.reshape(*x.shape[:2], 1, len(divisor)) / np.maximum(divisor, 1)
-            return window.scatter(shares.repeat(self.taps, axis=2), origin, sizes)
+            return scatter(shares.repeat(self.taps, axis=2), origin, sizes)
 
         for spans, placed in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
-            sums = window.gather(x, origin).sum(axis=2)
+            sums = gather(x, origin).sum(axis=2)
             counted: dict[Interpretations, int] = {(): FILL if self.count_include_pad else 0}
             if self.count_include_pad and (origin == OVERHANG).any():
                 counted = {(SKIPS_OVERHANG,): FILL, (COUNTS_OVERHANG,): OVERHANG}
@@ -97,13 +99,15 @@ AveragePool.mistakes = (
         "counts the padding in the divisor",
         lambda op, x: [op.but(count_include_pad=True)],
     ),
-    window.ignoring("count_include_pad", "wrong-divisor", "leaves the padding out of the divisor"),
+    window_mistakes.ignoring(
+        "count_include_pad", "wrong-divisor", "leaves the padding out of the divisor"
+    ),
     *pool.MISTAKES,
     Mistake(
         "folded-counted",
         "pad-folded",
         "folds the Pad into the pool, and then counts all padding",
-        window.folding(True, count_include_pad=True),
+        window_mistakes.folding(True, count_include_pad=True),
         Pad,
     ),
 )

@@ -1,6 +1,7 @@
 """What every operator tells the rest of padfuzz."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,16 +28,26 @@ Shape = tuple[int, ...]
 Sizes = tuple[Whole, ...]
 Pads = tuple[tuple[Whole, Whole], ...]
 Chain = tuple["Op", ...]
-# One number of an operator: its field, its axis counted from the end, and its side if it has two.
-Place = tuple[str, int, int | None]
 Choices = Mapping[str, Sequence[Any]]
 FLOATS = ("float32", "float64", "float16")
 BYTES = ("uint8", "int8")
 MOST_TERMS = 12  # of a formula that a report shows
 # Winograd's errors over a plain sum's. Emulated 6x6 tiles reached 73, and long sums stay below 32.
-_AMPLIFIED, _USUALLY = 256, 32 / 256
+_AMPLIFIED = 256
+_USUALLY = 32 / 256
 # Past this many terms, as in a model's wide layers, the partial sums grow, and their roundings too.
 _LONG_SUM = 576
+
+
+class Place(NamedTuple):
+    """Where an operator holds one number."""
+
+    field: str
+    axis: int  # counted from the end; 0 for a count of channels, which has no axis
+    side: int | None = None  # 0 for before and 1 for after, in a field of pairs
+
+
+_place = functools.cache(Place)  # shrinking asks for the same few places all the time
 
 
 class Class(StrEnum):
@@ -56,7 +67,7 @@ class Range(NamedTuple):
     largest: float
     step: float = 1  # they are multiples of this; 0 if of nothing
     slack: float = 0  # how far a sound result may be off
-    rounded: bool = False  # some cells may have gone either way, so nothing can follow
+    rounded: bool = False  # some cells may have been rounded up or down, so nothing can follow
 
 
 class Inexact(Exception):
@@ -109,7 +120,7 @@ class Feature(NamedTuple):
 
 
 class Mistake(NamedTuple):
-    """A wrong way to run an operator. One that predicts a backend's outputs is a diagnosis."""
+    """A wrong implementation of an operator. If it predicts a backend, it is a diagnosis."""
 
     id: str
     name: str  # the diagnosis; several mistakes may share one
@@ -289,23 +300,27 @@ class Op:
         return self
 
     def numbers(self) -> dict[Place, int]:
-        found: dict[Place, int] = {(field, 0, None): getattr(self, field) for field in self.counts}
+        """Each number that an edit may change."""
+        found = {_place(field, 0): getattr(self, field) for field in self.counts}
         for field in self.per_axis:
             entries = getattr(self, field)
             for axis, entry in enumerate(entries, -len(entries)):
                 if isinstance(entry, tuple):
-                    found[field, axis, 0], found[field, axis, 1] = entry
+                    found[_place(field, axis, 0)], found[_place(field, axis, 1)] = entry
                 else:
-                    found[field, axis, None] = entry
+                    found[_place(field, axis)] = entry
         return found
 
-    def with_number(self, place: Place, number: int) -> Self:
+    def with_number(self, place: tuple[str, int, int | None], number: int) -> Self:
         field, axis, side = place
         if field in self.counts:
             return self.but(**{field: number})
         entries = list(getattr(self, field))
-        pair = entries[axis]
-        entries[axis] = number if side is None else (pair[0], number) if side else (number, pair[1])
+        if side is None:
+            entries[axis] = number
+        else:
+            before, after = entries[axis]
+            entries[axis] = (before, number) if side else (number, after)
         return self.but(**{field: tuple(entries)})
 
     def with_axes(self, sources: Sequence[int | None]) -> Self:

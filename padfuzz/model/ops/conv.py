@@ -11,7 +11,7 @@ from pydantic import StrictBool, StrictStr
 
 from padfuzz.model import spelling, values
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import sides, window
+from padfuzz.model.ops import sides, window_features, window_mistakes
 from padfuzz.model.ops.base import (
     Choices,
     Class,
@@ -27,7 +27,8 @@ from padfuzz.model.ops.base import (
     transformed,
 )
 from padfuzz.model.ops.interpretations import ANY, Rules
-from padfuzz.model.ops.window import Window, gather, scatter
+from padfuzz.model.ops.patches import gather, scatter
+from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Array, Scalar
 
 # They repeat in row-major order. The length is a prime, so that no two taps or channels keep step.
@@ -95,7 +96,8 @@ class Weighted(Window):
 
     def sources(self, x: Form) -> dict[str, Any]:
         """Source for `arrays`, which adapters evaluate. Weights that repeat come in parts too."""
-        shape, filters = self.weight_shape(x), self.filters or x.shape[1]
+        shape = self.weight_shape(x)
+        filters = self.filters or x.shape[1]
         dtype = x.dtype if "float" in x.dtype else "int32"
         b = f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"
         if self.weights == "diagonal":
@@ -108,7 +110,8 @@ class Weighted(Window):
 
     def arrays(self, x: Array) -> tuple[Array, Array]:
         form = Form(x.shape, values.name_of(x.dtype))
-        shape, filters = self.weight_shape(form), self.filters or x.shape[1]
+        shape = self.weight_shape(form)
+        filters = self.filters or x.shape[1]
         if self.weights == "diagonal":
             w = np.multiply.outer(np.eye(filters), np.arange(1, self.taps + 1).reshape(self.kernel))
         else:
@@ -124,7 +127,8 @@ class Weighted(Window):
         return self.taps if self.weights == "diagonal" else max(map(abs, self.weight_cycle(dtype)))
 
     def range(self, x: Form, held: Range, winograd: bool) -> Range:
-        terms, weight = self.taps * x.shape[1] // self.groups, self.largest_weight(x.dtype)
+        terms = self.taps * x.shape[1] // self.groups
+        weight = self.largest_weight(x.dtype)
         gain = self.taps * (self.taps + 1) // 2 if self.weights == "diagonal" else terms * weight
         total = summed(x, held, gain * held.largest + 7 * self.bias, "kernel")
         return transformed(total, x.dtype, terms, weight * held.largest) if winograd else total
@@ -146,14 +150,17 @@ class Weighted(Window):
 
     def unmix(self, w: Array, y: Array) -> Array:
         """The adjoint of `mix`."""
-        batch, windows, filters = len(y), math.prod(y.shape[2:]), len(w) // self.groups
+        batch = len(y)
+        windows = math.prod(y.shape[2:])
+        filters = len(w) // self.groups
         by_group = w.reshape(self.groups, filters, -1).transpose(0, 2, 1)
         patches = by_group @ y.reshape(batch, self.groups, filters, windows).astype(float)
         return np.asarray(patches.reshape(batch, w.shape[1] * self.groups, self.taps, windows))
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        channels, groups = x.shape[1], 1
+        channels = x.shape[1]
+        groups = 1
         if traits["groups"] != "1":
             some = [count for count in (2, 3, 4) if channels % count == 0]
             groups = draw.pick(some) if traits["groups"] == "several" and some else channels
@@ -188,7 +195,7 @@ class Weighted(Window):
 _listed = functools.lru_cache(maxsize=256)(lambda numbers: str(list(numbers)))
 
 WEIGHTED_FEATURES = (
-    *window.FEATURES,
+    *window_features.FEATURES,
     Feature(
         "grouped",
         "groups",
@@ -211,14 +218,18 @@ WEIGHTED_FEATURES = (
         lambda op, x: (op.filters or x.shape[1]) // op.groups,
     ),
 )
-WEIGHTED_MISTAKES = (*window.MISTAKES, window.ignoring("bias", "bias-ignored", "ignores the bias"))
+WEIGHTED_MISTAKES = (
+    *window_mistakes.MISTAKES,
+    window_mistakes.ignoring("bias", "bias-ignored", "ignores the bias"),
+)
 
 
 @dataclass(frozen=True)
 class Conv(Weighted):
     mode: StrictStr = "constant"  # torch's padding_mode
 
-    name, title = "conv", "a convolution"
+    name = "conv"
+    title = "a convolution"
     function_names = (r"conv(?!ert|\w*transpose)",)
     crops = True
     choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
@@ -245,7 +256,8 @@ class Conv(Weighted):
         return super().unpadded().but(mode="constant")
 
     def words(self) -> str:
-        return super().words() + f" in {self.mode} mode" * (self.mode != "constant")
+        words = super().words()
+        return words if self.mode == "constant" else f"{words} in {self.mode} mode"
 
     def category(self, x: Form, rules: Rules = ANY) -> Class:
         own = sides.classify(x.shape[2:], self.sides(x), self.mode)
@@ -256,7 +268,8 @@ class Conv(Weighted):
         return super().padding(x)[0], self.mode, values.zero(x.dtype)
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        (w, b), sizes = self.arrays(x), x.shape[2:]
+        (w, b) = self.arrays(x)
+        sizes = x.shape[2:]
 
         def back(origin: Array, upstream: Array) -> Array:
             return scatter(self.unmix(w, upstream), origin, sizes)
@@ -282,7 +295,7 @@ def _in_mode(mode: str) -> Callable[[Conv, Form], list[Conv]]:
 
 Conv.features = (Feature("mode", "{} only", lambda op, x: op.mode), *WEIGHTED_FEATURES)
 Conv.mistakes = (
-    window.TRUNCATED,
+    window_mistakes.TRUNCATED,
     *WEIGHTED_MISTAKES,
     *(Mistake(f"as-{m}", "wrong-mode", f"runs {m} mode instead", _in_mode(m)) for m in _MODES),
 )

@@ -10,7 +10,7 @@ from pydantic import StrictBool, StrictStr
 
 from padfuzz.model import spelling, values
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import window
+from padfuzz.model.ops import window_mistakes
 from padfuzz.model.ops.base import (
     BYTES,
     Choices,
@@ -24,7 +24,7 @@ from padfuzz.model.ops.base import (
 )
 from padfuzz.model.ops.conv import DENSE, WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Conv, Weighted
 from padfuzz.model.ops.interpretations import ANY, Rules
-from padfuzz.model.ops.window import gather
+from padfuzz.model.ops.patches import gather
 from padfuzz.model.values import Array
 
 _UNSIGNED_OFFSET = -min(DENSE)
@@ -38,8 +38,10 @@ class ConvInteger(Weighted):
     weight_zero_point: Whole = 0
     weight_dtype: StrictStr = ""  # the input's, if it is empty
 
-    name, title = "conv-integer", "an integer convolution"
-    dtypes, converts = BYTES, True
+    name = "conv-integer"
+    title = "an integer convolution"
+    dtypes = BYTES
+    converts = True
     choices: ClassVar[Choices] = {
         **Weighted.choices,
         "zero_point": (0, 1, 3),
@@ -112,7 +114,8 @@ class ConvInteger(Weighted):
         return summed(x._replace(dtype="float32"), held, largest, "kernel")  # some sum in floats
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        (w, b), sizes = self.arrays(x), x.shape[2:]
+        (w, b) = self.arrays(x)
+        sizes = x.shape[2:]
         for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             patches = gather(x, origin, self.zero_point) - self.zero_point
@@ -125,13 +128,19 @@ class ConvInteger(Weighted):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        op, held = super().draw(draw, x, traits), traits["weights' dtype"]
+        op = super().draw(draw, x, traits)
+        held = traits["weights' dtype"]
         points = (1, 3, 7, 8, 128) if x.dtype == "uint8" else (1, 3, -2, -5)
-        centre = 4 * (held == "uint8")
-        return op and op.but(
-            weight_dtype=held * (held != x.dtype),
-            zero_point=draw.pick(points) * traits["zero point"],
-            weight_zero_point=draw.below(2) + (not centre) if traits["skewed weights"] else centre,
+        if op is None:
+            return None
+        zero_point = draw.pick(points)
+        weight_zero_point = 4 if held == "uint8" else 0  # the middle of the weights
+        if traits["skewed weights"]:
+            weight_zero_point = draw.below(2) if held == "uint8" else draw.between(1, 2)
+        return op.but(
+            weight_dtype="" if held == x.dtype else held,
+            zero_point=zero_point if traits["zero point"] else 0,
+            weight_zero_point=weight_zero_point,
         )
 
     def step(self, x: Form, out: Form) -> dict[str, Any]:
@@ -145,8 +154,10 @@ class ConvQuantised(ConvInteger):
     output_zero_point: Whole = 0
     per_channel: StrictBool = False  # each filter has a scale: every third doubles its sum
 
-    name, title = "conv-quantised", "a quantised convolution"
-    converts, biased = False, True
+    name = "conv-quantised"
+    title = "a quantised convolution"
+    converts = False
+    biased = True
     choices: ClassVar[Choices] = {
         **ConvInteger.choices,
         "output_zero_point": (0, 1, 100),
@@ -182,7 +193,8 @@ class ConvQuantised(ConvInteger):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        op, middle = super().draw(draw, x, traits), 128 if x.dtype == "uint8" else 0
+        op = super().draw(draw, x, traits)
+        middle = 128 if x.dtype == "uint8" else 0
         return op and op.but(
             per_channel=traits["per_channel"],
             zero_point=min(op.zero_point, 8),  # far from the data, it would saturate every cell
@@ -224,10 +236,12 @@ ConvInteger.mistakes = (
         "pads-with-0",
         "zero-point-ignored",
         "pads with 0, not with the zero point",
-        window.padded_apart,
+        window_mistakes.padded_apart,
     ),
-    window.ignoring("zero_point", "zero-point-ignored", "ignores the input's zero point", 0),
-    window.ignoring(
+    window_mistakes.ignoring(
+        "zero_point", "zero-point-ignored", "ignores the input's zero point", 0
+    ),
+    window_mistakes.ignoring(
         "weight_zero_point", "zero-point-ignored", "ignores the weights' zero point", 0
     ),
     *WEIGHTED_MISTAKES,

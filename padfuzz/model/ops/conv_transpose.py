@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import interpretations, window
+from padfuzz.model.ops import interpretations, window, window_mistakes
 from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
 from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
 from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
-from padfuzz.model.ops.window import Placement, Span, gather, scatter
+from padfuzz.model.ops.patches import gather, scatter
+from padfuzz.model.ops.window import Placement, Span
 from padfuzz.model.values import Array
 
 _CUTS = {"none": (), "within the taps": (1, 0, 1, 2, 2, 3), "beyond the taps": (-1, 0)}
@@ -26,7 +27,8 @@ class ConvTranspose(Weighted):
     output_padding: Sizes = ()
     output_shape: Sizes = ()  # of the spatial axes; it decides the pads
 
-    name, title = "conv-transpose", "a transposed convolution"
+    name = "conv-transpose"
+    title = "a transposed convolution"
     pads_input = False
     function_names = (r"conv\w*transpose|conv\w*backprop",)
     per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
@@ -102,14 +104,17 @@ class ConvTranspose(Weighted):
         return (x.shape[1], (self.filters or x.shape[1]) // self.groups, *self.kernel)
 
     def extent(self, x: Form) -> int:
-        whole = (x.shape[0] or 1) * (self.filters or x.shape[1]) * math.prod(self.full(x.shape[2:]))
+        batch = x.shape[0] or 1
+        filters = self.filters or x.shape[1]
+        whole = batch * filters * math.prod(self.full(x.shape[2:]))
         return max(super().extent(x), whole)
 
     def work(self, x: Form) -> int:
         return math.prod([n or 1 for n in x.shape]) * math.prod(self.weight_shape(x)[1:])
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        (w, b), sizes = self.arrays(x), x.shape[2:]
+        (w, b) = self.arrays(x)
+        sizes = x.shape[2:]
 
         def back(origin: Array, upstream: Array) -> Array:
             return self.mix(w, gather(upstream, origin)).reshape(x.shape)
@@ -126,7 +131,8 @@ class ConvTranspose(Weighted):
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         if not (op := super().draw(draw, x, traits)):
             return None
-        extra, cuts = traits["output_padding"], _CUTS[traits["output_shape"]]
+        extra = traits["output_padding"]
+        cuts = _CUTS[traits["output_shape"]]
         limits = map(max, op.strides, op.dilations) if extra == "any" else op.strides
         op = op.but(output_padding=tuple([0 if extra == "none" else draw.below(n) for n in limits]))
         if not cuts:
@@ -166,13 +172,16 @@ class ConvTranspose(Weighted):
         for shape, op in others:
             if not op.output_shape:
                 yield shape, op
-            for most in (1, 2, 2**62) if op.output_shape else ():
+                continue
+            for most in (1, 2, 2**62):
                 sizes = (n - min(total, most) for n, total in zip(op.full(shape[2:]), totals))
                 yield shape, op.but(output_shape=tuple(sizes))
 
     def _output_formulas(self, x: Form, at: int) -> Iterator[str]:
-        n, span = x.shape[self.lead + at], self.spans(x)[at]
-        stride, full = self.strides[at], self.full(x.shape[2:])[at]
+        n = x.shape[self.lead + at]
+        span = self.spans(x)[at]
+        stride = self.strides[at]
+        full = self.full(x.shape[2:])[at]
         yield (
             "full = stride * (size - 1) + output_padding + window = "
             f"{stride} * ({n} - 1) + {self.output_padding[at]} + {self.reach[at]} = {full}"
@@ -187,10 +196,12 @@ class ConvTranspose(Weighted):
 
     def picture(self, x: Array, cell: Shape) -> Picture | None:
         """Its pads are on its output, so this marks the input cells that reach the one."""
-        form, sizes = Form(x.shape, str(x.dtype)), x.shape[2:]
+        form = Form(x.shape, str(x.dtype))
+        sizes = x.shape[2:]
         if self.no_window(form):
             return None
-        spans, out = self.spans(form), self.output(form).shape
+        spans = self.spans(form)
+        out = self.output(form).shape
         _, origin = next(self.origins(out[2:], [s._replace(size=n) for s, n in zip(spans, sizes)]))
         read = (origin == np.ravel_multi_index(cell[2:], out[2:])).any(axis=0).reshape(sizes)
         return Picture(x[cell[0], cell[1] * x.shape[1] // out[1]], np.zeros(sizes, bool), read)
@@ -237,8 +248,10 @@ ConvTranspose.features = (
     Feature("no_window", _NOTHING_LEFT, lambda op, x: op.no_window(x), notable=True, opens=True),
 )
 ConvTranspose.mistakes = (
-    window.ignoring("output_padding", "output-padding-ignored", "ignores output_padding", 0),
-    window.ignoring("output_shape", "output-shape-ignored", "ignores output_shape", ()),
+    window_mistakes.ignoring(
+        "output_padding", "output-padding-ignored", "ignores output_padding", 0
+    ),
+    window_mistakes.ignoring("output_shape", "output-shape-ignored", "ignores output_shape", ()),
     Mistake(
         "shape-at-end",
         "sides-swapped",

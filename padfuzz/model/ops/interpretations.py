@@ -1,4 +1,4 @@
-"""What specifications leave open, the ways to answer it, and which of them a backend may take."""
+"""What specifications leave open, its interpretations, and which of them a backend may take."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ class Interpretation(NamedTuple):
     question: str
     words: str  # completes "<backend> ..."
     opsets: range = range(100)  # that allow it; 0 stands for a library that has none
-    unusual: bool = False  # torch and ONNX Runtime take another way, and others have moved to it
+    unusual: bool = False  # torch and ONNX Runtime take another, and others have moved to it
 
 
 Interpretations = tuple[Interpretation, ...]
@@ -85,7 +85,7 @@ class Rules(NamedTuple):
     held: frozenset[Interpretation] = (
         frozenset()
     )  # each rules out the other answers to its question
-    usual: bool = False  # no unusual way will do
+    usual: bool = False  # no unusual interpretation is allowed
     control: str = ""  # the other call that holds it, as in "with its optimiser off"
 
     def allow(self, interpretations: Interpretations) -> bool:

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import pool, window
+from padfuzz.model.ops import pool
 from padfuzz.model.ops.base import (
     Choices,
     Feature,
@@ -20,6 +20,7 @@ from padfuzz.model.ops.base import (
     summed,
 )
 from padfuzz.model.ops.interpretations import ANY, LP_KEEPS_LAST, Rules
+from padfuzz.model.ops.patches import gather
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.values import Array
 
@@ -30,7 +31,8 @@ _ULPS = 8  # of the largest result; a root may be taken through a logarithm
 class LpPool(Pool):
     p: Whole = 2
 
-    name, title = "lp-pool", "an Lp-pool"
+    name = "lp-pool"
+    title = "an Lp-pool"
     keeps = LP_KEEPS_LAST
     choices: ClassVar[Choices] = {**Pool.choices, "p": (2, 1, 3)}
     traits: ClassVar[Offer] = {**Pool.traits, "p": (2, 1, 3)}
@@ -55,7 +57,7 @@ class LpPool(Pool):
         for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
-            norms = (abs(window.gather(x, origin)) ** self.p).sum(axis=2) ** (1 / self.p)
+            norms = (abs(gather(x, origin)) ** self.p).sum(axis=2) ** (1 / self.p)
             empty = (origin < 0).all(axis=0)
             free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
             yield Reading(

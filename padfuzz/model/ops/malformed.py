@@ -37,7 +37,9 @@ class Malformed(StandaloneOp):
     # gradient, so that a kernel which reads past it meets the guard page.
     other: Sizes = ()
 
-    name, title, malformed = "malformed", "a malformed call", True
+    name = "malformed"
+    title = "a malformed call"
+    malformed = True
     function_names = ("pad",)
     dtypes = ("float32", "float64")
     per_axis: ClassVar = {"pads": (0, 0), "other": 1}
@@ -59,7 +61,8 @@ class Malformed(StandaloneOp):
         return self.but(mode=spelling.mode(self.mode))
 
     def validation_error(self, x: Form) -> str:
-        rank, count = len(x.shape), len(self.pads)
+        rank = len(x.shape)
+        count = len(self.pads)
         for name, known in (("wrong", tuple(_WRONG)), ("mode", MODES)):
             if getattr(self, name) not in known:
                 return f"{name}: {getattr(self, name)!r:.40} is not one of {', '.join(known)}"
@@ -71,26 +74,31 @@ class Malformed(StandaloneOp):
             return "pads and other: neither holds a negative number"
         if bool(self.other) != (self.wrong in ("fill", "gradient")):
             return "other: a wrong fill or gradient needs one, and nothing else takes one"
-        return {
-            "length": "pads: one pair for each axis is the right number" * (count == rank),
-            "odd": "pads: needs a pair to leave a number off" * (not count),
-            "fill": self._fill_error(rank),
-            "gradient": self._gradient_error(x),
-        }[self.wrong]
+        if self.wrong == "length" and count == rank:
+            return "pads: one pair for each axis is the right number"
+        if self.wrong == "odd" and not count:
+            return "pads: needs a pair to leave a number off"
+        if self.wrong == "fill":
+            return self._fill_error(rank)
+        if self.wrong == "gradient":
+            return self._gradient_error(x)
+        return ""
 
     def _fill_error(self, rank: int) -> str:
         if self.mode != "constant" or len(self.pads) != rank:
             return "wrong: a fill needs constant mode, and a pair of pads for each axis"
-        return "other: a last size of 1 or 2 is a fill for each side" * (
-            self.other[-1:] in ((1,), (2,))
-        )
+        if self.other[-1:] in ((1,), (2,)):
+            return "other: a last size of 1 or 2 is a fill for each side"
+        return ""
 
     def _gradient_error(self, x: Form) -> str:
         if 0 in self.other:
             return "other: the forward pass needs an input that has cells"
         if not 1 <= len(self.pads) <= len(self.other):
             return f"pads: needs 1 to {len(self.other)} pairs"
-        return "other: the gradient has the right shape for it" * (self.padded == x.shape)
+        if self.padded == x.shape:
+            return "other: the gradient has the right shape for it"
+        return ""
 
     @property
     def padded(self) -> Shape:
@@ -102,7 +110,8 @@ class Malformed(StandaloneOp):
         return Class.INVALID
 
     def why_invalid(self, x: Form) -> str:
-        count, shape = len(self.pads), list(self.other)
+        count = len(self.pads)
+        shape = list(self.other)
         return {
             "length": f"The call takes no list of {2 * count} pads for rank {len(x.shape)}",
             "odd": f"Each axis takes two pads, and the call has {2 * count - 1}",
@@ -121,7 +130,8 @@ class Malformed(StandaloneOp):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        wrong, rank = traits["wrong"], len(x.shape)
+        wrong = traits["wrong"]
+        rank = len(x.shape)
         # Kernels pad up to three axes, so a longer list would meet no other check.
         usual = [min(max(count, 1), 3) for count in (rank - 1, rank - 2, rank - 1, rank, 1)]
         counts = {"length": list(range(rank + 3)), "fill": [rank]}.get(wrong, usual)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import StrictBool
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import pool, window
+from padfuzz.model.ops import pool, window_mistakes
 from padfuzz.model.ops.base import (
     BYTES,
     FLOATS,
@@ -27,6 +27,7 @@ from padfuzz.model.ops.base import (
     adjoint,
 )
 from padfuzz.model.ops.interpretations import ANY, BY_PLANE, BY_TENSOR, Interpretations, Rules
+from padfuzz.model.ops.patches import gather
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.values import Array, written
 
@@ -36,7 +37,8 @@ class MaxPool(Pool):
     indices: StrictBool = False  # an extra output: each maximum's flat index in the input
     storage_order: Whole = 0  # 1 counts the indices by columns
 
-    name, title = "max-pool", "a max-pool"
+    name = "max-pool"
+    title = "a max-pool"
     function_names = ("max_?pool", "reduce_window")
     dtypes = (*FLOATS, *BYTES)
     choices: ClassVar[Choices] = {**Pool.choices, "indices": (False, True), "storage_order": (0, 1)}
@@ -58,10 +60,11 @@ class MaxPool(Pool):
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         orders = self._orders(x.shape, rules)
-        return super().questions(x, rules) + [BY_PLANE.question] * (len(orders) > 1)
+        questions = super().questions(x, rules)
+        return [*questions, BY_PLANE.question] if len(orders) > 1 else questions
 
     def _orders(self, shape: Shape, rules: Rules) -> list[tuple[Interpretations, int]]:
-        """Each way to count the indices, with how many leading axes it leaves in row order."""
+        """Each numbering of the indices, with how many leading axes it leaves in row order."""
         if not (self.indices and self.storage_order):
             return [((), len(shape))]
         if shape[0] * shape[1] < 2:
@@ -84,8 +87,9 @@ class MaxPool(Pool):
         for spans, placed in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
             shape = (*x.shape[:2], *(span.size for span in spans))
-            patches = window.gather(x, origin, -np.inf)
-            best, empty = patches.max(axis=2), (origin < 0).all(axis=0)
+            patches = gather(x, origin, -np.inf)
+            best = patches.max(axis=2)
+            empty = (origin < 0).all(axis=0)
             chosen = functools.partial(_chosen, patches, origin, x.shape, shape)
             y = np.where(empty, 0, best).reshape(shape).astype(x.dtype)
             free = np.broadcast_to(empty.reshape(shape[2:]), shape) if empty.any() else None
@@ -96,7 +100,8 @@ class MaxPool(Pool):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        pool, counted = super().draw(draw, x, traits), traits["indices"]
+        pool = super().draw(draw, x, traits)
+        counted = traits["indices"]
         return pool and pool.but(
             indices=counted != "none", storage_order=int(counted == "by columns")
         )
@@ -106,7 +111,7 @@ class MaxPool(Pool):
         spans = self.placements(sizes)[0].spans
         _, origins = next(self.origins(sizes, spans))
         at = np.ravel_multi_index(cell[2:], [span.size for span in spans])
-        taps = window.gather(x, origins)[cell[0], cell[1], :, at][origins[:, at] >= 0]
+        taps = gather(x, origins)[cell[0], cell[1], :, at][origins[:, at] >= 0]
         return f"max({', '.join(map(written, taps))})" if len(taps) <= MOST_TERMS else ""
 
 
@@ -151,7 +156,7 @@ MaxPool.mistakes = (
         "pads-with-0",
         "pool-pads-with-zero",
         "pads with 0, which wins over negative data",
-        window.padded_apart,
+        window_mistakes.padded_apart,
     ),
     *pool.MISTAKES,
 )

@@ -30,7 +30,8 @@ class Move(Op):
 class Transpose(Move):
     perm: Sizes
 
-    name, title = "transpose", "a transpose"
+    name = "transpose"
+    title = "a transpose"
     patterns: ClassVar = {
         "transpose pad transpose": 4,
         "transpose pad": 1,
@@ -89,7 +90,8 @@ class Transpose(Move):
 class Slice(Move):
     trim: Pads  # the cells taken off before and after, for every axis
 
-    name, title = "slice", "a slice"
+    name = "slice"
+    title = "a slice"
     per_axis: ClassVar = {"trim": (0, 0)}
     patterns: ClassVar = {"pad slice": 2, "slice pad": 2, "pad slice conv": 1}
     features = (
@@ -124,7 +126,8 @@ class Slice(Move):
 class Reshape(Move):
     shape: Sizes  # as in ONNX: 0 keeps a size, and one -1 takes the rest
 
-    name, title = "reshape", "a reshape"
+    name = "reshape"
+    title = "a reshape"
     patterns: ClassVar = {
         "pad reshape": 1,
         "reshape pad": 1,

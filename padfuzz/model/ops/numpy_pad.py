@@ -62,7 +62,9 @@ class NumpyPad(StandaloneOp):
     stat_length: Pads = ()  # none for the whole axis
     reflect_type: StrictStr = ""  # "odd", or nothing for even
 
-    name, title, computes = "numpy-pad", "padding", True
+    name = "numpy-pad"
+    title = "padding"
+    computes = True
     function_names = ("pad",)
     only_pads = True
     dtypes = ("float32", "float64", "int32", "int64", "int16", "uint8")
@@ -140,8 +142,9 @@ class NumpyPad(StandaloneOp):
             raise Inexact("data: its input must hold whole numbers")
         largest = max([held.largest, *map(abs, _flat(self.constant_values + self.end_values))])
         padded = [axis for axis in self.axes(x) if any(axis[1:])]
-        for n, before, after in padded if self.reflect_type else ():
-            largest *= 1 + 2 * math.ceil(max(before, after) / max(n - 1, 1))
+        if self.reflect_type:
+            for n, before, after in padded:
+                largest *= 1 + 2 * math.ceil(max(before, after) / max(n - 1, 1))
         exact = values.exact_up_to(x.dtype)
         if self.reflect_type and "uint" in x.dtype:
             raise Inexact("dtype: an odd reflection may be negative")
@@ -150,14 +153,18 @@ class NumpyPad(StandaloneOp):
         if "int" in x.dtype:
             if self.mode == "linear_ramp" and any(n & (n - 1) for n in _flat(self.pads)):
                 raise Inexact("pads: a ramp of integers is exact only over 1, 2, 4, 8, ... cells")
-            for count in self._counts(x) if self.mode == "mean" else ():
+            if self.mode != "mean":
+                return Range(largest)
+            for count in self._counts(x):
                 # Multiplying by a reciprocal, as XLA does, could send a tie either way.
                 if (count % 2 == 0 and count & (count - 1)) or count * largest > 2**22:
                     raise Inexact(f"stat_length: a mean of {count} integers may round either way")
             return Range(largest)
         if self.mode not in ("linear_ramp", "mean"):
             return Range(largest)
-        roundings = sum(_ULPS + n * (self.mode == "mean") for n, _, _ in padded)
+        roundings = _ULPS * len(padded)
+        if self.mode == "mean":
+            roundings += sum(n for n, _, _ in padded)
         return Range(largest, 0, roundings * largest * 2 / exact)
 
     def _counts(self, x: Form) -> Iterator[int]:
@@ -172,7 +179,8 @@ class NumpyPad(StandaloneOp):
 
     def _padded(self, x: Array, count: int) -> Array:
         """On its first `count` axes, in float64."""
-        y, whole = x.astype(float), x.dtype.kind != "f"
+        y = x.astype(float)
+        whole = x.dtype.kind != "f"
         for axis in range(count):
             lines = np.moveaxis(y, axis, -1)
             before = self._beyond(lines[..., ::-1], axis, 0, whole)[..., ::-1]
@@ -182,7 +190,8 @@ class NumpyPad(StandaloneOp):
 
     def _beyond(self, lines: Array, axis: int, side: int, whole: bool) -> Array:
         """The cells of one side, which follow the last cell of each line."""
-        width, number = self.pads[axis][side], self._number(axis, side)
+        width = self.pads[axis][side]
+        number = self._number(axis, side)
         if not width or self.mode == "constant":
             return np.full((*lines.shape[:-1], width), float(number))
         if self.mode == "linear_ramp":
@@ -210,12 +219,14 @@ class NumpyPad(StandaloneOp):
         if not outside:
             return f"x{inside}"
         axis = outside[-1]
-        side, n = int(inside[axis] >= 0), x.shape[axis]
+        side = int(inside[axis] >= 0)
+        n = x.shape[axis]
         far = inside[axis] - n + 1 if side else -inside[axis]  # 1 beside the edge
         if self.mode == "constant":
             return f"constant_values[{axis}][{side}]"
         line = np.moveaxis(self._padded(x, axis), axis, -1)[(*cell[:axis], *inside[axis + 1 :])]
-        line, number = line if side else line[::-1], self._number(axis, side)
+        line = line if side else line[::-1]
+        number = self._number(axis, side)
         edge = values.written(line[-1])
         if self.mode == "linear_ramp":
             ramp = f"{edge} + ({number} - {edge}) * {far} / {self.pads[axis][side]}"
@@ -233,7 +244,8 @@ class NumpyPad(StandaloneOp):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        mode, rank = traits["mode"], len(x.shape)
+        mode = traits["mode"]
+        rank = len(x.shape)
         like = mode if mode in MODES else "edge"
         pads = amounts.pads(draw, x.shape, like, traits["amounts"], traits["axes"])
         op = cls(_alike(pads, traits["widths"]), mode)
@@ -266,7 +278,9 @@ class NumpyPad(StandaloneOp):
             kept = {name: (getattr(self, name) * rank)[-rank:] for name in _PAIRED if rank}
             yield shape, self.but(pads=pad.pads, **kept)
         for name in _PAIRED:
-            for pair in ((0, 0), (0, 1), (1, 1), (1, 2)) if getattr(self, name) else ():
+            if not getattr(self, name):
+                continue
+            for pair in ((0, 0), (0, 1), (1, 1), (1, 2)):
                 yield x.shape, self.but(**{name: (pair,) * len(x.shape)})
 
 

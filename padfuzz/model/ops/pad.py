@@ -41,7 +41,8 @@ class Pad(Op):
     value: Any = 0  # the fill; only constant mode reads it
     interior: Sizes = ()  # fill cells between neighbours, put in before the edges are padded
 
-    name, title = "pad", "padding"
+    name = "pad"
+    title = "padding"
     function_names = ("pad|border", r"ndimage\.")
     only_pads = True
     per_axis: ClassVar = {"pads": (0, 0), "interior": 0}
@@ -146,7 +147,9 @@ class Pad(Op):
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        mode, sort, fill = traits["mode"], traits["amounts"], traits["fill"]
+        mode = traits["mode"]
+        sort = traits["amounts"]
+        fill = traits["fill"]
         if not x.shape:
             pads: Pads = ()
         else:
@@ -160,7 +163,7 @@ class Pad(Op):
     @classmethod
     def traits_in(cls, names: Sequence[str]) -> Offer:
         """Optimisers fold zeros. Alone, a fill of 0 would look like memory that was not written."""
-        return {**cls.traits, "fill": ("zero", "plain", "usual")} if names[1:] else cls.traits
+        return {**cls.traits, "fill": ("zero", "plain", "usual")} if len(names) > 1 else cls.traits
 
     def but(self, **changes: Any) -> Self:
         if "interior" in changes and not any(changes["interior"]):
@@ -182,7 +185,7 @@ class Pad(Op):
         return other.but(value=other.plain_value(x.dtype)) if other.mode != self.mode else other
 
     def retyped(self, old: str, new: str) -> Self:
-        """A fill that the new dtype cannot hold gives way to the plain one."""
+        """A fill that the new dtype cannot hold is replaced by the plain one."""
         plain = repr(self.value) == repr(self.plain_value(old))
         kept = () if plain else values.held([self.value], new)
         return self.but(value=kept[0] if kept else self.plain_value(new))
@@ -203,7 +206,8 @@ class Pad(Op):
 
     def _on(self, geometries: Iterable[Axes]) -> Iterator[tuple[Shape, Self]]:
         for axes in geometries:
-            shape, pads = tuple([axis[0] for axis in axes]), tuple([axis[1:] for axis in axes])
+            shape = tuple([axis[0] for axis in axes])
+            pads = tuple([axis[1:] for axis in axes])
             yield shape, self.but(pads=pads, interior=self.interior[: len(pads)])
 
 
@@ -221,9 +225,14 @@ def _but(axes: Axes, index: int, axis: Axis) -> Axes:
     return [*axes[:index], axis, *axes[index + 1 :]]
 
 
+def _sign(number: int) -> int:
+    return max(-1, min(number, 1))
+
+
 def _fewer(axes: Axes) -> Iterator[Axes]:
-    for axis in ((1, 0, 0), (1, 0, 1), (2, 0, 1), *axes[::-1]) if len(axes) > 1 else ():
-        yield from ([axis], [(1, 0, 0), axis])
+    if len(axes) > 1:
+        for axis in ((1, 0, 0), (1, 0, 1), (2, 0, 1), *axes[::-1]):
+            yield from ([axis], [(1, 0, 0), axis])
     for index, (n, _, _) in enumerate(axes):
         yield from (_but(axes, index, (size, 0, 0)) for size in (1, n))
     # A fault that depends on the total size survives when two axes become one.
@@ -237,7 +246,7 @@ def _fewer(axes: Axes) -> Iterator[Axes]:
 
 def _tiny(axes: Axes, mode: str) -> Iterator[Axes]:
     for index, (n, before, after) in enumerate(axes):
-        b, a = (before > 0) - (before < 0), (after > 0) - (after < 0)
+        b, a = _sign(before), _sign(after)
         tiny: Axes = [(size, *pair) for size in (1, 2) for pair in ((0, a), (b, 0), (b, a))]
         tiny += [(n, 0, after), (n, before, 0), (n or 1, before, after), (n, b, a)]
         tiny += [(n, max(before, 0), max(after, 0)), (n, min(before, n - 1), min(after, n - 1))]
@@ -262,7 +271,8 @@ def _rearranged(axes: Axes) -> Iterator[Axes]:
         ):
             yield _but(axes, index, axis)
     for i, j in itertools.combinations(range(len(axes)), 2):
-        (n, b, a), (m, c, d) = axes[i], axes[j]
+        (n, b, a) = axes[i]
+        (m, c, d) = axes[j]
         for first, second in (
             (axes[j], axes[i]),
             ((n, c, d), (m, b, a)),

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from pydantic import StrictBool
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import window
+from padfuzz.model.ops import window_features, window_mistakes
 from padfuzz.model.ops.base import Choices, Feature, Form, Mistake, Shape
 from padfuzz.model.ops.interpretations import (
     ANY,
@@ -102,16 +102,16 @@ FEATURES = (
         lambda op, x: bool(op.open_cells(x)),
         opens=True,
     ),
-    *window.FEATURES,
+    *window_features.FEATURES,
 )
 
 
-def _rounding(up: bool) -> window.Instead:
+def _rounding(up: bool) -> window_mistakes.Instead:
     return lambda op, x: [op.but(ceil_mode=up)] if max(op.strides) > 1 else None
 
 
 MISTAKES = (
-    window.TRUNCATED,
+    window_mistakes.TRUNCATED,
     Mistake("ceil-ignored", "ceil-mode-ignored", "ignores ceil_mode", _rounding(False)),
     Mistake(
         "always-ceil", "ceil-mode-ignored", "rounds sizes up without ceil_mode", _rounding(True)
@@ -128,5 +128,5 @@ MISTAKES = (
         "lets ceil_mode round up under VALID, where every window must fit",
         lambda op, x: [op.explicit(x)] if op.auto_pad == "VALID" and op.ceil_mode else None,
     ),
-    *window.MISTAKES,
+    *window_mistakes.MISTAKES,
 )

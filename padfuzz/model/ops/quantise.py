@@ -66,7 +66,8 @@ class Linear(Op):
 class Quantise(Linear):
     to: StrictStr = "uint8"
 
-    name, title = "quantise", "quantising"
+    name = "quantise"
+    title = "quantising"
     dtypes = ("float32",)
     choices: ClassVar[Choices] = {**Linear.choices, "to": BYTES}
     traits: ClassVar[Offer] = {**Linear.traits, "to": BYTES}
@@ -109,7 +110,8 @@ class Quantise(Linear):
 
 @dataclass(frozen=True)
 class Dequantise(Linear):
-    name, title = "dequantise", "dequantising"
+    name = "dequantise"
+    title = "dequantising"
     dtypes = BYTES
     patterns: ClassVar = {
         "dequantise pad quantise": 3,

@@ -72,7 +72,7 @@ _short_lines = functools.lru_cache(maxsize=16384)(_lines)
 
 
 def taken(choice: Iterable[tuple[Interpretations, Array]]) -> Interpretations:
-    """The ways of one reading for each axis."""
+    """The interpretations of one reading for each axis."""
     found = [interpretation for interpretations, _ in choice for interpretation in interpretations]
     return tuple(sorted(set(found), key=lambda interpretation: interpretation.id)) if found else ()
 
@@ -212,12 +212,12 @@ FEATURES = (
     Feature(
         "long_before",
         "the largest before pad on an axis longer than 1",
-        _most(lambda n, b, a: b * (n > 1)),
+        _most(lambda n, b, a: b if n > 1 else 0),
     ),
     Feature(
         "long_after",
         "the largest after pad on an axis longer than 1",
-        _most(lambda n, b, a: a * (n > 1)),
+        _most(lambda n, b, a: a if n > 1 else 0),
     ),
     Feature(
         "long_over_n",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from padfuzz.model.draw import Draw, Offer, Traits
-from padfuzz.model.ops import window
+from padfuzz.model.ops import window, window_features, window_mistakes
 from padfuzz.model.ops.base import (
     Choices,
     Form,
@@ -19,7 +19,8 @@ from padfuzz.model.ops.base import (
     transformed,
 )
 from padfuzz.model.ops.interpretations import ANY, Rules
-from padfuzz.model.ops.window import Window, gather, scatter
+from padfuzz.model.ops.patches import gather, scatter
+from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Array, Scalar, zero
 
 
@@ -27,10 +28,12 @@ from padfuzz.model.values import Array, Scalar, zero
 class Unfold(Window):
     """(N, C, ...) to (N, C * taps, windows)."""
 
-    name, title = "unfold", "unfold"
+    name = "unfold"
+    title = "unfold"
     function_names = ("unfold|patches",)
     patterns: ClassVar = {"unfold": 3, "pad unfold": 1}
-    features, mistakes = window.FEATURES, window.MISTAKES
+    features = window_features.FEATURES
+    mistakes = window_mistakes.MISTAKES
 
     def output(self, x: Form) -> Form:
         batch, channels, *counts = super().output(x).shape
@@ -47,7 +50,8 @@ class Unfold(Window):
         return self.extent(x)
 
     def readings(self, x: Array, rules: Rules = ANY) -> Iterator[Reading]:
-        sizes, shape = x.shape[2:], self.output(Form(x.shape, "")).shape
+        sizes = x.shape[2:]
+        shape = self.output(Form(x.shape, "")).shape
         for spans, interpretations in self.placements(sizes, rules):
             _, origin = next(self.origins(sizes, spans))
 
@@ -67,7 +71,8 @@ class Fold(Window):
 
     output_shape: Sizes = ()
 
-    name, title = "fold", "fold"
+    name = "fold"
+    title = "fold"
     pads_input = False
     takes_image = False
     function_names = (r"(?<!un)fold",)
@@ -75,8 +80,8 @@ class Fold(Window):
     choices: ClassVar[Choices] = {}
     traits: ClassVar[Offer] = {**Window.traits, "padding": Window.traits["padding"][:-3]}
     patterns: ClassVar = {"fold": 3}
-    features = window.FEATURES
-    mistakes = tuple(mistake for mistake in window.MISTAKES if not mistake.after)
+    features = window_features.FEATURES
+    mistakes = tuple(mistake for mistake in window_mistakes.MISTAKES if not mistake.after)
 
     def image(self, x: Form) -> Form:
         return Form((x.shape[0], x.shape[1] // self.taps, *self.output_shape), x.dtype)

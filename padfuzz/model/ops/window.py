@@ -1,4 +1,8 @@
-"""The sliding window of every convolution and pool, so that pad arithmetic is written once."""
+"""The sliding window of every convolution and pool, so that pad arithmetic is written once.
+
+`patches.py` reads the cells under the windows. `window_features.py` and `window_mistakes.py` hold
+what triggers and diagnoses can say about them.
+"""
 
 import functools
 import itertools
@@ -16,22 +20,20 @@ from padfuzz.model.ops import sides
 from padfuzz.model.ops.base import (
     FLOATS,
     Choices,
-    Feature,
     Form,
-    Mistake,
     Op,
     Pads,
     Picture,
     Shape,
     Sizes,
-    Unpredictable,
 )
 from padfuzz.model.ops.interpretations import ANY, CLAMPS, HALVES, Interpretations, Rules
-from padfuzz.model.ops.pad import Pad, on_axes
+from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.sides import FILL, Axes
 from padfuzz.model.values import Array, Scalar
 
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
+OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 OVERHANG = -2  # the origin of a tap past even the padding
 IN_THE_PAD = "all in the Pad"  # a style of padding
 NO_WINDOW = "an axis on which no window fits"
@@ -39,6 +41,11 @@ _KERNELS = {"2 or 3": (3, 2, 3), "1": (1,), "4 to 7": (4, 5, 7), "around the inp
 _STRIDES = {"1": (1,), "2": (2,), "3 or 4": (3, 4)}
 _DILATIONS = {"1": (1,), "2 or 3": (2, 2, 3)}
 _PADDINGS = ("up to half the kernel", "none", "to keep the size", "unequal", "beyond the kernel")
+_CACHED_TAPS = 256  # larger tables of an axis's taps are not kept, to bound the cache's memory
+# Limits of the shrinker's exhaustive pass over one axis.
+_SMALL_NUMBER = 3  # the largest kernel, stride, dilation or pad
+_SMALL_SIZE = 5  # of the axis
+_SMALL_WINDOWS = 100
 
 
 Split = Callable[[int], tuple[int, int]]
@@ -53,7 +60,7 @@ class Span(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """One sound way to lay the windows on the input."""
+    """One valid layout of the windows on the input."""
 
     spans: tuple[Span, ...]
     interpretations: Interpretations = ()
@@ -68,7 +75,8 @@ class Window(Op):
     auto_pad: StrictStr = "NOTSET"
 
     dtypes: ClassVar[Sequence[str]] = FLOATS
-    computes, lead = True, 2
+    computes = True
+    lead = 2
     own_modes = ("constant",)  # a window's zeros are no mode
     per_axis: ClassVar = {"kernel": 1, "strides": 1, "dilations": 1, "pads": (0, 0)}
     choices: ClassVar[Choices] = {"auto_pad": AUTO_PADS}
@@ -131,9 +139,9 @@ class Window(Op):
         return ""
 
     def placements(self, sizes: Shape, rules: Rules = ANY) -> Sequence[Placement]:
-        """The first is the usual one."""
+        """The layouts that the rules allow, with the usual one first."""
         laid = _laid(self, sizes)
-        return _allowed(laid, rules) if laid[1:] else laid
+        return _allowed(laid, rules) if len(laid) > 1 else laid
 
     def lay(self, sizes: Shape) -> Iterator[Placement]:
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
@@ -143,13 +151,14 @@ class Window(Op):
             return
         counts = [-(-n // s) for n, _, s, _ in axes]
         totals = [(count - 1) * s + r - n for count, (n, r, s, _) in zip(counts, axes)]
-        for interpretations, split in self.splits()[: None if min(totals) < 0 else 1]:
+        splits = self.splits() if min(totals) < 0 else self.splits()[:1]
+        for interpretations, split in splits:
             yield Placement(
                 tuple(Span(*split(t), count) for t, count in zip(totals, counts)), interpretations
             )
 
     def splits(self) -> list[tuple[Interpretations, Split]]:
-        """Ways to share a total pad between two sides. They differ only if it is negative."""
+        """How a total pad may be shared by two sides. These differ only if it is negative."""
         return _splits(odd_before=self.auto_pad != "SAME_UPPER")
 
     def spans(self, x: Form) -> tuple[Span, ...]:
@@ -194,19 +203,20 @@ class Window(Op):
             for _, interpretations in placed
             for interpretation in interpretations
         }
-        return [*asked, *[NO_WINDOW] * self.no_window(x)]
+        return [*asked, NO_WINDOW] if self.no_window(x) else list(asked)
 
     def undecided(self, x: Form) -> bool:
         """Whether the specification leaves open where the windows lie."""
         return len(self.placements(x.shape[2:])) > 1
 
     def no_window(self, x: Form) -> bool:
-        """Then the output is empty, if the call is not refused."""
+        """Whether no window fits on some axis. The call is then refused, or gives no cells."""
         return not all([span.size for span in self.spans(x)])
 
     def extent(self, x: Form) -> int:
         padded = math.prod([n + abs(b) + abs(a) for n, b, a in self.axes(x)])
-        return max(super().extent(x), (x.shape[0] or 1) * x.shape[1] * padded)
+        batch = x.shape[0] or 1
+        return max(super().extent(x), batch * x.shape[1] * padded)
 
     def work(self, x: Form) -> int:
         return self.taps * math.prod([n or 1 for n in self.output(x).shape])
@@ -236,7 +246,9 @@ class Window(Op):
 
     @classmethod
     def draw_window(cls, draw: Draw, sizes: Shape, traits: Traits) -> dict[str, Any]:
-        count, style, pick = len(sizes), traits["padding"], draw.pick
+        count = len(sizes)
+        style = traits["padding"]
+        pick = draw.pick
 
         def entries(numbers: Sequence[int]) -> tuple[int, ...]:
             if len(numbers) == 1 or traits["window"] == "square":  # which fast paths want
@@ -246,7 +258,7 @@ class Window(Op):
             return tuple(drawn)
 
         if numbers := _KERNELS[traits["kernel"]]:
-            kernel = entries(numbers[: 2 if count > 2 else None])
+            kernel = entries(numbers[:2] if count > 2 else numbers)  # the smaller ones in 3-D
         else:
             kernel = tuple([pick((n, n + 1, 1, n + 1, n + 2)) for n in sizes])
         dilations = entries(_DILATIONS[traits["dilations"]])
@@ -282,25 +294,29 @@ class Window(Op):
 
     def smallest(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         """Every small window on one axis, since its numbers often have to move together."""
-        for axis in range(-len(self.kernel), 0) if len(x.shape) - 2 == len(self.kernel) else ():
+        if len(x.shape) - 2 != len(self.kernel):
+            return
+        for axis in range(-len(self.kernel), 0):
+            least = (1, 1, 1, 0, 0)
             most = (self.kernel[axis], self.strides[axis], self.dilations[axis], *self.pads[axis])
-            ranges = [range(low, min(high, 3) + 1) for low, high in zip((1, 1, 1, 0, 0), most)]
-            for numbers in sorted(itertools.product(*ranges), key=sum)[:100]:
+            ranges = [range(low, min(high, _SMALL_NUMBER) + 1) for low, high in zip(least, most)]
+            for numbers in sorted(itertools.product(*ranges), key=sum)[:_SMALL_WINDOWS]:
                 other = self
                 for field, side, number in zip(_FIELDS, (None, None, None, 0, 1), numbers):
                     other = other.with_number((field, axis, side), number)
-                for n in range(1, min(x.shape[axis], 5) + 1):
+                for n in range(1, min(x.shape[axis], _SMALL_SIZE) + 1):
                     shape = (*x.shape[:axis], n, *x.shape[axis:][1:])
                     yield shape, other
                     if self.same:
-                        yield shape, other.but(auto_pad=_OTHER_SAME[self.auto_pad])
+                        yield shape, other.but(auto_pad=OTHER_SAME[self.auto_pad])
 
     def words(self) -> str:
         return self.title if self.auto_pad == "NOTSET" else f"{self.title} under {self.auto_pad}"
 
     def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
         at = axis - self.lead
-        kernel, dilation = self.kernel[at], self.dilations[at]
+        kernel = self.kernel[at]
+        dilation = self.dilations[at]
         yield (
             "window = (kernel - 1) * dilation + 1 = "
             f"({kernel} - 1) * {dilation} + 1 = {self.reach[at]}"
@@ -311,8 +327,10 @@ class Window(Op):
 
     def _output_formulas(self, x: Form, at: int) -> Iterator[str]:
         """For the spatial axis `at`, once the size of the window is known."""
-        n, span = x.shape[self.lead + at], self.spans(x)[at]
-        stride, reach = self.strides[at], self.reach[at]
+        n = x.shape[self.lead + at]
+        span = self.spans(x)[at]
+        stride = self.strides[at]
+        reach = self.reach[at]
         if self.same:
             total = (span.size - 1) * stride + reach - n
             yield f"output = ceil(size / stride) = ceil({n} / {stride}) = {span.size}"
@@ -342,7 +360,8 @@ class Window(Op):
         form = Form(x.shape, str(x.dtype))
         if self.no_window(form):
             return None
-        spans, mode = self.spans(form), self.padding(form)[1]
+        spans = self.spans(form)
+        mode = self.padding(form)[1]
         channel = cell[1] * x.shape[1] // self.output(form).shape[1]
         pads = tuple((span.before, span.after) for span in spans)
         padded = next(Pad(pads, mode).readings(x[cell[0], channel]))
@@ -388,7 +407,8 @@ _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
 def _splits(odd_before: bool) -> list[tuple[Interpretations, Split]]:
     def split(before: Callable[[int], int]) -> Split:
         def sides(total: int) -> tuple[int, int]:
-            first = (total + odd_before) // 2 if total >= 0 else before(total)
+            half = (total + 1) // 2 if odd_before else total // 2
+            first = half if total >= 0 else before(total)
             return first, total - first
 
         return sides
@@ -401,7 +421,7 @@ def _splits(odd_before: bool) -> list[tuple[Interpretations, Split]]:
 
 @functools.lru_cache(maxsize=4096)  # a batch is drawn before any of it is judged
 def _laid(window: Window, sizes: Shape) -> tuple[Placement, ...]:
-    """Under any rules. Where all ways agree, as is usual, there is one and it has no ways."""
+    """The layouts under any rules. If all agree, as is usual, one with no interpretations."""
     laid = tuple(window.lay(sizes))
     spans = laid[0].spans
     return laid if any([other.spans != spans for other in laid]) else (Placement(spans),)
@@ -409,7 +429,7 @@ def _laid(window: Window, sizes: Shape) -> tuple[Placement, ...]:
 
 @functools.lru_cache(maxsize=2048)
 def _allowed(laid: tuple[Placement, ...], rules: Rules) -> list[Placement]:
-    """The distinct ones, each with only those ways that tell it from the others."""
+    """The distinct allowed layouts, each with only the interpretations that set it apart."""
     distinct: dict[tuple[Span, ...], Interpretations] = {}
     for spans, interpretations in laid:
         if rules.allow(interpretations):
@@ -418,23 +438,17 @@ def _allowed(laid: tuple[Placement, ...], rules: Rules) -> list[Placement]:
         return _allowed(laid, ANY)
     shared = set.intersection(*map(set, distinct.values()))
     return [
-        Placement(
-            spans,
-            tuple(
-                [
-                    interpretation
-                    for interpretation in interpretations
-                    if interpretation not in shared
-                ]
-            ),
-        )
+        Placement(spans, tuple([one for one in interpretations if one not in shared]))
         for spans, interpretations in distinct.items()
     ]
 
 
-def _taps(mode: str, n: int, span: Span, *window: int) -> list[tuple[Interpretations, Array]]:
-    """Each reading of one axis: its ways, and the cell that each tap of each window reads."""
-    return (_few_taps if window[0] * span.size <= 256 else _all_taps)(mode, n, span, *window)
+def _taps(
+    mode: str, n: int, span: Span, k: int, stride: int, dilation: int
+) -> list[tuple[Interpretations, Array]]:
+    """For each interpretation of one axis, the cell that each tap of each window reads."""
+    taps = _few_taps if k * span.size <= _CACHED_TAPS else _all_taps
+    return taps(mode, n, span, k, stride, dilation)
 
 
 def _all_taps(
@@ -460,257 +474,3 @@ def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
     # The first tap at or after the start of the data must exist, and be before its end.
     firsts = ((start, start if start >= 0 else start % dilation) for start in starts)
     return any(first >= n or first > start + (k - 1) * dilation for start, first in firsts)
-
-
-def gather(x: Array, origin: Array, fill: float = 0) -> Array:
-    """(N, C, taps, windows): what each tap of each window reads."""
-    plane = math.prod(x.shape[2:])
-    padded = np.empty((*x.shape[:2], plane + 2))  # FILL and OVERHANG index the end
-    padded[:, :, :plane], padded[:, :, plane:] = x.reshape(*x.shape[:2], plane), fill
-    return padded.take(origin, axis=2)
-
-
-def scatter(patches: Array, origin: Array, sizes: Shape) -> Array:
-    """The adjoint of `gather`: each cell sums what the taps that read it hold."""
-    batch, channels, plane = len(patches), patches.shape[1], math.prod(sizes) + 1
-    starts = np.arange(batch * channels, dtype=np.int64)[:, None] * plane
-    places = starts + np.maximum(origin, FILL).ravel() % plane
-    sums = np.bincount(places.ravel(), patches.ravel(), batch * channels * plane)
-    return sums.reshape(batch, channels, plane)[:, :, :-1].reshape(batch, channels, *sizes)
-
-
-def _any_axis(test: Callable[..., object]) -> Callable[[Window, Form], bool]:
-    """`test` takes an axis's size, pads, kernel, stride and reach."""
-    return lambda op, x: any(
-        [test(*axis, *rest) for axis, *rest in zip(op.axes(x), op.kernel, op.strides, op.reach)]
-    )
-
-
-_SHARED = [
-    "padded",
-    "crop",
-    "before",
-    "after",
-    "unequal",
-    "both_sides",
-    "last_two_unequal",
-    "mixed_signs",
-    "crop_then_pad",
-    "odd_total",
-    "over_n",
-    "before_larger",
-    "after_larger",
-    "last_padded",
-    "padded_axes",
-    "largest",
-    "largest_before",
-    "largest_after",
-    "last_before",
-    "last_after",
-    "height_before",
-    "height_after",
-]
-FEATURES = (
-    Feature("auto_pad", "auto_pad {}", lambda op, x: op.auto_pad),
-    Feature(
-        "strided",
-        "a stride above 1",
-        lambda op, x: max(op.strides) > 1,
-        notable=True,
-        attribute="stride > 1",
-        onnx_attribute="strides > 1",
-    ),
-    Feature(
-        "dilated",
-        "a dilation above 1",
-        lambda op, x: max(op.dilations) > 1,
-        notable=True,
-        attribute="dilation > 1",
-        onnx_attribute="dilations > 1",
-    ),
-    Feature("wide", "a kernel above 1", lambda op, x: op.taps > 1),
-    *(on_axes(feature) for feature in sides.FEATURES if feature.id in _SHARED),
-    Feature(
-        "reads_padding",
-        "a window that reads padding",
-        _any_axis(lambda n, b, a, k, s, r: b > 0 or a > (n + b + a - r) % s),
-    ),
-    Feature("spread", "a dilated kernel above 1", _any_axis(lambda n, b, a, k, s, r: r > k)),
-    Feature(
-        "pad_from_kernel",
-        "a pad as large as the kernel",
-        _any_axis(lambda n, b, a, k, s, r: max(b, a) >= k),
-    ),
-    Feature(
-        "pad_from_reach",
-        "a pad as large as the dilated kernel",
-        _any_axis(lambda n, b, a, k, s, r: max(b, a) >= r),
-    ),
-    Feature(
-        "pad_over_half",
-        "a pad above half the kernel",
-        _any_axis(lambda n, b, a, k, s, r: max(b, a) > k // 2),
-    ),
-    Feature(
-        "stride_over_reach",
-        "a stride above the dilated kernel",
-        _any_axis(lambda n, b, a, k, s, r: s > r),
-    ),
-    Feature(
-        "reach_over_input",
-        "a window larger than the unpadded axis",
-        _any_axis(lambda n, b, a, k, s, r: r > n),
-    ),
-    Feature(
-        "remainder",
-        "a stride that leaves cells over at the end",
-        _any_axis(lambda n, b, a, k, s, r: (n + b + a - r) % s),
-    ),
-    Feature(
-        "uneven",
-        "an axis that is not a multiple of its stride",
-        _any_axis(lambda n, b, a, k, s, r: n % s),
-    ),
-    Feature("even_kernel", "a kernel of even size", _any_axis(lambda n, b, a, k, s, r: k % 2 == 0)),
-    Feature(
-        "undecided",
-        "windows whose places the specification leaves open",
-        lambda op, x: op.undecided(x),
-        opens=True,
-    ),
-    Feature("no_window", NO_WINDOW, lambda op, x: op.no_window(x), notable=True, opens=True),
-    Feature("square", "a kernel of one size on every axis", lambda op, x: len(set(op.kernel)) == 1),
-    Feature("spatial", "the number of spatial axes", lambda op, x: len(op.kernel)),
-    Feature("kernel", "the largest kernel size", lambda op, x: max(op.kernel)),
-    Feature("stride", "the largest stride", lambda op, x: max(op.strides)),
-    Feature("dilation", "the largest dilation", lambda op, x: max(op.dilations)),
-    Feature("last_kernel", "the last axis's kernel size", lambda op, x: op.kernel[-1]),
-    Feature("last_stride", "the last axis's stride", lambda op, x: op.strides[-1]),
-    Feature("last_dilation", "the last axis's dilation", lambda op, x: op.dilations[-1]),
-)
-
-Instead = Callable[[Any, Form], list[Op] | None]
-
-
-def ignoring(field: str, name: str, words: str, plain: Any = False) -> Mistake:
-    def instead(op: Window, x: Form) -> list[Op]:
-        axes = len(op.kernel)
-        return [
-            op.but(**{field: (plain,) * axes if field in op.per_axis and plain != () else plain})
-        ]
-
-    return Mistake(f"{field}-ignored", name, words, instead)
-
-
-def _same_as(change: Callable[[Window], Window]) -> Instead:
-    def instead(op: Window, x: Form) -> list[Op] | None:
-        if not op.same or change(op) == op:
-            return None
-        if change(op).undecided(x):
-            raise Unpredictable
-        return [op.explicit(x, change(op).sides(x))]
-
-    return instead
-
-
-def _misread(change: sides.Change) -> Instead:
-    def instead(op: Window, x: Form) -> list[Op] | None:
-        pads = change(op.sides(x))
-        return None if tuple(pads) == op.sides(x) else [op.explicit(x, pads)]
-
-    return instead
-
-
-def _truncated(op: Window, x: Form) -> list[Op] | None:
-    """Division that rounds a negative number up to 0 makes room for one window."""
-    if not op.no_window(x):
-        return None
-    lacks = [r - n - b - a for r, (n, b, a) in zip(op.reach, op.axes(x))]
-    more = [lack * (0 < lack < stride) for lack, stride in zip(lacks, op.strides)]
-    pads = tuple([(b, a + cells) for (b, a), cells in zip(op.sides(x), more)])
-    return [op.explicit(x, pads)] if any(more) else None
-
-
-def padded_apart(op: Window, x: Form, value: float = 0) -> list[Op] | None:
-    """The window's own padding as a Pad before it."""
-    if op.undecided(x):
-        raise Unpredictable
-    if not any(map(any, op.sides(x))):
-        return None
-    pad = Pad(((0, 0), (0, 0), *op.sides(x)), value=values.hold(value, x.dtype))
-    return [pad, op.explicit(x, ((0, 0),) * len(op.kernel))]
-
-
-def folding(keep: bool, **changes: Any) -> Callable[[Pad, Window, Form], list[Op]]:
-    def instead(pad: Pad, op: Window, x: Form) -> list[Op]:
-        own = op.sides(pad.output(x))
-        pads = tuple((b + c * keep, a + d * keep) for (b, a), (c, d) in zip(pad.pads[2:], own))
-        return [op.but(auto_pad="NOTSET", pads=pads, **changes)]
-
-    return instead
-
-
-_OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
-TRUNCATED = Mistake("truncated", "size-truncated", "gives one window where none fits", _truncated)
-MISTAKES = (
-    Mistake(
-        "same-undilated",
-        "same-forgets-dilation",
-        "leaves dilation out when it works out SAME's pads",
-        _same_as(lambda op: op.but(dilations=(1,) * len(op.kernel))),
-    ),
-    Mistake(
-        "same-odd-side",
-        "sides-swapped",
-        "puts SAME's odd cell on the wrong side",
-        lambda op, x: [op.but(auto_pad=_OTHER_SAME[op.auto_pad])] if op.same else None,
-    ),
-    Mistake(
-        "same-unstrided",
-        "same-forgets-stride",
-        "leaves the stride out when it works out SAME's pads",
-        _same_as(lambda op: op.but(strides=(1,) * len(op.kernel))),
-    ),
-    Mistake(
-        "same-ignored",
-        "auto-pad-ignored",
-        "ignores SAME, and does not pad",
-        lambda op, x: [op.but(auto_pad="NOTSET")] if op.same else None,
-    ),
-    *(
-        Mistake(
-            f"valid-as-{same.lower()}",
-            "auto-pad-ignored",
-            f"runs VALID as {same}",
-            lambda op, x, same=same: [op.but(auto_pad=same)] if op.auto_pad == "VALID" else None,
-        )
-        for same in _OTHER_SAME
-    ),
-    *(
-        Mistake(key, name, words, _misread(change))
-        for key, name, words, change in sides.MISREADINGS
-    ),
-    ignoring("dilations", "dilation-ignored", "ignores dilations", 1),
-    ignoring("strides", "stride-ignored", "ignores strides", 1),
-    Mistake(
-        "folded",
-        "pad-folded",
-        "folds the Pad into the next operator's own padding, which differs",
-        folding(True),
-        Pad,
-    ),
-    Mistake(
-        "folded-over",
-        "pad-folded",
-        "folds the Pad into the next operator in place of its own padding",
-        folding(False),
-        Pad,
-    ),
-    Mistake(
-        "folded-into-auto",
-        "pad-folded",
-        "drops the Pad before an operator with auto_pad",
-        lambda pad, op, x: [op] if op.auto_pad != "NOTSET" else None,
-        Pad,
-    ),
-)
