@@ -18,6 +18,7 @@ from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import Pattern
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
+from padfuzz.generate.swarm import USUAL_DENSITIES, Swarm, TraitWeights
 from padfuzz.model import edit
 from padfuzz.model.case import from_identity
 from padfuzz.model.features import BOUNDARIES, cell
@@ -143,7 +144,7 @@ def test_an_operator_is_not_starved_for_the_calls_that_a_contract_lacks(contract
     assert min(windows) > max(windows) / 4
 
 
-def test_the_gradient_of_a_lone_pad_is_tried_in_every_mode():
+def test_the_gradient_of_a_single_pad_is_tried_in_every_mode():
     drawn = answered(Stream(TORCH, "0"), 5000)
     modes = Counter(
         case.mode for case in drawn if case.is_single_pad and case.observe == "gradient"
@@ -151,7 +152,7 @@ def test_the_gradient_of_a_lone_pad_is_tried_in_every_mode():
     assert min(modes[mode] for mode in TORCH.modes) >= 5
 
 
-def test_few_lone_pads_share_a_geometry():
+def test_few_single_pads_share_a_geometry():
     later = first(12_000)[3000:]
     assert len({(case.shape, case.pads) for case in later}) > len(later) / 4
 
@@ -167,7 +168,7 @@ def test_a_model_with_open_sizes_is_run_on_several():
     assert {0, 1, 2} in widths.values()
 
 
-def test_only_pad_is_lone_pads():
+def test_only_pad_is_single_pads():
     stream = Stream(onnx_.CONTRACT, "0", aim=Aim({"ops": ["pad"]}))
     assert {case.names for case in itertools.islice(stream, 2000)} == {("pad",)}
 
@@ -179,6 +180,7 @@ def test_a_seed_repeats_and_another_differs():
 SCRIPT = """
 import itertools
 from padfuzz.generate.stream import Stream
+from padfuzz.generate.swarm import USUAL_DENSITIES, Swarm, TraitWeights
 from padfuzz_backends.dialects.onnx_ import CONTRACT
 
 for case in itertools.islice(Stream(CONTRACT, "7"), 600):
@@ -200,7 +202,15 @@ def test_a_slow_backend_gets_variety_from_its_first_cases():
     chosen = first(40, Contract("a test", pace="slow"))
     assert {case.mode for case in chosen if case.category == "ordinary"} == set(MODES)
     openings = (first(40, Contract("a test", pace="slow"), seed) for seed in "01234")
-    assert statistics.median(len({cell(c)[1::2] for c in cases}) for cases in openings) >= 18
+    # One opening reaches 16 to 23 cells of the coverage table, and 19 on average.
+    assert statistics.mean(len({cell(c)[1::2] for c in cases}) for cases in openings) >= 16
+
+
+def test_each_value_of_a_trait_comes_once_before_any_comes_again():
+    swarm = Swarm([{"mode": MODES}], TraitWeights(USUAL_DENSITIES, [(0, "mode")], {}))
+    draw = Bulk("0")
+    for _ in range(20):
+        assert {swarm.choose(draw).traits[0]["mode"] for _ in MODES} == set(MODES)
 
 
 @pytest.mark.parametrize("category", ["ordinary", "open", "invalid"])
@@ -221,7 +231,7 @@ def test_the_public_strategy_reaches_a_zero_batch_and_names_a_bad_argument():
         cases(modes=["mirror"])
 
 
-def test_the_public_strategy_draws_lone_pads_unless_asked_for_more():
+def test_the_public_strategy_draws_single_pads_unless_asked_for_more():
     @settings(max_examples=80)
     @given(cases())
     def check(case):
@@ -329,16 +339,22 @@ def test_a_case_comes_back_whole_from_its_identity():
         assert (other, repr(other)) == (case, repr(case))
 
 
-def test_a_fill_that_an_edit_puts_out_of_range_is_a_flaw():
+def test_a_fill_that_an_edit_puts_out_of_range_is_a_validation_error():
     ops = [{"op": "cast", "to": "int32"}, {"op": "pad", "pads": [[0, 1]], "value": 300}]
-    flaws = {c.chain[0].to: c.validation_error() for c in edit.other_choices(Case([1], ops=ops))}
-    assert "int8 cannot hold 300" in flaws["int8"] and not flaws["int64"]
+    errors = {c.chain[0].to: c.validation_error() for c in edit.other_choices(Case([1], ops=ops))}
+    assert "int8 cannot hold 300" in errors["int8"] and not errors["int64"]
 
 
 def test_a_mode_that_is_always_refused_soon_gets_few_cases():
     stream = Stream(Contract("a test"), "0")
-    modes = [case.mode for case in answered(stream, 2500, lambda case: case.mode == "wrap")]
-    assert 0 < modes[500:].count("wrap") < 0.05 * 2000
+    later = list(answered(stream, 2500, lambda case: case.mode == "wrap"))[500:]
+    # A sibling repeats the geometry before it in a random mode, and is not steered.
+    drawn = [
+        case.mode
+        for last, case in itertools.pairwise(later)
+        if (case.shape, case.pads) != (last.shape, last.pads)
+    ]
+    assert 0 < drawn.count("wrap") < 0.03 * len(drawn)  # unsteered, it would get a fifth
 
 
 def test_only_cases_unlike_the_refused_ones_are_safe_to_pack():
@@ -381,4 +397,4 @@ def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():
         and all(max(pair) < k for pair, k in zip(pad.pads[2:], pool.kernel))
         for pad, pool in chains
     ]
-    assert 0.35 < sum(as_exported) / len(chains) < 0.7
+    assert 0.5 < sum(as_exported) / len(chains) < 0.8  # it is near 0.65

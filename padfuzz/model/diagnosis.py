@@ -191,7 +191,7 @@ _OF_CASE = (
 
 @functools.cache
 def candidates(names: tuple[str, ...]) -> tuple[Diagnosis, ...]:
-    """For a chain of these operators. Where several predict equally well, the first wins."""
+    """The mistakes to try for these operators. Of several that predict well, the first wins."""
     own = (
         Diagnosis(f"{name}/{m.id}", m.name, m.words, _rewriting(name, m))
         # A chain is blamed only if no part fails alone, so a mistake in joining is likeliest.

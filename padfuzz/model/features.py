@@ -39,7 +39,7 @@ def _sorts(shown: str, held: tuple[values.Scalar, ...], dtype: str) -> frozenset
 
 
 def _copied(case: Case) -> tuple[values.Scalar, ...]:
-    """Likewise of the result's values."""
+    """Enough of the output's values to tell what sorts it has."""
     data = values.listed(case.data, case.dtype)
     plain = not case.computes and len(case.chain) == 1
     plain = plain and not case.observed.sampled
@@ -90,7 +90,7 @@ _OF_CASE = {
 
 @functools.cache
 def of_operator(name: str) -> dict[str, Feature]:
-    """In the order in which a trigger prefers them."""
+    """An operator's features by id, in the order in which a trigger prefers them."""
     own = OPS[name].features
     return {f.id: f for f in (*own[:1], *TENSOR_FEATURES[:1], *own[1:], *TENSOR_FEATURES[1:])}
 

@@ -14,7 +14,7 @@ URGENCY = (Status.NEW, Status.CHANGED, Status.FIXED, Status.KNOWN)
 
 
 def weight(finding: Finding) -> tuple[object, ...]:
-    """Least for the worst. Within an impact: silent before loud, and a plain call before a rare."""
+    """A sort key, worst first: padding bugs, then by impact, silent bugs and plain calls."""
     case = finding.example or finding.case
     rarities = len(case.options) + len(features.marked(case, "notable")) + len(case.after)
     return (
@@ -27,7 +27,7 @@ def weight(finding: Finding) -> tuple[object, ...]:
 
 
 def regroup(findings: Sequence[Finding]) -> None:
-    """Findings that share a link, and would be filed in one place, are led by their worst."""
+    """Group findings that share a link and would be filed in one place, under their worst."""
     held: list[tuple[set[tuple[str, ...]], list[Finding]]] = []
     for finding in findings:
         live = finding.links if finding.status is not Status.FIXED else ()

@@ -66,18 +66,18 @@ class Trial:
 
     @property
     def fatal(self) -> bool:
-        """It cost a worker."""
+        """Whether the case cost a worker."""
         return self.outcome.ending in _ENDS_A_WORKER
 
     @property
     def compared(self) -> bool:
-        """It gave what its case is for: an output, or the refusal of a malformed call."""
+        """Whether it gave an output to compare, or the refusal that a malformed call tests."""
         ending = self.outcome.ending
         return ending is Ending.OK or (ending is Ending.REFUSED and self.case.malformed)
 
     @property
     def passed(self) -> bool:
-        """It gave a right answer or a refusal that the rules allow."""
+        """Whether it gave a right answer, or a refusal that the rules allow."""
         return self.kind is None and self.outcome.ending in (Ending.OK, Ending.REFUSED)
 
 
@@ -150,7 +150,7 @@ def wrong_cells(actual: Array, expected: Array) -> Array:
 
 
 def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None = None) -> Trial:
-    """`cells` is the case's flat input, for a caller that has it already."""
+    """The verdict on an outcome. `cells` is the case's flat input, if the caller has it."""
     rules = support.rules(case, contract) if case.computes or contract.readings else ANY
     if outcome.stray:
         return Trial(case, outcome, Kind.OUT_OF_BOUNDS, (), rules)
@@ -234,7 +234,7 @@ class Mismatch(NamedTuple):
 
 
 def mismatch(trial: Trial) -> Mismatch | None:
-    """None if the case has no result."""
+    """The expected and actual outputs side by side, or None if the case has no result."""
     case = trial.case
     outcome = trial.outcome
     if case.category is Class.INVALID:

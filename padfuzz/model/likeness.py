@@ -14,7 +14,7 @@ def coarse_features(case: Case) -> set[tuple[str, object]]:
 
 
 def modes(case: Case) -> list[str]:
-    """Of each operator that has one."""
+    """Each operator's padding mode, which is empty if it has none."""
     return [op.pad_mode for op in case.chain]
 
 

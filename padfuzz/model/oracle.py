@@ -14,7 +14,7 @@ from padfuzz.model.values import Array, name_of
 def readings(
     case: Case, cells: Array | None = None, rules: Rules | None = None
 ) -> Iterator[Reading]:
-    """Of a case that is not invalid. `cells` replaces its flat input."""
+    """Each allowed result of a case that is not invalid. `cells` replaces its flat input."""
     x = (flat_input(case) if cells is None else cells).reshape(case.shape)
     return _through(case.chain, x, rules or Rules(int(dict(case.options).get("opset", 0))))
 

@@ -149,7 +149,7 @@ def _is_float(dtype: np.dtype[np.generic]) -> bool:
 
 
 def _with_one_nan(array: Array) -> Array:
-    """Which bits a NaN has is up to the CPU."""
+    """The array with every NaN in one form, since a NaN's bits depend on the CPU."""
     if not _is_float(array.dtype):
         return array
     with np.errstate(invalid="ignore"):

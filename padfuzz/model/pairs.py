@@ -36,7 +36,7 @@ class Pairs:
         return self.of(self.values, *(self.masks() | other.masks()))
 
     def counts(self) -> tuple[int, int]:
-        """Of the pairs that were compared, and of all."""
+        """How many pairs were compared, and how many are possible."""
         possible, compared = (np.triu(table, 1) for table in self._tables())
         return int((possible & compared).sum()), int(possible.sum())
 

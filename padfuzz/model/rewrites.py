@@ -24,7 +24,7 @@ class Rewrite(NamedTuple):
 
 
 def equivalents(case: Case, contract: Contract) -> Iterator[Rewrite]:
-    """Those that cost a user least come first."""
+    """Other calls that should give the same result, with the cheapest for a user first."""
     if case.category is Class.INVALID:
         return
     for how, other in _with_padding_moved(case):

@@ -13,7 +13,7 @@ from padfuzz_backends.contract import Contract
 
 
 def rewritten(case: Case, outcome: Outcome) -> Case:
-    """Raises BadInput if the operators do not fit together."""
+    """The case that a rewriter returned. Raises BadInput if its operators do not fit together."""
     return case.but(chain=chain_from(outcome.chain or (), case.forms[0]))
 
 

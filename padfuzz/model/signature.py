@@ -43,7 +43,7 @@ def signature(trial: Trial) -> Signature:
 
 
 def symptom(trial: Trial) -> Symptom:
-    """Kinds between which only chance decides are one symptom."""
+    """The symptom of a kind. Kinds that differ only by chance share one."""
     outcome = trial.outcome
     kind = trial.kind
     if kind is None:
@@ -69,7 +69,7 @@ def symptom(trial: Trial) -> Symptom:
 
 
 def death(outcome: Outcome) -> Symptom:
-    """Of a worker or of a repro."""
+    """How a worker or a repro died."""
     if outcome.runaway or outcome.ending == "hang":
         return Symptom(Kind.HANG)  # which limit a runaway loop meets first is chance
     how = outcome.message.partition("\n")[0]
@@ -85,7 +85,7 @@ def damaged_heap(outcome: Outcome) -> bool:
 
 
 def key(trial: Trial) -> Key:
-    """Of a shrunk failure: its signature, and all that shrinking could not take away."""
+    """A shrunk failure's key: its signature, and all that shrinking could not take away."""
     case = trial.case
     # Which sizes do damage that is noticed, and which later call dies of it, is chance.
     if (case.after and trial.fatal) or damaged_heap(trial.outcome):

@@ -44,7 +44,7 @@ _UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hr": 36
 
 
 def _plain(text: str) -> str:
-    """Documents and chat programs swap in their own minus signs, spaces and quotes."""
+    """The text without the minus signs, spaces and quotes that documents and chats swap in."""
     text = unicodedata.normalize("NFKC", text).translate({0x2212: "-", 0x2013: "-", 0xD7: "x"})
     text = re.sub(r"^\s*[A-Za-z_]+\s*=", "", text)  # as in pad=(1, 2) or mode='reflect'
     return text.strip().strip("'\"\u2018\u2019\u201c\u201d").strip().lower()
@@ -89,7 +89,7 @@ def scalar(field: str, text: str, for_dtype: str) -> Scalar:
 
 
 def integers(field: str, text: str) -> list[int]:
-    """From `1,2`, `(1, 2)`, `[[1, 2]]`, `1x2`, `1:2`, `1 2` or `torch.Size([1, 2])`."""
+    """Parse `1,2`, `(1, 2)`, `[[1, 2]]`, `1x2`, `1:2`, `1 2` or `torch.Size([1, 2])`."""
     body = re.sub(r"^(torch\.size|torch\.tensor|np\.array|tensor|array)", "", _plain(text))
     if re.search(r"(^|[(\[,:x])\s*[,:x]|[:x]\s*($|[)\],])", body):
         raise BadInput(f"{field}: a number is missing in {text!r:.60}")
@@ -119,7 +119,7 @@ def pads(field: str, text: str, rank: int) -> tuple[tuple[int, int], ...]:
 
 
 def seconds(field: str, given: str | float) -> float:
-    """From `90`, `90s`, `1.5m`, `8h` or `1h30m`."""
+    """Parse `90`, `90s`, `1.5m`, `8h` or `1h30m`."""
     text = _plain(str(given)).replace(" ", "")
     part = r"(\d+\.?\d*|\.\d+)(ms|sec|s|min|m|hr|h|d)"
     text += "s" if re.fullmatch(r"[\d.]+", text) else ""
@@ -178,7 +178,7 @@ def size(field: str, given: str | int) -> int:
 
 
 def operator(text: str) -> dict[str, Any]:
-    """From `max-pool kernel=3x3 pads=1:0,1:0 ceil_mode`, or from the JSON of a case file."""
+    """Parse `max-pool kernel=3x3 pads=1:0,1:0 ceil_mode`, or the JSON of a case file."""
     if text.lstrip().startswith("{"):
         try:
             return dict(json.loads(text))

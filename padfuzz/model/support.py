@@ -122,7 +122,7 @@ def has_empty(case: Case) -> bool:
 
 
 def _has_value(case: Case, sort: str) -> bool:
-    """In its input, or as a fill."""
+    """Whether the case has a value of that sort, in its input or as a fill."""
     fills = ((fill, case.forms[at].dtype) for at, fill in edit.fills(case).items())
     test = values.SORTS[sort][1]
     return any(test(*fill) for fill in fills) or bool(features.value(case, 0, f"data_{sort}"))
@@ -237,6 +237,6 @@ def _rules(opset: int, winograd: bool, *held: str) -> Rules:
 
 
 def category(case: Case, contract: Contract) -> Class:
-    """Of the readings that this backend may take."""
+    """The class of a case under the readings that this backend may take."""
     known = rules(case, contract)
     return max([op.category(x, known) for op, x in zip(case.chain, case.forms)], key=_CLASSES.index)

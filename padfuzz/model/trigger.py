@@ -19,7 +19,7 @@ Condition = tuple[str, Relation, Value]  # a feature's key, and what its value m
 
 
 def satisfies(found: Any, relation: Relation, value: Any) -> Any:
-    """For a number, `found` may be an array of them."""
+    """Whether a value meets a condition. For a number, `found` may be an array."""
     match relation:
         case "is":
             return found == value

@@ -168,7 +168,7 @@ def cells(size: int, dtype: str, data: Data, period: int | None = None) -> Array
 
 
 def repeated(once: Array, size: int) -> Array:
-    """Flat and read-only."""
+    """The values repeated, as a flat, read-only array."""
     return np.frombuffer(once.tobytes() * (size // len(once) + 1), once.dtype, size)
 
 

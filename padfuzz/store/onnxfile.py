@@ -122,7 +122,7 @@ def _graphs(listed: Iterable[Any]) -> Iterator[Any]:
 
 
 def nodes(holder: Any) -> list[Any]:
-    """Of a graph or a function, with those of its subgraphs."""
+    """The nodes of a graph or a function, with those of its subgraphs."""
     return [node for each in (holder, *_graphs(holder.node)) for node in each.node]
 
 

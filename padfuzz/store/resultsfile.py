@@ -73,7 +73,7 @@ def dumps(results: Results) -> str:
 
 
 def loads(text: str) -> Results:
-    """Raises BadInput, naming the line."""
+    """Parse a file of results. Raises BadInput, naming the line."""
     header: dict[str, str] = {}
     marks: dict[int, str] = {}
     cases: dict[int, Observation] = {}
@@ -103,7 +103,7 @@ def loads(text: str) -> Results:
 
 
 def joined(first: str, second: str) -> str:
-    """Of two runs on one build. A case whose results differ is one that varies."""
+    """The results of two runs on one build. A case on which they differ is one that varies."""
     if not (first and second):
         return first or second
     one, other = loads(first), loads(second)
@@ -174,7 +174,7 @@ def _free_path(backend: str, folder: Path) -> Path:
 
 
 def _subject(number: int) -> str:
-    """For the reader of a diff."""
+    """A short description of a case, for the reader of a diff."""
     cases = suite.load()
     if number >= len(cases):
         return "of a later suite"

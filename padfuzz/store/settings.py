@@ -38,7 +38,7 @@ class Settings(pydantic.BaseModel):
 
 
 def load(start: Path) -> Settings:
-    """From the nearest pyproject.toml at or above `start`. Its paths are relative to itself."""
+    """The settings in the nearest pyproject.toml at or above `start`. Paths are relative to it."""
     candidates = (folder / "pyproject.toml" for folder in (start, *start.parents))
     path = next((path for path in candidates if path.is_file()), None)
     if path is None:

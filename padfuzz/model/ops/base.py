@@ -193,7 +193,7 @@ class Op:
         return fields
 
     def settled(self, x: Form) -> Self:
-        """With the fields that were left out filled in. May raise BadInput."""
+        """A copy with the omitted fields filled in. May raise BadInput."""
         return self
 
     def validation_error(self, x: Form) -> str:
@@ -207,7 +207,7 @@ class Op:
         return Class.OPEN if self.questions(x, rules) else Class.ORDINARY
 
     def why_invalid(self, x: Form) -> str:
-        """Of a call that is."""
+        """Why an invalid call has no result."""
         negative = min(self.output(x).shape, default=0) < 0
         return "The output size would be negative" if negative else "There is no cell to copy"
 
@@ -216,7 +216,7 @@ class Op:
         return []
 
     def range(self, x: Form, values: Range, winograd: bool) -> Range:
-        """Of its output. Raises Inexact."""
+        """The range of its output's values. Raises Inexact."""
         return values
 
     def largest_weight(self, dtype: str) -> int:
@@ -247,7 +247,7 @@ class Op:
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
-        """It need not be valid. None if it cannot have those traits on `x`."""
+        """A random operator with those traits, or None if `x` has none. It may be invalid."""
         return cls()
 
     @classmethod
@@ -284,19 +284,19 @@ class Op:
         return None
 
     def unpadded(self) -> Self:
-        """Without any padding of its own."""
+        """A copy without any padding of its own."""
         return self
 
     def with_weights(self, weights: tuple[int, ...]) -> Self:
-        """With these weights repeated, if it has any."""
+        """A copy with these weights repeated, if it has weights."""
         return self
 
     def retyped(self, old: str, new: str) -> Self:
-        """For an input of another dtype."""
+        """A copy that suits an input of another dtype."""
         return self
 
     def resized(self, old: Form, new: Form) -> Self:
-        """For an input of other sizes, with the fields that go with those sizes in step."""
+        """A copy for an input of other sizes, with the fields that depend on them adjusted."""
         return self
 
     def numbers(self) -> dict[Place, int]:
@@ -324,7 +324,7 @@ class Op:
         return self.but(**{field: tuple(entries)})
 
     def with_axes(self, sources: Sequence[int | None]) -> Self:
-        """For an input whose axes are those of the old one at `sources`; None is a new axis."""
+        """A copy for an input with the old one's axes at `sources`; None is a new axis."""
         changes = {}
         for field, plain in self.per_axis.items():
             if (entries := getattr(self, field)) or field == "pads":  # a scalar has none yet
@@ -393,7 +393,7 @@ def summed(x: Form, values: Range, largest: float, field: str) -> Range:
 
 
 def transformed(total: Range, dtype: str, terms: int, product: float) -> Range:
-    """Of a sum by Winograd or FFT, whose roundings add up like a random walk."""
+    """The range of a sum by Winograd or FFT, whose roundings add up like a random walk."""
     slack = total.slack + noise(dtype, terms, product) * max(math.sqrt(terms / _LONG_SUM), 1)
     if slack * _USUALLY > total.step / 2:
         raise Inexact(f"data: after Winograd's rounding, one wrong cell would not show in {dtype}")

@@ -135,7 +135,7 @@ def _recounted(indices: Array, shape: Shape, rows: int) -> Array:
 
 
 def _back(chosen: Callable[[], Array], shape: Shape, upstream: Array) -> Array | None:
-    """Which of several equal cells gets the gradient is open."""
+    """The backward pass. Which of several equal cells gets the gradient is open."""
     cells = chosen()
     return None if (cells < 0).any() else adjoint(cells, upstream, shape)
 

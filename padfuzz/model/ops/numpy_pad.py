@@ -168,7 +168,7 @@ class NumpyPad(StandaloneOp):
         return Range(largest, 0, roundings * largest * 2 / exact)
 
     def _counts(self, x: Form) -> Iterator[int]:
-        """Of the cells behind each padded side's statistic."""
+        """How many cells each padded side's statistic is taken over."""
         for axis, (n, pair) in enumerate(zip(x.shape, self.pads)):
             yield from (min(self._number(axis, side) or n, n) for side in (0, 1) if pair[side])
 
@@ -178,7 +178,7 @@ class NumpyPad(StandaloneOp):
         yield Reading(y.astype(x.dtype), lambda upstream: None)
 
     def _padded(self, x: Array, count: int) -> Array:
-        """On its first `count` axes, in float64."""
+        """The input padded on its first `count` axes, in float64."""
         y = x.astype(float)
         whole = x.dtype.kind != "f"
         for axis in range(count):
