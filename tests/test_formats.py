@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 import padfuzz
-from padfuzz.model.finding import Bug, Finding, Status
+from padfuzz.model.finding import BugFields, Finding, Status
 from padfuzz.store import casefile, resultsfile, runfolder
 from tests.user import command
 
@@ -92,7 +92,7 @@ def test_every_field_of_a_bug_goes_from_a_finding_to_a_corpus_file_and_back(tmp_
     entry = casefile.read_entry(FORMATS / "2-results/corpus.json")
     finding = Finding.of_entry(entry, "a backend", Status.KNOWN)
     other = padfuzz.Case([3], [(0, 2)], "wrap")
-    for field in dataclasses.fields(Bug):
+    for field in dataclasses.fields(BugFields):
         if field.name not in ("output", "outputs"):  # which have a syntax of their own
             samples = {"example": other, "passes": [other], "fits": [other], "links": ["a link"]}
             plain = True if field.type is bool else f"some {field.name}"

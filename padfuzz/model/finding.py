@@ -1,6 +1,6 @@
 """One bug of one backend: the `Finding` that a run reports, and the `Record` that a corpus keeps.
 
-Both inherit their common fields from `Bug`. A field that is added there is copied between the two,
+Both inherit from `BugFields`. A field that is added there is copied between the two,
 written to run.json and to corpus files, and read back, with no other change.
 """
 
@@ -70,7 +70,7 @@ class _Upstream:
 
 
 @dataclass(kw_only=True)
-class Bug(_Assessed, _Upstream):
+class BugFields(_Assessed, _Upstream):
     """The fields that a finding and its record share."""
 
     output: str = ""  # its case's result, as `comparison.stored` reads it
@@ -82,7 +82,7 @@ class Bug(_Assessed, _Upstream):
 
     def shared_fields(self) -> dict[str, Any]:
         """The values of the fields above, with each sequence as a new list."""
-        shared = {one.name: getattr(self, one.name) for one in fields(Bug)}
+        shared = {one.name: getattr(self, one.name) for one in fields(BugFields)}
         return {k: list(v) if isinstance(v, list | tuple) else v for k, v in shared.items()}
 
 
@@ -90,8 +90,8 @@ ASSESSED = tuple(one.name for one in fields(_Assessed))
 UPSTREAM = tuple(one.name for one in fields(_Upstream))
 
 
-@dataclass(unsafe_hash=True)  # it cannot be frozen, as `Bug` is not; change one with `replace`
-class Record(Bug):
+@dataclass(unsafe_hash=True)  # it cannot be frozen, as its base is not; change it with `replace`
+class Record(BugFields):
     """What the corpus knows of a bug. It is data: its backend is compared, never loaded."""
 
     id: str
@@ -105,7 +105,7 @@ class Record(Bug):
     trigger: Trigger | None = None  # None if none has been learnt
 
     def __post_init__(self) -> None:
-        for one in fields(Bug):  # as tuples, so that records can be compared and hashed
+        for one in fields(BugFields):  # as tuples, so that records can be compared and hashed
             if isinstance(value := getattr(self, one.name), list):
                 setattr(self, one.name, tuple(value))
 
@@ -129,7 +129,7 @@ class Entry:
 
 
 @dataclass
-class Finding(Bug):
+class Finding(BugFields):
     """A bug as one run saw it, with all that a report says about it."""
 
     id: str

@@ -102,7 +102,7 @@ class Relu(Op):
         # An inexact sum of 0 may come out above it, and then passes a whole gradient.
         doubt = rules.winograd and not x.all()
         y = np.asarray(np.maximum(x, x.dtype.type(0)))
-        slope = x > 0
+        slope = (x > 0).astype(np.uint8)  # the derivative: 1 where the input is positive, else 0
         yield Reading(y, lambda upstream: None if doubt else upstream * slope)
 
 
