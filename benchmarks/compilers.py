@@ -4,7 +4,7 @@ import itertools
 import sys
 import time
 
-from padfuzz.campaign.searcher import packs
+from padfuzz.campaign.packing import packs_in_search
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
@@ -37,7 +37,7 @@ for name in sys.argv[1:] or ("torch-mlir", "tvm", "openvino"):
         likely = (
             case
             for case in some
-            if stream.is_safe(case) and packs(case, runner.contract, faults=())
+            if stream.is_safe(case) and packs_in_search(case, runner.contract, faults=())
         )
         cases = list(itertools.islice(likely, runner.batch))
         start = time.monotonic()

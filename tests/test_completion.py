@@ -3,14 +3,12 @@
 import contextlib
 import json
 import shutil
-
-import pytest
+from dataclasses import asdict
 
 import padfuzz
 from padfuzz import Case
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.state import BackendState
-from padfuzz.campaign.turns import Turns
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.model.result import Backend, Run
@@ -34,7 +32,7 @@ def cut_short(folder, label, case):
         investigator.triage.file(Failure(runner.trial(case)))
         while not (findings := investigator.step()):
             pass
-        backend = Backend(name=runner.spec.name, **vars(runner.environment))
+        backend = Backend(name=runner.spec.name, **asdict(runner.environment))
     run = Run(state="finished", backends={label: backend}, findings=findings)
     RunFolder(run, folder / "run").finish()
     return findings[0]
@@ -119,19 +117,6 @@ def test_a_crash_is_mapped_before_another_failure_is_shrunk(tmp_path):
             pass
         investigator.triage.file(Failure(runner.trial(WRAP)))
         assert investigator.triage.jobs.stage() is Stage.CRASH
-
-
-@pytest.mark.parametrize("stage", Stage)
-def test_the_search_keeps_half_of_the_time_while_failures_wait(stage):
-    turns, searched, triaged = Turns(counted=False), 0, 0
-    for _ in range(1000):
-        if turns.triage_is_next:
-            turns.triaged(stage, 0.3, runs=1, backlog=50)
-            triaged += 0.3
-        else:
-            turns.searched(0.1, cases=1)
-            searched += 0.1
-    assert searched == pytest.approx(triaged, abs=0.5)
 
 
 def test_a_counted_run_goes_on_searching_while_it_shrinks(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import Phase, find, given, settings
 
 from padfuzz import BadInput, Case, expected, suite
-from padfuzz.campaign.state import SeenKeys
+from padfuzz.campaign.seen import SeenKeys
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import Pattern
 from padfuzz.generate.scope import Aim

@@ -14,18 +14,19 @@ Only = Mapping[str, Sequence[Any]]
 
 
 def wanted(contract: Contract, only: Only) -> set[str]:
-    """As `--only` spells them. A value that the contract lacks is left to the other backends."""
+    """What this backend must be tested on. A value that it lacks is left to the others."""
     offered = support.offered(contract)
     named = {key: only.get(key, offered[key]) for key in (*contract.declared, *only)}
     kept = ((key, v) for key, values in named.items() for v in values if v in offered[key])
     return {
         PADDING,
         *(f"{key}={value}" for key, value in kept),
-        *spelt({"axes": only.get("axes", ())}),
+        *names({"axes": only.get("axes", ())}),
     }
 
 
-def spelt(only: Only) -> set[str]:
+def names(only: Only) -> set[str]:
+    """Each value as `--only` writes it, such as "modes=wrap"."""
     return {f"{key}={value}" for key, values in only.items() for value in values}
 
 

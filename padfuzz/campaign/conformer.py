@@ -11,16 +11,15 @@ from padfuzz.campaign import losses
 from padfuzz.campaign.baseline import Baseline
 from padfuzz.campaign.explaining import Explain, Explained, explain
 from padfuzz.campaign.messages import Setup
+from padfuzz.campaign.packing import packs_in_suite
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.scope import asked_for
 from padfuzz.model.case import Case
-from padfuzz.model.comparison import PASSED, Difference, Observation, compare, observe, repeatable
+from padfuzz.model.comparison import Difference, Observation, compare, observe, repeatable
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.ops.base import Class
 from padfuzz.model.result import Tally
 from padfuzz.model.signature import Signature, signature
-from padfuzz.model.support import obligation
 
 _PROVEN = 2  # hangs of one signature that sit out their whole timeout; the rest get a short one
 
@@ -71,7 +70,8 @@ class Conformer:
         if batch.again:
             trials = self._again([cases[number] for number in numbers], hangs)
         else:
-            packed = {n: self._packs(cases[n], batch.recorded.get(n)) for n in numbers}
+            contract = self._runner.contract
+            packed = {n: packs_in_suite(cases[n], contract, batch.recorded.get(n)) for n in numbers}
             numbers.sort(key=lambda n: (self._runner.loading_of(cases[n]), not packed[n]))
             together = {cases[number] for number in numbers if packed[number]}
             trials = self._first([cases[number] for number in numbers], together, hangs)
@@ -122,16 +122,6 @@ class Conformer:
         if observe(trial).kind == Kind.HANG:
             self._hangs[signature(trial)] += 1
         return trial
-
-    def _packs(self, case: Case, recorded: Observation | None) -> bool:
-        """Whether it should share a program with others, which its refusal would make fail."""
-        contract = self._runner.contract
-        cached = case.is_single_pad and not case.options and case.observe == "values"
-        if not contract.together or (cached and contract.pace == "fast"):
-            return False
-        if case.category is Class.INVALID:
-            return False
-        return recorded.kind == PASSED if recorded else bool(obligation(case, contract))
 
     def _regressions(self, trials: Sequence[Trial], thorough: bool) -> dict[Case, Observation]:
         """What the baseline gives for each case on which the candidate is worse."""

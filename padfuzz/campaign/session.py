@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from padfuzz.campaign.messages import Event, Found, Notice
 from padfuzz.campaign.opinions import consult
@@ -15,7 +15,8 @@ from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, BadInput, PadfuzzError
 from padfuzz.model.finding import Entry
-from padfuzz.model.result import Problem, Run
+from padfuzz.model.outcome import Environment
+from padfuzz.model.result import Backend, Problem, Run
 from padfuzz.releases.environments import interpreter
 from padfuzz.report.text import count
 from padfuzz.store.runfolder import RunFolder
@@ -135,6 +136,11 @@ def own_errors(run: Run) -> list[Problem]:
         for label, b in run.backends.items()
         if b.errors
     ]
+
+
+def set_environment(backend: Backend, environment: Environment) -> None:
+    for name, value in asdict(environment).items():
+        setattr(backend, name, value)
 
 
 def why_not(spec: Spec, reason: str) -> str:

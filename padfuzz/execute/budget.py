@@ -14,8 +14,6 @@ SHRINKING, LAST_CALL, REPORTING, LAST_WORD = 3.0, 3.5, 5.0, 6.0
 START = 300.0  # for a library to load or a repro to start; libtorch first compiles its driver
 WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeout
 SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk
-TASK = 0.5  # of searching, before a searcher reports back
-LEASE = 2.0  # a task that takes longer gives up its core, so it cannot starve the others
 _BYTES_PER_CELL = 128
 _RESIDENT = 800 * MIB  # a searcher and a worker with a large library, with room to grow
 

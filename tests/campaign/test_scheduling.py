@@ -8,8 +8,10 @@ import pytest
 from padfuzz import Run, load_run
 from padfuzz.campaign.messages import Task, TaskResult
 from padfuzz.campaign.places import ThisMachine
-from padfuzz.campaign.slots import Slots, searchers_wanted
-from padfuzz.campaign.state import BackendState, SeenKeys
+from padfuzz.campaign.seen import SeenKeys
+from padfuzz.campaign.slots import Slots
+from padfuzz.campaign.state import BackendState
+from padfuzz.campaign.timeshare import Account
 from padfuzz.execute import spec
 from padfuzz.model.result import Backend, Tally
 from padfuzz_backends.contract import Contract
@@ -99,25 +101,11 @@ def test_two_runs_share_a_corpus(cli, tmp_path):
     assert after == before
 
 
-@pytest.mark.parametrize(
-    ("limits", "cores", "searchers"),
-    [
-        ([math.inf], 4, [4]),
-        ([math.inf] * 3, 2, [1, 1, 1]),
-        ([math.inf, 3, 1], 16, [12, 3, 1]),
-        ([3], 16, [3]),
-    ],
-)
-def test_cores_that_a_heavy_backend_cannot_use_go_to_the_others(limits, cores, searchers):
-    assert searchers_wanted(limits, cores) == searchers
-
-
-def states(*served):
+def states(*charged):
+    numpy, contract = spec.parse("numpy"), Contract("a test")
     return [
-        BackendState(
-            spec.parse("numpy"), Run(), None, (), Contract.__new__(Contract), served=seconds
-        )
-        for seconds in served
+        BackendState(numpy, Run(), None, contract=contract, account=Account(seconds))
+        for seconds in charged
     ]
 
 
@@ -128,7 +116,7 @@ def test_the_least_served_backend_gets_the_core():
     chosen = []
     for slot in pool.due({"": 2}):
         slot.task, slot.since = Task(1), math.inf
-        chosen.append(slot.state.served)
+        chosen.append(slot.state.account.charged)
     assert chosen == [1, 3]
 
 
@@ -138,9 +126,9 @@ def test_a_backend_whose_search_reaches_nothing_new_is_charged_more():
     charges = []
     for _ in range(2):
         tally = Tally(coverage=Counter({"pad/edge/float32/ordinary": 50}), refused=50)
-        before = state.served
+        before = state.account.charged
         state.take(Task(1), TaskResult(tally, searched=1), SeenKeys(2**8))
-        charges.append(state.served - before)
+        charges.append(state.account.charged - before)
     assert charges == [1, 10]
 
 
@@ -149,7 +137,7 @@ def test_failures_that_decide_the_status_are_triaged_out_of_turn():
     ahead, behind = (pool.add(None, state, "") for state in all_states)
     assert next(pool.due({"": 1})) is behind
     ahead.state.backlog = 1
-    assert next(pool.due({"": 1})) is ahead and pool.is_out_of_turn(ahead)
+    assert next(pool.due({"": 1})) is ahead and not pool.may_search(ahead)
 
 
 def test_no_process_is_started_for_a_backend_that_is_plainly_absent(tmp_path, monkeypatch):
@@ -166,14 +154,14 @@ def test_no_process_is_started_for_a_backend_that_is_plainly_absent(tmp_path, mo
 def test_a_late_backend_neither_waits_for_the_others_nor_shuts_them_out():
     late, *others = states(0, 100, 500)
     Slots([late, *others], room=3, seconds=60).join(late)
-    assert 95 < late.served <= 100
+    assert 95 < late.account.charged <= 100
 
 
 def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
     seen = SeenKeys(2**12)
     assert [seen.add(range(1, 501)), seen.add(range(250, 751)), seen.add([])] == [500, 250, 0]
     assert seen.add(range(1000, 101_000)) == 100_000
-    assert seen._table.size == 2**12
+    assert seen.add(range(1, 501)) == 500  # they have been pushed out
 
 
 def test_one_searcher_triages_and_another_takes_over_from_it():
