@@ -10,7 +10,8 @@ import padfuzz
 from padfuzz import Case
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
-from padfuzz.execute.runner import LOST, Runner
+from padfuzz.execute.dispatch import LOST
+from padfuzz.execute.runner import Runner
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
 from padfuzz.model.judge import Kind

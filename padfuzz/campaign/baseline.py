@@ -18,15 +18,19 @@ from padfuzz.report.grids import brief
 from padfuzz.report.text import changes, describe
 from padfuzz.triage.history import hangs
 
-_MOST_DEATHS = 4  # among those runs, since each costs a worker
-_SPELLINGS = 3  # that are tried, of a case that the baseline cannot run as it is
+# Among the baseline's runs of one case, since each costs a worker.
+_MOST_DEATHS = 2
+_MOST_THOROUGH_DEATHS = 4
+_MOST_RESULTS = 3  # of one flaky case, that are each looked for on the baseline
+_MOST_VARIANTS = 3  # that are tried, of a case that the baseline cannot run as it is
 
 
 class Baseline:
     """Raises BadInput if it is not another build than the candidate."""
 
     def __init__(self, candidate: Runner, runner: Runner) -> None:
-        self.candidate, self.runner = candidate, runner
+        self.candidate = candidate
+        self.runner = runner
         self._checked_after_a_call = False
         self._refuse_shared_code(runner.budget)
 
@@ -34,9 +38,10 @@ class Baseline:
         """Mark the failures that are no regressions."""
         failing = [trial for trial in trials if trial.kind]
         if thorough:  # they are runs of one case
-            failing = list({observe(trial): trial for trial in failing}.values())[:_SPELLINGS]
-        for hung in (False, True):  # a hang that was sat out once need not be again
-            ours, limits = [t for t in failing if hangs(t) == hung], replace(budget, short=hung)
+            failing = list({observe(trial): trial for trial in failing}.values())[:_MOST_RESULTS]
+        for hung in (False, True):  # a hang has had its whole timeout once already
+            ours = [trial for trial in failing if hangs(trial) == hung]
+            limits = replace(budget, short=hung)
             for trial, theirs in zip(ours, self.runner.trials([t.case for t in ours], limits)):
                 self._mark(trial, theirs, limits, thorough)
         if not self._checked_after_a_call and any(trial.inherited for trial in failing):
@@ -45,8 +50,9 @@ class Baseline:
 
     def did(self, trial: Trial, budget: Budget) -> str:
         """A sentence on what the baseline does with a finding's case."""
-        theirs, case = self.runner.trial(trial.case, budget), "this case"
-        if not _has_result(theirs) and (pair := self._respelt(trial, budget)):
+        theirs = self.runner.trial(trial.case, budget)
+        case = "this case"
+        if not _has_result(theirs) and (pair := self._shared_variant(trial, budget)):
             theirs = pair[1]
             case = f"the same call with {changes(trial.case, theirs.case) or describe(theirs.case)}"
         name = f"The baseline, {self.runner.environment.version},"
@@ -59,18 +65,17 @@ class Baseline:
     def _mark(self, trial: Trial, theirs: Trial, budget: Budget, thorough: bool) -> None:
         ours = trial
         if not _has_result(theirs):
-            if (pair := self._respelt(trial, budget)) is None:
+            if (pair := self._shared_variant(trial, budget)) is None:
                 trial.inherited = trial.uncompared = True
                 return
             ours, theirs = pair
-        trial.inherited = self._fails_alike(observe(ours), theirs, budget, thorough)
+        trial.inherited = self._ever_gives(observe(ours), theirs, budget, thorough)
 
-    def _fails_alike(
-        self, ours: Observation, theirs: Trial, budget: Budget, thorough: bool
-    ) -> bool:
-        """On any one run, or in all that its own failures have in common."""
+    def _ever_gives(self, ours: Observation, theirs: Trial, budget: Budget, thorough: bool) -> bool:
+        """Whether `ours` matches a run of the baseline, or what its failures have in common."""
         effort = EFFORT[self.candidate.timing.pace]
         reruns = effort.thorough_baseline_runs if thorough else effort.baseline_runs
+        most_deaths = _MOST_THOROUGH_DEATHS if thorough else _MOST_DEATHS
         failures: list[Observation] = []
         deaths = 0
         for left in range(reruns, -1, -1):
@@ -79,8 +84,9 @@ class Baseline:
                 for known in (repeatable(failures[-1:]), repeatable(failures)):
                     if compare(known, ours) is Difference.SAME:
                         return True
-            deaths += theirs.fatal
-            if not left or deaths >= (_MOST_DEATHS if thorough else 2):
+            if theirs.fatal:
+                deaths += 1
+            if not left or deaths >= most_deaths:
                 break
             if left == reruns and thorough and failures:
                 self.runner.close()  # stray memory may differ only from process to process
@@ -89,15 +95,15 @@ class Baseline:
             theirs = self.runner.trial(theirs.case, budget)
         return False
 
-    def _respelt(self, trial: Trial, budget: Budget) -> tuple[Trial, Trial] | None:
-        """The candidate's failure and the baseline's trial, in a spelling that both take."""
-        for case in itertools.islice(self._spellings(trial.case), _SPELLINGS):
+    def _shared_variant(self, trial: Trial, budget: Budget) -> tuple[Trial, Trial] | None:
+        """The candidate's failure and the baseline's trial, with options that both support."""
+        for case in itertools.islice(self._variants(trial.case), _MOST_VARIANTS):
             ours = self.candidate.trial(case, budget)
             if ours.kind and _has_result(theirs := self.runner.trial(case, budget)):
                 return ours, theirs
         return None
 
-    def _spellings(self, case: Case) -> Iterator[Case]:
+    def _variants(self, case: Case) -> Iterator[Case]:
         contracts = self.candidate.contract, self.runner.contract
         opsets = sorted(self.runner.contract.options.get("opset", ()), key=int, reverse=True)
         others = [edit.with_option(case, name, None) for name, _ in case.options]
@@ -110,7 +116,7 @@ class Baseline:
                 yield other
 
     def _refuse_shared_code(self, budget: Budget) -> None:
-        """Two copies of a wrapper may import one library, and then a build is held to itself."""
+        """Raises BadInput if two copies of a wrapper import the same copy of the user's library."""
         ours, theirs = self.candidate.spec, self.runner.spec
         if ours.file is None or theirs.file is None:
             return

@@ -3,11 +3,11 @@
 import contextlib
 import time
 from collections.abc import Generator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Event, Found, Notice
-from padfuzz.campaign.session import Listener
+from padfuzz.campaign.session import Listener, set_environment
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget, Stop
 from padfuzz.execute.runner import Runner
@@ -20,7 +20,8 @@ from padfuzz.releases.bisect import Conclusion, ReleaseVerdict, bisect
 from padfuzz.report.grids import brief
 from padfuzz.triage.bucket import Failure
 
-_SAME_FAULT = (Difference.SAME, Difference.WORDS)  # releases reword their errors
+_SAME_OR_REWORDED = (Difference.SAME, Difference.WORDS)  # releases reword their errors
+_FAST_RUNS = 3  # on each release of a fast backend, in case the fault is flaky
 
 
 @dataclass
@@ -33,31 +34,31 @@ class BisectJob:
     first_bad: str = ""
 
     def events(self, first: str, last: str, budget: Budget) -> Generator[Event, None, None]:
-        start, run = time.monotonic(), self.run
+        start = time.monotonic()
+        run = self.run
         if spec.parse(self.backend).label != spec.parse(f"{self.backend}=={first}").name:
             raise BadInput(f"bisect takes a library's backend name alone, not {self.backend!r}")
-        self._budget, self._tally = budget, Backend(name=self.backend)
+        self._budget = budget
+        self._tally = Backend(name=self.backend)
         answer = bisect(index.between(self.backend, first, last), self._judge)
         run.releases = {release: str(verdict) for release, verdict in answer.verdicts.items()}
         run.notes.append(str(answer))
         run.backends[self.backend] = self._tally
         if answer.conclusion is Conclusion.UNDECIDED:
             run.problems.append(Problem(3, f"cannot bisect. {answer}"))
-        if bad := [
-            release for release, verdict in run.releases.items() if verdict == ReleaseVerdict.BAD
-        ]:
-            came = answer.release if answer.conclusion is Conclusion.FIRST_BAD else None
-            self.first_bad = came or ""
+        bad = [name for name, verdict in run.releases.items() if verdict == ReleaseVerdict.BAD]
+        if bad:
+            if answer.conclusion is Conclusion.FIRST_BAD:
+                self.first_bad = answer.release or ""
             yield from self._report(bad[-1], str(answer))
         run.seconds = round(time.monotonic() - start, 1)
 
     def _judge(self, release: str) -> ReleaseVerdict:
         try:
             with self._open(release) as runner:
-                trials = runner.trials(
-                    [self.entry.case] * (3 if runner.contract.pace == "fast" else 1)
-                )
-                vars(self._tally).update(asdict(runner.environment))
+                runs = _FAST_RUNS if runner.contract.pace == "fast" else 1
+                trials = runner.trials([self.entry.case] * runs)
+                set_environment(self._tally, runner.environment)
         except BackendUnavailable as why:
             return self._say(release, ReleaseVerdict.SKIPPED, str(why))
         trial = next((trial for trial in trials if trial.kind), trials[0])
@@ -66,7 +67,7 @@ class BisectJob:
             return self._say(release, ReleaseVerdict.GOOD, brief(trial))
         if trial.kind and self.fault is None:
             self.fault = repeatable(list(map(observe, trials)))
-        if trial.kind and self.fault and compare(self.fault, observe(trial)) in _SAME_FAULT:
+        if trial.kind and self.fault and compare(self.fault, observe(trial)) in _SAME_OR_REWORDED:
             return self._say(release, ReleaseVerdict.BAD, f"{trial.kind}: {brief(trial)}")
         other = "another fault, " if trial.kind else ""
         return self._say(release, ReleaseVerdict.SKIPPED, other + brief(trial))
@@ -88,7 +89,7 @@ class BisectJob:
 
     def _report(self, release: str, answer: str) -> Generator[Event, None, None]:
         with contextlib.suppress(BackendUnavailable), self._open(release) as runner:
-            vars(self._tally).update(asdict(runner.environment))
+            set_environment(self._tally, runner.environment)
             trial = runner.trial(self.entry.case)
             investigator = Investigator(runner, shrink=False, explore=False)
             if (record := self.entry.known) and record.backend == self.backend:
@@ -98,11 +99,12 @@ class BisectJob:
                 investigator.review(replace(self.entry, known=record, accepted=False))
             elif trial.kind:
                 investigator.triage.file(Failure(trial))
-            for finding in investigator.finish()[-1:]:
-                tried = ", ".join(
-                    f"{name} {verdict}" for name, verdict in self.run.releases.items()
-                )
-                finding.backend, finding.history = self.backend, f"{answer} Tried: {tried}."
-                finding.status, finding.first_bad = Status.NEW, self.first_bad or finding.first_bad
+            if findings := investigator.finish():
+                finding = findings[-1]
+                tried = (f"{name} {verdict}" for name, verdict in self.run.releases.items())
+                finding.backend = self.backend
+                finding.history = f"{answer} Tried: {', '.join(tried)}."
+                finding.status = Status.NEW
+                finding.first_bad = self.first_bad or finding.first_bad
                 self.run.findings.append(finding)
                 yield Found(finding)

@@ -26,7 +26,7 @@ class CaseRuns:
     runs: list[Observation] = field(default_factory=list)
     trial: Trial | None = None  # of a run that was news
     excused: bool = False  # it is no regression from the baseline
-    flaky_fails: bool = False  # a flaky result that has failed so often that it is so no more
+    flaky_fails: bool = False  # it is recorded as flaky, and has failed all of its thorough runs
 
     @property
     def differing(self) -> list[Observation]:
@@ -43,7 +43,7 @@ class CaseRuns:
 
     @property
     def never_passes(self) -> bool:
-        """Though it is recorded as flaky."""
+        """Whether it is recorded as flaky, and yet has failed on every run."""
         return bool(self.before and self.before.flaky) and all(run.failed for run in self.runs)
 
     def among(self, chains: Collection[Chain]) -> bool:
@@ -90,5 +90,5 @@ class CaseRuns:
 
 
 def chains_of(result: Observation, chain: Chain) -> set[Chain]:
-    """Those that a varying result on `chain` casts doubt on."""
+    """The chains whose results may vary, given a varying `result` on `chain`."""
     return {chain, DEATHS} if result.kind in (*FATAL, FAILED) else {chain}

@@ -19,7 +19,10 @@ from padfuzz.campaign.places import SearcherLost
 from padfuzz.model.errors import BadInput, PadfuzzError
 
 _CONNECT_SECONDS = 10
-_BEAT = 1.0
+_BEAT = 1.0  # seconds between two calls to a worker
+_RARE_BEAT = 10.0  # to one that has no padfuzz
+_POLL = 0.2
+_SURVEY_POLL = 0.05
 _FAREWELL = 2.0  # searchers that are not closed by then end when their lease does
 
 
@@ -27,11 +30,13 @@ class Link:
     """Keeps in touch with one worker, and passes on which searchers to keep, stop and close."""
 
     def __init__(self, client: Any, place: str) -> None:
-        self.client, self.place = client, place
+        self.client = client
+        self.place = place
         self.searchers: list[RemoteSearcher] = []
         self.release: str | None = None  # of padfuzz there; "" if it has none
         self.nudge = threading.Event()
-        self._heard, self._ending = time.monotonic(), False
+        self._heard = time.monotonic()
+        self._ending = False
         self.thread = threading.Thread(target=self._keep, daemon=True)
         self.thread.start()
 
@@ -49,7 +54,8 @@ class Link:
             self.nudge.clear()
             last = self._ending
             self._beat()
-            self.nudge.wait(0 if last else _BEAT if self.release else 10 * _BEAT)
+            if not last:
+                self.nudge.wait(_BEAT if self.release else _RARE_BEAT)
 
     def _beat(self) -> None:
         searchers = list(self.searchers)
@@ -97,13 +103,14 @@ class RemoteSearcher:
         self._link.nudge.set()
 
     def _task(self, message: bytes) -> Any:
-        link, done = self._link, threading.Event()
+        link = self._link
+        done = threading.Event()
         future = link.client.submit(
             remote.call, self.name, message, workers=[link.place], key=f"padfuzz-{uuid.uuid4().hex}"
         )
         future.add_done_callback(lambda _: done.set())
         try:
-            while not done.wait(0.2):
+            while not done.wait(_POLL):
                 if self.closed or not link.alive:
                     raise SearcherLost(f"the Dask worker {link.place} is gone")
             # The worker can still die before the result is fetched.
@@ -123,7 +130,8 @@ class Cluster:
 
     def __init__(self, client: Any, jobs: int | None) -> None:
         self.release = importlib.metadata.version("padfuzz")
-        self._client, self._jobs = client, jobs
+        self._client = client
+        self._jobs = jobs
         self._workers: dict[str, tuple[Link, int]] = {}  # replaced whole, so it needs no lock
         self._heard = time.monotonic()
         self._ending = threading.Event()
@@ -152,7 +160,7 @@ class Cluster:
             links = [link for link, _ in self._workers.values()]
             if links and all(link.release is not None for link in links):
                 return
-            time.sleep(0.05)
+            time.sleep(_SURVEY_POLL)
 
     def close(self) -> None:
         self._ending.set()

@@ -57,11 +57,11 @@ def complete(
 
 
 def _opened(run: Run, label: str, given: Sequence[Spec], budget: Budget) -> Runner:
-    """The build that the run had. A run file never names code to load, so it must be built in."""
+    """Open the build that the run had. It must be built in or `given`: a run file loads no code."""
     backend = run.backends[label]
-    named = [one for one in given if one.label == label] or [
-        one for one in given if one.name == backend.name
-    ]
+    named = [one for one in given if one.label == label]
+    if not named:
+        named = [one for one in given if one.name == backend.name]
     if not named and label not in BUILTIN:
         raise BackendUnavailable("it has to be named with -b")
     runner = Runner(named[0] if named else spec.parse(label), budget)
@@ -90,7 +90,7 @@ def _completed(run: Run, waiting: Sequence[Finding], runner: Runner) -> list[Fin
 
 
 def _with_history(new: Finding, old: Finding) -> Finding:
-    """With what only the search could know."""
+    """The completed finding, with the fields that only the search could fill."""
     return replace(
         new,
         backend=old.backend,

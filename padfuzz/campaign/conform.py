@@ -36,6 +36,8 @@ from padfuzz.store.resultsfile import Results
 Events = Generator[Event, None, None]
 _AT_ONCE = 4  # cases that get the thorough runs together
 _SAMPLE = 8  # new failures of each chain that get further runs, in case they are flaky
+_MOST_DEATHS = 3  # of a new failure; each costs a worker, and has no output to compare
+_USUAL_RUNS = 2  # that all news has had: the first, and one in a fresh worker
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,11 @@ class SuiteRun:
     def __init__(
         self, run: Run, plan: Plan, spec: Spec, request: Request, pool: ConformerPool
     ) -> None:
-        self._run, self._plan, self._spec, self._request, self._pool = (
-            run,
-            plan,
-            spec,
-            request,
-            pool,
-        )
+        self._run = run
+        self._plan = plan
+        self._spec = spec
+        self._request = request
+        self._pool = pool
         self._backend = Backend(name=spec.name, **asdict(pool.opened.environment))
         self._contract = pool.opened.contract
         results = None if request.baseline else request.recorded.get(spec.name)
@@ -115,7 +115,8 @@ class SuiteRun:
         if news := report.news():
             name = self._spec.name
             entries = [e for e in self._plan.entries if e.known and e.known.backend == name]
-            start, seconds = time.monotonic(), self._request.seconds
+            start = time.monotonic()
+            seconds = self._request.seconds
             for reply in self._pool.results([Explain(news, entries, seconds)]):
                 spent = min(time.monotonic() - start, seconds)
                 yield Progress(f"{label}: shrinking, in seconds", int(spent), math.ceil(seconds))
@@ -125,7 +126,8 @@ class SuiteRun:
         yield from (Found(finding) for finding in run.findings if finding.backend == label)
 
     def _run_once(self) -> Events:
-        start, wanted = 0, self._request.cases
+        start = 0
+        wanted = self._request.cases
         while start < len(suite.load()) and (wanted is None or self._supported() < wanted):
             # A backend may decline a case that its contract has, and then more are needed.
             end = self._end(start, wanted - self._supported()) if wanted else len(suite.load())
@@ -134,10 +136,10 @@ class SuiteRun:
             start = end
 
     def _supported(self) -> int:
-        return sum(one.runs[0].kind != UNSUPPORTED for one in self._cases.values())
+        return len([one for one in self._cases.values() if one.runs[0].kind != UNSUPPORTED])
 
     def _end(self, start: int, count: int) -> int:
-        """Of the stretch of the suite that holds the next `count` cases inside the contract."""
+        """The end of the stretch of the suite with the next `count` cases inside the contract."""
         cases, only = suite.load(), self._request.aim.only
         for number in range(start, len(cases)):
             case = cases[number].case
@@ -156,7 +158,7 @@ class SuiteRun:
         for one in news:
             if not one.steady:
                 varying |= chains_of(one.result(), one.chain)
-        for _ in range(EFFORT[self._contract.pace].suite_varying_runs - 2):
+        for _ in range(EFFORT[self._contract.pace].suite_varying_runs - _USUAL_RUNS):
             yield from self._rerun([one for one in news if self._needs_runs(one, varying)])
         # One certain change settles the status, so only then may the others go without.
         doubtful = [one for one in self._cases.values() if self._is_doubtful(one)]
@@ -169,8 +171,8 @@ class SuiteRun:
     def _needs_runs(self, one: CaseRuns, varying: set[Chain]) -> bool:
         if not (one.differing and one.among(varying)):
             return False
-        if one.before is None:  # each death costs a worker, and has no output to compare
-            return sum(run.kind in FATAL for run in one.runs) < 3
+        if one.before is None:
+            return len([run for run in one.runs if run.kind in FATAL]) < _MOST_DEATHS
         return one.steady or (len(one.differing) == 1 and not one.among(self._varying))
 
     def _is_doubtful(self, one: CaseRuns) -> bool:
@@ -202,7 +204,8 @@ class SuiteRun:
             yield Progress(f"{self._spec.label}: confirming", done, len(numbers))
 
     def _batches(self, numbers: Sequence[int], **how: bool) -> list[Batch]:
-        size, recorded = EFFORT[self._contract.pace].suite_batch, self._results.cases
+        size = EFFORT[self._contract.pace].suite_batch
+        recorded = self._results.cases
         parts = [numbers[start : start + size] for start in range(0, len(numbers), size)]
         return [
             Batch(part, {n: recorded[n] for n in part if n in recorded}, **how) for part in parts
@@ -232,12 +235,13 @@ class SuiteRun:
             if seen.baseline:
                 one.before = one.before or seen.baseline
             elif self._request.baseline and seen.result.failed:
-                one.excused, one.trial = True, seen.trial
+                one.excused = True
+                one.trial = seen.trial
             elif one.before and seen.trial and self._dropped_by_padfuzz(one):
                 one.before, one.trial = None, None
 
     def _dropped_by_padfuzz(self, one: CaseRuns) -> bool:
-        """A built-in backend's contract is padfuzz's, and says nothing new of the same build."""
+        """Whether the build is unchanged, and only padfuzz's contract for it has lost the case."""
         assert one.trial is not None
         return self._same_build and bool(outside(one.trial.case, self._contract))
 

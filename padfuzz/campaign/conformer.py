@@ -21,7 +21,7 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.result import Tally
 from padfuzz.model.signature import Signature, signature
 
-_PROVEN = 2  # hangs of one signature that sit out their whole timeout; the rest get a short one
+_PROVEN = 2  # hangs of one signature that get their whole timeout; the rest get a short one
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Ran:
 class Conformer:
     def __init__(self, runner: Runner, setup: Setup, baseline: Runner | None = None) -> None:
         runner.timing.measures_pace = False
-        self._runner, self._setup = runner, setup
+        self._runner = runner
+        self._setup = setup
         self._baseline = Baseline(runner, baseline) if baseline else None
         self._hangs: Counter[Signature] = Counter()
         self._restarted = False
@@ -77,7 +78,8 @@ class Conformer:
             trials = self._first([cases[number] for number in numbers], together, hangs)
         regressions = self._regressions(trials, batch.thorough)
         for number, trial in zip(numbers, trials):
-            result, recorded = observe(trial), batch.recorded.get(number)
+            result = observe(trial)
+            recorded = batch.recorded.get(number)
             if recorded is None:
                 news = result.failed or trial.case in regressions
             else:
@@ -90,7 +92,7 @@ class Conformer:
     def _first(
         self, cases: Sequence[Case], together: Collection[Case], hangs: Collection[Case]
     ) -> list[Trial]:
-        """In bulk. The cases of `together` may share a program."""
+        """Run each case once, in bulk. Those of `together` may share a program."""
         trials: list[Trial] = []
         while rest := cases[len(trials) :]:
             packed = next((at for at, case in enumerate(rest) if case not in together), len(rest))
@@ -128,8 +130,11 @@ class Conformer:
         if self._baseline is None:
             return {}
         budget = self._runner.budget
-        for group in [[trial] for trial in trials] if thorough else [trials]:
-            self._baseline.mark(group, budget, thorough)
+        if thorough:
+            for trial in trials:
+                self._baseline.mark([trial], budget, thorough=True)
+        else:
+            self._baseline.mark(trials, budget)
         failures = {trial.case for trial in trials if trial.kind and not trial.inherited}
         declined = [trial.case for trial in trials if losses.declined(trial)]
         theirs = self._baseline.runner.trials(list(failures), replace(budget, short=True))

@@ -23,7 +23,7 @@ _UNSHRUNK_SECONDS = 20
 
 class News(NamedTuple):
     trial: Trial
-    both: str  # a sentence with its earlier result and today's, or "" if it has no earlier one
+    change: str  # a sentence with its earlier result and today's, or "" if it has no earlier one
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,12 @@ def explain(task: Explain, runner: Runner, salt: str, baseline: Baseline | None)
     runner.budget = runner.budget.lasting(_UNSHRUNK_SECONDS)
     _as_they_are(failures, runner, salt, done)
     for name, finding in done.findings.items():
-        own = [one for number, one in news.items() if one.both and done.of_case.get(number) == name]
+        own = [
+            one for number, one in news.items() if one.change and done.of_case.get(number) == name
+        ]
         alike = [one for one in own if one.trial.kind is finding.kind]
         if own:
-            finding.before = (alike or own)[0].both
+            finding.before = (alike or own)[0].change
     return done
 
 
@@ -63,8 +65,9 @@ def _lost_support(news: Mapping[int, News], runner: Runner, salt: str, done: Exp
     """Only the suite's own cases are known to have been supported, so the smallest is shown."""
     for number, one in news.items():
         if losses.declined(one.trial):
-            finding = losses.finding(runner, salt, one.trial, one.both)
-            finding.status, finding.minimal = Status.CHANGED, False
+            finding = losses.finding(runner, salt, one.trial, one.change)
+            finding.status = Status.CHANGED
+            finding.minimal = False
             done.of_case[number] = done.findings.setdefault(finding.id, finding).id
 
 
@@ -75,23 +78,25 @@ def _triage(
     done: Explained,
 ) -> None:
     """Known faults keep a shrink from sliding into one of them, but excuse no change."""
-    triage, findings = investigator.triage, dict[str, Finding]()
+    triage = investigator.triage
+    findings: dict[str, Finding] = {}
     for entry in entries:
         investigator.review(entry)
-    sightings = {number: triage.file(Failure(one.trial)) for number, one in failures.items()}
-    only_changes = all(one.both for one in failures.values())
+    filed = {number: triage.file(Failure(one.trial)) for number, one in failures.items()}
+    only_changes = all(one.change for one in failures.values())
     try:
         while (stage := triage.jobs.stage()) is not None and stage < Stage.AUDIT:
             ended = investigator.step()
             findings.update((finding.id, finding) for finding in ended)
-            if only_changes and ended and all(map(_is_mapped, sightings.values())):
+            if only_changes and ended and all(map(_is_mapped, filed.values())):
                 break
     except OutOfTime:
         findings.update((finding.id, finding) for finding in investigator.hurry())
-    for number, failure in sightings.items():
+    for number, failure in filed.items():
         finding = findings.get(failure.fault.id) if failure.fault else None
-        if finding and not (failures[number].both and finding.status is Status.KNOWN):
-            done.findings[finding.id], done.of_case[number] = finding, finding.id
+        if finding and not (failures[number].change and finding.status is Status.KNOWN):
+            done.findings[finding.id] = finding
+            done.of_case[number] = finding.id
     if not only_changes:  # a second fault under one signature is found by looking again
         done.findings.update((k, f) for k, f in findings.items() if f.status is Status.NEW)
 
@@ -104,7 +109,7 @@ def _as_they_are(failures: Mapping[int, News], runner: Runner, salt: str, done: 
     """A change inside a known fault would shrink to that fault, so its case is reported whole."""
     alike: dict[object, list[int]] = {}
     for number, one in failures.items():
-        if one.both and number not in done.of_case:
+        if one.change and number not in done.of_case:
             alike.setdefault(signature(one.trial), []).append(number)
     for numbers in list(alike.values())[:_UNSHRUNK]:
         investigator = Investigator(runner, f"{salt} {numbers[0]}", shrink=False, explore=False)
@@ -114,5 +119,6 @@ def _as_they_are(failures: Mapping[int, News], runner: Runner, salt: str, done: 
                 if investigator.triage.jobs.stage() is None:
                     break
             for finding in findings:
-                finding.status, done.findings[finding.id] = Status.CHANGED, finding
+                finding.status = Status.CHANGED
+                done.findings[finding.id] = finding
                 done.of_case.update(dict.fromkeys(numbers, finding.id))

@@ -19,6 +19,7 @@ from padfuzz_backends.registry import WRAPPED
 
 Open = Callable[[str], Runner | None]
 _INFERENCE = "onnx-reference"
+_BATCH_AXES = 2  # that a wrapper may add to a pad, since its library needs them
 
 
 def source(finding: Finding, backend: Backend, opened: Open) -> tuple[Runner, Trial] | None:
@@ -26,7 +27,7 @@ def source(finding: Finding, backend: Backend, opened: Open) -> tuple[Runner, Tr
     for name, case in _candidates(finding, backend):
         if name != backend.name and not case.validation_error() and (runner := opened(name)):
             trial = runner.trial(case)
-            if trial.kind is finding.kind and _alike(finding, trial):
+            if trial.kind is finding.kind and _could_cause(trial, finding):
                 return runner, trial
     return None
 
@@ -39,15 +40,15 @@ def _candidates(finding: Finding, backend: Backend) -> Iterator[tuple[str, Case]
         yield _INFERENCE, case.but(observe="shape")
     for module in finding.imports:
         yield WRAPPED[module], case
-        batched = case
-        for _ in range(
-            2 * case.is_single_pad
-        ):  # a wrapper may add the batch axes that its library needs
-            batched = edit.with_new_axis(batched, 0, 1)
-            yield WRAPPED[module], batched
+        if case.is_single_pad:
+            batched = case
+            for _ in range(_BATCH_AXES):
+                batched = edit.with_new_axis(batched, 0, 1)
+                yield WRAPPED[module], batched
 
 
-def _alike(finding: Finding, trial: Trial) -> bool:
+def _could_cause(trial: Trial, finding: Finding) -> bool:
+    """Whether a library's failure would show through its wrapper as this finding, of its kind."""
     if trial.kind is Kind.REFUSED:  # each layer may wrap the error in words of its own
         ours, theirs = finding.message, trial.outcome.message
         return wording(ours) == wording(theirs) or reason(theirs) in ours
@@ -61,6 +62,6 @@ def written_up(runner: Runner, trial: Trial) -> tuple[Finding, Backend] | None:
     investigator = Investigator(runner, shrink=False, explore=False)
     investigator.triage.file(Failure(trial))
     with contextlib.suppress(OutOfTime):
-        for finding in investigator.finish()[-1:]:
-            return finding, Backend(name=runner.spec.name, **asdict(runner.environment))
+        if findings := investigator.finish():
+            return findings[-1], Backend(name=runner.spec.name, **asdict(runner.environment))
     return None

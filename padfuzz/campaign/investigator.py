@@ -36,7 +36,8 @@ class Investigator:
     ) -> None:
         """Unless it is `eager`, it verifies a repro last, and recalls an entry only if needed."""
         self._eager = eager
-        self.runner, spec = runner, runner.spec
+        self.runner = runner
+        spec = runner.spec
         self.baseline = Baseline(runner, baseline) if baseline else None
         self._backend_info = BackendInfo(
             runner.contract, runner.timing.pace, runner.forks, bool(baseline)
@@ -44,14 +45,16 @@ class Investigator:
         namer = Namer(f"{spec.name}=={spec.release}" if spec.release else spec.name, salt)
         self.triage = Triage(self._backend_info, namer, shrink, explore)
         self._asked_about = not explore  # so a known fault gets a whole report too
-        self._writer, self._budget = Writer(runner), runner.budget.until(SHRINKING)
+        self._writer = Writer(runner)
+        self._budget = runner.budget.until(SHRINKING)
         self._verdicts: dict[Review, object] = {}  # as last published
         self._on_baseline: dict[Case, str] = {}
 
     def review(self, entry: Entry) -> Review:
         """Queue the recall of one of this backend's entries, or leave it until it matters."""
         assert entry.known is not None
-        spec, version = self.runner.spec, self.runner.environment.version
+        spec = self.runner.spec
+        version = self.runner.environment.version
         review = Review(entry, entry.known, version, entry.accepted, spec.builtin)
         review.same_build = spec.is_same_build(version, entry.known.version)
         if review.same_build and not self._eager:
@@ -103,7 +106,9 @@ class Investigator:
         return found
 
     def findings(self) -> list[Finding]:
-        triage, found = self.triage, []
+        """The findings that are new or revised since the last call."""
+        triage = self.triage
+        found = []
         revised, triage.revised = triage.revised, {}
         for review, published in self._verdicts.items():
             if review.trial and review not in triage.unrecalled:
@@ -140,9 +145,8 @@ class Investigator:
         try:
             trials = self.runner.some(request.cases, budget)
         except Unfinished as end:
-            for trial in end.trials[-1:]:
-                if trial.outcome.early and not request.short_timeout:
-                    self.triage.file(Failure(trial))
+            if end.trials and end.trials[-1].outcome.early and not request.short_timeout:
+                self.triage.file(Failure(end.trials[-1]))
             raise OutOfTime from None
         if self.baseline and not request.recorded:
             self.baseline.mark(trials, budget, request.thorough)
@@ -152,19 +156,14 @@ class Investigator:
         record, fault, trial = review.record, review.fault, review.trial
         status, change, about = review.verdict(self.triage.faults)
         assert status is not None and trial is not None
-        status = Status.NEW if status is Status.KNOWN and not review.accepted else status
+        if status is Status.KNOWN and not review.accepted:
+            status = Status.NEW
         finding = recorded = Finding.of_entry(review.entry, self.runner.spec.label, status)
         if fault and fault.trial.kind:
             probe = status is Status.CHANGED or self._asked_about
             finding = self._writer.finding(fault, self.triage.faults, probe)
-            kept = (*UPSTREAM, *(() if fault.assessment else ASSESSED))
-            # A title depends on the example, which only an assessment finds.
-            stands = review.entry.note or (record.title and not fault.assessment)
-            title = recorded.title if stands and not review.change else finding.title
-            vars(finding).update({name: getattr(recorded, name) for name in kept}, title=title)
-            if not review.change:
-                finding.remarks += recorded.remarks
-            finding.status, finding.links = status, sorted({*recorded.links, *finding.links})
+            finding.status = status
+            _keep_recorded(finding, recorded, review, assessed=fault.assessment is not None)
         else:
             finding.failed, finding.runs = (0, fault.runs) if fault else (1, 1)
             regressed = {one.trial.case for one in review.regressed}
@@ -181,7 +180,8 @@ class Investigator:
             if review.lost == review.entry.case:
                 finding.summary = f"{self.runner.spec.name} no longer supports a case."
                 finding.title = finding.summary.rstrip(".")
-                finding.message, finding.supported = trial.outcome.message, False
+                finding.message = trial.outcome.message
+                finding.supported = False
             if not review.live:
                 finding.was_fixed_in = record.fixed_in
             if review.change and is_whole(record.output):
@@ -193,3 +193,17 @@ class Investigator:
                 f"Partly fixed: the recorded case, {describe(about)}, now passes."
             )
         return finding
+
+
+def _keep_recorded(finding: Finding, recorded: Finding, review: Review, assessed: bool) -> None:
+    """Copy to a known fault's new finding what only its corpus entry knows."""
+    title = finding.title
+    # A title depends on the example, which only an assessment finds.
+    if not review.change and (review.entry.note or (review.record.title and not assessed)):
+        title = recorded.title
+    for name in UPSTREAM if assessed else (*UPSTREAM, *ASSESSED):
+        setattr(finding, name, getattr(recorded, name))
+    finding.title = title
+    if not review.change:
+        finding.remarks += recorded.remarks
+    finding.links = sorted({*recorded.links, *finding.links})

@@ -48,7 +48,7 @@ class Past:
 
 @dataclass(frozen=True)
 class Task:
-    """The scheduler keeps a copy of each, so a lost searcher loses nothing."""
+    """A short piece of work. The scheduler keeps a copy, so a lost searcher loses nothing."""
 
     seconds: float  # of searching; 0 only finishes triage
     cases: int | None = None  # at most
@@ -65,8 +65,8 @@ class TaskResult:
     case_keys: list[int] = field(default_factory=list)  # of those compared
     geometry_keys: list[int] = field(default_factory=list)
     tested: set[str] = field(default_factory=set)  # of what was asked for
-    sightings: Counter[str] = field(default_factory=Counter)
-    answers: dict[str, str] = field(default_factory=dict)
+    failures: Counter[str] = field(default_factory=Counter)  # by their finding's id
+    answers: dict[str, str] = field(default_factory=dict)  # to the task's questions
     searched: float = 0  # seconds, without those of triage and of the corpus
     position: int = 0
     pairs: dict[str, Pairs] = field(default_factory=dict)  # all that this searcher has reached
@@ -97,7 +97,7 @@ class Progress:
 @dataclass(frozen=True)
 class Found:
     finding: Finding
-    news: bool = True  # False if it only says more of one that was told before
+    news: bool = True  # False if it only says more of one that was reported before
 
 
 @dataclass(frozen=True)

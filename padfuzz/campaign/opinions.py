@@ -29,7 +29,7 @@ AGREES = "agrees"
 _AT_HAND = ("numpy", "kernel")
 # Libraries that share no code, the quickest to start first. A draft for upstream names them.
 _INDEPENDENT = ("numpy", "onnx-reference", "onnxruntime", "torch-cpu", "jax")
-_ENOUGH = 2
+_ENOUGH = 2  # libraries that confirm a result
 
 
 def opinion(trial: Trial) -> str:
@@ -98,29 +98,33 @@ def _consult(run: Run, opened: Open) -> None:
 
 
 def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
-    """Name the libraries that give the expected result. The user's own code gets the quick one."""
+    """Name the libraries that give the expected result."""
     case = finding.case
     kept = tuple(option for option in case.options if option[0] == "opset")
     observe = "values" if case.observe == "shape" else case.observe
     plain = case.alone.but(options=kept, layout="contiguous", observe=observe)
-    names = _INDEPENDENT if backend.name in BUILTIN else _INDEPENDENT[: case.is_single_pad]
     finding.confirmed_by = []
     if not worth_asking(finding) or case.category is Class.INVALID:
         return
-    for name in names:
-        if len(finding.confirmed_by) >= _ENOUGH - (name == _INDEPENDENT[-1]):
+    for name in _confirmers(case, backend):
+        enough = 1 if name == _INDEPENDENT[-1] else _ENOUGH  # the last is the slowest to start
+        if len(finding.confirmed_by) >= enough:
             break
-        runner = (
-            opened(name)
-            if name != backend.name and (case.is_single_pad or name != "numpy")
-            else None
-        )
+        runner = opened(name)
         if runner and runner.environment.library not in (backend.library, finding.source):
             trial = runner.trial(plain)
             y = trial.outcome.y if trial.passed else None
             usual = y is not None and tuple(y.shape) == case.forms[-1].shape
             if usual and _one_result(case, trial):
                 finding.confirmed_by.append(_named(runner.environment))
+
+
+def _confirmers(case: Case, backend: Backend) -> list[str]:
+    """The libraries to ask. The user's own code gets only NumPy, which is quick to start."""
+    names = list(_INDEPENDENT) if backend.name in BUILTIN else ["numpy"]
+    if not case.is_single_pad:
+        names.remove("numpy")
+    return [name for name in names if name != backend.name]
 
 
 def _one_result(case: Case, trial: Trial) -> bool:
@@ -133,8 +137,9 @@ def _named(about: Environment) -> str:
 
 
 def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Entry]) -> None:
+    """Give the finding the upstream link, or else the id, of a shipped record that matches it."""
     matches = [
-        e.known for e in shipped if e.known and _records(e.known, e.case, finding, case, backend)
+        e.known for e in shipped if e.known and _describes(e.known, e.case, finding, case, backend)
     ]
     record = max(matches, key=lambda record: bool(record.link), default=None)
     if record and record.link and not finding.link:
@@ -143,14 +148,11 @@ def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Ent
         _remark(finding, f"padfuzz's own corpus has a like fault, {record.id}.")
 
 
-def _records(record: Record, own: Case, finding: Finding, case: Case, backend: str) -> bool:
-    alike = record.kind is finding.kind or {record.kind, finding.kind} <= set(CELLS)
-    if (
-        record.backend != backend
-        or record.fixed_in
-        or not alike
-        or record.diagnosis != finding.diagnosis
-    ):
+def _describes(record: Record, own: Case, finding: Finding, case: Case, backend: str) -> bool:
+    """Whether a record, whose case is `own`, is of the finding's fault as `case` shows it."""
+    if record.backend != backend or record.fixed_in or record.diagnosis != finding.diagnosis:
+        return False
+    if record.kind is not finding.kind and not {record.kind, finding.kind} <= set(CELLS):
         return False
     claim = Claim.of(record, own)
     return own == case or bool(claim and can_show(record.kind, case, own) and claim.excuses(case))

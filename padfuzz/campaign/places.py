@@ -23,6 +23,8 @@ from padfuzz.model.errors import BackendUnavailable, OutOfTime, PadfuzzError
 from padfuzz.process.child import Child
 from padfuzz_backends import wire
 
+_GC_THRESHOLD = 50_000  # cases are many and short-lived, and make no cycles
+
 
 class SearcherLost(PadfuzzError):
     """The searcher's process or machine is gone."""
@@ -33,7 +35,7 @@ class TooLate(PadfuzzError):
 
 
 class Handle(Protocol):
-    """Only `call` may wait."""
+    """The scheduler's end of one searcher. Only `call` may wait."""
 
     def call(self, message: Setup | Task) -> Any: ...
     def stop(self) -> None: ...
@@ -60,7 +62,7 @@ class ThisMachine:
 
 
 class SearcherProcess:
-    """A searcher runs no library, so it can always end itself when its input closes."""
+    """A searcher's process. It runs no library, so it can always end when its input closes."""
 
     def __init__(self) -> None:
         env = {
@@ -111,7 +113,7 @@ def serve(born: float) -> None:
         runner = Runner(spec.parse(setup.label), budget)
         searcher = _working(runner, setup, _baseline(setup.baseline, budget))
         gc.freeze()
-        gc.set_threshold(50_000)  # cases are many and short-lived, and make no cycles
+        gc.set_threshold(_GC_THRESHOLD)
         reply: object = Opened(runner.environment, runner.contract)
         while True:
             wire.write(replies, "reply", pickle.dumps(reply))

@@ -20,7 +20,8 @@ class ConformerPool:
     """
 
     def __init__(self, setup: Setup, jobs: int, stop: Stop) -> None:
-        self._setup, self._stop = setup, stop
+        self._setup = setup
+        self._stop = stop
         self._threads = ThreadPoolExecutor(min(jobs, most_resident()))
         self._all: list[SearcherProcess] = []
         self._idle: queue.LifoQueue[SearcherProcess] = queue.LifoQueue()

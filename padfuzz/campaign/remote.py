@@ -49,12 +49,13 @@ def _start(name: str) -> None:
     _close(name)  # Dask may run a task twice
     searcher = SearcherProcess()
     with _lock:
-        _searchers[name], _renewed[name] = searcher, time.monotonic()
+        _searchers[name] = searcher
+        _renewed[name] = time.monotonic()
     threading.Thread(target=_expire, args=(name,), daemon=True).start()
 
 
 def _expire(name: str) -> None:
-    """A campaign that was killed cannot close its searchers."""
+    """Close a searcher once its lease runs out, since a campaign that was killed cannot."""
     while (renewed := _renewed.get(name)) and time.monotonic() - renewed < LEASE:
         time.sleep(1)
     _close(name)

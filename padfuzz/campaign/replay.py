@@ -26,6 +26,8 @@ from padfuzz.triage.bucket import Failure
 from padfuzz.triage.review import Review
 
 _BATCH = 500  # entries
+_POLL = 0.03  # seconds
+_FAILING = (Verdict.NEW, Verdict.CHANGED)
 
 
 class Replayer:
@@ -35,7 +37,8 @@ class Replayer:
         self, runner: Runner, plan: Plan, shrink: bool = True, explore: bool = True
     ) -> None:
         """With `explore`, other faults that shrinking comes across are findings too."""
-        self.runner, self._entries = runner, plan.entries
+        self.runner = runner
+        self._entries = plan.entries
         self.backend = Backend(name=runner.spec.name, **asdict(runner.environment))
         self.findings: dict[str, Finding] = {}
         self.suspects: list[Suspect] = []
@@ -46,7 +49,7 @@ class Replayer:
         self._triage = self._investigator.triage
         self._trials: dict[Case, Trial] = {}
         self._reviews: dict[str, Review] = {}
-        self._sightings: dict[Case, Failure] = {}
+        self._failures: dict[Case, Failure] = {}
         self._own = [e for e in plan.entries if e.known and e.known.backend == runner.spec.name]
 
     def result(self, entry: Entry) -> Result:
@@ -55,7 +58,7 @@ class Replayer:
 
     @property
     def done(self) -> int:
-        """Of the entries. A recorded one counts half once its fault is recalled."""
+        """How many entries are done. A recorded one counts half once its fault is recalled."""
         recalled = len(self._reviews) - len(self._triage.unrecalled)
         own = min(len(self._results), len(self._own))
         return len(self._results) + (recalled - own) // 2
@@ -88,11 +91,9 @@ class Replayer:
             self._keep(review.trial)
             self._triage.unchecked.append(review)
             self._finish()
-            own = (
-                self.findings.get(entry.known.id)
-                if review.verdict(self._triage.faults).status
-                else None
-            )
+            own = None
+            if review.verdict(self._triage.faults).status:
+                own = self.findings.get(entry.known.id)
             self._record(entry, review.trial, own or self._attribute(review.trial))
             self._blame_neighbours(entry, review)
         else:
@@ -123,12 +124,12 @@ class Replayer:
     def _attribute(self, trial: Trial) -> Finding | None:
         if not trial.kind:
             return None
-        if trial.case not in self._sightings:
+        if trial.case not in self._failures:
             recorded = (one for review in self._recalled().values() for one in review.sightings)
             failure = next((one for one in recorded if one.trial is trial), None)
-            self._sightings[trial.case] = failure or self._triage.file(Failure(trial, given=True))
+            self._failures[trial.case] = failure or self._triage.file(Failure(trial, given=True))
             self._finish()
-        return self._finding(self._sightings[trial.case])
+        return self._finding(self._failures[trial.case])
 
     def _finding(self, failure: Failure) -> Finding | None:
         return self.findings.get(failure.fault.id) if failure.fault else None
@@ -138,7 +139,8 @@ class Replayer:
         result = self._results[entry.name]
         for finding in map(self._finding, review.sightings):
             if finding and finding.status is Status.NEW and result.verdict not in _FAILING:
-                result.verdict, result.finding = Verdict.NEW, finding.id
+                result.verdict = Verdict.NEW
+                result.finding = finding.id
                 result.detail = f"a case next to the recorded one now fails: {finding.summary}"
 
     def _record(self, entry: Entry, trial: Trial, finding: Finding | None) -> None:
@@ -158,11 +160,9 @@ class Replayer:
         )
 
 
-_FAILING = (Verdict.NEW, Verdict.CHANGED)
-
-
 def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]:
-    own, start = replace(budget, stop=Stop()), time.monotonic()
+    own = replace(budget, stop=Stop())
+    start = time.monotonic()
     runners: queue.SimpleQueue[Runner] = queue.SimpleQueue()
     started: list[Replayer] = []
 
@@ -199,7 +199,7 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
                     available = [one for one in plan.specs if one.label not in run.unavailable]
                     total = len(plan.entries) * len(available)
                     yield Progress("replaying", sum(one.done for one in started), total)
-                time.sleep(0.03)
+                time.sleep(_POLL)
             replayers = [replayer for future in futures if (replayer := future.result())]
             yield from _collect(run, plan, replayers, keep=len(plan.specs) <= room)
         finally:

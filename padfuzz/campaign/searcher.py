@@ -137,7 +137,7 @@ class Searcher:
         triage = self._investigator.triage
         label = self.runner.spec.label
         done.tally.discrepancies, triage.counts = triage.counts, Discrepancies()
-        done.sightings, triage.sightings = triage.sightings, Counter()
+        done.failures, triage.sightings = triage.sightings, Counter()
         done.uncompared = pooled(replace(one, backend=label) for one in triage.uncompared)
         triage.uncompared = []
         done.unreadable, triage.unreadable = triage.unreadable, []

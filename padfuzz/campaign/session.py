@@ -45,7 +45,7 @@ def choose(backends: Sequence[str]) -> tuple[list[Spec], bool]:
 
 
 def present(run: Run, specs: Sequence[Spec], named: bool) -> list[Spec]:
-    """Without the default backends that are plainly absent. One that is named is always tried."""
+    """The specs, less any default backend that is plainly absent. A named one is always tried."""
     kept = []
     for one in specs:
         if not named and (why := why_absent(one)):
@@ -107,7 +107,7 @@ def _pass_on(event: Event, folder: RunFolder, listener: Listener) -> None:
 
 
 def _salvage(folder: RunFolder, error: BaseException) -> None:
-    """Hours of work get their reports, whatever ended them."""
+    """Write the reports of a run that an error has ended."""
     run = folder.run
     if run.findings or folder.begun:
         why = str(error) if isinstance(error, PadfuzzError) else repr(error)
@@ -121,7 +121,7 @@ def _started(run: Run) -> bool:
 
 
 def own_errors(run: Run) -> list[Problem]:
-    """A case on which padfuzz itself failed was not tested, nor is a rewrite it cannot judge."""
+    """The problems for cases on which padfuzz failed, and for rewrites that it cannot judge."""
     unjudged = [
         Problem(3, f"{label}: no model that it changed could be judged")
         for label, b in run.backends.items()
@@ -155,7 +155,7 @@ def unavailable(run: Run, spec: Spec, reason: str, named: bool) -> None:
 
 
 def salt(spec: Spec, specs: Sequence[Spec]) -> str:
-    """Two backends of one name, such as one library under two interpreters, need their own ids."""
+    """What keeps ids apart between backends of one name, such as under two interpreters."""
     first = next(
         other for other in specs if (other.name, other.release) == (spec.name, spec.release)
     )
@@ -174,9 +174,10 @@ class Interrupts:
 
     @contextlib.contextmanager
     def caught(self) -> Iterator["Interrupts"]:
-        names = ("SIGINT", "SIGTERM", "SIGBREAK")
-        main = threading.current_thread() is threading.main_thread()
-        numbers = [getattr(signal, name) for name in names if main and hasattr(signal, name)]
+        numbers = []
+        if threading.current_thread() is threading.main_thread():
+            names = ("SIGINT", "SIGTERM", "SIGBREAK")
+            numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
         before = {number: signal.signal(number, self._on_signal) for number in numbers}
         try:
             yield self
@@ -195,7 +196,8 @@ class Interrupts:
     def _on_signal(self, number: int, frame: object) -> None:
         if time.monotonic() - self._last < _ECHO:
             return
-        self._count, self._last = self._count + 1, time.monotonic()
+        self._count += 1
+        self._last = time.monotonic()
         self.stop.set()
         if self._limit is not None and self._count >= self._limit and not self.forced:
             self.forced = True

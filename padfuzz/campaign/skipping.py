@@ -1,4 +1,4 @@
-"""Keep the search clear of crashes and hangs, since each costs a worker, but not wholly."""
+"""Skip most of the cases that would crash or hang again, since each costs a worker."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -11,12 +11,16 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import symptom
 from padfuzz.triage.fault import Fault
 
-_FIRST_GAP, _WIDEST_GAP, _WIDEST_COSTLY_GAP = 8, 256, 4096
+# Cases that are skipped between two that are run.
+_FIRST_GAP = 8
+_WIDEST_GAP = 256
+_WIDEST_COSTLY_GAP = 4096  # for a hang, or where a new worker cannot be forked
+_NARROWING = 7 / 8  # of a gap, for each case that survives
 
 
 @dataclass
 class _Gap:
-    width: int = _FIRST_GAP  # cases that are skipped between two that are run
+    width: int = _FIRST_GAP
     left: int = 0
 
 
@@ -55,7 +59,8 @@ class Skipper:
             elif (gap := self._gaps.setdefault(region, _Gap())).left:
                 gap.left -= 1
             else:
-                gap.left, self._sampled[case] = gap.width, gap
+                gap.left = gap.width
+                self._sampled[case] = gap
                 kept.append(case)
         return kept
 
@@ -65,7 +70,7 @@ class Skipper:
             if trial.outcome.y is not None:  # a refusal may have come before the code that crashes
                 self._survived[_sort(case)] |= _notable(case)
             if self._sampled and (gap := self._sampled.get(case)):
-                gap.width = gap.width * 7 // 8
+                gap.width = int(gap.width * _NARROWING)
             return
         hangs = symptom(trial).kind == Kind.HANG
         self.hangs |= hangs

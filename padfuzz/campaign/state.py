@@ -163,7 +163,7 @@ class BackendState:
             regroup(self.run.findings)
         for finding in self.run.findings:
             if finding.backend == label:
-                finding.sightings += done.sightings[finding.id]
+                finding.sightings += done.failures[finding.id]
             elif finding.id in done.answers:
                 finding.agreement[label] = done.answers[finding.id]
         return new

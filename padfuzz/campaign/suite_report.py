@@ -20,14 +20,17 @@ class SuiteReport:
     def __init__(
         self, run: Run, label: str, cases: Sequence[CaseRuns], varying: Collection[Chain]
     ) -> None:
-        self._run, self._label, self._backend = run, label, run.backends[label]
-        self._cases, self._varying = sorted(cases, key=lambda one: one.id), varying
+        self._run = run
+        self._label = label
+        self._backend = run.backends[label]
+        self._cases = sorted(cases, key=lambda one: one.id)
+        self._varying = varying
         self._verdicts = {one.id: one.verdict(varying) for one in cases}
         self._news = [one for one in self._cases if self._verdicts[one.id] in _FAILING]
         self._rows: dict[int, Result] = {}
 
     def enter(self) -> None:
-        """All that holds even if the run goes no further."""
+        """Enter the counts and the news, which hold even if the run was interrupted."""
         for one in self._cases:
             self._count(one)
             if one.differing or one.flaky_fails:
@@ -35,7 +38,7 @@ class SuiteReport:
         self._run.results += self._rows.values()
 
     def conclude(self, recorded: Results, named: bool) -> None:
-        """For a run that was not interrupted."""
+        """Enter the results that `accept` records. The run must not have been interrupted."""
         run, backend = self._run, self._backend
         results = {one.id: one.result() for one in self._cases}
         whole = Results(backend.name, backend.version, backend.device, run.started, results)
@@ -45,7 +48,7 @@ class SuiteReport:
                 "it supports no case" if self._cases else "the suite has no case that --only allows"
             )
             run.problems.append(Problem(3, f"{self._label} compared nothing: {why}"))
-        unrecorded = sum(number not in recorded.cases for number in results)
+        unrecorded = len(results.keys() - recorded.cases.keys())
         advice = f"`padfuzz accept {run.folder}` records"
         if run.baseline or not unrecorded:
             return
@@ -59,14 +62,16 @@ class SuiteReport:
 
     def news(self) -> dict[int, News]:
         return {
-            one.id: News(one.trial, self._both(one) if one.before else "")
+            one.id: News(one.trial, self._sentence(one) if one.before else "")
             for one in self._news
             if one.trial
         }
 
     def attribute(self, explained: Explained) -> None:
         """Account for each failing case, given the findings that its news has led to."""
-        run, counts, suspects = self._run, self._backend.discrepancies, []
+        run = self._run
+        counts = self._backend.discrepancies
+        suspects = []
         for finding in explained.findings.values():
             finding.sightings = Counter(explained.of_case.values())[finding.id]
             run.findings.append(finding)
@@ -127,6 +132,6 @@ class SuiteReport:
         source = "the baseline gives" if self._run.baseline else "recorded as"
         return f"{source} `{one.before}`, now `{now}`"
 
-    def _both(self, one: CaseRuns) -> str:
+    def _sentence(self, one: CaseRuns) -> str:
         case = suite.load()[one.id]
         return f"Case {one.id} of the suite, {describe(case.case)}: {self._change(one)}."

@@ -20,55 +20,65 @@ from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, titles, triggers, words, working
 from padfuzz.report.grids import grids
 from padfuzz.report.text import gist
-from padfuzz.triage.fault import Fault
+from padfuzz.triage.fault import Fault, Region
 from padfuzz.triage.naming import links
 
 _ON_ONE_THREAD = 50  # runs
-_ENDLESS = {False: "gave no answer", True: "kept allocating memory"}
+_OTHER_EXAMPLES = 4  # that are tried, where the smallest case has no working repro
 _ON_RECORD = "not verified in this run: the fault was already on record"
 _NOT_YET = "not verified yet"
 
 
 class Writer:
     def __init__(self, runner: Runner) -> None:
-        self._runner, self._budget = runner, runner.budget.until(REPORTING)
+        self._runner = runner
+        self._budget = runner.budget.until(REPORTING)
         self._drafts: dict[tuple[Fault, bool], Finding] = {}
         self._sources: dict[tuple[Case, str], FilledScript] = {}
 
     def finding(self, fault: Fault, faults: Sequence[Fault], probe: bool = True) -> Finding:
-        """With all that is known so far. Only a `probe` makes further runs, and only once."""
+        """The finding, with all that is known so far. With `probe` it makes further runs, once."""
         if (fault, probe) not in self._drafts:
             self._drafts[fault, probe] = self._draft(fault, fault.trial, probe)
         draft = self._drafts[fault, probe]
         if probe and self._runner.contract.rewrites and draft.repro_status != VERIFIED:
             draft = self._drafts[fault, probe] = self._showable(fault) or draft
-        named, region = fault.diagnosis, fault.region
+        named = fault.diagnosis
         finding = replace(draft, diagnosis=named.name if named else None, mistake=fault.mistake)
         finding.summary = words.summary(
             self._runner.spec.name, _worded(fault.trial), named.words if named else ""
         )
         finding.output = fault.result
-        finding.links, finding.remarks = links(fault), list(draft.remarks)
-        vars(finding).update(vars(fault.assessment) if fault.assessment else {})
+        finding.links = links(fault)
+        finding.remarks = list(draft.remarks)
+        if assessment := fault.assessment:
+            finding.example = assessment.example
+            finding.example_result = assessment.example_result
+            finding.workaround = assessment.workaround
+            finding.without_padding = assessment.without_padding
         finding.title = titles.title(
             _worded(fault.trial), self._source(fault.case), finding.example
         )
-        if region:
+        if fault.region:
             others = [other for other in faults if other is not fault]
-            unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
-            missed = finding.example is not None and not region.trigger.holds(finding.example)
-            narrow = region.trigger.narrow or fault.escapes or missed or any(unclaimed)
-            finding.conditions = replace(region.trigger, narrow=narrow)
-            finding.passes, finding.nearest_pass = (
-                list(region.passes),
-                next(iter(region.passes), None),
-            )
-            finding.fits, finding.outputs = list(region.fits), list(region.fits.values())
-            stated = triggers.sentence(finding, self._runner.contract)
-            finding.trigger = stated or triggers.NONE_FITS
-            if not stated:
-                finding.remarks += triggers.neighbours(finding, region.indifferent)
+            self._add_trigger(finding, fault.region, fault.escapes, others)
         return finding
+
+    def _add_trigger(
+        self, finding: Finding, region: Region, escapes: bool, others: Sequence[Fault]
+    ) -> None:
+        unclaimed = (c for c in region.beyond if not any(other.covers(c) for other in others))
+        missed = finding.example is not None and not region.trigger.holds(finding.example)
+        narrow = region.trigger.narrow or escapes or missed or any(unclaimed)
+        finding.conditions = replace(region.trigger, narrow=narrow)
+        finding.passes = list(region.passes)
+        finding.nearest_pass = next(iter(region.passes), None)
+        finding.fits = list(region.fits)
+        finding.outputs = list(region.fits.values())
+        stated = triggers.sentence(finding, self._runner.contract)
+        finding.trigger = stated or triggers.NONE_FITS
+        if not stated:
+            finding.remarks += triggers.neighbours(finding, region.indifferent)
 
     def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:
         runner, case = self._runner, trial.case
@@ -82,23 +92,33 @@ class Writer:
         return repro.script(trial, source, heading, may_refuse, runner.timeout, flaky, self._source)
 
     def _draft(self, fault: Fault, trial: Trial, probe: bool) -> Finding:
-        label, trial = self._runner.spec.label, _worded(trial)
+        label = self._runner.spec.label
+        trial = _worded(trial)
         finding = Finding(fault.id, label, fault.kind, None, Status.NEW, trial.case)
-        finding.failed, finding.runs, finding.minimal = fault.failed, fault.runs, fault.minimal
-        source, message = self._source(trial.case), trial.outcome.message
+        finding.failed, finding.runs = fault.failed, fault.runs
+        finding.minimal = fault.minimal
+        source = self._source(trial.case)
+        message = trial.outcome.message
         levels = [*self._levels(fault), *self._threads(trial.case)] if probe else []
-        finding.why, finding.call = words.why(trial, self._runner.contract), words.call(source)
-        finding.remarks = [*words.remarks(trial), *levels, *(self._worst(fault) if probe else [])]
+        finding.why = words.why(trial, self._runner.contract)
+        finding.call = words.call(source)
+        finding.remarks = [*words.remarks(trial), *levels]
+        if probe:
+            finding.remarks += self._worst(fault)
         finding.operators = titles.operators(trial.case, source)
         finding.working = working.lines(trial, finding.operators)
         finding.test_data = onnx_data.files(trial, source)
         finding.grids = grids(trial)
         finding.message = gist(message) if trial.fatal else message
-        finding.log = message if trial.fatal else self._log(trial) if probe else ""
+        if trial.fatal:
+            finding.log = message
+        elif probe:
+            finding.log = self._log(trial)
         if finding.log == finding.message:
             finding.log = ""
         finding.repro = self.repro(trial, fault.flaky, levels)
-        finding.model, finding.imports = source.model.hex(), list(source.uses)
+        finding.model = source.model.hex()
+        finding.imports = list(source.uses)
         if probe:
             finding.repro_status = verify(self._runner, finding.repro, trial, self._budget)
         else:
@@ -106,17 +126,20 @@ class Writer:
         return finding
 
     def _showable(self, fault: Fault) -> Finding | None:
-        """A repro shows a rewritten model on a runtime, which may refuse the smallest one."""
-        for trial in self._run(sorted(fault.region.fits if fault.region else (), key=order)[:4]):
+        """A draft of another failing case, since a runtime may refuse the smallest one's model."""
+        for trial in self._run(
+            sorted(fault.region.fits if fault.region else (), key=order)[:_OTHER_EXAMPLES]
+        ):
             draft = self._draft(fault, trial, True) if trial.kind is fault.kind else None
             if draft and draft.repro_status == VERIFIED:
-                fault.trial, fault.minimal, draft.minimal = trial, False, False
+                fault.trial = trial
+                fault.minimal = draft.minimal = False
                 fault.result = str(repeatable([observe(trial)]))
                 return draft
         return None
 
     def _run(self, cases: Sequence[Case]) -> list[Trial]:
-        """Nothing, if the time is up. These runs only add a remark, so none waits for a hang."""
+        """Trials with a short timeout, since they only add a remark. Empty if the time is up."""
         with contextlib.suppress(OutOfTime):
             return self._runner.trials(cases, replace(self._budget, short=True))
         return []
@@ -152,22 +175,26 @@ class Writer:
         return [words.levels(failing, passing)] if told else []
 
     def _worst(self, fault: Fault) -> list[str]:
-        """The smallest value that is rounded may understate what rounding does to others."""
+        """A remark on the largest rounding error, which the smallest case may understate."""
         case, named = fault.case, fault.diagnosis
         if not (named and named.name == "precision-lost" and "int" in case.dtype):
             return []
-        specials, errors = values.specials(case.dtype), list[tuple[int, int]]()
+        specials = values.specials(case.dtype)
+        errors: list[tuple[int, int]] = []
         cases = [edit.with_fill(case, at, value) for at in edit.fills(case) for value in specials]
         for trial in self._run([*cases, *(case.but(data=(value,)) for value in specials)]):
             found = mismatch(trial) if trial.kind and fault.predicts(trial) else None
             if found and found.actual is not None and (wrong := found.wrong) is not None:
                 errors += zip(found.expected[0].cells[wrong].tolist(), found.actual[wrong].tolist())
-        worst = sorted(errors, key=lambda pair: -abs(pair[0] - pair[1]))[:1]
-        return [f"The largest error seen: {right} becomes {wrong}." for right, wrong in worst]
+        if not errors:
+            return []
+        right, given = max(errors, key=lambda pair: abs(pair[0] - pair[1]))
+        return [f"The largest error seen: {right} becomes {given}."]
 
 
 def _worded(trial: Trial) -> Trial:
-    """A hasty run names a wait that is not the backend's limit."""
+    """The trial, without the figures of a short timeout, which are not the backend's limits."""
     if not trial.outcome.early:
         return trial
-    return replace(trial, outcome=replace(trial.outcome, message=_ENDLESS[trial.outcome.runaway]))
+    message = "kept allocating memory" if trial.outcome.runaway else "gave no answer"
+    return replace(trial, outcome=replace(trial.outcome, message=message))

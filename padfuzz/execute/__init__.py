@@ -1,1 +1,7 @@
-"""Running cases: backend names, worker processes and the one runner that all commands share."""
+"""Run cases on a backend, in worker processes that may crash or hang.
+
+`runner` judges cases, and runs one again where a single result does not say what went wrong.
+`dispatch` sends its batches to a `worker`, in the messages of `encoding`. `budget` holds the
+limits that the user set, and `timing` turns them into the wait for each case. `verify` checks a
+repro script, which `repros` runs.
+"""

@@ -27,7 +27,7 @@ _MODULES = {
 
 
 def why_absent(spec: Spec) -> str:
-    """Nothing, if only starting it can tell."""
+    """Why the backend cannot run here, or "" if only starting it can tell."""
     module = _MODULES.get(spec.name)
     if module and importlib.util.find_spec(module) is None:
         return f"{module} is not installed"

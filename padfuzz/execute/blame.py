@@ -63,7 +63,7 @@ def _trusted(contract: Contract, evaluate: Evaluate) -> Iterator[str]:
 
 
 def _verdict(trials: Iterable[Trial]) -> Trial | None:
-    """One right result will do."""
+    """The first trial with a right output, or else the first that failed."""
     wrong = None
     for trial in trials:
         if trial.passed and trial.outcome.y:

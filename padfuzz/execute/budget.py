@@ -10,17 +10,23 @@ from padfuzz.model.effort import EFFORT, MIB
 from padfuzz.model.errors import OutOfTime
 
 # Seconds past the end of the search. Each stage may go on a little longer than the one before.
-SHRINKING, LAST_CALL, REPORTING, LAST_WORD = 3.0, 3.5, 5.0, 6.0
+SHRINKING = 3.0
+LAST_CALL = 3.5  # for a call that has begun
+REPORTING = 5.0
+LAST_WORD = 6.0  # for a searcher's last reply
+
 START = 300.0  # for a library to load or a repro to start; libtorch first compiles its driver
 WARM_UP = 30.0  # for a call that is compiling, unless the user has set a timeout
 SHORT_TIMEOUT = 0.15  # the least time that a case gets while a fault is shrunk
+
 _BYTES_PER_CELL = 128
 _RESIDENT = 800 * MIB  # a searcher and a worker with a large library, with room to grow
+_USABLE = 0.8  # of the free memory; the rest is left to other processes
 
 
 def most_resident() -> int:
     """How many backends this machine's free memory can hold at once."""
-    return max(1, int(psutil.virtual_memory().available * 0.8) // _RESIDENT)
+    return max(1, int(psutil.virtual_memory().available * _USABLE) // _RESIDENT)
 
 
 class Stop:
@@ -58,7 +64,8 @@ class Budget:
             raise OutOfTime
 
     def allocation(self, pace: str, cells: int) -> int:
+        """The bytes that a case of so many cells may allocate."""
         most = self.memory or EFFORT[pace].memory
-        return (
-            min(most, EFFORT[pace].short_memory) if self.short else most
-        ) + _BYTES_PER_CELL * cells
+        if self.short:
+            most = min(most, EFFORT[pace].short_memory)
+        return most + _BYTES_PER_CELL * cells

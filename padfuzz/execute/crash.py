@@ -1,4 +1,4 @@
-"""What a dead process's status and last words say about its death."""
+"""Make an outcome of a dead process's exit status and the end of its log."""
 
 import re
 
@@ -15,6 +15,11 @@ _REGION = re.compile(
     r"is located \d+ bytes (to the left of|before|to the right of|after) (\d+)-byte"
 )
 _RUNTIME = re.compile("sanitizer|compiler-rt|/usr/include/|/usr/lib/")  # its memcpy, or a header's
+# Lines of the log that are kept.
+_LIBRARY_LINES = 16
+_PYTHON_STACK_LINES = 10
+_SANITISER_LINES = 5
+_WIDTH = 400
 
 
 def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -> Outcome:
@@ -24,25 +29,31 @@ def crash(status: int | None, log: str, buffers: dict[str, int] | None = None) -
     log = log.split("\nExtension modules:")[0]
     # A deep Python stack must not push out what the library said before it.
     words, mark, stack = log.partition("Fatal Python error")
-    lines = [*_lines(words)[-16:], *_lines(mark + stack)[:10]]
+    lines = [*_lines(words)[-_LIBRARY_LINES:], *_lines(mark + stack)[:_PYTHON_STACK_LINES]]
     return Outcome(Ending.CRASH, "\n".join([describe_exit(status), *lines]))
 
 
 def killed_from_outside(outcome: Outcome) -> bool:
-    """By a signal that a person or the system sends, and that no faulty instruction raises."""
+    """Whether it died of a signal that a person or the system sends, and no bug raises."""
     return outcome.ending is Ending.CRASH and outcome.message.startswith(_SENT)
 
 
 def _lines(log: str) -> list[str]:
-    return [line[:400] for line in log.splitlines() if line and not _NOISE.search(line)]
+    return [line[:_WIDTH] for line in log.splitlines() if line and not _NOISE.search(line)]
 
 
 def _sanitised(error: re.Match[str], report: str, buffers: dict[str, int]) -> Outcome:
-    access, stack = _ACCESS.search(report), report.split("\n\n")[0]
-    frames = [frame for frame in _FRAME.findall(stack) if not _RUNTIME.search(frame[1])]
-    how = f"{error[1]}: {error[2]}" + (f", a {access[1].lower()}" if access else "")
-    how += "".join(f" at {line.rpartition('/')[2]} in {name}" for name, line in frames[:1])
-    outcome = Outcome(Ending.CRASH, "\n".join([how, *stack.splitlines()[1:6]]))
+    access = _ACCESS.search(report)
+    stack = report.split("\n\n")[0]
+    how = f"{error[1]}: {error[2]}"
+    if access:
+        how += f", a {access[1].lower()}"
+    for function, place in _FRAME.findall(stack):
+        if not _RUNTIME.search(place):
+            how += f" at {place.rpartition('/')[2]} in {function}"
+            break
+    below_heading = stack.splitlines()[1:]
+    outcome = Outcome(Ending.CRASH, "\n".join([how, *below_heading[:_SANITISER_LINES]]))
     if access and (region := _REGION.search(report)):
         # Where both buffers have that size, a write is likelier to be meant for `out`.
         names = sorted(buffers, reverse=access[1] == "WRITE")

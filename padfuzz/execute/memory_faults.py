@@ -24,11 +24,12 @@ def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -
     else:
         return
     if stray:
-        trial.outcome.stray, trial.kind = stray, Kind.OUT_OF_BOUNDS
+        trial.outcome.stray = stray
+        trial.kind = Kind.OUT_OF_BOUNDS
 
 
 def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | None:
-    """It did, if it lives whenever guard values take the page's place, and dies again beside it."""
+    """The access that hit the guard page, if the case crashes with the page and never without."""
     side = dict(trial.case.options).get("guard", "after")
     for _ in range(_CONTROLS):
         control = rerun(Memory(margins=(PATTERNS[0], PATTERNS[0])))
@@ -44,29 +45,41 @@ def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | Non
 
 
 def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None:
-    """One poisoned cell could be chance. A cell that changes with the poison is proof."""
-    forward, dtype = trial.kind is Kind.WRONG_VALUES, trial.case.forms[-1].dtype
+    """Run the case with another poison, to see whether its wrong cells come from stray memory.
+
+    Returns the read, if they come from around the input. Otherwise it may mark the trial as
+    uninitialised. One poisoned cell could be chance, but one that changes with the poison is proof.
+    """
+    forward = trial.kind is Kind.WRONG_VALUES
+    dtype = trial.case.forms[-1].dtype
 
     def output(outcome: Outcome) -> Tensor | None:
         return outcome.output("y" if forward else "grad")
 
-    first, usual = output(trial.outcome), PATTERNS[0]
-    # A copy of a bool keeps only whether it was zero, so there the other poison is zero.
-    marks, other = ((usual, 1), 0) if dtype == "bool" else ((usual,), PATTERNS[1])
+    first = output(trial.outcome)
+    usual = PATTERNS[0]
+    poisons = [usual]  # the bytes that the usual poison may show as
+    other = PATTERNS[1]
+    if dtype == "bool":  # a copy of a bool keeps only whether it was zero
+        poisons.append(1)
+        other = 0
     size = dtype_of(dtype).itemsize
-    if not first or not (fills_out or any(bytes([mark]) * size in first.data for mark in marks)):
+    if not first:
+        return None
+    if not (fills_out or any(bytes([poison]) * size in first.data for poison in poisons)):
         return None
     second = output(rerun(Memory(other)))
     if not second or second.shape != first.shape or second == first:
         return None
-    if any((mark, other) in zip(first.data, second.data) for mark in marks):
 
-        def follows(before: int, after: int) -> bool:
-            moved = output(rerun(Memory(margins=(before, after))))
-            return bool(
-                moved and any((mark, other) in zip(first.data, moved.data) for mark in marks)
-            )
+    def has_other_poison(later: Tensor) -> bool:
+        return any((poison, other) in zip(first.data, later.data) for poison in poisons)
 
+    def follows(before: int, after: int) -> bool:
+        moved = output(rerun(Memory(margins=(before, after))))
+        return moved is not None and has_other_poison(moved)
+
+    if has_other_poison(second):
         if follows(other, other) and not follows(usual, usual):
             return Stray("read", "input", "before" if follows(other, usual) else "after")
         trial.outcome.unwritten = True
@@ -75,8 +88,10 @@ def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None
         for poison, given in ((usual, first), (other, second)) * _CONTROLS
     ):
         kept = bytes([other ^ 0xFF]) * size in second.data  # `out` holds the poison's complement
-        trial.outcome.unwritten, trial.outcome.leftover = kept, not kept
+        trial.outcome.unwritten = kept
+        trial.outcome.leftover = not kept
     else:
         return None
-    trial.kind = Kind.UNINITIALISED if forward else trial.kind
+    if forward:
+        trial.kind = Kind.UNINITIALISED
     return None

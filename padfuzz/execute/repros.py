@@ -37,7 +37,9 @@ class Ended(NamedTuple):
 
 class Repros:
     def __init__(self, python: str) -> None:
-        self._python, self._imports, self._used = python, "", math.inf
+        self._python = python
+        self._imports = ""  # that its process has done
+        self._used = math.inf  # when it last ran a repro
         self._child: Child | None = None
 
     def run(self, source: str, limits: Limits, budget: Budget) -> Ended:
@@ -45,7 +47,8 @@ class Repros:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             script, raised = Path(folder, "repro.py"), Path(folder, "repro.py.error")
             script.write_text(source, encoding="utf-8")
-            self._limits, self._budget = limits, budget
+            self._limits = limits
+            self._budget = budget
             self._deadline = time.monotonic() + limits.seconds
             try:
                 status, log = self._run(str(script), leading_imports(source))
@@ -90,7 +93,8 @@ class Repros:
         env = {**child_environment(), "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "")}
         if self._python != sys.executable:
             env.pop("PYTHONPATH", None)
-        self._child, self._imports = Child([self._python, MAIN], env), imports
+        self._child = Child([self._python, MAIN], env)
+        self._imports = imports
         self._child.send({"serve": "repros", "imports": imports, "path": []})
         return self._child
 
@@ -108,16 +112,17 @@ class Repros:
 
 
 def leading_imports(source: str) -> str:
-    """With the environment that they load in. Any other statement may change that, so ends them."""
+    """A script's imports and settings of the environment, up to its first other statement."""
     try:
         body = ast.parse(source).body
     except SyntaxError:
         return ""
     lines = []
     for node in itertools.takewhile(_leads, body):
-        names = node.names if isinstance(node, ast.Import) else []
-        lines += [f"import {alias.name}" for alias in names if alias.name not in _LIGHT]
-        lines += [] if names else [ast.unparse(node)]
+        if isinstance(node, ast.Import):
+            lines += [f"import {alias.name}" for alias in node.names if alias.name not in _LIGHT]
+        else:
+            lines.append(ast.unparse(node))
     return "\n".join(lines)
 
 

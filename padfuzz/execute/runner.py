@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from padfuzz.execute import blame, demands, memory_faults
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.crash import killed_from_outside
+from padfuzz.execute.dispatch import Dispatcher
 from padfuzz.execute.repros import Repros
 from padfuzz.execute.spec import Spec
 from padfuzz.execute.timing import Timing
@@ -30,10 +30,8 @@ from padfuzz.releases.environments import interpreter
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import LOADING, OPTIONS
 
-_USUAL = Memory()
-LOST = "gave no result when run together, but did one by one"
 _PRINTED_LINES = 40
-_HISTORY = 4000  # of a worker's last cases, at least this many are remembered
+_PRINTED_WIDTH = 400
 
 
 class Unfinished(OutOfTime):
@@ -56,14 +54,17 @@ class Runner:
         progress: Callable[[str], None] = lambda message: None,
         loading: Options = (),
     ) -> None:
-        self.spec, self.budget, self._loading = spec, budget or Budget(), loading
+        self.spec = spec
+        self.budget = budget or Budget()
+        self._loading = loading
         self._others: dict[Options, Runner] = {}  # of the library, loaded in other ways
         self.python = spec.python or sys.executable
         if spec.release:
             self.python = str(interpreter(spec.name, spec.release, progress))
         start = time.monotonic()
         self._worker = Worker(spec, self.python, self.budget, loading)
-        self.environment, self.contract = self._worker.environment, self._worker.contract
+        self.environment = self._worker.environment
+        self.contract = self._worker.contract
         offered = {"threads": OPTIONS["threads"], **self.contract.options}
         self._at_load = {(name, value) for name in LOADING for value in offered.get(name, ())[1:]}
         self.forks = self._worker.forks  # so a fresh worker is cheap
@@ -72,7 +73,7 @@ class Runner:
             self.close()
             raise BackendUnavailable(why)
         self.timing = Timing(self.contract, 0 if self._worker.forks else time.monotonic() - start)
-        self._history: list[bytes] = []  # identities, which are light to keep and to send
+        self._dispatcher = Dispatcher(self._worker, self.timing)
         self._strays: set[Stray] = set()
         self._canary: Case | None = None  # a case that passed
 
@@ -108,7 +109,7 @@ class Runner:
         """The next case gets a worker that has run nothing."""
         for runner in self._others.values():
             runner.refresh()
-        if self._history:
+        if self._dispatcher.history:
             self._worker.end()
 
     def trial(self, case: Case, budget: Budget | None = None) -> Trial:
@@ -135,28 +136,27 @@ class Runner:
         budget = budget or self.budget
         first = self.loading_of(cases[0]) if cases else self._loading
         if first != self._loading:
-            return self._on(first, budget).some(cases, budget, bulk, packed)
+            return self._loaded_with(first, budget).some(cases, budget, bulk, packed)
         if cases and cases[0].after:
             return [self._after_others(cases[0], budget)]
         cases = cases[: self.batch if bulk else EFFORT[self.timing.pace].batch]
-        odd = (at for at, case in enumerate(cases) if case.after or self.loading_of(case) != first)
-        cases = cases[: next(odd, None)]
+        for at, case in enumerate(cases):
+            if case.after or self.loading_of(case) != first:  # it needs another worker
+                cases = cases[:at]
+                break
         trials = self._batch(cases, budget, packed)
         if self.environment.device.partition(" ")[0] == "cpu":  # details may follow
             return trials
-        self._canary = self._canary or next((t.case for t in trials if _sound(t)), None)
-        bad = (at for at, t in enumerate(trials) if t.kind or t.outcome.ending is Ending.ERROR)
-        with contextlib.suppress(OutOfTime):
-            if (first_bad := next(bad, None)) is not None and self._wedged(budget):
-                return trials[: first_bad + 1]
-        return trials
+        return self._until_wedged(trials, budget)
 
     def describe(self, case: Case, budget: Budget | None = None, runtime: str = "") -> FilledScript:
-        """`runtime` is the one that shows a rewritten or converted model."""
+        """The case's source. `runtime` is the one that shows a rewritten or converted model."""
         budget = budget or self.budget
-        worker = self._on(self.loading_of(case), budget)._live_worker(budget)
-        runtime = runtime or "".join(self.contract.runtimes[:1])
-        return worker.describe(case, budget, runtime)
+        if (loading := self.loading_of(case)) != self._loading:
+            return self._loaded_with(loading, budget).describe(case, budget, runtime)
+        if not runtime and self.contract.runtimes:
+            runtime = self.contract.runtimes[0]
+        return self._live_worker(budget).describe(case, budget, runtime)
 
     def own_files(self, budget: Budget) -> set[str]:
         return self._live_worker(budget).own_files(budget)
@@ -165,42 +165,49 @@ class Runner:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
         if case.after or case.observed.expensive:
             return ""
-        runner = self._on(self.loading_of(case), budget)
+        if (loading := self.loading_of(case)) != self._loading:
+            return self._loaded_with(loading, budget).transcript(case, budget)
         for _ in range(2):  # the first run takes what was printed before
-            runner._run([case], [demands.input_cells(case)], budget, trace=True)
-            printed = runner._worker.printed() if runner._worker.alive else ""
-        return "\n".join(line[:400] for line in printed.splitlines()[-_PRINTED_LINES:])
+            self._dispatcher.run([case], [demands.input_cells(case)], budget, trace=True)
+            printed = self._worker.printed() if self._worker.alive else ""
+        return "\n".join(line[:_PRINTED_WIDTH] for line in printed.splitlines()[-_PRINTED_LINES:])
 
     def loading_of(self, case: Case) -> Options:
         """Those of its options that the library has to be loaded with."""
-        return case.options and tuple([pair for pair in case.options if pair in self._at_load])
+        if not case.options:
+            return ()
+        return tuple([pair for pair in case.options if pair in self._at_load])
 
-    def _on(self, loading: Options, budget: Budget) -> "Runner":
-        if loading != self._loading and loading not in self._others:
+    def _loaded_with(self, loading: Options, budget: Budget) -> "Runner":
+        if loading not in self._others:
             self._others[loading] = Runner(self.spec, budget, loading=loading)
-        return self._others.get(loading, self)
+        return self._others[loading]
 
     def _after_others(self, case: Case, budget: Budget) -> Trial:
+        """Run a case after its earlier calls, in a worker that runs nothing else."""
         self.refresh()
         cases = [other for other in case.after if not outside(other, self.contract)]
-        earlier = self._run(cases, list(map(flat_input, cases)), budget)
+        earlier = self._dispatcher.run(cases, list(map(flat_input, cases)), budget)
         if earlier and earlier[-1].ending in (Ending.CRASH, Ending.HANG):
             return Trial(case, Outcome(Ending.UNSUPPORTED, "an earlier call ended the worker"))
         (trial,) = self._batch([case.alone], budget)
-        trial.case, trial.earlier = case, None
+        trial.case = case
+        trial.earlier = None
         self.refresh()
         return trial
 
-    def _wedged(self, budget: Budget) -> bool:
-        """After some errors a device fails every call. If this one does, end the worker."""
-        if (
-            not self._canary
-            or not self._worker.alive
-            or self._batch([self._canary], budget)[0].passed
-        ):
-            return False
-        self._worker.end()
-        return True
+    def _until_wedged(self, trials: list[Trial], budget: Budget) -> list[Trial]:
+        """After some errors a device fails every call, so the trials after the first are void."""
+        self._canary = self._canary or next((t.case for t in trials if _is_canary(t)), None)
+        bad = (at for at, t in enumerate(trials) if t.kind or t.outcome.ending is Ending.ERROR)
+        first_bad = next(bad, None)
+        if first_bad is None or not self._canary or not self._worker.alive:
+            return trials
+        with contextlib.suppress(OutOfTime):
+            if not self._batch([self._canary], budget)[0].passed:
+                self._worker.end()
+                return trials[: first_bad + 1]
+        return trials
 
     def _batch(self, cases: Sequence[Case], budget: Budget, packed: int = 0) -> list[Trial]:
         budget.check()
@@ -209,17 +216,19 @@ class Runner:
         inside = [case for case, lack in zip(cases, lacks) if not lack]
         inputs = list(map(demands.input_cells, inside))
         try:
-            outcomes = self._run(inside, inputs, budget, packed=lacks[:packed].count(""))
+            outcomes = self._dispatcher.run(inside, inputs, budget, packed=lacks[:packed].count(""))
         except TimeUp as end:
             raise Unfinished(self._so_far(inside, end, budget)) from None
-        history = self._history
+        history = self._dispatcher.history
         results = zip(outcomes, inputs, range(len(history) - len(outcomes), len(history)))
         trials = []
         for case, lack in zip(cases, lacks):
-            outcome, cells, at = (
-                (Outcome(Ending.UNSUPPORTED, lack), None, 0) if lack else next(results)
-            )
-            trials.append(trial := self._judged(case, outcome, cells))
+            if lack:
+                outcome, cells, at = Outcome(Ending.UNSUPPORTED, lack), None, 0
+            else:
+                outcome, cells, at = next(results)
+            trial = self._judged(case, outcome, cells)
+            trials.append(trial)
             if trial.kind or trial.interpretations:
                 trial.earlier = history, max(at, 0)
             if not lack and at + 1 == len(history) and not self._worker.alive:
@@ -227,11 +236,13 @@ class Runner:
         with contextlib.suppress(OutOfTime):  # a discrepancy stands as it is
             for at, trial in enumerate(trials):
                 if trial.kind or trial.interpretations:
-                    trials[at] = self._closer(trial, budget)
+                    trials[at] = self._followed_up(trial, budget)
         return trials
 
     def _so_far(self, cases: Sequence[Case], end: TimeUp, budget: Budget) -> list[Trial]:
-        outcomes, running = end.outcomes, cases[min(len(end.outcomes), len(cases) - 1)]
+        """The trials of a batch in which the time ran out."""
+        outcomes = end.outcomes
+        running = cases[min(len(outcomes), len(cases) - 1)]
         usual = self.timing.limits(running, replace(budget, short=True), self._worker.used)
         if end.seconds > usual.seconds and self.timing.answers:
             why = f"had run for {end.seconds:.3g} s when the time was up"
@@ -245,10 +256,12 @@ class Runner:
             outcome = demands.excused(case, outcome)
         return judge(case, outcome, self.contract, cells)
 
-    def _closer(self, trial: Trial, budget: Budget) -> Trial:
+    def _followed_up(self, trial: Trial, budget: Budget) -> Trial:
         """A trial, after the further runs that it takes to say what it is."""
         if killed_from_outside(trial.outcome):  # it is the library's doing only if it comes again
-            (outcome,) = self._run([trial.case], [demands.input_cells(trial.case)], budget)
+            (outcome,) = self._dispatcher.run(
+                [trial.case], [demands.input_cells(trial.case)], budget
+            )
             trial = self._judged(trial.case, outcome)
             if not (trial.kind or trial.interpretations):
                 return trial
@@ -277,82 +290,26 @@ class Runner:
         return controls.held_to(trial, other, found[1])
 
     def _evaluated(self, case: Case, budget: Budget, runtime: str, model: str) -> Trial:
-        (outcome,) = self._run([case], [flat_input(case)], budget, evaluate=(runtime, model))
+        (outcome,) = self._dispatcher.run(
+            [case], [flat_input(case)], budget, evaluate=(runtime, model)
+        )
         outcome.runtime = runtime
         return judge(case, outcome, self.contract)
 
     def _again(self, case: Case, budget: Budget, memory: Memory) -> Outcome:
-        return self._run([case], [flat_input(case)], budget, memory)[0]
-
-    def _run(
-        self,
-        cases: Sequence[Case],
-        inputs: Sequence[Array],
-        budget: Budget,
-        memory: Memory = _USUAL,
-        packed: int = 0,
-        **extras: Any,
-    ) -> list[Outcome]:
-        if not cases:
-            return []
-        usual = (self.contract.runtimes[0], "rewritten") if self.contract.converts else ()
-        extras.setdefault("evaluate", usual)
-        worker, timing = self._live_worker(budget), self.timing
-        if packed > 1 and (spoilt := self._prepare(cases, inputs, packed, budget)):
-            return spoilt
-        if len(self._history) > 2 * _HISTORY:
-            self._history = self._history[-_HISTORY:]  # a new list: trials refer to the old one
-        outcomes = worker.run(
-            cases,
-            inputs,
-            lambda case: timing.limits(case, budget, worker.used),
-            lambda case, seconds, answers: timing.note(case, seconds, answers, worker.used),
-            budget,
-            memory,
-            **extras,
-        )
-        self._history += [case.identity for case in cases[: len(outcomes)]]
-        return outcomes
-
-    def _prepare(
-        self, cases: Sequence[Case], inputs: Sequence[Array], packed: int, budget: Budget
-    ) -> list[Outcome]:
-        """Run the packed cases as one program. If that ends the worker, the outcomes of a retry."""
-        start, half = time.monotonic(), packed // 2
-        limits = self.timing.for_program(cases[:packed], budget)
-        end = self._worker.prepare(cases, inputs, packed, limits, budget)
-        seconds = time.monotonic() - start
-        if end is None:
-            self.timing.note_program(packed, seconds)
-            return []
-        if end.ending is Ending.CRASH and half > 2:  # a hang would cost its wait in each half
-            outcomes = self._run(cases[:half], inputs[:half], budget, packed=half)
-            if self._worker.alive:
-                outcomes += self._run(cases[half:], inputs[half:], budget, packed=packed - half)
-        else:
-            outcomes = self._run(cases, inputs, budget)
-            if self._worker.alive:
-                self.timing.note_program(packed, seconds)  # it may have been only slow
-                for outcome in outcomes[:packed]:
-                    outcome.tag = LOST
-        crashed = end.ending is Ending.CRASH and not (end.runaway or killed_from_outside(end))
-        if crashed and not any(outcome.ending is Ending.CRASH for outcome in outcomes):
-            outcomes[0] = replace(end, tag=TOGETHER)  # it did not come again, but it came
-        return outcomes
+        return self._dispatcher.run([case], [flat_input(case)], budget, memory)[0]
 
     def _live_worker(self, budget: Budget) -> Worker:
-        if not self._worker.alive or self._worker.bloated():
-            self._history = []
-            self._worker.start(budget)
-        return self._worker
+        return self._dispatcher.live_worker(budget)
 
 
-def _sound(trial: Trial) -> bool:
+def _is_canary(trial: Trial) -> bool:
+    """Whether its case would show that the device still works."""
     return trial.passed and trial.outcome.ending is Ending.OK and 0 not in trial.case.shape
 
 
 def _wrong_release(spec: Spec, found: str) -> str:
-    """An installer's settings can swap one version for another, and the cache would keep it."""
+    """Why `found` is not the release asked for, or "". An installer's settings can swap them."""
     try:
         versions = [Version(Version(each).public) for each in (spec.release, found)]
     except InvalidVersion:

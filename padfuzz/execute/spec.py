@@ -37,7 +37,7 @@ class Spec:
         return self.target.rpartition(":")[0] or None
 
     def is_same_build(self, version: str, recorded: str) -> bool:
-        """Whether its version says that it cannot have changed. Users build under any version."""
+        """Whether it is the recorded build. A user's own build may keep its version number."""
         return self.builtin and not self.python and version == recorded
 
     @property

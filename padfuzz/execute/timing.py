@@ -1,8 +1,9 @@
-"""How long a backend's honest answers take, and so how long to wait for one."""
+"""How long a backend's answers usually take, and so how long to wait for one."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from padfuzz.execute import demands
 from padfuzz.execute.budget import SHORT_TIMEOUT, WARM_UP, Budget
@@ -11,6 +12,23 @@ from padfuzz.model.case import Case
 from padfuzz_backends.contract import Contract
 
 _LARGE = 4096  # cells; a kernel in pure Python needs noticeably longer beyond this
+_CELLS_PER_TIMEOUT = 100_000  # a larger case gets longer in proportion
+_ANSWERS_FOR_PACE = 4
+_SLOW_SECONDS = 0.2  # for the quickest answer, above which a kernel is slow
+_MEDIUM_SECONDS = 0.02
+_COMPILES_SECONDS = 1.0  # a first call that took this long shows how long compiling takes
+_CASES_PER_CALL = 8  # until a program has been timed, so many are taken to cost as much as one call
+# Under a short timeout:
+_MARGIN = 4  # times the slowest answer so far
+_LARGE_SECONDS = 3.0  # more for a large case
+_LOADING_SECONDS = 3.0  # more for a kind of output that may have to load code
+_GROWING_SECONDS = 3.0  # while the worker's memory grows
+_LEAST_COMPILER_SECONDS = 2.0  # for a backend that is not fast
+
+
+class _Program(NamedTuple):
+    cases: int
+    seconds: float
 
 
 @dataclass
@@ -21,28 +39,28 @@ class Timing:
     slowest: float = 0
     slowest_large: float = 0
     measures_pace: bool = True  # not where a run must repeat
-    measured: str = ""
-    program: tuple[int, float] = (0, 0)  # the cases and seconds of the longest so far
+    measured: str = ""  # the pace
+    program: _Program | None = None  # the longest so far
     quickest: float = math.inf  # of the cases that gave an output
     answers: int = 0
     observed: set[str] = field(default_factory=set)  # a first gradient may load more code
 
     @property
     def pace(self) -> str:
-        """A user's kernel has no contract to say that it is slow, so its first answers decide."""
-        if not self.measured and self.measures_pace and self.answers >= 4:
-            self.measured = (
-                "slow" if self.quickest > 0.2 else "medium" if self.quickest > 0.02 else "fast"
-            )
-        return (
-            self.measured if self.measured and self.contract.pace == "fast" else self.contract.pace
-        )
+        """The contract's pace. Where that is "fast", as by default, the first answers decide."""
+        if not self.measured and self.measures_pace and self.answers >= _ANSWERS_FOR_PACE:
+            self.measured = _pace_of(self.quickest)
+        if self.measured and self.contract.pace == "fast":
+            return self.measured
+        return self.contract.pace
 
     def note(self, case: Case, seconds: float, answers: int, warm: bool) -> None:
         if case.observed.expensive:
             return
         self.answers += answers
-        self.observed = {case.observe, *(self.observed if warm else ())}
+        if not warm:
+            self.observed.clear()
+        self.observed.add(case.observe)
         self.quickest = min(self.quickest, seconds / answers)
         if not warm:
             self.cold = max(self.cold or 0, seconds)
@@ -52,37 +70,62 @@ class Timing:
             self.slowest = max(self.slowest, seconds)
 
     def note_program(self, cases: int, seconds: float) -> None:
-        count, longest = self.program
-        if cases > count or seconds > longest:
-            self.program = max(cases, count), seconds
+        longest = self.program or _Program(0, 0)
+        if cases > longest.cases or seconds > longest.seconds:
+            self.program = _Program(max(cases, longest.cases), seconds)
 
     def for_program(self, cases: Sequence[Case], budget: Budget) -> Limits:
-        """For many cases in one program. Giving up proves nothing, so it may be soon."""
-        alone = max(self.slowest, self.slowest_large, self.cold or 0)
-        count, seconds = self.program if self.program[0] else (8, alone)
-        seconds = 2 * seconds * max(1, len(cases) / count) + 2 * alone + 1
+        """Limits for many cases in one program. They are tight: its cases can still run alone."""
         growth = budget.allocation(self.contract.pace, max(case.extent for case in cases))
-        return Limits(seconds if alone else budget.timeout or self.contract.timeout, growth)
+        alone = max(self.slowest, self.slowest_large, self.cold or 0)
+        if not alone:
+            return Limits(budget.timeout or self.contract.timeout, growth)
+        known = self.program or _Program(_CASES_PER_CALL, alone)
+        expected = known.seconds * max(1, len(cases) / known.cases) + alone
+        return Limits(2 * expected + 1, growth)
 
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
-        contract, cold = self.contract, self.cold or 0
+        """Limits for one case. A worker is `warm` once it has given an output."""
+        contract = self.contract
+        cold = self.cold or 0
+        compiling = 2 * cold
+        timeout = budget.timeout or contract.timeout
         growth = demands.growth(case, budget, contract.pace)
         if case.observed.expensive:
-            seconds = (budget.timeout or contract.timeout) + 2 * cold + demands.huge_seconds(case)
-            return Limits(seconds, growth, WARM_UP)
-        seconds = (budget.timeout or contract.timeout) * max(1, case.extent / 100_000)
-        # A slow backend's timeout allows for its compiler already.
-        warm_up = 0 if budget.timeout else WARM_UP if contract.pace == "fast" else seconds
-        # The usual times are those of the cheap spelling.
-        if not budget.short or not set(contract.cheap.items()) <= set(case.options):
-            first = not warm and not budget.short
-            seconds = max(2 * seconds, warm_up) if first and cold < 1 else seconds + 2 * cold
-            return Limits(seconds, growth, 2 * warm_up)
-        if contract.pace == "fast":
-            # Giving up sooner than a restart takes gains nothing, and heavy libraries load lazily.
-            usual = max(SHORT_TIMEOUT, self.restart, 4 * self.slowest)
-            usual += (case.extent > _LARGE) * (3 + 4 * self.slowest_large)
-            usual += 3 * (case.observe not in ("values", *(self.observed if warm else ())))
-        else:
-            usual = max(2, self.restart, 4 * self.slowest, 4 * self.slowest_large) + cold / 4
-        return Limits(min(seconds, usual) + (not warm) * 2 * cold, growth, 3)
+            return Limits(timeout + compiling + demands.huge_seconds(case), growth, WARM_UP)
+        seconds = timeout * max(1, case.extent / _CELLS_PER_TIMEOUT)
+        # The usual times are those of cases with the cheap options.
+        if budget.short and set(contract.cheap.items()) <= set(case.options):
+            seconds = min(seconds, self._short_timeout(case, warm))
+            return Limits(seconds if warm else seconds + compiling, growth, _GROWING_SECONDS)
+        if budget.timeout:
+            warm_up = 0.0
+        elif contract.pace == "fast":
+            warm_up = WARM_UP
+        else:  # its timeout allows for its compiler already
+            warm_up = seconds
+        if not warm and not budget.short and cold < _COMPILES_SECONDS:
+            return Limits(max(2 * seconds, warm_up), growth, 2 * warm_up)
+        return Limits(seconds + compiling, growth, 2 * warm_up)
+
+    def _short_timeout(self, case: Case, warm: bool) -> float:
+        """Giving up sooner than a restart takes would gain nothing."""
+        seconds = max(self.restart, _MARGIN * self.slowest)
+        if self.contract.pace != "fast":
+            seconds = max(seconds, _LEAST_COMPILER_SECONDS, _MARGIN * self.slowest_large)
+            return seconds + (self.cold or 0) / 4
+        seconds = max(seconds, SHORT_TIMEOUT)
+        if case.extent > _LARGE:
+            seconds += _LARGE_SECONDS + _MARGIN * self.slowest_large
+        loaded = case.observe == "values" or (warm and case.observe in self.observed)
+        if not loaded:  # heavy libraries load lazily
+            seconds += _LOADING_SECONDS
+        return seconds
+
+
+def _pace_of(quickest: float) -> str:
+    if quickest > _SLOW_SECONDS:
+        return "slow"
+    if quickest > _MEDIUM_SECONDS:
+        return "medium"
+    return "fast"

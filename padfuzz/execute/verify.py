@@ -15,11 +15,13 @@ from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.signature import SEGFAULT, death
 from padfuzz.process.child import describe_exit
 
-VERIFIED, PASSED = "verified", "not verified: it passed in a fresh process"
+VERIFIED = "verified"
+PASSED = "not verified: it passed in a fresh process"
+_REASON_WIDTH = 120
 
 
 def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
-    """ "verified", or why it is not."""
+    """Returns VERIFIED, or why the repro is not."""
     # A repro may first have to run a compiler, which the worker's library was spared.
     pace = runner.contract.pace if trial.outcome.runaway else "slow"
     room = demands.growth(trial.case, budget, pace)
@@ -30,28 +32,28 @@ def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
         return "not verified: there was no time to run it"
     if status == 0:
         return PASSED
-    if _as_found(trial, status, error, log):
+    if _ends_as_expected(trial, status, error, log):
         return VERIFIED
     how = error.partition("\n")[0] or (
         "out of memory" if status == RUNAWAY else describe_exit(status)
     )
-    return f"not verified: it failed in another way ({how[:120]})"
+    return f"not verified: it failed in another way ({how[:_REASON_WIDTH]})"
 
 
-def _as_found(trial: Trial, status: int | None, error: str, log: str) -> bool:
+def _ends_as_expected(trial: Trial, status: int | None, error: str, log: str) -> bool:
+    """Whether a repro ended in the way in which a script shows this trial's failure."""
     outcome = trial.outcome
     if trial.kind is Kind.HANG or outcome.runaway:
         return not error and (status == RUNAWAY or "Timeout (" in log)
     died = Trial(trial.case, crash(status, log), Kind.CRASH)
     if trial.fatal:  # a script does not tell which buffer a sanitiser's report is about
-        return not error and _same(
-            Trial(trial.case, replace(outcome, stray=None), Kind.CRASH), died
-        )
+        found = Trial(trial.case, replace(outcome, stray=None), Kind.CRASH)
+        return not error and _same_result(found, died)
     if outcome.stray and outcome.stray.buffer == "input":  # the repro puts a page there
         return not error and death(died.outcome).kind == SEGFAULT
     if trial.kind is Kind.REFUSED:  # a runtime has its own words for an invalid model
         refused = Trial(trial.case, Outcome(Ending.REFUSED, error), Kind.REFUSED)
-        return _same(trial, refused) or bool(error and outcome.chain)
+        return _same_result(trial, refused) or bool(error and outcome.chain)
     if trial.kind is Kind.DIVERGENT:  # a script knows only the usual reading
         return error.startswith("AssertionError: wrong-")
     # Unwritten cells are wrong values to a script that knows nothing of the poison.
@@ -59,5 +61,5 @@ def _as_found(trial: Trial, status: int | None, error: str, log: str) -> bool:
     return error.startswith(f"AssertionError: {kind}")
 
 
-def _same(found: Trial, repro: Trial) -> bool:
+def _same_result(found: Trial, repro: Trial) -> bool:
     return compare(observe(found), observe(repro)) is Difference.SAME

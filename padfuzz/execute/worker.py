@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import padfuzz_backends
 from padfuzz.execute.budget import LAST_CALL, START, Budget
 from padfuzz.execute.crash import crash
+from padfuzz.execute.encoding import Frame, decode, encode, is_last
 from padfuzz.execute.spec import Spec
-from padfuzz.model import sample
 from padfuzz.model.case import Case, Options
 from padfuzz.model.effort import MIB
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.interpretations import BY_ID
-from padfuzz.model.outcome import Ending, Environment, FilledScript, Outcome, Stray, Tensor
+from padfuzz.model.outcome import Ending, Environment, FilledScript, Outcome
 from padfuzz.model.values import Array, dtype_of
 from padfuzz.process.child import Child
 from padfuzz.process.stopwatch import Stopwatch
@@ -28,15 +28,17 @@ from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import NO_TELEMETRY, thread_settings
 
 MAIN = str(Path(padfuzz_backends.__file__).with_name("__main__.py"))
-_POLL = 0.05
+_POLL = 0.05  # seconds
 _RECYCLE_BYTES = 100 * MIB  # of growth since the first call
-_COMMON = 2  # crashes or hangs
+_CRASHES_FOR_A_SPARE = 2  # or hangs
 _STILL = 3.0  # seconds without growth, after which a worker is not taken to be compiling
-Frames = list[tuple[Any, bytes]]
+_EXIT_SECONDS = 2.0  # to wait for a process that is ending
+_WEIGH_SECONDS = 1.0  # between two readings of a worker's memory, which are slow
+Frames = list[Frame]
 
 
 class Limits(NamedTuple):
-    """For one answer."""
+    """What a worker may use for one answer."""
 
     seconds: float
     growth: float = math.inf  # bytes
@@ -54,7 +56,8 @@ class TimeUp(OutOfTime):
     """The time ran out in the middle of a run."""
 
     def __init__(self, outcomes: list[Outcome], seconds: float) -> None:
-        self.outcomes, self.seconds = outcomes, seconds  # so far, and of the call after those
+        self.outcomes = outcomes  # so far
+        self.seconds = seconds  # that the next call had run for
 
 
 def child_environment(threads: int = 1) -> dict[str, str]:
@@ -69,7 +72,7 @@ def child_environment(threads: int = 1) -> dict[str, str]:
         **(thread_settings(threads) if threads > 1 else {}),
         "GLIBC_TUNABLES": ":".join(filter(None, tunables)),
         "PYTHONBREAKPOINT": "0",
-        "RUST_BACKTRACE": "0",  # wording one takes seconds, and reports leave it out
+        "RUST_BACKTRACE": "0",  # printing one takes seconds, and reports leave it out
     }
 
 
@@ -77,7 +80,9 @@ class Worker:
     """Starts the process and waits until its library is loaded."""
 
     def __init__(self, spec: Spec, python: str, budget: Budget, loading: Options = ()) -> None:
-        self._spec, self._python, self._loading = spec, python, dict(loading)
+        self._spec = spec
+        self._python = python
+        self._loading = dict(loading)
         self._child: Child | None = None
         self._spare: Child | None = None
         self._crashes = 0
@@ -87,7 +92,10 @@ class Worker:
     def start(self, budget: Budget) -> None:
         """Replace the worker with one that has run nothing."""
         self.end()
-        self.used = self._warm = self._widened = self._prepared = False
+        self.used = False  # it has given an output
+        self._warm = False  # its memory has been read since then
+        self._widened = False  # it has imported ml_dtypes
+        self._prepared = False  # it holds the cases of the next run
         self._unread: Frames = []
         self.alive = True
         if self._child is None:
@@ -95,7 +103,8 @@ class Worker:
         if self.forks:
             self.child.send_bytes(spares.MARK)
             self.child.follow(self._greeting(budget)[1])
-        self._baseline, self._weighed = self.child.memory(), time.monotonic()
+        self._baseline = self.child.memory()
+        self._weighed = time.monotonic()
 
     @property
     def child(self) -> Child:
@@ -133,7 +142,7 @@ class Worker:
                 raise BadInput(f"backend {self._spec.label!r}: its contract: {why}")
         self.forks = details[2]
         # Where restarts are common and slow, the next worker loads its library ahead of time.
-        if self._crashes >= _COMMON and not self.forks:
+        if self._crashes >= _CRASHES_FOR_A_SPARE and not self.forks:
             self._spare = self._spawn()
 
     def _greeting(self, budget: Budget) -> list[Any]:
@@ -178,7 +187,8 @@ class Worker:
         outcomes: list[Outcome] = []
         patient = budget.until(max(budget.overtime, LAST_CALL))
         while len(outcomes) < len(cases):
-            running, start = cases[len(outcomes)], time.monotonic()
+            running = cases[len(outcomes)]
+            start = time.monotonic()
             self.child.expecting = len(cases) - len(outcomes)
             if outcomes and budget.left() <= 0:
                 self.end()
@@ -191,14 +201,14 @@ class Worker:
                 self._crashes += 1
                 return [*outcomes, replies]
             took(running, time.monotonic() - start, len(replies))
-            answers = list(map(_outcome, cases[len(outcomes) :], replies))
+            answers = list(map(decode, cases[len(outcomes) :], replies))
             self.used = self.used or any(answer.ending is Ending.OK for answer in answers)
             outcomes += answers
         return outcomes
 
     def describe(self, case: Case, budget: Budget, runtime: str) -> FilledScript:
         """The script that `run` would execute."""
-        self.child.send({"op": "describe", "runtime": runtime}, wire.pack([_order(case, b"")]))
+        self.child.send({"op": "describe", "runtime": runtime}, wire.pack([encode(case, b"")]))
         reply = self._wait(Limits(START), budget)
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
             return FilledScript()
@@ -215,13 +225,14 @@ class Worker:
         return self._baseline + _RECYCLE_BYTES
 
     def bloated(self) -> bool:
-        """Libraries cache what they compile without bound. Weighing is slow, so it is rare."""
-        if time.monotonic() - self._weighed < 1:
+        """Whether it has grown too large. Libraries cache what they compile without bound."""
+        if time.monotonic() - self._weighed < _WEIGH_SECONDS:
             return False
         self._weighed = time.monotonic()
         memory = self.child.memory()
         if self.used and not self._warm:  # a first call may set up a device, which is no leak
-            self._warm, self._baseline = True, max(self._baseline, memory)
+            self._warm = True
+            self._baseline = max(self._baseline, memory)
         return memory > self.usual_memory
 
     def end(self) -> None:
@@ -232,8 +243,8 @@ class Worker:
             self.alive = False
             self.child.kill_followed()
             try:
-                while not any(map(_ended, self._unread)):
-                    self._unread = self.child.receive(2)
+                while not any(map(is_last, self._unread)):
+                    self._unread = self.child.receive(_EXIT_SECONDS)
                     if not self._unread:
                         raise EOFError
                 self.child.log_until(spares.MARK)
@@ -257,7 +268,7 @@ class Worker:
             self._child = None
 
     def _orders(self, cases: Sequence[Case], inputs: Sequence[Array], budget: Budget) -> bytes:
-        """The worker is first made ready for their dtypes."""
+        """Encode the cases, once the worker has loaded what their dtypes need."""
         if not self._widened and any(case.dtype in ML_DTYPES for case in cases):
             # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
             self._widened = True
@@ -265,12 +276,13 @@ class Worker:
             if isinstance(self._wait(Limits(START), budget), Outcome):
                 self.start(budget)  # an earlier case has damaged it
                 self._widened = True
-        return wire.pack([_order(case, cells.tobytes()) for case, cells in zip(cases, inputs)])
+        return wire.pack([encode(case, cells.tobytes()) for case, cells in zip(cases, inputs)])
 
     def _wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
         """Some replies, or else how the worker ended."""
         start = grew = time.monotonic()
-        least, most, stopwatch = math.inf, 0, Stopwatch()
+        least, most = math.inf, 0  # bytes of memory
+        stopwatch = Stopwatch()
         try:
             while not (frames := self._unread or self.child.receive(_POLL)):
                 budget.check()
@@ -279,7 +291,8 @@ class Worker:
                 memory = self.child.memory()
                 least = min(least, memory)
                 if memory > most + MIB:
-                    most, grew = memory, now
+                    most = memory
+                    grew = now
                 if memory > least + limits.growth:
                     self.end()
                     why = f"allocated over {limits.growth / MIB:.0f} MiB"
@@ -292,13 +305,14 @@ class Worker:
                     asleep = not stopwatch.mostly_working
                     return Outcome(Ending.HANG, why, early=budget.short, asleep=asleep)
         except EOFError:
-            child, status = self.child, self.child.exit_status(2)
+            child = self.child
+            status = child.exit_status(_EXIT_SECONDS)
             self._kill()
             return crash(status, child.log(), self._buffers(case))
         except BaseException:
             self.end()
             raise
-        self._unread = frames[-1:] if _ended(frames[-1]) else []
+        self._unread = frames[-1:] if is_last(frames[-1]) else []
         if self._unread != frames:
             return frames[: len(frames) - len(self._unread)]
         self.alive = False
@@ -306,44 +320,10 @@ class Worker:
         return crash(frames[0][0][1], self.child.log_until(spares.MARK), self._buffers(case))
 
     def _buffers(self, case: Case | None) -> dict[str, int]:
+        """The size in bytes of each buffer that the kernel was given."""
         if case is None:
             return {}
-        forms = zip(
-            ("input", "out")[: 1 + self.contract.fills_out], (case.forms[0], case.forms[-1])
-        )
-        return {name: math.prod(x.shape) * dtype_of(x.dtype).itemsize for name, x in forms}
-
-
-def _ended(frame: tuple[Any, bytes]) -> bool:
-    return frame[0] is not None and frame[0][0] == "ended"
-
-
-def _order(case: Case, data: bytes) -> tuple[Any, ...]:
-    """The fields of a Job, and then those of an Order."""
-    forms = case.forms
-    call = (case.shape, case.dtype, *case.padding, case.layout)
-    steps = tuple([op.step(x, y) for op, x, y in zip(case.chain, forms, forms[1:])])
-    observed = case.observed
-    order = (call, case.options, (steps, observed.asks_for), data, *forms[-1])
-    return (*order, sample.probes(case).tobytes()) if observed.sampled else order
-
-
-def _outcome(case: Case, reply: tuple[Any, bytes]) -> Outcome:
-    header, blob = reply
-    if header is None:
-        return Outcome(Ending.OK, "", Tensor(*case.forms[-1], blob))
-    if header[0] == "refused":
-        return Outcome(Ending.REFUSED, header[1], accident=header[2], site=header[3])
-    if header[0] == "stray":
-        return Outcome(Ending.OK, stray=Stray(*header[1:]))
-    if header[0] == "chain":
-        return Outcome(Ending.OK, chain=header[1], tag=header[2])
-    if header[0] != "ok":
-        return Outcome(Ending(header[0]), header[1])
-    _, outputs, modified, tag = header
-    tensors, start = {}, 0
-    for name, (shape, dtype, size) in zip(case.output_names, outputs):
-        tensors[name] = Tensor(tuple(shape), dtype, blob[start : start + size])
-        start += size
-    y = tensors.pop("y")
-    return Outcome(Ending.OK, y=y, extras=tensors, modified=modified, tag=tag)
+        forms = {"input": case.forms[0]}
+        if self.contract.fills_out:
+            forms["out"] = case.forms[-1]
+        return {name: math.prod(x.shape) * dtype_of(x.dtype).itemsize for name, x in forms.items()}

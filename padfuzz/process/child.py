@@ -20,10 +20,20 @@ from padfuzz_backends import wire
 
 _PIPE = subprocess.PIPE
 _PIPE_BYTES = 1 << 18
+_RELIST_SECONDS = 2.0  # between two listings of a child's descendants
+_LOG_SECONDS = 0.5  # to wait for the rest of a dead child's log
+_MARK_SECONDS = 2.0
+# Waking for every reply costs more than a case does, so the reader naps while many are to come.
+_MANY_REPLIES = 20
+_NAP_PER_REPLY = 30e-6  # seconds
+_LONGEST_NAP = 0.006
+_CREATE_NEW_PROCESS_GROUP = 0x200
 _LOG_TAIL = 32_000  # enough for a sanitiser's whole report
 # Ctrl-C goes to padfuzz alone, which then ends its children in good order.
 _DETACHED: dict[str, Any] = (
-    {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
+    {"creationflags": _CREATE_NEW_PROCESS_GROUP}
+    if sys.platform == "win32"
+    else {"start_new_session": True}
 )
 _reaper_lock = threading.Lock()
 
@@ -54,11 +64,9 @@ class Child:
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._buffer = bytearray()
         self.expecting = 0  # replies that are sure to follow
+        self._tree = [self._process]
         # A virtual environment's python.exe is only a launcher, so there the tree matters at once.
-        self._tree, self._listed = (
-            [self._process],
-            0 if sys.platform == "win32" else time.monotonic(),
-        )
+        self._listed = 0 if sys.platform == "win32" else time.monotonic()
         self._followed: psutil.Process | None = None
         self._log = b""
         self._logged = threading.Condition()
@@ -119,8 +127,8 @@ class Child:
             return None
 
     def tree(self) -> list[psutil.Process]:
-        """With its descendants. Listing them reads every process, so it is rare."""
-        if time.monotonic() - self._listed > 2:
+        """The child and its descendants. Listing them reads every process, so it is seldom done."""
+        if time.monotonic() - self._listed > _RELIST_SECONDS:
             self._listed = time.monotonic()
             with contextlib.suppress(psutil.Error):
                 self._tree = [self._process, *self._process.children(recursive=True)]
@@ -136,13 +144,13 @@ class Child:
 
     def log(self) -> str:
         """The end of what the child printed. Call it after `kill`."""
-        self._logger.join(0.5)
+        self._logger.join(_LOG_SECONDS)
         return self._log.decode(errors="replace").strip()
 
     def log_until(self, mark: bytes) -> str:
         """Take what was printed up to a mark that is sure to come."""
         with self._logged:
-            self._logged.wait_for(lambda: mark in self._log, 2)
+            self._logged.wait_for(lambda: mark in self._log, _MARK_SECONDS)
             taken, _, self._log = self._log.partition(mark)
         return taken.decode(errors="replace").strip()
 
@@ -161,9 +169,8 @@ class Child:
         with self._popen.stdout as stream:
             while chunk := _read(stream):
                 self._chunks.put(chunk)
-                if self.expecting > 20 and len(chunk) < _PIPE_BYTES // 8:
-                    # Waking for every reply costs more than the case itself.
-                    time.sleep(min(0.006, self.expecting * 30e-6))
+                if self.expecting > _MANY_REPLIES and len(chunk) < _PIPE_BYTES // 8:
+                    time.sleep(min(_LONGEST_NAP, self.expecting * _NAP_PER_REPLY))
         self._chunks.put(b"")
 
     def _keep_log(self) -> None:
@@ -185,7 +192,7 @@ def describe_exit(status: int | None) -> str:
 
 
 def _widen(pipe: IO[bytes] | None) -> None:
-    """It only saves time, and Linux refuses a user who has many pipes."""
+    """Enlarge a pipe, which saves time. Linux refuses a user who has many pipes."""
     if sys.platform == "linux" and pipe:
         import fcntl
 

@@ -13,7 +13,7 @@ import psutil
 
 
 def kill_tree(process: psutil.Process) -> None:
-    """A reaper in the tree is spared: it knows of processes that start while the rest are dying."""
+    """Kill a process and its descendants. A reaper is spared, to kill any that start later."""
     tree = [process]
     with contextlib.suppress(psutil.Error):
         if process.is_running():  # listing children reads every process, and the dead have none

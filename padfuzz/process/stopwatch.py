@@ -26,8 +26,10 @@ class Stopwatch:
     def read(self, processes: Sequence[psutil.Process]) -> float:
         """Seconds so far. Call it often."""
         now = time.monotonic()
-        lap, self._last = min(now - self._last, _LONGEST_LAP), now
-        worked, held_up = 0.0, False
+        lap = min(now - self._last, _LONGEST_LAP)
+        self._last = now
+        worked = 0.0
+        held_up = False
         for process in processes:
             with contextlib.suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
@@ -35,7 +37,8 @@ class Stopwatch:
                 worked += cpu - self._cpu.get(process.pid, cpu)
                 self._cpu[process.pid] = cpu
                 # Other systems call every live process "running".
-                held_up |= sys.platform == "linux" and process.status() in _HELD_UP
+                if sys.platform == "linux" and process.status() in _HELD_UP:
+                    held_up = True
         if worked or held_up:
             self._working += min(worked, lap)
         else:

@@ -14,8 +14,8 @@ def good(x, pads, mode, value):
         raise NotImplementedError
     if x.ndim == 0:
         return x.copy()
-    spelling = {"constant_values": value} if mode == "constant" else {}
-    return np.pad(x, pads, mode, **spelling)
+    keywords = {"constant_values": value} if mode == "constant" else {}
+    return np.pad(x, pads, mode, **keywords)
 
 
 def no_fill(x, pads, mode, value):
