@@ -18,19 +18,19 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.order import order
 from padfuzz.model.support import outside
 from padfuzz.report.text import describe, one_line
-from padfuzz.triage.minimise import Minimiser, reply
 from padfuzz.triage.naming import Namer
+from padfuzz.triage.shrink import shrink_now
 
 _TRIED = 20  # cases for each thing that a contract lacks, since the baseline may fail on some
+_SPARE_SECONDS = 1  # that shrinking leaves for writing the finding
 
 
 def declined(trial: Trial) -> bool:
-    """Whether a huge case runs is up to the machine, and whether a model is read up to padfuzz."""
-    if (
-        trial.kind
-        or trial.case.observed.needs_memory
-        or trial.outcome.ending is outcome.Ending.UNREADABLE
-    ):
+    """Whether the backend itself said that it does not support the case."""
+    if trial.kind:
+        return False
+    # Whether a huge case runs is up to the machine, and whether a model is read is up to padfuzz.
+    if trial.case.observed.needs_memory or trial.outcome.ending is outcome.Ending.UNREADABLE:
         return False
     return observe(trial).kind == UNSUPPORTED
 
@@ -96,17 +96,22 @@ class Losses:
         return ours if is_right(self._baseline.runner.trial(case, budget)) else None
 
     def _reported(self, trial: Trial, budget: Budget) -> Finding:
-        attempts = Minimiser(trial.case, thorough=False).attempts()
-        case, runs = (
-            next(attempts, None),
-            EFFORT[self._candidate.timing.pace].lost_support_shrink_runs,
+        why = reason(trial)
+
+        def is_lost(case: Case) -> bool:
+            nonlocal trial
+            smaller = self._lost(case, why, budget)
+            trial = smaller or trial
+            return smaller is not None
+
+        shrunk = shrink_now(
+            trial.case,
+            is_lost,
+            max_runs=EFFORT[self._candidate.timing.pace].lost_support_shrink_runs,
+            stop=lambda: budget.left() <= _SPARE_SECONDS,
         )
-        while case and runs and budget.left() > 1:
-            smaller = self._lost(case, reason(trial), budget)
-            trial, runs = smaller or trial, runs - 1
-            case = reply(attempts, smaller is not None)
         lost = finding(self._candidate, self._salt, trial, self._baseline.did(trial, budget))
-        lost.minimal = case is None
+        lost.minimal = shrunk.minimal
         return lost
 
 

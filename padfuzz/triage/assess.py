@@ -1,4 +1,4 @@
-"""How much a fault matters: an everyday case that it strikes, and a way round it."""
+"""How much a fault matters: an everyday case that it affects, and a workaround."""
 
 import itertools
 
@@ -17,16 +17,14 @@ from padfuzz.triage.history import following, hangs
 from padfuzz.triage.investigation import Investigation
 from padfuzz.triage.steps import Steps, once
 
-_COSTLY_TRIES = 3
+_COSTLY_TRIES = 3  # if each failure takes a wait, or a worker that is slow to start
 
 
 class Assessor:
     def __init__(self, fault: Fault, investigation: Investigation) -> None:
-        self._fault, self._investigation, self._case = (
-            fault,
-            investigation,
-            investigation.trial.case,
-        )
+        self._fault = fault
+        self._investigation = investigation
+        self._case = investigation.trial.case
         self._contract = investigation.backend_info.contract
         self._tries = (
             _COSTLY_TRIES
@@ -52,13 +50,14 @@ class Assessor:
                 break
         else:
             return None
-        for touch in () if self._investigation.costly else everyday.TOUCHES:
-            for case in filter(self._everyday, everyday.affordable(touch(found.case))):
-                found = (yield from self._failure(case)) or found
+        if not self._investigation.costly:
+            for touch in everyday.TOUCHES:
+                for case in filter(self._everyday, everyday.affordable(touch(found.case))):
+                    found = (yield from self._failure(case)) or found
         return found if (yield from self._by_itself(found)) else None
 
     def _by_itself(self, trial: Trial) -> Steps[bool]:
-        """An earlier call may have damaged the worker."""
+        """Whether a crash comes in a fresh worker too. An earlier call may have done the damage."""
         if not trial.fatal or hangs(trial):
             return True
         again = yield from once(following(self._fault.case, trial.case), fresh=True)
@@ -73,7 +72,7 @@ class Assessor:
         )
 
     def _failure(self, case: Case) -> Steps[Trial | None]:
-        """Its trial, if it fails in the fault's way, and is not rather another fault's."""
+        """Its trial, if it fails as the fault does, and no other fault is the likelier cause."""
         investigation, fault = self._investigation, self._fault
         for trial in (yield from investigation.run([case])):
             if (
@@ -88,18 +87,22 @@ class Assessor:
         return None
 
     def _workaround(self, shown: Case) -> Steps[str | None]:
-        """It passes on the case that a report shows, and does not fail on the smallest."""
+        """A rewrite that passes on the case that a report shows, and does not fail the smallest."""
         if self._fault.kind is Kind.OUT_OF_BOUNDS:  # another call may only miss the guard page
             return None
-        small = {one[:2]: one.case for one in rewrites.equivalents(self._case, self._contract)}
-        ways = rewrites.equivalents(shown, self._contract)
-        supported = (way for way in ways if not outside(way.case, self._contract))
-        for way in itertools.islice(supported, self._tries):
-            first = yield from self._investigation.run([small[way[:2]]] if way[:2] in small else [])
+        of_smallest = {
+            (rewrite.field, rewrite.value): [rewrite.case]
+            for rewrite in rewrites.equivalents(self._case, self._contract)
+        }
+        equivalents = rewrites.equivalents(shown, self._contract)
+        supported = (one for one in equivalents if not outside(one.case, self._contract))
+        for rewrite in itertools.islice(supported, self._tries):
+            small = of_smallest.get((rewrite.field, rewrite.value), [])
+            first = yield from self._investigation.run(small)
             if not any(trial.kind for trial in first):
-                for trial in (yield from self._investigation.run([way.case])):
+                for trial in (yield from self._investigation.run([rewrite.case])):
                     if _right(trial, shown):
-                        return spellings.advice(way, shown)
+                        return spellings.advice(rewrite, shown)
         return None
 
     def _stays_without_padding(self) -> Steps[bool]:

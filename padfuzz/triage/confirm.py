@@ -12,6 +12,14 @@ from padfuzz.triage import history
 from padfuzz.triage.steps import BackendInfo, Request, Steps, once
 
 _MOST_CELLS = 2**20  # of a case that is run many times; a search draws none larger
+# This many failures are due before a flaky case counts as passing, which misses about 1 in 400.
+_EXPECTED_FAILURES = 6
+_MOST_TRIES = 60
+_QUICK_RUNS = 7  # that follow the one in a fresh worker, where runs are cheap
+# Further batches for a flaky case, while it has too few failures to tell its rate.
+_QUICK_BATCHES = (22, 300)
+_SLOW_BATCHES = (3,)
+_ENOUGH_FAILURES = 6
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,17 @@ class Confirmation:
     @property
     def tries(self) -> int:
         """The runs that it takes to be fairly sure that a case passes."""
-        return 1 if self.failed == self.runs else min(math.ceil(6 * self.runs / self.failed), 60)
+        if self.failed == self.runs:
+            return 1
+        return min(math.ceil(_EXPECTED_FAILURES * self.runs / self.failed), _MOST_TRIES)
 
     @property
     def repeats(self) -> bool:
         return self.failed > 1 or self.runs == 1
+
+
+def failures(trials: Sequence[Trial]) -> int:
+    return len([trial for trial in trials if trial.kind])
 
 
 def confirm(
@@ -50,9 +64,9 @@ def confirm(
         return Confirmation(later)
     cheap = case.extent < _MOST_CELLS or threads(case) > 1  # a race needs size, and many tries
     quick = backend_info.pace == "fast" and cheap and not (trial.fatal and again)
-    trials = [first, *(yield Request([case] * (7 if quick else 0), short_timeout=hangs))]
-    for more in (22, 300) if quick else (3,):
-        if 0 < sum(not one.kind for one in trials) > len(trials) - 6:
+    trials = [first, *(yield Request([case] * (_QUICK_RUNS if quick else 0), short_timeout=hangs))]
+    for more in _QUICK_BATCHES if quick else _SLOW_BATCHES:
+        if failures(trials) < min(len(trials), _ENOUGH_FAILURES):
             trials += yield Request([case] * more, short_timeout=hangs)
     failed = [one for one in trials if one.kind]
     # What a repro will show, unless the baseline turns out to have it too.

@@ -3,6 +3,7 @@
 import functools
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.model import diagnosis, edit, features, values
@@ -13,9 +14,18 @@ from padfuzz.model.order import order
 from padfuzz_backends.contract import Contract
 
 _JUDGED = (Kind.WRONG_VALUES, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.ACCEPTED_INVALID)
-_UPHELD = 0.7
+_UPHELD = 0.7  # the share of wrong outputs that it must predict; a second fault may have the rest
 _SCREENED = 8  # outputs, after which most mistakes are plainly wrong
 _VARIED = 3  # settings of the operators that a diagnosis must predict, or it may be chance
+_DRAWS_PER_REFUTER = 40  # since many draws are invalid, or open in a new way
+# The chances with which a richer case has a larger stride or the like, and a new crop.
+_GROWTH = 0.25
+_NEW_CROP = 0.3
+
+
+class Diagnosed(NamedTuple):
+    diagnosis: Diagnosis | None
+    trial: Trial  # the simplest one that it predicts
 
 
 def suspected(trial: Trial) -> dict[Diagnosis, Fit]:
@@ -24,10 +34,10 @@ def suspected(trial: Trial) -> dict[Diagnosis, Fit]:
     return {one: fit for one in known if (fit := one.fit(trial))}
 
 
-def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, Trial]:
+def diagnose(trial: Trial, further: Sequence[Trial]) -> Diagnosed:
     """The best diagnosis, and the simplest trial that it predicts.
 
-    A passing case refutes nothing: a fault may strike only some sizes or dtypes. Any other wrong
+    A passing case refutes nothing: a fault may affect only some sizes or dtypes. Any other wrong
     output does, where the mistake would show.
     """
     scores = {one: [fit] for one, fit in suspected(trial).items()}
@@ -43,17 +53,17 @@ def diagnose(trial: Trial, further: Sequence[Trial]) -> tuple[Diagnosis | None, 
         if one.name == "precision-lost" and not all(map(one.fit, controls)):
             fits.append(Fit.NONE)
     # An empty output fits too many mistakes to confirm any.
-    telling = [other for other in failing if other.outcome.y and 0 not in other.outcome.y.shape]
+    nonempty = [other for other in failing if other.outcome.y and 0 not in other.outcome.y.shape]
     survivors = {
-        one: (sum(fits), sum(bool(one.fit(other)) for other in further if other.passed))
+        one: (sum(fits), len([other for other in further if other.passed and one.fit(other)]))
         for one, fits in scores.items()
-        if all(fits) and any(one.fit(other) >= Fit.SHAPE for other in telling)
+        if all(fits) and any(one.fit(other) >= Fit.SHAPE for other in nonempty)
     }
     if not survivors:
-        return None, trial
+        return Diagnosed(None, trial)
     best = max(survivors, key=survivors.__getitem__)
     shown = [other for other in (trial, *failing) if best.fit(other) >= Fit.SHAPE]
-    return best, min(shown, key=lambda other: order(other.case))
+    return Diagnosed(best, min(shown, key=lambda other: order(other.case)))
 
 
 def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> Diagnosis | None:
@@ -68,7 +78,8 @@ def upheld(trial: Trial, failing: Sequence[Trial], current: Diagnosis) -> Diagno
         fits = [one.fit(other) for other in outputs[:_SCREENED]]
         if fits.count(Fit.NONE) < _SCREENED - 1:
             fits += [one.fit(other) for other in outputs[_SCREENED:]]
-        right = sum(fit >= Fit.SHAPE for fit in fits)
+        right = len([fit for fit in fits if fit >= Fit.SHAPE])
+        # A mistake that says nothing about most outputs is still held to a third of them.
         return right / max(right + fits.count(Fit.NONE), len(fits) / 3, 1)
 
     rivals = [one for one, fit in suspected(trial).items() if fit >= Fit.SHAPE]
@@ -92,57 +103,68 @@ def refuters(case: Case, contract: Contract, count: int) -> list[Case]:
     allowed = features.openings(case)
     special = not case.computes and not (case.data == "ramp" and edit.plain_fills(case))
     found: dict[Case, None] = {}
-    for turn in range(40 * count):
+    for turn in range(_DRAWS_PER_REFUTER * count):
         other = _richer(case, rng, turn, "crop" in allowed)
-        if case.chain[1:] and turn % 2:  # what joins the operators must vary too
+        if len(case.chain) > 1 and turn % 2:  # what joins the operators must vary too
             other = near.redrawn(case, rng)
-        if turn % 4 > 1 and (telling := [one for op in case.chain for one in op.revealing_data]):
-            other = other.but(data=rng.choice(telling))
+        if turn % 4 > 1 and (revealing := [one for op in case.chain for one in op.revealing_data]):
+            other = other.but(data=rng.choice(revealing))
         if special:
             specials = values.specials(case.dtype)
             for at in edit.fills(other):
                 other = edit.with_fill(other, at, rng.choice((case.value, *specials[-6:])))
-            other = (
-                other.but(data=tuple(rng.sample(specials, len(specials)))) if turn % 2 else other
-            )
+            if turn % 2:
+                other = other.but(data=tuple(rng.sample(specials, len(specials))))
         if near.usable(other, contract, case) and features.openings(other) <= allowed:
             found[other] = None
         if len(found) == count:
             break
-    sweep = [
-        case.but(data=(value,))
-        for value in values.specials(case.dtype)
-        if not isinstance(case.data, str)
-    ]
-    sweep = sweep or [
-        edit.with_fill(case, at, v) for at in edit.fills(case) for v in values.specials(case.dtype)
-    ]
-    usable = [other for other in sweep if special and near.usable(other, contract, case)]
+    sweep = _with_each_special_value(case) if special else []
+    usable = [other for other in sweep if near.usable(other, contract, case)]
     return [other for other in (*found, *usable[:count]) if other != case]
 
 
+def _with_each_special_value(case: Case) -> list[Case]:
+    """As its data if it has values of its own, and else as each fill."""
+    specials = values.specials(case.dtype)
+    if not isinstance(case.data, str):
+        return [case.but(data=(value,)) for value in specials]
+    return [edit.with_fill(case, at, value) for at in edit.fills(case) for value in specials]
+
+
 def _richer(case: Case, rng: random.Random, turn: int, crops: bool) -> Case:
+    """With larger and more varied numbers. Successive turns take different sorts of change."""
+    odd_turn = turn % 2 == 1
     if turn % 3 == 2:
-        case = edit.with_new_axis(
-            case, rng.choice((0, len(case.shape), min(2, len(case.shape)))), 3
-        )
-    changes, slack = {}, rng.choice((0, 0, 3, 6))
+        rank = len(case.shape)
+        case = edit.with_new_axis(case, rng.choice((0, rank, min(2, rank))), 3)
+    slack = rng.choice((0, 0, 3, 6))
+    changes = {}
     for number, now in edit.numbers(case).items():
-        if number[0] == edit.SIZE:
-            filled = now or turn % 2
-            changes[number] = (
-                now + rng.choice((0, 1, 2, 4, 5)) + slack * (number[1][1] > -3) if filled else 0
-            )
-        elif number[1][2] is None:  # not a pad
-            changes[number] = now + (rng.random() < 0.25 and number[1][1] != 0)
+        at, (_, axis, side) = number
+        if at == edit.SIZE and not now and not odd_turn:
+            changes[number] = 0
+        elif at == edit.SIZE:
+            changes[number] = now + rng.choice((0, 1, 2, 4, 5))
+            if axis >= -2:  # only the last two, so that the case stays small
+                changes[number] += slack
+        elif side is None:  # not a pad
+            counts_channels = axis == 0
+            grow = rng.random() < _GROWTH and not counts_channels
+            changes[number] = now + 1 if grow else now
         elif now:
-            changes[number] = now + rng.choice((0, 1, 2, 3)) * (1 if now > 0 else -1)
+            step = rng.choice((0, 1, 2, 3))
+            changes[number] = now + step if now > 0 else now - step
+        elif crops and rng.random() < _NEW_CROP:
+            changes[number] = rng.choice((-1, -2))
         else:
-            changes[number] = rng.choice((-1, -2) if crops and rng.random() < 0.3 else (0, 0, 1, 2))
+            changes[number] = rng.choice((0, 0, 1, 2))
     # Some contracts pad only the last axes, and some operators take no pads beside auto_pad.
-    kept = {
-        n: v
-        for n, v in changes.items()
-        if n[1][2] is None or -n[1][1] <= turn % 5 or rng.random() < turn % 2
-    }
-    return edit.with_numbers(case, kept)
+    # So an even turn changes the pads of the last few axes alone.
+    for number in list(changes):
+        _, (_, axis, side) = number
+        if side is not None and -axis > turn % 5:
+            rng.random()  # unused, but a fault's diagnosis, and so its id, depends on the draws
+            if not odd_turn:
+                del changes[number]
+    return edit.with_numbers(case, changes)

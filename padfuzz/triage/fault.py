@@ -22,13 +22,13 @@ class Region:
     trigger: Trigger
     passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
     fits: dict[Case, str] = field(default_factory=dict)  # other failures, with their results
-    beyond: list[Case] = field(default_factory=list)  # like failures outside it
+    beyond: list[Case] = field(default_factory=list)  # similar failures outside it
     indifferent: list[str] = field(default_factory=list)  # fields that made no difference
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """These fields of a finding."""
+    """How much a fault matters. A finding has fields of the same names."""
 
     example: Case | None = None
     example_result: str = ""
@@ -108,8 +108,8 @@ class Fault:
             return False
         return self.claim.excuses(trial.case) and self.predicts(trial)
 
-    def foretells(self, trial: Trial) -> bool:
-        """Until it has a region, its diagnosis is all that can tell its failures from others."""
+    def explains_unmapped(self, trial: Trial) -> bool:
+        """Whether it has no region yet, but its diagnosis predicts this failure."""
         if self.region is not None or self.case.names != trial.case.names:
             return False
         return self.diagnosis is not None and self.shows(trial) and self.predicts(trial)
@@ -136,15 +136,18 @@ class Fault:
         return self.case.names == case.names and (unshrunk or needs_no_more(self.case, case))
 
     def fails_a_batch(self, case: Case) -> bool:
-        """A wrong output leaves the other cases of a program as they are."""
+        """Whether it may make a program fail that runs this case with others.
+
+        A wrong output does not, since it leaves the other cases as they are.
+        """
         if self.case.names != case.names or self.trial.outcome.ending is Ending.OK:
             return False
-        return self._may_strike(case)
+        return self._may_affect(case)
 
     def ends_a_worker(self, case: Case) -> bool:
-        return self.fatal and not self.damages and self._may_strike(case)
+        return self.fatal and not self.damages and self._may_affect(case)
 
-    def _may_strike(self, case: Case) -> bool:
+    def _may_affect(self, case: Case) -> bool:
         return (self.region.trigger if self.region else outline(self.case)).holds(case)
 
 

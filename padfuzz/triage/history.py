@@ -1,5 +1,6 @@
 """Failures that need earlier calls: stale state, or a worker that another call has damaged."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,16 +10,22 @@ from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops import Pad
 from padfuzz.model.signature import symptom
-from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.shrink import shrink
 from padfuzz.triage.steps import BackendInfo, Steps, once
 
 _MOST_EARLIER = 50  # calls in a repro
-_BISECTIONS = 150
+_BISECTIONS = 150  # runs to drop earlier calls, each of which takes a fresh worker
 _SHRUNK = 3  # of the earlier calls
+_SUFFIX_LENGTHS = (1, 4, 32, 512)  # the latest calls are the likeliest cause, and the cheapest
+# A failure that comes by chance gets through the first runs now and then, but not the last ones.
+_FIRST_RUNS = 2
+_LAST_RUNS = 3
+_LAST_RUNS_FORKED = 10
+_SETTINGS = ("data", "layout", "observe", "options")
 
 
 def alike(trial: Trial, other: Trial) -> bool:
-    """How a damaged worker dies is chance."""
+    """Whether two failures have one symptom. All crashes do, as a damaged worker dies anyhow."""
     crashes = all(one.fatal and symptom(one).kind != Kind.HANG for one in (trial, other))
     return crashes or symptom(trial) == symptom(other)
 
@@ -32,27 +39,30 @@ def with_earlier(
     """
     history, count = trial.earlier or ([], 0)
     most = EFFORT[backend_info.pace].earlier_calls
-    lengths = dict.fromkeys(min(length, count, most) for length in (1, 4, 32, 512, count))
+    lengths = dict.fromkeys(min(length, count, most) for length in (*_SUFFIX_LENGTHS, count))
     suffixes = (list(map(from_identity, history[count - length : count])) for length in lengths)
     guesses = (following(hint, trial.case).after for hint in hints)
     for source in (guesses, suffixes):
         for earlier in source:
-            if (yield from _fails(trial, earlier, 2)):
+            if (yield from _fails(trial, earlier, _FIRST_RUNS)):
                 kept = yield from _fewest(trial, list(earlier))
                 if len(kept) > _MOST_EARLIER:
                     return None
-                # A failure that comes by chance would get this far now and then, but no further.
-                return (yield from _fails(trial, kept, 10 if backend_info.forks else 3))
+                times = _LAST_RUNS_FORKED if backend_info.forks else _LAST_RUNS
+                return (yield from _fails(trial, kept, times))
     return None
 
 
 def _fails(trial: Trial, earlier: Sequence[Case], times: int = 1) -> Steps[Trial | None]:
+    """The trial after these earlier calls, if it fails alike each time."""
+    if not earlier:
+        return None
     again = None
-    for _ in range(times if earlier else 0):
+    for _ in range(times):
         again = yield from once(trial.case.but(after=tuple(earlier)), short_timeout=hangs(trial))
         if not alike(again, trial):
             return None
-    # A hasty run proves no hang, and the first one did.
+    # A run with a short timeout proves no hang, so the outcome of the first run stands.
     return replace(again, outcome=trial.outcome) if again and again.outcome.early else again
 
 
@@ -66,8 +76,9 @@ def hangs(trial: Trial) -> bool:
 
 
 def _fewest(trial: Trial, cases: list[Case]) -> Steps[list[Case]]:
-    """Drop runs of cases, long ones first."""
-    size, budget = (len(cases) + 1) // 2, _BISECTIONS
+    """Delta debugging: drop stretches of the earlier calls, long ones first."""
+    size = (len(cases) + 1) // 2
+    budget = _BISECTIONS
     while size and len(cases) > 1 and budget:
         at = 0
         while at < len(cases) and budget:
@@ -82,7 +93,10 @@ def _fewest(trial: Trial, cases: list[Case]) -> Steps[list[Case]]:
 
 
 def following(model: Case, case: Case) -> Case:
-    """`case` after the calls that `model` needs. One that was like `model` stays like the case."""
+    """`case`, after the earlier calls that `model` has.
+
+    An earlier call with the geometry of `model` gets that of `case`, but keeps its own settings.
+    """
     if not model.after:
         return case
     return case.but(after=tuple(_follower(earlier, model, case) for earlier in model.after))
@@ -94,27 +108,26 @@ def _follower(earlier: Case, model: Case, case: Case) -> Case:
     other = case.alone
     if earlier.dtype != model.dtype:
         other = edit.with_dtype(other, earlier.dtype)
-    own = {
-        k: v
-        for k in ("data", "layout", "observe", "options")
-        if (v := getattr(earlier, k)) != getattr(model, k)
-    }
+    own = {k: v for k in _SETTINGS if (v := getattr(earlier, k)) != getattr(model, k)}
     if "data" in own and other.dtype != earlier.dtype:
         own["data"] = edit.with_dtype(earlier, other.dtype).data
-    for at, op in enumerate(earlier.chain if case.names == model.names else ()):
-        ours = op.retyped(earlier.dtype, other.dtype) if other.dtype != earlier.dtype else op
-        for name in op.choices:
-            if getattr(op, name) != getattr(model.chain[at], name):
-                other = edit.with_op(other, at, other.chain[at].but(**{name: getattr(op, name)}))
-        if (
-            at in edit.fills(earlier)
-            and repr(op) != repr(model.chain[at])
-            and at in edit.fills(other)
-            and isinstance(ours, Pad)
-        ):
-            other = edit.with_fill(other, at, ours.value)
+    if case.names == model.names:
+        other = _with_differing_choices(other, earlier, model)
     other = other.but(**own)
     return earlier if other.validation_error() else other
+
+
+def _with_differing_choices(case: Case, earlier: Case, model: Case) -> Case:
+    """`case`, with each mode, other choice and fill in which `earlier` differs from `model`."""
+    for at, op in enumerate(earlier.chain):
+        retyped = op.retyped(earlier.dtype, case.dtype) if case.dtype != earlier.dtype else op
+        for name in op.choices:
+            if getattr(op, name) != getattr(model.chain[at], name):
+                case = edit.with_op(case, at, case.chain[at].but(**{name: getattr(op, name)}))
+        differs = at in edit.fills(earlier) and repr(op) != repr(model.chain[at])
+        if differs and at in edit.fills(case) and isinstance(retyped, Pad):
+            case = edit.with_fill(case, at, retyped.value)
+    return case
 
 
 def simplified(trial: Trial) -> Steps[Trial]:
@@ -129,15 +142,12 @@ def simplified(trial: Trial) -> Steps[Trial]:
 
     last = trial.case.alone
     for at in range(min(len(trial.case.after), _SHRUNK)):
-        for name in ("data", "layout", "observe", "options"):
+        for name in _SETTINGS:
             earlier = trial.case.after[at]
             other = earlier.but(**{name: getattr(last, name)})
             fitting = name != "data" or last.dtype == other.dtype
             if other != earlier and fitting and not other.validation_error():
                 yield from fails(at, other)
         if edit.numbers(trial.case.after[at]) != edit.numbers(last):
-            attempts = Minimiser(trial.case.after[at], thorough=False).attempts()
-            case = next(attempts, None)
-            while case:
-                case = reply(attempts, (yield from fails(at, case)))
+            yield from shrink(trial.case.after[at], functools.partial(fails, at))
     return trial

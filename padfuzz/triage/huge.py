@@ -13,11 +13,12 @@ from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.steps import Steps, once
 
 _SMALL = 100_000  # cells of a case that the usual triage can take
+_UNHALVED = 3  # numbers up to this stay, since they add little to the size
 
 
 def _halvings(case: Case) -> Iterator[Case]:
     """The largest number is halved each time, with those that must stay level with it."""
-    while max((numbers := edit.numbers(case)).values()) > 3:
+    while max((numbers := edit.numbers(case)).values()) > _UNHALVED:
         most = max(numbers.values())
         case = edit.with_numbers(
             case, {k: (n + 1) // 2 for k, n in numbers.items() if 2 * n > most}
@@ -26,7 +27,7 @@ def _halvings(case: Case) -> Iterator[Case]:
 
 
 def everyday(case: Case) -> list[Case]:
-    """A like case that is not huge."""
+    """A similar case that is not huge, if there is one."""
     small = (other for other in _halvings(case) if other.extent < _SMALL)
     return [other.but(observe="values") for other in small][:1]
 
@@ -36,14 +37,18 @@ def shrunk(trial: Trial) -> Steps[Confirmation]:
     best = yield from once(trial.case, fresh=True)
     if symptom(best) != symptom(trial):
         return Confirmation(trial, 1, 2)
-    # Just short of overflowing, a size would be allocated if it could be.
-    valid = trial.case.category is not Class.INVALID
-    others = [case for case in _halvings(trial.case) if case.extent >= _SMALL and valid]
+    # Halving a size that overflows could give a valid one, which the backend would allocate.
+    if trial.case.category is Class.INVALID:
+        return Confirmation(best, 2, 2)
+    others = [case for case in _halvings(trial.case) if case.extent >= _SMALL]
     while others:  # a bisection, which tries the cheap end first
         middle = len(others) // 2
         smaller = yield from once(others[middle])
-        fails = symptom(smaller) == symptom(trial)
-        best, others = (smaller, others[middle + 1 :]) if fails else (best, others[:middle])
+        if symptom(smaller) == symptom(trial):
+            best = smaller
+            others = others[middle + 1 :]
+        else:
+            others = others[:middle]
     return Confirmation(best, 2, 2)
 
 

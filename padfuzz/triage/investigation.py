@@ -12,21 +12,29 @@ from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
 from padfuzz.model.likeness import modes
 from padfuzz.model.outputs import damage
-from padfuzz.model.signature import key, needs_no_more, sides, symptom
+from padfuzz.model.signature import Symptom, key, needs_no_more, sides, symptom
 from padfuzz.model.support import outside
 from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.diagnose import diagnose, refuters, suspected
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import alike, alone, following, hangs
-from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.passes import passes_for
+from padfuzz.triage.shrink import shrink
 from padfuzz.triage.steps import BackendInfo, Request, Steps
 
 # Failing runs, when each costs a new worker or a wait. Mere slowness would be bisected for ever.
 _MOST_COSTLY = 60
+_MOST_SLOW_TRIES = 3  # of each case of a flaky fault, unless the backend is fast
+_RARE_TRIES = 20  # a fault that needs this many runs of each case is not shrunk thoroughly
+# Cases on which a diagnosis is tested. It gets more if they are small and the backend is fast.
+_REFUTERS = 5
+_QUICK_REFUTERS = 16
+_SMALL_CELLS = 4096
+_LENGTHENING = 8  # cells that are added to a padded axis, so that few are right by chance
 
 
 class Investigation:
-    """`trial` is always the simplest sighting so far.
+    """`trial` is always the simplest failure so far.
 
     Its cases have no earlier calls: those that the failure needs are added to every run.
     """
@@ -36,21 +44,20 @@ class Investigation:
         backend_info: BackendInfo,
         confirmed: Confirmation,
         faults: Sequence[Fault],
-        meet: Callable[[Trial], object],
+        file_nearby: Callable[[Trial], object],
     ) -> None:
-        """`faults` are the others, and `meet` is given each other failure that turns up."""
-        self.backend_info, self.confirmed, self.faults, self._meet = (
-            backend_info,
-            confirmed,
-            faults,
-            meet,
-        )
+        """`faults` are the others, and `file_nearby` is given each other failure that turns up."""
+        self.backend_info = backend_info
+        self.confirmed = confirmed
+        self.faults = faults
+        self._file_nearby = file_nearby
         self._model = confirmed.trial.case
         self.seen: dict[Case, Trial] = {}
-        self._met: set[object] = set()
+        self._filed: set[Symptom] = set()
         self.minimal = False
         self.runs: list[Observation] = []  # further ones of its final case
-        self._stays = False  # it has found no way out of another fault's region
+        self._stuck = False  # shrinking has found no case outside another fault's region
+        self.trial: Trial
         self._move(alone(confirmed.trial))
         named = (fault.diagnosis for fault in faults if fault.case.names == self._model.names)
         self.diagnosis = next((one for one in named if one and one.fit(self.trial)), None)
@@ -67,7 +74,7 @@ class Investigation:
         return replace(self.trial, case=following(self._model, self.trial.case))
 
     def run(self, cases: Sequence[Case]) -> Steps[list[Trial]]:
-        """Without the cases that another fault is known to crash."""
+        """The trials of these cases, but for those that another fault is known to crash."""
         contract, tries = self.backend_info.contract, self.confirmed.tries
         deadly = [f for f in self._elsewhere if f.fatal and not f.shows(self.trial)]
         due = [
@@ -77,14 +84,14 @@ class Investigation:
             and not outside(case, contract)
             and not any(fault.ends_a_worker(case) for fault in deadly)
         ]
-        for _ in range(tries if self.backend_info.pace == "fast" else min(tries, 3)):
+        for _ in range(tries if self.backend_info.pace == "fast" else min(tries, _MOST_SLOW_TRIES)):
             sent = [following(self._model, case) for case in due]
             trials = (yield Request(sent, short_timeout=hangs(self.trial))) if due else []
             self.seen.update(zip(due, map(alone, trials)))
             for trial in trials:
-                if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._met:
-                    self._met.add(symptom(trial))
-                    self._meet(trial)
+                if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._filed:
+                    self._filed.add(symptom(trial))
+                    self._file_nearby(trial)
             due = [case for case in due if self.seen[case].passed]
         return [self.seen[case] for case in cases if case in self.seen]
 
@@ -107,6 +114,16 @@ class Investigation:
             or not (trial.inherited or any(fault.explains(trial) for fault in self.faults))
         ]
 
+    def note_baseline(self, reruns: Sequence[Trial]) -> None:
+        """The failure is the baseline's if it failed beside any rerun of the final case.
+
+        Shrinking a flaky failure ends on a case where the baseline happened to pass.
+        """
+        for rerun in reruns:
+            if rerun.inherited:
+                self.trial = replace(self.trial, inherited=True, uncompared=rerun.uncompared)
+                return
+
     def known(self) -> Fault | None:
         """The fault whose key it has reached."""
         whole = self.whole
@@ -114,56 +131,69 @@ class Investigation:
         return next((f for f in self.faults if reached in f.keys and f.predicts(whole)), None)
 
     def shrink(self) -> Steps[Fault | None]:
-        """It ends early at another fault's case, or on getting to where that one explains it."""
-        # If the fault needs the cheap spelling, the slow one is tried only at the start and end.
-        cheap = set(self.backend_info.contract.cheap.items()) & set(self.trial.case.options)
+        """Shrink `trial`. Returns another fault, if it reaches a case that that one explains."""
+        contract, pace = self.backend_info.contract, self.backend_info.pace
+        # If the fault needs the options that make runs cheap, they are dropped only at the end.
+        cheap = set(contract.cheap.items()) & set(self.trial.case.options)
         if cheap and (yield from self._adopt(_without(self.trial.case, cheap))):
             cheap = set()
-        thorough = self.backend_info.pace == "fast" and self.confirmed.tries < 20
-        attempts = Minimiser(
-            self.trial.case, thorough, self.backend_info.contract.options
-        ).attempts()
-        most, steps = len(self.seen) + EFFORT[self.backend_info.pace].shrink_runs, 0
+        most_seen = len(self.seen) + EFFORT[pace].shrink_runs
         others = [fault for fault in self.faults if not fault.explains(self.whole)]
-        case, done = next(attempts, None), self._arrived(())
-        while case and not done and len(self.seen) < most and steps < _MOST_COSTLY:
-            if moved := cheap <= set(case.options) and (yield from self._adopt(case)):
-                steps, done = steps + self.costly, self._arrived(others)
-            case = reply(attempts, moved)
-        self.minimal = case is None
-        stuck = any(fault.covers(self.trial.case) for fault in self._elsewhere)
-        if stuck and self.minimal and not (done or self._stays):
-            self._stays = True
-            done = yield from self.shrink()
+        reached = self._reached(())
+        costly_runs = 0
+
+        def fails(case: Case) -> Steps[bool]:
+            nonlocal reached, costly_runs
+            if not cheap <= set(case.options) or not (yield from self._adopt(case)):
+                return False
+            if self.costly:
+                costly_runs += 1
+            reached = self._reached(others)
+            return True
+
+        def stop() -> bool:
+            return bool(reached) or len(self.seen) >= most_seen or costly_runs >= _MOST_COSTLY
+
+        thorough = pace == "fast" and self.confirmed.tries < _RARE_TRIES
+        passes = passes_for(thorough, contract.options)
+        self.minimal = (yield from shrink(self.trial.case, fails, passes, stop=stop)).minimal
+        inside_another = any(fault.covers(self.trial.case) for fault in self._elsewhere)
+        if inside_another and self.minimal and not (reached or self._stuck):
+            self._stuck = True
+            reached = yield from self.shrink()
         if cheap and self.minimal:
             yield from self._adopt(_without(self.trial.case, cheap))
-        return done
+        return reached
 
     def diagnose(self, move: bool = True) -> Steps[None]:
-        """With `move`, go on from a better sighting if one turns up."""
-        case, further = self.trial.case, []
+        """With `move`, go on from a simpler failure if one turns up."""
+        case = self.trial.case
+        further = []
         if not self.confirmed.needs_history and suspected(self.trial):
-            count = 16 if self.backend_info.pace == "fast" and case.extent < 4096 else 5
+            quick = self.backend_info.pace == "fast" and case.extent < _SMALL_CELLS
+            count = _QUICK_REFUTERS if quick else _REFUTERS
             further = yield from self.run(refuters(case, self.backend_info.contract, count))
         self.diagnosis, shown = diagnose(self.trial, self.unexplained(further))
-        if move and shown is not self.trial and not self._trespasses(shown):
+        if move and shown is not self.trial and not self._enters_another_region(shown):
             self._move(shown)
 
-    def like(self, case: Case) -> Steps[bool]:
+    def may_be_same_fault(self, case: Case) -> Steps[bool]:
         """Whether a wrong output in another mode, or on another side, may be this fault's."""
         own = self.trial.case
         other_mode = case.names == own.names and modes(case) != modes(own)
         if other_mode and self.tied_to_mode and not (yield from self.in_any_mode()):
             return False
         unnamed = not self.diagnosis and self._symptom.kind == Kind.WRONG_VALUES
-        if not (unnamed and own.is_single_pad and case.is_single_pad) or _ways(case) <= _ways(own):
+        if not (unnamed and own.is_single_pad and case.is_single_pad) or _mode_and_sides(
+            case
+        ) <= _mode_and_sides(own):
             return True
-        roomy = [
+        longer = [
             one
-            for one in map(_roomy, (own, case))
+            for one in map(_lengthened, (own, case))
             if near.usable(one, self.backend_info.contract, own)
         ]
-        return len({damage(trial) for trial in (yield from self.run(roomy))}) < 2
+        return len({damage(trial) for trial in (yield from self.run(longer))}) < 2
 
     @property
     def tied_to_mode(self) -> bool:
@@ -173,7 +203,7 @@ class Investigation:
     def in_any_mode(self) -> Steps[bool]:
         """Whether its case fails in every mode but constant, which has code of its own."""
         own, contract = self.trial.case, self.backend_info.contract
-        for start in (own, _roomy(own)):  # on a short axis, a mode may be right by chance
+        for start in (own, _lengthened(own)):  # on a short axis, a mode may be right by chance
             others = [
                 case
                 for case in edit.other_choices(start)
@@ -185,66 +215,82 @@ class Investigation:
                 return True
         return False
 
-    def _arrived(self, others: Sequence[Fault]) -> Fault | None:
+    def _reached(self, others: Sequence[Fault]) -> Fault | None:
+        """A fault that explains the failure, and has this very case or one that lies in it."""
         whole = self.whole
         own = (fault for fault in self.faults if fault.case == whole.case)
         alike = (fault for fault in others if fault.lies_in(whole.case))
         return next((fault for fault in (*own, *alike) if fault.explains(whole)), None)
 
     def _adopt(self, case: Case) -> Steps[bool]:
+        """Go on from this case if it fails by the same fault, and say whether it does."""
         for trial in (yield from self.run([case])):
-            kept = self.same_fault(trial) and self._as_telling(trial)
-            if kept and not self._trespasses(trial) and (yield from self.like(case)):
+            kept = self.same_fault(trial) and self._fits_as_well(trial)
+            if (
+                kept
+                and not self._enters_another_region(trial)
+                and (yield from self.may_be_same_fault(case))
+            ):
                 self._move(trial)
                 return True
         return False
 
-    def _as_telling(self, trial: Trial) -> bool:
-        """A side effect of a diagnosed mistake gives way to its output, but not the reverse."""
+    def _fits_as_well(self, trial: Trial) -> bool:
+        """Shrinking may go from a mistake's side effect, such as an error, to its wrong output.
+
+        It may not go the other direction, since an output is the better evidence.
+        """
         if not self.diagnosis or self.diagnosis.fit(trial) >= Fit.SHAPE:
             return True
         return symptom(trial) == self._symptom and self.diagnosis.fit(self.trial) < Fit.SHAPE
 
-    def _trespasses(self, trial: Trial) -> bool:
-        """In another fault's region a case fails anyway, so going there would lose this fault."""
+    def _enters_another_region(self, trial: Trial) -> bool:
+        """Whether a known fault would fail this case anyway, so that it could lose the new one."""
         if len(trial.case.chain) < len(self.trial.case.chain):
             return False  # a chain is blamed only if no part of it fails alone
         entered = [f for f in self._elsewhere if f.shows(trial) and f.covers(trial.case)]
-        if self._stays:
+        if self._stuck:
             entered = [f for f in entered if f.predicts(trial) or not f.covers(self.trial.case)]
-        return any(_unlike(self.trial, fault, trial.case) for fault in entered)
+        return any(_differs_from(self.trial, fault, trial.case) for fault in entered)
 
     def _move(self, trial: Trial) -> None:
-        self.trial, self._symptom = trial, symptom(trial)
+        self.trial = trial
+        self._symptom = symptom(trial)
         self.seen[trial.case] = trial
         inside = [f for f in self.faults if f.covers(trial.case) or f.ends_a_worker(trial.case)]
         if len(inside) == 1 and not inside[0].predicts(trial):
             inside = []  # only two faults at once could give an output that neither predicts
+        # The faults whose regions shrinking has to stay out of.
         self._elsewhere = [fault for fault in self.faults if fault not in inside]
 
 
-def _unlike(trial: Trial, fault: Fault, way_in: Case) -> bool:
-    """No trigger is perfect, so a failure just outside one is its fault unless this is so."""
+def _differs_from(trial: Trial, fault: Fault, smaller: Case) -> bool:
+    """Whether something sets a failure apart from a fault in whose region `smaller` lies.
+
+    If nothing does, the failure is taken for that fault's, since no trigger is perfect.
+    """
     case = trial.case
-    if way_in.mode != case.mode or (case.is_single_pad and not _ways(way_in) <= _ways(case)):
+    if smaller.mode != case.mode or (
+        case.is_single_pad and not _mode_and_sides(smaller) <= _mode_and_sides(case)
+    ):
         return True
     if fault.diagnosis:
         return not fault.predicts(trial)
     # An error's text tells faults apart. A wrong output of one operator has only its case to go
     # by, so what sets that apart must be gone before it gets there.
-    bare = trial.outcome.y is not None and not case.chain[1:]
-    return bare and not needs_no_more(way_in, fault.case)
+    only_an_output = trial.outcome.y is not None and len(case.chain) == 1
+    return only_an_output and not needs_no_more(smaller, fault.case)
 
 
 def _without(case: Case, options: set[tuple[str, str]]) -> Case:
     return case.but(options=tuple(pair for pair in case.options if pair not in options))
 
 
-def _ways(case: Case) -> set[object]:
+def _mode_and_sides(case: Case) -> set[object]:
     return {case.mode, *sides(case)}
 
 
-def _roomy(case: Case) -> Case:
+def _lengthened(case: Case) -> Case:
     """With padded axes so long that no cell is right by chance."""
-    shape = tuple(n + 8 * any(pair) for n, pair in zip(case.shape, case.pads))
+    shape = tuple(n + _LENGTHENING if any(pair) else n for n, pair in zip(case.shape, case.pads))
     return edit.with_chain(case, case.chain, shape)

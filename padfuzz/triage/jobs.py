@@ -1,4 +1,9 @@
-"""Share the runs out among the work that is due, fairly across operators and modes."""
+"""The one place that shares out runs among triage's jobs.
+
+The most urgent stage goes first. Within a stage, the job whose share has had the fewest runs goes
+first, so that no operator or mode holds up the others. Completing a finding is less urgent than
+shrinking, but gets a fixed part of the runs.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -11,7 +16,8 @@ from padfuzz.triage.steps import Request, Steps
 
 _TURN = 400  # runs that a job may go on for, before the next is chosen
 # What a run that ends its worker counts for, where a new one is forked and where it is started.
-_FORK, _RESTART = 40, 400
+_FORK = 40
+_RESTART = 400
 
 
 class Stage(IntEnum):
@@ -35,7 +41,7 @@ _SHRINKING = (Stage.ORDINARY_CALL, Stage.NEW_SYMPTOM, Stage.SHRINK, Stage.REOPEN
 class Due(NamedTuple):
     stage: Stage
     share: Hashable  # jobs with the same one share their runs
-    subject: Hashable
+    subject: Hashable  # what it works on; a subject has one job at a time
     steps: Callable[[], Steps[None]]
 
 
@@ -52,14 +58,15 @@ class _Running:
     due: Due
     steps: Steps[None]
     request: Request | None = None
-    trials: list[Trial] = field(default_factory=list)  # those of `ask` so far
+    trials: list[Trial] = field(default_factory=list)  # those of `request` so far
 
 
 class Jobs:
     """Everything is counted in runs, so the order is the same on any machine."""
 
     def __init__(self, due: Callable[[], Iterable[Due]], forks: bool) -> None:
-        self._due, self._forks = due, forks
+        self._due = due
+        self._forks = forks
         self._begun: dict[Hashable, _Running] = {}
         self._runs: Counter[Hashable] = Counter()  # by stage, by share and by subject
         self._current: _Running | None = None
@@ -80,26 +87,33 @@ class Jobs:
         if not (job := self._next()):
             return False
         if job is not self._current or self._left <= 0:
-            self._begun[job.due.subject], self._current, self._left = job, job, _TURN
+            self._begun[job.due.subject] = job
+            self._current = job
+            self._left = _TURN
         if job.request:
             rest = job.request.cases[len(job.trials) :]
             trials = run(
                 job.request._replace(cases=rest, fresh=job.request.fresh and not job.trials)
             )
             job.trials += trials
-            death = _FORK if self._forks else _RESTART
-            cost = sum(death if trial.fatal else 1 for trial in trials)
-            self._left -= cost
-            self.runs += cost
-            self._runs.update(dict.fromkeys(job.due[:3], cost))
+            self._charge(job.due, trials)
         try:
             while job.request is None or len(job.trials) == len(job.request.cases):
                 request = job.steps.send(job.trials) if job.request else next(job.steps)
-                job.request, job.trials = request, []
+                job.request = request
+                job.trials = []
         except StopIteration:
             del self._begun[job.due.subject]
             self._current = None
         return self._current is None
+
+    def _charge(self, due: Due, trials: list[Trial]) -> None:
+        death = _FORK if self._forks else _RESTART
+        cost = sum(death if trial.fatal else 1 for trial in trials)
+        self._left -= cost
+        self.runs += cost
+        for account in (due.stage, due.share, due.subject):
+            self._runs[account] += cost
 
     def _next(self) -> _Running | None:
         if self._current and self._left > 0 and self._current.due.stage is not Stage.AUDIT:

@@ -23,7 +23,7 @@ class Namer:
     salt: str = ""  # keeps ids apart when two backends of a run have one name
 
     def name(self, trial: Trial, mistake: str, taken: Collection[str]) -> str:
-        """From its key, not its exact sizes, so that it holds across seeds."""
+        """An id from the failure's key and not its exact sizes, so that it holds across seeds."""
         case = trial.case
         subject = case.mode if case.names == ("pad",) else "-".join(case.names)
         for more in ("", repr(case), len(taken)):
@@ -44,11 +44,18 @@ class Namer:
 
 
 def links(fault: Fault) -> list[str]:
-    """An error's text and place, a diagnosis, or the same needs in sibling operators."""
+    """Digests of what a fault may share with others of one cause. Any shared one makes a group.
+
+    They stand for an error's text and place, a diagnosis, or what sibling operators need to fail.
+    """
     case, seen = fault.case, symptom(fault.trial)
     families = sorted({op.family for op in case.chain})
     # Whether a wrong pad shows in the shape or in the values depends on the sizes.
-    shows = ("output" if fault.kind in _OUTPUTS else seen[:2], case.observe, families)
+    shows = (
+        "output" if fault.kind in _OUTPUTS else (seen.kind, seen.words),
+        case.observe,
+        families,
+    )
     needs = _needs(case)
     found: list[tuple[object, ...]] = []
     if seen.kind == Kind.REFUSED or (seen.kind == Kind.CRASH and seen.place):
@@ -63,12 +70,14 @@ def links(fault: Fault) -> list[str]:
         if case.layout != "contiguous":  # it is read wrongly before any mode comes into it
             found.append((*shows, case.layout))
     elif needs:  # with two of them, a refusal is likely to be of a size that the same slip gave
-        found.append((*shows, needs) if fault.fatal or not needs[1:] else (*shows[1:], needs))
+        found.append((*shows, needs) if fault.fatal or len(needs) == 1 else (*shows[1:], needs))
     elif seen.kind and isinstance(last := case.chain[-1], Window):
         found.append((*shows, case.shape[2:], [getattr(last, name) for name in Window.per_axis]))
     if "no_window" in (opens := features.openings(case)) or (opens and case.observe == "shape"):
         found.append((*shows, sorted(opens)))
-    if case.chain[1:]:  # a wrong join shows in many ways, by what the next operator makes of it
+    if (
+        len(case.chain) > 1
+    ):  # a wrong join shows in many ways, by what the next operator makes of it
         found.append((families, case.mode, needs, case.dtype))
     return sorted(_digest(*link) for link in found)
 
@@ -78,7 +87,7 @@ def _notable(case: Case) -> set[str]:
 
 
 def _needs(case: Case) -> list[str]:
-    """What shrinking could not take away, but for what only lets a wrong window show."""
+    """What shrinking could not take away, without the features that only make a fault visible."""
     windows = [op for op in case.chain if isinstance(op, Window)]
     automatic = {"auto_pad" for op in windows if op.auto_pad != "NOTSET"}
     modes = {case.mode} - {"constant"}

@@ -11,9 +11,14 @@ from padfuzz.triage.steps import BackendInfo, Request, Steps
 
 
 def is_steady(result: str) -> bool:
-    """Whether a fault does the same on each run, and so owes nothing to chance or stray memory."""
+    """Whether the cases near a fault's smallest one can be trusted to do the same on each run.
+
+    That asks more than `Observation.varies`. A stray access may repeat on one case, and yet it
+    depends on the layout of memory whether another case shows it.
+    """
     known = stored(result)
-    return not (known.varies or known.kind == Kind.OUT_OF_BOUNDS or known.words == SEGFAULT)
+    stray_access = known.kind == Kind.OUT_OF_BOUNDS or known.words == SEGFAULT
+    return not (known.varies or stray_access)
 
 
 def results_of(

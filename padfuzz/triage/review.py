@@ -33,7 +33,16 @@ from padfuzz.triage.results import results_of
 from padfuzz.triage.steps import BackendInfo, Request, Steps, once
 
 # A flaky fault has changed once it fails in all of these rounds, each in a fresh worker.
-_ROUNDS, _QUICK_ROUND, _SLOW_ROUND = 6, 50, 10
+_ROUNDS = 6
+_QUICK_ROUND = 50
+_SLOW_ROUND = 10
+# Runs of a record's own case. A flaky fault needs several to show at all.
+_QUICK_FLAKY_RUNS = 30
+_SLOW_FLAKY_RUNS = 4
+_QUICK_RUNS = 6  # to see whether its result varies
+_RACE_FACTOR = 5  # with several threads, since a race is rarer still
+_DRAWS_PER_CASE = 20  # since many draws land outside the trigger
+_SETTING_STEPS = 0.3  # the share of draws that change a setting as well as numbers
 
 
 class ReviewResult(NamedTuple):
@@ -62,7 +71,7 @@ class Review:
 
     @property
     def live(self) -> bool:
-        """One whose fault is fixed in this release guards against its return."""
+        """Whether this release should still have the fault. If not, the record guards the fix."""
         return not self.record.fixed_in or older(self.version, self.record.fixed_in)
 
     def verdict(self, faults: Sequence[Fault]) -> ReviewResult:
@@ -99,12 +108,8 @@ class Review:
         self._note_losses(backend_info, trials[:1])
         if not (failed or self.trial.passed):
             return
-        fits = yield Request(
-            () if self._short_timeout and failed else record.fits,
-            False,
-            self._short_timeout,
-            self.live,
-        )
+        others = () if self._short_timeout and failed else record.fits
+        fits = yield Request(others, short_timeout=self._short_timeout, recorded=self.live)
         if not self.live:
             self.sightings = [Failure(t, given=True) for t in (*failed[:1], *fits) if t.kind]
             self.regressed = self.sightings[:1] if failed else []
@@ -161,27 +166,37 @@ class Review:
         case, record = self.entry.case, self.record
         quick = backend_info.pace == "fast" and record.kind not in FATAL and self.live
         quick &= not case.after and not case.observed.expensive
-        repeats = (30 if quick else 4) if record.flaky else (6 if quick else 1)
-        cases = [case] * repeats * (5 if threads(case) > 1 else 1)
-        trials = yield Request(cases, False, self._short_timeout, self.live)
+        if record.flaky:
+            repeats = _QUICK_FLAKY_RUNS if quick else _SLOW_FLAKY_RUNS
+        else:
+            repeats = _QUICK_RUNS if quick else 1
+        if threads(case) > 1:
+            repeats *= _RACE_FACTOR
+        cases = [case] * repeats
+        trials = yield Request(cases, short_timeout=self._short_timeout, recorded=self.live)
         failed = [trial for trial in trials if trial.kind]
         if not (self.live and failed):
             return trials
         differs = any(map(self._difference, failed))
         if differs or any(trial.kind is not record.kind for trial in failed):
             # Another entry's case may have damaged the worker.
-            trials = yield Request(cases, True, self._short_timeout, True)
+            trials = yield Request(
+                cases, fresh=True, short_timeout=self._short_timeout, recorded=True
+            )
             again = [self._difference(trial) for trial in trials if trial.kind]
             self.change = next(filter(None, again), "") if differs else ""
         elif failed[0].outcome.y and not is_whole(record.output) and not case.observed.expensive:
-            trials += yield Request(cases, True, False, True)  # to see which of it can be stored
+            # To see which parts of the output repeat, and so can be stored.
+            trials += yield Request(cases, fresh=True, recorded=True)
         # How often a build fails is up to the machine too, and only another build can differ.
         if record.flaky and self.accepted and not (self.change or self.same_build):
             for _ in range(_ROUNDS):
                 if not all(trial.kind for trial in trials):
                     return trials
                 more = [case] * (_QUICK_ROUND if quick else _SLOW_ROUND)
-                trials += yield Request(more, True, self._short_timeout, True)
+                trials += yield Request(
+                    more, fresh=True, short_timeout=self._short_timeout, recorded=True
+                )
             if all(trial.kind for trial in trials):
                 self.change = f"this as flaky, and it has failed all of {len(trials)} runs"
         return trials
@@ -192,7 +207,7 @@ class Review:
         if not is_whole(record.output) and not shows_as(trial, record.kind):
             return f"{record.kind} here"
         if not record.output:
-            return "another output here" if not record.flaky and _defies(record, trial) else ""
+            return "another output here" if not record.flaky and _contradicts(record, trial) else ""
         return {
             Difference.SAME: "",
             Difference.OUTPUT: "another output here",
@@ -245,7 +260,7 @@ class Review:
             trial = ran.get(case) or (yield from once(case, short_timeout=record.kind is Kind.HANG))
             if not trial.kind or any(fault.explains(trial) for fault in faults):
                 continue
-            if shows_as(trial, record.kind) and not _defies(record, trial):
+            if shows_as(trial, record.kind) and not _contradicts(record, trial):
                 confirmed = yield from confirm(backend_info, trial)
                 if confirmed and confirmed.repeats:
                     return confirmed.trial
@@ -255,17 +270,15 @@ class Review:
 
 
 def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Fault:
-    """It was shrunk and confirmed when it was found. Without a true trigger it is mapped again."""
+    """The fault of a record. It gets no region, and so is mapped again, if it has no trigger."""
     record = entry.known
     assert record is not None
     named = (one for one in diagnosis.candidates(trial.case.names) if one.name == record.diagnosis)
     mistake = record.mistake or next((one.id for one in named if one.fit(trial)), "")
     kind = trial.kind or record.kind
     fault = Fault(record.id, kind, trial, mistake, failed, runs, record=record)
-    fault.result, fault.claim = (
-        record.output,
-        Claim.of(replace(record, mistake=mistake), entry.case),
-    )
+    fault.result = record.output
+    fault.claim = Claim.of(replace(record, mistake=mistake), entry.case)
     if record.trigger and not record.trigger.mixed:
         outputs = record.outputs or ("",) * len(record.fits)
         fault.region = Region(record.trigger, list(record.passes), dict(zip(record.fits, outputs)))
@@ -275,17 +288,16 @@ def recorded(entry: Entry, trial: Trial, failed: int = 1, runs: int = 1) -> Faul
 
 
 def _inside(smallest: Case, record: Record, backend_info: BackendInfo) -> list[Case]:
+    """Fresh cases inside a record's trigger, which must all pass before it counts as fixed."""
     if smallest.after or smallest.observed.expensive or not record.trigger or record.trigger.mixed:
         return []
-    rng, known, most = (
-        random.Random(0),
-        [smallest, *record.fits],
-        EFFORT[backend_info.pace].runs_before_fixed,
-    )
+    rng = random.Random(0)
+    known = [smallest, *record.fits]
+    most = EFFORT[backend_info.pace].runs_before_fixed
     cases: dict[Case, None] = {}
-    for _ in range(20 * most):
+    for _ in range(_DRAWS_PER_CASE * most):
         case = near.wandered(rng.choice(known), rng)
-        if rng.random() < 0.3 and not case.validation_error():
+        if rng.random() < _SETTING_STEPS and not case.validation_error():
             case = rng.choice(
                 list(rng.choice(near.settings(case, backend_info.contract)[1:])) or [case]
             )
@@ -304,6 +316,7 @@ def _as_recorded(trial: Trial, output: str, fault: Fault) -> bool:
     return fault.predicts(trial) if fault.diagnosis else shows_as(trial, fault.kind)
 
 
-def _defies(record: Record, trial: Trial) -> bool:
+def _contradicts(record: Record, trial: Trial) -> bool:
+    """Whether the record has a diagnosis, and that does not predict this trial."""
     named = [one for one in diagnosis.candidates(trial.case.names) if one.name == record.diagnosis]
     return bool(named) and not any(one.fit(trial) for one in named)

@@ -4,6 +4,7 @@ import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.generate.patterns import BLANK, Pattern
@@ -12,12 +13,21 @@ from padfuzz.model.draw import Seeded
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.support import obligation, outside
-from padfuzz.triage.minimise import Minimiser, reply
+from padfuzz.triage.shrink import shrink
 from padfuzz.triage.steps import Steps, once
 from padfuzz_backends.contract import Contract
 
-Subject = tuple[str, str]  # an operator, and one of its modes or "" for all
-_PROBES, _DRAWS, _SHRINKS = 8, 200, 100
+_PROBES = 8  # unlike calls that must all be refused
+_DRAWS = 200  # to find those, since many drawn calls are ones that may be refused
+_SHRINK_RUNS = 100
+
+
+class _Subject(NamedTuple):
+    op: str
+    mode: str = ""  # empty for all of its modes
+
+    def has_mode(self, mode: str) -> bool:
+        return self.mode in ("", mode)
 
 
 class WholeRefusals:
@@ -26,7 +36,7 @@ class WholeRefusals:
     def __init__(self, contract: Contract) -> None:
         self._contract = contract
         self._ran: set[tuple[tuple[str, ...], str]] = set()
-        self._refusals: dict[Subject, Trial | None] = {}
+        self._refusals: dict[_Subject, Trial | None] = {}
 
     def note(self, trial: Trial) -> None:
         if trial.outcome.ending is Ending.OK:
@@ -35,9 +45,9 @@ class WholeRefusals:
     def behind(self, trial: Trial) -> Steps[Trial | None]:
         """The one refusal that stands for all of its operator's, or all of its mode's."""
         case = trial.case
-        if trial.kind is not Kind.REFUSED or case.chain[1:]:  # a chain is taken apart first
+        if trial.kind is not Kind.REFUSED or len(case.chain) > 1:  # a chain is taken apart first
             return None
-        for subject in ((case.names[0], ""), (case.names[0], case.chain[0].pad_mode)):
+        for subject in (_Subject(case.names[0]), _Subject(case.names[0], case.chain[0].pad_mode)):
             if self._has_run(subject):
                 continue
             if subject not in self._refusals:
@@ -49,11 +59,10 @@ class WholeRefusals:
     def stands_for_all(self, trial: Trial) -> bool:
         return any(first and first.case == trial.case for first in self._refusals.values())
 
-    def _has_run(self, subject: Subject) -> bool:
-        name, wanted = subject
-        return any(names == (name,) and wanted in ("", mode) for names, mode in self._ran)
+    def _has_run(self, subject: _Subject) -> bool:
+        return any(names == (subject.op,) and subject.has_mode(mode) for names, mode in self._ran)
 
-    def _probe(self, subject: Subject) -> Steps[Trial | None]:
+    def _probe(self, subject: _Subject) -> Steps[Trial | None]:
         """The smallest refusal, if each of several unlike calls is refused."""
         refused = []
         for case in itertools.islice(self._calls(*subject), _PROBES):
@@ -61,17 +70,24 @@ class WholeRefusals:
             if trial.kind is not Kind.REFUSED or trial.inherited:
                 return None
             refused.append(trial)
-        return (yield from self._smallest(refused[0], subject)) if refused[_PROBES - 1 :] else None
+        if len(refused) < _PROBES:
+            return None
+        return (yield from self._smallest(refused[0], subject))
 
-    def _smallest(self, best: Trial, subject: Subject) -> Steps[Trial]:
-        """Any words will do, or an error that lists the call's attributes would keep them all."""
-        attempts, runs = Minimiser(best.case, thorough=False).attempts(), 0
-        case = next(attempts, None)
-        while case and runs < _SHRINKS:
-            if subject[1] in ("", case.mode) and not outside(case, self._contract):
-                trial, runs = (yield from once(case)), runs + 1
-                best = trial if trial.kind is Kind.REFUSED and not trial.inherited else best
-            case = reply(attempts, best.case == case)
+    def _smallest(self, best: Trial, subject: _Subject) -> Steps[Trial]:
+        """Any error counts, or one that lists the call's attributes would keep them all."""
+
+        def is_refused(case: Case) -> Steps[bool | None]:
+            nonlocal best
+            if not subject.has_mode(case.mode) or outside(case, self._contract):
+                return None
+            trial = yield from once(case)
+            if trial.kind is not Kind.REFUSED or trial.inherited:
+                return False
+            best = trial
+            return True
+
+        yield from shrink(best.case, is_refused, max_runs=_SHRINK_RUNS)
         return best
 
     def _calls(self, name: str, mode: str) -> Iterator[Case]:
