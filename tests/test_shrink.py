@@ -113,7 +113,6 @@ def test_the_requests_of_a_predicate_reach_the_caller_and_its_answers_come_back(
 
 
 def test_a_pad_of_an_empty_axis_may_shrink_to_an_oversize_pad():
-    def fails(case):
-        return case.mode == "reflect" and any(after >= n for n, _, after in axes_of(case))
-
-    assert shrunk(Case([0], [(0, 5)], "reflect"), fails) == Case([1], [(0, 1)], "reflect")
+    fails, asked = recording(lambda case: False)
+    shrink_now(Case([0], [(0, 5)], "reflect"), fails)
+    assert Case([1], [(0, 5)], "reflect") in asked

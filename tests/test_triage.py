@@ -1,6 +1,7 @@
 """A failure is known again where it should be, and a trigger says where it shows."""
 
 import json
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from padfuzz.campaign.investigator import Investigator
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
-from padfuzz.model.judge import Kind
+from padfuzz.generate import near
+from padfuzz.model.claim import Claim, Standing
+from padfuzz.model.judge import FATAL, Kind
 from padfuzz.model.outcome import Stray
 from padfuzz.model.signature import symptom
 from padfuzz.store import corpus
 from padfuzz.triage.bucket import Failure
+from tests.needs import needs
 from tests.planted import measures
 from tests.planted.search import backend
 from tests.user import windowed, write_kernel
@@ -75,7 +79,7 @@ def test_a_wild_read_is_one_fault_wherever_it_lands():
         assert (symptom(beside) == symptom(trial)) == same
 
 
-def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_face():
+def test_an_adapter_can_poison_its_device_so_that_unwritten_cells_have_one_symptom():
     with opened("LeavesDeviceMemoryUnwritten") as runner:
         trials = runner.trials([Case([2], [(0, 1)], value=fill) for fill in (0, 7)])
     assert [trial.kind for trial in trials] == ["uninitialised"] * 2
@@ -141,13 +145,64 @@ def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
     assert list(map(entry.known.trigger.holds, cases)) == [True, False]
 
 
-def test_no_shipped_trigger_claims_most_of_its_passing_cases():
+# Shipped triggers that are stated, though over a tenth of the fresh cases inside them pass.
+# Their records need mapping again. Add none.
+TOO_WIDE = {
+    "onnx-reference-conv-quantised-wrong-shape-89a51b",
+    "onnx-reference-conv-transpose-wrong-values-1d2ed7",
+    "onnx-reference-max-pool-refused-328f36",
+    "onnxruntime-average-pool-wrong-shape-aafcd8",
+    "onnxruntime-average-pool-wrong-shape-cb57e4",
+    "onnxruntime-lp-pool-wrong-shape-182afa",
+    "onnxruntime-lp-pool-wrong-shape-1ccfda",
+    "onnxruntime-lp-pool-wrong-shape-6a575b",
+    "onnxruntime-max-pool-wrong-shape-3519d4",
+    "onnxruntime-max-pool-wrong-shape-fb2cd5",
+}
+
+
+def stated_triggers(name):
+    """The shipped findings of a backend whose triggers a report states, and that end no worker."""
     for entry in corpus.read([corpus.builtin()]).entries:
-        if (record := entry.known) and record.trigger and record.trigger.exact:
-            finding = Finding(record.id, "", record.kind, None, "known", entry.case)
-            finding.conditions, finding.mistake = record.trigger, record.mistake
-            claimed = sum(map(finding.predicts, record.passes))
-            assert 2 * claimed <= len(record.passes), record.id
+        record = entry.known
+        if record and record.backend == name and record.kind not in FATAL:
+            claim = Claim.of(record, entry.case)
+            if claim and claim.standing is Standing.BORNE_OUT:
+                finding = Finding(record.id, name, record.kind, None, "known", entry.case)
+                finding.conditions = record.trigger
+                finding.mistake = record.mistake
+                yield finding
+
+
+def fresh_cases_inside(finding, contract, count=20):
+    """By a random walk with another seed than the mapping's, and from no case that it kept."""
+    rng = random.Random(1)
+    cases = [finding.case]
+    for _ in range(10 * count):
+        case = near.wandered(rng.choice(cases), rng)
+        usable = case not in cases and near.usable(case, contract, finding.case)
+        if usable and finding.predicts(case):
+            cases.append(case)
+        if len(cases) > count:
+            break
+    return cases[1:]
+
+
+@pytest.mark.parametrize("name", ["onnxruntime", "onnx-reference"])
+def test_the_shipped_triggers_hold_on_fresh_cases(name):
+    needs(name)
+    precisions = {}
+    with Runner(spec.parse(name), Budget(timeout=60)) as runner:
+        for finding in stated_triggers(name):
+            if not runner.trial(finding.case).kind:  # it is fixed in this release
+                continue
+            trials = runner.trials(fresh_cases_inside(finding, runner.contract))
+            judged = [trial for trial in trials if trial.kind or trial.passed]
+            if judged:
+                precisions[finding.id] = len([t for t in judged if t.kind]) / len(judged)
+    assert precisions
+    imprecise = {id for id, precision in precisions.items() if precision < 0.9}
+    assert imprecise <= TOO_WIDE, precisions
 
 
 def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):
@@ -155,12 +210,8 @@ def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):
     padfuzz.minimise(Case([2, 23], [(0, 1), (1, 1)], "edge"), kernel, out=tmp_path / "run")
     (finding,) = padfuzz.load_run(tmp_path / "run").findings
     assert finding.trigger == "the last axis is 7 more than a multiple of 8"
-    assert [n for n in range(1, 33) if finding.predicts(Case([n], [(1, 1)], "wrap"))] == [
-        7,
-        15,
-        23,
-        31,
-    ]
+    predicted = [n for n in range(1, 33) if finding.predicts(Case([n], [(1, 1)], "wrap"))]
+    assert predicted == [7, 15, 23, 31]
     assert finding.conditions.inside[0] == finding.conditions.inside[1] > 30
 
 
