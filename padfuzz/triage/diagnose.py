@@ -141,15 +141,15 @@ def _richer(case: Case, rng: random.Random, turn: int, crops: bool) -> Case:
     slack = rng.choice((0, 0, 3, 6))
     changes = {}
     for number, now in edit.numbers(case).items():
-        at, (_, axis, side) = number
-        if at == edit.SIZE and not now and not odd_turn:
+        place = number.place
+        if number.is_size and not now and not odd_turn:
             changes[number] = 0
-        elif at == edit.SIZE:
+        elif number.is_size:
             changes[number] = now + rng.choice((0, 1, 2, 4, 5))
-            if axis >= -2:  # only the last two, so that the case stays small
+            if place.axis >= -2:  # only the last two, so that the case stays small
                 changes[number] += slack
-        elif side is None:  # not a pad
-            counts_channels = axis == 0
+        elif place.side is None:  # not a pad
+            counts_channels = place.axis == 0
             grow = rng.random() < _GROWTH and not counts_channels
             changes[number] = now + 1 if grow else now
         elif now:
@@ -162,8 +162,7 @@ def _richer(case: Case, rng: random.Random, turn: int, crops: bool) -> Case:
     # Some contracts pad only the last axes, and some operators take no pads beside auto_pad.
     # So an even turn changes the pads of the last few axes alone.
     for number in list(changes):
-        _, (_, axis, side) = number
-        if side is not None and -axis > turn % 5:
+        if number.place.side is not None and -number.place.axis > turn % 5:
             rng.random()  # unused, but a fault's diagnosis, and so its id, depends on the draws
             if not odd_turn:
                 del changes[number]

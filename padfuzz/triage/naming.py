@@ -75,9 +75,8 @@ def links(fault: Fault) -> list[str]:
         found.append((*shows, case.shape[2:], [getattr(last, name) for name in Window.per_axis]))
     if "no_window" in (opens := features.openings(case)) or (opens and case.observe == "shape"):
         found.append((*shows, sorted(opens)))
-    if (
-        len(case.chain) > 1
-    ):  # a wrong join shows in many ways, by what the next operator makes of it
+    if len(case.chain) > 1:
+        # How a wrong join shows depends on what the next operator makes of it.
         found.append((families, case.mode, needs, case.dtype))
     return sorted(_digest(*link) for link in found)
 

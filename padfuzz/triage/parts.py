@@ -46,7 +46,7 @@ def parts(trial: Trial, faults: Sequence[Fault], contract: Contract) -> Iterator
         # An operator's own padding is the Pad's if it has a mode, or if one check refuses both.
         yield Part(edit.padding_alone(case), any_symptom=case.mode != "constant")
     if trial.kind is Kind.OUT_OF_BOUNDS and case.layout != "contiguous" and case.shape:
-        first = (edit.SIZE, ("size", -len(case.shape), None))
+        first = edit.size_of(-len(case.shape))
         longer = edit.with_numbers(case, {first: _ALIGNING_FACTOR * case.shape[0]})
         control = longer.but(layout="contiguous")
         if near.usable(control, contract, case):

@@ -85,7 +85,7 @@ def _without_crops(case: Case) -> Iterator[Case]:
     numbers = edit.numbers(case)
     if not numbers:
         return
-    sizes = [(at, place) for at, place in numbers if at == edit.SIZE]
+    sizes = [number for number in numbers if number.is_size]
     crops = [number for number, now in numbers.items() if now < 0]
     as_pads = {number: at - numbers[number] for at, number in enumerate(crops)}
     for spread in (0, 2):  # with a spread the sizes differ, in case two axes are mixed up
@@ -97,7 +97,7 @@ def _without_crops(case: Case) -> Iterator[Case]:
 def _fewer_axes(case: Case) -> Iterator[Case]:
     yield from (edit.without_axis(case, axis) for axis in range(len(case.shape)))
     for axis in range(-len(case.shape), 0):
-        yield edit.with_numbers(case, {(edit.SIZE, ("size", axis, None)): 1})
+        yield edit.with_numbers(case, {edit.size_of(axis): 1})
     if case.is_single_pad and case.shape.count(0) > 1:
         # All at once: with one empty axis left, the call would have no result.
         yield edit.with_chain(case, case.chain, tuple(n or 1 for n in case.shape))
