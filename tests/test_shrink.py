@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from padfuzz import Case
+from padfuzz.model import features
 from padfuzz.model.order import order
 from padfuzz.strategies import cases
 from padfuzz.triage.passes import passes_for
@@ -114,5 +115,5 @@ def test_the_requests_of_a_predicate_reach_the_caller_and_its_answers_come_back(
 
 def test_a_pad_of_an_empty_axis_may_shrink_to_an_oversize_pad():
     fails, asked = recording(lambda case: False)
-    shrink_now(Case([0], [(0, 5)], "reflect"), fails)
-    assert Case([1], [(0, 5)], "reflect") in asked
+    shrink_now(Case([0, 0], [(0, 0), (0, 2)], "reflect"), fails)
+    assert any("oversize" in features.openings(case) for case in asked)
