@@ -83,7 +83,7 @@ class Slots:
     def due(self, cores: dict[str, int] | None) -> Iterator[Slot]:
         """Idle searchers with a core free, the most urgent first. None lifts the limit."""
         now = time.monotonic()
-        for slot in sorted(self.slots, key=lambda slot: timeshare.urgency(slot.state.standing)):
+        for slot in sorted(self.slots, key=lambda slot: timeshare.urgency(slot.state.priority)):
             if slot.task:
                 continue
             if cores is None or self._cores_in_use(slot.place, now) < cores.get(slot.place, 0):
@@ -95,8 +95,8 @@ class Slots:
 
     def may_search(self, slot: Slot) -> bool:
         """False if its next task is for triage alone."""
-        idle = (one.state.standing for one in self.slots if not (one.task or one.state.over))
-        return timeshare.may_search(slot.state.standing, idle)
+        idle = (one.state.priority for one in self.slots if not (one.task or one.state.over))
+        return timeshare.may_search(slot.state.priority, idle)
 
     def join(self, state: BackendState) -> None:
         """Enter a backend that has just opened a searcher in the queue for cores."""

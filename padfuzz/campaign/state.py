@@ -53,8 +53,8 @@ class BackendState:
         return self.quota is not None
 
     @property
-    def standing(self) -> timeshare.Standing:
-        return timeshare.Standing(self.account.charged, self._is_undecided(), self.counted)
+    def priority(self) -> timeshare.Priority:
+        return timeshare.Priority(self.account.charged, self._is_undecided(), self.counted)
 
     def _is_undecided(self) -> bool:
         """Whether its exit status depends on failures that wait for triage."""

@@ -62,7 +62,7 @@ class Account:
         self.charged = max(self.charged, least - _CATCH_UP_SECONDS)
 
 
-class Standing(NamedTuple):
+class Priority(NamedTuple):
     """What decides a backend's place in the queue for a core."""
 
     charged: float
@@ -70,12 +70,12 @@ class Standing(NamedTuple):
     counted: bool = False
 
 
-def urgency(backend: Standing) -> tuple[bool, float]:
+def urgency(backend: Priority) -> tuple[bool, float]:
     """A sort key: undecided backends first, and then the least charged."""
     return not backend.undecided, backend.charged
 
 
-def may_search(backend: Standing, idle: Iterable[Standing]) -> bool:
+def may_search(backend: Priority, idle: Iterable[Priority]) -> bool:
     """False if it is ahead of a less charged backend only because it has failures to triage."""
     if backend.counted or not backend.undecided:
         return True

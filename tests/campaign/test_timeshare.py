@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from padfuzz.campaign import timeshare
-from padfuzz.campaign.timeshare import Account, Closing, Standing, Turns
+from padfuzz.campaign.timeshare import Account, Closing, Priority, Turns
 from padfuzz.model.result import Tally
 from padfuzz.triage.jobs import Stage
 
@@ -43,7 +43,7 @@ def test_a_long_task_gives_up_its_core_and_pays_half_from_then_on():
 
 
 def test_an_undecided_backend_goes_first_but_only_to_triage():
-    undecided, behind, ahead = Standing(5, undecided=True), Standing(1), Standing(9)
+    undecided, behind, ahead = Priority(5, undecided=True), Priority(1), Priority(9)
     assert sorted([ahead, behind, undecided], key=timeshare.urgency) == [undecided, behind, ahead]
     assert not timeshare.may_search(undecided, [behind])
     assert timeshare.may_search(undecided, [ahead])
