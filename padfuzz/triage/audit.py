@@ -11,12 +11,12 @@ _KEPT = 4  # the latest failures of one signature, at most, so that memory stays
 _BACKOFF = 4  # each audit waits for this many times more failures, so audits take few runs
 
 
-class Slot(NamedTuple):
+class AuditSlot(NamedTuple):
     signature: Signature | None
     place: int
 
 
-SYNTHETIC = Slot(None, 0)  # holds a case that triage made up, which no count includes
+SYNTHETIC = AuditSlot(None, 0)  # holds a case that triage made up, which no count includes
 
 
 @dataclass
@@ -24,19 +24,19 @@ class Audit:
     """Of one fault."""
 
     explained: int = 0  # failures
-    candidates: dict[Slot, Case] = field(default_factory=dict)  # some of those
+    candidates: dict[AuditSlot, Case] = field(default_factory=dict)  # some of those
     audited: list[Case] = field(default_factory=list)
 
     def note(self, signature: Signature, case: Case) -> None:
         self.explained += 1
-        self.candidates[Slot(signature, self.explained % _KEPT)] = case
+        self.candidates[AuditSlot(signature, self.explained % _KEPT)] = case
 
     @property
     def is_due(self) -> bool:
         waited = _BACKOFF ** len(self.audited) <= 1 + self.explained // 2
         return bool(self.candidates and waited)
 
-    def choose(self, own: Case) -> Slot:
+    def choose(self, own: Case) -> AuditSlot:
         """The candidate least like the fault's `own` case, where a second fault would be."""
         same_chain = [slot for slot, case in self.candidates.items() if case.names == own.names]
         slots = same_chain or list(self.candidates)
@@ -45,7 +45,7 @@ class Audit:
         known = coarse_features(own).union(*map(coarse_features, self.audited))
         return max(slots, key=lambda slot: len(coarse_features(self.candidates[slot]) - known))
 
-    def take(self, slot: Slot) -> Case:
+    def take(self, slot: AuditSlot) -> Case:
         case = self.candidates.pop(slot)
         self.audited.append(case)
         return case

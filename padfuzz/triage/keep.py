@@ -22,7 +22,7 @@ _UNINFORMATIVE_STEPS = 2  # a case on which the diagnosis could not show bounds 
 _PLACES_PER_STEP = 2  # a sort one step nearer to the clause gets this many more cases
 
 
-class _Sort(NamedTuple):
+class _BoundGroup(NamedTuple):
     """Passing cases that bound a clause in the same way."""
 
     steps: int  # away from the clause
@@ -61,13 +61,13 @@ class Keeper:
         if exact or self._labeller.kind is Kind.UNINITIALISED:  # only those outside it are bounds
             passing = [case for case in passing if not clause.holds(case)]
         broken_by = broken_conditions(clause)
-        sorts: dict[_Sort, list[Case]] = {}
+        sorts: dict[_BoundGroup, list[Case]] = {}
         for case in reversed(passing):
             broken = broken_by(case)
             steps = len(broken)
             if not self._labeller.is_informative(case):
                 steps += _UNINFORMATIVE_STEPS
-            sort = _Sort(steps, broken, case.mode, len(case.shape), features.openings(case))
+            sort = _BoundGroup(steps, broken, case.mode, len(case.shape), features.openings(case))
             sorts.setdefault(sort, []).append(case)
         places = {
             case: place + _PLACES_PER_STEP * sort.steps
