@@ -167,7 +167,7 @@ def conform(
         recorded = {name: file.results for name, file in resultsfile.find(Path(corpus)).items()}
     aim = _aim(only or {}, threads=1, huge=False)
     seconds = launch.seconds("time", time) or _SHRINKING_SECONDS
-    request = conforming.Request(cases, aim, run.baseline, jobs or _cores(), seconds, recorded)
+    request = conforming.SuiteRequest(cases, aim, run.baseline, jobs or _cores(), seconds, recorded)
     plan = Plan(present(run, specs, named), named, known)
     job = functools.partial(conforming.events, run, plan, request)
     budget = launch.budget(timeout, max_memory)

@@ -245,3 +245,20 @@ def test_a_second_fault_wholly_inside_a_known_one_gets_a_finding_of_its_own(two_
     news = {(f.kind, f.case.pads) for f in fuzz(two_known, 1).findings if f.status == "new"}
     assert news == {("refused", ((0, 0),)), ("wrong-values", ((2, 0),))}
     assert replay(two_known) == (1, ["new", "known"])
+
+
+CRASHES_OR_DAMAGES = """\
+if mode == 'wrap' and x.ndim and pads[-1][0] > 0:
+    os.abort()
+if mode == 'wrap':
+    os.environ['DAMAGED'] = 'yes'
+if x.shape == (77, 5) and 'DAMAGED' in os.environ:
+    os.abort()
+"""
+
+
+def test_the_cases_of_a_known_crash_leave_no_damage_for_another_case(tmp_path):
+    record = casefile.read_entry(accept_from(tmp_path, CRASHES_OR_DAMAGES)).known
+    assert any(case.mode == "wrap" for case in record.passes)
+    add(tmp_path, "other", Case([77, 5], [(0, 0), (1, 1)]))
+    assert replay(tmp_path) == (0, ["known", "passing"])

@@ -41,7 +41,7 @@ _USUAL_RUNS = 2  # that all news has had: the first, and one in a fresh worker
 
 
 @dataclass(frozen=True)
-class Request:
+class SuiteRequest:
     cases: int | None  # the first so many that a backend supports
     aim: Aim
     baseline: str
@@ -50,7 +50,7 @@ class Request:
     recorded: Mapping[str, Results]  # by backend
 
 
-def events(run: Run, plan: Plan, request: Request, budget: Budget) -> Events:
+def events(run: Run, plan: Plan, request: SuiteRequest, budget: Budget) -> Events:
     start = time.monotonic()
     try:
         for spec in plan.specs:
@@ -83,7 +83,7 @@ class SuiteRun:
     """One backend's run of the suite."""
 
     def __init__(
-        self, run: Run, plan: Plan, spec: Spec, request: Request, pool: ConformerPool
+        self, run: Run, plan: Plan, spec: Spec, request: SuiteRequest, pool: ConformerPool
     ) -> None:
         self._run = run
         self._plan = plan

@@ -142,6 +142,8 @@ class Investigator:
             self.runner.refresh()
             if self.baseline:
                 self.baseline.runner.refresh()
+        if not request.cases:
+            return []
         try:
             trials = self.runner.some(request.cases, budget)
         except Unfinished as end:

@@ -91,17 +91,17 @@ class Runtime:
 
     def refresh(self) -> None:
         if self._used:
-            self.runner._worker.end()
+            self.runner.end_worker()
         self.runner.refresh()
         self._used = False
 
     def _ask(self, blob: bytes, limits: Limits) -> tuple[Any, bytes] | Outcome:
         budget = self.runner.budget
         budget.check()
-        worker = self.runner._live_worker(budget)
+        worker = self.runner.live_worker(budget)
         self._used = self._used or bool(blob)
         worker.child.send({"op": "model", "optimiser": self._optimiser}, blob)
-        reply = worker._wait(limits, budget)
+        reply = worker.wait(limits, budget)
         return reply if isinstance(reply, Outcome) else reply[0]
 
 

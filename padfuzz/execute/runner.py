@@ -112,6 +112,9 @@ class Runner:
         if self._dispatcher.history:
             self._worker.end()
 
+    def end_worker(self) -> None:
+        self._worker.end()
+
     def trial(self, case: Case, budget: Budget | None = None) -> Trial:
         return self.some([case], budget)[0]
 
@@ -156,10 +159,10 @@ class Runner:
             return self._loaded_with(loading, budget).describe(case, budget, runtime)
         if not runtime and self.contract.runtimes:
             runtime = self.contract.runtimes[0]
-        return self._live_worker(budget).describe(case, budget, runtime)
+        return self.live_worker(budget).describe(case, budget, runtime)
 
     def own_files(self, budget: Budget) -> set[str]:
-        return self._live_worker(budget).own_files(budget)
+        return self.live_worker(budget).own_files(budget)
 
     def transcript(self, case: Case, budget: Budget) -> str:
         """What a case prints, with the traceback of a refusal. It must not end its worker."""
@@ -299,7 +302,7 @@ class Runner:
     def _again(self, case: Case, budget: Budget, memory: Memory) -> Outcome:
         return self._dispatcher.run([case], [flat_input(case)], budget, memory)[0]
 
-    def _live_worker(self, budget: Budget) -> Worker:
+    def live_worker(self, budget: Budget) -> Worker:
         return self._dispatcher.live_worker(budget)
 
 

@@ -146,7 +146,7 @@ class Worker:
             self._spare = self._spawn()
 
     def _greeting(self, budget: Budget) -> list[Any]:
-        reply = self._wait(Limits(START), budget)
+        reply = self.wait(Limits(START), budget)
         if isinstance(reply, Outcome):
             self.close()
             raise BackendUnavailable(f"its worker {' '.join(reply.message.splitlines()[:2])}")
@@ -166,7 +166,7 @@ class Worker:
         """
         orders = self._orders(cases, inputs, budget)
         self.child.send({"op": "prepare", "packed": packed, "poison": PATTERNS[0]}, orders)
-        reply = self._wait(limits, budget)
+        reply = self.wait(limits, budget)
         self._prepared = not isinstance(reply, Outcome)
         return reply if isinstance(reply, Outcome) else None
 
@@ -194,7 +194,7 @@ class Worker:
                 self.end()
                 raise TimeUp(outcomes, 0)
             try:  # a call that has begun gets a little longer, to show whether it hangs
-                replies = self._wait(limits(running), patient, running)
+                replies = self.wait(limits(running), patient, running)
             except OutOfTime:
                 raise TimeUp(outcomes, time.monotonic() - start) from None
             if isinstance(replies, Outcome):
@@ -209,7 +209,7 @@ class Worker:
     def describe(self, case: Case, budget: Budget, runtime: str) -> FilledScript:
         """The script that `run` would execute."""
         self.child.send({"op": "describe", "runtime": runtime}, wire.pack([encode(case, b"")]))
-        reply = self._wait(Limits(START), budget)
+        reply = self.wait(Limits(START), budget)
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
             return FilledScript()
         return FilledScript(**reply[0][0][1], model=reply[0][1])
@@ -217,7 +217,7 @@ class Worker:
     def own_files(self, budget: Budget) -> set[str]:
         """The user's own modules and libraries that it has loaded."""
         self.child.send({"op": "files"})
-        reply = self._wait(Limits(START), budget)
+        reply = self.wait(Limits(START), budget)
         return set() if isinstance(reply, Outcome) else set(reply[0][0][1])
 
     @property
@@ -273,12 +273,12 @@ class Worker:
             # ml_dtypes takes a second to import: too long for every start, and not a case's fault.
             self._widened = True
             self.child.send({"op": "widen"})
-            if isinstance(self._wait(Limits(START), budget), Outcome):
+            if isinstance(self.wait(Limits(START), budget), Outcome):
                 self.start(budget)  # an earlier case has damaged it
                 self._widened = True
         return wire.pack([encode(case, cells.tobytes()) for case, cells in zip(cases, inputs)])
 
-    def _wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
+    def wait(self, limits: Limits, budget: Budget, case: Case | None = None) -> Frames | Outcome:
         """Some replies, or else how the worker ended."""
         start = grew = time.monotonic()
         least, most = math.inf, 0  # bytes of memory

@@ -11,16 +11,16 @@ _SWEPT = range(8, 65)  # sizes in a row, for one axis
 
 
 def listed(words: Sequence[str], joint: str = "and") -> str:
-    more = [f"{len(words) - _NAMED:,} more"] * (len(words) > _NAMED)
-    return either([*words[:_NAMED], *more], joint)
+    if len(words) <= _NAMED:
+        return either(list(words), joint)
+    return either([*words[:_NAMED], f"{len(words) - _NAMED:,} more"], joint)
 
 
 def nodes(names: Sequence[str], model: str) -> str:
     """The corpus keeps what comes before this sentence."""
-    within = f" in {model}" * bool(model)
-    return (
-        f" It strikes the model's node{'s' * bool(names[1:])} {listed([*map(repr, names)])}{within}"
-    )
+    within = f" in {model}" if model else ""
+    noun = "nodes" if len(names) > 1 else "node"
+    return f" It strikes the model's {noun} {listed([*map(repr, names)])}{within}"
 
 
 def sizes(survey: SitePlan, tried: Mapping[Point, bool]) -> str:
@@ -31,7 +31,8 @@ def sizes(survey: SitePlan, tried: Mapping[Point, bool]) -> str:
         [survey.sizes.words(p) for p in tried if tried[p] is b] for b in (True, False)
     )
     if not spared:
-        return f", at {listed(struck)}" + ", which is every size tried" * bool(struck[1:])
+        every = ", which is every size tried" if len(struck) > 1 else ""
+        return f", at {listed(struck)}{every}"
     return f", at {listed(struck)}, and not at {listed(spared, 'or')}"
 
 

@@ -24,5 +24,5 @@ class cached(Generic[T]):
         if instance is None:
             return self
         value = self._method(instance)
-        instance.__dict__[self._name] = value  # later reads find it there, and make no call
+        instance.__dict__[self._name] = value  # needed: later reads then make no call
         return value

@@ -148,7 +148,7 @@ class Case:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        self.__dict__.update(state)  # a frozen dataclass refuses plain assignment
+        self.__dict__.update(state)  # needed: a frozen dataclass refuses plain assignment
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and self.identity == other.identity

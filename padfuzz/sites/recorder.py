@@ -65,7 +65,7 @@ def _passed_to_children(recorder: "_Recorder") -> Iterator[None]:
 
     multiprocessing copies a process's `_config` to each child that it starts, by pickling it.
     """
-    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
+    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]  # noqa: SLF001
     key = f"padfuzz {recorder.tally_folder}"
     config[key] = recorder
     try:
@@ -184,7 +184,7 @@ def _write_case(folder: Path, stem: str, text: str) -> str:
 def _caller() -> str:
     """The nearest line that is neither torch's nor the recorder's."""
     own = (os.path.dirname(__file__) + os.sep, sys.modules["torch"].__path__[0] + os.sep)
-    frame = sys._getframe()
+    frame = sys._getframe()  # noqa: SLF001 (documented)
     while frame.f_back and frame.f_code.co_filename.startswith(own):
         frame = frame.f_back
     return f"{_short(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"

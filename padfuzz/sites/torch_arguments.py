@@ -3,6 +3,8 @@
 Importing this module imports torch.
 """
 
+# ruff: noqa: SLF001 (torch has no public way to do this)
+
 import contextlib
 import numbers
 from collections.abc import Iterator, Mapping, Sequence

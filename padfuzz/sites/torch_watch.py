@@ -7,6 +7,8 @@ switched off inside the function that it was handed, so it misses the pad in `to
 Importing this module imports torch, which has no public way to look at its stack of modes.
 """
 
+# ruff: noqa: SLF001 (torch has no public way to do this)
+
 import contextlib
 import functools
 import sys

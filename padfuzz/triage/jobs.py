@@ -102,6 +102,8 @@ class Jobs:
                 request = job.steps.send(job.trials) if job.request else next(job.steps)
                 job.request = request
                 job.trials = []
+                if request.fresh:  # it is due even if it has no cases
+                    break
         except StopIteration:
             del self._begun[job.due.subject]
             self._current = None

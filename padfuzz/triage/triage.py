@@ -16,7 +16,7 @@ from padfuzz.triage.jobs import Due, Jobs, Stage
 from padfuzz.triage.naming import Namer, links
 from padfuzz.triage.resolve import Resolver
 from padfuzz.triage.review import Review
-from padfuzz.triage.steps import BackendInfo, Steps
+from padfuzz.triage.steps import BackendInfo, Request, Steps
 from padfuzz.triage.whole import WholeRefusals
 
 T = TypeVar("T")
@@ -119,6 +119,7 @@ class Triage(Filing):
             self.unreadable.append(str(error))
         else:
             yield from review.recall(self._backend_info, self.faults)
+            yield from _clean_up_after(review)
         self.unrecalled.remove(review)
         if review.fault:
             if review.earlier:
@@ -133,7 +134,14 @@ class Triage(Filing):
 
     def _check(self, review: Review) -> Steps[None]:
         yield from review.check_passes(self._backend_info, self.file)
+        yield from _clean_up_after(review)
         self.unchecked.remove(review)
+
+
+def _clean_up_after(review: Review) -> Steps[None]:
+    """Cases near a crash may damage the heap and live, and then an innocent case would die."""
+    if review.record.kind in (Kind.CRASH, Kind.OUT_OF_BOUNDS):
+        yield Request((), fresh=True)
 
 
 class _Share(NamedTuple):

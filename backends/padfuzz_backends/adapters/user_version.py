@@ -23,9 +23,8 @@ def digest(*paths: str | Path) -> str:
 
 def loaded() -> set[Path]:
     """The files of the modules and shared libraries in this process."""
-    # Not by getattr, which some libraries' modules answer by importing or by raising.
     modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
-    names = [vars(module).get("__file__") for module in modules]
+    names = [vars(one).get("__file__") for one in modules]  # needed: getattr may import or raise
     with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
         for line in maps:
             _, permissions, _, _, _, *path = line.rstrip().split(None, 5)
@@ -42,7 +41,7 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
     own = Path(main).resolve()
     # Where the system does not list a process's libraries, these are the ones that can be seen.
     libraries = [each for each in namespace if isinstance(each, ctypes.CDLL)]
-    handles = [each._name for each in libraries if each._name]  # `_name` is documented
+    handles = [each._name for each in libraries if each._name]  # noqa: SLF001 (documented)
     files = (loaded() | {Path(name).resolve() for name in handles}) - before - {own}
     homes: list[Any] = [
         *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),

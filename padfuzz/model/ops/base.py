@@ -163,7 +163,7 @@ class Op:
 
     def fields(self) -> Mapping[str, Any]:
         """Each field's value by its name, in the order in which the class declares them."""
-        return vars(self)
+        return vars(self)  # needed: dataclasses.fields is too slow for each case
 
     @property
     def family(self) -> str:
