@@ -8,12 +8,18 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from padfuzz import suite
+from padfuzz.model.comparison import PASSED
+from padfuzz.store import resultsfile
 from tests.planted import crowd
 
 print("| Fault | Status | Changed cases | Of those, failing already |\n" + "|---" * 4 + "|")
 for fault in sys.argv[1:] or crowd.FAULTS:
     with tempfile.TemporaryDirectory() as folder:
         run = crowd.with_one_more(Path(folder), fault)
+        (path,) = Path(folder).glob(f"corpus/**/*{resultsfile.SUFFIX}")
+        recorded = resultsfile.read(path).cases
+    passed = {suite.load()[at].name for at, result in recorded.items() if result.kind == PASSED}
     changed = [result for result in run.results if result.verdict == "changed"]
-    failing = sum("recorded as `passed`" not in result.detail for result in changed)
+    failing = len([result for result in changed if result.name not in passed])
     print(f"| {fault} | {run.exit_status} | {len(changed)} | {failing} |", flush=True)

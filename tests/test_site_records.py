@@ -61,6 +61,22 @@ def test_a_released_record_of_a_finite_error_excuses_no_nan(released, monkeypatc
     assert statuses(released, *BOTH[1:]) == ["changed"]
 
 
+def test_a_released_record_of_an_infinite_error_still_excuses_nan(released, monkeypatch):
+    (path,) = released.glob("corpus/*-model-*.site")
+    path.write_text(path.read_text().replace("by up to 5 ", "by up to inf "))
+    monkeypatch.setenv("WORSE", "1")
+    assert statuses(released, *BOTH[1:]) == ["known"]
+
+
+def test_a_record_keeps_the_sentence_on_the_bug_and_none_on_the_run(released):
+    before = siterecords.read(released / "corpus")[0]
+    _, run = check(released, *BOTH, "--corpus", "none")
+    assert ["It affects the model's" in one.summary for one in run.findings] == [True, True]
+    assert command(released, "accept", "run", "--corpus", "other").status == 0
+    after = siterecords.read(released / "other")[0]
+    assert {k: v.summary for k, v in after.items()} == {k: v.summary for k, v in before.items()}
+
+
 def test_a_damaged_result_is_bad_input(released):
     path = next(released.glob("corpus/*.site"))
     path.write_text(json.dumps({**json.loads(path.read_text()), "results": {"a/b": ["nonsense"]}}))

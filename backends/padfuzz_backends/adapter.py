@@ -32,6 +32,10 @@ class Unreadable(Exception):
 class BadBackend(Exception):
     """The user's own kernel or shader does not load. The message says why."""
 
+    def __init__(self, why: str, listing: str = "") -> None:
+        super().__init__(why)
+        self.listing = listing  # a compiler's own lines
+
 
 class Job(NamedTuple):
     """A case as an adapter sees it. Scripts get the data as the NumPy array `x`."""

@@ -41,9 +41,9 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
         _require_parts(adapter, about)
         defaults = {name: values[0] for name, values in adapter.contract.options.items()}
     except BadBackend as why:
-        return wire.write(replies, ["bad", str(why)])
+        return wire.write(replies, ["bad", str(why), why.listing])
     except BadContract as why:
-        return wire.write(replies, ["bad", f"its contract: {why}"])
+        return wire.write(replies, ["bad", f"its contract: {why}", ""])
     except Unavailable as why:
         return wire.write(replies, ["unavailable", str(why)])
     except Exception as why:

@@ -188,7 +188,7 @@ class Investigator:
                 finding.was_fixed_in = record.fixed_in
             if review.change and is_whole(record.output):
                 finding.before = f"The corpus has this result for its case: {record.output}"
-            finding.summary += f" The corpus records {change.format(about and describe(about))}."
+            finding.add_context(f"The corpus records {change.format(about and describe(about))}.")
         elif fault and fault.case != review.entry.case:
             about = review.entry.case
             finding.remarks.append(

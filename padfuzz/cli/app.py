@@ -68,7 +68,7 @@ def _status() -> int:
         from padfuzz.model.errors import PadfuzzError
 
         if isinstance(error, PadfuzzError):
-            complain(str(error))
+            complain(error.why, error.listing)
             return error.status
         traceback.print_exc()
         complain("this is a bug in padfuzz, not in a backend")

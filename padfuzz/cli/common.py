@@ -89,12 +89,13 @@ def console() -> "Console":
     )
 
 
-def complain(message: str) -> None:
-    """Print an error on one line. A shader compiler's keeps its lines, as it points at columns."""
+def complain(message: str, listing: str = "") -> None:
+    """Print an error on one line, and then a compiler's listing as it is."""
     from padfuzz.report.text import printable
 
-    head, compiler, rest = printable(message).partition("does not compile:\n")
-    print(f"padfuzz: {' '.join(head.splitlines())}{compiler}{rest}", file=sys.stderr)
+    print(f"padfuzz: {' '.join(printable(message).splitlines())}", file=sys.stderr)
+    if listing:
+        print(printable(listing), file=sys.stderr)
 
 
 def watched(job: Callable[["Listener"], "Run"]) -> int:

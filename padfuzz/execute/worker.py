@@ -132,7 +132,8 @@ class Worker:
         if status != "ready":
             self.close()
             if status == "bad":
-                raise BadInput(f"backend {self._spec.label!r}: {details[0]}")
+                why, listing = details
+                raise BadInput(f"backend {self._spec.label!r}: {why}", listing)
             raise BackendUnavailable(details[0])
         self.environment, self.contract = Environment(**details[0]), Contract.from_wire(details[1])
         for field, known in (("ops", OPS), ("readings", BY_ID)):

@@ -1,4 +1,4 @@
-"""Say which line of a recorded program each failure of a replay would strike."""
+"""Say which line of a recorded program each failure of a replay affects."""
 
 from collections.abc import Generator
 
@@ -29,7 +29,7 @@ def events(run: Run, plan: Plan, budget: Budget) -> Generator[Event, None, None]
             struck.setdefault((result.backend, result.finding), {})[places[result.name]] = None
     for finding in run.findings:
         if lines := list(struck.get((finding.backend, finding.id), ())):
-            finding.remarks.append(f"It strikes the recorded call at {listed(lines)}.")
+            finding.remarks.append(f"It affects the recorded call at {listed(lines)}.")
             run.notes += [
                 f"{finding.backend} fails on the call at {at} ({finding.id})." for at in lines
             ]

@@ -100,7 +100,7 @@ class Shown:
         """A record with no result still says how large a whole model's error was."""
         if not (self.whole and record.kind is Kind.WRONG_VALUES and not_finite(self.results)):
             return ""
-        return "" if "by up to inf " in record.summary else "only a finite error"
+        return "" if record.excuses_not_finite else "only a finite error"
 
 
 def _parsed(lines: Sequence[str]) -> Results:

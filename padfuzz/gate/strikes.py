@@ -17,10 +17,9 @@ def listed(words: Sequence[str], joint: str = "and") -> str:
 
 
 def nodes(names: Sequence[str], model: str) -> str:
-    """The corpus keeps what comes before this sentence."""
     within = f" in {model}" if model else ""
     noun = "nodes" if len(names) > 1 else "node"
-    return f" It strikes the model's {noun} {listed([*map(repr, names)])}{within}"
+    return f"It affects the model's {noun} {listed([*map(repr, names)])}{within}"
 
 
 def sizes(survey: SitePlan, tried: Mapping[Point, bool]) -> str:

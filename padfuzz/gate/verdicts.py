@@ -129,14 +129,16 @@ class Verdicts:
         survey, sites = self._survey, sorted({at for at, _ in struck})
         failing = {failure.sized.point for _, failure in struck}
         tried = {sized.point: sized.point in failing for at in sites for sized, _ in tested[at]}
-        finding.summary += strikes.nodes([survey.planned[at].site.node for at in sites], model)
+        nodes = strikes.nodes([survey.planned[at].site.node for at in sites], model)
         struck.sort(key=lambda one: survey.points.index(one[1].sized.point))
         at, first = min(struck, key=lambda one: bool(one[1].sized.grown))
         self._add(finding)
         if first.sized.grown:  # no input that padfuzz tried led to this size
-            finding.summary += f", if the data gives its input a shape such as {list(first.shape)}."
+            finding.add_context(
+                f"{nodes}, if the data gives its input a shape such as {list(first.shape)}."
+            )
         else:
-            finding.summary += f"{strikes.sizes(survey, tried)}."
+            finding.add_context(f"{nodes}{strikes.sizes(survey, tried)}.")
         if finding.status is Status.KNOWN:
             return
         with contextlib.suppress(OutOfTime):
@@ -154,7 +156,7 @@ class Verdicts:
             rules = "; ".join(strikes.rules(survey, start, functools.partial(self._fails, at)))
             along = f"Along one axis from {survey.sizes.words(start)}, {first.site.node!r} fails"
             if rules:
-                finding.summary += f" {along} at these sizes: {rules}."
+                finding.add_context(f"{along} at these sizes: {rules}.")
         finding.remarks.append(self._reach(first))
 
     def _fails(self, site: int, point: Point) -> bool:
@@ -206,7 +208,7 @@ class Verdicts:
             failure = WholeFailure(source, survey.sizes.shapes(survey.base), whole)
             again = functools.partial(self._wholes.again, survey.base)
             finding = self._blame.of_whole(failure, survey.planned[0].site, again)
-            finding.summary += f" It strikes the model's file {str(source.path)!r}{whole.where}."
+            finding.add_context(f"It affects the model's file {str(source.path)!r}{whole.where}.")
             self._add(finding)
 
     def _explained_by_sites(self, whole: Whole) -> bool:

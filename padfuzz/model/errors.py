@@ -11,6 +11,14 @@ class PadfuzzError(Exception):
 
     status = 3
 
+    def __init__(self, why: object = "", listing: str = "") -> None:
+        super().__init__(why)
+        self.why = str(why)
+        self.listing = listing  # a compiler's own lines, which point at columns
+
+    def __str__(self) -> str:
+        return f"{self.why}\n{self.listing}" if self.listing else self.why
+
 
 class BadInput(PadfuzzError, ValueError):
     """An argument, a file or a user's kernel cannot be used as given."""

@@ -138,7 +138,7 @@ class Finding(BugFields):
     diagnosis: str | None
     status: Status
     case: Case
-    summary: str = ""  # one sentence on the fault
+    summary: str = ""  # one sentence on the bug, and then any that `add_context` has added
     why: str = ""  # why the expected result is right
     trigger: str = ""
     nearest_pass: Case | None = None
@@ -168,6 +168,7 @@ class Finding(BugFields):
     before: str = ""  # a sentence on what the baseline or a recorded result had for its case
     was_fixed_in: str = ""  # by the corpus that the run had
     complete: bool = True  # False until its example, trigger and repro have been tried
+    bug_summary: str = ""  # `summary` before any context was added; empty if none was
 
     def __post_init__(self) -> None:
         self.group = self.group or self.id
@@ -194,6 +195,16 @@ class Finding(BugFields):
         if rest_of_note:
             finding.remarks.append(rest_of_note)
         return finding
+
+    def add_context(self, sentence: str) -> None:
+        """Add to the summary a sentence that is true only of this run, which no corpus keeps."""
+        self.bug_summary = self.without_context
+        self.summary += f" {sentence}"
+
+    @property
+    def without_context(self) -> str:
+        """The sentence on the bug itself."""
+        return self.bug_summary or self.summary
 
     def record(self, backend: str, version: str) -> Record:
         """What a corpus keeps of it."""

@@ -7,6 +7,7 @@ from padfuzz.model import features
 from padfuzz.model.claim import Claim, Standing
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
+from padfuzz.model.ops.base import Feature
 from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation
 from padfuzz.report.text import FEW_CHANGES, differences, either
 from padfuzz_backends.contract import Contract
@@ -63,20 +64,21 @@ def _clause(clause: Clause, contract: Contract) -> str:
         if key.startswith("option_") and isinstance(value, tuple):
             usual = contract.options.get(key.removeprefix("option_"), ["as usual"])[0]
             value = tuple(dict.fromkeys(str(name) or usual for name in value))
-        condition = _condition(feature.words, relation, value)
+        condition = _condition(feature, relation, value)
         if at is not None and len(clause.ops) > 1:
             condition = f"{features.prefixes(clause.ops)[at]}: {condition}"
         parts.append(condition)
     return "; ".join(parts) or "every such call"
 
 
-def _condition(words: str, relation: Relation, value: Any) -> str:
+def _condition(feature: Feature, relation: Relation, value: Any) -> str:
+    words = feature.words
     if relation == "in":
         return words.format(either(value))
     if relation == "not in":
-        return "not " + words.replace(" only", "").format(either(value))
+        return (feature.negated or f"not {words}").format(either(value))
     if isinstance(value, bool):
-        return words if value else f"without {words}".replace("without some", "without any")
+        return words if value else (feature.negated or f"without {words}")
     if relation.endswith("remainder"):
         divisor, remainder = value
         more = f"{remainder} more than " if remainder else ""

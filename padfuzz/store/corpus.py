@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -124,7 +123,7 @@ def _step(run: Run, finding: Finding, entry: Entry | None, folder: Path, link: s
             kept = replace(kept, output=finding.output)
         text = "" if kept == old else casefile.dumps(entry.case, kept, entry.note)
         return _Step("left as fixed in", path, text)
-    summary = re.split(" The corpus records| It strikes the model's", finding.summary)[0]
+    summary = finding.without_context
     record = replace(
         finding.record(backend.name, backend.version),
         summary=summary + (" Seen under Wine." if "Wine" in backend.platform else ""),

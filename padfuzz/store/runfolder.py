@@ -19,7 +19,7 @@ from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
 from padfuzz.report import draft, html, junit, markdown, onnx_data, repro
-from padfuzz.store import casefile, files, keyorder
+from padfuzz.store import casefile, files, keyorder, upgrade
 
 REPORTS = Path("reports")
 # Each report, with text near its start that tells padfuzz's own from a user's file of that name.
@@ -50,6 +50,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
                 raise BadInput(f"findings: {finding.id!r:.60} is not a finding's id")
             if finding.backend not in run.backends or _damaged(finding):
                 raise BadInput(f"findings: {finding.id} names no backend of the run, or is damaged")
+            upgrade.finding(finding)
     run.folder = path.parent
     return run
 
@@ -134,6 +135,9 @@ class RunFolder:
         self.run.format = _newest_format(self.run)
         data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
         data["findings"] = [keyorder.ordered(one, keyorder.FINDING) for one in data["findings"]]
+        for fields in data["findings"]:
+            if not fields["bug_summary"]:
+                del fields["bug_summary"]
         files.write(self.path / "run.json", json.dumps(data, indent=indent) + "\n")
         self._saved = time.monotonic()
         if every:

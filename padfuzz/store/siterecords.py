@@ -14,7 +14,7 @@ from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import Run
-from padfuzz.store import corpus, files
+from padfuzz.store import corpus, files, upgrade
 
 SUFFIX = ".site"
 _MAX_BYTES = 2**20
@@ -29,7 +29,7 @@ class SiteRecord(pydantic.BaseModel):
     kind: Kind
     summary: str = ""
     link: str = ""
-    shown: list[str]  # digests of the nodes that it struck; it excuses no others
+    shown: list[str]  # digests of the nodes that failed; it excuses no others
     # By "NODES/CASE", which is one of `shown` and a digest of what ran: a result for each output.
     results: dict[str, list[str]] = {}
 
@@ -40,6 +40,11 @@ class SiteRecord(pydantic.BaseModel):
             for line in lines:
                 Observation.parse(line)
         return results
+
+    @property
+    def excuses_not_finite(self) -> bool:
+        """For a record without results: whether its whole model gave NaN or infinity."""
+        return upgrade.had_infinite_error(self.summary)
 
 
 def read(folder: Path | None) -> tuple[dict[str, SiteRecord], list[str]]:
@@ -63,7 +68,7 @@ def _read(path: Path) -> SiteRecord:
 
 
 def shown(run: Run) -> dict[str, list[str]]:
-    """For each finding of a run that no case shows, what it struck."""
+    """For each finding of a run that no case shows, the digests of the nodes that failed."""
     found: dict[str, list[str]] = {}
     for site in run.sites:
         for name, digests in site.shown.items():
@@ -103,7 +108,7 @@ def _record(run: Run, finding: Finding, link: str) -> SiteRecord:
         backend=backend.name,
         version=backend.version,
         kind=finding.kind,
-        summary=finding.summary.partition(" It strikes the model's")[0],
+        summary=finding.without_context,
         link=link or finding.link,
         shown=sorted(set(shown(run)[finding.id])),
         results=dict(sorted(results.items())),

@@ -47,7 +47,7 @@ class Shader(Adapter):
             code = Path(self.path).read_text(encoding="utf-8-sig")
             exec(self.setup, {"wgpu": wgpu})
         except (wgpu.GPUError, UnicodeDecodeError) as error:
-            raise BadBackend(f"does not compile:\n{str(error).strip()}") from None
+            raise BadBackend("does not compile:", str(error).strip()) from None
         # A shader cannot refuse, so it declares what it handles in comments.
         modes = _declared(code, "modes", MODES)
         self._takes = _declared(code, "pads", ("positive", "negative"))

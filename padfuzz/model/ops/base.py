@@ -117,6 +117,7 @@ class Feature(NamedTuple):
     periodic: bool = False  # a number whose remainders may matter
     attribute: str = ""  # how a title writes it in place of `words`, as libraries name it
     onnx_attribute: str = ""  # if ONNX names it otherwise
+    negated: str = ""  # its opposite, where "not" or "without" before `words` reads badly
 
 
 class Mistake(NamedTuple):
@@ -418,7 +419,7 @@ def _size(axis: int) -> Callable[[Op, Form], int]:
 
 # What can be said of any operator's input and output.
 TENSOR_FEATURES = (
-    Feature("dtype", "{} only", lambda op, x: x.dtype),
+    Feature("dtype", "{} only", lambda op, x: x.dtype, negated="not {}"),
     Feature("class", "an {} call", lambda op, x: str(op.category(x))),
     Feature("empty", "an empty axis", lambda op, x: 0 in x.shape, notable=True),
     Feature("empty_first", "an empty first axis", lambda op, x: x.shape[:1] == (0,)),

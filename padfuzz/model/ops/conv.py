@@ -293,7 +293,10 @@ def _in_mode(mode: str) -> Callable[[Conv, Form], list[Conv]]:
     return lambda conv, x: [conv.but(mode=mode)]
 
 
-Conv.features = (Feature("mode", "{} only", lambda op, x: op.mode), *WEIGHTED_FEATURES)
+Conv.features = (
+    Feature("mode", "{} only", lambda op, x: op.mode, negated="not {}"),
+    *WEIGHTED_FEATURES,
+)
 Conv.mistakes = (
     window_mistakes.TRUNCATED,
     *WEIGHTED_MISTAKES,

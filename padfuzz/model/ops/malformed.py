@@ -182,7 +182,7 @@ def _fits_on_padded_axes(op: Malformed, x: Form) -> bool:
 
 
 Malformed.features = (
-    Feature("mode", "{} only", lambda op, x: op.mode),
+    Feature("mode", "{} only", lambda op, x: op.mode, negated="not {}"),
     *map(_is, _WRONG),
     Feature("pairs", "the number of pairs of pads", lambda op, x: len(op.pads)),
     Feature(

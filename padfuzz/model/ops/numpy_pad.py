@@ -310,7 +310,7 @@ def _without(name: str) -> Mistake:
 
 
 NumpyPad.features = (
-    Feature("mode", "{} only", lambda op, x: op.mode),
+    Feature("mode", "{} only", lambda op, x: op.mode, negated="not {}"),
     Feature("odd_reflection", "reflect_type='odd'", lambda op, x: bool(op.reflect_type), True),
     *map(_given, _PAIRED),
     Feature(

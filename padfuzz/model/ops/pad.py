@@ -312,7 +312,7 @@ def on_axes(feature: Feature) -> Feature:
 
 
 Pad.features = (
-    Feature("mode", "{} only", lambda pad, x: pad.mode),
+    Feature("mode", "{} only", lambda pad, x: pad.mode, negated="not {}"),
     Feature(
         "oversize",
         "an oversize pad",

@@ -95,7 +95,9 @@ def _side(axis: int, side: int) -> Callable[[Axes], int]:
 
 # Measured on (size, before, after) of each axis. Earlier ones are preferred in a trigger.
 FEATURES = (
-    Feature("padded", "some padding", lambda axes: _padded(axes) > 0),
+    Feature(
+        "padded", "some padding", lambda axes: _padded(axes) > 0, negated="without any padding"
+    ),
     Feature(
         "crop", "a negative pad", _some(lambda n, b, a: b < 0 or a < 0), notable=True, opens=True
     ),
