@@ -9,8 +9,8 @@ from time import monotonic
 
 from padfuzz.campaign import replay
 from padfuzz.campaign.session import Listener, Plan, choose, drive, present, silent
-from padfuzz.execute import models
 from padfuzz.execute.budget import Budget
+from padfuzz.execute.reference import unoptimised_onnxruntime
 from padfuzz.execute.spec import Spec
 from padfuzz.gate import job as gating
 from padfuzz.gate import opening
@@ -92,7 +92,7 @@ def check_models(
 ) -> Run:
     """The job of `check MODEL`."""
     specs, named = choose(backends)
-    with contextlib.closing(models.reference(limits)) as reference:
+    with contextlib.closing(unoptimised_onnxruntime(limits)) as reference:
         start = monotonic()
         surveys = opening.surveys(paths, given, reference, max_cells, run)
         run.seconds = round(monotonic() - start, 1)

@@ -90,6 +90,22 @@ def test_a_site_that_a_named_runtime_declines_is_a_finding(tmp_path):
     assert "no pools" in run.findings[0].summary and run.findings[0].repro_status == "verified"
 
 
+@pytest.mark.parametrize(
+    ("mistake", "kind"),
+    [
+        ("import os; os.abort()", "crash"),
+        ("y = y.astype(float)", "wrong-dtype"),
+        ("y[0, 1, 2, 3] += 1", "wrong-values"),
+    ],
+)
+def test_the_repro_of_a_probe_is_verified(tmp_path, mistake, kind):
+    backend = runtime(tmp_path, f"if any(sizes) and not all(sizes): {mistake}")
+    _, run = check(tmp_path, save(tmp_path, POOL), "-b", backend, "--input", "x=1,2,8,8:9")
+    (finding,) = run.findings
+    assert (finding.kind, finding.repro_status) == (kind, "verified")
+    assert finding.id in run.sites[0].shown
+
+
 def test_the_documented_onnx_adapter_takes_cases_and_models(tmp_path):
     page = (Path(__file__).parents[1] / "docs/extending.md").read_text("utf-8")
     file = tmp_path / "padfuzz_evaluator.py"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from padfuzz import BadInput, Case
-from padfuzz.execute import models
 from padfuzz.execute.budget import Budget
+from padfuzz.execute.reference import unoptimised_onnxruntime
 from padfuzz.gate import judging
 from padfuzz.sites import sizes
 from padfuzz.sites.onnx_source import OnnxSource
@@ -23,8 +23,8 @@ TWO_PADS = """(float[1, 3, 4, 4] x) => (float[?, ?, ?, ?] z)
 
 @pytest.fixture(scope="module")
 def reference():
-    with contextlib.closing(models.reference(Budget())) as witness:
-        yield witness
+    with contextlib.closing(unoptimised_onnxruntime(Budget())) as runtime:
+        yield runtime
 
 
 @pytest.fixture
@@ -212,7 +212,7 @@ def misread(model):
 def test_the_slack_for_rounding_hides_no_wrong_padding(tmp_path, planned, reference, name):
     graph, opset, _ = {**RIGHT, **RIGHT_ON_ONNXRUNTIME}[name]
     for probe in (one for site in planned(save(tmp_path, graph, opset)) for one in probes(site)):
-        outputs = reference.run(misread(probe.model()), probe.feeds()).outputs
+        outputs = reference.run(misread(probe.model()), probe.feeds()).arrays()
         assert outputs and all(judging.difference(outputs, one).kind for one in probe.readings())
 
 

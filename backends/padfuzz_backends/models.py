@@ -24,7 +24,10 @@ def execute(script: ModelScript, model: bytes, feeds: Mapping[str, Any]) -> dict
 
 
 def answer(adapter: Adapter, request: Mapping[str, Any], blob: bytes) -> tuple[list[Any], bytes]:
-    """Reply with a model's outputs or, if the request holds no model, with the script."""
+    """Reply as for a case or, if the request holds no model, with the script.
+
+    Every exception is a refusal, even "not implemented", since the user's model needs these nodes.
+    """
     try:
         script = adapter.model_script(request["optimiser"])
         if not blob:
@@ -42,11 +45,11 @@ def answer(adapter: Adapter, request: Mapping[str, Any], blob: bytes) -> tuple[l
         variables = execute(script, model, feeds)
         outputs = [_comparable(output) for output in variables["outputs"]]
     except BaseException as error:  # a Rust panic is not an Exception
-        return ["refused", error_message(error)], b""
+        return ["refused", error_message(error), False, ""], b""
     finally:
         variables.clear()
     forms = [[y.shape, y.dtype.name, y.nbytes] for y in outputs]
-    return ["ok", forms], b"".join(y.tobytes() for y in outputs)
+    return ["ok", forms, False, ""], b"".join(y.tobytes() for y in outputs)
 
 
 def _imports(script: ModelScript) -> dict[str, Any]:

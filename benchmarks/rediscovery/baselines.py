@@ -15,8 +15,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from padfuzz.execute import models
 from padfuzz.execute.budget import Budget
+from padfuzz.execute.reference import unoptimised_onnxruntime
 from padfuzz.model import oracle, spelling
 from padfuzz.model.case import Case
 from padfuzz.sites.onnx_source import OnnxSource
@@ -73,7 +73,7 @@ def node_tests() -> Iterator[Case]:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(array), slot.name))
             path = Path(folder, f"{test.name}.onnx")
             path.write_bytes(test.model.SerializeToString())
-            source = OnnxSource(path, models.reference(Budget()), MAX_CELLS)
+            source = OnnxSource(path, unoptimised_onnxruntime(Budget()), MAX_CELLS)
             for sized in (one for site in SitePlan(source, {}).planned for one in site.tests):
                 yield from (case.but(options=()) for case in sized.test.cases())
 

@@ -1,7 +1,7 @@
-"""Send batches of cases to a worker, and replace the worker when it has ended."""
+"""Send batches of cases, or a model, to a worker, and replace the worker when it has ended."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,10 +27,16 @@ class Dispatcher:
         self._contract = worker.contract
         # What the worker has run, as identities, which are light to keep and to send.
         self.history: list[bytes] = []
+        self._ran_model = False
+
+    @property
+    def has_run_anything(self) -> bool:
+        return self._ran_model or bool(self.history)
 
     def live_worker(self, budget: Budget) -> Worker:
         if not self._worker.alive or self._worker.bloated():
             self.history = []
+            self._ran_model = False
             self._worker.start(budget)
         return self._worker
 
@@ -65,6 +71,16 @@ class Dispatcher:
         )
         self.history += [case.identity for case in cases[: len(outcomes)]]
         return outcomes
+
+    def run_model(
+        self, model: bytes, feeds: Mapping[str, Array], whole: bool, optimiser: str, budget: Budget
+    ) -> Outcome:
+        budget.check()
+        worker = self.live_worker(budget)
+        self._ran_model = True
+        cells = sum(x.size for x in feeds.values())
+        limits = self._timing.for_model(model, cells, whole, budget)
+        return worker.run_model(model, feeds, optimiser, limits, budget)
 
     def _prepare(
         self, cases: Sequence[Case], inputs: Sequence[Array], packed: int, budget: Budget

@@ -1,10 +1,10 @@
-"""Run and judge cases on one backend, whatever becomes of its workers."""
+"""Run and judge cases on one backend, and run models on it, whatever becomes of its workers."""
 
 import contextlib
 import functools
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
 
@@ -27,7 +27,7 @@ from padfuzz.model.outcome import Ending, FilledScript, Outcome, Stray
 from padfuzz.model.support import outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
-from padfuzz_backends.adapter import TOGETHER
+from padfuzz_backends.adapter import TOGETHER, ModelScript
 from padfuzz_backends.contract import LOADING, OPTIONS
 
 _PRINTED_LINES = 40
@@ -44,7 +44,7 @@ class Unfinished(OutOfTime):
 class Runner:
     """Raises BackendUnavailable or BadInput if the backend does not open.
 
-    Each method takes a budget in place of the runner's own.
+    Each method for cases takes a budget in place of the runner's own.
     """
 
     def __init__(
@@ -109,11 +109,8 @@ class Runner:
         """The next case gets a worker that has run nothing."""
         for runner in self._others.values():
             runner.refresh()
-        if self._dispatcher.history:
+        if self._dispatcher.has_run_anything:
             self._worker.end()
-
-    def end_worker(self) -> None:
-        self._worker.end()
 
     def trial(self, case: Case, budget: Budget | None = None) -> Trial:
         return self.some([case], budget)[0]
@@ -160,6 +157,39 @@ class Runner:
         if not runtime and self.contract.runtimes:
             runtime = self.contract.runtimes[0]
         return self.live_worker(budget).describe(case, budget, runtime)
+
+    @functools.cached_property
+    def model_script(self) -> ModelScript:
+        """The source that runs any ONNX model. It is empty if the backend takes none."""
+        if "opset" not in self.contract.options:  # which spares a question to the worker
+            return ModelScript()
+        self.budget.check()
+        return self.live_worker(self.budget).model_script(self.budget)
+
+    @property
+    def takes_models(self) -> bool:
+        return bool(self.model_script.call)
+
+    @property
+    def needs_static_shapes(self) -> bool:
+        """Whether a model must declare every size of its inputs."""
+        shapes = self.contract.options.get("shapes", ())
+        return "dynamic" not in shapes and "open" not in shapes
+
+    def run_model(
+        self, model: bytes, feeds: Mapping[str, Array], whole: bool = False, optimiser: str = "on"
+    ) -> Outcome:
+        """Run an ONNX model as its user would: whatever the contract says, and with no guards.
+
+        A `whole` one gets a new worker, which no earlier call can have damaged.
+        """
+        if whole:
+            self.refresh()
+        outcome = self._dispatcher.run_model(model, feeds, whole, optimiser, self.budget)
+        # Another process may have caused these, so they count only if they come again.
+        if killed_from_outside(outcome) or outcome.asleep:
+            outcome = self._dispatcher.run_model(model, feeds, whole, optimiser, self.budget)
+        return outcome
 
     def own_files(self, budget: Budget) -> set[str]:
         return self.live_worker(budget).own_files(budget)

@@ -18,6 +18,10 @@ _SLOW_SECONDS = 0.2  # for the quickest answer, above which a kernel is slow
 _MEDIUM_SECONDS = 0.02
 _COMPILES_SECONDS = 1.0  # a first call that took this long shows how long compiling takes
 _CASES_PER_CALL = 8  # until a program has been timed, so many are taken to cost as much as one call
+# For a model:
+_LEAST_MODEL_SECONDS = 30.0  # since a first call may compile
+_WHOLE_MODEL_FACTOR = 10  # on the timeout, since a whole model has many more nodes than a probe
+_MODEL_COPIES = 16  # of its bytes, that a runtime may allocate while it loads the model
 # Under a short timeout:
 _MARGIN = 4  # times the slowest answer so far
 _LARGE_SECONDS = 3.0  # more for a large case
@@ -83,6 +87,13 @@ class Timing:
         known = self.program or _Program(_CASES_PER_CALL, alone)
         expected = known.seconds * max(1, len(cases) / known.cases) + alone
         return Limits(2 * expected + 1, growth)
+
+    def for_model(self, model: bytes, cells: int, whole: bool, budget: Budget) -> Limits:
+        """Limits for an ONNX model whose inputs have so many cells."""
+        seconds = budget.timeout or max(self.contract.timeout, _LEAST_MODEL_SECONDS)
+        seconds *= max(_WHOLE_MODEL_FACTOR if whole else 1, cells / _CELLS_PER_TIMEOUT)
+        growth = budget.allocation("slow" if whole else self.contract.pace, cells)
+        return Limits(seconds, growth + _MODEL_COPIES * len(model))
 
     def limits(self, case: Case, budget: Budget, warm: bool) -> Limits:
         """Limits for one case. A worker is `warm` once it has given an output."""

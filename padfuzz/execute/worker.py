@@ -4,14 +4,14 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import padfuzz_backends
 from padfuzz.execute.budget import LAST_CALL, START, Budget
 from padfuzz.execute.crash import crash
-from padfuzz.execute.encoding import Frame, decode, encode, is_last
+from padfuzz.execute.encoding import Frame, decode, decode_model, encode, encode_model, is_last
 from padfuzz.execute.spec import Spec
 from padfuzz.model.case import Case, Options
 from padfuzz.model.effort import MIB
@@ -23,6 +23,7 @@ from padfuzz.model.values import Array, dtype_of
 from padfuzz.process.child import Child
 from padfuzz.process.stopwatch import Stopwatch
 from padfuzz_backends import spares, wire
+from padfuzz_backends.adapter import ModelScript
 from padfuzz_backends.contract import ML_DTYPES, Contract
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import NO_TELEMETRY, thread_settings
@@ -214,6 +215,31 @@ class Worker:
         if isinstance(reply, Outcome) or reply[0][0][0] != "script":
             return FilledScript()
         return FilledScript(**reply[0][0][1], model=reply[0][1])
+
+    def run_model(
+        self,
+        model: bytes,
+        feeds: Mapping[str, Array],
+        optimiser: str,
+        limits: Limits,
+        budget: Budget,
+    ) -> Outcome:
+        self.child.send({"op": "model", "optimiser": optimiser}, encode_model(model, feeds))
+        replies = self.wait(limits, budget)
+        return replies if isinstance(replies, Outcome) else decode_model(replies[0])
+
+    def model_script(self, budget: Budget) -> ModelScript:
+        """The script that `run_model` would execute. Raises BackendUnavailable."""
+        self.child.send({"op": "model", "optimiser": "on"})
+        replies = self.wait(Limits(START), budget)
+        if isinstance(replies, Outcome):
+            why = replies.message
+        else:
+            (status, *details), _ = replies[0]
+            if status == "source":
+                return ModelScript(*details)
+            why = details[0]
+        raise BackendUnavailable(f"{self._spec.label} cannot be given a model: {why}")
 
     def own_files(self, budget: Budget) -> set[str]:
         """The user's own modules and libraries that it has loaded."""

@@ -1,4 +1,4 @@
-"""Check models: run each site on each backend, and say what became of it."""
+"""The job of `check MODEL`: run each site on each backend, and enter the results in the run."""
 
 import contextlib
 import time
@@ -9,21 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from padfuzz.campaign.messages import Event, Found, Notice, Progress
 from padfuzz.campaign.session import Plan, own_errors, unavailable
 from padfuzz.execute.budget import SHRINKING, Budget
-from padfuzz.execute.models import ReferenceRuntime, Runtime
+from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.execute.runner import Runner
-from padfuzz.gate.blame import Blame
-from padfuzz.gate.panel import Panel
+from padfuzz.gate.attribution import Attributor
 from padfuzz.gate.reference import ReferenceRun
-from padfuzz.gate.verdicts import Tested, Verdicts
-from padfuzz.gate.whole import Wholes
-from padfuzz.model.errors import BackendUnavailable, OutOfTime
+from padfuzz.gate.site_runner import SiteRunner
+from padfuzz.gate.verdicts import SizeTested, Verdicts
+from padfuzz.gate.whole import WholeRuns
+from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime, PadfuzzError
 from padfuzz.model.group import regroup
-from padfuzz.model.result import Problem, Result, Run, Verdict
+from padfuzz.model.result import Problem, Result, Run, Site, Verdict
 from padfuzz.report.text import count, either
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.survey import SitePlan
 from padfuzz.store.siterecords import SiteRecord
 
+ByBackend = Mapping[str, Sequence[Result]]  # a result for each site
 _QUIET = 10.0  # seconds between two lines of progress
 
 
@@ -35,19 +36,20 @@ def events(
     plan: Plan,
     budget: Budget,
 ) -> Generator[Event, None, None]:
-    """`plan.entries` is the corpus."""
-    start, several = time.monotonic(), len(surveys) > 1
+    """Check the models. `plan.entries` and `records` are the corpus."""
+    start = time.monotonic()
+    several = len(surveys) > 1
     run.sites = [one.site for survey in surveys for one in survey.planned]
     reference.stop_with(budget)
     with contextlib.ExitStack() as stack:
         try:
-            panel = Panel(_opened(run, plan, budget, stack), plan.named, reference)
-            stack.callback(panel.evaluator.close)
-            run.backends = panel.backends
-            blames = {one.label: Blame(one, panel, plan, records) for one in panel.runtimes}
+            sites = SiteRunner(_open_backends(run, plan, budget, stack), plan.named, reference)
+            stack.callback(sites.evaluator.close)
+            run.backends = sites.backends
+            attributors = {one: Attributor(one, sites, plan, records) for one in sites.runners}
             for survey in surveys:
                 budget.check()
-                yield from _model(run, survey, panel, blames, several, budget)
+                yield from _check_model(run, survey, sites, attributors, several, budget)
         except OutOfTime:
             run.state = "interrupted"
     run.problems += own_errors(run)
@@ -57,43 +59,74 @@ def events(
     yield Progress()
 
 
-def _opened(run: Run, plan: Plan, budget: Budget, stack: contextlib.ExitStack) -> list[Runtime]:
+def _open_backends(
+    run: Run, plan: Plan, budget: Budget, stack: contextlib.ExitStack
+) -> list[Runner]:
     with ThreadPoolExecutor() as pool:
         futures = [pool.submit(Runner, spec, budget) for spec in plan.specs]
-    for future in (future for future in futures if not future.exception()):
-        stack.enter_context(future.result())
-    runtimes = []
+    for future in futures:  # first, so that all are closed if another's error is raised below
+        if not future.exception():
+            stack.enter_context(future.result())
+    runners = []
     for spec, future in zip(plan.specs, futures):
         try:
-            runtimes.append(Runtime(future.result()))
+            runners.append(future.result())
         except BackendUnavailable as why:
             unavailable(run, spec, str(why), plan.named)
-    return runtimes
+    return runners
 
 
-def _model(
+def _check_model(
     run: Run,
     survey: SitePlan,
-    panel: Panel,
-    blames: Mapping[str, Blame],
+    sites: SiteRunner,
+    attributors: Mapping[str, Attributor],
     several: bool,
     budget: Budget,
 ) -> Iterator[Event]:
     """After an interrupt, the sites that have been run still get their verdicts."""
-    sites = [one.site for one in survey.planned]
-    tested: dict[str, list[Tested]] = {label: [[] for _ in sites] for label in blames}
-    panel.limit(budget)
+    tested: dict[str, list[list[SizeTested]]] = {
+        label: [[] for _ in survey.planned] for label in sites.runners
+    }
+    sites.limit(budget)
     with contextlib.suppress(OutOfTime):
-        yield from _run_sites(survey, panel, tested)
-    panel.limit(budget.until(SHRINKING))
-    right, results = dict[Point, ReferenceRun](), {}
-    for runtime in panel.runtimes:
-        wholes = Wholes(survey, runtime, panel.reference, right)
-        verdicts = Verdicts(run, survey, runtime, panel, blames[runtime.label], wholes)
-        results[runtime.label] = verdicts.settle(tested[runtime.label], several)
+        yield from _run_sites(survey, sites, tested)
+    sites.limit(budget.until(SHRINKING))
+    reference_runs: dict[Point, ReferenceRun] = {}
+    results = {}
+    for label, runner in sites.runners.items():
+        whole_runs = WholeRuns(survey, runner, sites.reference, reference_runs)
+        verdicts = Verdicts(run, survey, label, sites, attributors[label], whole_runs)
+        results[label] = verdicts.settle(tested[label], several)
     prefix = f"{survey.source.path}: " if several else ""
+    _enter_results(run, survey, results, prefix)
+    if not budget.stop.is_set():
+        _report_sites_not_run(run, survey, results, sites.named, prefix)
+        if not sites.named:
+            _note_partial_backends(run, [one.site for one in survey.planned], list(results), prefix)
+
+
+def _run_sites(
+    survey: SitePlan, sites: SiteRunner, tested: Mapping[str, list[list[SizeTested]]]
+) -> Iterator[Event]:
+    """Add to `tested`, which has a list for each backend and site. Raises OutOfTime."""
+    last_notice = time.monotonic()
+    total = count(len(survey.planned), "site")
+    for runner in sites.runners.values():
+        runner.refresh()  # shrinking an earlier model's bug may have damaged its worker
+    for at, planned in enumerate(survey.planned):
+        for sized in planned.tests:
+            for label, attempts in sites.test(sized.test).items():
+                tested[label][at].append(SizeTested(sized, attempts))
+        if time.monotonic() - last_notice > _QUIET:
+            last_notice = time.monotonic()
+            yield Notice(f"{survey.source.path}: {at + 1:,} of {total} run")
+
+
+def _enter_results(run: Run, survey: SitePlan, results: ByBackend, prefix: str) -> None:
     names: Counter[str] = Counter()
-    for at, site in enumerate(sites):
+    for at, planned in enumerate(survey.planned):
+        site = planned.site
         name = prefix + site.node
         names[name] += 1  # ONNX lets two nodes have one name
         for label, own in results.items():
@@ -101,44 +134,37 @@ def _model(
             site.verdicts[label] = own[at].verdict
             run.results.append(own[at])
         site.tested = any(verdict != Verdict.NOT_RUN for verdict in site.verdicts.values())
-    if not budget.stop.is_set():
-        _account(run, survey, results, panel.named, prefix)
 
 
-def _run_sites(
-    survey: SitePlan, panel: Panel, tested: Mapping[str, list[Tested]]
-) -> Iterator[Event]:
-    """Adds to `tested`, which has a list for each backend and site. Raises OutOfTime."""
-    said, total = time.monotonic(), count(len(survey.planned), "site")
-    for runtime in panel.runtimes:
-        runtime.refresh()  # shrinking an earlier model's fault may have damaged its worker
-    for at, planned in enumerate(survey.planned):
-        for sized in planned.tests:
-            for label, rows in panel.test(sized.test).items():
-                tested[label][at].append((sized, rows))
-        if time.monotonic() - said > _QUIET:
-            said = time.monotonic()
-            yield Notice(f"{survey.source.path}: {at + 1:,} of {total} run")
-
-
-def _account(
-    run: Run, survey: SitePlan, results: Mapping[str, Sequence[Result]], named: bool, start: str
+def _report_sites_not_run(
+    run: Run, survey: SitePlan, results: ByBackend, named: bool, prefix: str
 ) -> None:
     """A backend that was named must run every site, and some backend must run each."""
-    missed: dict[tuple[int, str], list[str]] = {}
+    missed: dict[tuple[int, str], list[str]] = {}  # nodes, by the status and the reason
     for at, planned in enumerate(survey.planned):
-        site, unrun = planned.site, (own[at] for own in results.values())
-        reasons = [f"{r.backend}: {r.detail}" for r in unrun if r.verdict is Verdict.NOT_RUN]
+        site = planned.site
+        of_site = (own[at] for own in results.values())
+        reasons = [f"{r.backend}: {r.detail}" for r in of_site if r.verdict is Verdict.NOT_RUN]
         if not planned.tests:
-            missed.setdefault((2, site.why), []).append(site.node)
+            missed.setdefault((BadInput.status, site.why), []).append(site.node)
         elif not site.tested or (named and reasons):
             why = "; ".join(reasons) or "no backend ran"
-            missed.setdefault((3, f"not run on {why}"), []).append(site.node)
-            site.why = "; ".join(filter(None, [why, site.why]))
+            missed.setdefault((PadfuzzError.status, f"not run on {why}"), []).append(site.node)
+            site.why = f"{why}; {site.why}" if site.why else why
     for (status, why), (first, *rest) in missed.items():
         others = f" and {count(len(rest), 'other site')}" if rest else ""
-        run.problems.append(Problem(status, f"{start}{first}{others}: {why}"))
-    tested = [one.site for one in survey.planned if one.site.tested]
-    ran = {k: sum(site.verdicts[k] != Verdict.NOT_RUN for site in tested) for k in results}
-    if not named and (fewer := [f"{k} ran {n}" for k, n in ran.items() if n < len(tested)]):
-        run.notes.append(f"{start}Of {count(len(tested), 'tested site')}, {either(fewer, 'and')}.")
+        run.problems.append(Problem(status, f"{prefix}{first}{others}: {why}"))
+
+
+def _note_partial_backends(
+    run: Run, sites: Sequence[Site], labels: Sequence[str], prefix: str
+) -> None:
+    """Say which backends ran only some of the sites that were tested."""
+    tested = [site for site in sites if site.tested]
+    fewer = []
+    for label in labels:
+        ran = [site for site in tested if site.verdicts[label] != Verdict.NOT_RUN]
+        if len(ran) < len(tested):
+            fewer.append(f"{label} ran {len(ran)}")
+    if fewer:
+        run.notes.append(f"{prefix}Of {count(len(tested), 'tested site')}, {either(fewer, 'and')}.")

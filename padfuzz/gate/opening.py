@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from padfuzz.execute.models import ReferenceRuntime
+from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.result import Problem, Run
 from padfuzz.sites.onnx_source import OnnxSource
@@ -24,24 +24,23 @@ def is_model(path: Path) -> bool:
 def surveys(
     paths: Sequence[Path], given: Given, reference: ReferenceRuntime, max_cells: int, run: Run
 ) -> list[SitePlan]:
-    """A bad model is a problem of the run, and the others are still checked.
+    """Plan each model's tests.
 
-    A model with no site is only noted. Raises BadInput if no model has a site to test.
+    A bad model is a problem of the run, and the others are still checked. A model with no site is
+    only noted. Raises BadInput if no model has a site to test.
     """
-    sources, found, errors, without_sites = list[ModelSource](), [], [], []
+    sources: list[ModelSource] = []
+    errors = []
     for path in dict.fromkeys(paths):
         try:
-            if not is_model(path):
-                raise BadInput(f"{path}: {KINDS}")
-            onnx = path.suffix.lower() == ".onnx"
-            sources.append(
-                OnnxSource(path, reference, max_cells) if onnx else ExportedProgram(path, max_cells)
-            )
+            sources.append(_source(path, reference, max_cells))
         except BadInput as error:
             errors.append(error)
     names = list(dict.fromkeys(name for source in sources for name in source.inputs))
-    if not errors and (stranger := next((name for name in given if name not in names), None)):
-        raise BadInput(f"--input: there is no input {stranger!r}, only {', '.join(names)}")
+    if not errors and (unknown := next((name for name in given if name not in names), None)):
+        raise BadInput(f"--input: there is no input {unknown!r}, only {', '.join(names)}")
+    found = []
+    without_sites = []
     for source in sources:
         try:
             with naming(source.path):
@@ -55,7 +54,7 @@ def surveys(
     if not found:
         raise BadInput("; ".join([*map(str, errors), *without_sites]))
     run.notes += [f"{why}, so it was not checked." for why in without_sites]
-    run.problems += [Problem(2, str(error)) for error in errors]
+    run.problems += [Problem(BadInput.status, str(error)) for error in errors]
     for survey in found:
         if any(axis.bounds is None for axis in survey.sizes.axes):
             run.notes.append(
@@ -65,7 +64,16 @@ def surveys(
     return found
 
 
+def _source(path: Path, reference: ReferenceRuntime, max_cells: int) -> ModelSource:
+    if not is_model(path):
+        raise BadInput(f"{path}: {KINDS}")
+    if path.suffix.lower() == ".onnx":
+        return OnnxSource(path, reference, max_cells)
+    return ExportedProgram(path, max_cells)
+
+
 def _testable(survey: SitePlan) -> SitePlan:
+    """Returns the survey, or raises BadInput if none of its sites can be tested."""
     if not any(one.tests for one in survey.planned):
         first, *rest = (one.site for one in survey.planned)
         others = f" (and {len(rest)} more sites)" if rest else ""

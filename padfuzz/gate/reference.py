@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from padfuzz.execute.models import ReferenceRuntime
+from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.gate import judging
 from padfuzz.model.errors import BadInput
 from padfuzz.model.outcome import Ending
@@ -18,28 +18,31 @@ from padfuzz.sites import onnx_steps, onnx_whole
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.source import Shapes
 
-MARGIN = 4  # times what a change by a hundredth does, beyond which rounding is not to blame
-_NOISY_RUNS = 16
+MARGIN = 4  # an error over this many times what 1% of noise does is not from rounding
+_NOISY_RUNS = 16  # at most, to see which integers noise can change
 # For each label that noise was seen to flip, this many more may lie as near to flipping.
 _BY_CHANCE = 0.05
 
 
 class ReferenceRun:
-    """Of one model on one set of inputs. Raises BadInput if the reference cannot run it."""
+    """The reference's outputs for one model and input. Raises BadInput if it cannot run them."""
 
     def __init__(
         self,
         source: OnnxSource,
         shapes: Shapes,
-        witness: ReferenceRuntime,
+        runtime: ReferenceRuntime,
         feeds: Mapping[str, Array],
     ) -> None:
-        self._source, self._shapes, self._witness, self.feeds = source, shapes, witness, feeds
-        answer = witness.run(self._model(), feeds, whole=True)
-        if answer.ending is not Ending.OK:
-            why = judging.unanswered(answer).detail
-            raise BadInput(f"on made-up inputs, {witness.title} {why}")
-        self.outputs = answer.outputs
+        self._source = source
+        self._shapes = shapes
+        self._runtime = runtime
+        self.feeds = feeds
+        outcome = runtime.run(self._model(), feeds, whole=True)
+        if outcome.ending is not Ending.OK:
+            why = judging.without_outputs(outcome).detail
+            raise BadInput(f"on made-up inputs, {runtime.title} {why}")
+        self.outputs = outcome.arrays()
         self._noisy: dict[int, Sequence[Array] | None] = {}
 
     @functools.cached_property
@@ -47,8 +50,8 @@ class ReferenceRun:
         """The operator that first makes NaN or infinity from finite values, if there is one."""
         names = onnx_steps.floats(self._source.visits(self._shapes))
         model, names = onnx_whole.watching(self._source.model, names)
-        answer = self._witness.run(model, self.feeds, whole=True)
-        not_finite = {name for name, total in zip(names, answer.outputs) if np.isnan(total)}
+        outcome = self._runtime.run(model, self.feeds, whole=True)
+        not_finite = {name for name, total in zip(names, outcome.arrays()) if np.isnan(total)}
         for node in self._source.model.proto.graph.node:
             # An infinite constant is meant, as a fill or a mask is.
             if node.op_type in ("Constant", "ConstantOfShape"):
@@ -62,7 +65,7 @@ class ReferenceRun:
         """A run that does not overflow, if small positive inputs give one."""
         try:
             feeds = onnx_whole.small(self.feeds)
-            other = ReferenceRun(self._source, self._shapes, self._witness, feeds)
+            other = ReferenceRun(self._source, self._shapes, self._runtime, feeds)
         except BadInput:
             return None
         return None if other.overflow else other
@@ -70,12 +73,12 @@ class ReferenceRun:
     @functools.cached_property
     def nudged(self) -> Sequence[Array] | None:
         """The outputs after the inputs have moved by a hundredth. None if that cannot be run."""
-        answer = self._witness.run(self._model(), onnx_whole.nudged(self.feeds), whole=True)
-        return answer.outputs if answer.ending is Ending.OK else None
+        outcome = self._runtime.run(self._model(), onnx_whole.nudged(self.feeds), whole=True)
+        return outcome.arrays() if outcome.ending is Ending.OK else None
 
     def integers_are_wrong(self, at: int, y: Array) -> bool:
         """Whether `y`, an output of integers or booleans, differs by more than rounding can do."""
-        right, noisy = self.outputs[at], list[Array]()
+        right = self.outputs[at]
         y = y.reshape(right.shape)
         if np.array_equal(y, right):
             return False
@@ -84,6 +87,7 @@ class ReferenceRun:
         # With only two values it is a mask, however it was made.
         are_levels = name in levels and np.unique(right).size > 2
         beyond_noise = _levels_are_beyond if are_levels else _labels_are_beyond
+        noisy = []
         # Each run can only explain more, so a sound backend seldom needs them all.
         for number in range(_NOISY_RUNS):
             outputs = self._with_noise(number)
@@ -101,12 +105,13 @@ class ReferenceRun:
         Each noise is added in one run and subtracted in the next, which breaks a tie both ways.
         """
         if number not in self._noisy:
-            seed, sign = 1 + number // 2, -1 if number % 2 else 1
+            seed = 1 + number // 2
+            sign = -1 if number % 2 else 1
             floats = onnx_steps.floats_before_steps(self._source.visits(self._shapes))
             model = onnx_whole.with_noise(self._source.model, floats, seed, sign)
             feeds = onnx_whole.nudged(self.feeds, seed, sign)
-            answer = self._witness.run(model, feeds, whole=True)
-            self._noisy[number] = answer.outputs if answer.ending is Ending.OK else None
+            outcome = self._runtime.run(model, feeds, whole=True)
+            self._noisy[number] = outcome.arrays() if outcome.ending is Ending.OK else None
         return self._noisy[number]
 
     def _model(self) -> bytes:

@@ -14,12 +14,13 @@ from padfuzz.model.values import Array
 from padfuzz.sites.probe import ExpectedTensor
 from padfuzz.store.siterecords import SiteRecord
 
-FINITE, NOT_FINITE = "finite", "NaN or infinity"
+FINITE = "finite"
+NOT_FINITE = "NaN or infinity"
 Results = tuple[Observation, ...]  # one for each output, or a single one if there is no output
 
 
 def of_error(kind: Kind, cause: str) -> Results:
-    """`cause` is the last line of a refusal, or how the worker ended."""
+    """The result of a run with no outputs. `cause` is the last line of a refusal, or a death."""
     if kind is Kind.REFUSED:
         return (Observation(kind, wording(f":{cause}").strip()),)
     symptom = death(Outcome(Ending(kind), cause))
@@ -50,7 +51,7 @@ def not_finite(results: Results) -> bool:
 
 
 def in_common(first: Results, second: Results) -> Results:
-    """Of two runs. Stray memory differs each time, so a record cannot be held to its values."""
+    """What two runs share. Stray memory differs each time, so no record is held to its values."""
     if len(first) != len(second):
         return first
     return tuple(repeatable(pair) for pair in zip(first, second))
@@ -63,17 +64,17 @@ def difference(before: Results, now: Results) -> Difference:
 
 
 @dataclass(frozen=True)
-class Shown:
-    """One failure, as a record knows it."""
+class Fingerprint:
+    """One failure, as a `.site` record knows it."""
 
     nodes: str  # a digest that is the same at every size
-    case: str  # a digest of exactly what ran
+    exact: str  # a digest of exactly what ran
     results: Results
     whole: bool = False  # it is of a whole model
 
     @property
     def key(self) -> str:
-        return f"{self.nodes}/{self.case}"
+        return f"{self.nodes}/{self.exact}"
 
     def change_from(self, record: SiteRecord) -> str:
         """What the record has in place of this failure. Empty if it excuses it."""
@@ -88,7 +89,7 @@ class Shown:
             if key.startswith(f"{self.nodes}/")
         ]
         if not others:
-            return self._change_from_summary(record)
+            return self._change_without_results(record)
         # Two models with the same operators may have nothing else in common.
         if self.whole and record.kind in (Kind.WRONG_VALUES, Kind.WRONG_SHAPE):
             return "it only for another model, or at another size"
@@ -96,8 +97,8 @@ class Shown:
             return ""
         return "another symptom on these nodes"
 
-    def _change_from_summary(self, record: SiteRecord) -> str:
-        """A record with no result still says how large a whole model's error was."""
+    def _change_without_results(self, record: SiteRecord) -> str:
+        """A record without results still knows whether a whole model's error was finite."""
         if not (self.whole and record.kind is Kind.WRONG_VALUES and not_finite(self.results)):
             return ""
         return "" if record.excuses_not_finite else "only a finite error"

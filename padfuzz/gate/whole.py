@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.execute.models import ReferenceRuntime, Runtime
+from padfuzz.execute.reference import ReferenceRuntime
+from padfuzz.execute.runner import Runner
 from padfuzz.gate import judging, results
 from padfuzz.gate.reference import MARGIN, ReferenceRun
 from padfuzz.gate.results import Results
@@ -21,17 +22,19 @@ from padfuzz.sites.sizes import Point
 from padfuzz.sites.source import Shapes
 from padfuzz.sites.survey import SitePlan
 
-# Shares of an output's largest value that rounding does not come near: in plain float32, and in a
-# model that quantises or chooses.
-_FAR, _FAR_WITH_STEPS = 0.05, 0.5
-_FEW = 256  # cells
+# Shares of an output's largest value that rounding does not come near.
+_FAR = 0.05  # in plain float32
+_FAR_WITH_STEPS = 0.5  # in a model that quantises or chooses
+_FEW_CELLS = 256  # a smaller output counts as this size, so that a few cells more are a small share
 # The share of its largest value by which another CPU may move an output of a model with steps.
 _ON_ANOTHER_CPU = 0.01
 _FLIPS = 0.1  # the root mean square of a change by one in a hundredth of the integers
 
 
-class Whole(NamedTuple):
-    text: str  # what came of it
+class WholeResult(NamedTuple):
+    """What came of running a whole model on one backend, at one size."""
+
+    text: str
     ran: bool = False  # both gave outputs
     agrees: bool = False
     kind: Kind | None = None  # of a failure that rounding cannot explain
@@ -46,28 +49,30 @@ class Whole(NamedTuple):
         return f"{self.model} {start}{self.where}: {self.text.rstrip('.')}."
 
 
-class Wholes:
-    """Of one model on one backend. The backends share `right`, the reference's runs."""
+class WholeRuns:
+    """The runs of one model on one backend. The backends share `right`, the reference's runs."""
 
     def __init__(
         self,
         survey: SitePlan,
-        runtime: Runtime,
+        runner: Runner,
         reference: ReferenceRuntime,
         right: dict[Point, ReferenceRun],
     ) -> None:
-        self._survey, self._runtime = survey, runtime
-        self._reference, self._right = reference, right
-        self.done: dict[Point, Whole] = {}
+        self._survey = survey
+        self._runner = runner
+        self._reference = reference
+        self._right = right
+        self.done: dict[Point, WholeResult] = {}
 
-    def at(self, point: Point) -> Whole:
+    def at(self, point: Point) -> WholeResult:
         if point not in self.done:
             try:
                 whole = self._run(point)
             except (BadInput, LookupError, TypeError, ValueError) as why:
-                whole = Whole(str(why))
+                whole = WholeResult(str(why))
             except OutOfTime:
-                whole = Whole("the run was interrupted")
+                whole = WholeResult("the run was interrupted")
             words = self._survey.sizes.words(point)
             where = f" at {words}" if words else ""
             self.done[point] = whole._replace(model=str(self._survey.source.path), where=where)
@@ -77,39 +82,43 @@ class Wholes:
         """What a second run gives, if it fails too."""
         return self._run(point).results
 
-    def _run(self, point: Point) -> Whole:
-        source, shapes = self._survey.source, self._survey.sizes.shapes(point)
+    def _run(self, point: Point) -> WholeResult:
+        source = self._survey.source
+        shapes = self._survey.sizes.shapes(point)
         if not isinstance(source, OnnxSource):
             raise BadInput("loading an exported program would unpickle it, which can run any code")
-        if not self._runtime.takes_models:
-            raise BadInput(f"{self._runtime.label} takes no ONNX model")
+        if not self._runner.takes_models:
+            raise BadInput(f"{self._runner.spec.label} takes no ONNX model")
         self._reference.budget.check()  # no whole run starts after an interrupt
         if point not in self._right:
             feeds = onnx_whole.feeds(source.model, shapes)
             self._right[point] = ReferenceRun(source, shapes, self._reference, feeds)
-        return _ModelRun(source, shapes, self._runtime, self._reference.title).run(
-            self._right[point]
-        )
+        model_run = _ModelRun(source, shapes, self._runner, self._reference.title)
+        return model_run.run(self._right[point])
 
 
 class _ModelRun:
     """One backend's run of a model at one size. `title` names the reference."""
 
-    def __init__(self, source: OnnxSource, shapes: Shapes, runtime: Runtime, title: str) -> None:
-        self._source, self._shapes, self._runtime, self._title = source, shapes, runtime, title
-        self._label = runtime.label
+    def __init__(self, source: OnnxSource, shapes: Shapes, runner: Runner, title: str) -> None:
+        self._source = source
+        self._shapes = shapes
+        self._runner = runner
+        self._title = title
+        self._label = runner.spec.label
         self._names = [repr(output.name) for output in source.model.proto.graph.output]
 
-    def run(self, right: ReferenceRun) -> Whole:
-        model = onnx_whole.runnable(
-            self._source.model, self._shapes if self._runtime.static else None
-        )
-        answer = self._runtime.run(model.SerializeToString(), right.feeds, whole=True)
-        if answer.ending is not Ending.OK:
-            failure = judging.unanswered(answer)
+    def run(self, right: ReferenceRun) -> WholeResult:
+        static_shapes = self._shapes if self._runner.needs_static_shapes else None
+        model = onnx_whole.runnable(self._source.model, static_shapes)
+        outcome = self._runner.run_model(model.SerializeToString(), right.feeds, whole=True)
+        if outcome.ending is not Ending.OK:
+            failure = judging.without_outputs(outcome)
             text = f"{self._label} {failure.detail}"
-            return Whole(text, kind=failure.kind, message=answer.message, results=failure.results)
-        outputs = answer.outputs
+            return WholeResult(
+                text, kind=failure.kind, message=outcome.message, results=failure.results
+            )
+        outputs = outcome.arrays()
         if difference := _other_shape(self._names, outputs, right.outputs):
             return self._of_shapes(outputs, right, difference)
         agreement = self._agreement(outputs, right.outputs)
@@ -123,23 +132,23 @@ class _ModelRun:
             return whole._replace(text=f"on small inputs, since {why}, {whole.text}")
         return self._where_finite(outputs, right)
 
-    def _agreement(self, outputs: Sequence[Array], right: Sequence[Array]) -> Whole | None:
+    def _agreement(self, outputs: Sequence[Array], right: Sequence[Array]) -> WholeResult | None:
         gaps = list(map(_gap, outputs, right))
         if any(gap.error > gap.slack for gap in gaps):
             return None
         error = max((gap.error for gap in gaps), default=0)
         near = f"to within {error:.2g}" if error else "exactly"
-        return Whole(f"{self._label} agrees {near} with {self._title}", ran=True, agrees=True)
+        return WholeResult(f"{self._label} agrees {near} with {self._title}", ran=True, agrees=True)
 
     def _of_shapes(
         self, outputs: Sequence[Array], right: ReferenceRun, difference: "_OtherShape"
-    ) -> Whole:
+    ) -> WholeResult:
         text = f"{self._label} gives {difference.given}, and {self._title} {difference.right}"
         fixed = len(outputs) != len(self._names) or not self._source.sized_by_data(self._shapes)
         wrong = fixed or (_beyond_rounding(outputs, right, _FAR_WITH_STEPS) and not right.overflow)
         return self._differs(text, Kind.WRONG_SHAPE if wrong else None, outputs, right)
 
-    def _of_values(self, outputs: Sequence[Array], right: ReferenceRun) -> Whole:
+    def _of_values(self, outputs: Sequence[Array], right: ReferenceRun) -> WholeResult:
         if self._floats_are_wrong(outputs, right):
             return self._difference(outputs, right, _floats(right), Kind.WRONG_VALUES)
         for at, y in enumerate(outputs):
@@ -147,20 +156,21 @@ class _ModelRun:
                 return self._difference(outputs, right, [at], Kind.WRONG_VALUES)
         return self._difference(outputs, right, range(len(outputs)), None)
 
-    def _where_finite(self, outputs: Sequence[Array], right: ReferenceRun) -> Whole:
-        """After an overflow, the order of a sum decides between NaN and infinity.
+    def _where_finite(self, outputs: Sequence[Array], right: ReferenceRun) -> WholeResult:
+        """Compare only the floats that are finite on both sides.
 
-        It may decide any integer too, so only floats that are finite on both sides are compared.
+        After an overflow, the order of a sum decides between NaN and infinity, and any integer.
         """
         why = f"on made-up inputs, its {right.overflow} node gives NaN or infinity on {self._title}"
-        kept, compared = list(right.outputs), 0
+        kept = list(right.outputs)
+        compared = 0
         for at in _floats(right):
             y = outputs[at].reshape(kept[at].shape)
             finite = _is_finite(y) & _is_finite(kept[at])
             kept[at] = np.where(finite, y, kept[at])
             compared += int(finite.sum())
         if not compared:
-            return Whole(why)
+            return WholeResult(why)
         kind = Kind.WRONG_VALUES if self._floats_are_wrong(kept, right) else None
         whole = self._agreement(kept, right.outputs)
         whole = whole or self._difference(kept, right, _floats(right), kind)
@@ -175,11 +185,13 @@ class _ModelRun:
 
     def _difference(
         self, outputs: Sequence[Array], right: ReferenceRun, among: Sequence[int], kind: Kind | None
-    ) -> Whole:
+    ) -> WholeResult:
         """Describes the worst of the outputs whose indices are in `among`."""
         gaps = {at: _gap(outputs[at], right.outputs[at]) for at in among}
         at = max(gaps, key=lambda at: gaps[at].share)
-        gap, name, wanted = gaps[at], self._names[at], right.outputs[at]
+        gap = gaps[at]
+        name = self._names[at]
+        wanted = right.outputs[at]
         far = f"by up to {gap.error:.3g} in {name}, whose values reach {gap.most:.3g}"
         if wanted.dtype.kind in "iub":
             number = int((outputs[at].reshape(wanted.shape) != wanted).sum())
@@ -189,13 +201,15 @@ class _ModelRun:
 
     def _differs(
         self, text: str, kind: Kind | None, outputs: Sequence[Array], right: ReferenceRun
-    ) -> Whole:
+    ) -> WholeResult:
         if kind is None:
-            return Whole(text, ran=True)
-        values = judging.as_reading(right.outputs)
-        if not onnx_steps.is_smooth(self._source.visits(self._shapes)):
-            values = [ExpectedTensor(y, _slack_with_steps(y)) for y in right.outputs]
-        return Whole(text, ran=True, kind=kind, results=results.of_outputs(kind, outputs, values))
+            return WholeResult(text, ran=True)
+        smooth = onnx_steps.is_smooth(self._source.visits(self._shapes))
+        slack = judging.rounding_slack if smooth else _slack_with_steps
+        expected = [ExpectedTensor(y, slack(y)) for y in right.outputs]
+        return WholeResult(
+            text, ran=True, kind=kind, results=results.of_outputs(kind, outputs, expected)
+        )
 
 
 def _slack_with_steps(y: Array) -> float:
@@ -212,7 +226,7 @@ def _is_finite(y: Array) -> Array:
 
 
 def _beyond_rounding(outputs: Sequence[Array], right: ReferenceRun, far: float) -> bool:
-    """Some models amplify rounding, so the reference is run again to see how much."""
+    """Whether the error is over `far`, and over what this model makes of a nudge to its inputs."""
     distance = _distance(outputs, right.outputs)
     if distance <= far or not onnx_whole.can_be_nudged(right.feeds) or right.nudged is None:
         return False
@@ -220,11 +234,11 @@ def _beyond_rounding(outputs: Sequence[Array], right: ReferenceRun, far: float) 
 
 
 def _distance(outputs: Sequence[Array], right: Sequence[Array]) -> float:
-    """The largest error in a size or in a float, as a share. One box more is none."""
+    """The largest error in an output's size or in a float, as a share of the right one."""
     shares = [0.0]
     for y, wanted in zip(outputs, right):
         if y.size != wanted.size:
-            shares.append(abs(y.size - wanted.size) / max(min(y.size, wanted.size), _FEW))
+            shares.append(abs(y.size - wanted.size) / max(min(y.size, wanted.size), _FEW_CELLS))
         elif wanted.dtype.kind == "f":
             shares.append(_gap(y, wanted).share)
     return max(shares)
@@ -260,9 +274,10 @@ class _Discrepancy(NamedTuple):
 
 
 def _gap(y: Array, right: Array) -> _Discrepancy:
-    actual, cells = y.astype(float).reshape(right.shape), right.astype(float)
+    actual = y.astype(float).reshape(right.shape)
+    cells = right.astype(float)
     same = (actual == cells) | (np.isnan(actual) & np.isnan(cells))
     with np.errstate(invalid="ignore"):
         errors = np.where(np.isnan(actual - cells), np.inf, abs(actual - cells))
     error = float(errors.max(initial=0, where=~same))
-    return _Discrepancy(error, judging.as_reading([right])[0].slack, semantics.largest(cells))
+    return _Discrepancy(error, judging.rounding_slack(right), semantics.largest(cells))

@@ -39,7 +39,11 @@ WRONG_RESULTS = (
     *(Kind.UNINITIALISED, Kind.INPUT_MODIFIED),
 )
 FATAL = (Kind.CRASH, Kind.HANG)
-_KINDS = {Ending.CRASH: Kind.CRASH, Ending.HANG: Kind.HANG, Ending.UNREADABLE: Kind.UNREADABLE}
+KIND_OF_ENDING = {
+    Ending.CRASH: Kind.CRASH,
+    Ending.HANG: Kind.HANG,
+    Ending.UNREADABLE: Kind.UNREADABLE,
+}
 _ENDS_A_WORKER = (Ending.CRASH, Ending.HANG)
 
 
@@ -156,15 +160,13 @@ def judge(case: Case, outcome: Outcome, contract: Contract, cells: Array | None 
         return Trial(case, outcome, Kind.OUT_OF_BOUNDS, (), rules)
     if outcome.ending is Ending.OK:
         kind, taken = compare(case, outcome, rules, cells)
-        if any(
-            interpretation.unusual and interpretation not in rules.held for interpretation in taken
-        ):
+        if taken and rules.diverges(taken):
             return Trial(case, outcome, Kind.DIVERGENT, taken, rules._replace(usual=True))
         return Trial(case, outcome, kind, taken, rules)
     if outcome.ending is Ending.REFUSED:
         kind = Kind.REFUSED if support.obligation(case, contract) else None
         return Trial(case, outcome, kind, (), rules)
-    return Trial(case, outcome, _KINDS.get(outcome.ending), (), rules)
+    return Trial(case, outcome, KIND_OF_ENDING.get(outcome.ending), (), rules)
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""What a backend did with a case, before anyone judges it."""
+"""What a backend did with a case or a model, before anyone judges it."""
 
 import functools
 import re
@@ -86,6 +86,15 @@ class Outcome:
 
     def output(self, name: str) -> Tensor | None:
         return self.y if name == "y" else self.extras.get(name)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All its outputs, in order."""
+        return [] if self.y is None else [self.y, *self.extras.values()]
+
+    def arrays(self) -> list[Array]:
+        """Its outputs that can be read, in order. All of a model's can."""
+        return [array for tensor in self.tensors if (array := tensor.array()) is not None]
 
     def with_outputs(self, outputs: Mapping[str, Tensor]) -> "Outcome":
         """A copy that has these outputs and no others."""

@@ -17,11 +17,12 @@ from padfuzz.model.judge import Kind, Trial, compare
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class
 from padfuzz.model.ops.interpretations import Interpretations, Rules
-from padfuzz.model.outcome import Ending, Environment
+from padfuzz.model.outcome import Ending, Environment, Outcome
 from padfuzz.model.pairs import Pairs
 from padfuzz.model.signature import signature
 
 UNFINISHED = "unfinished"  # the kind of a suspect that was not given its whole time
+_NOT_JUDGED = (Ending.UNSUPPORTED, Ending.UNREADABLE, Ending.ERROR)
 _BEHAVIOUR = {"oversize": "repeats", "crop": "crops", "empty growth": "gives an empty result"}
 
 
@@ -67,28 +68,32 @@ class Tally:
     def attempted(self) -> int:
         return self.judged + self.unsupported + self.unreadable + self.errors + self.skipped
 
-    def count(self, trial: Trial) -> None:
-        ending = trial.outcome.ending
+    def count_outcome(self, outcome: Outcome) -> None:
+        """Count how a run ended. That is all that is counted of a probe, which covers no case."""
+        ending = outcome.ending
         if ending is Ending.OK:
             self.compared += 1
         elif ending is Ending.REFUSED:
             self.refused += 1
         elif ending is Ending.UNSUPPORTED:
             self.unsupported += 1
-            return
-        elif ending is Ending.UNREADABLE and not trial.kind:
+        elif ending is Ending.UNREADABLE:
+            self.unreadable += 1
+        elif ending is Ending.ERROR:
+            self.errors += 1
+            self.first_error = self.first_error or outcome.message
+        else:
+            self.fatal += 1
+
+    def count(self, trial: Trial) -> None:
+        ending = trial.outcome.ending
+        if ending is Ending.UNREADABLE and not trial.kind:
             self.unsupported += 1
             self.unjudged[trial.outcome.message] += 1
             return
-        elif ending is Ending.UNREADABLE:
-            self.unreadable += 1
+        self.count_outcome(trial.outcome)
+        if ending in _NOT_JUDGED:
             return
-        elif ending is Ending.ERROR:
-            self.errors += 1
-            self.first_error = self.first_error or trial.outcome.message
-            return
-        else:
-            self.fatal += 1
         subject, mode, _, edge = place = cell(trial.case)
         self.coverage["/".join(place)] += 1
         if trial.outcome.tag:

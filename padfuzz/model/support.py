@@ -228,6 +228,10 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
 def rules(case: Case, contract: Contract) -> Rules:
     opsets = contract.options.get("opset")
     opset = int(dict(case.options).get("opset", opsets[0])) if opsets else contract.opset
+    return rules_at(opset, contract)
+
+
+def rules_at(opset: int, contract: Contract) -> Rules:
     return _rules(opset, contract.winograd, *contract.readings)
 
 

@@ -4,15 +4,18 @@ import ast
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from padfuzz.model import values
 from padfuzz.model.case import Case, flat_input, ramp_period, threads
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import FilledScript
+from padfuzz.model.values import Array
 from padfuzz.report import repro_checks, repro_huge
 from padfuzz.report import repro_memory as memory
 from padfuzz.report.text import one_line
+from padfuzz_backends.adapter import ModelScript
+from padfuzz_backends.dialects import onnx_source
 from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import (
     LAYOUT_SOURCE,
@@ -85,6 +88,26 @@ def script(
     if memory.sanitised(trial):
         title += "\nRun it with the sanitiser's runtime in LD_PRELOAD."
     return _program(title, lines, count)
+
+
+def of_model(
+    model: bytes, feeds: Mapping[str, Array], source: ModelScript, checks: Sequence[str], title: str
+) -> str:
+    """A script that builds an ONNX model, runs it as the worker did, and ends with `checks`."""
+    lines = [
+        NO_TELEMETRY_SOURCE,
+        source.imports,
+        "import onnx",
+        onnx_source.IMPORTS,
+        onnx_source.source(model),
+        f"model = {onnx_source.BYTES}",
+        "feeds = {",
+        *(f"    {name!r}: {onnx_source.array_source(x)}," for name, x in feeds.items()),
+        "}",
+        source.call,
+        *checks,
+    ]
+    return _program(one_line(title), lines, count=1)
 
 
 def bare(case: Case, source_of: Callable[[Case], FilledScript]) -> str:

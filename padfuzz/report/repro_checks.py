@@ -1,18 +1,22 @@
 """The assertions that end a repro. Each message starts with the kind of failure."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from padfuzz.model.judge import Expected, Kind, Mismatch, Trial, mismatch, wrong_cells
+from padfuzz.model.ops.base import Shape
 from padfuzz.model.values import Array
 from padfuzz.report import repro_huge
 from padfuzz.report import repro_memory as memory
-from padfuzz_backends.contract import ML_DTYPES
+from padfuzz_backends.contract import DTYPES, ML_DTYPES
 from padfuzz_backends.source import bits_dtype, dtype_source, literal
 
 MOST_LISTED = 64  # cells; larger tensors are given by a formula or a digest
+_EXACT_IN_A_FLOAT = 2**53  # a float64 holds every whole number below this
 
 
 class _NanBits(NamedTuple):
@@ -38,22 +42,64 @@ def lines(trial: Trial, bits: bool) -> list[str]:
     name = first.name
     kind = first.kind.value
     shapes = list(dict.fromkeys(each.cells.shape for each in found.expected))
-    among = f"in {shapes}" if len(shapes) > 1 else f"== {shapes[0]}"
     if trial.case.observed.sampled:
         return repro_huge.checks(trial.case, found, bits)
     if trial.case.observe == "shape":
-        return [f'assert tuple(y.tolist()) {among}, f"wrong-shape: {{y}}"']
+        return [f'assert tuple(y.tolist()) {_among(shapes)}, f"wrong-shape: {{y}}"']
     dtype = first.cells.dtype.name
-    carried = dtype_source(bits_dtype(dtype) if bits else dtype)
     dtype_kind = "wrong-dtype" if name == "y" else kind
     shape_kind = "wrong-shape" if name == "y" else kind
     form = [
-        f'assert {name}.dtype == {carried}, f"{dtype_kind}: {{{name}.dtype}}"',
-        f'assert {name}.shape {among}, f"{shape_kind}: {{{name}.shape}}"',
+        _dtype_check(name, bits_dtype(dtype) if bits else dtype, dtype_kind),
+        _shape_check(name, shapes, shape_kind),
     ]
     if all(each.cells.size == 0 for each in found.expected):
         return form
     return form + (_same_bits(found, bits) if first.slack is None else _near(found, kind))
+
+
+def of_model_form(index: int, cells: Array) -> list[str]:
+    """Assertions on the shape and dtype of one of a model's `outputs`, which they name `y`."""
+    return [
+        f"y = np.asarray(outputs[{index}])",
+        _shape_check("y", [cells.shape], Kind.WRONG_SHAPE),
+        _dtype_check("y", cells.dtype.name, Kind.WRONG_DTYPE),
+    ]
+
+
+def of_model_values(expected: Expected, actual: Array, first_wrong: Shape) -> list[str]:
+    """Assertions on the values of a model's output `y`.
+
+    Unlike a case, a model may compute with any values, even those that a float cannot compare.
+    """
+    right = expected.cells[first_wrong].item()
+    if isinstance(right, complex) or not math.isfinite(right):
+        return [_cell_check(first_wrong, right)]
+    if isinstance(right, int) and abs(right) >= _EXACT_IN_A_FLOAT and not expected.slack:
+        return [_cell_check(first_wrong, right)]
+    free = ~np.isfinite(expected.cells.astype(float))
+    if expected.free is not None:
+        free |= expected.free
+    return _near(Mismatch([], [expected._replace(free=free)], actual), Kind.WRONG_VALUES)
+
+
+def _among(shapes: Sequence[Shape]) -> str:
+    return f"in {shapes}" if len(shapes) > 1 else f"== {shapes[0]}"
+
+
+def _shape_check(name: str, shapes: Sequence[Shape], kind: str) -> str:
+    return f'assert {name}.shape {_among(shapes)}, f"{kind}: {{{name}.shape}}"'
+
+
+def _dtype_check(name: str, dtype: str, kind: str) -> str:
+    right = dtype_source(dtype) if dtype in DTYPES else repr(dtype)  # a model may have int4
+    return f'assert {name}.dtype == {right}, f"{kind}: {{{name}.dtype}}"'
+
+
+def _cell_check(at: Shape, right: object) -> str:
+    cell = f"y{list(at)}" if at else "y"
+    message = f'f"wrong-values: {{{cell}}}"  # the first wrong cell'
+    return f"assert str({cell}.item()) == {str(right)!r}, {message}"
 
 
 def _near(found: Mismatch, kind: str) -> list[str]:
@@ -140,10 +186,7 @@ def _same_bits(found: Mismatch, bits: bool) -> list[str]:
     comparable = actual is not None and (actual.shape, actual.dtype) == (first.shape, first.dtype)
     if actual is not None and comparable and len(sound) == 1:
         at = tuple(map(int, np.unravel_index(wrong_cells(actual, first).argmax(), first.shape)))
-        cell = f"y{list(at)}"
-        right = str(sound[0][at].item())
-        message = f'f"wrong-values: {{{cell}}}"  # the first wrong cell'
-        lines.append(f"assert str({cell}.item()) == {right!r}, {message}")
+        lines.append(_cell_check(at, sound[0][at].item()))
     got = f"{got}.encode()" if has_nan else "y.tobytes()"
     digests = {_digest(str(r.tolist()).encode() if has_nan else r.tobytes()) for r in sound}
     whole = f"hashlib.sha256({got}).hexdigest()[:16]"

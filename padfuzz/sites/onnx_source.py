@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from padfuzz.execute.models import ReferenceRuntime
+from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Class, Shape
 from padfuzz.report.text import either, one_line

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from padfuzz.execute.models import ReferenceRuntime
+from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.model.errors import BadInput
 from padfuzz.model.outcome import Ending
 from padfuzz.report.text import one_line
@@ -76,19 +76,20 @@ class Walks:
             return {}, self._never_runs
         try:
             feeds = onnx_whole.feeds(self._model, shapes)
-            answer = self._reference.run(
+            outcome = self._reference.run(
                 onnx_whole.showing(self._model, shaped, whole), feeds, True
             )
         except (BadInput, LookupError, TypeError, ValueError) as error:
             self._never_runs = f"it cannot be run: {error}"
             return {}, self._never_runs
-        if answer.ending is not Ending.OK:
-            why = f"ONNX Runtime cannot run it: {one_line(answer.message, 200)}"
-            if _AT_RUN_TIME not in answer.message:
+        if outcome.ending is not Ending.OK:
+            why = f"ONNX Runtime cannot run it: {one_line(outcome.message, 200)}"
+            if _AT_RUN_TIME not in outcome.message:
                 self._never_runs = why
             return {}, why
-        found = {name: TensorInfo(0, tuple(y.tolist())) for name, y in zip(shaped, answer.outputs)}
-        for name, y in zip(whole, answer.outputs[len(shaped) :]):
+        outputs = outcome.arrays()
+        found = {name: TensorInfo(0, tuple(y.tolist())) for name, y in zip(shaped, outputs)}
+        for name, y in zip(whole, outputs[len(shaped) :]):
             found[name] = TensorInfo(helper.np_dtype_to_tensor_dtype(y.dtype), y.shape)
         return found, ""
 

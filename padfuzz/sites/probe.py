@@ -93,6 +93,11 @@ class Probe:
     ops: tuple[str, ...] = field(compare=False)  # of the chain, without its operands' nodes
     steps: tuple[ChainStep, ...] = field(compare=False)  # none if padfuzz has no oracle for it
 
+    @property
+    def opset(self) -> int:
+        """The version of ONNX's own operators."""
+        return dict(self.opsets)[""]
+
     def feeds(self) -> dict[str, Array]:
         return {one.name: one.data.array() for one in self.inputs}
 
@@ -104,7 +109,7 @@ class Probe:
         ]
         outputs = [Value(y.name, _onnx_dtype(y.dtype), (None,) * y.rank) for y in self.outputs]
         graph = Graph(
-            opset=dict(self.opsets)[""],
+            opset=self.opset,
             nodes=tuple(map(_with_whole_tensors, self.nodes)),
             inputs=tuple(inputs),
             constants=tuple(_constant(name, data) for name, data in self.constants),

@@ -13,6 +13,7 @@ from padfuzz.model.outcome import reason, wording
 from padfuzz.model.signature import key, large, symptom
 from padfuzz.triage.fault import Fault
 
+_LONGEST_STEM = 40  # characters, since an id becomes a file name
 _REVEALING = {"strided", "count_include_pad"}
 _OUTPUTS = (*WRONG_RESULTS, Kind.DIVERGENT)
 
@@ -37,9 +38,14 @@ class Namer:
         """For the cases that a backend no longer supports, for one reason."""
         return f"{self._stem}-unsupported-{_digest(self.backend, self.salt, reason)}"
 
+    def of_nodes(self, op: str, kind: Kind, *particulars: object) -> str:
+        """For a failure that only a model's own nodes show. `.site` records keep these ids."""
+        digest = _digest(self.backend, self.salt, op, *particulars)
+        return f"{_slug(self.backend) or 'kernel'}-{_slug(op)}-{kind}-{digest}"
+
     @property
     def _stem(self) -> str:
-        stem = re.sub(r"[^a-z0-9.]+", "-", self.backend.lower()).strip("-.")[:40]
+        stem = re.sub(r"[^a-z0-9.]+", "-", self.backend.lower()).strip("-.")[:_LONGEST_STEM]
         return stem.replace(".py-", "-") or "kernel"
 
 
@@ -93,6 +99,10 @@ def _needs(case: Case) -> list[str]:
     return sorted(
         _notable(case) | automatic | modes | dict(case.options).keys() | large(case).keys()
     )
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:_LONGEST_STEM]
 
 
 def _digest(*parts: object) -> str:

@@ -91,6 +91,10 @@ class Rules(NamedTuple):
     def allow(self, interpretations: Interpretations) -> bool:
         return all(map(self._allow, interpretations))
 
+    def diverges(self, taken: Interpretations) -> bool:
+        """Whether a result that took these is sound but unusual, and so a finding."""
+        return any(one.unusual and one not in self.held for one in taken)
+
     def _allow(self, interpretation: Interpretation) -> bool:
         if interpretation in self.held:
             return True
