@@ -56,6 +56,19 @@ def test_released_records_excuse_their_faults_and_gain_results(released, monkeyp
     assert statuses(released, *BOTH) == ["changed", "changed"]
 
 
+def test_stored_records_with_results_open_whole_and_excuse_only_those(released, monkeypatch):
+    stored = FORMATS / "2-site-results"
+    records, errors = siterecords.read(stored)
+    assert len(records) == 2 and not errors
+    for name, record in records.items():
+        assert record.model_dump(mode="json") == json.loads((stored / f"{name}.site").read_text())
+    shutil.copytree(stored, released / "corpus", dirs_exist_ok=True)
+    assert statuses(released, *BOTH) == ["known", "known"]
+    assert command(released, "accept", "run").out.count("already in") == 2
+    monkeypatch.setenv("WORSE", "1")
+    assert statuses(released, *BOTH) == ["changed", "changed"]
+
+
 def test_a_released_record_of_a_finite_error_excuses_no_nan(released, monkeypatch):
     monkeypatch.setenv("WORSE", "1")
     assert statuses(released, *BOTH[1:]) == ["changed"]
