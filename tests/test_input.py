@@ -32,7 +32,7 @@ def but(**changes):
 
 def from_flags(shape="1,3,4,4", mode="edge", dtype="float16", value=None, **pads):
     orders = {f"--{name.replace('_', '-')}": text for name, text in pads.items()}
-    return case_commands._from_flags(shape, mode, dtype, value, orders or {"--torch-pad": "1,2"})
+    return case_commands.from_flags(shape, mode, dtype, value, orders or {"--torch-pad": "1,2"})
 
 
 def assert_one_line(done, status, *words):

@@ -13,6 +13,7 @@ from padfuzz import Case, cli
 from padfuzz.model.case import from_json
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.standalone import StandaloneOp
+from padfuzz.model.ops.window import Window
 
 CHAINED = [name for name, kind in OPS.items() if not issubclass(kind, StandaloneOp)]
 
@@ -81,8 +82,6 @@ _FIELDS = {
     "cast": {"to": "float64"},
     "numpy-pad": {"pads": [[0, 0], [0, 0], [1, 2], [2, 0]], "mode": "maximum"},
     "malformed": {"wrong": "odd", "pads": [[1, 1], [1, 1]]},
-    "relu": {},
-    "sum": {},
     "quantise": {"scale": 0.5, "zero_point": 3},
     "dequantise": {"scale": 0.5, "zero_point": 3},
 }
@@ -92,6 +91,5 @@ def plain_case(op, **fields):
     """An everyday call of one operator, with unequal sizes so that mixed-up axes show."""
     dtype = "uint8" if op in ("conv-integer", "conv-quantised", "dequantise") else "float32"
     shape = [1, 4, 4] if op == "fold" else [1, 2, 4, 5]
-    return Case(
-        shape, dtype=dtype, data="mixed", ops=[{"op": op, **_FIELDS.get(op, _WINDOW)}], **fields
-    )
+    own = _FIELDS.get(op, _WINDOW if issubclass(OPS[op], Window) else {})
+    return Case(shape, dtype=dtype, data="mixed", ops=[{"op": op, **own}], **fields)
