@@ -12,7 +12,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from padfuzz.generate import near
-from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, LONE, Pattern, patterns
+from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, SINGLE_PAD, Pattern, patterns
 from padfuzz.model.case import Case
 from padfuzz.model.chain import MAX_OPS
 from padfuzz.model.draw import Draw
@@ -41,7 +41,7 @@ def geometries() -> st.SearchStrategy[tuple[Shape, Pads]]:
 
 def cases(
     *,
-    ops: Sequence[str] = LONE,
+    ops: Sequence[str] = SINGLE_PAD,
     modes: Sequence[str] = MODES,
     dtypes: Sequence[str] = DTYPES,
     layouts: Sequence[str] = PLAIN_LAYOUTS,

@@ -294,3 +294,8 @@ def test_settings_are_relative_to_their_file(tmp_path, monkeypatch):
 def test_the_real_command_reports_in_one_line(cli):
     done = cli("check", "absent.json")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+
+
+def test_pads_without_a_mode_name_the_missing_flag():
+    with pytest.raises(BadInput, match="--torch-pad needs --mode"):
+        from_flags(mode=None)

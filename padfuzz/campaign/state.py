@@ -50,6 +50,7 @@ class BackendState:
 
     @property
     def counted(self) -> bool:
+        """Whether its search ends by a count: under `--cases`, or once it has no case left."""
         return self.quota is not None
 
     @property

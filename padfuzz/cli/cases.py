@@ -20,6 +20,8 @@ def from_flags(
 ) -> Case:
     given = {flag: text for flag, text in orders.items() if text is not None}
     pads = bool(given or mode or value or not operators)
+    if shape is not None and len(given) == 1 and mode is None:
+        raise BadInput(f"{next(iter(given))} needs --mode, such as --mode constant")
     if shape is None or (pads and (mode is None or len(given) != 1)):
         raise BadInput(
             "give a case file, a model, or --shape with --op, or with --mode and one of "

@@ -19,7 +19,7 @@ from padfuzz_backends.contract import Contract
 
 Names = tuple[str, ...]
 BLANK = Case((), ())
-LONE = ("pad",)
+SINGLE_PAD = ("pad",)
 CASE, OPTIONS, FIRST_OPERATOR = range(3)  # positions in `Pattern.offers`
 _USUAL_RANKS = (3, 1, 2, 4, 5, 6, 0)
 _SHUFFLES = 64  # orders of a dtype's special values that a search draws from
@@ -46,7 +46,7 @@ class Pattern:
 
     def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
         self.names = names
-        self.is_single_pad = names == LONE
+        self.is_single_pad = names == SINGLE_PAD
         self._contract = contract
         self._kinds = [OPS[name] for name in names]
         self._standalone = first if issubclass(first := self._kinds[0], StandaloneOp) else None

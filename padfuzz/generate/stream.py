@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 from padfuzz.generate import huge, mutations, near, shapes, swarm
 from padfuzz.generate.bulk import Bulk
-from padfuzz.generate.patterns import CASE, FIRST_OPERATOR, LONE, OPTIONS, Names, Pattern, patterns
+from padfuzz.generate.patterns import (
+    CASE,
+    FIRST_OPERATOR,
+    OPTIONS,
+    SINGLE_PAD,
+    Names,
+    Pattern,
+    patterns,
+)
 from padfuzz.generate.reach import Reach
 from padfuzz.generate.scope import Aim, Scope
 from padfuzz.generate.swarm import Answers, Choice, Swarm, TraitWeights
@@ -134,7 +142,7 @@ class Stream:
         contract = self._scope.contract
         observes = self._scope.observes
         # A single pad is so common that its gradient and its shape get shares of their own.
-        groups = [[one] for one in observes] if names == LONE else [observes]
+        groups = [[one] for one in observes] if names == SINGLE_PAD else [observes]
         for observed in groups:
             pattern = Pattern(names, contract, observed)
             if not all(all(offer.values()) for offer in pattern.offers):

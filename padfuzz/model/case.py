@@ -291,7 +291,7 @@ class Case:
         if self.observe != "values" and (extra := self.chain[-1].extra_outputs):
             return f"observe: with {extra[0]}, only values are observed"
         if self.observed.sampled and not _plain_pad(self):
-            return "observe: a sample is taken only of a lone, contiguous pad with no crop"
+            return "observe: a sample is taken only of a single, contiguous pad with no crop"
         if self.observe == "gradient" and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
             return "dtype: gradients are exact only in float32 and float64"
         try:

@@ -8,7 +8,7 @@ import hypothesis
 
 from padfuzz import strategies
 from padfuzz.generate import shapes
-from padfuzz.generate.patterns import LONE, Names, Pattern, Recipe, patterns
+from padfuzz.generate.patterns import SINGLE_PAD, Names, Pattern, Recipe, patterns
 from padfuzz.model import support
 from padfuzz.model.case import Case
 from padfuzz.model.chain import MAX_OPS
@@ -135,12 +135,14 @@ def examples(pattern: Pattern, count: int, seed: str) -> list[Case]:
 
 def at_random(count: int, seed: str) -> Iterator[Case]:
     """About `count` cases. Apart from lone pads, each chain has its share of a search."""
-    lone = Biased(LONE, _lone_odds, rank=_LONE_RANKS, sizes=_LONE_SIZES)
+    lone = Biased(SINGLE_PAD, _lone_odds, rank=_LONE_RANKS, sizes=_LONE_SIZES)
     yield from examples(lone, round(count * _LONE_PADS), seed)
     for op, share in _SIMPLE_SHARES.items():
         yield from simple_calls(op, round(count * share), f"{seed} at random")
     rest = count * (1 - _LONE_PADS - sum(_SIMPLE_SHARES.values()))
-    shares = {names: max(share, _LEAST_SHARE) for names, share in CHAINS.items() if names != LONE}
+    shares = {
+        names: max(share, _LEAST_SHARE) for names, share in CHAINS.items() if names != SINGLE_PAD
+    }
     shares |= _SOLITARY_SHARE
     for names, share in shares.items():
         own = round(rest * share / sum(shares.values()))
@@ -217,7 +219,7 @@ def special_fills(present: Sequence[Case], seed: str) -> Iterator[Case]:
 
     for dtype in libraries.EVERYTHING.dtypes:
         held = {"dtype": [dtype], "mode": ["constant"], "fill": ["special"], "rank": [2, 3, 4]}
-        drawn = _plain_calls(LONE, 120, f"{seed} {dtype}", sizes=["small"], **held)
+        drawn = _plain_calls(SINGLE_PAD, 120, f"{seed} {dtype}", sizes=["small"], **held)
         yield from _one_of_each(drawn, present, fill)
 
 
@@ -228,7 +230,9 @@ def long_axes(present: Sequence[Case], seed: str) -> Iterator[Case]:
         return case.names, case.mode, tuple(size >= 2**16 for size in case.shape)
 
     held = {"dtype": ["float32"], "sizes": [shapes.LARGE], "rank": [1, 2, 3, 4], "data": ["ramp"]}
-    drawn = [case for case in _plain_calls(LONE, 2500, seed, **held) if max(case.shape) >= 2**16]
+    drawn = [
+        case for case in _plain_calls(SINGLE_PAD, 2500, seed, **held) if max(case.shape) >= 2**16
+    ]
     return _one_of_each(sorted(drawn, key=lambda case: case.extent), present, long_axis)
 
 

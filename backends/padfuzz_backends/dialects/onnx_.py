@@ -387,7 +387,7 @@ class _OnnxOperator(NamedTuple):
     name: str  # in ONNX
     write: Callable[[_Builder, Step], None]
     common: bool = False  # every runtime is given it: see `common_ops_and`
-    pads: bool = True  # so reports cite its own page of the specification
+    cited: bool = True  # it pads, so reports cite its own page of the specification
 
 
 # A seed's cases depend on this order, so a new operator goes last.
@@ -401,17 +401,17 @@ _OPERATORS = {
     "average-pool": _OnnxOperator("AveragePool", _average_pool, common=True),
     "lp-pool": _OnnxOperator("LpPool", _lp_pool),
     "fold": _OnnxOperator("Col2Im", _fold),
-    "transpose": _OnnxOperator("Transpose", _transpose, common=True, pads=False),
-    "slice": _OnnxOperator("Slice", _slice, common=True, pads=False),
-    "reshape": _OnnxOperator("Reshape", _reshape, common=True, pads=False),
-    "cast": _OnnxOperator("Cast", _cast, common=True, pads=False),
-    "relu": _OnnxOperator("Relu", _relu, common=True, pads=False),
-    "sum": _OnnxOperator("ReduceSum", _sum, common=True, pads=False),
+    "transpose": _OnnxOperator("Transpose", _transpose, common=True, cited=False),
+    "slice": _OnnxOperator("Slice", _slice, common=True, cited=False),
+    "reshape": _OnnxOperator("Reshape", _reshape, common=True, cited=False),
+    "cast": _OnnxOperator("Cast", _cast, common=True, cited=False),
+    "relu": _OnnxOperator("Relu", _relu, common=True, cited=False),
+    "sum": _OnnxOperator("ReduceSum", _sum, common=True, cited=False),
     "quantise": _OnnxOperator(
-        "QuantizeLinear", _linear("QuantizeLinear", "to"), common=True, pads=False
+        "QuantizeLinear", _linear("QuantizeLinear", "to"), common=True, cited=False
     ),
     "dequantise": _OnnxOperator(
-        "DequantizeLinear", _linear("DequantizeLinear", "dtype"), common=True, pads=False
+        "DequantizeLinear", _linear("DequantizeLinear", "dtype"), common=True, cited=False
     ),
 }
 NAMES = {op: entry.name for op, entry in _OPERATORS.items()}
@@ -424,7 +424,9 @@ CONTRACT = Contract(
     binding=(Binding("crop", _MODES, SPEC),),
     ops=tuple(_OPERATORS),
     fields=("storage_order", "weight_dtype", "per_channel"),
-    pages={op: f"{_DOCS}onnx__{entry.name}.html" for op, entry in _OPERATORS.items() if entry.pads},
+    pages={
+        op: f"{_DOCS}onnx__{entry.name}.html" for op, entry in _OPERATORS.items() if entry.cited
+    },
     may_refuse=(limit(["pad"], SPEC, option_fill="vector"),),  # it asks for a scalar
     lacks=(
         limit(["pad"], SPEC, interior=True),
