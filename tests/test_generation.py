@@ -180,7 +180,6 @@ def test_a_seed_repeats_and_another_differs():
 SCRIPT = """
 import itertools
 from padfuzz.generate.stream import Stream
-from padfuzz.generate.swarm import USUAL_DENSITIES, Swarm, TraitWeights
 from padfuzz_backends.dialects.onnx_ import CONTRACT
 
 for case in itertools.islice(Stream(CONTRACT, "7"), 600):

@@ -145,22 +145,6 @@ def test_a_stored_trigger_knows_its_opset(tmp_path, stored):
     assert list(map(entry.known.trigger.holds, cases)) == [True, False]
 
 
-# Shipped triggers that are stated, though over a tenth of the fresh cases inside them pass.
-# Their records need mapping again. Add none.
-TOO_WIDE = {
-    "onnx-reference-conv-quantised-wrong-shape-89a51b",
-    "onnx-reference-conv-transpose-wrong-values-1d2ed7",
-    "onnx-reference-max-pool-refused-328f36",
-    "onnxruntime-average-pool-wrong-shape-aafcd8",
-    "onnxruntime-average-pool-wrong-shape-cb57e4",
-    "onnxruntime-lp-pool-wrong-shape-182afa",
-    "onnxruntime-lp-pool-wrong-shape-1ccfda",
-    "onnxruntime-lp-pool-wrong-shape-6a575b",
-    "onnxruntime-max-pool-wrong-shape-3519d4",
-    "onnxruntime-max-pool-wrong-shape-fb2cd5",
-}
-
-
 def stated_triggers(name):
     """The shipped findings of a backend whose triggers a report states, and that end no worker."""
     for entry in corpus.read([corpus.builtin()]).entries:
@@ -197,12 +181,12 @@ def test_the_shipped_triggers_hold_on_fresh_cases(name):
             if not runner.trial(finding.case).kind:  # it is fixed in this release
                 continue
             trials = runner.trials(fresh_cases_inside(finding, runner.contract))
-            judged = [trial for trial in trials if trial.kind or trial.passed]
+            # An open case may be refused, which does not show what the output would have been.
+            judged = [trial for trial in trials if trial.kind or trial.compared]
             if judged:
                 precisions[finding.id] = len([t for t in judged if t.kind]) / len(judged)
     assert precisions
-    imprecise = {id for id, precision in precisions.items() if precision < 0.9}
-    assert imprecise <= TOO_WIDE, precisions
+    assert not {name for name, precision in precisions.items() if precision < 0.9}, precisions
 
 
 def test_a_periodic_trigger_is_found_stated_and_kept(tmp_path):
