@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from padfuzz.campaign.messages import Opened, Setup
@@ -16,6 +17,8 @@ from padfuzz.model.errors import PadfuzzError
 from padfuzz.model.result import Run
 
 KERNELS = Path(__file__).with_name("kernels.py")
+# The scheduler calls from a new thread each time, and Hypothesis collects garbage in each new one.
+_THREAD = ThreadPoolExecutor(1)
 
 
 def backend(name, file=KERNELS):
@@ -43,7 +46,7 @@ class InProcess:
             self._searcher = Searcher(self._runner, message, self._baseline)
             return Opened(self._runner.environment, self._runner.contract)
         try:
-            return self._searcher.work(message)
+            return _THREAD.submit(self._searcher.work, message).result()
         except PadfuzzError as error:  # the scheduler would try again, and so hide it
             raise AssertionError(f"the searcher failed: {error}") from error
 

@@ -6,6 +6,7 @@ from padfuzz import Case
 from padfuzz.model.order import order
 from tests.planted import kernels, measures, routes
 from tests.planted.search import backend, search
+from tests.user import write_kernel
 
 PLANTED = {
     **{name: (backend(name), truth) for name, truth in kernels.FAULTS.items()},
@@ -64,8 +65,20 @@ def test_three_faults_each_get_a_finding(name, expected):
     assert len(findings) <= 3 * measures.MOST_FINDINGS
 
 
-def test_a_race_is_one_flaky_finding():
-    (finding,) = search(backend("races"), 3000).findings
+# Its luck is seeded by the number of calls in all workers so far, so that the search repeats.
+SEEDED_RACE = """\
+import random
+if mode == 'edge' and y.size > x.size:
+    with open({tally!r}, 'ab') as tally:
+        tally.write(b'.')
+        if random.Random(tally.tell()).random() < 0.4:
+            y.flat[-1] = 0
+"""
+
+
+def test_a_race_is_one_flaky_finding(tmp_path):
+    label = write_kernel(tmp_path, SEEDED_RACE.format(tally=str(tmp_path / "calls")))
+    (finding,) = search(label, 3000).findings
     assert 0 < finding.failed < finding.runs
     assert finding.case.mode == "edge"
 
