@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from padfuzz import Case
+from padfuzz.campaign.timeshare import Turns
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome
@@ -132,3 +133,17 @@ def test_the_failure_of_an_ordinary_call_is_shrunk_before_an_exotic_one(exotic):
     while not asked:
         triage.jobs.step(lambda request: asked.extend(request.cases) or [])
     assert asked == [ordinary]
+
+
+def test_late_in_a_timed_run_completing_does_not_starve_the_reopening_of_buckets():
+    turns = Turns(counted=False)
+    turns.searched(60, cases=1)
+    work = Work()
+    work.jobs.completing_share = turns.completing_share
+    work.jobs.overtaking = turns.overtaking
+    work.add("shrink", Stage.SHRINK, batches=1000)
+    work.add("complete", Stage.LEADER, batches=1000)
+    work.add("reopen", Stage.REOPEN, batches=10)
+    log = work.run(batches=60)
+    assert log.count("reopen") == 10
+    assert log.count("complete") > log.count("shrink") > 10

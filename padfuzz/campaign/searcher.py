@@ -87,6 +87,7 @@ class Searcher:
         if task.cases is not None:
             count = min(count, task.cases - done.tally.attempted)
         triage.jobs.completing_share = self._turns.completing_share
+        triage.jobs.overtaking = self._turns.overtaking
         stage = triage.jobs.stage() if self._triages else None
         if stage is not None and not closing.allows(stage):
             stage = None

@@ -167,9 +167,16 @@ class Turns:
     @property
     def completing_share(self) -> float:
         """What completing findings may spend, for each unit spent on finding them."""
-        if self._counted or self._seconds < _EARLY_SECONDS:
-            return _EARLY_COMPLETING
-        return _LATE_COMPLETING
+        return _LATE_COMPLETING if self._is_late else _EARLY_COMPLETING
+
+    @property
+    def overtaking(self) -> tuple[Stage, ...]:
+        """The stages that get that share. A large one would leave reopening none, so it joins."""
+        return (Stage.REOPEN, *COMPLETING) if self._is_late else COMPLETING
+
+    @property
+    def _is_late(self) -> bool:
+        return not self._counted and self._seconds >= _EARLY_SECONDS
 
     def searched(self, seconds: float, cases: int) -> None:
         self._seconds += seconds

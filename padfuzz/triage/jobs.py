@@ -73,6 +73,7 @@ class Jobs:
         self._left = 0  # of its turn
         self.runs = 0  # of all jobs
         self.completing_share = 0.25  # runs that complete findings, for each run that shrinks
+        self.overtaking: tuple[Stage, ...] = COMPLETING  # the stages that those runs go to
 
     def stage(self) -> Stage | None:
         """Of the next step, or None if there is nothing to do."""
@@ -125,9 +126,9 @@ class Jobs:
         if not due:
             return None
         best = min(due.values(), key=self._rank)
-        completing = [one for one in due.values() if one.stage in COMPLETING]
-        if completing and self._rank(best).stage in _SHRINKING and self._completing_is_owed():
-            best = min(completing, key=self._rank)
+        overtaking = [one for one in due.values() if one.stage in self.overtaking]
+        if overtaking and self._rank(best).stage in _SHRINKING and self._completing_is_owed():
+            best = min(overtaking, key=self._rank)
         return self._begun.get(best.subject) or _Running(best, best.steps())
 
     def _rank(self, due: Due) -> _Rank:
@@ -140,6 +141,6 @@ class Jobs:
 
     def _completing_is_owed(self) -> bool:
         """A buggy backend always has failures to shrink, which would leave it no runs."""
-        completing = sum(self._runs[stage] for stage in COMPLETING)
-        shrinking = sum(self._runs[stage] for stage in _SHRINKING)
+        completing = sum(self._runs[stage] for stage in self.overtaking)
+        shrinking = sum(self._runs[stage] for stage in _SHRINKING if stage not in self.overtaking)
         return completing < self.completing_share * shrinking
