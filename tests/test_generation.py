@@ -201,8 +201,7 @@ def test_a_slow_backend_gets_variety_from_its_first_cases():
     chosen = first(40, Contract("a test", pace="slow"))
     assert {case.mode for case in chosen if case.category == "ordinary"} == set(MODES)
     openings = (first(40, Contract("a test", pace="slow"), seed) for seed in "01234")
-    # One opening reaches 16 to 23 cells of the coverage table, and 19 on average.
-    assert statistics.mean(len({cell(c)[1::2] for c in cases}) for cases in openings) >= 16
+    assert statistics.median(len({cell(c)[1::2] for c in cases}) for cases in openings) >= 18
 
 
 def test_each_value_of_a_trait_comes_once_before_any_comes_again():
@@ -347,6 +346,7 @@ def test_a_fill_that_an_edit_puts_out_of_range_is_a_validation_error():
 def test_a_mode_that_is_always_refused_soon_gets_few_cases():
     stream = Stream(Contract("a test"), "0")
     later = list(answered(stream, 2500, lambda case: case.mode == "wrap"))[500:]
+    assert 0 < [case.mode for case in later].count("wrap") < 0.05 * 2000
     # A sibling repeats the geometry before it in a random mode, and is not steered.
     drawn = [
         case.mode
@@ -396,4 +396,4 @@ def test_a_pad_often_holds_all_the_padding_of_the_window_after_it():
         and all(max(pair) < k for pair, k in zip(pad.pads[2:], pool.kernel))
         for pad, pool in chains
     ]
-    assert 0.5 < sum(as_exported) / len(chains) < 0.8  # it is near 0.65
+    assert 0.5 < sum(as_exported) / len(chains) < 0.7  # it is near 0.65

@@ -161,6 +161,7 @@ def test_the_record_of_cases_counts_each_once_and_stays_the_same_size():
     seen = SeenKeys(2**12)
     assert [seen.add(range(1, 501)), seen.add(range(250, 751)), seen.add([])] == [500, 250, 0]
     assert seen.add(range(1000, 101_000)) == 100_000
+    assert seen._table.size == 2**12
     assert seen.add(range(1, 501)) == 500  # they have been pushed out
 
 
