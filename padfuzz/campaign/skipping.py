@@ -68,7 +68,7 @@ class Skipper:
         case = trial.case
         if not trial.fatal:
             if trial.outcome.y is not None:  # a refusal may have come before the code that crashes
-                self._survived[_sort(case)] |= _notable(case)
+                self._survived[_sort(case)].update(features.notable(case))
             if self._sampled and (gap := self._sampled.get(case)):
                 gap.width = int(gap.width * _NARROWING)
             return
@@ -93,15 +93,11 @@ class Skipper:
             return fault.id
         sort = _sort(case)
         for crash in self._unmapped.get(sort, ()):
-            suspected = _notable(crash) - self._survived[sort]
-            if not suspected or suspected & _notable(case):
+            suspected = set(features.notable(crash)) - self._survived[sort]
+            if not suspected or suspected.intersection(features.notable(case)):
                 return sort
         return None
 
 
 def _sort(case: Case) -> _Sort:
     return _Sort(case.names, case.mode, features.openings(case))
-
-
-def _notable(case: Case) -> set[str]:
-    return {feature.id for feature in features.marked(case, "notable")}

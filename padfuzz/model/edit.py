@@ -5,7 +5,7 @@ An edited case is unchecked: ask for its `validation_error` before it is run.
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from padfuzz.model import values
 from padfuzz.model.case import LAYOUT_RANKS, Case
@@ -28,7 +28,6 @@ class Number(NamedTuple):
         return self.at == SIZE
 
 
-NumberLike = TypeVar("NumberLike", bound=tuple[int, tuple[str, int, int | None]])
 _number = functools.cache(Number)  # shrinking asks for the same few all the time
 
 
@@ -62,7 +61,7 @@ def axis_of(case: Case, number: Number) -> int:
     return number.place.axis or channel_axis
 
 
-def with_numbers(case: Case, changes: Mapping[NumberLike, int]) -> Case:
+def with_numbers(case: Case, changes: Mapping[Number, int]) -> Case:
     shape = list(case.shape)
     chain = list(case.chain)
     for (at, place), number in changes.items():

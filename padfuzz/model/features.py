@@ -157,6 +157,11 @@ def marked(case: Case, mark: str) -> list[Feature]:
     return [f for op, x in chain for f in _marked(op.name, mark) if f.measure(op, x)]
 
 
+def notable(case: Case) -> list[str]:
+    """The ids of its notable features, operator by operator."""
+    return [feature.id for feature in marked(case, "notable")]
+
+
 def openings(case: Case) -> frozenset[str]:
     """The reasons why a case is not ordinary."""
     if case.category is Class.ORDINARY:

@@ -108,7 +108,7 @@ def needs_no_more(case: Case, than: Case) -> bool:
     """Whether all that sets a case apart from the plainest is so in the other too."""
     sizes = large(than)
     return (
-        set(_notable(case)) <= set(_notable(than))
+        set(features.notable(case)) <= set(features.notable(than))
         and all(size <= sizes.get(name, 0) for name, size in large(case).items())
         and len(case.shape) <= len(than.shape)
         and case.dtype in (than.dtype, edit.plainest_dtype(case))
@@ -120,10 +120,6 @@ def needs_no_more(case: Case, than: Case) -> bool:
 def sides(case: Case) -> set[tuple[int, bool]]:
     """Which sides are padded, and which cropped."""
     return {(side, pad > 0) for pair in case.pads for side, pad in enumerate(pair) if pad}
-
-
-def _notable(case: Case) -> list[str]:
-    return [feature.id for feature in features.marked(case, "notable")]
 
 
 def large(case: Case) -> dict[str, int]:
@@ -142,7 +138,7 @@ def large(case: Case) -> dict[str, int]:
 
 def _traits(case: Case) -> Key:
     return (
-        *_notable(case),
+        *features.notable(case),
         *(getattr(op, name) for op in case.chain for name in op.choices),
         case.dtype,
         case.layout,

@@ -88,7 +88,7 @@ def links(fault: Fault) -> list[str]:
 
 
 def _notable(case: Case) -> set[str]:
-    return {feature.id for feature in features.marked(case, "notable")} - _REVEALING
+    return set(features.notable(case)) - _REVEALING
 
 
 def _needs(case: Case) -> list[str]:
