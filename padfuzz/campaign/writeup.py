@@ -120,7 +120,8 @@ class Writer:
         finding.model = source.model.hex()
         finding.imports = list(source.uses)
         if probe:
-            finding.repro_status = verify(self._runner, finding.repro, trial, self._budget)
+            verification = verify(self._runner, finding.repro, trial, self._budget)
+            finding.repro_status, finding.repro_output = verification
         else:
             finding.repro_status = _ON_RECORD if fault.record else _NOT_YET
         return finding

@@ -1,6 +1,7 @@
 """Run repro.py as a maintainer would, and see that it fails in the way that was found."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from padfuzz.execute import demands
 from padfuzz.execute.budget import START, Budget
@@ -20,8 +21,12 @@ PASSED = "not verified: it passed in a fresh process"
 _REASON_WIDTH = 120
 
 
-def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
-    """Returns VERIFIED, or why the repro is not."""
+class Verification(NamedTuple):
+    status: str  # VERIFIED, or why the repro is not
+    output: str = ""  # how a verified repro ended, as its reader would see it
+
+
+def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> Verification:
     # A repro may first have to run a compiler, which the worker's library was spared.
     pace = runner.contract.pace if trial.outcome.runaway else "slow"
     room = demands.growth(trial.case, budget, pace)
@@ -29,15 +34,15 @@ def verify(runner: Runner, repro: str, trial: Trial, budget: Budget) -> str:
     try:
         status, error, log = runner.repros.run(repro, limits, budget)
     except OutOfTime:
-        return "not verified: there was no time to run it"
+        return Verification("not verified: there was no time to run it")
     if status == 0:
-        return PASSED
+        return Verification(PASSED)
     if _ends_as_expected(trial, status, error, log):
-        return VERIFIED
+        return Verification(VERIFIED, error or describe_exit(status))
     how = error.partition("\n")[0] or (
         "out of memory" if status == RUNAWAY else describe_exit(status)
     )
-    return f"not verified: it failed in another way ({how[:_REASON_WIDTH]})"
+    return Verification(f"not verified: it failed in another way ({how[:_REASON_WIDTH]})")
 
 
 def _ends_as_expected(trial: Trial, status: int | None, error: str, log: str) -> bool:

@@ -188,7 +188,8 @@ class Attributor:
         else:
             # The case only sizes the script's memory.
             trial = Trial(case, judgement.error or Outcome(Ending.OK), failure.kind)
-            finding.repro_status = verify(runner, finding.repro, trial, runner.budget)
+            verification = verify(runner, finding.repro, trial, runner.budget)
+            finding.repro_status, finding.repro_output = verification
         return finding
 
     def _blank(self, name: str, kind: Kind, case: Case, summary: str) -> Finding:

@@ -157,6 +157,7 @@ class Finding(BugFields):
     sightings: int = 1
     repro: str = ""
     repro_status: str = ""  # "verified", or why not
+    repro_output: str = ""  # how the verified repro ended: outside text
     model: str = ""  # model.onnx, in hexadecimal
     history: str = ""  # what a bisect found
     group: str = ""  # the id of the finding that leads its group
