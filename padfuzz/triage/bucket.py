@@ -35,7 +35,6 @@ class Bucket:
     unexplained: int = 0  # of those, how many no trigger accounted for
     spare: list[Case] = field(default_factory=list)  # some of them, to reopen it with
     repeats: int = 0  # reopenings that ended at a fault that was already there
-    awaits: Fault | None = None  # the last reopening ended at this fault, which had no region yet
 
     @property
     def traceable(self) -> bool:
@@ -45,8 +44,6 @@ class Bucket:
     @property
     def reopens(self) -> bool:
         """Whether to trace a spare case. It waits for twice as many failures after each repeat."""
-        if self.awaits and self.awaits.region is None:
-            return False
         return bool(self.spare) and 2**self.repeats <= 2**_FREE_REPEATS * self.unexplained
 
     def first_waiting(self) -> Iterator[Failure]:
@@ -66,6 +63,8 @@ class Bucket:
         known = set().union(*(coarse_features(fault.case) for fault in alike))
 
         def familiarity(case: Case) -> tuple[bool, int]:
-            return any(fault.covers(case) for fault in alike), -len(coarse_features(case) - known)
+            # A case tends to shrink to a fault that lies in it, and mapping that one takes long.
+            inside = any(f.covers(case) if f.region else f.lies_in(case) for f in alike)
+            return inside, -len(coarse_features(case) - known)
 
         self.spare.sort(key=familiarity)

@@ -49,6 +49,9 @@ class Completer:
         if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.needs_history:
             # The other side of an axis often has code of its own.
             filing.audits[fault].candidates[SYNTHETIC] = edit.mirrored(fault.case)
+        for bucket in filing.buckets.values():
+            if bucket.signature.symptom in fault.symptoms:
+                bucket.repeats = 0  # the region now tells which of its cases are worth a look
         for other in filing.faults:
             if other.case.names == fault.case.names:
                 filing.revise(other)

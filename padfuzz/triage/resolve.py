@@ -66,8 +66,6 @@ class Resolver:
             self.filing.move_count(counted, to=fault)
         if len(faults) > before:
             bucket.repeats = 0
-        elif fault and fault.region is None:
-            bucket.awaits = fault
         else:
             bucket.repeats += 1
 

@@ -72,16 +72,10 @@ class Triage(Filing):
 
     def _due_for_faults(self) -> Iterator[Due]:
         completer = self._completer
-        awaited = {bucket.awaits for bucket in self.buckets.values()}
         linked: set[str] = set()
         for fault in self.faults:
             unmapped = fault.region is None
-            if unmapped and fault in awaited:
-                stage = Stage.REOPEN
-            elif linked.isdisjoint(self._links(fault)):
-                stage = Stage.LEADER
-            else:
-                stage = Stage.FOLLOWER
+            stage = Stage.LEADER if linked.isdisjoint(self._links(fault)) else Stage.FOLLOWER
             linked.update(self._links(fault))
             if unmapped and fault.record and self.explore:
                 # Without its region, other failures would shrink to a record and be excused.
