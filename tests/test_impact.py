@@ -160,7 +160,7 @@ def test_a_draft_for_a_group_can_be_filed_as_it_is(pools):
         "[1, 16, 30, 30] instead of [1, 16, 32, 32]",
         "**Workaround:** Give the pads explicitly",
         "ceil(2 / 1) = 2",
-        "helper.make_node('MaxPool'",
+        "= MaxPool <",
         "LpPool with auto_pad",
     ):
         assert part in draft

@@ -101,6 +101,7 @@ class ModelScript(NamedTuple):
 
     imports: str = ""
     call: str = ""  # reads the bytes `model` and the dict `feeds`, and sets the list `outputs`
+    onnx: str = ""  # the release that the worker has
 
 
 class Adapter:

@@ -31,7 +31,8 @@ def answer(adapter: Adapter, request: Mapping[str, Any], blob: bytes) -> tuple[l
     try:
         script = adapter.model_script(request["optimiser"])
         if not blob:
-            return ["source", script.imports, script.call], b""
+            release = imported("import onnx")["onnx"].__version__ if script.call else ""
+            return ["source", script.imports, script.call, release], b""
         model, *arrays = wire.unpack(blob)
         feeds = {
             name: np.frombuffer(data, dtype_of(dtype)).reshape(shape).copy()

@@ -144,9 +144,10 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
 def _with_editable_model(parts: dict[str, Any], script: Script) -> dict[str, Any]:
     """Return the parts that change when source that builds the model replaces its bytes."""
     held = literal(script.model)
-    texts = {
-        k: parts[k].replace(held, onnx_source.BYTES) for k in ("setup", "load", "call", "show")
-    }
+    texts = {}
+    for name in ("setup", "load", "call", "show"):
+        text = parts[name].replace(f"onnx.load_from_string({held})", onnx_source.NAME)
+        texts[name] = text.replace(held, onnx_source.BYTES)
     arrays = {k: v for k, v in script.args.items() if isinstance(v, np.ndarray)}
     return {
         **texts,

@@ -94,12 +94,13 @@ def of_model(
     model: bytes, feeds: Mapping[str, Array], source: ModelScript, checks: Sequence[str], title: str
 ) -> str:
     """A script that builds an ONNX model, runs it as the worker did, and ends with `checks`."""
+    import onnx
+
     lines = [
         NO_TELEMETRY_SOURCE,
         source.imports,
-        "import onnx",
         onnx_source.IMPORTS,
-        onnx_source.source(model),
+        onnx_source.source(model, may_parse=source.onnx == onnx.__version__),
         f"model = {onnx_source.BYTES}",
         "feeds = {",
         *(f"    {name!r}: {onnx_source.array_source(x)}," for name, x in feeds.items()),

@@ -124,7 +124,8 @@ def _serialise(graph: Graph) -> bytes:
             )
         else:
             given = [_cached_attribute(name, value) for name, value in sorted(attributes)]
-            proto.node.add(op_type=op, input=inputs, output=outputs, attribute=given)
+            # onnx.parser writes even an empty domain, and a repro must build the same bytes.
+            proto.node.add(op_type=op, input=inputs, output=outputs, attribute=given, domain=domain)
     for declared, values in ((proto.input, graph.inputs), (proto.output, graph.outputs)):
         for value in values:
             declared.add(name=value.name, type=_type(value.dtype, value.shape))
