@@ -25,6 +25,7 @@ from padfuzz.campaign.session import Listener, Plan, choose, drive, positive, pr
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.gate import callers
+from padfuzz.gate.standard import Standard
 from padfuzz.generate.scope import Aim, Scope, narrowing
 from padfuzz.launch import Duration, PathLike
 from padfuzz.model.case import Case
@@ -182,12 +183,14 @@ def check(
     max_memory: str | int | None = None,
     out: PathLike | None = None,
     inputs: Mapping[str, str | Sequence[int | tuple[int, int]]] | None = None,
+    source: str | None = None,
+    tolerance: float | None = None,
     corpus: PathLike | None = "corpus",
     max_cells: int = MAX_CELLS,
 ) -> Run:
     """Run cases as they are on every backend, or the padding sites of models, given by path.
 
-    `Run.results` has a row for each pair. The last three arguments are for models.
+    `Run.results` has a row for each pair. The arguments from `inputs` on are for models.
     """
     listed: Sequence[Any] = [cases] if isinstance(cases, Case | str | os.PathLike) else list(cases)
     run = Run(command="check")
@@ -196,7 +199,12 @@ def check(
         given = {name: sizes.bounds(name, each) for name, each in (inputs or {}).items()}
         paths = list(map(Path, listed))
         known = Path(corpus) if corpus else None
-        return launch.check_models(run, paths, given, backends, budget, out, known, max_cells)
+        standard = Standard(source, tolerance)
+        return launch.check_models(
+            run, paths, given, backends, budget, out, known, max_cells, standard
+        )
+    if source is not None or tolerance is not None:
+        raise BadInput("source and tolerance are for a model; a case has its oracle")
     if inputs:
         raise BadInput("inputs is for a model; a case has its shape")
     entries = [Entry(f"case {number}", case) for number, case in enumerate(listed, 1)]

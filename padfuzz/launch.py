@@ -14,6 +14,7 @@ from padfuzz.execute.reference import unoptimised_onnxruntime
 from padfuzz.execute.spec import Spec
 from padfuzz.gate import job as gating
 from padfuzz.gate import opening
+from padfuzz.gate.standard import Standard
 from padfuzz.model import spelling
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
@@ -88,6 +89,7 @@ def check_models(
     out: PathLike | None,
     corpus: Path | None,
     max_cells: int,
+    standard: Standard,
     listener: Listener = silent,
 ) -> Run:
     """The job of `check MODEL`."""
@@ -100,5 +102,5 @@ def check_models(
         records, errors = siterecords.read(corpus)
         run.problems += [Problem(BadInput.status, error) for error in errors]
         plan = Plan(present(run, specs, named), named, known)
-        job = functools.partial(gating.events, surveys, records, reference, run, plan)
+        job = functools.partial(gating.events, surveys, records, reference, standard, run, plan)
         return drive(folder(run, out), job, limits, listener, specs)

@@ -46,6 +46,14 @@ Inputs = Annotated[
     list[str] | None,
     Option("--input", metavar="NAME=1,3,64..160,64", help="A model's sizes or ranges. Repeats."),
 ]
+Source = Annotated[
+    str | None,
+    Option(metavar="FILE.py:F", help="The model as it was written: F(inputs) gives its outputs."),
+]
+Tolerance = Annotated[
+    float | None,
+    Option(metavar="X", help="The difference that passes, as a share of an output's range."),
+]
 Debug = Annotated[
     bool,
     Option("--debug", help="First run the case with its prints and breakpoints on the terminal."),
@@ -70,12 +78,15 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         max_cells: MaxCells = None,
         max_memory: MaxMemory = None,
         inputs: Inputs = None,
+        source: Source = None,
+        tolerance: Tolerance = None,
         corpus: CorpusFolder = None,
         debug: Debug = False,
     ) -> int:
         from padfuzz import launch
         from padfuzz.cli import cases, debugging, lookup
         from padfuzz.gate.opening import is_model
+        from padfuzz.gate.standard import Standard
         from padfuzz.model.errors import BadInput
         from padfuzz.model.finding import Entry
         from padfuzz.model.result import Run
@@ -100,7 +111,8 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             ranges = sizes.from_flags(inputs or [])
             known = corpus or given.corpus or Path("corpus")
             job = (run, files, ranges, backends, limits, out, known, most_cells)
-            return watched(functools.partial(launch.check_models, *job))
+            standard = Standard(source, tolerance)
+            return watched(functools.partial(launch.check_models, *job, standard))
         if files:
             entries = [lookup.entry(files[0], given.corpus, most_cells)]
             backends = backends or lookup.own_backend(entries[0])
@@ -113,6 +125,8 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             raise BadInput("give one case, or models; `padfuzz replay` runs several cases")
         if inputs:
             raise BadInput("--input is for a model; a case has --shape")
+        if source is not None or tolerance is not None:
+            raise BadInput("--source and --tolerance are for a model; a case has its oracle")
         if corpus:
             raise BadInput("--corpus is for a model; `padfuzz replay` judges a case by a corpus")
         if debug:

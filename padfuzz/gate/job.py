@@ -14,6 +14,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.gate.attribution import Attributor
 from padfuzz.gate.reference import ReferenceRun
 from padfuzz.gate.site_runner import SiteRunner
+from padfuzz.gate.standard import Standard
 from padfuzz.gate.verdicts import SizeTested, Verdicts
 from padfuzz.gate.whole import WholeRuns
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime, PadfuzzError
@@ -32,6 +33,7 @@ def events(
     surveys: Sequence[SitePlan],
     records: Mapping[str, SiteRecord],
     reference: ReferenceRuntime,
+    standard: Standard,
     run: Run,
     plan: Plan,
     budget: Budget,

@@ -197,6 +197,41 @@ class Site:
     results: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # as in those records
 
 
+class WholeVerdict(StrEnum):
+    AGREES = "agrees"  # to within rounding, or the user's tolerance
+    FAILS = "fails"
+    UNDECIDED = "undecided"  # it may be a bug or not, which gives the run status 3
+    NOT_RUN = "not run"  # nothing could be compared, so only the sites speak for the model
+
+
+class Blame(StrEnum):
+    RUNTIME = "runtime"
+    EXPORT = "export"  # the file differs from its source, whichever runtime runs it
+    MODEL = "model"  # as its author wrote it, it rejects a size of the range
+
+
+@dataclass
+class WholeRun:
+    """One model, run whole on one backend at one size."""
+
+    model: str  # the file, as it was given
+    backend: str
+    sizes: str  # as in "x=1,3,65,65"; empty if the model leaves no size open
+    verdict: WholeVerdict
+    detail: str = ""  # what was seen, or why it could not be judged; a clause with no full stop
+    blame: Blame | None = None  # for a failure, unless that cannot be told
+    # The largest, as a share of an output's range. None unless both sides gave finite elements.
+    difference: float | None = None
+    finding: str = ""  # the id of a runtime's failure, which may be a site's
+    shown: dict[str, list[str]] = field(default_factory=dict)  # as a site's
+    results: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+    @property
+    def fails_run(self) -> bool:
+        """A failure that is not a runtime's has no finding, so no record can excuse it."""
+        return self.verdict is WholeVerdict.FAILS and not self.finding
+
+
 @dataclass
 class Problem:
     """Something that kept the run from doing its whole job."""
@@ -248,6 +283,7 @@ class Run:
     findings: list[Finding] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
+    whole: list[WholeRun] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
     uncompared: list[Suspect] = field(default_factory=list)  # failures that the baseline cannot run
     problems: list[Problem] = field(default_factory=list)
@@ -269,4 +305,7 @@ class Run:
             return min(problem.status for problem in self.problems)
         if any(map(self.fails, self.findings)) or any(result.fails for result in self.results):
             return 1
-        return 3 if self.suspects else 0
+        if any(one.fails_run for one in self.whole):
+            return 1
+        undecided = any(one.verdict is WholeVerdict.UNDECIDED for one in self.whole)
+        return 3 if self.suspects or undecided else 0

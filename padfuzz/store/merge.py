@@ -38,7 +38,11 @@ def merged(runs: Sequence[Run]) -> Run:
         for result in run.results:
             result.finding = ids.get(result.finding, result.finding)
         whole.results += run.results
+        for one in run.whole:
+            one.backend = labels.get(one.backend, one.backend)
+            one.finding = ids.get(one.finding, one.finding)
         whole.sites += run.sites
+        whole.whole += run.whole
         whole.suspects = pooled([*whole.suspects, *run.suspects])
         whole.uncompared = pooled([*whole.uncompared, *run.uncompared])
         if run.state != "finished":

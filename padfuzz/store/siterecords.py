@@ -13,7 +13,7 @@ from padfuzz.model.comparison import Observation
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import Run
+from padfuzz.model.result import Run, Site, WholeRun
 from padfuzz.store import corpus, files, upgrade
 
 SUFFIX = ".site"
@@ -70,10 +70,14 @@ def _read(path: Path) -> SiteRecord:
 def shown(run: Run) -> dict[str, list[str]]:
     """For each finding of a run that no case shows, the digests of the nodes that failed."""
     found: dict[str, list[str]] = {}
-    for site in run.sites:
-        for name, digests in site.shown.items():
+    for place in _places(run):
+        for name, digests in place.shown.items():
             found.setdefault(name, []).extend(digests)
     return found
+
+
+def _places(run: Run) -> list[Site | WholeRun]:
+    return [*run.sites, *run.whole]
 
 
 def accept(run: Run, chosen: Sequence[Finding], folder: Path, link: str) -> list[tuple[str, str]]:
@@ -101,8 +105,8 @@ def accept(run: Run, chosen: Sequence[Finding], folder: Path, link: str) -> list
 
 def _record(run: Run, finding: Finding, link: str) -> SiteRecord:
     backend, results = run.backends[finding.backend], {}
-    for site in run.sites:
-        results.update(site.results.get(finding.id, {}))
+    for place in _places(run):
+        results.update(place.results.get(finding.id, {}))
     return SiteRecord(
         id=finding.id,
         backend=backend.name,
