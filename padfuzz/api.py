@@ -63,12 +63,14 @@ def fuzz(
     threads: int = 1,
     huge: bool = False,
     baseline: str | None = None,
+    padding_only: bool = False,
     listener: Listener = silent,
 ) -> Run:
     """Search for `time`, or for `cases` per backend, whichever ends first; by default a minute.
 
     With no `backends`, every available one of the default set runs. A failure that `baseline`
-    has too is counted, and is no finding.
+    has too is counted, and is no finding. With `padding_only`, a new finding that is not about
+    padding does not fail the run.
     """
     positive("cases", cases)
     positive("jobs", jobs)
@@ -88,6 +90,7 @@ def fuzz(
     elif run.seed is None:
         run.seed = random.randrange(_SEEDS)
     run.baseline = search.baseline
+    run.padding_only = padding_only
     known = launch.read_corpus(run, corpus, specs, max_cells, neighbours=False)
     # A cluster's workers may have what this machine lacks.
     plan = Plan(specs if scheduler else present(run, specs, named), named, known)
@@ -113,6 +116,7 @@ def replay(
     *,
     builtin: bool = False,
     strict: bool = False,
+    padding_only: bool = False,
     timeout: Duration | None = None,
     max_memory: str | int | None = None,
     out: PathLike | None = None,
@@ -120,7 +124,7 @@ def replay(
     listener: Listener = silent,
 ) -> Run:
     """Run corpus files and folders, by default ./corpus. `builtin` adds padfuzz's own corpus."""
-    run = Run(command="replay", strict=strict)
+    run = Run(command="replay", strict=strict, padding_only=padding_only)
     specs, named = choose(backends)
     corpus = corpora.gather(
         [paths] if isinstance(paths, str | os.PathLike) else paths,
@@ -179,6 +183,7 @@ def check(
     cases: Case | PathLike | Sequence[Case] | Sequence[PathLike],
     backends: Sequence[str] = (),
     *,
+    padding_only: bool = False,
     timeout: Duration | None = None,
     max_memory: str | int | None = None,
     out: PathLike | None = None,
@@ -193,7 +198,7 @@ def check(
     `Run.results` has a row for each pair. The arguments from `inputs` on are for models.
     """
     listed: Sequence[Any] = [cases] if isinstance(cases, Case | str | os.PathLike) else list(cases)
-    run = Run(command="check")
+    run = Run(command="check", padding_only=padding_only)
     budget = launch.budget(timeout, max_memory)
     if listed and all(isinstance(one, str | os.PathLike) for one in listed):
         given = {name: sizes.bounds(name, each) for name, each in (inputs or {}).items()}

@@ -12,6 +12,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--padfuzz-corpus", action="append", default=[], help="a file or a folder")
     group.addoption("--padfuzz-builtin", action="store_true", help="the corpus that padfuzz ships")
     group.addoption("--padfuzz-strict", action="store_true", help="fail on fixed faults too")
+    group.addoption(
+        "--padfuzz-padding-only",
+        action="store_true",
+        help="do not fail on new findings that are not about padding",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -19,7 +24,8 @@ def pytest_configure(config: pytest.Config) -> None:
     conforms = option("padfuzz_conform") or option("padfuzz_cases") is not None
     conforms = conforms or any(arg.startswith("padfuzz-conform::") for arg in config.args)
     replays = option("padfuzz") or any(arg.startswith("padfuzz::") for arg in config.args)
-    implied = any(option(f"padfuzz_{flag}") for flag in ("backend", "corpus", "builtin", "strict"))
+    flags = ("backend", "corpus", "builtin", "strict", "padding_only")
+    implied = any(option(f"padfuzz_{flag}") for flag in flags)
     if conforms or replays or implied:
         config.addinivalue_line("markers", "padfuzz: a corpus case, or the suite, on one backend")
     if conforms:

@@ -14,7 +14,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.execute.spec import Spec
 from padfuzz.model.errors import BackendUnavailable, PadfuzzError
 from padfuzz.model.finding import Entry, Finding
-from padfuzz.model.result import Result, Verdict
+from padfuzz.model.result import Result, Run, Verdict
 from padfuzz.pytest_items import Item, Plugin, ids
 from padfuzz.report.text import describe, one_line, printable
 from padfuzz.store import corpus, settings
@@ -37,7 +37,10 @@ class Replay(Plugin):
             )
         except PadfuzzError as error:
             raise pytest.UsageError(f"padfuzz: {one_line(str(error))}") from None
-        self.strict = option("padfuzz_strict") or given.strict
+        self.run = Run(  # it only says which findings fail
+            strict=option("padfuzz_strict") or given.strict,
+            padding_only=option("padfuzz_padding_only") or given.padding_only,
+        )
         self._opened: dict[str, Replayer | PadfuzzError] = {}
         super().__init__(config)
 
@@ -129,12 +132,10 @@ class EntryItem(Item):
         result, finding = self.replay.replayed(self.spec, self.entry)
         if result.verdict is Verdict.NOT_RUN:
             pytest.skip(one_line(result.detail))
-        if result.verdict in (Verdict.KNOWN, Verdict.FLAKY):
-            pytest.xfail(
-                one_line(f"{result.verdict}: {finding.summary if finding else result.detail}")
-            )
-        if finding and (result.verdict is not Verdict.FIXED or self.replay.strict):
+        if finding and self.replay.run.fails(finding):
             pytest.fail(_explain(result, finding), pytrace=False)
+        if finding and result.verdict is not Verdict.FIXED:
+            pytest.xfail(one_line(f"{result.verdict}: {finding.summary}"))
 
 
 def _explain(result: Result, finding: Finding) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,13 +17,15 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import everyday
 from padfuzz.model import diagnosis, edit, rewrites
+from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import Ending, Outcome, Tensor, reason
+from padfuzz.model.outcome import Ending, Outcome, Stray, Tensor, reason
+from padfuzz.model.signature import overwrote_memory
 from padfuzz.releases import index
 from padfuzz.report import working
 from padfuzz.report.spellings import advice
 from padfuzz.report.text import changes
-from padfuzz.store import corpus
+from padfuzz.store import casefile, corpus
 from padfuzz_backends.contract import Contract
 from tests.needs import needs
 from tests.user import command, plain_case, write_kernel
@@ -124,8 +127,9 @@ def test_the_id_of_a_finding_that_no_corpus_has_stays_new(four):
     ]
 
 
-def test_a_failure_that_needs_no_padding_is_marked_and_ranks_last(tmp_path):
-    (tmp_path / "pools.py").write_text(
+def write_pool(folder):
+    """A pool with two faults. Returns its backend, and a case of each."""
+    (folder / "pools.py").write_text(
         "import numpy as np, padfuzz\n"
         "def pool(x, kernel, strides, pads):\n"
         "    op = dict(op='max-pool', kernel=kernel, strides=strides, pads=pads)\n"
@@ -135,11 +139,71 @@ def test_a_failure_that_needs_no_padding_is_marked_and_ranks_last(tmp_path):
     )
     pool = {"op": "max-pool", "kernel": [2], "pads": [[1, 0]]}
     cases = [Case([1, 1, 3], ops=[{**pool, "strides": [stride]}]) for stride in (2, 1)]
-    run = padfuzz.check(cases, [f"max-pool:{tmp_path / 'pools.py'}:pool"], out=tmp_path / "run")
+    return f"max-pool:{folder / 'pools.py'}:pool", cases
+
+
+def test_a_failure_that_needs_no_padding_is_marked_and_ranks_last(tmp_path):
+    backend, cases = write_pool(tmp_path)
+    run = padfuzz.check(cases, [backend], out=tmp_path / "run")
     marked = {f.kind: (f.impact, f.without_padding) for f in run.findings}
     assert marked == {"wrong-values": ("high", True), "refused": ("medium", False)}
     summary = (run.folder / "summary.md").read_text("utf-8")
     assert summary.index("| medium |") < summary.index("| high, not about padding |")
+
+
+def test_padding_only_reports_such_a_failure_and_fails_on_the_others_alone(tmp_path):
+    backend, cases = write_pool(tmp_path)
+    both = padfuzz.check(cases, [backend], padding_only=True, out=tmp_path / "both")
+    assert [f.kind for f in both.findings if both.fails(f)] == ["refused"]
+    assert both.exit_status == 1
+
+    (tmp_path / "case.json").write_text(casefile.dumps(cases[0]))
+    assert command(tmp_path, "check", "case.json", "-b", backend).status == 1
+    (tmp_path / "pyproject.toml").write_text("[tool.padfuzz]\npadding-only = true\n")
+    shown = command(tmp_path, "check", "case.json", "-b", backend, "--out", "run")
+    assert shown.status == 0 and "1 new finding not about padding did not fail" in shown.out
+    run = padfuzz.load_run(tmp_path / "run")
+    assert (run.exit_status, run.backends[backend].discrepancies.findings) == (0, 1)
+    assert "<failure" not in (tmp_path / "run/junit.xml").read_text()
+    assert run.fails(replace(run.findings[0], status=Status.CHANGED))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "impact"),
+    [
+        ({"op": "max-pool", "auto_pad": "SAME_UPPER"}, "high"),
+        ({"op": "max-pool", "ceil_mode": True}, "high"),
+        ({"op": "max-pool", "auto_pad": "VALID", "ceil_mode": True}, "medium"),
+        ({"op": "conv", "kernel": [1], "strides": [2]}, "high"),
+        ({"op": "conv", "kernel": [1], "strides": [3]}, "medium"),
+        ({"op": "conv-transpose", "output_padding": [1]}, "high"),
+        ({"op": "conv-transpose", "output_padding": [1], "output_shape": [64]}, "medium"),
+    ],
+)
+def test_deprecated_and_rare_attributes_are_not_high(attributes, impact):
+    case = Case([1, 16, 32], ops=[{"kernel": [3], "strides": [2], **attributes}])
+    finding = Finding("a", "b", Kind.WRONG_SHAPE, None, Status.NEW, case, example=case)
+    assert finding.impact == impact
+    assert replace(finding, link_state="declined").impact == "medium"
+    assert replace(finding, kind=Kind.WRONG_DTYPE).impact == "medium"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "impact"),
+    [
+        (Outcome(Ending.OK, stray=Stray("write", "out", "after")), "high"),
+        (Outcome(Ending.CRASH, "killed by SIGABRT\nfree(): invalid next size (fast)"), "high"),
+        (
+            Outcome(Ending.CRASH, "killed by SIGSEGV", stray=Stray("read", "input", "after")),
+            "medium",
+        ),
+        (Outcome(Ending.CRASH, "killed by SIGABRT\nCheck failed: size > 0"), "medium"),
+    ],
+)
+def test_a_write_out_of_bounds_is_high_without_an_example(outcome, impact):
+    finding = Finding("a", "b", Kind.CRASH, None, Status.NEW, CASES[0])
+    finding.overwrites_memory = overwrote_memory(outcome)
+    assert finding.impact == impact
 
 
 @pytest.fixture(scope="module")

@@ -209,3 +209,4 @@ def _keep_recorded(finding: Finding, recorded: Finding, review: Review, assessed
     if not review.change:
         finding.remarks += recorded.remarks
     finding.links = sorted({*recorded.links, *finding.links})
+    finding.overwrites_memory |= recorded.overwrites_memory  # not every run is caught at it

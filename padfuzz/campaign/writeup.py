@@ -15,7 +15,7 @@ from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.order import order
 from padfuzz.model.outcome import FilledScript
-from padfuzz.model.signature import symptom
+from padfuzz.model.signature import overwrote_memory, symptom
 from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, titles, triggers, words, working
 from padfuzz.report.grids import grids
@@ -50,6 +50,7 @@ class Writer:
         )
         finding.output = fault.result
         finding.links = links(fault)
+        finding.overwrites_memory = overwrote_memory(fault.trial.outcome)
         finding.remarks = list(draft.remarks)
         if assessment := fault.assessment:
             finding.example = assessment.example

@@ -13,6 +13,7 @@ from padfuzz.cli.common import (
     MaxCells,
     MaxMemory,
     Out,
+    PaddingOnly,
     Timeout,
     budget,
     settings,
@@ -73,6 +74,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         op: Operators = None,
         data: Data = None,
         backend: Backends = None,
+        padding_only: PaddingOnly = False,
         timeout: Timeout = None,
         out: Out = None,
         max_cells: MaxCells = None,
@@ -95,7 +97,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         from padfuzz.store import casefile
 
         given = settings()
-        run = Run(command=name)
+        run = Run(command=name, padding_only=padding_only or given.padding_only)
         most_cells = max_cells or given.max_cells
         orders = {"--pads": pads, "--torch-pad": torch_pad, "--onnx-pads": onnx_pads}
         flags = (shape, mode, dtype, value, op, data, *orders.values())

@@ -56,6 +56,10 @@ Baseline = Annotated[
     str | None,
     typer.Option(metavar="BACKEND", help="Another build. What fails there too is no finding."),
 ]
+PaddingOnly = Annotated[
+    bool,
+    typer.Option("--padding-only", help="Do not fail on new findings that are not about padding."),
+]
 
 
 def narrowed(flags: list[str]) -> dict[str, list[str]]:

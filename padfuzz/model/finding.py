@@ -17,6 +17,9 @@ from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Kind
 from padfuzz.model.trigger import Trigger, can_show
 
+# A wrong dtype is in plain sight, and is as a rule a conversion that the library intends.
+_SEVERE = {*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS} - {Kind.WRONG_DTYPE}
+
 
 class Status(StrEnum):
     NEW = "new"
@@ -79,6 +82,7 @@ class BugFields(_Assessed, _Upstream):
     outputs: Sequence[str] = field(default_factory=list)  # as `output`, for each of `fits`
     mistake: str = ""  # the id of the diagnosis
     links: Sequence[str] = field(default_factory=list)  # findings that share one are grouped
+    overwrites_memory: bool = False  # it was seen to write outside its buffers
 
     def shared_fields(self) -> dict[str, Any]:
         """The values of the fields above, with each sequence as a new list."""
@@ -224,12 +228,16 @@ class Finding(BugFields):
     @pydantic.computed_field  # type: ignore[prop-decorator]
     @property
     def impact(self) -> Impact:
-        severe = self.kind in (*WRONG_RESULTS, Kind.CRASH, Kind.OUT_OF_BOUNDS)
+        if self.overwrites_memory:
+            return Impact.HIGH
+        severe = self.kind in _SEVERE
         if self.case.malformed:  # no working program makes the call, so only memory is at stake
             damage = self.kind in (Kind.OUT_OF_BOUNDS, Kind.INPUT_MODIFIED)
             severe = damage or (self.kind is Kind.CRASH and bool(self.case.after or self.flaky))
         if severe and self.example is not None:
-            return Impact.HIGH
+            deliberate = self.link_state == "declined"
+            rare = any(op.rare for op in self.example.chain)
+            return Impact.MEDIUM if deliberate or rare else Impact.HIGH
         return Impact.MEDIUM if severe or self.example is not None else Impact.LOW
 
     def predicts(self, case: Case) -> bool:

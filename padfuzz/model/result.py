@@ -278,6 +278,7 @@ class Run:
     seed: int | None = None
     baseline: str = ""
     strict: bool = False
+    padding_only: bool = False  # a new finding that is not about padding does not fail it
     backends: dict[str, Backend] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -294,6 +295,8 @@ class Run:
     def fails(self, finding: Finding) -> bool:
         if finding.status is Status.FIXED:
             return self.strict
+        if finding.status is Status.NEW and finding.without_padding:
+            return not self.padding_only
         return finding.status is not Status.KNOWN
 
     @property

@@ -84,6 +84,11 @@ def damaged_heap(outcome: Outcome) -> bool:
     return outcome.ending is Ending.CRASH and bool(_HEAP.search(outcome.message))
 
 
+def overwrote_memory(outcome: Outcome) -> bool:
+    """Whether a guard around a buffer, or the allocator, has caught a write out of bounds."""
+    return damaged_heap(outcome) or bool(outcome.stray and outcome.stray.access == "write")
+
+
 def key(trial: Trial) -> Key:
     """A shrunk failure's key: its signature, and all that shrinking could not take away."""
     case = trial.case

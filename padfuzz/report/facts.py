@@ -84,6 +84,9 @@ def _suite_news(run: Run) -> list[str]:
 def warnings(run: Run) -> list[str]:
     """What limits the run's meaning without failing it."""
     lines = list(run.notes)
+    if waived := sum(one.status is Status.NEW and not run.fails(one) for one in run.findings):
+        findings = count(waived, "new finding")
+        lines.append(f"{findings} not about padding did not fail the run, as padding-only is set.")
     if run.command in ("fuzz", "conform") and (line := _discrepancies(run)):
         lines.append(line)
     for label, backend in run.backends.items():

@@ -152,6 +152,7 @@ def _is_back(finding: Finding, version: str, old: Record) -> bool:
 def _refreshed(old: Record, new: Record) -> Record:
     """`old` with what a later run has learnt of the same fault with the same trigger."""
     record = replace(old, **{name: getattr(new, name) for name in (*ASSESSED, *UPSTREAM, "links")})
+    record.overwrites_memory |= new.overwrites_memory
     if is_whole(new.output) and not is_whole(old.output):
         record = replace(record, output=new.output)
     if is_whole(new.output) and (new.trigger, new.fits) == (old.trigger, old.fits):

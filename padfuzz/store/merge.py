@@ -23,6 +23,7 @@ def merged(runs: Sequence[Run]) -> Run:
         started=min(run.started for run in runs),
         state="finished",
         strict=any(run.strict for run in runs),
+        padding_only=all(run.padding_only for run in runs),
     )
     for run in deepcopy(runs):
         whole.seconds += run.seconds

@@ -22,6 +22,7 @@ class Settings(pydantic.BaseModel):
     corpus: Path | None = None
     builtin: bool = False
     strict: bool = False
+    padding_only: bool = False
     time: str | float | None = None
     timeout: str | float | None = None
     max_memory: str | None = None

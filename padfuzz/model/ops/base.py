@@ -167,6 +167,11 @@ class Op:
         return vars(self)  # needed: dataclasses.fields is too slow for each case
 
     @property
+    def rare(self) -> bool:
+        """Whether its attributes are deprecated or hardly ever used, so that a bug matters less."""
+        return False
+
+    @property
     def family(self) -> str:
         """Operators that libraries run with the same code share this. Stored links use it."""
         return self.name

@@ -42,6 +42,11 @@ class ConvTranspose(Weighted):
     def settled(self, x: Form) -> Self:
         return super().settled(x).but(output_padding=self.output_padding or (0,) * len(self.kernel))
 
+    @property
+    def rare(self) -> bool:
+        sized_twice = bool(self.output_shape) and any(self.output_padding)
+        return super().rare or sized_twice
+
     def size_error(self, x: Form) -> str:
         if any(
             p >= max(s, d) for p, s, d in zip(self.output_padding, self.strides, self.dilations)

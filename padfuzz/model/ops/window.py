@@ -107,6 +107,13 @@ class Window(Op):
         return False
 
     @property
+    def rare(self) -> bool:
+        deprecated = self.rounds_up and self.auto_pad != "NOTSET"
+        # A window of 1 at stride 2 skips elements too, but is a common way to halve an image.
+        skips = any(stride > max(reach, 2) for stride, reach in zip(self.strides, self.reach))
+        return deprecated or skips
+
+    @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 
