@@ -66,10 +66,11 @@ def test_a_fault_names_its_sizes_and_is_known_only_on_the_nodes_that_were_accept
     done, run = check(tmp_path, path, "-b", backend, "--input", "x=1,2,8,8:20")
     (finding,) = run.findings
     assert done.status == 1 and (finding.kind, finding.repro_status) == ("wrong-shape", "verified")
-    assert "at x=1,2,8,9, and not at x=1,2,8,8 or" in finding.summary
-    assert "of w = 8 to 15, the odd ones" in finding.summary
-    assert "[1, 2, 4, 4], and ONNX Runtime" in finding.remarks[-1]
-    assert finding.remarks[-1].endswith("a difference reaches the outputs.")
+    (node,) = finding.affects
+    assert (node.failing, node.passing) == (["x=1,2,8,9"], ["x=1,2,8,8", "x=1,2,8,20"])
+    assert node.pattern.endswith("it fails where w is odd (tried 8 to 15).")
+    assert "[1, 2, 4, 4], and ONNX Runtime" in node.whole
+    assert node.whole.endswith("a difference reaches the outputs.")
 
     assert "added as" in command(tmp_path, "accept", "run").out
     assert "already in" in command(tmp_path, "accept", "run").out
@@ -153,7 +154,8 @@ def test_the_whole_model_is_run_for_what_no_site_shows_and_for_what_it_hides(tmp
     assert (
         done.status == 1 and "by up to 5 " in whole.summary and "No padding site" in whole.summary
     )
-    assert masked.remarks[-1].endswith("does not reach the outputs.")
+    assert masked.affects[0].whole.endswith("does not reach the outputs.")
+    assert (whole.impact, masked.impact) == ("high", "medium")
 
 
 def test_a_site_that_a_named_backend_did_not_run_is_not_green(tmp_path):
@@ -192,7 +194,9 @@ def test_a_fault_that_a_case_shows_is_shrunk_and_named_and_then_known(tmp_path):
     assert done.status == 1 and all(site.tested for site in run.sites)
     (finding,) = run.findings
     assert finding.diagnosis == "same-forgets-dilation" and "'pool'" in finding.summary
-    assert "proves nothing, since both get this site wrong" in " ".join(finding.remarks)
+    assert "proves nothing, since both get this site wrong" in finding.affects[0].whole
+    assert finding.impact == "high" and finding.ledger.backend == "onnxruntime"
+    assert f"padfuzz check {finding.ledger.id} " in (tmp_path / "run/summary.md").read_text("utf-8")
     command(tmp_path, "accept", "run")
     assert check(tmp_path, path, "-b", "onnxruntime")[0].status == 0
     # A runtime that is right must not be blamed for differing from ONNX Runtime.

@@ -12,7 +12,7 @@ from padfuzz.model import oracle
 from padfuzz.model.case import Case
 from padfuzz.model.claim import Claim
 from padfuzz.model.errors import PadfuzzError
-from padfuzz.model.finding import Entry, Finding, Record, Status
+from padfuzz.model.finding import Entry, Finding, LedgerEntry, Record, Status
 from padfuzz.model.group import groups, regroup
 from padfuzz.model.judge import Trial
 from padfuzz.model.ops.base import Class
@@ -137,20 +137,31 @@ def _named(about: Environment) -> str:
 
 
 def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Entry]) -> None:
-    """Give the finding the upstream link, or else the id, of a shipped record that matches it."""
-    matches = [
-        e.known for e in shipped if e.known and _describes(e.known, e.case, finding, case, backend)
-    ]
-    record = max(matches, key=lambda record: bool(record.link), default=None)
-    if record and record.link and not finding.link:
-        finding.link, finding.link_state = record.link, record.link_state
-    elif record and not finding.link and finding.status is Status.NEW and record.id != finding.id:
-        _remark(finding, f"padfuzz's own corpus has a like fault, {record.id}.")
+    """Give the finding the ledger entry, and the upstream link, of a shipped record of its bug."""
+    matches = {
+        e.known: e.headline
+        for e in shipped
+        if e.known and _describes(e.known, e.case, finding, case, backend)
+    }
+    if not matches:
+        return
+    closest = max(matches, key=lambda record: (record.id == finding.id, bool(record.link)))
+    if finding.ledger is None:
+        title = matches[closest] or closest.title or closest.summary.rstrip(".")
+        finding.ledger = LedgerEntry(closest.id, closest.backend, title)
+    linked = next((record for record in (closest, *matches) if record.link), None)
+    if linked and not finding.link:
+        finding.link, finding.link_state = linked.link, linked.link_state
 
 
 def _describes(record: Record, own: Case, finding: Finding, case: Case, backend: str) -> bool:
     """Whether a record, whose case is `own`, is of the finding's fault as `case` shows it."""
-    if record.backend != backend or record.fixed_in or record.diagnosis != finding.diagnosis:
+    if record.backend != backend or record.fixed_in:
+        return False
+    # Whether a diagnosis is found depends on the larger cases that a run has seen.
+    if record.id == finding.id or (own == case and record.kind is finding.kind):
+        return True
+    if record.diagnosis != finding.diagnosis:
         return False
     if record.kind is not finding.kind and not {record.kind, finding.kind} <= set(CELLS):
         return False

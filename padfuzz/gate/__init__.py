@@ -12,7 +12,8 @@ Take a model with one MaxPool and an open width, and a runtime that drops a colu
    smallest first. That runs the site's cases. If one fails in the same way, triage shrinks and
    names it as after `fuzz`. If none does, the finding is on the nodes themselves: outline.py
    prints them, and results.py says whether a `.site` record excuses the failure.
-5. affected.py words the nodes and sizes that fail: "of w = 8 to 15, the odd ones".
+5. verdicts.py lists on the finding each node and size that fails, and affected.py looks for a
+   pattern in the sizes: "w is odd".
 6. whole.py runs the whole model against reference.py's outputs, to say whether the bug reaches
    them, and to find bugs that no site shows.
 

@@ -88,7 +88,7 @@ class Attributor:
         return finding
 
     def _of_site(self, failure: SiteFailure) -> Finding | None:
-        if not self._interrupted:
+        if not self._interrupted and not self._has_recorded_result(failure):
             try:
                 if traced := self._traced_to_case(failure):
                     return traced
@@ -142,13 +142,24 @@ class Attributor:
 
     # Failures that are reported on the model's own nodes.
 
+    def _has_recorded_result(self, failure: SiteFailure) -> bool:
+        """Whether a `.site` record's results excuse it. Then a case that shows it is no news."""
+        record = self._records.get(self._name(failure))
+        if record is None or not record.results or failure.judgement.trial:
+            return False
+        return not failure.fingerprint.change_from(record)
+
+    def _name(self, failure: SiteFailure) -> str:
+        return self._namer.of_nodes(failure.site.op, failure.kind, failure.words or failure.ops)
+
     def _by_nodes(self, failure: SiteFailure) -> Finding:
         subject = failure.subject
         judgement = failure.judgement
-        ops = subject.ops if isinstance(subject, Probe) else subject.names
-        name = self._namer.of_nodes(failure.site.op, failure.kind, failure.words or ops)
+        name = self._name(failure)
         if name not in self._on_nodes:
-            summary = f"In {' then '.join(ops)}, {self._runner.spec.name} {judgement.detail}."
+            summary = (
+                f"In {' then '.join(failure.ops)}, {self._runner.spec.name} {judgement.detail}."
+            )
             if isinstance(subject, Probe):
                 finding = self._of_probe(name, failure, subject, summary)
             else:  # two backends disagree on a case

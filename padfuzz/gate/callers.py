@@ -6,8 +6,8 @@ from padfuzz.campaign import replay
 from padfuzz.campaign.messages import Event, Found
 from padfuzz.campaign.session import Plan
 from padfuzz.execute.budget import Budget
-from padfuzz.gate.affected import listed
 from padfuzz.model.result import Run, Verdict
+from padfuzz.report.models import listed
 from padfuzz.sites.recorder import NOTE, SCALED
 
 

@@ -43,6 +43,12 @@ class SiteFailure(NamedTuple):
         return _wording(self.judgement.message) if self.kind is Kind.REFUSED else ""
 
     @property
+    def ops(self) -> tuple[str, ...]:
+        """The operators that ran: the site, and any neighbours."""
+        subject = self.subject
+        return subject.ops if isinstance(subject, Probe) else subject.names
+
+    @property
     def shape(self) -> Shape:
         """The shape of the input."""
         subject = self.subject

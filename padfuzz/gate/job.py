@@ -20,6 +20,7 @@ from padfuzz.gate.whole import WholeRuns
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime, PadfuzzError
 from padfuzz.model.group import regroup
 from padfuzz.model.result import Problem, Result, Run, Site, Verdict
+from padfuzz.report import models
 from padfuzz.report.text import count, either
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.survey import SitePlan
@@ -55,6 +56,9 @@ def events(
         except OutOfTime:
             run.state = "interrupted"
     run.problems += own_errors(run)
+    for finding in run.findings:
+        if finding.affects:
+            finding.add_context(models.context(finding))
     regroup(run.findings)
     run.seconds += round(time.monotonic() - start, 1)
     yield from map(Found, run.findings)
@@ -99,7 +103,7 @@ def _check_model(
     for label, runner in sites.runners.items():
         whole_runs = WholeRuns(survey, runner, sites.reference, reference_runs)
         verdicts = Verdicts(run, survey, label, sites, attributors[label], whole_runs)
-        results[label] = verdicts.settle(tested[label], several)
+        results[label] = verdicts.settle(tested[label])
     prefix = f"{survey.source.path}: " if several else ""
     _enter_results(run, survey, results, prefix)
     if not budget.stop.is_set():
@@ -142,20 +146,23 @@ def _report_sites_not_run(
     run: Run, survey: SitePlan, results: ByBackend, named: bool, prefix: str
 ) -> None:
     """A backend that was named must run every site, and some backend must run each."""
-    missed: dict[tuple[int, str], list[str]] = {}  # nodes, by the status and the reason
+    # Nodes, by the status, the reason and the backends that did not run them.
+    missed: dict[tuple[int, str, tuple[str, ...]], list[str]] = {}
     for at, planned in enumerate(survey.planned):
         site = planned.site
-        of_site = (own[at] for own in results.values())
-        reasons = [f"{r.backend}: {r.detail}" for r in of_site if r.verdict is Verdict.NOT_RUN]
+        not_run = [own[at] for own in results.values() if own[at].verdict is Verdict.NOT_RUN]
+        labels = tuple(result.backend for result in not_run)
         if not planned.tests:
-            missed.setdefault((BadInput.status, site.why), []).append(site.node)
-        elif not site.tested or (named and reasons):
-            why = "; ".join(reasons) or "no backend ran"
-            missed.setdefault((PadfuzzError.status, f"not run on {why}"), []).append(site.node)
+            missed.setdefault((BadInput.status, site.why, labels), []).append(site.node)
+        elif not site.tested or (named and not_run):
+            why = "; ".join(f"{r.backend}: {r.detail}" for r in not_run) or "no backend ran"
+            key = PadfuzzError.status, f"not run on {why}", labels
+            missed.setdefault(key, []).append(site.node)
             site.why = f"{why}; {site.why}" if site.why else why
-    for (status, why), (first, *rest) in missed.items():
+    for (status, why, labels), (first, *rest) in missed.items():
         others = f" and {count(len(rest), 'other site')}" if rest else ""
-        run.problems.append(Problem(status, f"{prefix}{first}{others}: {why}"))
+        text = f"{prefix}{first}{others}: {why}"
+        run.problems.append(Problem(status, text, str(survey.source.path), list(labels)))
 
 
 def _note_partial_backends(

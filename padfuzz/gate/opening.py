@@ -30,12 +30,13 @@ def surveys(
     only noted. Raises BadInput if no model has a site to test.
     """
     sources: list[ModelSource] = []
-    errors = []
+    errors: dict[Path, BadInput] = {}
+    run.models = list(map(str, dict.fromkeys(paths)))
     for path in dict.fromkeys(paths):
         try:
             sources.append(_source(path, reference, max_cells))
         except BadInput as error:
-            errors.append(error)
+            errors[path] = error
     names = list(dict.fromkeys(name for source in sources for name in source.inputs))
     if not errors and (unknown := next((name for name in given if name not in names), None)):
         raise BadInput(f"--input: there is no input {unknown!r}, only {', '.join(names)}")
@@ -50,11 +51,11 @@ def surveys(
                 else:
                     without_sites.append(f"{source.path}: {_NO_SITE}")
         except BadInput as error:
-            errors.append(error)
+            errors[source.path] = error
     if not found:
-        raise BadInput("; ".join([*map(str, errors), *without_sites]))
+        raise BadInput("; ".join([*map(str, errors.values()), *without_sites]))
     run.notes += [f"{why}, so it was not checked." for why in without_sites]
-    run.problems += [Problem(BadInput.status, str(error)) for error in errors]
+    run.problems += [Problem(BadInput.status, str(why), str(path)) for path, why in errors.items()]
     for survey in found:
         if any(axis.bounds is None for axis in survey.sizes.axes):
             run.notes.append(

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from padfuzz.gate import affected, results
@@ -12,6 +12,7 @@ from padfuzz.gate.failures import SiteFailure, WholeFailure
 from padfuzz.gate.judging import Judgement
 from padfuzz.gate.site_runner import Attempt, SiteRunner
 from padfuzz.gate.whole import WholeResult, WholeRuns
+from padfuzz.model.affected import Affected
 from padfuzz.model.errors import BadInput, OutOfTime, PadfuzzError
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind
@@ -66,8 +67,8 @@ class Verdicts:
         self._conclusions: dict[Point, str] = {}  # a sentence on what follows from each whole run
         self._attributed: dict[str, _Attributed] = {}  # by the finding's id
 
-    def settle(self, tested: Tested, several: bool) -> list[Result]:
-        """A result for each site. With `several` models, findings say which is meant."""
+    def settle(self, tested: Tested) -> list[Result]:
+        """A result for each site."""
         rows: list[list[Result]] = [[] for _ in tested]
         failures = []
         for position, sizes in enumerate(tested):
@@ -77,9 +78,8 @@ class Verdicts:
         findings = [self._attribute(failure) for failure in failures]
         for failure, finding in zip(failures, findings):
             rows[failure.position].append(self._result(failure, finding))
-        model = str(self._survey.source.path) if several else ""
         for attributed in self._attributed.values():
-            self._describe(attributed.finding, attributed.failures, tested, model)
+            self._describe(attributed.finding, attributed.failures, tested)
         with contextlib.suppress(OutOfTime):
             self._check_whole_model()
         self._note_whole_runs()
@@ -155,43 +155,45 @@ class Verdicts:
             result.verdict = Verdict.FLAKY if flaky else Verdict(finding.status)
         return result
 
-    def _describe(
-        self, finding: Finding, failures: Sequence[SiteFailure], tested: Tested, model: str
-    ) -> None:
+    def _describe(self, finding: Finding, failures: Sequence[SiteFailure], tested: Tested) -> None:
         """Add a finding to the run, with the nodes and sizes that it affects."""
-        survey = self._survey
-        positions = sorted({failure.position for failure in failures})
-        failing = {failure.sized.point for failure in failures}
-        points = (one.sized.point for position in positions for one in tested[position])
-        tried = {point: point in failing for point in points}
-        first = min(
-            failures, key=lambda one: (bool(one.sized.grown), survey.points.index(one.sized.point))
-        )
-        nodes = affected.nodes([survey.planned[at].site.node for at in positions], model)
-        if first.sized.grown:  # no input that padfuzz tried led to this size
-            sizes = f", if the data gives its input a shape such as {list(first.shape)}"
-        else:
-            sizes = affected.sizes(survey, tried)
-        finding.add_context(f"{nodes}{sizes}.")
+        by_site: dict[int, list[SiteFailure]] = {}
+        for failure in sorted(failures, key=self._order):
+            by_site.setdefault(failure.position, []).append(failure)
+        passing = {position: _passing(tested[position]) for position in by_site}
+        nodes = [
+            affected.node(self._survey, self._label, by_site[at], passing[at]) for at in by_site
+        ]
+        finding.affects += nodes
         self._add(finding)
-        if finding.status is not Status.KNOWN:
-            with contextlib.suppress(OutOfTime):
-                self._explore(finding, first, tried)
+        first = min(failures, key=self._order)
+        with contextlib.suppress(OutOfTime):
+            self._sites.reference.budget.check()  # after an interrupt, shrinking needs the time
+            nodes[0].whole = self._effect_on_outputs(first)
+            if all(map(self._is_masked, failures)):
+                for node in nodes:
+                    node.masked = True
+            if finding.status is not Status.KNOWN:
+                nodes[0].pattern = self._size_pattern(first, passing[first.position])
 
-    def _explore(self, finding: Finding, first: SiteFailure, tried: Mapping[Point, bool]) -> None:
-        """Say which other sizes fail, and whether the bug reaches the model's outputs."""
-        self._sites.reference.budget.check()  # after an interrupt, shrinking needs the time left
-        survey = self._survey
-        start = next((point for point, failed in tried.items() if not failed), None)
-        slow = survey.source.costly or self._runner.contract.pace == "slow"
-        if start and not slow and not first.sized.grown:
-            fails = functools.partial(self._fails, first.position)
-            if rules := affected.size_rules(survey, start, fails):
-                finding.add_context(
-                    f"Along one axis from {survey.sizes.words(start)}, {first.site.node!r} fails "
-                    f"at these sizes: {'; '.join(rules)}."
-                )
-        finding.remarks.append(self._effect_on_outputs(first))
+    def _order(self, failure: SiteFailure) -> tuple[bool, int, int]:
+        """The model's first node comes first, at the first size that an input led to."""
+        sized = failure.sized
+        return bool(sized.grown), failure.position, self._survey.points.index(sized.point)
+
+    def _size_pattern(self, first: SiteFailure, passing: Sequence[Point]) -> str:
+        slow = self._survey.source.costly or self._runner.contract.pace == "slow"
+        if slow or first.sized.grown or not passing:
+            return ""
+        fails = functools.partial(self._fails, first.position)
+        return affected.size_pattern(self._survey, passing[0], fails)
+
+    def _is_masked(self, failure: SiteFailure) -> bool:
+        """Whether the whole model was seen to be right, at the size at which a site is not."""
+        if failure.sized.grown or not self._whole_runs.at(failure.sized.point).agrees:
+            return False
+        subject = failure.subject
+        return not isinstance(subject, Probe) or self._sites.reference_is_right(subject)
 
     def _fails(self, position: int, point: Point) -> bool:
         try:
@@ -227,7 +229,9 @@ class Verdicts:
             return
         if whole.kind is Kind.HANG:  # or it is only slow
             text = f"{whole.sentence} --timeout gives it longer."
-            self._run.problems.append(Problem(PadfuzzError.status, text))
+            self._run.problems.append(
+                Problem(PadfuzzError.status, text, whole.model, [self._label])
+            )
         elif not whole.kind:
             if whole.ran:
                 conclusion = " Its sites pass, and rounding may do as much, so that is no finding."
@@ -239,7 +243,8 @@ class Verdicts:
             failure = WholeFailure(source, survey.sizes.shapes(survey.base), whole)
             again = functools.partial(self._whole_runs.again, survey.base)
             finding = self._attributor.of_whole(failure, survey.planned[0].site, again)
-            finding.add_context(f"It affects the model's file {str(source.path)!r}{whole.where}.")
+            failing = [words] if (words := survey.sizes.words(survey.base)) else []
+            finding.affects.append(Affected(whole.model, failing=failing, whole=whole.sentence))
             self._add(finding)
 
     def _reference_is_the_only_right_result(self) -> bool:
@@ -266,6 +271,17 @@ class Verdicts:
     def _add(self, finding: Finding) -> None:
         if not any(finding is other for other in self._run.findings):
             self._run.findings.append(finding)
+
+
+def _passing(sizes: Sequence[SizeTested]) -> list[Point]:
+    """The points at which a site ran, and showed no bug at all."""
+    failing = set()
+    for sized, attempts in sizes:
+        judgements = [attempt.judgement for attempt in attempts]
+        if any(one.kind for one in judgements) or not any(one.ran for one in judgements):
+            failing.add(sized.point)
+    points = dict.fromkeys(one.sized.point for one in sizes)
+    return [point for point in points if point not in failing]
 
 
 def _add_note(site: Site, note: str) -> None:

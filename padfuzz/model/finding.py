@@ -13,6 +13,7 @@ import pydantic
 from packaging.version import InvalidVersion, Version
 
 from padfuzz.model import diagnosis
+from padfuzz.model.affected import Affected
 from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Kind
 from padfuzz.model.trigger import Trigger, can_show
@@ -49,6 +50,15 @@ class Grid:
     title: str
     caption: str
     rows: list[list[Cell]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """A record of the corpus that ships with padfuzz."""
+
+    id: str
+    backend: str
+    title: str
 
 
 @dataclass(kw_only=True)
@@ -174,6 +184,8 @@ class Finding(BugFields):
     was_fixed_in: str = ""  # by the corpus that the run had
     complete: bool = True  # False until its example, trigger and repro have been tried
     bug_summary: str = ""  # `summary` before any context was added; empty if none was
+    affects: list[Affected] = field(default_factory=list)  # the nodes of the models in a check
+    ledger: LedgerEntry | None = None  # the shipped record of this bug
 
     def __post_init__(self) -> None:
         self.group = self.group or self.id
@@ -230,6 +242,8 @@ class Finding(BugFields):
     def impact(self) -> Impact:
         if self.overwrites_memory:
             return Impact.HIGH
+        if self.affects:  # a model's own node is its everyday example, whatever it shrinks to
+            return Impact.MEDIUM if all(one.masked for one in self.affects) else Impact.HIGH
         severe = self.kind in _SEVERE
         if self.case.malformed:  # no working program makes the call, so only memory is at stake
             damage = self.kind in (Kind.OUT_OF_BOUNDS, Kind.INPUT_MODIFIED)

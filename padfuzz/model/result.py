@@ -238,6 +238,8 @@ class Problem:
 
     status: int
     text: str
+    model: str = ""  # that it leaves unjudged; empty for all
+    backends: list[str] = field(default_factory=list)  # on which it does; empty for all
 
 
 @dataclass
@@ -283,6 +285,7 @@ class Run:
     unavailable: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)  # of a check, as they were given
     sites: list[Site] = field(default_factory=list)
     whole: list[WholeRun] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)

@@ -5,9 +5,8 @@ import re
 import jinja2
 
 from padfuzz.model.finding import Cell
-from padfuzz.model.group import groups
 from padfuzz.model.result import Run
-from padfuzz.report import details, facts, tables
+from padfuzz.report import details, facts, models, tables
 from padfuzz.report.text import changes, describe, printable
 
 _FIRST_HUE = 200  # blue
@@ -23,13 +22,14 @@ _GLOSSARY = {
 
 def page(run: Run) -> str:
     template = environment().get_template("report.html.jinja")
-    grouped = groups(run.findings)
+    grouped = models.rows(run.findings)
     text = template.render(
         run=run,
         groups=grouped,
         findings=[finding for group in grouped for finding in group],
         details=details,
         facts=facts,
+        models=models,
         tables=tables,
         glossary=_GLOSSARY,
     )

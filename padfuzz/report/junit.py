@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from padfuzz.model.finding import Finding, Status
-from padfuzz.model.result import Run, Verdict
+from padfuzz.model.result import Run, Verdict, WholeRun, WholeVerdict
+from padfuzz.report import models
 from padfuzz.report.text import describe, one_line, printable
 
 
@@ -14,7 +15,8 @@ def document(run: Run) -> bytes:
         suite = SubElement(root, "testsuite", name=printable(label))
         findings = {finding.id: finding for finding in run.findings if finding.backend == label}
         results = [result for result in run.results if result.backend == label]
-        if not results:
+        whole = [one for one in run.whole if one.backend == label and not one.finding]
+        if not results and not whole:
             name = "suite" if backend.conformance else "search"
             SubElement(_test(suite, name), "system-out").text = f"{backend.compared} compared"
         for result in results:
@@ -27,6 +29,8 @@ def document(run: Run) -> bytes:
                 _mark(test, findings[result.finding], run)
             elif result.verdict is not Verdict.PASSING:
                 SubElement(test, "skipped", message=one_line(f"{result.verdict}: {result.detail}"))
+        for one in whole:
+            _mark_whole(suite, one)
         for name in sorted(findings.keys() - {result.finding for result in results}):
             _mark(_test(suite, name), findings[name], run)
     troubles = [problem.text for problem in run.problems]
@@ -52,10 +56,24 @@ def _test(suite: Element, name: str) -> Element:
     return SubElement(suite, "testcase", classname=group, name=printable(name), time="0")
 
 
+def _mark_whole(suite: Element, whole: WholeRun) -> None:
+    """A test for a run of a whole model. One that has a finding is reported by that."""
+    test = _test(suite, f"{whole.model}, whole" + (f" at {whole.sizes}" if whole.sizes else ""))
+    message = one_line(whole.detail, 600)
+    if whole.fails_run:
+        SubElement(test, "failure", message=message, type=str(whole.blame or whole.verdict))
+    elif whole.verdict is WholeVerdict.UNDECIDED:
+        SubElement(test, "error", message=message)
+    elif whole.verdict is WholeVerdict.NOT_RUN:
+        SubElement(test, "skipped", message=message)
+
+
 def _mark(test: Element, finding: Finding, run: Run) -> None:
     message = one_line(f"{'flaky' if finding.flaky else finding.status}: {finding.summary}")
     if run.fails(finding):
         lines = [describe(finding.case), finding.trigger, finding.message, f"findings/{finding.id}"]
+        if finding.affects:
+            lines[:0] = [f"{label}: {line}" for label, line in models.first_node(finding)]
         failure = SubElement(test, "failure", message=message, type=str(finding.kind))
         failure.text = printable("\n".join(filter(None, lines)))
     elif finding.status is Status.FIXED:

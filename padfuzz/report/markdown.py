@@ -6,7 +6,7 @@ from dataclasses import astuple
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run
-from padfuzz.report import details, facts, sites, tables
+from padfuzz.report import details, facts, models, sites, tables
 from padfuzz.report.text import code, describe, plain
 
 _LISTED = 20  # cases of the suite
@@ -31,8 +31,12 @@ def _row(group: Sequence[Finding]) -> list[str]:
 
 def summary(run: Run) -> str:
     """What a nightly run tells its owner: the news first, and known faults only as a count."""
-    lines = [f"## padfuzz {plain(run.command)}", "", plain(facts.headline(run)), ""]
-    if news := groups(one for one in run.findings if one.status is not Status.KNOWN):
+    lines = [f"## padfuzz {plain(run.command)}", "", *_models_table(run)]
+    lines += [plain(facts.headline(run)), ""]
+    news = groups(one for one in run.findings if one.status is not Status.KNOWN)
+    for finding in (one for group in news for one in group if one.affects):
+        lines += _of_model(finding)
+    if news := [group for group in news if not group[0].affects]:
         headings = ("Impact", "Status", "Backend", "Fault", "Everyday example", "Findings")
         lines += [table(headings, map(_row, news)), ""]
     lines += [f"- **Error:** {plain(problem.text)}" for problem in run.problems]
@@ -54,6 +58,34 @@ def summary(run: Run) -> str:
         if line := _reach(label, backend):
             notes.append(line)
     return "\n".join([*lines, "", *(f"- {plain(line)}" for line in notes)]) + "\n"
+
+
+def _models_table(run: Run) -> list[str]:
+    if not (verdicts := models.table(run)):
+        return []
+    headings = ["Model", *map(plain, verdicts[run.models[0]])]
+    rows = [
+        [plain(model), *(cell.text for cell in row.values())] for model, row in verdicts.items()
+    ]
+    return [table(headings, rows), ""]
+
+
+def _of_model(finding: Finding) -> list[str]:
+    """A finding of a check of models: the user's nodes, and then the bug."""
+    lines = [f"### {plain(models.headline(finding))}", ""]
+    lines += [
+        f"- **{name.capitalize()}:** {plain(line)}" for name, line in models.first_node(finding)
+    ]
+    if others := models.other_nodes(finding, models.MOST_NODES):
+        lines += ["- **Also at:**", *(f"  - {plain(line)}" for line in others)]
+    about = {
+        "The bug": plain(models.bug_summary(finding)),
+        "Smallest case": code(describe(finding.case)) if finding.minimal else "",
+        "Ledger": plain(models.ledger_entry(finding)),
+        "Already reported": plain(details.report_link(finding)),
+        "Finding": f"`{finding.id}`, {finding.status}, of {finding.impact} impact",
+    }
+    return [*lines, *(f"- **{name}:** {line}" for name, line in about.items() if line), ""]
 
 
 def _conformance(run: Run) -> list[str]:

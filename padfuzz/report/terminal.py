@@ -6,18 +6,19 @@ from rich import box
 from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
+from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
 from padfuzz.model.finding import Finding, Grid, Status
-from padfuzz.model.group import groups
 from padfuzz.model.result import Backend, Run, Verdict
-from padfuzz.report import details, facts, sites, tables
+from padfuzz.report import details, facts, models, sites, tables
 from padfuzz.report.grids import grid_text
 from padfuzz.report.text import changes, describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
 _STYLES |= {"high": "bold red", "medium": "yellow"}
+_STYLES |= {"ships": "green", "does not ship": "bold red", "could not be judged": "yellow"}
 _CARDS = 3  # report.html has the rest
 _LISTED = 20  # cases
 _WIDE = 100  # columns; a narrower terminal gets tables with fewer of them
@@ -60,10 +61,12 @@ def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
     about = ("impact", "status", "backend") if wide else ("impact", "status")
     grid = table(*about, "fault")
     for leader, *others in shown:
-        fault = text(one_line(leader.title))
+        fault = text(one_line(models.title(leader)))
         if leader.diagnosis:
             fault += text(f" ({leader.diagnosis})", "dim")
-        if leader.example:
+        if leader.affects:
+            fault += text(f"\n{one_line(leader.affects[0].call)}".rstrip(), "cyan")
+        elif leader.example:
             fault += text(f"\ne.g. {one_line(details.example(leader))}", "cyan")
         like_it = f" and {len(others)} like it" if others else ""
         fault += text(f"\n{leader.id}{like_it}", "dim")
@@ -83,7 +86,9 @@ def show(console: Console, run: Run, every_card: bool = False) -> None:
     """Known faults take one line, unless they were asked for."""
     given = bool(run.results) and run.command not in ("replay", "conform") and not run.sites
     asked = every_card or given or run.command == "bisect"
-    shown = groups(one for one in run.findings if asked or one.status is not Status.KNOWN)
+    if run.models:
+        console.print(_models_table(run), "")
+    shown = models.rows(one for one in run.findings if asked or one.status is not Status.KNOWN)
     if shown:
         console.print(faults_table(shown, is_wide(console)), "")
     if given:
@@ -151,6 +156,7 @@ def card(finding: Finding, run: Run) -> Panel:
         ("nearest pass", finding.nearest_pass and changes(finding.case, finding.nearest_pass)),
         *((opinion, ", ".join(labels)) for opinion, labels in details.opinions(finding).items()),
         ("releases", details.releases(finding)),
+        ("ledger", models.ledger_entry(finding)),
         ("already reported", details.report_link(finding)),
         ("in a group with", finding.group if finding.group != finding.id else ""),
         *(("note", caveat) for caveat in details.caveats(finding, backend)),
@@ -160,14 +166,18 @@ def card(finding: Finding, run: Run) -> Panel:
         if value:
             rows.add_row(text(name), text(value))
     call = "\n".join(one_line(line, 240) for line in finding.call.splitlines())
-    parts: list[RenderableType] = [text(finding.summary, "bold"), text(call, "cyan"), ""]
+    parts: list[RenderableType] = [
+        text(models.bug_summary(finding), "bold"),
+        text(call, "cyan"),
+        "",
+    ]
     parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), "", rows]
     kinds = ", ".join(filter(None, (finding.kind, finding.diagnosis)))
     title = text(
         f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
     )
     return Panel(
-        Group(*parts),
+        Group(*_affected(finding), *parts),
         title=title,
         title_align="left",
         border_style=_STYLES.get(finding.status, "dim"),
@@ -207,6 +217,32 @@ def _conformance_table(label: str, backend: Backend) -> Table:
             text(tables.share(counts)),
         )
     return grid
+
+
+def _models_table(run: Run) -> Table:
+    verdicts = models.table(run)
+    grid = table("model", *verdicts[run.models[0]])
+    for column in grid.columns:
+        column.header = text(column.header)
+    for model, row in verdicts.items():
+        cells = (text(cell.text, _STYLES.get(cell.verdict, "dim")) for cell in row.values())
+        grid.add_row(text(one_line(model)), *cells)
+    return grid
+
+
+def _affected(finding: Finding) -> list[RenderableType]:
+    """The start of a card, if the finding is about a model."""
+    if not finding.affects:
+        return []
+    rows = Table.grid(padding=(0, 2))
+    rows.add_column(style="dim", no_wrap=True)
+    rows.add_column(overflow="fold")
+    for label, line in models.first_node(finding):
+        rows.add_row(text(label), text(one_line(line, 600)))
+    for at, line in enumerate(models.other_nodes(finding, models.MOST_NODES)):
+        rows.add_row(text("" if at else "also at"), text(f"- {one_line(line, 600)}"))
+    divider = Rule(text(models.after_nodes(finding), "dim"), style="dim", align="left")
+    return [text(one_line(models.headline(finding)), "bold"), rows, "", divider]
 
 
 def _sites_table(run: Run) -> Table:

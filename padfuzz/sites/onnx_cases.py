@@ -123,7 +123,10 @@ def _options(visit: Visit, opened: bool) -> dict[str, str]:
     options = {"opset": opset, "shapes": "open" if opened else "static"}
     if visit.op == "Pad" and visit.opset >= 11:
         pads, fill, axes = (operand(visit, at) for at in (1, 2, 3))
-        options["pads"] = pads.form if pads else "constant"
+        # A runtime folds pads that are computed from constants alone, as torch's exporter writes
+        # them. It cannot fold a case's "computed" pads, which follow from the input's shape.
+        folded = pads is None or (pads.fixed and pads.form == "computed")
+        options["pads"] = pads.form if pads and not folded else "constant"
         if nodes.fields(visit)["mode"] == "constant" and (not fill or fill.shape):
             options["fill"] = "vector" if fill else "omitted"
         if axes:

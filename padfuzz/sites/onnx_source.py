@@ -14,6 +14,7 @@ from padfuzz.sites import onnx_nodes as nodes
 from padfuzz.sites.onnx_chains import MALFORMED, chains
 from padfuzz.sites.onnx_cut import Cut
 from padfuzz.sites.onnx_nodes import plain
+from padfuzz.sites.onnx_text import site_text
 from padfuzz.sites.onnx_walks import Walked, Walks
 from padfuzz.sites.probe import Probe
 from padfuzz.sites.source import Layout, Shapes, SiteTest, Spot
@@ -73,6 +74,9 @@ class OnnxSource:
                     troubles[visit.at] = x.shape
                 spots[-1] = _spot(spots[-1], visit, x.shape)
         return Layout(spots, troubles)
+
+    def text(self, site: int, shapes: Shapes) -> str:
+        return site_text(self._walks.at(shapes).sites[site])
 
     def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         walked = self._walks.at(shapes)

@@ -59,6 +59,9 @@ class ModelSource(Protocol):
     def layout(self, shapes: Shapes) -> Layout:
         """The sites are the same, and in the same order, at every size."""
 
+    def text(self, site: int, shapes: Shapes) -> str:
+        """A site that can be tested as one line, with its own input and attributes."""
+
     def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         """Return a site's test. Raises BadInput.
 

@@ -113,6 +113,17 @@ class ExportedProgram:
                     troubles[at] = x.shape
         return Layout(spots, troubles)
 
+    def text(self, site: int, shapes: Shapes) -> str:
+        node = self._sites[site]
+        symbols = self._symbols(shapes)
+        call = self._call(node, symbols)
+        windows = []
+        if "pad" in torch_calls.parameters(node.op):
+            for reader in self._readers_of(node):
+                with contextlib.suppress(*_MALFORMED):
+                    windows.append(_call_text(self._call(reader, symbols)))
+        return f"{_call_text(call)} into {' and '.join(windows)}" if windows else _call_text(call)
+
     def test(self, site: int, shapes: Shapes, others: Sequence[Shapes], grown: Shape) -> SiteTest:
         node = self._sites[site]
         symbols = self._symbols(shapes)
@@ -125,9 +136,9 @@ class ExportedProgram:
             scaled = f"scaled down from {list(x.shape)} to {list(cases[0].shape)}"
             notes = [scaled] if cases[0].shape != x.shape else []
             # A compiler may fuse a pad with the window that reads it.
-            for reader in self._readers.get((id(node.graph), _tensor(node.data["outputs"])), ()):
+            for reader in self._readers_of(node):
                 with contextlib.suppress(*_MALFORMED):
-                    if fields["op"] == "pad" and torch_calls.parameters(reader.op):
+                    if fields["op"] == "pad":
                         after = torch_calls.operator(self._call(reader, symbols))[1]
                         cases += torch_calls.cases(x, [fields, after], options, self._max_cells)
         except BadInput:
@@ -138,6 +149,11 @@ class ExportedProgram:
         if (maker := self._makers.get((id(node.graph), first))) and maker.op in _NEVER_NEGATIVE:
             cases = [case.but(data="ramp") for case in cases]
         return SiteTest((), functools.partial(list, dict.fromkeys(cases)), notes)
+
+    def _readers_of(self, node: _FxNode) -> list[_FxNode]:
+        """The pads and windows that read a node's output."""
+        readers = self._readers.get((id(node.graph), _tensor(node.data["outputs"])), ())
+        return [reader for reader in readers if torch_calls.parameters(reader.op)]
 
     def _symbols(self, shapes: Shapes) -> dict[str, int]:
         sizes = (pair for name, shape in shapes for pair in zip(self._sizes[name], shape))
@@ -154,6 +170,14 @@ class ExportedProgram:
             one["name"]: _argument(one["arg"], node.graph, symbols) for one in node.data["inputs"]
         }
         return torch_calls.call(node.op, (), given)
+
+
+def _call_text(call: Call) -> str:
+    arguments = []
+    for name, value in call.arguments.items():
+        shown = f"{value.dtype}{list(value.shape)}" if isinstance(value, Form) else repr(value)
+        arguments.append(f"{name}={shown}")
+    return f"{call.name}({', '.join(arguments)})"
 
 
 def _graph_file(path: Path) -> Any:

@@ -38,7 +38,12 @@ def merged(runs: Sequence[Run]) -> Run:
             ids[name] = _add_finding(whole.findings, finding)
         for result in run.results:
             result.finding = ids.get(result.finding, result.finding)
+        for site in run.sites:
+            site.verdicts = {labels.get(k, k): v for k, v in site.verdicts.items()}
+        for problem in run.problems:
+            problem.backends = [labels.get(label, label) for label in problem.backends]
         whole.results += run.results
+        whole.models = list(dict.fromkeys([*whole.models, *run.models]))
         for one in run.whole:
             one.backend = labels.get(one.backend, one.backend)
             one.finding = ids.get(one.finding, one.finding)
@@ -88,6 +93,7 @@ def _add_finding(findings: list[Finding], other: Finding) -> str:
     held = findings[at]
     best = findings[at] = min(held, other, key=_rank)
     best.id = held.id
+    best.affects = held.affects + [one for one in other.affects if one not in held.affects]
     best.sightings = held.sightings + other.sightings
     if held.case == other.case:
         opinions = [*held.agreement.items(), *other.agreement.items()]

@@ -15,6 +15,7 @@ from pathlib import Path
 import filelock
 import pydantic
 
+from padfuzz.model import shipping
 from padfuzz.model.errors import BadInput, PadfuzzError, naming
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
@@ -134,6 +135,8 @@ class RunFolder:
                 self._written.add(finding.id)
         self.run.format = _newest_format(self.run)
         data = _RUN.dump_python(self.run, mode="json", exclude={"folder"}, fallback=repr)
+        if self.run.models:
+            data = {"format": data["format"], "shipping": shipping.verdicts(self.run), **data}
         data["findings"] = [keyorder.ordered(one, keyorder.FINDING) for one in data["findings"]]
         for fields in data["findings"]:
             if not fields["bug_summary"]:
