@@ -8,6 +8,7 @@ from padfuzz.model.finding import Status
 from padfuzz.model.group import URGENCY
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import UNFINISHED, Backend, Discrepancies, Run, Verdict
+from padfuzz.report import models
 from padfuzz.report.text import count, describe
 from padfuzz_backends.registry import BUILTIN
 
@@ -41,7 +42,8 @@ def headline(run: Run) -> str:
         work = f"{tested} of {count(len(run.sites), 'site')} tested, {work}"
     seconds = f"{run.seconds:.1f}" if run.seconds < 10 else f"{run.seconds:.0f}"
     seed = "" if run.seed is None else f", seed {run.seed}"
-    return " ".join([f"{', '.join(news)}. {work} in {seconds} s{seed}.", *_left_undone(run)])
+    counts = f"{', '.join(news)}. {work} in {seconds} s{seed}."
+    return " ".join([*models.conclusion(run), counts, *_left_undone(run)])
 
 
 def _finding_counts(run: Run) -> list[str]:
