@@ -31,7 +31,7 @@ def holds(whole, part):
 )
 def test_a_stored_case_opens_whole(name):
     entry = casefile.read_entry(FORMATS / name)
-    written = json.loads(casefile.dumps(entry.case, entry.known))
+    written = json.loads(casefile.dumps(entry.case, entry.known, entry.note, entry.callers))
     stored = json.loads((FORMATS / name).read_text())
     if name == "2/corpus.json":  # one neighbour has format 1's name for a pool, now written as one
         rows = [row for key in ("passes", "fits") for row in stored["known"][key]]

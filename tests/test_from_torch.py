@@ -1,6 +1,5 @@
 """Starting from torch: a recorded script, an exported program, and torch's own ONNX models."""
 
-import json
 import subprocess
 import sys
 import zipfile
@@ -13,6 +12,7 @@ from padfuzz import BadInput, Case
 from padfuzz.sites import torch_sizes
 from padfuzz.sites.survey import SitePlan
 from padfuzz.sites.torch_program import ExportedProgram
+from padfuzz.store import casefile
 from tests.needs import needs
 from tests.user import command, write_kernel
 
@@ -76,7 +76,8 @@ def made(tmp_path_factory):
 def test_each_distinct_call_is_saved_with_its_line_and_without_its_data(made):
     texts = {path: path.read_text() for path in (made / "calls").iterdir()}
     assert not any("1234" in text for text in texts.values())
-    saved = {json.loads(t)["note"].split()[2]: padfuzz.load_case(path) for path, t in texts.items()}
+    entries = map(casefile.read_entry, texts)
+    saved = {f"{one.callers[0].file}:{one.callers[0].line}": one.case for one in entries}
     assert saved.keys() == {"library.py:3", *(f"script.py:{line}" for line in (5, 7, 9, 10, 12))}
     assert saved["library.py:3"] == Case([1, 2, 5, 6], [(0, 0)] * 3 + [(2, 2)], "reflect")
     conv = {"op": "conv", "kernel": [3, 3], "strides": [2, 2], "pads": [[1, 1], [1, 1]]}

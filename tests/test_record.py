@@ -4,10 +4,12 @@ import json
 import multiprocessing
 import subprocess
 import sys
+import weakref
 
 import pytest
 
 import padfuzz
+from padfuzz.store import casefile
 from tests.needs import needs
 from tests.user import command
 
@@ -122,9 +124,9 @@ def ran(tmp_path_factory):
     [
         ("fast_path", 0, 0),
         ("scripted", 0, 0),
-        ("traced", 2, 2),
-        ("legacy_onnx", 2, 2),
-        ("aten_graph", 2, 2),
+        ("traced", 2, 4),
+        ("legacy_onnx", 2, 4),
+        ("aten_graph", 2, 4),
         ("fx_graph", 2, 0),
         ("exported", 2, 0),
         ("stft", 2, 2),
@@ -141,7 +143,7 @@ def test_a_strict_export_gives_the_same_program(ran):
 
 
 def test_a_traced_call_is_saved_with_its_sizes_and_layout(ran):
-    (path,) = (ran / "traced").glob("*-pad-*.json")
+    (path,) = (ran / "traced").glob("*-pad-????????.json")
     case = padfuzz.load_case(path)
     assert (case.shape, case.pads[2:]) == ((1, 2, 5, 6), ((1, 0), (0, 2)))
     assert case.layout == "channels-last"
@@ -158,12 +160,12 @@ def test_calls_in_a_data_loaders_workers_are_counted(cli, tmp_path, start):
     (tmp_path / "app/loader.py").write_text(LOADER)
     done = cli("record", "--out=calls", "-m", "app.loader", start)
     assert done.returncode == 0, done.stderr
-    assert "Saw 7 padding calls, and saved 2 distinct cases" in done.stdout
+    assert "Saw 7 padding calls, and saved 2 cases" in done.stdout
     assert "3 at app/loader.py:5 in __getitem__" in done.stdout
     assert len(list((tmp_path / "calls").iterdir())) == 2
 
 
-@pytest.mark.parametrize("name", ["no_such_module", "json.no_such", "os.path.x.y", ".json"])
+@pytest.mark.parametrize("name", ["no_such", "json.no_such", "os.path.x.y", ".json", "xml.dom"])
 def test_a_module_that_does_not_exist_is_bad_usage(tmp_path, name):
     done = command(tmp_path, "record", "--out=calls", "-m", name)
     assert done.status == 2 and "no such module" in done.err
@@ -183,3 +185,95 @@ def test_a_case_that_the_user_has_edited_is_not_overwritten(tmp_path):
     first.write_text("MINE")
     (second,) = recorded()
     assert (first.read_text(), second.read_text()) == ("MINE", text)
+
+
+def test_a_package_runs_as_under_python_m(tmp_path):
+    needs("torch-cpu")
+    (tmp_path / "recorded_app").mkdir()
+    (tmp_path / "recorded_app/__init__.py").write_text("")
+    (tmp_path / "recorded_app/__main__.py").write_text(
+        "import json, sys\n"
+        "seen = [sys.argv, sys.path[0], __name__, __package__, __spec__.name, __file__]\n"
+        "with open('seen', 'w') as file: json.dump(seen, file)\n"
+    )
+    words = ["-m", "recorded_app", "--out", "-m", "--help"]
+    subprocess.run([sys.executable, *words], cwd=tmp_path, check=True)
+    plain = (tmp_path / "seen").read_text()
+    (tmp_path / "seen").unlink()
+    assert "made no padding call" in command(tmp_path, "record", "--out=calls", *words).err
+    assert (tmp_path / "seen").read_text() == plain
+
+
+def entries(recording):
+    return [casefile.read_entry(path) for path in recording.files]
+
+
+def test_a_call_names_its_module(tmp_path):
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+
+    class Block(nn.Module):
+        def __init__(self, pad):
+            super().__init__()
+            self.layers = nn.ModuleList([pad])
+
+        def forward(self, x):
+            return nn.functional.pad(self.layers[0](x), (1, 0))
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            shared = nn.ZeroPad2d(1)
+            self.down = nn.Sequential(Block(shared), Block(shared))
+
+        def encode(self, x):
+            return self.down(nn.functional.pad(x, (0, 1)))
+
+    with padfuzz.record(tmp_path) as recording:
+        nn.functional.pad(Net().encode(torch.ones(1, 1, 2, 2)), (1, 1))
+    callers = [entry.callers[0] for entry in entries(recording)]
+    assert [(one.function, one.model, one.module, one.module_class) for one in callers] == [
+        ("encode", "Net", "", "Net"),
+        ("forward", "Net", "down.0.layers.0", "ZeroPad2d"),
+        ("forward", "Net", "down.0", "Block"),
+        ("forward", "Net", "down.1.layers.0", "ZeroPad2d"),
+        ("forward", "Net", "down.1", "Block"),
+        ("test_a_call_names_its_module", "", "", ""),
+    ]
+
+
+@pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
+def test_a_pad_is_kept_with_each_window_that_reads_it(tmp_path, mode):
+    torch = pytest.importorskip("torch")
+    functional = torch.nn.functional
+    conv = torch.nn.Conv2d(2, 3, 3, 2, 1, padding_mode="reflect")
+    with getattr(torch, mode)(), padfuzz.record(tmp_path) as recording:
+        outputs = [conv(torch.ones(1, 2, 5, 6))]
+        padded = functional.pad(torch.ones(2, 5, 6), (0, 1))  # with no batch axis
+        outputs.append(functional.avg_pool2d(padded, 3, 1, 1)[None])
+        outputs.append(functional.avg_pool2d(padded, 2)[None])
+        functional.avg_pool2d(padded.relu(), 2)
+        functional.avg_pool2d(padded, 2, divisor_override=3)
+    chains = [entry for entry in entries(recording) if len(entry.callers) == 2]
+    assert [entry.case.names for entry in chains] == [
+        ("pad", "conv"),
+        ("pad", "average-pool"),
+        ("pad", "average-pool"),
+    ]
+    assert [entry.case.padded_shape for entry in chains] == [y.shape for y in outputs]
+    assert [last.line - first.line for first, last in (one.callers for one in chains)] == [0, 1, 2]
+    assert (recording.calls, len(recording.files)) == (3, 6)  # a call that pads is kept alone too
+    (why,) = recording.unheld
+    assert "together with the pad before it" in why and "divisor_override" in why
+
+
+def test_a_tensor_that_was_changed_in_place_is_no_longer_a_pads_output(tmp_path):
+    torch = pytest.importorskip("torch")
+    with padfuzz.record(tmp_path) as recording:
+        padded = torch.nn.functional.pad(torch.ones(1, 2, 5), (1, 1))
+        padded[..., 0] = 7
+        torch.nn.functional.max_pool1d(padded, 2)
+        alive = weakref.ref(padded)
+        del padded
+        assert alive() is None
+    assert [entry.case.names for entry in entries(recording)] == [("pad",)]

@@ -25,5 +25,6 @@ Take `padfuzz fuzz -b k.py:pad --time 60` on two cores, with a kernel whose wrap
    not tested, and `opinions` has other libraries confirm the expected result.
 
 The other jobs run given cases. `replay` runs corpus entries, `bisect` runs one case on many
-releases, and `conform` runs the fixed suite in a `pool` of `conformer` processes.
+releases, and `conform` runs the fixed suite in a `pool` of `conformer` processes. `recorded` keeps
+the replay of a program's calls to what those calls do.
 """

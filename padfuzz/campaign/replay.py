@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
+from padfuzz.campaign import recorded
 from padfuzz.campaign.investigator import Investigator
 from padfuzz.campaign.messages import Event, Found, Progress
 from padfuzz.campaign.opinions import opinion, worth_asking
@@ -39,6 +40,7 @@ class Replayer:
         """With `explore`, other faults that shrinking comes across are findings too."""
         self.runner = runner
         self._entries = plan.entries
+        self._shrink = shrink
         self.backend = Backend(name=runner.spec.name, **asdict(runner.environment))
         self.findings: dict[str, Finding] = {}
         self.suspects: list[Suspect] = []
@@ -68,6 +70,8 @@ class Replayer:
             for entry in self._own:
                 self.replay(entry)
             others = [entry for entry in self._entries if entry.name not in self._results]
+            # Recorded calls go last, so that no other entry's work explores from their findings.
+            others.sort(key=lambda entry: bool(entry.callers))
             for start in range(0, len(others), _BATCH):  # far quicker than one by one
                 batch = others[start : start + _BATCH]
                 self._try([entry.case for entry in batch])
@@ -99,13 +103,15 @@ class Replayer:
         else:
             self._try([entry.case])
             trial = self._trials[entry.case]
-            self._record(entry, trial, self._attribute(trial))
+            is_call = bool(entry.callers) and self._shrink  # `check` takes any case as it is
+            self._record(entry, trial, self._attribute(trial, is_call))
         return self._results[entry.name]
 
     def _recalled(self) -> dict[str, Review]:
-        for entry in self._own[len(self._reviews) :]:
-            self._reviews[entry.name] = self._investigator.review(entry)
-        self._finish()
+        if unreviewed := self._own[len(self._reviews) :]:
+            for entry in unreviewed:
+                self._reviews[entry.name] = self._investigator.review(entry)
+            self._finish()
         return self._reviews
 
     def _finish(self) -> None:
@@ -121,15 +127,25 @@ class Replayer:
             self._trials[trial.case] = trial
             self.backend.count(trial)
 
-    def _attribute(self, trial: Trial) -> Finding | None:
+    def _attribute(self, trial: Trial, is_call: bool = False) -> Finding | None:
+        """`is_call` says that a recorded program made the call, so no other bug is wanted."""
         if not trial.kind:
             return None
         if trial.case not in self._failures:
-            recorded = (one for review in self._recalled().values() for one in review.sightings)
-            failure = next((one for one in recorded if one.trial is trial), None)
-            self._failures[trial.case] = failure or self._triage.file(Failure(trial, given=True))
-            self._finish()
+            sighted = (one for review in self._recalled().values() for one in review.sightings)
+            failure = next((one for one in sighted if one.trial is trial), None)
+            if failure is None and is_call:
+                with self._triage.cases_as_given():
+                    failure = self._file(
+                        recorded.to_report(trial, self.runner, self._triage.faults)
+                    )
+            self._failures[trial.case] = failure or self._file(trial)
         return self._finding(self._failures[trial.case])
+
+    def _file(self, trial: Trial) -> Failure:
+        failure = self._triage.file(Failure(trial, given=True))
+        self._finish()
+        return failure
 
     def _finding(self, failure: Failure) -> Finding | None:
         return self.findings.get(failure.fault.id) if failure.fault else None

@@ -35,7 +35,7 @@ def record(
         failure = _run(program, args or [], module)
     calls = count(recording.calls, "padding call")
     cases = len(recording.files)
-    print(one_line(f"Saw {calls}, and saved {count(cases, 'distinct case')} in {out}."))
+    print(one_line(f"Saw {calls}, and saved {count(cases, 'case')} in {out}."))
     if unheld := recording.unheld.total():
         print(f"{count(unheld, 'call')} could not be held, and will not be tested:")
     for why, times in recording.unheld.most_common(_LISTED):
@@ -53,7 +53,8 @@ def _run(program: str, args: list[str], module: bool) -> str:
 
     argv, path = sys.argv, sys.path[:]
     sys.argv = [program, *args]
-    sys.path[:1] = [os.getcwd() if module else str(Path(program).resolve().parent)]
+    if not sys.flags.safe_path:  # or else Python puts no folder first, for padfuzz or the program
+        sys.path[0] = os.getcwd() if module else str(Path(program).resolve().parent)
     try:
         with (
             contextlib.chdir(os.getcwd()),
@@ -63,7 +64,8 @@ def _run(program: str, args: list[str], module: bool) -> str:
             if not module:
                 runpy.run_path(program, run_name="__main__")
                 return ""
-            if _is_module(program):
+            missing = _missing_module(program)
+            if not missing:
                 runpy.run_module(program, run_name="__main__", alter_sys=True)
                 return ""
     except SystemExit as end:
@@ -73,18 +75,18 @@ def _run(program: str, args: list[str], module: bool) -> str:
         return f"raised {type(error).__name__}"
     finally:
         sys.argv, sys.path[:] = argv, path
-    raise BadInput(f"{program}: no such module")
+    raise BadInput(f"{missing}: no such module")
 
 
-def _is_module(name: str) -> bool:
-    """This imports the packages that it lies in, so it is called while recording."""
+def _missing_module(name: str) -> str:
+    """What `python -m` would not find, or "". This imports packages, so call it while recording."""
     parts = name.split(".")
     if not all(parts):
-        return False
+        return name
     is_package = True
     for length in range(1, len(parts) + 1):
         spec = importlib.util.find_spec(".".join(parts[:length])) if is_package else None
         if spec is None:
-            return False
+            return name
         is_package = spec.submodule_search_locations is not None
-    return True
+    return _missing_module(f"{name}.__main__") if is_package else ""

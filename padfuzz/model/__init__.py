@@ -14,6 +14,7 @@ Telling bugs apart
 What is kept
     finding.py has a bug's fields, group.py groups related findings, and result.py is a whole run.
     casejson.py and spelling.py read a case's JSON, and format1.py knows its older format.
+    caller.py says where a recorded program made a call.
 
 effort.py is the table of how much work a fast, medium or slow backend gets.
 """

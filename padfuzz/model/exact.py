@@ -63,13 +63,23 @@ def _data(case: Case, wanted: Sequence[str]) -> Iterator[Sequence[values.Data]]:
     ]
 
 
+def smaller(case: Case) -> Iterator[Case]:
+    """The case with one size about halved, in each way that keeps its remainders. Unchecked."""
+    for period in _periods(case):
+        yield from _halved(case, period)
+
+
 def _scaled(case: Case) -> Iterator[Case]:
     """The case, and then ever smaller ones whose sizes leave the same remainders."""
     yield case
-    strides = math.prod(math.lcm(*op.strides) for op in case.chain if isinstance(op, Window))
-    for alignment in _ALIGNMENTS:
-        while other := next(_halved(case, math.lcm(alignment, strides)), None):
+    for period in _periods(case):
+        while other := next(_halved(case, period), None):
             yield (case := other)
+
+
+def _periods(case: Case) -> list[int]:
+    strides = math.prod(math.lcm(*op.strides) for op in case.chain if isinstance(op, Window))
+    return [math.lcm(alignment, strides) for alignment in _ALIGNMENTS]
 
 
 def _halved(case: Case, period: int) -> Iterator[Case]:

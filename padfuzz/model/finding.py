@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from padfuzz.model import diagnosis
 from padfuzz.model.affected import Affected
+from padfuzz.model.caller import Caller
 from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Kind
 from padfuzz.model.trigger import Trigger, can_show
@@ -135,6 +136,7 @@ class Entry:
     accepted: bool = True  # False if the record is of a run's finding, and in no corpus
     # If its record was read without the other cases, this gives it whole, or raises BadInput.
     whole: "Callable[[], Entry] | None" = field(default=None, compare=False, repr=False)
+    callers: tuple[Caller, ...] = ()  # if `record` wrote it, one for each operator
 
     @property
     def headline(self) -> str:

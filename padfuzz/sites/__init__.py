@@ -12,5 +12,7 @@ sizes. For an ONNX model the source is onnx_source.py, and a site goes through t
 5. onnx_cases.py writes the same site as ordinary cases, for backends that take no model.
 
 torch_program.py is the source for an exported torch program, and recorder.py saves the calls of a
-running one. Both give only cases, through torch_calls.py.
+running one. Both give only cases, through torch_calls.py. The recorder is told of each call by
+torch_watch.py, and call_writer.py turns it into files. For that, torch_arguments.py reads the
+arguments, torch_stack.py finds the caller, and torch_pads.py finds the pad before a window.
 """

@@ -1,14 +1,10 @@
 """Save the padding calls that a torch program makes, as case files. No tensor's data is read."""
 
 import contextlib
-import functools
-import hashlib
 import importlib.util
 import multiprocessing
 import os
-import re
 import shutil
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,14 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, PadfuzzError
 from padfuzz.sites import tallies, torch_calls
 from padfuzz.sites.tallies import Saved
-from padfuzz.store import casefile, files
 
-NOTE = "Called at "
-SCALED = "; scaled down from "
 # What a spawned process has entered. It never leaves, so it records for as long as it lives.
 _ENTERED = contextlib.ExitStack()
 
@@ -82,11 +74,13 @@ def _record_in_child(folder: Path, tally_folder: Path, parent: int) -> "_Recorde
 
 class _Recorder:
     def __init__(self, folder: Path, tally_folder: Path, parent: int) -> None:
+        from padfuzz.sites.call_writer import CallWriter  # it imports torch
+
         self.recording = Recording(folder)
         self.tally_folder = tally_folder
         self.error = ""  # it is raised after the block, so as not to end the program in mid-call
         self._parent = parent  # the process that entered `record`
-        self._seen: dict[object, Saved] = {}
+        self._writer = CallWriter(folder)
         self._listed: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -106,15 +100,12 @@ class _Recorder:
             self._count(saved, times)
         shutil.rmtree(self.tally_folder, ignore_errors=True)
 
-    def _on_call(self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    def _on_call(
+        self, name: str, args: Sequence[Any], keywords: Mapping[str, Any], result: Any
+    ) -> None:
         if not self.tally_folder.exists():  # a thread or a worker has outlived the block
             return
-        try:
-            saved = self._save_once(name, args, keywords)
-        except BadInput as why:
-            saved = Saved(unheld=f"{_caller()}: {why}")
-        except Exception as error:  # whatever the program passes, recording must not end it
-            saved = Saved(unheld=f"{_caller()}: its arguments cannot be read ({error})")
+        saved = self._writer.save(torch_calls.call(name, args, keywords), result)
         if saved is None:
             return
         if os.getpid() == self._parent:
@@ -123,7 +114,8 @@ class _Recorder:
             tallies.add(self.tally_folder, saved)
 
     def _count(self, saved: Saved, times: int) -> None:
-        self.recording.calls += times
+        if saved.pads:
+            self.recording.calls += times
         if saved.unheld:
             self.recording.unheld[saved.unheld] += times
         if saved.error:
@@ -132,74 +124,3 @@ class _Recorder:
             if name not in self._listed:
                 self._listed.add(name)
                 self.recording.files.append(self.recording.folder / name)
-
-    def _save_once(
-        self, name: str, args: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> Saved | None:
-        """None if the call does not pad."""
-        from padfuzz.sites import torch_arguments
-
-        read = torch_arguments.read(name, args, keywords)
-        if read is None:
-            return None
-        place = _caller()
-        key = repr(read), place
-        if key not in self._seen:
-            try:
-                self._seen[key] = Saved(self._save(read.call, read.layout, place))
-            except BadInput as why:
-                self._seen[key] = Saved(unheld=f"{place}: {why}")
-            except PadfuzzError as error:
-                self._seen[key] = Saved(error=str(error))
-        return self._seen[key]
-
-    def _save(self, call: torch_calls.Call, layout: str, place: str) -> tuple[str, ...]:
-        """Write a call's cases at once, since the program may crash. Returns the files' names."""
-        x, fields = torch_calls.operator(call)
-        names = []
-        for case in torch_calls.cases(x, [fields], torch_calls.span(call)):
-            note = f"{NOTE}{place}"
-            if case.shape != x.shape:
-                note += f"{SCALED}{list(x.shape)}"
-            laid = case.but(layout=layout)
-            text = casefile.dumps(case if laid.validation_error() else laid, note=note)
-            names.append(_write_case(self.recording.folder, _file_stem(case, place, text), text))
-        return tuple(names)
-
-
-def _write_case(folder: Path, stem: str, text: str) -> str:
-    """Returns the file's name. A case that the user has edited since it was recorded stays."""
-    path = folder / f"{stem}.json"
-    number = 1
-    while os.path.lexists(path):
-        with contextlib.suppress(OSError, UnicodeError):
-            if path.read_text(encoding="utf-8") == text:
-                return path.name
-        number += 1
-        path = folder / f"{stem}-{number}.json"
-    files.write(path, text)
-    return path.name
-
-
-def _caller() -> str:
-    """The nearest line that is neither torch's nor the recorder's."""
-    own = (os.path.dirname(__file__) + os.sep, sys.modules["torch"].__path__[0] + os.sep)
-    frame = sys._getframe()  # noqa: SLF001 (documented)
-    while frame.f_back and frame.f_code.co_filename.startswith(own):
-        frame = frame.f_back
-    return f"{_short(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"
-
-
-@functools.cache
-def _short(file: str) -> str:
-    """Return a path as it is imported, such as kornia/filters/filter.py, with no home folder."""
-    path = Path(file).absolute()
-    roots = [Path(root).absolute() for root in sys.path]
-    inside = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
-    return min(inside, key=lambda one: len(one.parts), default=Path(path.name)).as_posix()
-
-
-def _file_stem(case: Case, place: str, text: str) -> str:
-    stem = re.sub(r"[^a-z0-9]+", "-", place.partition(" in ")[0].lower().replace(".py:", ":"))
-    digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-    return f"{stem.strip('-')[-60:]}-{case.names[0]}-{digest}"

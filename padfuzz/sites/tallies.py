@@ -20,6 +20,7 @@ class Saved(NamedTuple):
     files: tuple[str, ...] = ()  # the names of its case files
     unheld: str = ""  # or why no case can hold it
     error: str = ""  # or why its files could not be written
+    pads: bool = True  # False for a convolution or pool that only reads the output of a pad
 
 
 def add(folder: Path, saved: Saved) -> None:
@@ -35,7 +36,7 @@ def read(folder: Path) -> Counter[Saved]:
     for path in sorted(folder.iterdir()):
         line, _, rest = path.read_bytes().partition(b"\n")
         if rest:  # or else the worker was killed before it wrote
-            files, unheld, error = json.loads(line)
+            files, unheld, error, pads = json.loads(line)
             # Two threads may both have written the line, and each then wrote one dot after it.
-            calls[Saved(tuple(files), unheld, error)] += len(rest.replace(line + b"\n", b""))
+            calls[Saved(tuple(files), unheld, error, pads)] += len(rest.replace(line + b"\n", b""))
     return calls

@@ -7,7 +7,7 @@ Importing this module imports torch.
 
 import contextlib
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,16 +25,21 @@ class Read(NamedTuple):
     layout: str  # of the input
 
 
-def read(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Read | None:
-    """None if the call does not pad. Raises BadInput if it pads, but has no concrete arguments."""
-    given = torch_calls.call(name, args, keywords).arguments
+def pads(live: Call) -> bool:
+    """Whether a call pads. Raises BadInput if that depends on a symbolic value."""
+    given = live.arguments
     with torch._C.DisableTorchFunction(), _tracer_paused():
         deciding = {key: _plain(given[key]) for key in torch_calls.DECIDING if key in given}
-        if not torch_calls.pads(Call(name, deciding)):
-            return None
+    return torch_calls.pads(Call(live.name, deciding))
+
+
+def read(live: Call) -> Read:
+    """`live` holds the program's own tensors. Raises BadInput if it has no concrete arguments."""
+    given = live.arguments
+    with torch._C.DisableTorchFunction(), _tracer_paused():
         plain = {key: _plain(value) for key, value in given.items() if key != "input"}
         x = given["input"]
-        return Read(Call(name, {**plain, "input": _form(x)}), _layout(x))
+        return Read(Call(live.name, {**plain, "input": _form(x)}), _layout(x))
 
 
 @contextlib.contextmanager

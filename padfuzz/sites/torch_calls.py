@@ -62,11 +62,32 @@ def pads(made: Call) -> bool:
     names = parameters(made.name)
     amounts = [given.get(name) for name in ("padding", "output_padding")]
     flat = [n for each in amounts for n in (each if isinstance(each, list | tuple) else [each])]
-    return (
+    return bool(
         "padding" not in names
         or given.get("ceil_mode")
         or any(n not in (None, 0, "valid") for n in flat)
     )
+
+
+def is_pad(name: str) -> bool:
+    return "pad" in parameters(name)
+
+
+def fuses_with_a_pad(name: str) -> bool:
+    """Whether it is a convolution or a pool, into which a runtime may fold the pad before it."""
+    return re.match("_?conv|(max|avg)_pool", name) is not None
+
+
+def chain(calls: Sequence[Call]) -> tuple[Form, list[Fields]]:
+    """Return the input and the operators of one call, or of a pad and the window that reads it."""
+    x, first = operator(calls[0])
+    if len(calls) == 1:
+        return x, [first]
+    padded, window = operator(calls[1])
+    if len(padded.shape) > len(x.shape):  # the window's input got a batch axis
+        x = x._replace(shape=(1, *x.shape))
+        first["pads"] = [[0, 0], *first["pads"]]
+    return x, [first, window]
 
 
 def operator(made: Call) -> tuple[Form, Fields]:
@@ -77,7 +98,7 @@ def operator(made: Call) -> tuple[Form, Fields]:
     name = made.name
     given = made.arguments
     x = made.x
-    if "pad" in parameters(name):
+    if is_pad(name):
         return x, _pad(made)
     if len(parameters(name)) < 2 or "unpool" in name:
         raise BadInput(f"padfuzz has no operator like {name}")

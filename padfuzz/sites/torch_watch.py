@@ -21,8 +21,8 @@ import torch
 
 from padfuzz.sites import torch_calls
 
-# Takes an operator's name, and the arguments and keywords of a call that torch has accepted.
-Listener = Callable[[str, Sequence[Any], Mapping[str, Any]], None]
+# Takes an operator's name, and the arguments, keywords and result of a call that torch accepted.
+Listener = Callable[[str, Sequence[Any], Mapping[str, Any], Any], None]
 
 # The functions of torch.nn.functional that have other names than their operators.
 _OPERATORS = {"unfold": "im2col", "fold": "col2im", "grid_sample": "grid_sampler"}
@@ -76,7 +76,7 @@ class _Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 return _without_checks(func)(*args, **keywords)
         result = func(*args, **keywords)  # a call that torch refuses is not one to test
         if name := _operator(func):
-            self._listener(name, args, keywords)
+            self._listener(name, args, keywords, result)
         return result
 
 

@@ -13,13 +13,14 @@ import pydantic
 from pydantic import ConfigDict, Field, StrictBool
 
 from padfuzz.model import format1
+from padfuzz.model.caller import Caller
 from padfuzz.model.case import Case, from_json, to_json, work
 from padfuzz.model.comparison import stored
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry, Record
 from padfuzz.model.trigger import Trigger
 from padfuzz.model.values import Data
-from padfuzz.store import keyorder
+from padfuzz.store import keyorder, upgrade
 from padfuzz.store.files import read_json
 
 MAX_CELLS = 2**24
@@ -33,6 +34,7 @@ KINDS = (
 )
 ID = r"[a-z0-9][a-z0-9._-]{0,119}"  # of a bug; it becomes a file name
 _TRIGGER = pydantic.TypeAdapter(Trigger)
+_CALLER = pydantic.TypeAdapter(Caller)
 _FIELDS = keyorder.ordered({one.name: one for one in dataclasses.fields(Record)}, keyorder.RECORD)
 # A neighbour is stored as its difference from the file's case. An example is stored whole.
 _NEIGHBOURS = [name for name, one in _FIELDS.items() if one.type == Sequence[Case]]
@@ -62,7 +64,9 @@ def _known_model() -> Any:
     return pydantic.create_model("_Known", __config__=ConfigDict(extra="forbid"), **declared)
 
 
-_Extras: Any = pydantic.create_model("_Extras", known=(_known_model() | None, None), note=(str, ""))
+_Extras: Any = pydantic.create_model(
+    "_Extras", known=(_known_model() | None, None), note=(str, ""), callers=(tuple[Caller, ...], ())
+)
 
 
 def check_size(case: Case, max_cells: int) -> Case:
@@ -113,9 +117,14 @@ def _entry(
         extras = _Extras.model_validate(data)
         fields = {key: value for key, value in data.items() if key not in _Extras.model_fields}
         case = check_size(from_json(fields), max_cells)
+        if extras.callers and len(extras.callers) != len(case.chain):
+            raise BadInput(
+                f"callers: expected one for each operator, which makes {len(case.chain)}"
+            )
+    callers = extras.callers or upgrade.callers(extras.note)
     known = extras.known
     if known is None or (backends is not None and known.backend not in backends):
-        return Entry(str(path), case, None, extras.note)
+        return Entry(str(path), case, None, extras.note, callers=callers)
     with naming(f"{path}: known.output"):
         try:
             for result in (known.output, *known.outputs):
@@ -141,7 +150,7 @@ def _entry(
                 record[name] = check_size(from_json(record[name]), MAX_CELLS)
     # It keeps the file's data, since a searcher on another machine has no such file.
     whole = None if neighbours else functools.partial(_entry, path, data, max_cells, None, True)
-    return Entry(str(path), case, Record(**record), extras.note, whole=whole)
+    return Entry(str(path), case, Record(**record), extras.note, whole=whole, callers=callers)
 
 
 def _is_another_kind(path: Path) -> bool:
@@ -176,11 +185,16 @@ def load_case(path: str | os.PathLike[str], max_cells: int = MAX_CELLS) -> Case:
     return read_entry(Path(path), max_cells).case
 
 
-def dumps(case: Case, record: Record | None = None, note: str = "") -> str:
+def dumps(
+    case: Case, record: Record | None = None, note: str = "", callers: Sequence[Caller] = ()
+) -> str:
     """The text of a file. It has one field to a line, so that a diff shows what changed."""
     lines = _lines(to_json(case), "  ")
     if note:
         lines += _lines({"note": note}, "  ")
+    if callers:
+        rows = [json.dumps(_CALLER.dump_python(one, exclude_defaults=True)) for one in callers]
+        lines.append('  "callers": [\n    ' + ",\n    ".join(rows) + "\n  ]")
     if record:
         lines.append('  "known": {\n' + ",\n".join(_record_lines(record, case)) + "\n  }")
     return "{\n" + ",\n".join(lines) + "\n}\n"

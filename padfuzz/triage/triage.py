@@ -1,5 +1,6 @@
 """One backend's triage: what work is due, and at which stage. `jobs.py` chooses among that work."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -38,6 +39,17 @@ class Triage(Filing):
         self._resolver = Resolver(self, backend_info, namer, self.whole, shrink)
         self._completer = Completer(self, backend_info)
         self._links = functools.cache(links)  # as first seen, which will do for an order
+
+    @contextlib.contextmanager
+    def cases_as_given(self) -> Iterator[None]:
+        """The jobs that run inside the block neither shrink nor explore."""
+        explore = self.explore
+        self.explore = self._resolver.shrink = False
+        try:
+            yield
+        finally:
+            self.explore = explore
+            self._resolver.shrink = self._shrink
 
     def hurry(self, is_new: Callable[[Trial], bool]) -> None:
         """When time is up, a failure that came twice and that no record shows is a finding.
