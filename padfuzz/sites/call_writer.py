@@ -31,11 +31,11 @@ class CallWriter:
         try:
             return self._save(live, result)
         except BadInput as why:
-            return Saved(unheld=f"{torch_stack.caller().place}: {why}")
+            return Saved(unheld=f"{torch_stack.line().place}: {why}")
         except PadfuzzError as error:
             return Saved(error=str(error))
         except Exception as error:  # whatever the program passes, recording must not end it
-            place = torch_stack.caller().place
+            place = torch_stack.line().place
             return Saved(unheld=f"{place}: its arguments cannot be read ({error})")
 
     def _save(self, live: Call, result: Any) -> Saved | None:

@@ -9,6 +9,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
@@ -19,21 +20,30 @@ from padfuzz.model.caller import Caller
 _OWN_FOLDERS = (os.path.dirname(__file__) + os.sep, torch.__path__[0] + os.sep)
 
 
-def caller() -> Caller:
-    """The nearest line that is neither torch's nor the recorder's, and the nearest module."""
+def line() -> Caller:
+    """The nearest line that is neither torch's nor the recorder's."""
     frames = list(_frames())
     outside = (one for one in frames if not one.f_code.co_filename.startswith(_OWN_FOLDERS))
     frame = next(outside, frames[-1])
-    place = _short(frame.f_code.co_filename), frame.f_lineno, frame.f_code.co_name
-    modules = _running_modules(frames)
+    return Caller(_short(frame.f_code.co_filename), frame.f_lineno, frame.f_code.co_name)
+
+
+def caller() -> Caller:
+    """That line, with the nearest module."""
+    modules = _running_modules()
     if not modules:
-        return Caller(*place)
+        return line()
     model, path = _path_in_model(modules)
-    return Caller(*place, type(model).__name__, ".".join(path), type(modules[0]).__name__)
+    return replace(
+        line(),
+        model=type(model).__name__,
+        module=".".join(path),
+        module_class=type(modules[0]).__name__,
+    )
 
 
 def _frames() -> Iterator[FrameType]:
-    """The innermost first."""
+    """The innermost first. It leaves out its caller, whose list of frames would then be a cycle."""
     frame = sys._getframe(2)  # noqa: SLF001 (documented)
     yield frame
     while frame.f_back:
@@ -41,10 +51,10 @@ def _frames() -> Iterator[FrameType]:
         yield frame
 
 
-def _running_modules(frames: Sequence[FrameType]) -> list[torch.nn.Module]:
+def _running_modules() -> list[torch.nn.Module]:
     """Each module that is inside one of its methods, the innermost first."""
     modules = {}
-    for frame in frames:
+    for frame in _frames():
         if frame.f_code.co_varnames[:1] == ("self",):
             owner = frame.f_locals.get("self")
             if issubclass(type(owner), torch.nn.Module):  # isinstance would wake a lazy proxy
@@ -74,7 +84,7 @@ def _path_to(inner: torch.nn.Module, outer: torch.nn.Module) -> list[str]:
     while waiting:
         module, path = waiting.popleft()
         # `named_children` fails on a module whose __init__ has not yet called torch's.
-        for name, child in vars(module).get("_modules", {}).items():
+        for name, child in getattr(module, "_modules", {}).items():
             if child is inner:
                 return [*path, name]
             if child is not None and id(child) not in seen:
