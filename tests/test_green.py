@@ -165,4 +165,4 @@ def test_a_wrapper_around_torch_is_told_what_it_inherits(tmp_path):
     assert "torch passes the fill" in draft and "becomes -9223372036854775808" in draft
     assert "Already reported:** https://github.com/pytorch/pytorch/issues/170798" in draft
     done = subprocess.run([sys.executable, "-c", finding.repro], capture_output=True, text=True)
-    assert "AssertionError: wrong-values" in done.stderr
+    assert "y is [1, 9007199254740992], expected [1, 9007199254740993]" in done.stderr

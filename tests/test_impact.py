@@ -245,7 +245,7 @@ def test_the_test_data_and_the_test_function_hold_the_right_result(pools):
     assert y.tolist() == theirs.tolist() == [[[2, 1]]]
     names = runpy.run_path(str(folder / "regression.py"))
     (test,) = (value for name, value in names.items() if name.startswith("test_"))
-    with pytest.raises(AssertionError, match="wrong-shape"):
+    with pytest.raises(AssertionError, match=r"y has shape \(1, 1, 1\), expected \(1, 1, 2\)"):
         test()
 
 

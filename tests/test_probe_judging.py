@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from padfuzz.execute.verify import kind_of_assertion
 from padfuzz.gate import judging
 from padfuzz.sites.probe import ExpectedTensor
 
@@ -11,6 +12,12 @@ ml_dtypes = pytest.importorskip("ml_dtypes", reason="backend unavailable: ml_dty
 
 def run_checks(judgement, *outputs):
     exec("\n".join(judgement.checks), {"np": np, "ml_dtypes": ml_dtypes, "outputs": outputs})
+
+
+def failed_kind(judgement, *outputs):
+    with pytest.raises(AssertionError) as raised:
+        run_checks(judgement, *outputs)
+    return kind_of_assertion(str(raised.value))
 
 
 @pytest.mark.parametrize("size", [4, 400])  # a large output is checked at its first wrong cell
@@ -41,16 +48,14 @@ def test_the_checks_fail_on_the_wrong_output_and_pass_on_the_right_one(
     y = cells.copy()
     y[2] = wrong
     judgement = judging.difference([y], [ExpectedTensor(cells, slack)])
-    with pytest.raises(AssertionError, match=r"^wrong-values"):
-        run_checks(judgement, y)
+    assert failed_kind(judgement, y) == "wrong-values"
     run_checks(judgement, cells)
 
 
 @pytest.mark.parametrize("right", [1.0, np.nan])
 def test_a_scalar_is_checked(right):
     judgement = judging.difference([np.array(2.0)], [ExpectedTensor(np.array(right))])
-    with pytest.raises(AssertionError, match=r"^wrong-values"):
-        run_checks(judgement, 2.0)
+    assert failed_kind(judgement, 2.0) == "wrong-values"
     run_checks(judgement, right)
 
 
@@ -64,5 +69,4 @@ def test_any_outputs_shape_comes_before_its_dtype(y, kind):
     reading = [ExpectedTensor(first), ExpectedTensor(np.zeros(2, "int64"))]
     judgement = judging.difference([first, y], reading)
     assert judgement.kind == kind
-    with pytest.raises(AssertionError, match=f"^{kind}"):
-        run_checks(judgement, first, y)
+    assert failed_kind(judgement, first, y) == kind

@@ -13,10 +13,12 @@ from padfuzz.campaign.writeup import Writer
 from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
+from padfuzz.execute.verify import VERIFIED, verify
 from padfuzz.model.judge import Kind
 from tests.needs import needs
 from tests.planted import native
 from tests.planted.search import KERNELS
+from tests.repros import assert_short_and_in_the_librarys_words
 from tests.user import windowed, write_kernel
 
 BIG = ((3, 70, 70), [(0, 0), (1, 2), (3, 1)])
@@ -80,6 +82,12 @@ def test_repro_follows_the_kernel(tmp_path, name):
     assert_tells_broken_from_fixed(tmp_path, text, lambda: write_kernel(tmp_path))
 
 
+@pytest.mark.parametrize("backend", ["onnxruntime", "onnx-reference", "numpy"])
+def test_the_repros_of_the_corpus(backend):
+    needs(backend)
+    assert_short_and_in_the_librarys_words(backend)
+
+
 def test_every_kind_has_a_repro_test():
     tested = {kind for kind, _, _ in FAULTS.values()} | {"accepted-invalid", "wrong-gradient"}
     tested |= {"divergent"}  # in test_readings.py
@@ -124,6 +132,29 @@ def test_a_kernel_may_return_another_librarys_tensor(tmp_path):
     wrap = "y = type('Tensor', (), {'__array__': lambda *_, y=y, **__: y})()"
     _, text = script_for(write_kernel(tmp_path, f"{WRONG}; {wrap}"), Case([2], [(0, 1)], "wrap"))
     assert_tells_broken_from_fixed(tmp_path, text, lambda: write_kernel(tmp_path, wrap))
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("values", "AssertionError: y is [1.0, 2.0, 3.0], expected [1.0, 2.0, 1.0]"),
+        ("shape", "AssertionError: y has shape (2,), expected (3,)"),
+        ("dtype", "AssertionError: y has dtype float64, expected float16"),
+        ("modified", "AssertionError: the call changed x to [0.0, 0.0]"),
+        ("refused", "ValueError: no"),
+    ],
+)
+def test_a_repro_is_verified_only_by_its_own_failure(tmp_path, name, output):
+    _, mistake, case = FAULTS[name]
+    with Runner(spec.parse(write_kernel(tmp_path, mistake))) as runner:
+        trial = runner.trial(case)
+        text = Writer(runner).repro(trial)
+        assert verify(runner, text, trial, Budget()) == (VERIFIED, output)
+        another_kind = "y = y[:-1]" if name == "dtype" else "y = y.astype('f8')"
+        same_words = f"assert False, {output.partition(': ')[2]!r}"
+        for other in (another_kind, same_words):
+            write_kernel(tmp_path, other)
+            assert verify(runner, text, trial, Budget()).status.startswith("not verified")
 
 
 def test_a_repro_that_does_not_fail_is_not_called_verified(tmp_path):

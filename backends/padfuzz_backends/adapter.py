@@ -94,6 +94,7 @@ class Script:
     model: bytes = b""  # saved as model.onnx beside a finding
     bits: bool = False  # `x` and `y` hold the dtype's bits as unsigned integers
     expose: str = ""  # source that makes unwritten memory show in a repro
+    channels_last: bool = False  # in `x` and the outputs, although a job has them second
 
 
 class ModelScript(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import guards, inputs
 from .adapter import TOGETHER, Adapter, Job, Unreadable, Unsupported
+from .dialects import channels_last
 from .poison import Poison
 from .source import FILENAME, READ_TENSOR, bits_dtype, error_message, imported, name_of
 
@@ -133,6 +134,8 @@ class Executor:
         try:
             scope = {**self._set_up(script.imports, script.setup), **script.args, "x": x}
             scope["out"] = out
+            if script.channels_last:
+                scope["x"] = channels_last.moved(x)
             loading = True
             if script.load:
                 exec(_compiled(script.load.format_map(variables)), scope)
@@ -150,6 +153,8 @@ class Executor:
                     return ["error", f"the adapter's script sets no {name!r}"], b""
                 if type(scope[name]) is not np.ndarray:  # a device's error may come only now
                     scope[name] = _read(scope[name], x)
+                if script.channels_last:
+                    scope[name] = _channels_second(scope[name], job)
         except self._declines as why:
             return ["unsupported", error_message(why)], b""
         except BaseException as error:  # a Rust panic is not an Exception
@@ -218,6 +223,12 @@ class Executor:
 @functools.lru_cache(maxsize=8192)  # chains and their spellings make thousands of scripts
 def _compiled(source: str) -> CodeType:
     return compile(source, FILENAME, "exec")
+
+
+def _channels_second(output: Any, job: Job) -> Any:
+    if job.observe == "shape":
+        return channels_last.sizes_moved_back(output)
+    return channels_last.moved_back(output)
 
 
 def _bytes(array: Any) -> bytes:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
+import json
 import os
 import runpy
 import sys
+import traceback
 from typing import IO, Any
 
 from . import spares, wire
+
+_LONGEST_ERROR = 50_000  # characters; the reason may come after a long stack
 
 
 def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -32,6 +36,17 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
     try:
         runpy.run_path(script, run_name="__main__")
     except BaseException as error:
-        with open(script + ".error", "w", encoding="utf-8", errors="replace") as file:
-            file.write(f"{type(error).__name__}: {error}"[:2000])
+        with open(script + ".error", "w", encoding="utf-8") as file:
+            json.dump(_described(error, script), file)
         raise
+
+
+def _described(error: BaseException, script: str) -> dict[str, Any]:
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    lines = [line for file, line in frames if file == script]
+    message = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
+    return {
+        "error": message.encode(errors="replace").decode(),
+        "line": lines[0] if lines else 0,
+        "asserted": isinstance(error, AssertionError) and frames[-1][0] == script,
+    }

@@ -13,7 +13,7 @@ from .adapter import Step, Unsupported
 from .contract import ML_DTYPES
 
 FILENAME = "<adapter script>"
-_LONGEST_MESSAGE = 2000  # characters; a compiler may print a whole program in its error
+LONGEST_MESSAGE = 2000  # characters; a compiler may print a whole program in its error
 LAYOUT_SOURCE = {
     "contiguous": "",
     "transposed": "x = x.T.copy().T",
@@ -124,7 +124,7 @@ def literal(value: Any) -> str:
 
 
 def error_message(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip()[:_LONGEST_MESSAGE]
+    return f"{type(error).__name__}: {error}".strip()[:LONGEST_MESSAGE]
 
 
 def threads() -> int:
@@ -134,5 +134,8 @@ def threads() -> int:
 
 def thread_settings(count: int) -> dict[str, str]:
     """The environment that sets `threads`, and the pools of the usual libraries."""
-    pools = (f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "TVM"))
-    return dict.fromkeys(("PADFUZZ_THREADS", *pools), str(count))
+    return {"PADFUZZ_THREADS": str(count), **pool_settings(count)}
+
+
+def pool_settings(count: int) -> dict[str, str]:
+    return {f"{library}_NUM_THREADS": str(count) for library in ("OMP", "OPENBLAS", "MKL", "TVM")}

@@ -128,6 +128,7 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
             "setup": script.setup,
             "bits": script.bits,
             "expose": script.expose,
+            "channels_last": script.channels_last,
             "note": str(script.note),
             "show": adapter.evaluation(job, runtime, "rewritten"),
             "out": adapter.contract.fills_out,

@@ -6,6 +6,7 @@ that has done the imports with which it starts, and nothing else.
 
 import ast
 import itertools
+import json
 import math
 import os
 import sys
@@ -33,6 +34,8 @@ class Ended(NamedTuple):
     status: int | None
     error: str = ""  # the exception that ended it
     log: str = ""
+    line: int = 0  # of the script, at which the exception came
+    asserted: bool = False  # it is one of the script's own assertions, and not a library's
 
 
 class Repros:
@@ -59,7 +62,8 @@ class Repros:
                 self.close()
                 raise
             self._used = time.monotonic()
-            return Ended(status, raised.read_text("utf-8") if raised.exists() else "", log)
+            exception = json.loads(raised.read_bytes()) if raised.exists() else {}
+            return Ended(status, log=log, **exception)
 
     def close(self) -> None:
         if self._child:

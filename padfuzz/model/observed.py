@@ -3,7 +3,7 @@
 `Case.observe` names a row of `OBSERVED`, and `Case.observed` is that row. A huge case is one that
 observes a sample. Other code asks the row for the property that it depends on, and the code that
 only huge cases need is in `model/sample.py`, `execute/demands.py`, `generate/huge.py`,
-`triage/huge.py` and `report/repro_huge.py`.
+`triage/huge.py` and `report/repro_input.py`.
 """
 
 from dataclasses import dataclass

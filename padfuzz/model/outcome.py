@@ -113,6 +113,7 @@ class FilledScript:
     note: str = ""
     bits: bool = False
     expose: str = ""
+    channels_last: bool = False  # in `x` and the outputs, although a case has them second
     show: str = ""  # gets `y` from a rewritten model
     out: bool = False  # the call needs the buffer `out`
     read: str = ""  # makes `y` readable if it is another library's tensor

@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 from padfuzz.model import values
-from padfuzz.model.case import Case, flat_input, ramp_period, threads
+from padfuzz.model.case import Case, threads
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.values import Array
-from padfuzz.report import repro_checks, repro_huge
+from padfuzz.report import repro_checks, repro_input
 from padfuzz.report import repro_memory as memory
 from padfuzz.report.text import one_line
 from padfuzz_backends.adapter import ModelScript
@@ -20,12 +20,9 @@ from padfuzz_backends.poison import PATTERNS
 from padfuzz_backends.source import (
     LAYOUT_SOURCE,
     NO_TELEMETRY_SOURCE,
-    dtype_source,
-    literal,
-    thread_settings,
+    pool_settings,
 )
 
-_MOST_LISTED_RAMP = 12  # cells; a longer ramp is given by its formula
 _FLAKY_TRIES = 50
 _RACE_TRIES = 3000  # for a bug that needs threads
 _CELLS_PER_TIMEOUT = 100_000  # a larger case gets a multiple of the time limit
@@ -44,8 +41,7 @@ def script(
 ) -> str:
     """Exits non-zero while the fault exists, and 0 on any behaviour that the judge accepts.
 
-    Each assertion's message starts with the kind of failure that it stands for. `source_of` gives
-    the script of each earlier call that the case needs.
+    `source_of` gives the script of each earlier call that the case needs.
     """
     case = trial.case
     run = _run(source)
@@ -55,13 +51,13 @@ def script(
         run = "\n".join([run, *_as_array(trial, source)])
     if may_refuse:
         run = f"try:\n{_indented(run)}\nexcept Exception:\n"
-        run += "    raise SystemExit(0)  # a refusal is right"
+        run += "    raise SystemExit(0)  # an error is right too"
     body = [
         *_preparations(trial, source, timeout),
         "" if source.build else _comments(source.note),
         run,
         *memory.out_check(trial),
-        *repro_checks.lines(trial, source.bits),
+        *repro_checks.lines(trial, source),
     ]
     count = threads(case)
     if flaky or (count > 1 and trial.kind and not case.observed.expensive):
@@ -73,14 +69,14 @@ def script(
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
         lines += [
             its.build,
-            _input(other, its.bits),
+            repro_input.line(other, its),
             LAYOUT_SOURCE[other.layout],
             memory.out_buffer(other, False) if its.out else "",
             f"{call}\nexcept Exception:\n    pass",
         ]
     lines += [
         source.build,
-        _input(case, source.bits),
+        repro_input.line(case, source),
         LAYOUT_SOURCE[case.layout],
         memory.guarded_input(trial),
         *body,
@@ -96,15 +92,14 @@ def of_model(
     """A script that builds an ONNX model, runs it as the worker did, and ends with `checks`."""
     import onnx
 
+    arrays = [f"{name!r}: {onnx_source.array_source(x)}" for name, x in feeds.items()]
     lines = [
         NO_TELEMETRY_SOURCE,
-        source.imports,
         onnx_source.IMPORTS,
+        source.imports,
         onnx_source.source(model, may_parse=source.onnx == onnx.__version__),
         f"model = {onnx_source.BYTES}",
-        "feeds = {",
-        *(f"    {name!r}: {onnx_source.array_source(x)}," for name, x in feeds.items()),
-        "}",
+        "feeds = {" + ",\n         ".join(arrays) + "}",
         source.call,
         *checks,
     ]
@@ -117,7 +112,7 @@ def bare(case: Case, source_of: Callable[[Case], FilledScript]) -> str:
     sources = list(map(source_of, calls))
     lines = _imports(sources)
     for each, source in zip(calls, sources):
-        lines += [source.build, _input(each, source.bits), LAYOUT_SOURCE[each.layout]]
+        lines += [source.build, repro_input.line(each, source), LAYOUT_SOURCE[each.layout]]
         lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
     return _program("One case, as padfuzz runs it.", [*lines, "print('y =', y)"], threads(case))
 
@@ -152,8 +147,25 @@ def _may_load_onnxruntime(source: FilledScript) -> bool:
 def _program(title: str, lines: Sequence[str], count: int) -> str:
     text = "\n".join(filter(None, lines))
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", text)]
-    pool = f"\nimport os; os.environ.update({thread_settings(count)})" if count > 1 else ""
-    return f"{_comments(title)}{pool}\nimport {', '.join([*modules, 'numpy as np'])}\n{text}\n"
+    head = [f"import {', '.join([*modules, 'numpy as np'])}"]
+    if count > 1:
+        head.insert(0, f"import os; os.environ.update({pool_settings(count)})")
+    return "\n".join([_comments(title), *_with_short_head([*head, *text.split("\n")]), ""])
+
+
+def _with_short_head(lines: Sequence[str]) -> list[str]:
+    """The script with its leading settings first, and then its leading imports in one line."""
+    settings = []
+    modules = []
+    rest = list(lines)
+    while rest:
+        if rest[0].startswith("import os; os.environ.update("):
+            settings.append(rest.pop(0))
+        elif re.fullmatch(r"import [\w., ]+", rest[0]):
+            modules += rest.pop(0).removeprefix("import ").split(", ")
+        else:
+            break
+    return [*settings, f"import {', '.join(dict.fromkeys(modules))}", *rest]
 
 
 def _run(source: FilledScript) -> str:
@@ -202,20 +214,3 @@ def _as_array(trial: Trial, source: FilledScript) -> list[str]:
     if y and y.dtype == "object":
         return [*lines, 'y = np.asarray(y if hasattr(y, "__array__") else None)']
     return [*lines, "y = np.asarray(y)"]
-
-
-def _input(case: Case, bits: bool) -> str:
-    if case.observed.sampled:
-        return repro_huge.input_line(case, bits)
-    x = flat_input(case).reshape(case.shape)
-    data = values.listed(case.data, case.dtype)
-    formula = isinstance(data, str) and not bits
-    if x.size <= (_MOST_LISTED_RAMP if formula else repro_checks.MOST_LISTED):
-        remark = f"  # {case.dtype} bits" if bits else ""
-        return f"x = {literal(memory.carried(x, bits))}{remark}"
-    if formula:
-        ramp = values.ramp_source(x.size, case.dtype, str(data), ramp_period(case))
-        ramp = ramp if re.fullmatch(r"\(np\.arange\(\d+\)[ %+\d]*\)", ramp) else f"({ramp})"
-        return f"x = {ramp}.astype({dtype_source(case.dtype)}).reshape({case.shape})"
-    cycle = values.ramp_period(case.dtype) if isinstance(data, str) else len(data)
-    return f"x = np.resize({literal(memory.carried(x.ravel()[:cycle], bits))}, {case.shape})"

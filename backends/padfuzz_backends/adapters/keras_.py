@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ..adapter import About, Adapter, Job, Script
 from ..dialects import keras_
+from ..dialects.channels_last import known_sizes
 from ..dialects.tensorflow_ import ON_CPU, has_onednn, settings, undilated
 from ..source import imported
 
@@ -55,11 +56,11 @@ class Keras(Adapter):
         program = keras_.KerasProgram(job)
         if job.observe == "shape":
             t = f"keras.Input(batch_shape={program.shape}, dtype={job.dtype!r})"
-            run = program.known_sizes(f"{program.body}.shape")
+            run = known_sizes(f"{program.body}.shape")
         else:
-            t = f"ops.convert_to_tensor({program.into('x')}, {job.dtype!r})"
-            run = f"y = {program.back(f'ops.convert_to_numpy({program.body})')}"
-        return Script(self.imports, run, load=f"t = {t}")
+            t = f"ops.convert_to_tensor(x, {job.dtype!r})"
+            run = f"y = ops.convert_to_numpy({program.body})"
+        return Script(self.imports, run, load=f"t = {t}", channels_last=program.channels_last)
 
 
 def _version(module: str) -> str:

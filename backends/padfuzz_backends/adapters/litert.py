@@ -19,18 +19,13 @@ IMPORTS = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
 _RUN = """\
 net = Interpreter(model_content={model}, num_threads={threads}, \
 experimental_op_resolver_type=OpResolverType.{resolver})
-net.allocate_tensors(); net.set_tensor(net.get_input_details()[0]['index'], {x}); net.invoke()
-y = {y}"""
+net.allocate_tensors(); net.set_tensor(net.get_input_details()[0]['index'], x); net.invoke()
+y = net.get_tensor(net.get_output_details()[0]['index'])"""
 
 
-def run(model: str, resolver: str, channels_last: bool) -> str:
+def run(model: str, resolver: str) -> str:
     """Source that gets `y` from the source of a model's bytes."""
-    x = "x"
-    y = "net.get_tensor(net.get_output_details()[0]['index'])"
-    if channels_last:
-        x = f"np.moveaxis({x}, 1, -1)"
-        y = f"np.moveaxis({y}, -1, 1)"
-    return _RUN.format(model=model, threads=threads(), resolver=resolver, x=x, y=y)
+    return _RUN.format(model=model, threads=threads(), resolver=resolver)
 
 
 class LiteRt(Adapter):
@@ -76,5 +71,6 @@ class LiteRt(Adapter):
 
     def script(self, job: Job) -> Script:
         model = tflite.TfliteModel(job)
-        call = run("{model}", _RESOLVERS[job.options["optimiser"]], model.channels_last)
-        return Script(IMPORTS, call, {"model": model.serialised()}, note=model.text)
+        call = run("{model}", _RESOLVERS[job.options["optimiser"]])
+        args = {"model": model.serialised()}
+        return Script(IMPORTS, call, args, note=model.text, channels_last=model.channels_last)

@@ -23,7 +23,7 @@ from .onnx_adapter import ModelCall, OnnxAdapter
 
 class Rewriter(OnnxAdapter):
     package: str
-    rewrite: str  # an expression in `original`
+    rewrite: str  # an expression, with {} for the model
 
     def open(self) -> About:
         self.prepare()
@@ -54,7 +54,7 @@ class Rewriter(OnnxAdapter):
         return self.graph_script(job, graph)
 
     def run_source(self, call: ModelCall) -> str:
-        rewrite = f"original = onnx.load_from_string($model)\nrewritten = {self.rewrite}\n"
+        rewrite = f"rewritten = {self.rewrite.format('onnx.load_from_string($model)')}\n"
         if call.job:
             return rewrite + "onnx.checker.check_model(rewritten)"
         model = "rewritten.SerializeToString()"
@@ -66,7 +66,7 @@ class Rewriter(OnnxAdapter):
         return script._replace(imports=f"{script.imports}\nimport onnxruntime")
 
     def evaluation(self, job: Job, runtime: str, model: str) -> str:
-        # A rewriter may change `original` in place, so that is taken from its bytes.
+        # A rewriter may change the original in place, so that is taken from its bytes.
         source = "model" if model == "original" else "rewritten.SerializeToString()"
         return runtimes.on_onnx(runtime, job, source)
 
@@ -127,29 +127,29 @@ def _weights(visit: Visit, job: Job) -> dict[str, Any]:
 class Optimizer(Rewriter):
     package = "onnxoptimizer"
     imports = "import onnx, onnxoptimizer"
-    rewrite = "onnxoptimizer.optimize(original)"
+    rewrite = "onnxoptimizer.optimize({})"
 
 
 class Simplifier(Rewriter):
     package = "onnxsim"
     imports = "import onnx, onnxsim"
-    rewrite = "onnxsim.simplify(original)[0]"
+    rewrite = "onnxsim.simplify({})[0]"
 
 
 class Slim(Rewriter):
     package = "onnxslim"
     imports = "import onnx, onnxslim"
-    rewrite = "onnxslim.slim(original)"
+    rewrite = "onnxslim.slim({})"
 
 
 class OnnxScript(Rewriter):
     package = "onnxscript"
     imports = "import onnx, onnxscript.optimizer"
-    rewrite = "onnxscript.optimizer.optimize(original)"
+    rewrite = "onnxscript.optimizer.optimize({})"
 
 
 class UserRewriter(Rewriter):
-    rewrite = "rewrite(original)"
+    rewrite = "rewrite({})"
 
     def __init__(self, target: str) -> None:
         self._code = user_code.load(target, "rewrite")

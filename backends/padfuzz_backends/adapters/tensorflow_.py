@@ -7,14 +7,15 @@ from dataclasses import replace
 from ..adapter import About, Adapter, Job, Script
 from ..contract import OPTIONS
 from ..dialects import malformed, tensorflow_
-from ..source import UPSTREAM, imported
+from ..dialects.channels_last import known_sizes
+from ..source import imported
 
 _GRADIENT = """\
 with tf.GradientTape() as tape:
     tape.watch(t); result = f(t)
-y = {y}
-grad = tape.gradient(result, t, tf.constant({upstream}))
-grad = {grad}"""
+y = result.numpy()
+upstream = {upstream}
+grad = tape.gradient(result, t, tf.constant(upstream)).numpy()"""
 
 
 class TensorFlow(Adapter):
@@ -52,12 +53,15 @@ class TensorFlow(Adapter):
         if job.observe == "shape":
             t = f"tf.compat.v1.placeholder(tf.{job.dtype}, {list(program.shape)})"
             graph = f"with tf.Graph().as_default():\n    t = {t}\n    result = {program.body}"
-            return Script(self.imports, f"{graph}\n{program.known_sizes('result.shape')}")
+            call = f"{graph}\n{known_sizes('result.shape')}"
+            return Script(self.imports, call, channels_last=program.channels_last)
         eager = execution == "eager"
         f = f"lambda t: {program.body}" if eager else program.traced(execution == "xla")
-        run = f"y = {program.back('f(t).numpy()')}"
         if job.observe == "gradient":
-            y = program.back("result.numpy()")
-            grad = program.back("grad.numpy()")
-            run = _GRADIENT.format(y=y, upstream=program.into(UPSTREAM), grad=grad)
-        return Script(self.imports, f"f = {f}\n{run}", load=f"t = tf.constant({program.into('x')})")
+            call = f"f = {f}\n{_GRADIENT.format(upstream=program.upstream)}"
+        elif eager:
+            call = f"y = {program.body}.numpy()"
+        else:
+            call = f"f = {f}\ny = f(t).numpy()"
+        load = "t = tf.constant(x)"
+        return Script(self.imports, call, load=load, channels_last=program.channels_last)

@@ -23,15 +23,15 @@ class _OfTensorFlow(Converter):
     convert: str  # source that gets `model` from the tf.function `f`
 
     def script(self, job: Job) -> Script:
-        return Script(self.imports, f"f = {TensorflowProgram(job).traced()}\n{self.convert}")
+        program = TensorflowProgram(job)
+        call = f"f = {program.traced()}\n{self.convert}"
+        return Script(self.imports, call, channels_last=program.channels_last)
 
     def unconverted(self, job: Job) -> str:
         """A converter relies on the shape that TensorFlow infers, so that must be right too."""
-        program = TensorflowProgram(job)
         return (
-            f"f = {program.traced()}\ny = np.asarray(f({program.into('x')}))\n"
-            "f.get_concrete_function().output_shapes.assert_is_compatible_with(y.shape)\n"
-            f"y = {program.back('y')}"
+            f"f = {TensorflowProgram(job).traced()}\ny = np.asarray(f(x))\n"
+            "f.get_concrete_function().output_shapes.assert_is_compatible_with(y.shape)"
         )
 
 
@@ -48,14 +48,14 @@ class Tf2Onnx(_OfTensorFlow):
         return About(scope["tf2onnx"].__version__, "cpu", "tf2onnx", companions=versions)
 
     def converted(self, job: Job, runtime: str) -> str:
-        program = TensorflowProgram(job)
-        run = runtimes.on_onnx(runtime, job, "model", program.into("x"))
-        if program.channels_last:
-            run += f"\ny = {program.back('y')}"
-        return run
+        return runtimes.on_onnx(runtime, job, "model")
 
     def own(self, job: Job, runtime: str) -> str:
-        return runtimes.on_onnx(runtime, job, repr(runtimes.own_onnx(job)))
+        model = repr(runtimes.own_onnx(job))
+        if not TensorflowProgram(job).channels_last:
+            return runtimes.on_onnx(runtime, job, model)
+        run = runtimes.on_onnx(runtime, job, model, "np.moveaxis(x, -1, 1)")
+        return f"{run}\ny = np.moveaxis(y, 1, -1)"
 
 
 class TfLite(_OfTensorFlow):
@@ -90,13 +90,13 @@ class TfLite(_OfTensorFlow):
         return About(version, "cpu", "TensorFlow", companions=runtime)
 
     def converted(self, job: Job, runtime: str) -> str:
-        return litert.run("model", litert.RUNTIMES[runtime], TensorflowProgram(job).channels_last)
+        return litert.run("model", litert.RUNTIMES[runtime])
 
     def own(self, job: Job, runtime: str) -> str:
         if not all(_is_built_in(step) for step in job.ops if "kernel" in step):
             raise Unsupported("LiteRT has no one operator for this window")
         model = tflite.TfliteModel(job)
-        return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime], model.channels_last)
+        return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime])
 
 
 def _is_built_in(window: Step) -> bool:
