@@ -191,9 +191,7 @@ class Investigator:
             finding.add_context(f"The corpus records {change.format(about and describe(about))}.")
         elif fault and fault.case != review.entry.case:
             about = review.entry.case
-            finding.remarks.append(
-                f"Partly fixed: the recorded case, {describe(about)}, now passes."
-            )
+            finding.notes.append(f"Partly fixed: the recorded case, {describe(about)}, now passes.")
         return finding
 
 

@@ -20,7 +20,7 @@ from padfuzz.model.outcome import Ending, Environment
 from padfuzz.model.result import Backend, Run
 from padfuzz.model.signature import CELLS
 from padfuzz.model.trigger import can_show
-from padfuzz.report import draft
+from padfuzz.report import details, draft
 from padfuzz.store import corpus
 from padfuzz_backends.registry import BUILTIN
 
@@ -80,21 +80,19 @@ def _consult(run: Run, opened: Open) -> None:
             runner, trial = sources[finding.id] = found
             finding.source = runner.environment.library or runner.spec.name
             name = f"{runner.spec.name} {runner.environment.version}"
-            _remark(
-                finding, f"{name} fails in the same way by itself, so the fault looks inherited."
-            )
+            _remark(finding, f"{name} fails in the same way by itself, so it looks inherited.")
             _recognise(finding, trial.case, runner.spec.name, shipped)
     regroup(run.findings)
-    for leader, *others in groups(drafted):
+    for leader, *_ in groups(drafted):
         backend = run.backends[leader.backend]
         _confirm(leader, backend, opened)
+        leader.members = _members(leader, backend.name, run, shipped)
         if leader.id in sources and (theirs := inheritance.written_up(*sources[leader.id])):
             finding, about = theirs
             finding.id, finding.link, finding.link_state = leader.id, leader.link, leader.link_state
             finding.remarks.append(f"{_named(backend)} fails in the same way.")
-            finding.title = leader.title if leader.status is Status.KNOWN else finding.title
             finding.minimal, finding.confirmed_by = leader.minimal, leader.confirmed_by
-            leader.source_draft = draft.issue(finding, about, others)
+            leader.source_draft = draft.issue(finding, about)
 
 
 def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
@@ -124,6 +122,8 @@ def _confirmers(case: Case, backend: Backend) -> list[str]:
     names = list(_INDEPENDENT) if backend.name in BUILTIN else ["numpy"]
     if not case.is_single_pad:
         names.remove("numpy")
+    if case.observe == "shape":  # an inferred shape is held to what the same model gives when run
+        names = [name for name in names if name.startswith("onnx")]
     return [name for name in names if name != backend.name]
 
 
@@ -167,6 +167,16 @@ def _describes(record: Record, own: Case, finding: Finding, case: Case, backend:
         return False
     claim = Claim.of(record, own)
     return own == case or bool(claim and can_show(record.kind, case, own) and claim.excuses(case))
+
+
+def _members(leader: Finding, backend: str, run: Run, shipped: Sequence[Entry]) -> list[str]:
+    """The shipped entries that are in one group with a known finding, and not in this run."""
+    entries = [e for e in shipped if e.known and e.known.backend == backend and not e.known.fixed_in]
+    recorded = [Finding.of_entry(entry, backend, Status.KNOWN) for entry in entries]
+    regroup(recorded)
+    own = [one.group for one in recorded if one.id == leader.id]
+    present = {one.id for one in run.findings}
+    return [details.member(one) for one in recorded if one.group in own and one.id not in present]
 
 
 def _remark(finding: Finding, text: str) -> None:

@@ -4,20 +4,24 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from padfuzz.campaign.varying import Varier
 from padfuzz.execute.budget import REPORTING
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.verify import VERIFIED, verify
-from padfuzz.model import edit, values
+from padfuzz.model import edit, rewrites, values
 from padfuzz.model.case import Case, threads
 from padfuzz.model.comparison import observe, repeatable
+from padfuzz.model.diagnosis import Diagnosis
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.order import order
 from padfuzz.model.outcome import FilledScript
-from padfuzz.model.signature import overwrote_memory, symptom
+from padfuzz.model.signature import overwrote_memory
 from padfuzz.model.support import obligation
-from padfuzz.report import onnx_data, repro, titles, triggers, words, working
+from padfuzz.report import onnx_data, repro, spellings, titles, triggers, variations, words, working
+from padfuzz.report.conditions import Evidence
 from padfuzz.report.grids import grids
 from padfuzz.report.text import gist
 from padfuzz.triage.fault import Fault, Region
@@ -26,6 +30,7 @@ from padfuzz.triage.naming import links
 _ON_ONE_THREAD = 50  # runs
 _OTHER_EXAMPLES = 4  # that are tried, where the smallest case has no working repro
 _ON_RECORD = "not verified in this run: the fault was already on record"
+_STOPPED = "padfuzz ended the call for its memory. If it needs that much, raise --max-memory."
 _NOT_YET = "not verified yet"
 
 
@@ -34,6 +39,7 @@ class Writer:
         self._runner = runner
         self._budget = runner.budget.until(REPORTING)
         self._drafts: dict[tuple[Fault, bool], Finding] = {}
+        self._variers: dict[tuple[Fault, Case], Varier] = {}
         self._sources: dict[tuple[Case, str], FilledScript] = {}
 
     def finding(self, fault: Fault, faults: Sequence[Fault], probe: bool = True) -> Finding:
@@ -45,25 +51,64 @@ class Writer:
             draft = self._drafts[fault, probe] = self._showable(fault) or draft
         named = fault.diagnosis
         finding = replace(draft, diagnosis=named.name if named else None, mistake=fault.mistake)
-        finding.summary = words.summary(
-            self._runner.spec.name, _worded(fault.trial), named.words if named else ""
-        )
         finding.output = fault.result
         finding.links = links(fault)
         finding.overwrites_memory = overwrote_memory(fault.trial.outcome)
         finding.remarks = list(draft.remarks)
+        finding.notes = [_STOPPED] if fault.trial.outcome.runaway else []
         if assessment := fault.assessment:
             finding.example = assessment.example
             finding.example_result = assessment.example_result
             finding.workaround = assessment.workaround
             finding.without_padding = assessment.without_padding
-        finding.title = titles.title(
-            _worded(fault.trial), self._source(fault.case), finding.example
-        )
+        others = [other for other in faults if other is not fault]
+        self._add_variations(finding, fault, others, probe)
         if fault.region:
-            others = [other for other in faults if other is not fault]
             self._add_trigger(finding, fault.region, fault.escapes, others)
         return finding
+
+    def _add_variations(
+        self, finding: Finding, fault: Fault, others: Sequence[Fault], probe: bool
+    ) -> None:
+        """Write the title and the summary by what the variations show, and with `probe` the table.
+
+        A search runs none for a fault that is on record, since its entry has a title.
+        """
+        runner = self._runner
+        own = _worded(fault.trial)
+        varier = self._varier(fault)
+        tried = varier.tried(finding.example, others) if probe or not fault.record else []
+        evidence = Evidence(fault.trial, tried, runner.contract)
+        conditions = evidence.conditions(self._source)
+        source = self._source(fault.case)
+        needs = titles.named(conditions, fault.case, source)
+        finding.title = titles.title(own, source, needs)
+        diagnosis = ""
+        if fault.diagnosis and _predicts_all(fault.diagnosis, evidence.failing):
+            diagnosis = fault.diagnosis.words
+        finding.summary = words.summary(runner.spec.name, own, diagnosis, needs)
+        if probe:
+            wanted = varier.trials(self._example_and_workaround(finding), others)
+            nearest = [one.trial for one in tried if one.origin == fault.case]
+            finding.variations = variations.table(
+                fault.trial, conditions, list(map(_worded, wanted)), nearest, self._source
+            )
+
+    def _varier(self, fault: Fault) -> Varier:
+        runner = self._runner
+        if (fault, fault.case) not in self._variers:
+            effort = EFFORT[runner.timing.pace]
+            varier = Varier(fault, self._run, runner.contract, effort, runner.forks)
+            self._variers[fault, fault.case] = varier
+        return self._variers[fault, fault.case]
+
+    def _example_and_workaround(self, finding: Finding) -> list[Case]:
+        cases = [finding.example] if finding.example else []
+        if finding.workaround:
+            for rewrite in rewrites.equivalents(finding.case, self._runner.contract):
+                if spellings.advice(rewrite, finding.case) == finding.workaround:
+                    return [*cases, rewrite.case]
+        return cases
 
     def _add_trigger(
         self, finding: Finding, region: Region, escapes: bool, others: Sequence[Fault]
@@ -76,10 +121,7 @@ class Writer:
         finding.nearest_pass = next(iter(region.passes), None)
         finding.fits = list(region.fits)
         finding.outputs = list(region.fits.values())
-        stated = triggers.sentence(finding, self._runner.contract)
-        finding.trigger = stated or triggers.NONE_FITS
-        if not stated:
-            finding.remarks += triggers.neighbours(finding, region.indifferent)
+        finding.trigger = triggers.sentence(finding, self._runner.contract)
 
     def repro(self, trial: Trial, flaky: bool = False, remarks: Sequence[str] = ()) -> str:
         runner, case = self._runner, trial.case
@@ -100,10 +142,11 @@ class Writer:
         finding.minimal = fault.minimal
         source = self._source(trial.case)
         message = trial.outcome.message
-        levels = [*self._levels(fault), *self._threads(trial.case)] if probe else []
+        threading = self._threads(trial.case) if probe else []
+        finding.outcome = words.what_it_does(trial)
         finding.why = words.why(trial, self._runner.contract)
         finding.call = words.call(source)
-        finding.remarks = [*words.remarks(trial), *levels]
+        finding.remarks = [*words.remarks(trial), *threading]
         if probe:
             finding.remarks += self._worst(fault)
         finding.operators = titles.operators(trial.case, source)
@@ -117,7 +160,7 @@ class Writer:
             finding.log = self._log(trial)
         if finding.log == finding.message:
             finding.log = ""
-        finding.repro = self.repro(trial, fault.flaky, levels)
+        finding.repro = self.repro(trial, fault.flaky, threading)
         finding.model = source.model.hex()
         finding.imports = list(source.uses)
         if probe:
@@ -166,16 +209,6 @@ class Writer:
             return []
         return [f"It needs threads: it fails on {count}, and passed {runs} times on one."]
 
-    def _levels(self, fault: Fault) -> list[str]:
-        levels = self._runner.contract.options.get("optimiser", ())
-        if fault.flaky or fault.case.observed.expensive:
-            return []
-        trials = self._run([edit.with_option(fault.case, "optimiser", one) for one in levels])
-        failing = [one for one, t in zip(levels, trials) if symptom(t) == symptom(fault.trial)]
-        passing = [one for one, trial in zip(levels, trials) if trial.passed]
-        told = bool(failing) and len(failing) + len(passing) == len(levels)
-        return [words.levels(failing, passing)] if told else []
-
     def _worst(self, fault: Fault) -> list[str]:
         """A remark on the largest rounding error, which the smallest case may understate."""
         case, named = fault.case, fault.diagnosis
@@ -192,6 +225,11 @@ class Writer:
             return []
         right, given = max(errors, key=lambda pair: abs(pair[0] - pair[1]))
         return [f"The largest error seen: {right} becomes {given}."]
+
+
+def _predicts_all(diagnosis: Diagnosis, failing: Sequence[Trial]) -> bool:
+    """Otherwise it may fit the smallest case only by chance."""
+    return all(diagnosis.fit(trial) for trial in failing)
 
 
 def _worded(trial: Trial) -> Trial:

@@ -61,6 +61,15 @@ def axis_of(case: Case, number: Number) -> int:
     return number.place.axis or channel_axis
 
 
+def working_axes(case: Case) -> list[int]:
+    """The input's axes that are padded or lie under a window, counted from the end."""
+    rank = len(case.shape)
+    if any(op.lead for op in case.chain):
+        return list(range(2 - rank, 0))
+    padded = [axis for axis, pair in zip(range(-rank, 0), case.pads) if any(pair)]
+    return padded or list(range(-rank, 0))[-1:]
+
+
 def with_numbers(case: Case, changes: Mapping[Number, int]) -> Case:
     shape = list(case.shape)
     chain = list(case.chain)

@@ -26,6 +26,7 @@ class Effort:
     flaky_runs: int  # further ones, for enough failures to compare their outputs
     earlier_calls: int  # of a worker, that are searched for those that a failure needs
     example_tries: int  # everyday cases, and likewise workarounds
+    variations: int  # of a finding's case, for its title and its table
     trigger_rounds: int
     trigger_cases: int  # in each round
     trigger_hints: int  # failures from the search that a trigger starts from
@@ -55,6 +56,7 @@ EFFORT = {
         flaky_runs=100,
         earlier_calls=_UNLIMITED,
         example_tries=16,
+        variations=80,
         trigger_rounds=4,
         trigger_cases=130,
         trigger_hints=32,
@@ -80,6 +82,7 @@ EFFORT = {
         flaky_runs=20,
         earlier_calls=256,
         example_tries=10,
+        variations=32,
         trigger_rounds=2,
         trigger_cases=24,
         trigger_hints=6,
@@ -105,6 +108,7 @@ EFFORT = {
         flaky_runs=6,
         earlier_calls=16,
         example_tries=4,
+        variations=12,
         trigger_rounds=1,
         trigger_cases=10,
         trigger_hints=6,

@@ -62,6 +62,16 @@ class LedgerEntry:
     title: str
 
 
+@dataclass(frozen=True)
+class Variation:
+    """A call that was run, as its difference from a finding's repro."""
+
+    lines: tuple[str, ...]  # that replace lines of the repro, or are added to it
+    without: tuple[str, ...]  # that are taken out, with none in their place
+    outcome: str  # it may quote the library: outside text
+    fails: bool
+
+
 @dataclass(kw_only=True)
 class _Assessed:
     """What triage found out for a reader. No verdict depends on it."""
@@ -155,11 +165,13 @@ class Finding(BugFields):
     status: Status
     case: Case
     summary: str = ""  # one sentence on the bug, and then any that `add_context` has added
+    outcome: str = ""  # what its case gave, with no diagnosis; it completes "<backend> ..."
     why: str = ""  # why the expected result is right
     trigger: str = ""
     nearest_pass: Case | None = None
     conditions: Trigger | None = None  # `trigger` as a test
-    remarks: list[str] = field(default_factory=list)  # further sentences for a reader
+    remarks: list[str] = field(default_factory=list)  # further sentences on the library
+    notes: list[str] = field(default_factory=list)  # and on padfuzz, which a draft leaves out
     imports: list[str] = field(default_factory=list)  # libraries whose fault it may inherit
     supported: bool = True  # False if the backend no longer runs the recorded case
     message: str = ""  # the library's own words: outside text
@@ -174,6 +186,8 @@ class Finding(BugFields):
     repro: str = ""
     repro_status: str = ""  # "verified", or why not
     repro_output: str = ""  # how the verified repro ended: outside text
+    variations: list[Variation] = field(default_factory=list)  # the rows of its table
+    members: list[str] = field(default_factory=list)  # its group's other entries in the corpus
     model: str = ""  # model.onnx, in hexadecimal
     history: str = ""  # what a bisect found
     group: str = ""  # the id of the finding that leads its group

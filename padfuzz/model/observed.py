@@ -17,8 +17,7 @@ class Wording:
     title: str = "{}"  # around the operators in a finding's title
     summary: str = "{}"  # likewise in its summary
     title_size: str = ""
-    summary_size: str = ""  # takes the base-2 logarithm of the output's cells
-    cell: str = "cell"  # what is compared
+    cell: str = "element"  # what is compared
     why_invalid: str = ""  # in place of the operator's own reason
 
 
@@ -69,8 +68,7 @@ OBSERVED = {
         wording=Wording(
             label="sample",
             title_size="a huge size",
-            summary_size="2^{} cells or more",
-            cell="sampled cell",
+            cell="sampled element",
             why_invalid="The output's size does not fit in 64 bits",
         ),
     ),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from padfuzz.model.finding import Finding, Status
+from padfuzz.model.finding import Finding, Status, Variation
 from padfuzz.model.result import Backend
 from padfuzz.report.text import describe
 
@@ -23,44 +23,45 @@ def report_link(finding: Finding) -> str:
     return finding.link
 
 
+def member(finding: Finding) -> str:
+    """A finding as the draft of its group lists it."""
+    return f"{finding.title}: {report_link(finding)}" if finding.link else finding.title
+
+
 def releases(finding: Finding) -> str:
     if finding.history or not finding.first_bad:
         return finding.history
     return f"The first bad release is {finding.first_bad}."
 
 
-def tested(finding: Finding) -> str:
-    """How its trigger did on cases that were drawn after it was made."""
-    if finding.conditions is None:
-        return ""
-    failed, inside = finding.conditions.inside
-    missed, outside = finding.conditions.outside
-    if not inside and not outside:
-        return "It was not checked on fresh cases."
-    counts = []
-    if inside:
-        counts.append(f"{failed} of {inside} inside it")
-    if outside:
-        counts.append(f"{missed} of {outside} outside it")
-    return f"Of fresh cases near this one, {' and '.join(counts)} failed in this way."
+def observations(finding: Finding, backend: Backend) -> list[str]:
+    """What else was seen of the library, for its maintainers."""
+    lines = list(finding.remarks)
+    if finding.without_padding:
+        lines.append("It fails without any padding too.")
+    if finding.flaky:
+        lines.append(f"Flaky: it failed {finding.failed} of {finding.runs} runs.")
+    if "Wine" in backend.platform:
+        lines.append("Seen under Wine, not on Windows hardware, so Wine may be the cause.")
+    return lines
 
 
 def caveats(finding: Finding, backend: Backend) -> list[str]:
+    """The observations, and what only padfuzz's user needs to know."""
     lines = [finding.before] if finding.before else []
-    lines += finding.remarks
+    lines += [*observations(finding, backend), *finding.notes]
     if finding.was_fixed_in and finding.status is Status.NEW:
         lines.append(f"The corpus has it as fixed in {finding.was_fixed_in}.")
-    if finding.without_padding:
-        lines.append("It is not about padding: none is needed.")
-    if finding.flaky:
-        lines.append(f"Flaky: it failed {finding.failed} of {finding.runs} runs.")
     if not finding.minimal:
         lines.append("This case may not be the smallest that fails.")
     if not finding.complete:
         lines.append("The search ended before all was tried: an example, a trigger and the repro.")
-    if "Wine" in backend.platform:
-        lines.append("Seen under Wine, not on Windows hardware, so Wine may be the cause.")
     return lines
+
+
+def change(variation: Variation) -> list[str]:
+    """The lines of a row's first cell."""
+    return [*variation.lines, *(f"# without: {line}" for line in variation.without)]
 
 
 def opinions(finding: Finding) -> dict[str, list[str]]:

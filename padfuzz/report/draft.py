@@ -6,22 +6,17 @@ from padfuzz.model.finding import Finding
 from padfuzz.model.result import Backend
 from padfuzz.report import details
 from padfuzz.report.forms import form
-from padfuzz.report.grids import grid_text
-from padfuzz.report.text import changes, code, describe, either, fenced, plain
-from padfuzz.report.triggers import NONE_FITS
+from padfuzz.report.markdown import table
+from padfuzz.report.text import code, either, fenced, plain
 
-_RELATED = 8  # findings of the group that a draft lists
+_RELATED = 12  # findings of the group that a draft lists
 
 
 def issue(finding: Finding, backend: Backend, others: Sequence[Finding] = ()) -> str:
     """The draft for a group's first finding. `others` are the rest of the group."""
-    what = "\n\n".join([*_description(finding, backend), *_related(others)])
-    repro = fenced(finding.repro, "python") + (
-        "\n\nThe script was run in a fresh process, and failed in this way."
-        if finding.repro_status == "verified"
-        else f"\n\nThe script is {plain(finding.repro_status)}."
-    )
-    sections = form(backend, what, repro, "\n\n".join(_expected(finding)), finding.message)
+    what = "\n\n".join([*_description(finding, backend), *_related(finding, others)])
+    expected = "\n\n".join(_expected(finding))
+    sections = form(backend, what, fenced(finding.repro, "python"), expected, _output(finding))
     body = "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections)
     return f"# {plain(finding.title)}\n\n{body}\n\nFound with padfuzz as `{finding.id}`.\n"
 
@@ -35,46 +30,52 @@ def pointer(finding: Finding) -> str:
 
 
 def _description(finding: Finding, backend: Backend) -> Iterator[str]:
-    yield plain(
-        finding.summary.replace(f", {backend.name} ", f", {backend.library or backend.name} ")
-    )
-    if finding.example and finding.example != finding.case:
-        example = code(describe(finding.example, finding.operators))
-        yield f"**At an everyday size:** on {example} it {plain(finding.example_result)}."
-    stated = finding.trigger not in ("", NONE_FITS)
+    library = f"{backend.library or backend.name} {backend.version}"
+    if finding.outcome:
+        yield plain(f"For the call in the script below, {library} {finding.outcome}.")
+    else:
+        yield plain(finding.summary)
+    if finding.variations:
+        yield "Each row is another run of that call, with these lines changed."
+        rows = (
+            [
+                "<br>".join(code(line, in_table=True) for line in details.change(one)),
+                plain(one.outcome),
+            ]
+            for one in finding.variations
+        )
+        yield table(("Changed lines", "Result"), rows)
     notes = {
-        "Already reported": details.report_link(finding),
         "Workaround": finding.workaround,
-        "Trigger": f"{finding.trigger}. {details.tested(finding)}" if stated else "",
-        "Nearest pass": finding.nearest_pass and f"{changes(finding.case, finding.nearest_pass)}.",
         "Releases": details.releases(finding),
+        "Already reported": details.report_link(finding),
     }
     yield from (f"**{name}:** {plain(text)}" for name, text in notes.items() if text)
-    yield from map(plain, details.caveats(finding, backend))
+    yield from map(plain, details.observations(finding, backend))
 
 
-def _related(others: Sequence[Finding]) -> Iterator[str]:
-    cases = {one.title: describe(one.case, one.operators) for one in others[::-1]}
-    rows = [f"- {plain(title)}: {code(case)}" for title, case in list(cases.items())[::-1]]
+def _related(finding: Finding, others: Sequence[Finding]) -> Iterator[str]:
+    members = dict.fromkeys([*map(details.member, others), *finding.members])
+    rows = [f"- {plain(member)}" for member in members if member != finding.title]
     if rows:
-        yield "These fail too, and may have the same cause:"
+        yield "These were seen too, and may have the same cause:"
         listed = rows[:_RELATED]
         if len(rows) > _RELATED:
             listed.append(f"- and {len(rows) - _RELATED} more")
         yield "\n".join(listed)
 
 
+def _output(finding: Finding) -> str:
+    if finding.repro_status != "verified":
+        return f"The script is {plain(finding.repro_status)}."
+    if not finding.repro_output:
+        return "The script was run in a fresh process, and failed."
+    return f"Run in a fresh process, the script ends with:\n\n{fenced(finding.repro_output)}"
+
+
 def _expected(finding: Finding) -> Iterator[str]:
-    if len(finding.grids) > 1:
-        marked = any(cell.wrong for grid in finding.grids for row in grid.rows for cell in row)
-        legend = ", with wrong cells in brackets" if marked else ""
-        yield f"**Expected and actual**{legend}:"
-        grids = (f"{g.title}: {g.caption}\n{grid_text(g)}".rstrip() for g in finding.grids)
-        yield fenced("\n\n".join(grids))
-    if error := finding.message or finding.log:
-        yield fenced(error)
-    yield f"**Why the expected result is right.** {plain(finding.why)}"
-    if finding.working:
+    yield plain(finding.why)
+    if finding.working and finding.model:  # the formulas are those of ONNX, in its axis order
         yield fenced("\n".join(finding.working))
     if finding.confirmed_by:
         verb = "give" if len(finding.confirmed_by) > 1 else "gives"

@@ -3,26 +3,30 @@
 import re
 
 from padfuzz.model.result import Backend
-from padfuzz.report.text import fenced, plain
+from padfuzz.report.text import plain
 
 Sections = list[tuple[str, str]]
 _BUG = "\N{BUG} Describe the bug"
 _ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
 
 
-def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> Sections:
-    """Headings with their Markdown. `error` is outside text, and the rest is Markdown already."""
+def form(backend: Backend, what: str, script: str, expected: str, log: str) -> Sections:
+    """Headings with their text. Each part is Markdown, and `log` is what the script printed."""
     versions = {backend.library or backend.name: backend.version, **backend.companions}
     host = {"Device": backend.device, "Python": backend.python, "NumPy": backend.numpy}
     facts = {**versions, **host, "Platform": backend.platform}
     system = "\n".join(f"- {plain(name)}: {plain(value)}" for name, value in facts.items())
+    repro = f"{script}\n\n{log}"  # for a form that has no heading for the log
     whole = f"{what}\n\n{repro}\n\n{expected}"
     problem = f"{what}\n\n{expected}"
-    log = fenced(error) if error else "There is no error."
     usual = [("Describe the bug", what), ("To Reproduce", repro), ("Expected behavior", expected)]
     forms: dict[str, Sections] = {
         "pytorch": [(_BUG, whole), ("Versions", system)],
-        "torch.compile": [(_BUG, whole), ("Error logs", log), ("Versions", system)],
+        "torch.compile": [
+            (_BUG, f"{what}\n\n{script}\n\n{expected}"),
+            ("Error logs", log),
+            ("Versions", system),
+        ],
         "jax": [
             ("Description", whole),
             ("System info (python version, jaxlib version, accelerator, etc.)", system),
@@ -44,7 +48,7 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
             ("Device used for inference", "CPU"),
             ("Framework", "ONNX"),
             ("Issue description", problem),
-            ("Step-by-step reproduction", repro),
+            ("Step-by-step reproduction", script),
             ("Relevant log output", log),
         ],
         "opencv": [
@@ -64,7 +68,7 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
         "onnxsim": [("Describe the bug", f"{problem}\n\n{system}"), ("Model", repro)],
         "scipy": [
             ("Describe your issue.", problem),
-            ("Reproducing Code Example", repro),
+            ("Reproducing Code Example", script),
             ("Error message", log),
             ("SciPy/NumPy/Python version information", system),
         ],
@@ -83,12 +87,12 @@ def form(backend: Backend, what: str, repro: str, expected: str, error: str) -> 
             ("OS platform and distribution", plain(backend.platform)),
             ("Python version", plain(backend.python)),
             ("Current behavior?", problem),
-            ("Standalone code to reproduce the issue", repro),
+            ("Standalone code to reproduce the issue", script),
             ("Relevant log output", log),
         ],
         "tflite-converter": [
             ("1. System information", system),
-            ("2. Code", repro),
+            ("2. Code", script),
             ("3. Failure after conversion", problem),
             ("5. (optional) Any other info / logs", log),
         ],

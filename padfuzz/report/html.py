@@ -7,7 +7,7 @@ import jinja2
 from padfuzz.model.finding import Cell
 from padfuzz.model.result import Run
 from padfuzz.report import details, facts, models, tables
-from padfuzz.report.text import changes, describe, printable
+from padfuzz.report.text import describe, printable
 
 _FIRST_HUE = 200  # blue
 _GOLDEN_ANGLE = 137.5
@@ -45,7 +45,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters.update(describe=describe, changes=changes, colour=_colour, number="{:,}".format)
+    made.filters.update(describe=describe, colour=_colour, number="{:,}".format)
     made.tests["url"] = lambda text: bool(re.fullmatch(r"https?://\S+", text))
     return made
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from padfuzz.model.finding import Entry, Finding, Impact, Status
 from padfuzz.model.group import groups, regroup
-from padfuzz.report import details, triggers
+from padfuzz.report import details
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, count, describe, plain
-from padfuzz_backends.contract import Contract
 
 _INDEX = """\
 # Ledger of live padding faults
@@ -88,8 +87,6 @@ def _note(group: Group) -> str:
     """What the group's row leaves out, or "" if there is nothing."""
     leader, *others = group
     sentences = list(leader.remarks)
-    if stated := triggers.sentence(leader, Contract("")):
-        sentences.append(f"Trigger: {stated}.")
     if leader.workaround:
         sentences.append(f"Workaround: {leader.workaround}")
     if leader.source:

@@ -2,7 +2,6 @@
 
 from padfuzz.model.case import Case
 from padfuzz.model.rewrites import Rewrite
-from padfuzz.report.text import chain_text
 
 _FORMS = {
     "pairs": "a pair for each axis",
@@ -19,19 +18,35 @@ _WORDS = {
     "pad_width": {form: f"pad_width as {words}" for form, words in _FORMS.items()},
     "axes": {
         "absent": "pads for every axis and no axes input",
-        "positive": "an axes input",
+        "positive": "positive axes",
         "negative": "negative axes",
         "int32": "int32 axes",
     },
+    "api": {
+        "numpy": "jax.numpy.pad",
+        "lax": "jax.lax.pad",
+        "v1": "the v1 transforms",
+        "v2": "the v2 transforms",
+        "filter": "a filter",
+        "interpolation": "an interpolation",
+    },
     "call": {"function": "the functional form", "module": "the module form"},
+    "chunks": {"whole": "one chunk", "halves": "two chunks on an axis", "ragged": "uneven chunks"},
     "defaults": {
         "usual": "default attributes left out",
         "omitted": "default attributes left out",
         "written": "default attributes written out",
     },
     "entry": {"public": "the public function", "raw": "the raw operator"},
-    "fill": {"given": "a scalar fill", "omitted": "no fill", "vector": "a fill of shape [1]"},
-    "optimiser": {"on": "the optimiser on", "off": "the optimiser off"},
+    "execution": {"eager": "eager execution", "function": "tf.function", "xla": "jit_compile=True"},
+    "fill": {
+        "given": "a scalar constant value",
+        "omitted": "the constant value left out",
+        "vector": "a constant value of shape [1]",
+    },
+    "format": {"nchw": "channels first", "nhwc": "channels last"},
+    "onednn": {"on": "oneDNN on", "off": "oneDNN off"},
+    "optimiser": {"on": "the default optimisation level", "off": "optimisations off"},
     "pads": {
         "constant": "pads in an initializer",
         "node": "pads from a Constant",
@@ -41,14 +56,23 @@ _WORDS = {
     },
     "quantised": {"operator": "QLinearConv", "qdq": "the QDQ form"},
     "shapes": {"static": "static sizes", "open": "dynamic sizes"},
+    "sizes": {"long": "a number for each axis", "short": "one number for all axes"},
     "span": {"least": "the shortest pad list", "most": "pads for every axis that takes them"},
     "threads": {"1": "one thread"},
+    "vmap": {"on": "jax.vmap", "off": "no jax.vmap"},
 }
 _TEMPLATES = {
+    "engine": "the {} backend",
     "exporter": "the {} exporter",
     "layout": "a {} input",
     "optimiser": "optimisation level {}",
     "threads": "{} threads",
+}
+# What all values of an option have in common, but for the one that is given here.
+_WIDER = {
+    "axes": ("absent", "an axes input"),
+    "optimiser": ("off", "optimisations on"),
+    "threads": ("1", "several threads"),
 }
 # These two values mean one thing for a single pad, and another for any other case.
 _OF_A_SINGLE_PAD = {("pads", "input"): "fed", ("shapes", "dynamic"): "open"}
@@ -67,9 +91,12 @@ def phrase(name: str, value: str, case: Case) -> str:
     return _WORDS.get(name, {}).get(value) or _TEMPLATES.get(name, name + " {}").format(value)
 
 
+def wider_phrase(name: str, value: str) -> str:
+    exception, words = _WIDER.get(name, (value, ""))
+    return "" if value == exception else words
+
+
 def advice(rewrite: Rewrite, original: Case) -> str:
     if rewrite.field != "padding":
         return f"Run it with {phrase(rewrite.field, rewrite.value, original)}."
-    return (
-        f"{_MOVES[rewrite.value]}. On {list(original.shape)} that is: {chain_text(rewrite.case)}."
-    )
+    return f"{_MOVES[rewrite.value]}."

@@ -14,13 +14,14 @@ from padfuzz.model.finding import Finding, Grid, Status
 from padfuzz.model.result import Backend, Run, Verdict
 from padfuzz.report import details, facts, models, sites, tables
 from padfuzz.report.grids import grid_text
-from padfuzz.report.text import changes, describe, one_line, printable
+from padfuzz.report.text import describe, one_line, printable
 
 _STYLES = {"new": "red", "changed": "red", "fixed": "green", "passing": "green", "flaky": "yellow"}
 _STYLES |= {"high": "bold red", "medium": "yellow"}
 _STYLES |= {"ships": "green", "does not ship": "bold red", "could not be judged": "yellow"}
 _CARDS = 3  # report.html has the rest
 _LISTED = 20  # cases
+_RESULT_WIDTH = 16
 _WIDE = 100  # columns; a narrower terminal gets tables with fewer of them
 
 
@@ -151,9 +152,6 @@ def card(finding: Finding, run: Run) -> Panel:
         ("impact", details.impact(finding)),
         ("example", details.example(finding)),
         ("workaround", finding.workaround),
-        ("trigger", finding.trigger),
-        ("", details.tested(finding)),
-        ("nearest pass", finding.nearest_pass and changes(finding.case, finding.nearest_pass)),
         *((opinion, ", ".join(labels)) for opinion, labels in details.opinions(finding).items()),
         ("releases", details.releases(finding)),
         ("ledger", models.ledger_entry(finding)),
@@ -171,7 +169,10 @@ def card(finding: Finding, run: Run) -> Panel:
         text(call, "cyan"),
         "",
     ]
-    parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), "", rows]
+    parts += [Columns(map(_grid, finding.grids), padding=(1, 4)), ""]
+    if finding.variations:
+        parts += [_variations(finding), ""]
+    parts.append(rows)
     kinds = ", ".join(filter(None, (finding.kind, finding.diagnosis)))
     title = text(
         f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
@@ -182,6 +183,15 @@ def card(finding: Finding, run: Run) -> Panel:
         title_align="left",
         border_style=_STYLES.get(finding.status, "dim"),
     )
+
+
+def _variations(finding: Finding) -> Table:
+    grid = table("with these lines of repro.py changed", "result")
+    grid.columns[1].min_width = _RESULT_WIDTH
+    for one in finding.variations:
+        lines = [f"{' ' if at else '-'} {one_line(line, 240)}" for at, line in enumerate(details.change(one))]
+        grid.add_row(text("\n".join(lines), "cyan"), text(one.outcome, "red" if one.fails else "green"))
+    return grid
 
 
 def _grid(grid: Grid) -> Text:

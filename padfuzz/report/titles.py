@@ -2,15 +2,14 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
-from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript, reason
-from padfuzz.report import history, spellings
+from padfuzz.report import history
+from padfuzz.report.conditions import Condition
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
@@ -25,8 +24,6 @@ _SYMPTOMS = {
     Kind.HANG: "hangs",
     Kind.DIVERGENT: "gives a result that is allowed but unusual",
 }
-_MOST_ATTRIBUTES = 4
-_UNSAID = ("guard", "entry")  # one is padfuzz's own, and the function's name gives the other
 
 
 def operators(case: Case, source: FilledScript) -> list[str]:
@@ -46,71 +43,26 @@ def _function(op: Op, called: Sequence[str]) -> str:
     return op.name
 
 
-def title(trial: Trial, source: FilledScript, example: Case | None = None) -> str:
-    """The title names only the attributes that the everyday `example`, if any, has too."""
+def title(trial: Trial, source: FilledScript, conditions: Sequence[str] = ()) -> str:
+    """`conditions` are those that the failure was seen to need."""
     case = trial.case
-    shown = example or case
     subject = " -> ".join(operators(case, source))
-    axes = {len(op.kernel) for op in shown.chain if isinstance(op, Window)}
-    if source.model and (axes == {3} or (example and axes == {1})):  # growing prefers two
-        subject = f"{axes.pop()}-D {subject}"
-    still = set(_attributes(shown, source))
-    has = [one for one in dict.fromkeys(_attributes(case, source)) if one in still]
-    if "asymmetric pads" in has:  # the smallest case has them by chance
-        has.remove("pads" if example else "asymmetric pads")
-    if "pads" in has and any(re.search(r"\bpads?\b", one) for one in has if one != "pads"):
-        has.remove("pads")
-    if has:
-        subject += f" with {either(has[:_MOST_ATTRIBUTES], 'and')}"
+    if conditions:
+        subject += f" with {either(conditions, 'and')}"
     subject = case.observed.wording.title.format(subject)
     return f"{subject} {_symptom(trial)}{history.suffix(case)}"
 
 
-def _attributes(case: Case, source: FilledScript) -> Iterator[str]:
-    """All that sets the case apart from the plainest, which after shrinking is what matters."""
-    onnx = bool(source.model)
-    mode_in_call = re.search(r"mode=['\"]([\w-]+)", source.call)
-    for op in case.chain:
-        if (mode := op.pad_mode) and (mode != "constant" or _plainest(case)):
-            yield f"mode={mode_in_call[1] if mode_in_call and not onnx else mode}"
-        if isinstance(op, Window) and op.auto_pad != "NOTSET":
-            yield f"auto_pad={op.auto_pad}" if onnx else f"{op.auto_pad.partition('_')[0]} padding"
-    for name, value in case.options:
-        if name not in _UNSAID:
-            yield spellings.phrase(name, value, case)
-    if case.dtype != edit.plainest_dtype(case):
-        yield case.dtype
-    for at, fill in edit.fills(case).items():
-        dtype = case.forms[at].dtype
-        if repr(fill) not in map(repr, (values.plain_fill(dtype), values.zero(dtype))):
-            yield f"a fill of {fill!r}"
-        elif fill and isinstance(case.chain[-1], Window) and any(map(any, case.pads)):
-            yield "a nonzero fill"
-    marked = sorted(features.marked(case, "notable"), key=lambda feature: feature.id == "strided")
-    if any(feature.id == "overhangs" for feature in marked):  # which says why no window fits
-        marked = [feature for feature in marked if feature.id != "no_window"]
-    for feature in marked:
-        if onnx and feature.onnx_attribute:
-            yield feature.onnx_attribute
-        else:
-            yield feature.attribute or feature.words
-    if any(op.quantised_zero for op in case.chain):
-        yield "a nonzero zero point"
-    pairs = [pair for op in case.chain if isinstance(op, Window) for pair in op.pads if any(pair)]
-    if any(before != after for before, after in pairs):
-        yield "asymmetric pads"
-    if pairs:
-        yield "pads"
-    if len(case.shape) > 4 and not case.computes:
-        yield f"rank {len(case.shape)}"
-    if case.layout != "contiguous":
-        yield spellings.phrase("layout", case.layout, case)
+def named(conditions: Sequence[Condition], case: Case, source: FilledScript) -> list[str]:
+    """The words of the conditions, less those that a name such as conv2d implies."""
+    subject = " ".join(operators(case, source)).lower()
+    words = []
+    for condition in conditions:
+        if not (condition.value and condition.value.replace("-", "").lower() in subject):
+            words.append(condition.words)
     if size := case.observed.wording.title_size:
-        yield size
-
-
-def _plainest(case: Case) -> bool:
-    return case.names == ("pad",) and not case.options
+        words.append(size)
+    return list(dict.fromkeys(words))
 
 
 def _symptom(trial: Trial) -> str:

@@ -1,6 +1,5 @@
-"""Where a fault shows, in words: a trigger if one is short and true, and else its neighbours."""
+"""A trigger in words, for run.json."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from padfuzz.model import features
@@ -9,13 +8,11 @@ from padfuzz.model.finding import Finding
 from padfuzz.model.judge import Kind
 from padfuzz.model.ops.base import Feature
 from padfuzz.model.trigger import MOST_CONDITIONS, SHOWS, Clause, Relation
-from padfuzz.report.text import FEW_CHANGES, differences, either
+from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
 
-NONE_FITS = "no short trigger fits"
 _INVALID = "a call that has no result"
 _MOST_WORDS = 30
-_SHOWN = 3  # cases
 
 
 def sentence(finding: Finding, contract: Contract) -> str:
@@ -36,23 +33,6 @@ def sentence(finding: Finding, contract: Contract) -> str:
         unconditional = len(clauses) == 1 and not keys
         text = _INVALID if unconditional else f"{_INVALID}; {text}"
     return text if len(text.split()) <= _MOST_WORDS else ""
-
-
-def neighbours(finding: Finding, indifferent: Sequence[str]) -> list[str]:
-    """Sentences on nearby cases that pass or fail, for a finding whose trigger is not stated.
-
-    A case with an option that the finding's case lacks is left out, as it may not apply.
-    """
-    own = finding.case
-    lines = []
-    for verb, cases in (("passes", finding.passes[1:]), ("fails", finding.fits)):
-        plain = (differences(own, case) for case in cases if set(case.options) <= set(own.options))
-        near = sorted((one for one in plain if 0 < len(one) < FEW_CHANGES), key=len)[:_SHOWN]
-        if near:
-            lines.append(f"It also {verb} with: {'; or '.join(map(', '.join, near))}.")
-    if fields := [name for name in indifferent if not name.startswith("option ")]:
-        lines.append(f"No change that was tried made a difference to: {either(fields, 'and')}.")
-    return lines
 
 
 def _clause(clause: Clause, contract: Contract) -> str:

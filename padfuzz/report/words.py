@@ -1,21 +1,19 @@
 """The sentences of a finding. Each says only what was seen."""
 
-import math
 import re
 from collections.abc import Sequence
 
-from padfuzz.model import features, rewritten
-from padfuzz.model.case import Case
+from padfuzz.model import rewritten
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
-from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
 from padfuzz.report import history
-from padfuzz.report.text import chain_text, count, either, gist, one_line
+from padfuzz.report.text import count, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
+from padfuzz_backends.dialects.onnx_ import NAMES
 from padfuzz_backends.dialects.onnx_source import BYTES
 from padfuzz_backends.source import UPSTREAM
 
@@ -23,34 +21,19 @@ _PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at", "memory[...]
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 
 
-def summary(backend: str, trial: Trial, diagnosis: str) -> str:
-    """One sentence on the fault."""
+def summary(backend: str, trial: Trial, diagnosis: str, conditions: Sequence[str]) -> str:
+    """One sentence on the fault. `conditions` are those that it was seen to need."""
     case = trial.case
     invalid = trial.kind is Kind.REFUSED and trial.outcome.chain  # which no diagnosis would say
     what = what_it_does(trial) if invalid else diagnosis or what_it_does(trial)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
         what = f"gives a wrong gradient: its backward pass {diagnosis}"
     where = case.observed.wording.summary.format(
-        " followed by ".join(op.words() for op in case.chain)
+        " followed by ".join(op.title for op in case.chain)
     )
-    if case.dtype != "float32":
-        where += f" of {case.dtype}"
-    if has := _particulars(case):
-        where += f" with {either(has, 'and')}"
+    if conditions:
+        where += f" with {either(conditions, 'and')}"
     return f"In {where}, {backend} {what}{history.suffix(case)}."
-
-
-def _particulars(case: Case) -> list[str]:
-    """What sets a case apart from an everyday call."""
-    has = list(dict.fromkeys(feature.words for feature in features.marked(case, "notable")))
-    if size := case.observed.wording.summary_size:
-        has.append(size.format(math.prod(case.forms[-1].shape).bit_length() - 1))
-    if case.layout != "contiguous":
-        has.append(f"{case.layout} input")
-    single_window = len(case.chain) == 1 and isinstance(case.chain[0], Window)
-    if single_window and case.ops[0].keys().isdisjoint({"output_shape", "auto_pad", "pads"}):
-        has.append("no padding")
-    return has
 
 
 def glimpse(trial: Trial) -> str:
@@ -80,12 +63,12 @@ def what_it_does(trial: Trial) -> str:
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
     if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
-        noun = "cells" if found.expected[0].name == "y" else "indices"
+        noun = "elements" if found.expected[0].name == "y" else "indices"
         if (wrong := found.wrong) is None:
             return f"gives {noun} of the wrong shape or type"
         whole = (
             count(wrong.size, observed.wording.cell)
-            if noun == "cells"
+            if noun == "elements"
             else f"{wrong.size:,} indices"
         )
         cells = f"{int(wrong.sum()):,} of {whole}"
@@ -101,7 +84,7 @@ def what_it_does(trial: Trial) -> str:
         return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
     how = one_line(trial.outcome.message.partition("\n")[0], 120)
     if trial.kind is Kind.WRONG_GRADIENT and trial.outcome.unwritten:
-        return "leaves cells of the gradient unwritten"
+        return "leaves elements of the gradient unwritten"
     return {
         Kind.WRONG_GRADIENT: "gives a gradient that does not match its own output",
         Kind.INPUT_MODIFIED: "changes its input",
@@ -133,8 +116,9 @@ def why(trial: Trial, contract: Contract) -> str:
         )
     if trial.kind is Kind.WRONG_GRADIENT:
         return (
-            "Each input cell's gradient is the sum of the upstream gradient over the output cells "
-            f"that it reaches, each times its weight there. The operation is defined by {source}"
+            "The gradient of an input element is the sum of the upstream gradient over the output "
+            "elements that it reaches, each times its weight there. "
+            f"The operation is defined by {source}"
         )
     if case.category is Class.INVALID:
         problem = case.observed.wording.why_invalid or case.chain[-1].why_invalid(case.forms[-2])
@@ -160,7 +144,7 @@ def why(trial: Trial, contract: Contract) -> str:
         apart = ""
         if len(case.chain) > 1:
             apart = " The operators together must give what they give one by one."
-        return f"This call has exactly one right result.{apart} It is defined by {source}"
+        return f"The call is valid, and has one right result.{apart} It is defined by {source}"
     if bound := obligation(case, contract):
         return f"The library is bound to accept these pads by {bound}"
     if trial.fatal:
@@ -170,7 +154,7 @@ def why(trial: Trial, contract: Contract) -> str:
         )
     sound = "give a result that the definition allows, such as the one shown"
     if not case.computes:
-        sound = "repeat oversize pads and crop either before or after padding"
+        sound = "repeat the input under a long pad, and crop either before or after padding"
     return (
         f"A library may refuse this call, or {sound}. This is neither. "
         f"The operation is defined by {source}"
@@ -194,38 +178,22 @@ def remarks(trial: Trial) -> list[str]:
     outcome = trial.outcome
     lines = history.remarks(case)
     if outcome.chain and outcome.y:
+        nodes = [NAMES.get(name, name) for name in rewritten.rewritten(case, outcome).names]
         lines.append(
-            f"The rewritten model is: {chain_text(rewritten.rewritten(case, outcome))}. "
-            "The actual result is what that means by the specification, in its usual reading."
+            f"The rewritten model is {' -> '.join(nodes)}. "
+            "The results here are what rewritten models mean by the ONNX specification."
         )
     if outcome.runtime:
         lines.append(
-            f"The actual result is what {outcome.runtime} gives for the model that was written. "
-            "It does not fail on padfuzz's own model of the case."
+            f"The results here are what {outcome.runtime} gives for the model that is written."
         )
     if outcome.tag == TOGETHER:
-        lines.append("It failed in a program that held other cases too, and passed alone.")
+        lines.append("It failed in a program that held other calls too, and passed alone.")
     if outcome.stray and outcome.stray.buffer == "input" and "Sanitizer" not in outcome.message:
         lines.append(
-            f"The repro puts an unreadable page {outcome.stray.end} the input. In a trigger, "
-            '"guard" says where that page lay. Alignment leaves up to 15 bytes before one after it.'
+            f"The script puts an unreadable page {outcome.stray.end} the input, so that the "
+            "access ends the process."
         )
     if outcome.runaway:
-        lines.append(
-            "padfuzz ended the call for its memory. If it needs that much, raise --max-memory."
-        )
+        lines.append("The call was stopped because it kept allocating memory.")
     return lines
-
-
-def levels(failing: Sequence[str], passing: Sequence[str]) -> str:
-    """A sentence on the optimisation levels at which the case fails and passes."""
-    if not passing:
-        return f"It fails at each optimisation level: {_level_names(failing, 'and')}."
-    return (
-        f"It needs optimisation level {_level_names(failing, 'or')}, "
-        f"and passes at {_level_names(passing, 'and')}."
-    )
-
-
-def _level_names(names: Sequence[str], last: str) -> str:
-    return either(["all (the default)" if name == "on" else name for name in names], last)

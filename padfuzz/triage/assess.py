@@ -17,6 +17,7 @@ from padfuzz.triage.history import following, hangs
 from padfuzz.triage.investigation import Investigation
 from padfuzz.triage.steps import Steps, once
 
+_SIGNS = ("ramp", "negative", "mixed")  # the data on which a workaround must pass
 _COSTLY_TRIES = 3  # if each failure takes a wait, or a worker that is slow to start
 
 
@@ -101,9 +102,25 @@ class Assessor:
             first = yield from self._investigation.run(small)
             if not any(trial.kind for trial in first):
                 for trial in (yield from self._investigation.run([rewrite.case])):
-                    if _right(trial, shown):
+                    if _right(trial, shown) and (yield from self._for_both_signs(rewrite, shown)):
                         return spellings.advice(rewrite, shown)
         return None
+
+    def _for_both_signs(self, rewrite: rewrites.Rewrite, shown: Case) -> Steps[bool]:
+        """A pad of zeros hides behind positive data in a max-pool, and so may a second bug."""
+        for data in _SIGNS:
+            signed = shown.but(data=data)
+            if data == shown.data or signed.validation_error():
+                continue
+            same = [
+                other.case
+                for other in rewrites.equivalents(signed, self._contract)
+                if (other.field, other.value) == (rewrite.field, rewrite.value)
+            ]
+            trials = yield from self._investigation.run(same[:1])
+            if not (trials and _right(trials[0], signed)):
+                return False
+        return True
 
     def _stays_without_padding(self) -> Steps[bool]:
         for case in rewrites.unpadded(self._case):

@@ -23,7 +23,6 @@ class Region:
     passes: list[Case] = field(default_factory=list)  # those that bound it, the nearest first
     fits: dict[Case, str] = field(default_factory=dict)  # other failures, with their results
     beyond: list[Case] = field(default_factory=list)  # similar failures outside it
-    indifferent: list[str] = field(default_factory=list)  # fields that made no difference
 
 
 @dataclass(frozen=True)

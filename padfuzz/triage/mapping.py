@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from padfuzz.model.case import Case
 from padfuzz.model.effort import EFFORT
-from padfuzz.model.likeness import differences
 from padfuzz.model.order import order
 from padfuzz.model.outcome import Ending
 from padfuzz.model.trigger import Clause, Trigger
@@ -108,7 +107,6 @@ class Mapper:
             _with_counterexamples(passes, counterexamples, result),
             (yield from results_of(investigation.backend_info, fits, result)),
             beyond[:_BEYOND],
-            self._indifferent(neighbours),
         )
 
     def challenge(
@@ -241,16 +239,6 @@ class Mapper:
             if deaths >= most_deaths or list(results.values()).count(True) >= effort.failures:
                 break
         return results
-
-    def _indifferent(self, neighbours: Sequence[Case]) -> list[str]:
-        """The fields for which every change that was tried still failed."""
-        evidence = self._labeller.evidence
-        fields: dict[str, bool] = {}
-        for case in neighbours:
-            if case in evidence.cases and len(changed := differences(self._case, case)) == 1:
-                failed = bool(evidence.cases[case] & evidence.failing)
-                fields[changed[0]] = fields.get(changed[0], True) and failed
-        return [name for name, always in fields.items() if always]
 
 
 def _with_counterexamples(

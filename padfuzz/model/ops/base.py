@@ -215,7 +215,7 @@ class Op:
     def why_invalid(self, x: Form) -> str:
         """Why an invalid call has no result."""
         negative = min(self.output(x).shape, default=0) < 0
-        return "The output size would be negative" if negative else "There is no cell to copy"
+        return "The output size would be negative" if negative else "There is no element to copy"
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         """What its specification leaves open about this call."""
@@ -344,9 +344,6 @@ class Op:
         return sources
 
     # For adapters, files and people.
-
-    def words(self) -> str:
-        return self.title
 
     def picture(self, x: Array, cell: Shape) -> "Picture | None":
         """Where one cell of its output comes from."""

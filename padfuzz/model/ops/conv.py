@@ -255,10 +255,6 @@ class Conv(Weighted):
     def unpadded(self) -> Self:
         return super().unpadded().but(mode="constant")
 
-    def words(self) -> str:
-        words = super().words()
-        return words if self.mode == "constant" else f"{words} in {self.mode} mode"
-
     def category(self, x: Form, rules: Rules = ANY) -> Class:
         own = sides.classify(x.shape[2:], self.sides(x), self.mode)
         plain = own is Class.ORDINARY or self.no_window(x)

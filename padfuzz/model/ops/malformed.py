@@ -151,9 +151,6 @@ class Malformed(StandaloneOp):
         """Its lists do not go with the input's axes."""
         return self
 
-    def words(self) -> str:
-        return f"{self.mode} padding"
-
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         shapes = _TINY if self.other else ((),)
         for count, given, shape in itertools.product(range(3), _TINY, shapes):

@@ -258,9 +258,6 @@ class NumpyPad(StandaloneOp):
         pairs = tuple([(draw.pick(usable), draw.pick(usable)) for _ in range(rank)])
         return op.but(**{_KEYWORDS[mode]: _alike(pairs, traits["numbers"])})
 
-    def words(self) -> str:
-        return f"{self.mode} padding"
-
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         """Another mode keeps only the keyword that it reads."""
         other = self.but(**{field: value})
@@ -319,6 +316,7 @@ NumpyPad.features = (
         lambda op, x: 0 not in x.shape and op.category(x) is Class.OPEN,
         notable=True,
         opens=True,
+        attribute="a pad that spans its whole axis",
     ),
     Feature(
         "long_stat",

@@ -170,9 +170,6 @@ class Pad(Op):
             changes["interior"] = ()
         return super().but(**changes)
 
-    def words(self) -> str:
-        return f"{self.mode} padding"
-
     def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
         n, before, after = self.axes(x)[axis]
         yield f"output = size + before + after = {n} + {before} + {after} = {n + before + after}"
@@ -319,6 +316,7 @@ Pad.features = (
         lambda pad, x: _oversize(pad.mode, pad.axes(x)),
         notable=True,
         opens=True,
+        attribute="a pad that spans its whole axis",
     ),
     Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
     Feature(

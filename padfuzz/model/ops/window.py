@@ -317,9 +317,6 @@ class Window(Op):
                     if self.same:
                         yield shape, other.but(auto_pad=OTHER_SAME[self.auto_pad])
 
-    def words(self) -> str:
-        return self.title if self.auto_pad == "NOTSET" else f"{self.title} under {self.auto_pad}"
-
     def size_formulas(self, x: Form, axis: int) -> Iterator[str]:
         at = axis - self.lead
         kernel = self.kernel[at]

@@ -1,0 +1,85 @@
+"""Run the variations of a failure, from which its title and its table are written."""
+
+from collections.abc import Callable, Sequence
+
+from padfuzz.generate import near, variations
+from padfuzz.model.case import Case
+from padfuzz.model.effort import Effort
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.report.conditions import Evidence, Tried, fails_alike
+from padfuzz.triage.fault import Fault
+from padfuzz.triage.history import hangs
+from padfuzz_backends.contract import Contract
+
+_MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
+_SURE = 4  # failures that a flaky fault would have shown, on average, in the runs of a variation
+
+
+class Varier:
+    """It keeps the trials, since a finding is written again as more is learnt of it."""
+
+    def __init__(
+        self,
+        fault: Fault,
+        run: Callable[[Sequence[Case]], list[Trial]],
+        contract: Contract,
+        effort: Effort,
+        forks: bool,
+    ) -> None:
+        self._own = fault.trial
+        self._run = run
+        self._contract = contract
+        self._repeats = _SURE * fault.runs // max(fault.failed, 1) if fault.flaky else 1
+        self._most = effort.variations
+        if hangs(fault.trial) or fault.needs_history or (fault.fatal and not forks):
+            self._most = _MOST_COSTLY
+        if fault.case.observed.expensive or fault.damages or self._repeats > effort.flaky_runs:
+            self._most = 0
+        self._trials: dict[Case, Trial] = {}
+
+    def tried(self, example: Case | None, others: Sequence[Fault]) -> list[Tried]:
+        """The variations of its smallest case, and then those of a larger one that may tell more.
+
+        A small case may be right by chance, and has no room for a larger kernel.
+        """
+        own = self._own.case
+        nearest = variations.of(own, self._contract)[: self._most]
+        tried = [Tried(own, trial) for trial in self.trials(nearest, others)]
+        larger = example or variations.roomy(own)
+        if larger == own or not (example or near.usable(larger, self._contract, own)):
+            return tried
+        for trial in self.trials([larger], others):
+            if not fails_alike(trial, self._own):
+                continue
+            tried.append(Tried(own, trial))
+            evidence = Evidence(self._own, tried, self._contract)
+            further = variations.of(larger, self._contract)
+            telling = [case for case in further if len(evidence.at_stake(larger, case)) in (1, 2)]
+            trials = self.trials(telling[: self._most // 2], others)
+            tried += [Tried(larger, one) for one in trials]
+        return tried
+
+    def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:
+        """Without those that were not judged, or that one of the other faults accounts for."""
+        if not self._most:
+            return []
+        deadly = [fault for fault in others if not fault.shows(self._own)]
+        due = [
+            case
+            for case in cases
+            if case not in self._trials and not any(f.ends_a_worker(case) for f in deadly)
+        ]
+        for _ in range(self._repeats):
+            trials = self._run(due)
+            self._trials.update(zip(due, trials))
+            due = [trial.case for trial in trials if trial.passed]
+        run = [self._trials[case] for case in cases if case in self._trials]
+        unrelated = [fault for fault in others if not fault.explains(self._own)]
+        return [trial for trial in run if trial.passed or self._tells(trial, unrelated)]
+
+    def _tells(self, trial: Trial, unrelated: Sequence[Fault]) -> bool:
+        if trial.kind in (None, Kind.UNREADABLE):
+            return False
+        if not fails_alike(trial, self._own):
+            return True
+        return not any(fault.diagnosis and fault.explains(trial) for fault in unrelated)

@@ -1,0 +1,136 @@
+"""A case with one thing changed, to show a reader what its failure needs and what it does not."""
+
+from collections.abc import Callable, Iterator
+
+from padfuzz.generate import near
+from padfuzz.model import edit, features, support, values
+from padfuzz.model.case import Case
+from padfuzz.model.ops.window import Window
+from padfuzz_backends.contract import Contract
+
+_ROOM = 12  # added to an axis; it keeps the remainder by any usual stride
+_LARGE = 6  # a number above this has resisted shrinking
+_OTHER_DTYPES = ("float64", "int32")  # that are tried for a case of the plainest one
+# What is done to each pair of pads.
+_PADS: tuple[Callable[[int, int], tuple[int, int]], ...] = (
+    lambda before, after: (0, 0),
+    lambda before, after: (abs(before), abs(after)),
+    lambda before, after: (min(before, 1), min(after, 1)),
+    lambda before, after: (max(before, after), max(before, after)),
+    lambda before, after: (after, before),
+    lambda before, after: (0, after),
+    lambda before, after: (before, 0),
+)
+
+
+def of(case: Case, contract: Contract) -> list[Case]:
+    """Those that take something away come first, since a slow backend runs only a few.
+
+    None is open for a new reason, since a library may then refuse it for that alone.
+    """
+    others = [
+        *edit.plainer(case),
+        *_other_pads(case),
+        *_other_sizes(case),
+        *_other_values(case),
+        *_other_windows(case),
+        *_other_ranks(case),
+        *edit.other_choices(case),
+        *_other_spellings(case, contract),
+        *_other_dtypes(case, contract),
+    ]
+    openings = features.openings(case)
+    return [
+        other
+        for other in dict.fromkeys(others)
+        if other != case
+        and near.usable(other, contract, case)
+        and features.openings(other) <= openings
+    ]
+
+
+def roomy(case: Case) -> Case:
+    """With longer axes, on which few results are right by chance."""
+    sizes = {edit.size_of(axis): case.shape[axis] for axis in edit.working_axes(case)}
+    return edit.with_numbers(case, {size: n + _ROOM for size, n in sizes.items() if n})
+
+
+def _other_pads(case: Case) -> Iterator[Case]:
+    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+        if "pads" not in op.per_axis:
+            continue
+        pads = op.fields()["pads"]
+        for change in _PADS:
+            yield edit.with_op(case, at, op.but(pads=tuple(change(*pair) for pair in pads)))
+        if pads and not any(map(any, pads)):
+            yield edit.with_op(case, at, op.but(pads=(*pads[:-1], (1, 1))))
+        if isinstance(op, Window):
+            yield edit.with_op(case, at, op.explicit(x))
+        if op.fields().get("interior"):
+            yield edit.with_op(case, at, op.but(interior=()))
+
+
+def _other_sizes(case: Case) -> Iterator[Case]:
+    numbers = edit.numbers(case)
+    empty = [number for number, n in numbers.items() if number.is_size and n == 0]
+    yield edit.with_numbers(case, dict.fromkeys(empty, 2))
+    yield roomy(case)
+    for number, n in numbers.items():
+        if n > _LARGE:
+            yield edit.with_numbers(case, {number: n - 1})
+        if number.place.field in ("groups", "stat_length"):
+            yield edit.with_numbers(case, {number: 1})
+
+
+def _other_values(case: Case) -> Iterator[Case]:
+    yield case.but(data="ramp")
+    for at in edit.fills(case):
+        dtype = case.forms[at].dtype
+        yield edit.with_fill(case, at, values.plain_fill(dtype))
+        yield edit.with_fill(case, at, values.zero(dtype))
+
+
+def _other_windows(case: Case) -> Iterator[Case]:
+    """Shrinking ends on a kernel and a stride of 1, and does not show whether they are needed."""
+    for at, op in enumerate(case.chain):
+        if not isinstance(op, Window):
+            continue
+        axes = len(op.kernel)
+        for more in (1, 2):
+            kernel = tuple(n + more for n in op.kernel)
+            pads = tuple(tuple(pad and pad + more for pad in pair) for pair in op.pads)
+            yield edit.with_op(case, at, op.but(kernel=kernel))
+            yield edit.with_op(case, at, op.but(kernel=kernel, pads=pads))
+            if max(op.strides) == 1:
+                yield edit.with_op(case, at, op.but(strides=(1 + more,) * axes))
+
+
+def _other_ranks(case: Case) -> Iterator[Case]:
+    rank = len(case.shape)
+    if not any(isinstance(op, Window) for op in case.chain):
+        yield edit.with_new_axis(case, 0, 1)
+        if rank > 1:
+            yield edit.without_axis(case, 0)
+    elif all(op.takes_image for op in case.chain if isinstance(op, Window)):
+        yield edit.with_new_axis(case, 2, 1)
+        yield edit.with_new_axis(case, rank, 1)
+        yield edit.with_axes(case, [*range(rank), rank - 1])
+        if rank > 3:
+            yield from (edit.without_axis(case, axis) for axis in range(2, rank))
+
+
+def _other_spellings(case: Case, contract: Contract) -> Iterator[Case]:
+    given = dict(case.options)
+    for name, listed in support.spellings(contract, case.names).items():
+        # These have many values, which are worth trying only if the usual one passes.
+        if name in ("guard", "threads") or (name == "opset" and name not in given):
+            continue
+        yield from (edit.with_option(case, name, value) for value in listed[1:])
+    if case.layout != "contiguous":
+        yield from (case.but(layout=layout) for layout in contract.layouts)
+
+
+def _other_dtypes(case: Case, contract: Contract) -> Iterator[Case]:
+    plain = case.dtype == edit.plainest_dtype(case)
+    for dtype in _OTHER_DTYPES if plain else contract.dtypes:
+        yield edit.with_dtype(case, dtype)
