@@ -171,7 +171,9 @@ def _describes(record: Record, own: Case, finding: Finding, case: Case, backend:
 
 def _members(leader: Finding, backend: str, run: Run, shipped: Sequence[Entry]) -> list[str]:
     """The shipped entries that are in one group with a known finding, and not in this run."""
-    entries = [e for e in shipped if e.known and e.known.backend == backend and not e.known.fixed_in]
+    entries = [
+        e for e in shipped if e.known and e.known.backend == backend and not e.known.fixed_in
+    ]
     recorded = [Finding.of_entry(entry, backend, Status.KNOWN) for entry in entries]
     regroup(recorded)
     own = [one.group for one in recorded if one.id == leader.id]

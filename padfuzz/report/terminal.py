@@ -189,8 +189,13 @@ def _variations(finding: Finding) -> Table:
     grid = table("with these lines of repro.py changed", "result")
     grid.columns[1].min_width = _RESULT_WIDTH
     for one in finding.variations:
-        lines = [f"{' ' if at else '-'} {one_line(line, 240)}" for at, line in enumerate(details.change(one))]
-        grid.add_row(text("\n".join(lines), "cyan"), text(one.outcome, "red" if one.fails else "green"))
+        lines = [
+            f"{' ' if at else '-'} {one_line(line, 240)}"
+            for at, line in enumerate(details.change(one))
+        ]
+        grid.add_row(
+            text("\n".join(lines), "cyan"), text(one.outcome, "red" if one.fails else "green")
+        )
     return grid
 
 
