@@ -75,7 +75,7 @@ class Writer:
         A search runs none for a fault that is on record, since its entry has a title.
         """
         runner = self._runner
-        own = _worded(fault.trial)
+        own = words.without_short_limits(fault.trial)
         varier = self._varier(fault)
         tried = varier.tried(finding.example, others) if probe or not fault.record else []
         evidence = Evidence(fault.trial, tried, runner.contract)
@@ -88,10 +88,11 @@ class Writer:
             diagnosis = fault.diagnosis.words
         finding.summary = words.summary(runner.spec.name, own, diagnosis, needs)
         if probe:
-            wanted = varier.trials(self._example_and_workaround(finding), others)
+            example = varier.trials([finding.example] if finding.example else [], others)
+            workaround = varier.trials(self._workaround(finding), others)
             nearest = [one.trial for one in tried if one.origin == fault.case]
             finding.variations = variations.table(
-                fault.trial, conditions, list(map(_worded, wanted)), nearest, self._source
+                fault.trial, conditions, example, workaround, nearest, self._source
             )
 
     def _varier(self, fault: Fault) -> Varier:
@@ -102,13 +103,13 @@ class Writer:
             self._variers[fault, fault.case] = varier
         return self._variers[fault, fault.case]
 
-    def _example_and_workaround(self, finding: Finding) -> list[Case]:
-        cases = [finding.example] if finding.example else []
-        if finding.workaround:
-            for rewrite in rewrites.equivalents(finding.case, self._runner.contract):
-                if spellings.advice(rewrite, finding.case) == finding.workaround:
-                    return [*cases, rewrite.case]
-        return cases
+    def _workaround(self, finding: Finding) -> list[Case]:
+        """Its case as its workaround has it, or else its example, if the case is too small."""
+        for case in filter(None, (finding.case, finding.example) if finding.workaround else ()):
+            for rewrite in rewrites.equivalents(case, self._runner.contract):
+                if spellings.advice(rewrite, case) == finding.workaround:
+                    return [rewrite.case]
+        return []
 
     def _add_trigger(
         self, finding: Finding, region: Region, escapes: bool, others: Sequence[Fault]
@@ -136,7 +137,7 @@ class Writer:
 
     def _draft(self, fault: Fault, trial: Trial, probe: bool) -> Finding:
         label = self._runner.spec.label
-        trial = _worded(trial)
+        trial = words.without_short_limits(trial)
         finding = Finding(fault.id, label, fault.kind, None, Status.NEW, trial.case)
         finding.failed, finding.runs = fault.failed, fault.runs
         finding.minimal = fault.minimal
@@ -230,11 +231,3 @@ class Writer:
 def _predicts_all(diagnosis: Diagnosis, failing: Sequence[Trial]) -> bool:
     """Otherwise it may fit the smallest case only by chance."""
     return all(diagnosis.fit(trial) for trial in failing)
-
-
-def _worded(trial: Trial) -> Trial:
-    """The trial, without the figures of a short timeout, which are not the backend's limits."""
-    if not trial.outcome.early:
-        return trial
-    message = "kept allocating memory" if trial.outcome.runaway else "gave no answer"
-    return replace(trial, outcome=replace(trial.outcome, message=message))

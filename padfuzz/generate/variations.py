@@ -10,6 +10,7 @@ from padfuzz_backends.contract import Contract
 
 _ROOM = 12  # added to an axis; it keeps the remainder by any usual stride
 _LARGE = 6  # a number above this has resisted shrinking
+_USUAL_RANK = 4  # below this, an axis less mostly passes because nothing is left to get wrong
 _OTHER_DTYPES = ("float64", "int32")  # that are tried for a case of the plainest one
 # What is done to each pair of pads.
 _PADS: tuple[Callable[[int, int], tuple[int, int]], ...] = (
@@ -109,7 +110,7 @@ def _other_ranks(case: Case) -> Iterator[Case]:
     rank = len(case.shape)
     if not any(isinstance(op, Window) for op in case.chain):
         yield edit.with_new_axis(case, 0, 1)
-        if rank > 1:
+        if rank > _USUAL_RANK:
             yield edit.without_axis(case, 0)
     elif all(op.takes_image for op in case.chain if isinstance(op, Window)):
         yield edit.with_new_axis(case, 2, 1)

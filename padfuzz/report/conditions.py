@@ -33,6 +33,7 @@ class Attribute(NamedTuple):
     value: str = ""
     plain: bool = False  # most calls have it, so it is named only if no other value fails
     onnx_words: str = ""  # if ONNX names it otherwise
+    picks_code: bool = False  # libraries run other code for each of its values
     in_source: bool = False  # each library has its own names for its values
 
 
@@ -61,7 +62,8 @@ class Condition:
 def fails_alike(trial: Trial, own: Trial) -> bool:
     """One mistake gives wrong values at some sizes and a wrong shape at others."""
     wrong_results = trial.kind in WRONG_RESULTS and own.kind in WRONG_RESULTS
-    return wrong_results or symptom(trial) == symptom(own)
+    # A library may raise one error in several places.
+    return wrong_results or symptom(trial)._replace(place="") == symptom(own)._replace(place="")
 
 
 class Evidence:
@@ -107,11 +109,19 @@ class Evidence:
         changes.sort(key=lambda change: (len(change[0]), not _is_right(change[1])))
         needed: dict[Subject, Trial] = {}
         for subjects, trial in changes:
-            if not _is_right(trial):  # an error may come of the new value, whatever the old one did
-                subjects = [subject for subject in subjects if not self._open[subject].plain]
+            if not _is_right(trial):
+                subjects = [subject for subject in subjects if self._stands_for(subject, trial)]
             if subjects and needed.keys().isdisjoint(subjects):
                 needed[subjects[0]] = trial
         return [self._condition(one, needed[one], source_of) for one in self._open if one in needed]
+
+    def _stands_for(self, subject: Subject, trial: Trial) -> bool:
+        """Whether a variation that gives no right result still shows the attribute to be needed.
+
+        An error may come of any rare value. And with other numbers, one bug may fail in another way.
+        """
+        attribute = self._open[subject]
+        return not attribute.plain and (trial.passed or attribute.picks_code)
 
     def _condition(self, subject: Subject, without: Trial, source_of: SourceOf) -> Condition:
         attribute = self._open[subject]
@@ -170,11 +180,13 @@ Named = Iterator[tuple[str, Attribute]]
 
 def _of_operator(case: Case, at: int, op: Op) -> Named:
     if op.pad_mode and not (isinstance(op, Window) and op.pad_mode == "constant"):
-        yield "mode", Attribute("mode={}", op.pad_mode, in_source=True)
+        yield "mode", Attribute("mode={}", op.pad_mode, picks_code=True, in_source=True)
     if isinstance(op, Window) and op.auto_pad != "NOTSET":
         yield (
             "auto_pad",
-            Attribute("{} padding", op.auto_pad, onnx_words="auto_pad={}", in_source=True),
+            Attribute(
+                "{} padding", op.auto_pad, onnx_words="auto_pad={}", picks_code=True, in_source=True
+            ),
         )
     has = [f for f in features.of_operator(op.name).values() if f.notable]
     has = [feature for feature in has if features.measure(case, at, feature)]
@@ -232,15 +244,17 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
         if name == "guard":  # padfuzz's own
             continue
         if wider := spellings.wider_phrase(name, value):
-            yield f"any {name}", Attribute(wider, plain=is_usual)
+            yield f"any {name}", Attribute(wider, plain=is_usual, picks_code=True)
         if name == "opset":
-            yield name, Attribute("opset {}", value, is_usual)
+            yield name, Attribute("opset {}", value, is_usual, picks_code=True)
         else:
-            yield name, Attribute("{}", spellings.phrase(name, value, case), is_usual)
+            own = spellings.phrase(name, value, case)
+            yield name, Attribute("{}", own, plain=is_usual or bool(wider), picks_code=True)
 
 
 def _of_input(case: Case) -> Named:
-    yield "dtype", Attribute("{}", case.dtype, plain=case.dtype == edit.plainest_dtype(case))
+    is_plain = case.dtype == edit.plainest_dtype(case)
+    yield "dtype", Attribute("{}", case.dtype, plain=is_plain, picks_code=True)
     if case.layout != "contiguous":
         yield "layout", Attribute("a {} input", case.layout)
     if case.data != "ramp":

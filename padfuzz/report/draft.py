@@ -9,7 +9,7 @@ from padfuzz.report.forms import form
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, either, fenced, plain
 
-_RELATED = 12  # findings of the group that a draft lists
+_RELATED = 8  # findings of the group that a draft lists
 
 
 def issue(finding: Finding, backend: Backend, others: Sequence[Finding] = ()) -> str:
@@ -75,7 +75,8 @@ def _output(finding: Finding) -> str:
 
 def _expected(finding: Finding) -> Iterator[str]:
     yield plain(finding.why)
-    if finding.working and finding.model:  # the formulas are those of ONNX, in its axis order
+    # The formulas are those of ONNX, in its axis order, and say nothing about an error or a crash.
+    if finding.model and len(finding.case.chain) == 1 and finding.working and not finding.message:
         yield fenced("\n".join(finding.working))
     if finding.confirmed_by:
         verb = "give" if len(finding.confirmed_by) > 1 else "gives"

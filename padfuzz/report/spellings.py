@@ -81,7 +81,7 @@ _MOVES = {
     "explicit": "Give the pads explicitly",
     "floored": "Leave ceil_mode out, and give any pads explicitly",
     "folded": "Put the Pad's amounts in the next operator's own pads",
-    "apart": "Pad in an operator of its own",
+    "apart": "Do the padding in a separate operator before it",
 }
 
 

@@ -6,7 +6,6 @@ from padfuzz.model.case import Case
 from padfuzz.model.finding import Variation
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.outcome import Ending, reason
-from padfuzz.model.signature import symptom
 from padfuzz.report import literal, repro, words
 from padfuzz.report.conditions import Condition, SourceOf, fails_alike
 from padfuzz.report.text import one_line
@@ -19,25 +18,32 @@ _MOST_NEEDED = 4  # rows that show a condition to be needed
 def table(
     own: Trial,
     conditions: Sequence[Condition],
-    wanted: Sequence[Trial],
+    example: Sequence[Trial],
+    workaround: Sequence[Trial],
     others: Sequence[Trial],
     source_of: SourceOf,
 ) -> list[Variation]:
-    """Rows that fail come first. `wanted` must be shown, and `others` may be."""
+    """Rows that fail come first. `example` and `workaround` hold one trial, or none."""
     script = repro.bare(own.case, source_of)
     rows: dict[Case, Variation] = {}
 
-    def add(trial: Trial) -> None:
+    def add(trial: Trial, remark: str = "") -> None:
         changes = literal.changes(script, repro.bare(trial.case, source_of))
         row = Variation(
-            tuple(changes.lines), tuple(changes.without), outcome(trial, own), bool(trial.kind)
+            tuple(changes.lines),
+            tuple(changes.without),
+            outcome(trial, own) + remark,
+            bool(trial.kind),
         )
         if (row.lines or row.without) and row not in rows.values() and len(rows) < _MOST_ROWS:
             rows[trial.case] = row
 
     needed = [condition.without for condition in conditions[:_MOST_NEEDED]]
     wider = [condition.wider[0] for condition in conditions if condition.wider]
-    for trial in (*wanted, *needed, *wider):
+    for trial in workaround:
+        if trial.passed:
+            add(trial, ", by the workaround")
+    for trial in (*example, *needed, *wider):
         add(trial)
     failing = [trial for trial in others if fails_alike(trial, own)]
     passing = [trial for trial in others if trial.passed and trial.compared]
@@ -50,7 +56,7 @@ def table(
 
 def outcome(trial: Trial, own: Trial) -> str:
     if trial.outcome.ending is Ending.REFUSED and not trial.outcome.chain:
-        if symptom(trial) == symptom(own):
+        if fails_alike(trial, own):
             return "the same error"
         return f"error: {one_line(reason(trial.outcome.message), 100)}"
     if trial.kind is None:
@@ -59,4 +65,4 @@ def outcome(trial: Trial, own: Trial) -> str:
     if found and found.wrong is not None and not trial.rules.control:
         noun = "elements" if found.expected[0].name == "y" else "indices"
         return f"{int(found.wrong.sum()):,} of {found.wrong.size:,} {noun} differ"
-    return words.what_it_does(trial)
+    return words.what_it_does(words.without_short_limits(trial))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from padfuzz.model import rewritten
 from padfuzz.model.judge import Kind, Trial, mismatch
@@ -152,12 +153,9 @@ def why(trial: Trial, contract: Contract) -> str:
             "A library may refuse this call with an error, but never crash or hang on it. "
             f"The operation is defined by {source}"
         )
-    sound = "give a result that the definition allows, such as the one shown"
-    if not case.computes:
-        sound = "repeat the input under a long pad, and crop either before or after padding"
     return (
-        f"A library may refuse this call, or {sound}. This is neither. "
-        f"The operation is defined by {source}"
+        "An error would be acceptable for this call, and so would the result that the script "
+        f"expects. The operation is defined by {source}"
     )
 
 
@@ -197,3 +195,11 @@ def remarks(trial: Trial) -> list[str]:
     if outcome.runaway:
         lines.append("The call was stopped because it kept allocating memory.")
     return lines
+
+
+def without_short_limits(trial: Trial) -> Trial:
+    """The trial, without the figures of a short timeout, which are not the backend's limits."""
+    if not trial.outcome.early:
+        return trial
+    message = "kept allocating memory" if trial.outcome.runaway else "gave no answer"
+    return replace(trial, outcome=replace(trial.outcome, message=message))
