@@ -35,7 +35,7 @@ def test_a_fault_that_needs_an_earlier_call_gets_it(name, kind):
     (finding,) = search(backend(name, misleading.__file__), 150, timeout=1).findings
     assert (finding.kind, len(finding.case.after), finding.flaky) == (kind, 1, False)
     assert finding.repro_status == "verified"
-    assert any("unless this call comes first" in remark for remark in finding.remarks)
+    assert any("unless the earlier call comes first" in remark for remark in finding.remarks)
 
 
 def test_an_error_on_reading_the_result_is_the_kernels():
@@ -138,7 +138,7 @@ def test_a_workspace_is_no_crash_and_a_flag_sets_the_limit(tmp_path):
     kernel = use(tmp_path, "has_a_workspace")
     assert padfuzz.check(WRAP, [kernel], out=tmp_path / "a").exit_status == 0
     (finding,) = padfuzz.check(WRAP, [kernel], max_memory="200MiB", out=tmp_path / "b").findings
-    assert finding.kind == "crash" and "--max-memory" in " ".join(finding.remarks)
+    assert finding.kind == "crash" and "--max-memory" in " ".join(finding.notes)
 
 
 TORCH = """import numpy as np, torch

@@ -84,7 +84,7 @@ def test_only_a_workaround_that_passed_is_stated(four):
 def test_every_report_opens_with_the_worst(four):
     run = four[1]
     titles = [by_mode(run)[mode].title for mode in ("edge", "constant", "wrap", "reflect")]
-    assert titles[0] == "pad with mode=edge gives wrong values"
+    assert titles[0] == "pad with mode=edge and a pad at the end gives wrong values"
     marks = ["mode=edge", "-0.0", "mode=wrap", "mode=reflect"]
     texts = [(run.folder / name).read_text("utf-8") for name in ("summary.md", "report.html")]
     for text in (*texts, command(run.folder, "report", ".").out):
@@ -349,7 +349,7 @@ def test_another_dtype_holds_at_both_ends_of_a_quantised_chain():
     assert padfuzz.expected(other)[0].dtype == "int8"
 
 
-def test_a_nearest_pass_shows_what_differs():
+def test_a_changed_case_shows_what_differs():
     case = plain_case("max-pool")
     other = Case(case.shape, data="mixed", ops=[{**case.ops[0], "kernel": [3, 3]}])
     assert changes(case, other) == "kernel 3,3 (not 2,3)"

@@ -184,7 +184,7 @@ def test_lost_support_fails_until_it_is_accepted(project):
 def test_half_a_fix_is_not_fixed(project):
     write_kernel(project, f"if x.ndim > 1:\n    {WRAP_AS_ZEROS}")
     assert replay(project, "--strict") == (0, ["known"])
-    assert "Partly fixed" in padfuzz.load_run(project / "replayed").findings[0].remarks[-1]
+    assert "Partly fixed" in padfuzz.load_run(project / "replayed").findings[0].notes[-1]
 
 
 @pytest.mark.parametrize("relapse", [WRAP_AS_ZEROS, f"if x.ndim > 1:\n    {WRAP_AS_ZEROS}"])

@@ -12,12 +12,12 @@ from rich.console import Console
 
 import padfuzz
 from padfuzz import Case
+from padfuzz.model.finding import Variation
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
 from padfuzz.model.pairs import Pairs
 from padfuzz.report import draft, html, junit, markdown, repro, tables, terminal
 from padfuzz.report.grids import grid_text, grids
-from padfuzz.report.triggers import NONE_FITS
 from tests.planted.search import backend
 from tests.user import command, write_kernel
 
@@ -62,7 +62,12 @@ def hostile(tmp_path_factory):
 def worse(hostile):
     """The same text in every field that a library or an edited run.json could fill."""
     run = padfuzz.load_run(hostile)
-    words = dict.fromkeys(("summary", "why", "trigger", "call", "link", "history"), HOSTILE)
+    fields = ("summary", "outcome", "why", "trigger", "call", "link", "history", "repro_output")
+    words = dict.fromkeys(fields, HOSTILE)
+    words |= {
+        "variations": [Variation((HOSTILE,), (HOSTILE,), HOSTILE, True)],
+        "members": [HOSTILE],
+    }
     run.findings[0] = replace(
         run.findings[0], **words, repro_status=HOSTILE, agreement={HOSTILE: HOSTILE}
     )
@@ -139,17 +144,21 @@ def test_an_issue_is_complete_for_every_tracker(plain, tracker, heading):
     (finding,) = plain.findings
     about = replace(plain.backends[finding.backend], tracker=tracker)
     text = draft.issue(finding, about)
-    assert text.startswith("# pad with mode=reflect gives the wrong output shape\n")
-    parts = (finding.repro, about.version, about.platform, "expected:", "actual:")
-    for part in (f"### {heading}", "Why the expected result is right", "numpy", *parts):
+    assert text.startswith(f"# {finding.title}\n") and "mode=reflect" in finding.title
+    parts = (finding.repro, finding.repro_output, about.version, about.platform, finding.why[:20])
+    for part in (f"### {heading}", "| Changed lines | Result |", "numpy", *parts):
         assert part and part in text
 
 
-@pytest.mark.parametrize(("trigger", "shown"), [("rank is 4", True), (NONE_FITS, False)])
-def test_an_issue_has_a_trigger_only_if_one_was_stated(plain, trigger, shown):
+def test_every_report_has_the_table_and_no_trigger(plain):
     (finding,) = plain.findings
-    text = draft.issue(replace(finding, trigger=trigger), plain.backends[finding.backend])
-    assert (f"**Trigger:** {trigger}." in text) == shown
+    assert finding.trigger and 3 <= len(finding.variations) <= 6
+    issue = draft.issue(finding, plain.backends[finding.backend])
+    rendered = Tags(MarkdownIt().enable("table").render(issue)).text
+    for text in (rendered, Tags(html.page(plain)).text, shown(plain, 400)):
+        assert finding.trigger not in text
+        for row in finding.variations:
+            assert row.outcome in text and all(line in text for line in row.lines)
 
 
 def test_the_page_has_findings_first_and_needs_nothing_else(plain):

@@ -65,7 +65,7 @@ def test_a_wrong_fold_and_an_invalid_model_are_findings(rewriter, tmp_path):
     cases = [padded("max-pool", 1), padded("conv", -1)]
     wrong, invalid = padfuzz.check(cases, [rewriter("MaxPool", -9)], out=tmp_path / "run").findings
     assert (wrong.diagnosis, wrong.repro_status) == ("pad-folded", "verified")
-    assert "The rewritten model is: max-pool kernel=2 pads=1:0" in " ".join(wrong.remarks)
+    assert "The rewritten model is MaxPool." in " ".join(wrong.remarks)
     assert "ONNX does not allow" in invalid.summary and invalid.repro_status == "verified"
 
 

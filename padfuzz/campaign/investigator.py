@@ -206,5 +206,7 @@ def _keep_recorded(finding: Finding, recorded: Finding, review: Review, assessed
     finding.title = title
     if not review.change:
         finding.remarks += recorded.remarks
+    if not (review.change or assessed) and recorded.summary:
+        finding.summary = recorded.summary  # its conditions were tested when it was recorded
     finding.links = sorted({*recorded.links, *finding.links})
     finding.overwrites_memory |= recorded.overwrites_memory  # not every run is caught at it

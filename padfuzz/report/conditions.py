@@ -118,7 +118,7 @@ class Evidence:
     def _stands_for(self, subject: Subject, trial: Trial) -> bool:
         """Whether a variation that gives no right result still shows the attribute to be needed.
 
-        An error may come of any rare value. And with other numbers, one bug may fail in another way.
+        Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
         return not attribute.plain and (trial.passed or attribute.picks_code)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from padfuzz.model import diagnosis as diagnoses
 from padfuzz.model.finding import Finding, Status, Variation
 from padfuzz.model.result import Backend
 from padfuzz.report.text import describe
@@ -9,6 +10,12 @@ from padfuzz.report.text import describe
 
 def impact(finding: Finding) -> str:
     return f"{finding.impact}, not about padding" if finding.without_padding else finding.impact
+
+
+def diagnosis(finding: Finding) -> str:
+    """Its name, unless the summary leaves it out because it misses a variation's result."""
+    named = diagnoses.every().get(finding.mistake)
+    return "" if named and named.words not in finding.summary else finding.diagnosis or ""
 
 
 def example(finding: Finding) -> str:

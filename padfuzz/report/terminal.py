@@ -63,8 +63,8 @@ def faults_table(shown: Sequence[Sequence[Finding]], wide: bool) -> Table:
     grid = table(*about, "fault")
     for leader, *others in shown:
         fault = text(one_line(models.title(leader)))
-        if leader.diagnosis:
-            fault += text(f" ({leader.diagnosis})", "dim")
+        if diagnosis := details.diagnosis(leader):
+            fault += text(f" ({diagnosis})", "dim")
         if leader.affects:
             fault += text(f"\n{one_line(leader.affects[0].call)}".rstrip(), "cyan")
         elif leader.example:
@@ -173,7 +173,7 @@ def card(finding: Finding, run: Run) -> Panel:
     if finding.variations:
         parts += [_variations(finding), ""]
     parts.append(rows)
-    kinds = ", ".join(filter(None, (finding.kind, finding.diagnosis)))
+    kinds = ", ".join(filter(None, (finding.kind, details.diagnosis(finding))))
     title = text(
         f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
     )

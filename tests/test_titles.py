@@ -1,0 +1,110 @@
+"""A title names the conditions that a failure was seen to need, and the table shows the runs."""
+
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+
+import padfuzz
+from padfuzz import Case, strategies
+from padfuzz.generate import variations
+from padfuzz.model import features
+from padfuzz.report import conditions, details, literal
+from padfuzz_backends.contract import Contract
+from tests.needs import needs
+from tests.user import write_kernel
+
+POOL = """\
+import numpy as np, padfuzz
+def pool(x, kernel, strides, pads):
+    op = dict(op='max-pool', kernel=kernel, strides=strides, pads=pads)
+    case = padfuzz.Case(x.shape, dtype=x.dtype.name, data=x.ravel().tolist(), ops=[op])
+    return padfuzz.expected(case)[0] + ({})
+"""
+
+
+def only_finding(case, backend, folder):
+    (finding,) = padfuzz.check(case, [backend], out=folder / "run").findings
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("fault", "needed"),
+    [
+        ("mode in ('edge', 'wrap')", "mode=edge or wrap"),
+        ("x.dtype.name in ('int8', 'uint8')", "int8 or uint8"),
+        ("mode == 'edge' and x.shape[-1] < 4", "mode=edge and a small input"),
+    ],
+)
+def test_a_condition_is_as_wide_as_the_runs_show(tmp_path, fault, needed):
+    kernel = write_kernel(tmp_path, f"if x.ndim and {fault}: raise ValueError('no')")
+    finding = only_finding(Case([2], [(0, 1)], "edge", "int8"), kernel, tmp_path)
+    assert finding.title == f'pad with {needed} fails with "ValueError: no"'
+
+
+@pytest.mark.parametrize(
+    ("fault", "needed"),
+    [
+        ("max(strides) > 1", "stride > 1"),
+        ("max(strides) > 1 and max(kernel) == 1", "stride > 1 and kernel size 1"),
+        ("max(strides) > 1 and len(kernel) == 1", "stride > 1 and a 1-D kernel"),
+    ],
+)
+def test_a_leftover_of_shrinking_is_named_only_if_it_is_needed(tmp_path, fault, needed):
+    (tmp_path / "pools.py").write_text(POOL.format(fault))
+    case = Case([1, 1, 3], ops=[{"op": "max-pool", "kernel": [1], "strides": [2]}])
+    finding = only_finding(case, f"max-pool:{tmp_path / 'pools.py'}:pool", tmp_path)
+    assert finding.title.endswith(f" with {needed} gives wrong values")
+
+
+def test_a_diagnosis_that_misses_a_variation_is_not_stated(tmp_path):
+    needs("onnxruntime")
+    op = {"op": "max-pool", "kernel": [2], "strides": [2], "auto_pad": "VALID"}
+    run = padfuzz.check(Case([1, 1, 1], ops=[op]), ["onnxruntime"], out=tmp_path, shrink=False)
+    (finding,) = run.findings
+    assert finding.mistake == "max-pool/valid-as-same_upper"
+    assert "SAME" not in finding.summary and "VALID" not in finding.title
+    assert not details.diagnosis(finding)
+
+
+def test_a_workaround_has_to_pass_on_data_of_both_signs(tmp_path):
+    fault = "if not x.flags.c_contiguous: raise ValueError('no')\nif (x < 0).any(): y = y * 0"
+    case = Case([2], [(0, 1)], "wrap", layout="strided")
+    run = padfuzz.check(case, [write_kernel(tmp_path, fault)], out=tmp_path / "run")
+    assert [f.workaround for f in run.findings if f.kind == "refused"] == [None]
+
+
+def test_a_row_pasted_into_the_repro_gives_its_outcome(tmp_path):
+    needs("onnx-reference")
+    op = {"op": "max-pool", "kernel": [1], "auto_pad": "SAME_UPPER"}
+    finding = only_finding(Case([1, 1, 1], ops=[op]), "onnx-reference", tmp_path)
+    assert "auto_pad=SAME_UPPER or SAME_LOWER" in finding.title
+    rows = [row for row in finding.variations if len(row.lines) == 1]
+    assert {row.fails for row in rows} == {True, False}
+    (node,) = (line.strip() for line in finding.repro.splitlines() if "= MaxPool <" in line)
+    for row in (rows[0], rows[-1]):
+        script = finding.repro.replace(node, row.lines[0])
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        assert ("IndexError" in done.stderr, done.returncode) == (row.fails, int(row.fails))
+
+
+def test_a_mode_has_the_name_that_the_library_gives_it(tmp_path):
+    needs("torch-cpu")
+    finding = only_finding(Case([1, 1], [(0, 0), (1, -1)], "wrap"), "torch-cpu", tmp_path)
+    draft = (tmp_path / "run/findings" / finding.id / "issue.md").read_text("utf-8")
+    assert finding.title.startswith("F.pad with mode=circular")
+    assert "wrap" not in draft.replace(finding.id, "") and "cell" not in draft
+
+
+def test_a_line_that_is_taken_out_is_shown():
+    assert literal.changes("a\nb\n# c\nd", "a\nd\ne") == (["e"], ["b"])
+
+
+@settings(max_examples=60)
+@given(strategies.cases())
+def test_any_case_has_variations_that_are_open_in_no_new_way(case):
+    contract = Contract("", ops=case.names)
+    for other in variations.of(case, contract):
+        assert other.names == case.names and features.openings(other) <= features.openings(case)
+        assert conditions.attributes(other, contract)
