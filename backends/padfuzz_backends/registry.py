@@ -265,12 +265,15 @@ FORMS = {
     "max-pool": "operator_function:MaxPoolFunction",
     "average-pool": "operator_function:AveragePoolFunction",
 }
+SOURCE = "source"  # the form of `check MODEL --source FILE:F`, which -b does not take
 
 
 def load(target: str, form: str = "") -> Adapter:
     """`target` is a built-in name, a shader's path, `file.py:name` or `module:name`."""
     if target in BUILTIN:
         return _make(BUILTIN[target].adapter)
+    if form == SOURCE:
+        return _make("source_function:SourceFunction", target)
     if target.lower().endswith(".wgsl"):
         return _make("shader:Shader", target)
     return _make(FORMS[form] if form else "function:load", target)

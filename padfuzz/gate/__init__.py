@@ -14,8 +14,10 @@ Take a model with one MaxPool and an open width, and a runtime that drops a colu
    prints them, and results.py says whether a `.site` record excuses the failure.
 5. verdicts.py lists on the finding each node and size that fails, and affected.py looks for a
    pattern in the sizes: "w is odd".
-6. whole.py runs the whole model against reference.py's outputs, to say whether the bug reaches
-   them, and to find bugs that no site shows.
+6. whole_check.py runs the whole model at each size of `sites/whole_sizes.py`, to find bugs that no
+   site shows. whole.py keeps those runs, and reference.py the right outputs, which are the user's
+   source's or ONNX Runtime's. comparing.py words a difference, and rounding.py judges it.
+   model_file.py says when the export or the model is to blame, and not a runtime.
 
 A probe shares the runner, the repro writer and the verifier with cases, but it is not a `Case`,
 since it is judged by other rules. It runs whatever the contract says, so "not implemented" is a

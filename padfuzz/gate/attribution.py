@@ -24,7 +24,7 @@ from padfuzz.model.finding import Entry, Finding, Status
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.outcome import Ending, Outcome
-from padfuzz.model.result import Site
+from padfuzz.model.result import Site, WholeRun
 from padfuzz.report import repro
 from padfuzz.sites.probe import Probe
 from padfuzz.store.siterecords import SiteRecord
@@ -65,8 +65,10 @@ class Attributor:
             self._interrupted = True
             return self._of_site(failure)
 
-    def of_whole(self, failure: WholeFailure, site: Site, again: Callable[[], Results]) -> Finding:
-        """The finding for a failure that no site has. `site` keeps what `accept` will store."""
+    def of_whole(
+        self, failure: WholeFailure, row: WholeRun, again: Callable[[], Results]
+    ) -> Finding:
+        """The finding for a failure that no site has. `row` keeps what `accept` will store."""
         whole = failure.whole
         assert whole.kind is not None
         name = self._namer.of_nodes("model", whole.kind, failure.words, failure.operators)
@@ -82,9 +84,7 @@ class Attributor:
             self._on_nodes[name] = finding
         finding = self._on_nodes[name]
         where = f"{whole.model}{whole.where}"
-        self._hold_to_record(
-            finding, site, failure.fingerprint, where, again if whole.ran else None
-        )
+        self._hold_to_record(finding, row, failure.fingerprint, where, again if whole.ran else None)
         return finding
 
     def _of_site(self, failure: SiteFailure) -> Finding | None:
@@ -215,7 +215,7 @@ class Attributor:
     def _hold_to_record(
         self,
         finding: Finding,
-        site: Site,
+        site: Site | WholeRun,
         failure: Fingerprint,
         where: str,
         again: Callable[[], Results] | None,

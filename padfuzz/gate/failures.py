@@ -7,10 +7,10 @@ import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from padfuzz.gate.comparing import WholeResult
 from padfuzz.gate.judging import Judgement, cause
 from padfuzz.gate.results import Fingerprint
 from padfuzz.gate.site_runner import Subject
-from padfuzz.gate.whole import WholeResult
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.judge import Kind

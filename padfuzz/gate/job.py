@@ -11,18 +11,20 @@ from padfuzz.campaign.session import Plan, own_errors, unavailable
 from padfuzz.execute.budget import SHRINKING, Budget
 from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.execute.runner import Runner
+from padfuzz.execute.source_function import SourceFunction
+from padfuzz.gate import whole_check
 from padfuzz.gate.attribution import Attributor
-from padfuzz.gate.reference import ReferenceRun
+from padfuzz.gate.opening import NO_SITE
 from padfuzz.gate.site_runner import SiteRunner
 from padfuzz.gate.standard import Standard
 from padfuzz.gate.verdicts import SizeTested, Verdicts
-from padfuzz.gate.whole import WholeRuns
+from padfuzz.gate.whole_check import WholeCheck
 from padfuzz.model.errors import BackendUnavailable, BadInput, OutOfTime, PadfuzzError
 from padfuzz.model.group import regroup
 from padfuzz.model.result import Problem, Result, Run, Site, Verdict
 from padfuzz.report import models
 from padfuzz.report.text import count, either
-from padfuzz.sites.sizes import Point
+from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.survey import SitePlan
 from padfuzz.store.siterecords import SiteRecord
 
@@ -46,13 +48,21 @@ def events(
     reference.stop_with(budget)
     with contextlib.ExitStack() as stack:
         try:
+            function = None
+            if standard.source is not None:
+                _require_onnx(surveys)
+                function = SourceFunction(standard.source, budget)
+                stack.callback(function.close)
             sites = SiteRunner(_open_backends(run, plan, budget, stack), plan.named, reference)
             stack.callback(sites.evaluator.close)
             run.backends = sites.backends
+            if not (function or whole_check.backends(sites)):
+                _note_models_without_sites(run, surveys)
             attributors = {one: Attributor(one, sites, plan, records) for one in sites.runners}
             for survey in surveys:
                 budget.check()
-                yield from _check_model(run, survey, sites, attributors, several, budget)
+                whole = WholeCheck(run, survey, sites, standard.tolerance, function)
+                yield from _check_model(run, survey, sites, whole, attributors, several, budget)
         except OutOfTime:
             run.state = "interrupted"
     run.problems += own_errors(run)
@@ -82,10 +92,26 @@ def _open_backends(
     return runners
 
 
+def _require_onnx(surveys: Sequence[SitePlan]) -> None:
+    for survey in surveys:
+        if not isinstance(survey.source, OnnxSource):
+            raise BadInput(f"--source: {survey.source.path} is not run whole; only ONNX files are")
+
+
+def _note_models_without_sites(run: Run, surveys: Sequence[SitePlan]) -> None:
+    """For a check in which no backend runs models whole. Raises BadInput if nothing is left."""
+    why = f"{NO_SITE}, and no backend of this run takes a whole model"
+    bare = [f"{survey.source.path}: {why}" for survey in surveys if not survey.planned]
+    if len(bare) == len(surveys):
+        raise BadInput("; ".join(bare))
+    run.notes += [f"{line}, so it was not checked." for line in bare]
+
+
 def _check_model(
     run: Run,
     survey: SitePlan,
     sites: SiteRunner,
+    whole: WholeCheck,
     attributors: Mapping[str, Attributor],
     several: bool,
     budget: Budget,
@@ -97,13 +123,18 @@ def _check_model(
     sites.limit(budget)
     with contextlib.suppress(OutOfTime):
         yield from _run_sites(survey, sites, tested)
+        for point in whole.run():
+            survey.add_point(point)
+        yield from _run_sites(survey, sites, tested)
     sites.limit(budget.until(SHRINKING))
-    reference_runs: dict[Point, ReferenceRun] = {}
     results = {}
-    for label, runner in sites.runners.items():
-        whole_runs = WholeRuns(survey, runner, sites.reference, reference_runs)
+    attributed = {}
+    for label in sites.runners:
+        whole_runs = whole.against_reference(label)
         verdicts = Verdicts(run, survey, label, sites, attributors[label], whole_runs)
         results[label] = verdicts.settle(tested[label])
+        attributed[label] = list(verdicts.attributed.values())
+    whole.settle(attributed, attributors)
     prefix = f"{survey.source.path}: " if several else ""
     _enter_results(run, survey, results, prefix)
     if not budget.stop.is_set():
@@ -115,13 +146,14 @@ def _check_model(
 def _run_sites(
     survey: SitePlan, sites: SiteRunner, tested: Mapping[str, list[list[SizeTested]]]
 ) -> Iterator[Event]:
-    """Add to `tested`, which has a list for each backend and site. Raises OutOfTime."""
+    """Run the tests that are not yet in `tested`, by backend and site. Raises OutOfTime."""
     last_notice = time.monotonic()
     total = count(len(survey.planned), "site")
     for runner in sites.runners.values():
         runner.refresh()  # shrinking an earlier model's bug may have damaged its worker
     for at, planned in enumerate(survey.planned):
-        for sized in planned.tests:
+        done = min((len(own[at]) for own in tested.values()), default=0)
+        for sized in planned.tests[done:]:
             for label, attempts in sites.test(sized.test).items():
                 tested[label][at].append(SizeTested(sized, attempts))
         if time.monotonic() - last_notice > _QUIET:

@@ -14,7 +14,7 @@ from padfuzz.sites.torch_program import ExportedProgram
 from padfuzz.store.casefile import KINDS
 
 SUFFIXES = (".onnx", ".pt2")
-_NO_SITE = "it has no Pad node, and no convolution, pool or other node that pads"
+NO_SITE = "it has no Pad node, and no convolution, pool or other node that pads"
 
 
 def is_model(path: Path) -> bool:
@@ -26,8 +26,8 @@ def surveys(
 ) -> list[SitePlan]:
     """Plan each model's tests.
 
-    A bad model is a problem of the run, and the others are still checked. A model with no site is
-    only noted. Raises BadInput if no model has a site to test.
+    A bad model is a problem of the run, and the others are still checked. An ONNX model with no
+    site is still run whole, and any other is only noted. Raises BadInput if no model is left.
     """
     sources: list[ModelSource] = []
     errors: dict[Path, BadInput] = {}
@@ -48,8 +48,10 @@ def surveys(
                 survey = SitePlan(source, given)
                 if survey.planned:
                     found.append(_testable(survey))
+                elif isinstance(source, OnnxSource):  # circular padding is exported as slices
+                    found.append(survey)
                 else:
-                    without_sites.append(f"{source.path}: {_NO_SITE}")
+                    without_sites.append(f"{source.path}: {NO_SITE}")
         except BadInput as error:
             errors[source.path] = error
     if not found:

@@ -1,58 +1,66 @@
 """What a whole model should give, and how far rounding may take a sound runtime from that.
 
-The reference is ONNX Runtime with its optimiser off. Its first run gives the right outputs. The
-others are made only for a backend that differs, and all backends share them.
+The right outputs are those of the user's source, or else of the reference: ONNX Runtime with its
+optimiser off. What noise does to them is always read from the reference. Those runs are made only
+for a backend that differs, and all backends share them.
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from padfuzz.execute.reference import ReferenceRuntime
-from padfuzz.gate import judging
-from padfuzz.model.errors import BadInput
-from padfuzz.model.outcome import Ending
+from padfuzz.execute.source_function import SourceFunction
+from padfuzz.model.outcome import Ending, Outcome
 from padfuzz.model.values import Array
+from padfuzz.report.text import count
 from padfuzz.sites import onnx_steps, onnx_whole
 from padfuzz.sites.onnx_source import OnnxSource
 from padfuzz.sites.source import Shapes
 
-MARGIN = 4  # an error over this many times what 1% of noise does is not from rounding
-_NOISY_RUNS = 16  # at most, to see which integers noise can change
-# For each label that noise was seen to flip, this many more may lie as near to flipping.
-_BY_CHANCE = 0.05
+_NOISY_RUNS = 16  # at most
 
 
 class ReferenceRun:
-    """The reference's outputs for one model and input. Raises BadInput if it cannot run them."""
+    """The right outputs for one model and input. They are empty unless `outcome` is OK."""
 
     def __init__(
         self,
-        source: OnnxSource,
+        model: OnnxSource,
         shapes: Shapes,
-        runtime: ReferenceRuntime,
         feeds: Mapping[str, Array],
+        runtime: ReferenceRuntime,
+        function: SourceFunction | None,
     ) -> None:
-        self._source = source
-        self._shapes = shapes
-        self._runtime = runtime
+        self.model = model
+        self.shapes = shapes
         self.feeds = feeds
-        outcome = runtime.run(self._model(), feeds, whole=True)
-        if outcome.ending is not Ending.OK:
-            why = judging.without_outputs(outcome).detail
-            raise BadInput(f"on made-up inputs, {runtime.title} {why}")
-        self.outputs = outcome.arrays()
-        self._noisy: dict[int, Sequence[Array] | None] = {}
+        self._runtime = runtime
+        self._function = function
+        self.title = function.title if function else runtime.title
+        self.outcome = self._call(function) if function else self.on_reference
+        self.outputs = self.outcome.arrays()
+        self._noisy: dict[int, Sequence[Array]] = {}
+
+    @functools.cached_property
+    def on_reference(self) -> Outcome:
+        return self._runtime.run(self._file(), self.feeds, whole=True)
+
+    @functools.cached_property
+    def is_smooth(self) -> bool:
+        return onnx_steps.is_smooth(self.model.visits(self.shapes))
 
     @functools.cached_property
     def overflow(self) -> str:
         """The operator that first makes NaN or infinity from finite values, if there is one."""
-        names = onnx_steps.floats(self._source.visits(self._shapes))
-        model, names = onnx_whole.watching(self._source.model, names)
-        outcome = self._runtime.run(model, self.feeds, whole=True)
+        if self._function and all(np.isfinite(y.astype(float)).all() for y in self.outputs):
+            return ""  # an overflow that the source does not have is the export's own
+        names = onnx_steps.floats(self.model.visits(self.shapes))
+        watching, names = onnx_whole.watching(self.model.model, names)
+        outcome = self._runtime.run(watching, self.feeds, whole=True)
         not_finite = {name for name, total in zip(names, outcome.arrays()) if np.isnan(total)}
-        for node in self._source.model.proto.graph.node:
+        for node in self.model.model.proto.graph.node:
             # An infinite constant is meant, as a fill or a mask is.
             if node.op_type in ("Constant", "ConstantOfShape"):
                 continue
@@ -63,71 +71,69 @@ class ReferenceRun:
     @functools.cached_property
     def on_small_inputs(self) -> "ReferenceRun | None":
         """A run that does not overflow, if small positive inputs give one."""
-        try:
-            feeds = onnx_whole.small(self.feeds)
-            other = ReferenceRun(self._source, self._shapes, self._runtime, feeds)
-        except BadInput:
-            return None
-        return None if other.overflow else other
+        feeds = onnx_whole.small(self.feeds)
+        other = ReferenceRun(self.model, self.shapes, feeds, self._runtime, self._function)
+        return other if other.outcome.ending is Ending.OK and not other.overflow else None
 
     @functools.cached_property
-    def nudged(self) -> Sequence[Array] | None:
-        """The outputs after the inputs have moved by a hundredth. None if that cannot be run."""
-        outcome = self._runtime.run(self._model(), onnx_whole.nudged(self.feeds), whole=True)
-        return outcome.arrays() if outcome.ending is Ending.OK else None
+    def again(self) -> Sequence[Array]:
+        """The outputs of another call of the source, which shows whether they vary."""
+        assert self._function is not None
+        return self._call(self._function).arrays()
 
-    def integers_are_wrong(self, at: int, y: Array) -> bool:
-        """Whether `y`, an output of integers or booleans, differs by more than rounding can do."""
+    def holds_labels(self, at: int) -> bool:
+        """Whether an output is of labels, flags or counts, as opposed to amounts."""
         right = self.outputs[at]
-        y = y.reshape(right.shape)
-        if np.array_equal(y, right):
+        if right.dtype.kind not in "iub":
             return False
-        name = self._source.model.proto.graph.output[at].name
-        levels = onnx_steps.levels(self._source.visits(self._shapes))
+        name = self.model.model.proto.graph.output[at].name
         # With only two values it is a mask, however it was made.
-        are_levels = name in levels and np.unique(right).size > 2
-        beyond_noise = _levels_are_beyond if are_levels else _labels_are_beyond
-        noisy = []
-        # Each run can only explain more, so a sound backend seldom needs them all.
-        for number in range(_NOISY_RUNS):
-            outputs = self._with_noise(number)
-            if outputs is None or outputs[at].shape != right.shape:
-                return False
-            noisy.append(outputs[at])
-            if not beyond_noise(y, right, noisy):
-                return False
-        return True
+        levels = onnx_steps.levels(self.model.visits(self.shapes))
+        return name not in levels or np.unique(right).size <= 2
 
-    def _with_noise(self, number: int) -> Sequence[Array] | None:
-        """The outputs of a run in which the inputs, and each float that a step reads, have moved.
+    def still(self, at: int) -> Array | None:
+        """An output of the reference with no noise. None if it cannot run the model."""
+        outputs = self.on_reference.arrays()
+        return outputs[at] if outputs else None
+
+    def nudged(self, at: int) -> Array | None:
+        """That output after the inputs have moved by a hundredth. None if that cannot be run."""
+        return self._nudged[at] if self._nudged else None
+
+    def noisy(self, at: int) -> Iterator[Array]:
+        """That output in runs in which the inputs, and each float that a step reads, have moved.
 
         Moving the inputs alone would not break a tie, such as that of the channels in a border.
         Each noise is added in one run and subtracted in the next, which breaks a tie both ways.
         """
-        if number not in self._noisy:
-            seed = 1 + number // 2
-            sign = -1 if number % 2 else 1
-            floats = onnx_steps.floats_before_steps(self._source.visits(self._shapes))
-            model = onnx_whole.with_noise(self._source.model, floats, seed, sign)
-            feeds = onnx_whole.nudged(self.feeds, seed, sign)
-            outcome = self._runtime.run(model, feeds, whole=True)
-            self._noisy[number] = outcome.arrays() if outcome.ending is Ending.OK else None
-        return self._noisy[number]
+        for number in range(_NOISY_RUNS):
+            if number not in self._noisy:
+                seed = 1 + number // 2
+                sign = -1 if number % 2 else 1
+                floats = onnx_steps.floats_before_steps(self.model.visits(self.shapes))
+                model = onnx_whole.with_noise(self.model.model, floats, seed, sign)
+                feeds = onnx_whole.nudged(self.feeds, seed, sign)
+                self._noisy[number] = self._runtime.run(model, feeds, whole=True).arrays()
+            if not self._noisy[number]:
+                return
+            yield self._noisy[number][at]
 
-    def _model(self) -> bytes:
-        return bytes(onnx_whole.runnable(self._source.model).SerializeToString())
+    @functools.cached_property
+    def _nudged(self) -> Sequence[Array]:
+        if not onnx_whole.can_be_nudged(self.feeds):
+            return ()
+        return self._runtime.run(self._file(), onnx_whole.nudged(self.feeds), whole=True).arrays()
 
+    def _call(self, function: SourceFunction) -> Outcome:
+        outcome = function.run(self.feeds)
+        given = len(outcome.arrays())
+        declared = len(self.model.model.proto.graph.output)
+        if outcome.ending is Ending.OK and given != declared:
+            why = (
+                f"it returns {count(given, 'array')}, and the model has {count(declared, 'output')}"
+            )
+            return Outcome(Ending.REFUSED, why)
+        return outcome
 
-def _levels_are_beyond(y: Array, right: Array, noisy: Sequence[Array]) -> bool:
-    moved = max(_largest_difference(other, right) for other in noisy)
-    return _largest_difference(y, right) > MARGIN * moved + 1  # halfway, either level is right
-
-
-def _labels_are_beyond(y: Array, right: Array, noisy: Sequence[Array]) -> bool:
-    moved = np.any([other != right for other in noisy], axis=0)
-    unexplained = (y != right) & ~moved
-    return bool(unexplained.sum() > _BY_CHANCE * moved.sum())
-
-
-def _largest_difference(y: Array, right: Array) -> float:
-    return float(abs(y.astype(float) - right).max(initial=0))
+    def _file(self) -> bytes:
+        return bytes(onnx_whole.runnable(self.model.model).SerializeToString())

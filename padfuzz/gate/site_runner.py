@@ -88,17 +88,25 @@ class SiteRunner:
         expected = next(probe.readings(), None) or self._majorities[probe]
         return results.of_outputs(judgement.kind, outcome.arrays(), expected)
 
-    def reference_is_right(self, probe: Probe, uniquely: bool = False) -> bool:
-        """Whether the reference gives a sound result. With `uniquely`, no other may be sound."""
+    def reference_is_right(self, probe: Probe) -> bool:
+        """Whether the reference gives a sound result."""
         outcome = self.reference.run(probe.model(), probe.feeds())
         if outcome.ending is not Ending.OK:
             return False
         readings = list(probe.readings())
-        if not readings:
+        return not readings or any(judging.matches(outcome.arrays(), one) for one in readings)
+
+    def differs_from_reference(self, label: str, probe: Probe) -> bool:
+        """Whether the reference gets wrong, or reads otherwise, a probe that a backend passes."""
+        if not self.reference_is_right(probe):
             return True
-        if uniquely and _is_open(readings):
+        readings = list(probe.readings())
+        if not readings or not _is_open(readings):
             return False
-        return any(judging.matches(outcome.arrays(), reading) for reading in readings)
+        runner = self.runners[label]
+        own = runner.run_model(probe.model(runner.needs_static_shapes), probe.feeds())
+        other = self.reference.run(probe.model(), probe.feeds())
+        return not judging.matches(own.arrays(), judging.as_reading(other.arrays()))
 
     def _needs_cases(self, label: str, attempts: Sequence[Attempt]) -> bool:
         if not attempts:

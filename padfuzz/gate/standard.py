@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from padfuzz.execute import source_function
 from padfuzz.model.errors import BadInput
 
 
@@ -16,6 +17,8 @@ class Standard:
     def __post_init__(self) -> None:
         if not isinstance(self.source, str | None):
             raise BadInput('--source: it runs in a worker, so name it, as in "model.py:forward"')
+        if self.source is not None:
+            source_function.parse(self.source)
         tolerance = self.tolerance
         if tolerance is None:
             return

@@ -6,18 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from padfuzz.gate import affected, results
+from padfuzz.gate import affected
 from padfuzz.gate.attribution import Attributor
-from padfuzz.gate.failures import SiteFailure, WholeFailure
+from padfuzz.gate.failures import SiteFailure
 from padfuzz.gate.judging import Judgement
 from padfuzz.gate.site_runner import Attempt, SiteRunner
-from padfuzz.gate.whole import WholeResult, WholeRuns
-from padfuzz.model.affected import Affected
-from padfuzz.model.errors import BadInput, OutOfTime, PadfuzzError
+from padfuzz.gate.whole import WholeRuns
+from padfuzz.model.errors import BadInput, OutOfTime
 from padfuzz.model.finding import Finding, Status
 from padfuzz.model.judge import Kind
-from padfuzz.model.result import Problem, Result, Run, Site, Suspect, Verdict, pooled
-from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.model.result import Result, Run, Site, Suspect, Verdict, pooled
 from padfuzz.sites.probe import Probe
 from padfuzz.sites.sizes import Point
 from padfuzz.sites.survey import SitePlan, Sized
@@ -42,7 +40,7 @@ class SizeTested(NamedTuple):
 Tested = Sequence[Sequence[SizeTested]]  # for each site
 
 
-class _Attributed(NamedTuple):
+class Attributed(NamedTuple):
     finding: Finding
     failures: list[SiteFailure]
 
@@ -64,8 +62,7 @@ class Verdicts:
         self._runner = sites.runners[label]
         self._attributor = attributor
         self._whole_runs = whole_runs
-        self._conclusions: dict[Point, str] = {}  # a sentence on what follows from each whole run
-        self._attributed: dict[str, _Attributed] = {}  # by the finding's id
+        self.attributed: dict[str, Attributed] = {}  # by the finding's id
 
     def settle(self, tested: Tested) -> list[Result]:
         """A result for each site."""
@@ -78,11 +75,8 @@ class Verdicts:
         findings = [self._attribute(failure) for failure in failures]
         for failure, finding in zip(failures, findings):
             rows[failure.position].append(self._result(failure, finding))
-        for attributed in self._attributed.values():
+        for attributed in self.attributed.values():
             self._describe(attributed.finding, attributed.failures, tested)
-        with contextlib.suppress(OutOfTime):
-            self._check_whole_model()
-        self._note_whole_runs()
         return [self._worst(own, planned.site) for own, planned in zip(rows, self._survey.planned)]
 
     def _worst(self, rows: Sequence[Result], site: Site) -> Result:
@@ -133,7 +127,7 @@ class Verdicts:
         finding = self._attributor.of_site(failure)
         counts = self._sites.backends[self._label].discrepancies
         if finding:
-            attributed = self._attributed.setdefault(finding.id, _Attributed(finding, []))
+            attributed = self.attributed.setdefault(finding.id, Attributed(finding, []))
             attributed.failures.append(failure)
             if finding.status is Status.KNOWN:
                 counts.known += 1
@@ -215,58 +209,7 @@ class Verdicts:
             conclusion = " That proves nothing, since both get this site wrong."
         else:
             conclusion = " On these made-up inputs, the difference does not reach the outputs."
-        self._conclusions[failure.sized.point] = conclusion
         return whole.sentence + conclusion
-
-    def _check_whole_model(self) -> None:
-        """A named runtime must run the model too, as a bug may need more nodes than a probe has."""
-        survey = self._survey
-        source = survey.source
-        if not (self._sites.named and isinstance(source, OnnxSource) and self._runner.takes_models):
-            return
-        whole = self._whole_runs.at(survey.base)
-        if whole.agrees or self._explained_by_sites(whole):
-            return
-        if whole.kind is Kind.HANG:  # or it is only slow
-            text = f"{whole.sentence} --timeout gives it longer."
-            self._run.problems.append(
-                Problem(PadfuzzError.status, text, whole.model, [self._label])
-            )
-        elif not whole.kind:
-            if whole.ran:
-                conclusion = " Its sites pass, and rounding may do as much, so that is no finding."
-                self._conclusions[survey.base] = conclusion
-        elif whole.ran and not self._reference_is_the_only_right_result():
-            conclusion = " That fails nothing, since the latter's is not the one right result."
-            self._conclusions[survey.base] = conclusion
-        else:
-            failure = WholeFailure(source, survey.sizes.shapes(survey.base), whole)
-            again = functools.partial(self._whole_runs.again, survey.base)
-            finding = self._attributor.of_whole(failure, survey.planned[0].site, again)
-            failing = [words] if (words := survey.sizes.words(survey.base)) else []
-            finding.affects.append(Affected(whole.model, failing=failing, whole=whole.sentence))
-            self._add(finding)
-
-    def _reference_is_the_only_right_result(self) -> bool:
-        """Whether that holds for every site, at the first size at which it is tested."""
-        tests = (planned.tests[0].test for planned in self._survey.planned if planned.tests)
-        probes = dict.fromkeys(probe for test in tests for probe in test.probes)
-        return all(self._sites.reference_is_right(probe, uniquely=True) for probe in probes)
-
-    def _explained_by_sites(self, whole: WholeResult) -> bool:
-        failures = [one for attributed in self._attributed.values() for one in attributed.failures]
-        here = [one.judgement for one in failures if one.sized.point == self._survey.base]
-        if not whole.ran:  # wrong values at a site cannot keep a model from running
-            return any(judgement.kind is not Kind.WRONG_VALUES for judgement in here)
-        if results.not_finite(whole.results):  # or a known small error would excuse any NaN
-            return any(results.not_finite(judgement.results) for judgement in here)
-        return bool(here)
-
-    def _note_whole_runs(self) -> None:
-        for point, whole in self._whole_runs.done.items():
-            note = whole.sentence + self._conclusions.get(point, "")
-            if note not in self._run.notes:
-                self._run.notes.append(note)
 
     def _add(self, finding: Finding) -> None:
         if not any(finding is other for other in self._run.findings):

@@ -73,7 +73,8 @@ class OnnxSource:
                 if onnx_fit.too_small(visit):
                     troubles[visit.at] = x.shape
                 spots[-1] = _spot(spots[-1], visit, x.shape)
-        return Layout(spots, troubles)
+        strided = [_strided(visit) for visit in walked.visits if "strides" in visit.attributes]
+        return Layout(spots, troubles, strided)
 
     def text(self, site: int, shapes: Shapes) -> str:
         return site_text(self._walks.at(shapes).sites[site])
@@ -146,6 +147,14 @@ def _spot(named: Spot, visit: Visit, shape: Shape) -> Spot:
     return named._replace(
         shape=shape, strides=strides, pads=pads, sized_by_data=x.sized_by_data or not x.sized
     )
+
+
+def _strided(visit: Visit) -> Spot:
+    spot = Spot(visit.name, visit.op)
+    with contextlib.suppress(*MALFORMED):
+        if nodes.source(visit).sized:
+            return _spot(spot, visit, nodes.form(visit).shape)
+    return spot
 
 
 def _open_axes(tensor: TensorInfo, others: list[Walked]) -> list[int]:

@@ -87,6 +87,7 @@ class Sizes:
             replace(one, batch=one.name in batches, bounds=one.bounds or named.get(one.name))
             for one in axes
         ]
+        self.given = bool(named)  # the user has said what some open size may be
 
     def start(self, level: int = 0) -> Point:
         """Return sizes to start from. Each level is larger or rounder, for models that need it."""
@@ -111,6 +112,33 @@ class Sizes:
     def far(self, point: Point) -> Point:
         """The other end of each range, and twice each stand-in."""
         return tuple(axis.bounds[1] if axis.bounds else 2 * n for axis, n in zip(self.axes, point))
+
+    def lowest(self, point: Point) -> Point:
+        """The low end of each range. Stand-ins stay as they are."""
+        return tuple(axis.bounds[0] if axis.bounds else n for axis, n in zip(self.axes, point))
+
+    def highest(self, point: Point) -> Point:
+        return tuple(axis.bounds[1] if axis.bounds else n for axis, n in zip(self.axes, point))
+
+    def grown(self, point: Point, offset: int) -> Point:
+        """Add `offset` on each axis that moves, but stop at the end of its range."""
+        sizes = []
+        for axis, n in zip(self.axes, point):
+            most = axis.bounds[1] if axis.bounds else n + offset
+            sizes.append(min(n + offset, most) if axis.moves else n)
+        return tuple(sizes)
+
+    def room(self, point: Point) -> int:
+        """The offset that takes every axis that moves to its far end."""
+        ends = zip(self.axes, point, self.far(point))
+        return max((end - n for axis, n, end in ends if axis.moves), default=0)
+
+    def wider(self, point: Point) -> Point:
+        """One more on the last moving axis of each input, since two inputs may have to match."""
+        last = {axis.input: axis.name for axis in self.axes if axis.moves}
+        for name in dict.fromkeys(last.values()):
+            point = self.moved(point, 1, name)
+        return point
 
     def pin(self, at: int, size: int) -> None:
         self.axes[at] = replace(self.axes[at], bounds=(size, size))

@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     spots: list[Spot]
     # What is wrong at these sizes, by place, such as a reflection that is longer than its axis.
     troubles: Mapping[object, object]
+    strided: Sequence[Spot] = ()  # each node that has strides, whether or not it pads
 
 
 @dataclass

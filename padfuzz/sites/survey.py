@@ -4,6 +4,7 @@ A site is given only the sizes that the model itself leads to. One behind an ups
 an odd size, and a fault there would be a false alarm.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from padfuzz.model.errors import BadInput
 from padfuzz.model.ops.base import Shape
 from padfuzz.model.result import Site
+from padfuzz.sites.probe import Probe
 from padfuzz.sites.sizes import Given, Point, Sizes
 from padfuzz.sites.source import Layout, ModelSource, SiteTest, Spot
 
@@ -43,8 +45,10 @@ class SitePlan:
         self._layouts: dict[Point, Layout] = {}
         self.base = self._start()
         self._check_given()
-        spots = self._layout(self.base).spots
+        spots = self.layout(self.base).spots
         self.planned = [Planned(Site(s.node, s.op, model=str(source.path))) for s in spots]
+        self.points: list[Point] = []  # at which some site is tested
+        self.period = 1  # in the input's cells, of the longest stride
         if not spots:
             return
         far = self.sizes.far(self.base)
@@ -54,8 +58,7 @@ class SitePlan:
         if not source.costly:
             near = [self.sizes.moved(self.base, 1, name) for name in ("", last)]
         self._always = [p for p in dict.fromkeys([self.base, *near, far]) if self.runs(p)]
-        self.points = list(self._always)
-        self.period = 1  # in the input's cells, of the longest stride
+        self.points += self._always
         for site in range(len(spots)):
             self._reach_remainders(site)
         chosen = [self._chosen(site) for site in range(len(spots))]
@@ -66,13 +69,29 @@ class SitePlan:
 
     def runs(self, point: Point) -> bool:
         """Whether the model can have these sizes, as a U-Net cannot have odd ones."""
-        return self._layout(point).troubles.keys() <= self._layout(self.base).troubles.keys()
+        return self.layout(point).troubles.keys() <= self.layout(self.base).troubles.keys()
 
     def test(self, site: int, point: Point, grown: Shape = ()) -> SiteTest:
         others = [self.sizes.shapes(other) for other in (self.base, *self._others)]
         return self.source.test(site, self.sizes.shapes(point), others, grown)
 
-    def _layout(self, point: Point) -> Layout:
+    def add_point(self, point: Point) -> None:
+        """Test every site at these sizes too, as far as that can be done."""
+        if not self.runs(point):
+            return
+        if point not in self.points:
+            self.points.append(point)
+        for site, planned in enumerate(self.planned):
+            if planned.tests and all(one.point != point for one in planned.tests):
+                with contextlib.suppress(BadInput):
+                    planned.tests.append(Sized(point, (), self.test(site, point)))
+
+    def probes(self, point: Point) -> list[Probe]:
+        """Those of every site that is tested at these sizes."""
+        tests = (one for planned in self.planned for one in planned.tests if one.point == point)
+        return list(dict.fromkeys(probe for one in tests for probe in one.test.probes))
+
+    def layout(self, point: Point) -> Layout:
         if point not in self._layouts:
             self._layouts[point] = self.source.layout(self.sizes.shapes(point))
         return self._layouts[point]
@@ -82,17 +101,17 @@ class SitePlan:
         self._pin_channels()
         tried = [self.sizes.start()]
         for point in dict.fromkeys(map(self.sizes.start, range(1, _LEVELS))):
-            troubles = self._layout(tried[-1]).troubles
+            troubles = self.layout(tried[-1]).troubles
             cells = max((math.prod(shape) for _, shape in self.sizes.shapes(point)), default=0)
-            stuck = len(tried) > 1 and troubles == self._layout(tried[-2]).troubles
+            stuck = len(tried) > 1 and troubles == self.layout(tried[-2]).troubles
             if not troubles or cells > _CELLS or (stuck and self.source.costly):
                 break
             tried.append(point)
-        return min(tried, key=lambda point: len(self._layout(point).troubles))
+        return min(tried, key=lambda point: len(self.layout(point).troubles))
 
     def _check_given(self) -> None:
         """Raise BadInput if something is wrong at the user's sizes, and not at padfuzz's own."""
-        errors = {k: v for k, v in self._layout(self.base).troubles.items() if isinstance(v, str)}
+        errors = {k: v for k, v in self.layout(self.base).troubles.items() if isinstance(v, str)}
         if errors and any(axis.bounds for axis in self.sizes.axes):
             own = Sizes(self.source.inputs, {}, self.source.examples)
             usual = self.source.layout(own.shapes(own.start())).troubles
@@ -103,9 +122,9 @@ class SitePlan:
         """Fix an open axis of channels to the size that the first weights take."""
         for at, axis in enumerate(self.sizes.axes):
             start = self.sizes.start()
-            wanted = self._layout(start).troubles.get("channels")
+            wanted = self.layout(start).troubles.get("channels")
             if isinstance(wanted, int) and not (axis.bounds or axis.batch):
-                other = self._layout((*start[:at], wanted, *start[at + 1 :]))
+                other = self.layout((*start[:at], wanted, *start[at + 1 :]))
                 if "channels" not in other.troubles:
                     self.sizes.pin(at, wanted)
 
@@ -124,7 +143,7 @@ class SitePlan:
         return points or [tuple(doubled)]
 
     def _spot(self, site: int, point: Point) -> Spot:
-        return self._layout(point).spots[site]
+        return self.layout(point).spots[site]
 
     def _open_strides(self, site: int) -> Iterator[tuple[int, int, float]]:
         """Yield each open, strided axis of a site, with its stride and its step.
