@@ -40,6 +40,8 @@ def headline(run: Run) -> str:
     if run.sites:
         tested = sum(site.tested for site in run.sites)
         work = f"{tested} of {count(len(run.sites), 'site')} tested, {work}"
+    elif run.whole:
+        work = f"No padding site, {count(len(run.whole), 'run')} of the whole model"
     seconds = f"{run.seconds:.1f}" if run.seconds < 10 else f"{run.seconds:.0f}"
     seed = "" if run.seed is None else f", seed {run.seed}"
     counts = f"{', '.join(news)}. {work} in {seconds} s{seed}."
@@ -125,7 +127,7 @@ def _backend_warnings(run: Run, label: str, backend: Backend) -> Iterator[str]:
 
 def _compared_little(run: Run, backend: Backend) -> bool:
     if not backend.attempted:
-        return True
+        return bool(run.sites) or not run.whole  # a model with no site has no cases
     if run.command == "conform":  # a narrow backend lacks most of the suite, as its table says
         return False
     half = backend.attempted / 2
