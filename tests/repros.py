@@ -24,11 +24,12 @@ def records():
 
 
 def written(runner, trial):
-    """The repro, under a title and one remark."""
+    """The repro, under a title and any remark on the optimiser."""
     source = runner.describe(trial.case)
     assert source.call
     may_refuse = not obligation(trial.case, runner.contract)
-    return repro.script(trial, source, "Title\nRemark", may_refuse, 10, source_of=runner.describe)
+    heading = "Title\nRemark" if "optimiser" in runner.contract.options else "Title"
+    return repro.script(trial, source, heading, may_refuse, 10, source_of=runner.describe)
 
 
 def as_recorded(entry, contract):

@@ -132,6 +132,7 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
             "note": str(script.note),
             "show": adapter.evaluation(job, runtime, "rewritten"),
             "out": adapter.contract.fills_out,
+            "users_code": adapter.returns_anything or not _is_built_in(adapter),
             "read": READ_TENSOR if "torch" in sys.modules and adapter.returns_anything else "",
             "uses": [name for name in registry.WRAPPED if sys.modules.get(name)],
         }
@@ -140,6 +141,10 @@ def _describe(adapter: Adapter, job: Job, runtime: str) -> tuple[list[Any], byte
     except Exception:
         return ["error", traceback.format_exc()], b""
     return ["script", parts], script.model
+
+
+def _is_built_in(adapter: Adapter) -> bool:
+    return type(adapter).__module__.startswith(f"{__package__}.")
 
 
 def _with_editable_model(parts: dict[str, Any], script: Script) -> dict[str, Any]:

@@ -116,6 +116,7 @@ class FilledScript:
     channels_last: bool = False  # in `x` and the outputs, although a case has them second
     show: str = ""  # gets `y` from a rewritten model
     out: bool = False  # the call needs the buffer `out`
+    users_code: bool = False  # it runs a user's function or adapter, which may do anything
     read: str = ""  # makes `y` readable if it is another library's tensor
     uses: Sequence[str] = ()  # the libraries with backends of their own that it has imported
     model: bytes = b""

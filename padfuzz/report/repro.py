@@ -47,8 +47,7 @@ def script(
     run = _run(source)
     if source.out:
         run = f"{memory.out_buffer(case, memory.sanitised(trial))}\n{run}"
-    if source.read or not (source.setup or source.load):
-        run = "\n".join([run, *_as_array(trial, source)])
+    run = "\n".join([run, *_as_array(trial, source)])
     if may_refuse:
         run = f"try:\n{_indented(run)}\nexcept Exception:\n"
         run += "    raise SystemExit(0)  # an error is right too"
@@ -138,10 +137,10 @@ def _imports(sources: Sequence[FilledScript]) -> list[str]:
 
 
 def _may_load_onnxruntime(source: FilledScript) -> bool:
-    """Any code that handles an ONNX model may import it, as rewriters and users' wrappers do."""
-    if source.model or "onnxruntime" in source.uses:
+    """A rewriter may import it at any time, and so may a user's code that handles a model."""
+    if "onnxruntime" in source.uses or "onnx" in source.show:
         return True
-    return "onnx" in source.imports or "onnx" in source.call
+    return source.users_code and ("onnx" in source.imports or "onnx" in source.call)
 
 
 def _program(title: str, lines: Sequence[str], count: int) -> str:
@@ -213,4 +212,4 @@ def _as_array(trial: Trial, source: FilledScript) -> list[str]:
     lines = [source.read] if source.read else []
     if y and y.dtype == "object":
         return [*lines, 'y = np.asarray(y if hasattr(y, "__array__") else None)']
-    return [*lines, "y = np.asarray(y)"]
+    return [*lines, "y = np.asarray(y)"] if source.users_code else []

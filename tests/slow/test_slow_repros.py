@@ -29,6 +29,7 @@ def test_the_repros_of_the_corpus(backend):
     ("backend", "observe"),
     [
         ("litert", "values"),
+        ("mlx", "gradient"),
         ("tensorflow", "gradient"),
         ("tensorflow", "shape"),
         ("keras", "values"),

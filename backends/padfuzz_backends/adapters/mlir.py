@@ -13,7 +13,7 @@ from ..contract import DTYPES
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from ..source import imported
-from .onnx_adapter import output_forms
+from .onnx_adapter import ModelCall, output_forms
 from .onnx_compiler import Compiler
 
 _LOWERING = (
@@ -44,9 +44,10 @@ onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).im
 
 _CONTEXT = """\
 context = ir.Context(); torch.register_dialect(context)
-def run(passes): PassManager.parse('builtin.module(' + passes + ')', context).run(module.operation)
+def run(passes): passmanager.PassManager.parse('builtin.module(' + passes + ')', context).run(\
+module.operation)
 """
-_TO_TORCH = "run('torch-onnx-to-torch-backend-pipeline')\n"
+_TO_TORCH = "run('torch-onnx-to-torch-backend-pipeline')"
 
 # torch-mlir's two pipelines end at linalg. Its reference backend, which goes on to LLVM, is not
 # in the wheel, so the second `run` does that. A failed check would abort the process, but it
@@ -61,17 +62,18 @@ func.func(refback-munge-memref-copy, convert-linalg-to-loops, llvm-request-c-wra
 expand-strided-metadata, lower-affine, arith-expand, convert-scf-to-cf, convert-to-llvm, \
 reconcile-unrealized-casts')
 engine = execution_engine.ExecutionEngine(module, opt_level=0)
-memref = runtime.get_ranked_memref_descriptor
+inputs, memref = $inputs, runtime.get_ranked_memref_descriptor
 fields = [(f'y{i}', type(memref(np.zeros([1] * n, t)))) for i, (n, t) in enumerate($output_forms)]
-out = type('Results', (Structure,), dict(_fields_=fields))()
-engine.invoke('pad', *(pointer(pointer(each)) for each in (out, *map(memref, inputs))))
-outputs = [runtime.ranked_memref_to_numpy([getattr(out, name)]) for name, _ in fields]"""
+out = type('Results', (ctypes.Structure,), dict(_fields_=fields))()
+engine.invoke('pad', *(ctypes.pointer(ctypes.pointer(each)) \
+for each in (out, *map(memref, inputs))))
+$results = [runtime.ranked_memref_to_numpy([getattr(out, name)]) for name, _ in fields]"""
 _COMPILE = """\
 binary = iree.compiler.compile_str(str(module), target_backends=['llvm-cpu'], \
 extra_args=['--iree-llvmcpu-target-cpu=generic', '--iree-input-demote-f64-to-f32=false'])
-out = iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(*inputs)
+out = iree.runtime.load_vm_flatbuffer(binary, driver='local-sync').pad(*$inputs)
 outputs = [each.to_host() for each in (out if isinstance(out, tuple) else [out])]
-outputs = [y.view(t) if t[0] == 'u' else y \
+$results = [y.view(t) if t[0] == 'u' else y \
 for y, (_, t) in zip(outputs, $output_forms)]  # no sign"""
 
 
@@ -85,14 +87,13 @@ class TorchMlir(Compiler):
         together=True,
     )
     imports = (
-        "import onnx; from ctypes import Structure, pointer\n"
-        "from torch_mlir import execution_engine, ir, runtime\n"
-        "from torch_mlir.dialects import torch; from torch_mlir.extras import onnx_importer\n"
-        "from torch_mlir.passmanager import PassManager"
+        "import ctypes, onnx\n"
+        "from torch_mlir import execution_engine, ir, passmanager, runtime\n"
+        "from torch_mlir.dialects import torch; from torch_mlir.extras import onnx_importer"
     )
 
-    def compile_source(self, optimiser: str) -> str:
-        return _CONTEXT + _IMPORT + _TO_TORCH + _LOWER
+    def run_source(self, call: ModelCall) -> str:
+        return _CONTEXT + _IMPORT + f"{_TO_TORCH}; {_LOWER}"
 
     def open(self) -> About:
         self.require_working()
@@ -130,7 +131,8 @@ class TorchMlir(Compiler):
             scope["module"] = module_of([function], ["pad"])
             scope["inputs"] = [inputs[at], *graphs[at].feeds.values()]
             with contextlib.suppress(Exception):  # alone, it will give its refusal again
-                exec(Template(_LOWER).substitute(output_forms=output_forms(job)), scope)
+                names = {"inputs": "inputs", "results": "outputs"}
+                exec(Template(_LOWER).substitute(names, output_forms=output_forms(job)), scope)
                 outputs[at] = dict(zip(job.outputs, map(scope["np"].array, scope["outputs"])))
         return outputs
 
@@ -147,7 +149,7 @@ class Iree(Compiler):
         "from iree.compiler import ir\nfrom iree.compiler.extras import onnx_importer"
     )
 
-    def compile_source(self, optimiser: str) -> str:
+    def run_source(self, call: ModelCall) -> str:
         return "context = ir.Context()\n" + _IMPORT + _COMPILE
 
     def open(self) -> About:

@@ -6,8 +6,9 @@ from typing import Any, Callable
 
 from ..adapter import About, Adapter, Job, Script, Step
 from ..contract import DTYPES, ML_DTYPES, MODES, Contract, limit
+from ..dialects.channels_last import Arranged, weights
 from ..dialects.numpy_ import pad_width, sliced
-from ..source import UPSTREAM, imported, literal
+from ..source import imported, literal
 
 _DOCS = "https://ml-explore.github.io/mlx/build/html/python/"
 _POOLS = ("max-pool", "average-pool")
@@ -38,23 +39,21 @@ def _sizes(numbers: Any) -> Any:
 
 
 def _convolved(call: str, step: Step) -> str:
-    if step["bias"]:
-        call += f" + {_array(step['b'], step['dtype'])}"
-    return f"mx.moveaxis({call}, -1, 1)"
+    return f"({call} + {_array(step['b'], step['dtype'])})" if step["bias"] else call
 
 
 def _conv(t: str, step: Step, job: Job) -> str:
-    w = _array(f"np.moveaxis({step['w']}, 1, -1)", step["dtype"])
+    w = _array(weights(step, 1, -1), step["dtype"])
     pads = tuple(map(list, zip(*step["pads"])))
     fields = f"{step['strides']}, {pads}, {step['dilations']}, groups={step['groups']}"
-    return _convolved(f"mx.conv_general(mx.moveaxis({t}, 1, -1), {w}, {fields})", step)
+    return _convolved(f"mx.conv_general({t}, {w}, {fields})", step)
 
 
 def _conv_transpose(t: str, step: Step, job: Job) -> str:
-    w = _array(f"np.moveaxis({step['w']}, 0, -1)", step["dtype"])
+    w = _array(weights(step, 0, -1), step["dtype"])
     pads = [pair[0] for pair in step["pads"]]
     fields = map(_sizes, (step["strides"], pads, step["dilations"], step["output_padding"]))
-    operands = ", ".join([f"mx.moveaxis({t}, 1, -1)", w, *map(str, fields)])
+    operands = ", ".join([t, w, *map(str, fields)])
     return _convolved(f"mx.conv_transpose{len(pads)}d({operands})", step)
 
 
@@ -62,7 +61,7 @@ def _pool(module: str) -> Callable[[str, Step, Job], str]:
     def write(t: str, step: Step, job: Job) -> str:
         fields = (step["kernel"], step["strides"], [pair[0] for pair in step["pads"]])
         made = f"nn.{module}{len(step['kernel'])}d{tuple(map(_sizes, fields))}"
-        return f"mx.moveaxis({made}(mx.moveaxis({t}, 1, -1)), -1, 1)"
+        return f"{made}({t})"
 
     return write
 
@@ -114,8 +113,9 @@ class Mlx(Adapter):
         return About(imported(self.imports)["mx"].__version__, "cpu", "mlx")
 
     def script(self, job: Job) -> Script:
+        arranged = Arranged(job)
         body = "t"
-        for step in job.ops:
+        for step in arranged.steps:
             body = _WRITERS[step["op"]](body, step, job)
         x = _array("x", job.dtype)
         y = f"np.array(f({x}))"
@@ -123,6 +123,6 @@ class Mlx(Adapter):
             y = f"np.array(f({x}).view(mx.uint16)).view(x.dtype)"
         call = f"f = lambda t: {body}\ny = {y}"
         if job.observe == "gradient":
-            upstream = _array(UPSTREAM, job.ops[-1].get("out_dtype", job.ops[-1]["dtype"]))
+            upstream = _array(arranged.upstream, job.ops[-1].get("out_dtype", job.ops[-1]["dtype"]))
             call += f"\ngrad = np.array(mx.vjp(f, [{x}], [{upstream}])[1][0])"
-        return Script(self.imports, call)
+        return Script(self.imports, call, channels_last=arranged.channels_last)

@@ -7,21 +7,11 @@ import numpy as np
 from ..adapter import Job, Unavailable
 from ..dialects import onnx_
 from ..source import imported
-from .onnx_adapter import ModelCall, OnnxAdapter
+from .onnx_adapter import OnnxAdapter
 
 
 class Compiler(OnnxAdapter):
     batch = 64  # cases in one model, which share the cost of starting the compiler
-
-    def compile_source(self, optimiser: str) -> str:
-        """Return source that compiles $model, runs it on the list `inputs` and sets `outputs`."""
-        raise NotImplementedError
-
-    def run_source(self, call: ModelCall) -> str:
-        source = f"inputs = $inputs\n{self.compile_source(call.optimiser)}"
-        if call.job:
-            source += "\n$results = outputs"
-        return source
 
     def require_working(self) -> None:
         """Raise Unavailable unless the simplest pad compiles and runs.

@@ -26,18 +26,16 @@ _NAMES = {
 }
 _SAMPLE = "y = ndimage.affine_transform(x, {matrix}, {offset}, {shape}, order=0, {how})"
 _IDENTITY = {"least": "np.ones(x.ndim)", "most": "np.eye(x.ndim)"}  # a diagonal has its own code
-# A generic filter is shown each line with its extension, which is the padded line.
 _FILTER = """\
-y = x
+y = x  # the callback gets each line with its extension, and y collects those
 for axis, (before, after) in enumerate({pads}):
     lines, size = [], before + after + 1
     keep = lambda line, out: lines.append(line.astype(x.dtype))
     ndimage.generic_filter1d(y, keep, size, axis, origin=before - size // 2, {how})
     y = np.moveaxis(np.reshape(lines, (*np.delete(y.shape, axis), -1)), -1, axis)"""
 
-# One weight of 1 shifts the array along its extension. Such shifts tile the padded axis.
 _CORRELATE = """\
-y = x
+y = x  # one weight of 1 shifts it along its extension, and y collects the shifted copies
 for axis, (before, after) in enumerate({pads}):
     n, others = y.shape[axis], tuple(np.delete(range(y.ndim), axis))
     source, y = y, y.take([0] * (before + n + after), axis)

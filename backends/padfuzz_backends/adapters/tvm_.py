@@ -9,6 +9,7 @@ from ..adapter import About, Job
 from ..dialects import onnx_
 from ..dialects.onnx_model import newest_opset
 from .dtypes import REAL_DTYPES
+from .onnx_adapter import ModelCall
 from .onnx_compiler import Compiler
 
 _FRONTEND = (
@@ -25,8 +26,8 @@ with tvm.transform.PassContext(config=dict.fromkeys(checks, True)):
 _IMPORT = "module = from_onnx(onnx.load_from_string($model))"
 _RUN = """\
 machine = tvm.relax.VirtualMachine(built, tvm.cpu())
-out = machine['main'](*map(tvm.runtime.tensor, inputs))
-outputs = [each.numpy() for each in ([out] if hasattr(out, 'numpy') else out)]"""
+out = machine['main'](*map(tvm.runtime.tensor, $inputs))
+$results = [each.numpy() for each in ([out] if hasattr(out, 'numpy') else out)]"""
 
 
 class Tvm(Compiler):
@@ -59,8 +60,8 @@ class Tvm(Compiler):
         self.require_working()
         return About(importlib.metadata.version("apache-tvm"), "cpu (llvm)", "tvm")
 
-    def compile_source(self, optimiser: str) -> str:
-        return "\n".join([_IMPORT, _COMPILE[optimiser], _RUN])
+    def run_source(self, call: ModelCall) -> str:
+        return "\n".join([_IMPORT, _COMPILE[call.optimiser], _RUN])
 
     def kind(self, job: Job) -> object:
         if job.options["optimiser"] == "on":  # the call that users make runs alone, as theirs does

@@ -82,21 +82,18 @@ def _inverse(axes: list[int]) -> list[int]:
     return sorted(range(len(axes)), key=axes.__getitem__)
 
 
+def weights(step: Step, source: Any, destination: Any) -> str:
+    """Source for a convolution's weights, with axes moved as by `np.moveaxis`."""
+    array = np.asarray(evaluated(step, "w"))
+    if array.size <= _MOST_LISTED_WEIGHTS:
+        return literal(np.moveaxis(array, source, destination))
+    return f"np.moveaxis({step['w']}, {source}, {destination})"
+
+
 def kernel(step: Step) -> str:
     """Source for a convolution's weights, with the taps first and the channels swapped."""
-    weights = _taps_first(step)
-    if weights.size <= _MOST_LISTED_WEIGHTS:
-        return literal(weights)
-    return f"np.moveaxis({step['w']}, (0, 1), (-1, -2))"
+    return weights(step, (0, 1), (-1, -2))
 
 
 def depthwise_kernel(step: Step) -> str:
-    shape = (*step["kernel"], step["groups"], -1)
-    weights = _taps_first(step)
-    if weights.size <= _MOST_LISTED_WEIGHTS:
-        return literal(weights.reshape(shape))
-    return f"{kernel(step)}.reshape({shape})"
-
-
-def _taps_first(step: Step) -> Any:
-    return np.moveaxis(np.asarray(evaluated(step, "w")), (0, 1), (-1, -2))
+    return f"{kernel(step)}.reshape({(*step['kernel'], step['groups'], -1)})"
