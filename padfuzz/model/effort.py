@@ -27,6 +27,7 @@ class Effort:
     earlier_calls: int  # of a worker, that are searched for those that a failure needs
     example_tries: int  # everyday cases, and likewise workarounds
     variations: int  # of a finding's case, for its title and its table
+    steps: int  # from a smallest case, in search of the other findings of its group
     trigger_rounds: int
     trigger_cases: int  # in each round
     trigger_hints: int  # failures from the search that a trigger starts from
@@ -57,6 +58,7 @@ EFFORT = {
         earlier_calls=_UNLIMITED,
         example_tries=16,
         variations=80,
+        steps=48,
         trigger_rounds=4,
         trigger_cases=130,
         trigger_hints=32,
@@ -83,6 +85,7 @@ EFFORT = {
         earlier_calls=256,
         example_tries=10,
         variations=32,
+        steps=12,
         trigger_rounds=2,
         trigger_cases=24,
         trigger_hints=6,
@@ -109,6 +112,7 @@ EFFORT = {
         earlier_calls=16,
         example_tries=4,
         variations=12,
+        steps=3,
         trigger_rounds=1,
         trigger_cases=10,
         trigger_hints=6,

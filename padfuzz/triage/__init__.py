@@ -19,9 +19,10 @@ An example, from a search of `corners_left_zero` in `tests/planted/kernels.py` w
    `naming.py` calls "kernels-corners-left-zero-edge-wrong-values-adc8c1". The bucket's failures are
    counted as its own (`counting.py`), and the campaign publishes a finding.
 4. **Complete** (`complete.py`). `assess.py` finds an everyday case that fails too, of shape
-   [1, 16, 32, 32]. `mapping.py` runs cases nearby and learns the trigger "not constant; both of the
-   last two axes padded". All 64 fresh cases inside it fail, and none of 43 outside. From now on the
-   fault explains such failures, and they are counted with no further runs.
+   [1, 16, 32, 32]. `linking.py` changes one thing at a time, to find the other findings of its
+   group. `mapping.py` runs cases nearby and learns the trigger "not constant; both of the last two
+   axes padded". All 64 fresh cases inside it fail, and none of 43 outside. From now on the fault
+   explains such failures, and they are counted with no further runs.
 5. **Look again** (`bucket.py`, `audit.py`). A second fault may hide behind the first. So a bucket
    is reopened for failures that no trigger explains, and a few explained ones are traced too.
 

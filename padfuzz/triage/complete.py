@@ -16,6 +16,7 @@ from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.fault import Assessment, Fault, Region, outline
 from padfuzz.triage.filing import Filing
 from padfuzz.triage.investigation import Investigation
+from padfuzz.triage.linking import links_by_step
 from padfuzz.triage.mapping import Mapper
 from padfuzz.triage.naming import links
 from padfuzz.triage.steps import BackendInfo, Request, Steps
@@ -30,6 +31,7 @@ class Completer:
         investigation = self._investigation(fault) if fault.trial.kind else None
         if investigation:
             fault.assessment = yield from Assessor(fault, investigation).assessment()
+            fault.links_by_step = yield from links_by_step(investigation)
         else:
             fault.assessment = Assessment()
         self.filing.revise(fault)

@@ -46,6 +46,7 @@ class Fault:
     minimal: bool = True
     region: Region | None = None  # None until it is mapped
     assessment: Assessment | None = None
+    links_by_step: set[str] = field(default_factory=set)  # see `linking.py`
     record: Record | None = None  # if it is known
     symptoms: set[Symptom] = field(default_factory=set)  # that its own cases have shown
     result: str = ""  # of its smallest case, as a record stores it
