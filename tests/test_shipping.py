@@ -9,7 +9,7 @@ import pytest
 import padfuzz
 from padfuzz.model import shipping
 from padfuzz.model.affected import Affected
-from padfuzz.model.finding import Finding, Status
+from padfuzz.model.finding import Finding, LedgerEntry, Status
 from padfuzz.model.judge import Kind
 from padfuzz.model.result import (
     Backend,
@@ -99,7 +99,9 @@ def test_trouble_that_names_no_model_lets_none_ship(trouble):
 def test_a_cell_and_the_headline_say_when_the_export_is_to_blame():
     run = green()
     run.whole.append(whole(WholeVerdict.FAILS, Blame.EXPORT))
-    assert "| a.onnx | does not ship: the export is wrong | ships |" in markdown.summary(run)
+    summary = markdown.summary(run)
+    assert "| a.onnx | does not ship (the export is wrong) | ships |" in summary
+    assert all("a.onnx at x=9: it differs." in one for one in (summary, html.page(run)))
     assert facts.headline(run).startswith("Does not ship: a.onnx on one. ")
 
 
@@ -109,6 +111,18 @@ def test_a_default_backend_that_skipped_a_site_is_not_said_to_ship():
     assert [row["two"].text for row in models.table(run).values()] == ["not run", SHIPS]
     run.sites[1].verdicts["two"] = "not run"
     assert [list(row) for row in models.table(run).values()] == [["one"], ["one"]]
+
+
+def test_a_cell_says_that_its_model_was_not_run_whole():
+    run = green(["a.pt2"], ["one"])
+    run.whole.clear()
+    assert models.table(run)["a.pt2"]["one"].text == "ships (sites only)"
+
+
+def test_a_models_finding_names_the_ledger_entry_that_has_its_own_id():
+    finding = bug()
+    finding.ledger = LedgerEntry(finding.id, "one", "Pad drops a row")
+    assert 'docs/ledger/one.md: "Pad drops a row"' in models.ledger_entry(finding)
 
 
 def test_a_merge_keeps_each_models_verdict():
@@ -164,7 +178,7 @@ def test_a_bug_at_ten_nodes_is_one_sentence_and_a_list_after_the_table(tmp_path)
 
     command(tmp_path, "accept", "run")
     done, run = check(tmp_path, *names[:2], "-b", backend, "--input", "x=1,2,8,8:9")
-    assert done.status == 0 and "ships, with 1 accepted bug" in done.out
+    assert done.status == 0 and "ships (1 accepted bug)" in done.out
     assert run.findings[0].impact == "high"
 
 

@@ -67,7 +67,10 @@ def _models_table(run: Run) -> list[str]:
     rows = [
         [plain(model), *(cell.text for cell in row.values())] for model, row in verdicts.items()
     ]
-    return [table(headings, rows), ""]
+    lines = [table(headings, rows), ""]
+    for reason in models.reasons(run):
+        lines += [plain(reason), ""]
+    return lines
 
 
 def _of_model(finding: Finding) -> list[str]:
