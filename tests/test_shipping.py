@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import padfuzz
+from padfuzz.gate.affected import size_pattern
 from padfuzz.model import shipping
 from padfuzz.model.affected import Affected
 from padfuzz.model.finding import Finding, LedgerEntry, Status
@@ -23,6 +24,7 @@ from padfuzz.model.result import (
 )
 from padfuzz.report import facts, html, junit, markdown, models
 from padfuzz.sites.onnx_source import OnnxSource
+from padfuzz.sites.survey import SitePlan
 from padfuzz.store.merge import merged
 from tests.needs import needs
 from tests.onnx_models import SAME, Y, save
@@ -180,6 +182,16 @@ def test_a_bug_at_ten_nodes_is_one_sentence_and_a_list_after_the_table(tmp_path)
     done, run = check(tmp_path, *names[:2], "-b", backend, "--input", "x=1,2,8,8:9")
     assert done.status == 0 and "ships (1 accepted bug)" in done.out
     assert run.findings[0].impact == "high"
+
+
+def test_a_pattern_of_sizes_names_an_axis_that_torch_numbered_by_its_place(tmp_path):
+    graph = f"(float[1, 2, h, s16] x) => {Y} {{ y = MaxPool <{SAME}> (x) }}"
+    survey = SitePlan(OnnxSource(save(tmp_path, graph), reference=None, max_cells=10**6), {})
+    pattern = size_pattern(survey, (64, 64), lambda point: point[0] % 2 == 1 or point[1] % 4 == 3)
+    assert pattern == (
+        "Changing one size of x=1,2,64,64, it fails where h is odd (tried 64 to 71) "
+        "or x[3] % 4 is 3 (tried 64 to 71)."
+    )
 
 
 def test_pads_that_come_from_constants_alone_are_constant_in_a_sites_case(tmp_path):

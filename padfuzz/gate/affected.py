@@ -1,12 +1,13 @@
 """Describe a node that a bug affects, and the input sizes at which it does."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from padfuzz.gate.failures import SiteFailure
 from padfuzz.model.affected import Affected
 from padfuzz.report import words
 from padfuzz.report.text import either
-from padfuzz.sites.sizes import Point
+from padfuzz.sites.sizes import Axis, Point
 from padfuzz.sites.survey import SitePlan
 
 # Consecutive sizes that are tried along one axis. Within these bounds it is two periods of the
@@ -52,10 +53,16 @@ def size_pattern(survey: SitePlan, start: Point, fails: Callable[[Point], bool])
         points = dict.fromkeys(survey.sizes.moved(start, n, name) for n in range(length))
         tried = {point[at]: fails(point) for point in points if survey.runs(point)}
         if any(tried.values()) and not all(tried.values()):
-            found.append(f"{_rule(name, tried)} (tried {min(tried)} to {max(tried)})")
+            rule = _rule(_axis_name(survey.sizes.axes[at]), tried)
+            found.append(f"{rule} (tried {min(tried)} to {max(tried)})")
     if not found:
         return ""
     return f"Changing one size of {survey.sizes.words(start)}, it fails where {either(found)}."
+
+
+def _axis_name(axis: Axis) -> str:
+    """torch.export calls an open size s16 or the like, which its user has never seen."""
+    return f"{axis.input}[{axis.at}]" if re.fullmatch(r"s\d+", axis.name) else axis.name
 
 
 def _rule(name: str, tried: Mapping[int, bool]) -> str:
