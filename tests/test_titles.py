@@ -10,10 +10,13 @@ import padfuzz
 from padfuzz import Case, strategies
 from padfuzz.generate import variations
 from padfuzz.model import features
+from padfuzz.model.finding import Record
+from padfuzz.model.judge import Kind
 from padfuzz.report import conditions, details, literal
+from padfuzz.store import casefile
 from padfuzz_backends.contract import Contract
 from tests.needs import needs
-from tests.user import write_kernel
+from tests.user import command, write_kernel
 
 POOL = """\
 import numpy as np, padfuzz
@@ -33,7 +36,7 @@ def only_finding(case, backend, folder):
     ("fault", "needed"),
     [
         ("mode in ('edge', 'wrap')", "mode=edge or wrap"),
-        ("x.dtype.name in ('int8', 'uint8')", "int8 or uint8"),
+        ("x.dtype.name in ('int8', 'uint8')", "int8 or uint8 data"),
         ("mode == 'edge' and x.shape[-1] < 4", "mode=edge and a small input"),
     ],
 )
@@ -61,9 +64,12 @@ def test_a_leftover_of_shrinking_is_named_only_if_it_is_needed(tmp_path, fault, 
 def test_a_diagnosis_that_misses_a_variation_is_not_stated(tmp_path):
     needs("onnxruntime")
     op = {"op": "max-pool", "kernel": [2], "strides": [2], "auto_pad": "VALID"}
-    run = padfuzz.check(Case([1, 1, 1], ops=[op]), ["onnxruntime"], out=tmp_path, shrink=False)
-    (finding,) = run.findings
-    assert finding.mistake == "max-pool/valid-as-same_upper"
+    mistake = "max-pool/valid-as-same_upper"  # it gives this case's shape, as do others
+    record = Record("a", "onnxruntime", "1", Kind.WRONG_SHAPE, "auto-pad-ignored", mistake=mistake)
+    (tmp_path / "a.json").write_text(casefile.dumps(Case([1, 1, 1], ops=[op]), record))
+    command(tmp_path, "check", "a.json", "-b", "onnxruntime", "--out", "run")
+    (finding,) = padfuzz.load_run(tmp_path / "run").findings
+    assert finding.mistake == mistake
     assert "SAME" not in finding.summary and "VALID" not in finding.title
     assert not details.diagnosis(finding)
 

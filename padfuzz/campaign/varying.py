@@ -9,6 +9,7 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.report.conditions import Evidence, Tried, fails_alike
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
+from padfuzz.triage.naming import links
 from padfuzz_backends.contract import Contract
 
 _MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
@@ -26,6 +27,7 @@ class Varier:
         effort: Effort,
         forks: bool,
     ) -> None:
+        self._fault = fault
         self._own = fault.trial
         self._run = run
         self._contract = contract
@@ -60,7 +62,7 @@ class Varier:
         return tried
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:
-        """Without those that were not judged, or that one of the other faults accounts for."""
+        """Without those that were not judged, or that a fault of another group accounts for."""
         if not self._most:
             return []
         deadly = [fault for fault in others if not fault.shows(self._own)]
@@ -74,7 +76,8 @@ class Varier:
             self._trials.update(zip(due, trials))
             due = [trial.case for trial in trials if trial.passed]
         run = [self._trials[case] for case in cases if case in self._trials]
-        unrelated = [fault for fault in others if not fault.explains(self._own)]
+        own = set(links(self._fault))
+        unrelated = [f for f in others if own.isdisjoint(links(f)) and not f.explains(self._own)]
         return [trial for trial in run if trial.passed or self._tells(trial, unrelated)]
 
     def _tells(self, trial: Trial, unrelated: Sequence[Fault]) -> bool:
@@ -82,4 +85,4 @@ class Varier:
             return False
         if not fails_alike(trial, self._own):
             return True
-        return not any(fault.diagnosis and fault.explains(trial) for fault in unrelated)
+        return not any(fault.explains(trial) for fault in unrelated)

@@ -6,7 +6,7 @@ attribute is named if a variation lacks it and does not fail, and none lacks it 
 failing variation has another value for it, such as another mode, both values are named.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,10 +82,13 @@ class Evidence:
 
     def _note_failure(self, trial: Trial) -> None:
         has = attributes(trial.case, self._contract)
-        for subject, ours in self._attributes.items():
+        changed = [
+            subject for subject, ours in self._attributes.items() if has.get(subject) != ours
+        ]
+        # Another mode runs other code, so what went with the old one has not been tested.
+        for subject in [one for one in changed if one.name == "mode"] or changed:
+            ours = self._attributes[subject]
             theirs = has.get(subject)
-            if theirs == ours:
-                continue
             if theirs is None or theirs.plain or ours.plain:
                 self._open.pop(subject, None)
             else:
@@ -113,7 +116,7 @@ class Evidence:
                 subjects = [subject for subject in subjects if self._stands_for(subject, trial)]
             if subjects and needed.keys().isdisjoint(subjects):
                 needed[subjects[0]] = trial
-        return [self._condition(one, needed[one], source_of) for one in self._open if one in needed]
+        return [self._condition(one, needed, source_of) for one in self._open if one in needed]
 
     def _stands_for(self, subject: Subject, trial: Trial) -> bool:
         """Whether a variation that gives no right result still shows the attribute to be needed.
@@ -123,9 +126,17 @@ class Evidence:
         attribute = self._open[subject]
         return not attribute.plain and (trial.passed or attribute.picks_code)
 
-    def _condition(self, subject: Subject, without: Trial, source_of: SourceOf) -> Condition:
+    def _condition(
+        self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf
+    ) -> Condition:
         attribute = self._open[subject]
-        wider = self._wider[subject]
+        without = needed[subject]
+        # A failure that lacks another of the conditions is some other bug's.
+        wider = {
+            value: trial
+            for value, trial in self._wider[subject].items()
+            if needed.keys() <= attributes(trial.case, self._contract).keys()
+        }
         source = source_of(self._own.case)
         words = attribute.words
         names = [attribute.value, *wider]
@@ -154,7 +165,7 @@ def _listed(names: Sequence[str]) -> str:
         if len(names) > 2 and int(names[-1]) - int(names[0]) == len(names) - 1:
             return f"{names[0]} to {names[-1]}"
     if len(names) > _MOST_VALUES:
-        names = [*names[: _MOST_VALUES - 1], "others"]
+        names = [*names[: _MOST_VALUES - 1], "other"]
     return either(names)
 
 
@@ -254,9 +265,9 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
 
 def _of_input(case: Case) -> Named:
     is_plain = case.dtype == edit.plainest_dtype(case)
-    yield "dtype", Attribute("{}", case.dtype, plain=is_plain, picks_code=True)
+    yield "dtype", Attribute("{} data", case.dtype, plain=is_plain, picks_code=True)
     if case.layout != "contiguous":
-        yield "layout", Attribute("a {} input", case.layout)
+        yield "layout", Attribute("{} input", case.layout)
     if case.data != "ramp":
         yield "data", Attribute(_data_words(case))
     windows = [op for op in case.chain if isinstance(op, Window)]
