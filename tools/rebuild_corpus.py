@@ -54,7 +54,7 @@ from padfuzz.triage.steps import BackendInfo, Request, Steps
 T = TypeVar("T")
 
 STEPS = ("shrink", "assess", "verify", "link")
-_FLAKY_TRIES = 8
+_FLAKY_TRIES = 30
 _DIGEST = re.compile(r"[0-9a-f]{6}")  # any other link is a word that a person has added
 # An entry's source is found by running other libraries, which this does not do.
 _REWRITTEN = [name for name in ASSESSED if name != "source"]
@@ -79,8 +79,9 @@ class Rebuilder:
         runs = 1
         (trial,) = self._run(request)
         while not _as_recorded(trial, record) and runs < (_FLAKY_TRIES if record.flaky else 2):
-            (trial,) = self._run(request._replace(fresh=True))
+            (trial,) = self._run(request._replace(fresh=not record.flaky))
             runs += 1
+        self._clean_up_after(record)
         if not _as_recorded(trial, record):
             return f"it now gives `{observe(trial)}`"
         # The run on which a flaky fault once passed still counts.
@@ -111,10 +112,16 @@ class Rebuilder:
             if "verify" in steps and finding.repro_status != VERIFIED:
                 remarks.append(f"repro {finding.repro_status}")
         self._faults[record.id] = fault
+        self._clean_up_after(record)
         kept = {one for one in record.links if "link" not in steps or not _DIGEST.fullmatch(one)}
         record = replace(record, links=sorted({*kept, *links, *naming.links(fault)}))
         record.overwrites_memory |= overwrote_memory(fault.trial.outcome)
         return replace(entry, case=fault.case, known=record), remarks
+
+    def _clean_up_after(self, record: Record) -> None:
+        """Cases near a crash may damage the heap and live, and then an innocent case would die."""
+        if record.kind in (Kind.CRASH, Kind.OUT_OF_BOUNDS):
+            self._runner.refresh()
 
     def _shrunk(self, fault: Fault) -> tuple[Fault, set[str]]:
         """The fault on its smallest case, and the links of any other entry that it shrinks to.

@@ -118,7 +118,9 @@ def _resemblances(fault: Fault) -> Iterator[tuple[object, ...]]:
             yield *shows, case.layout
     elif len(needs) > 1:  # a refusal is then likely to be of a size that the same slip gave
         yield (*shows, needs) if fault.fatal else (*shows[1:], needs)
-    elif needs:  # many faults need the same one thing, so they must be alike in more
+    elif needs and 0 in case.shape:  # one early exit for an empty batch serves every rank
+        yield *shows, needs
+    elif needs:  # many faults need the same one attribute, so they must be alike in more
         yield *shows, needs, case.names, len(case.shape)
     if seen.kind and isinstance(last, Window):
         yield *shows, needs, case.shape[2:], [getattr(last, name) for name in Window.per_axis]
