@@ -43,9 +43,7 @@ def is_everyday(case: Case, contract: Contract, openings: frozenset[str] = froze
 
 def larger(case: Case) -> Iterator[Case]:
     """The case with everyday spatial sizes: first with little else changed, then with more."""
-    case = case if case.dtype in _COMMON else edit.with_dtype(case, "float32")
-    if not case.validation_error() and _has_rare_values(case):
-        case = edit.with_plain_values(case)
+    case = _with_common_values(case)
     for edits in ((), (_usual_kernel,), (_image, _usual_kernel, _even_pads)):
         base = case
         for change in edits:
@@ -54,8 +52,25 @@ def larger(case: Case) -> Iterator[Case]:
             continue
         for more in _GROWTH:
             yield from affordable(_with_sizes(base, _grown_by(more)))
-    if case.is_single_pad:
-        yield from affordable(_stretched(case))
+
+
+def stretched(case: Case) -> Iterator[Case]:
+    """The case with the least everyday sizes. A kernel or a Pad that spans its axis grows with it.
+
+    Some faults need a window or a pad as long as the axis, and are lost if only the axis grows.
+    """
+    case = _with_common_values(case)
+    if case.validation_error():
+        return
+    grown = _with_sizes(case, lambda n: max(n, _LEAST))
+    changes = {}
+    for number, now in edit.numbers(case).items():
+        axis = number.place.axis
+        if not number.is_size and -axis <= len(_sizes(case)):
+            size = _sizes(case)[axis]
+            if _spans_axis(case, number, now, size):
+                changes[number] = now + _sizes(grown)[axis] - size
+    yield from affordable(edit.with_numbers(grown, changes))
 
 
 def affordable(case: Case) -> Iterator[Case]:
@@ -65,6 +80,13 @@ def affordable(case: Case) -> Iterator[Case]:
             if one.extent <= _MOST_CELLS and work(one) <= _MOST_WORK:
                 yield one
             return
+
+
+def _with_common_values(case: Case) -> Case:
+    case = case if case.dtype in _COMMON else edit.with_dtype(case, "float32")
+    if not case.validation_error() and _has_rare_values(case):
+        return edit.with_plain_values(case)
+    return case
 
 
 def _has_rare_values(case: Case) -> bool:
@@ -107,14 +129,11 @@ def _resized(case: Case, shape: Shape) -> Case:
     return edit.with_chain(case, tuple(chain), shape)
 
 
-def _stretched(case: Case) -> Case:
-    """A single pad grown to everyday sizes. Pads that reach across their axis grow with it."""
-    grown = _with_sizes(case, lambda n: max(n, _LEAST))
-    pads = tuple(
-        tuple(pad + new - old if pad >= max(old - 1, 1) else pad for pad in pair)
-        for old, new, pair in zip(case.shape, grown.shape, case.pads)
-    )
-    return edit.with_op(grown, 0, grown.chain[0].but(pads=pads))
+def _spans_axis(case: Case, number: edit.Number, now: int, size: int) -> bool:
+    if isinstance(case.chain[number.at], Window):
+        return number.place.field == "kernel" and now >= max(size, 2)
+    # The longest reflect pad is one short of its axis.
+    return number.place.field == "pads" and now >= max(size - 1, 1)
 
 
 def _image(case: Case) -> Case:
@@ -152,5 +171,17 @@ def _round_sizes(case: Case) -> Case:
     return _with_sizes(case, lambda n: _USUAL_SIDE)
 
 
+def _usual_window(case: Case) -> Case:
+    """Both at once, for a fault that depends on what a stride leaves of size minus kernel."""
+    return _usual_kernel(_round_sizes(case))
+
+
 # Each makes a case more like the layer of a network.
-TOUCHES: tuple[Edit, ...] = (_image, _usual_kernel, _even_pads, _round_sizes, _channels)
+TOUCHES: tuple[Edit, ...] = (
+    _image,
+    _usual_kernel,
+    _even_pads,
+    _round_sizes,
+    _usual_window,
+    _channels,
+)

@@ -55,6 +55,17 @@ def numbers(case: Case) -> dict[Number, int]:
     return found
 
 
+def plain_numbers(case: Case) -> dict[Number, int]:
+    """Each attribute of an axis, with the value at which it does nothing, such as a stride of 1."""
+    found = {}
+    for at, op in enumerate(case.chain):
+        for place in op.numbers():
+            if place.field in op.per_axis:
+                plain = op.per_axis[place.field]
+                found[_number(at, place)] = plain if place.side is None else plain[place.side]
+    return found
+
+
 def axis_of(case: Case, number: Number) -> int:
     """The input's axis that a number belongs to, counted from the end."""
     channel_axis = 1 - len(case.shape)

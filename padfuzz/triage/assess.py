@@ -46,7 +46,8 @@ class Assessor:
         if self._everyday(self._case):
             return self._investigation.trial
         larger = filter(self._everyday, dict.fromkeys(everyday.larger(self._case)))
-        for case in itertools.islice(larger, self._tries):
+        stretched = filter(self._everyday, everyday.stretched(self._case))
+        for case in itertools.chain(itertools.islice(larger, self._tries), stretched):
             if found := (yield from self._failure(case)):
                 break
         else:
@@ -65,9 +66,9 @@ class Assessor:
         return symptom(again) == symptom(trial)
 
     def _everyday(self, case: Case) -> bool:
-        # A divergence is open by its nature.
-        divergent = self._fault.kind is Kind.DIVERGENT
-        openings = features.openings(self._case) if divergent else frozenset()
+        # Only an open case has several readings, to take a rare one or two different ones of.
+        of_readings = self._fault.kind is Kind.DIVERGENT or self._fault.trial.rules.control
+        openings = features.openings(self._case) if of_readings else frozenset()
         return everyday.is_everyday(case, self._contract, openings) and not outside(
             case, self._contract
         )

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from padfuzz.model import edit, values
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.ops.base import Op, Shape
+from padfuzz.model.ops.moves import Transpose
 from padfuzz_backends.contract import DTYPES
 
 _LARGE = 4096  # cells, beyond which a kernel in pure Python is noticeably slow
 _SHORT_SIZES = (4, 16)  # that long axes are cut to; the second is for faults that need a vector
+_SMALL_WINDOW = 3  # the largest attribute that is left when all are lowered together
 _PERIOD = 6  # a size keeps its remainder by this, and so by the commonest strides
 
 Pass = Callable[[Case], Iterable[Case]]
@@ -29,23 +31,53 @@ class Passes(NamedTuple):
 
 def passes_for(thorough: bool, options: Options) -> Passes:
     bold = [_short_axes, edit.shorter, _plainer, _without_crops, _fewer_axes, _simpler]
-    late: list[Pass] = [functools.partial(_other_options, options)]
+    late: list[Pass] = [functools.partial(_other_settings, options), _lowered_together, _merged_sizes]
     if thorough:
         late += [_smallest, _other_values]
     return Passes(bold, late, thorough)
 
 
-def _other_options(options: Options, case: Case) -> Iterator[Case]:
-    """One operator of a chain may fail alone, if an option makes it run as it did in the chain."""
+def _other_settings(options: Options, case: Case) -> Iterator[Case]:
+    """One operator of a chain may fail alone, if a setting makes it run as it did in the chain."""
     for name, _ in case.options:
         yield from (edit.with_option(case, name, value) for value in options.get(name, ()))
     if len(case.chain) == 1:
         return
     for at in range(len(case.chain)):
         part = edit.part(case, at, at + 1)
+        if at and isinstance(case.chain[at - 1], Transpose):  # its output is often only a view
+            yield from (part.but(layout=layout) for layout in ("channels-last", "transposed"))
         for name, listed in options.items():
             # The first value is the default, and two more keep the runs few.
             yield from (edit.with_option(part, name, value) for value in listed[1:3])
+
+
+def _lowered_together(case: Case) -> Iterator[Case]:
+    """Lower all attributes and their axes by one step, which keeps the differences between them.
+
+    A fault may tie numbers of several axes together, and then no axis can shrink alone. A 6x6
+    window with pads of 1, 4, 5 and 1 becomes a 2x2 window with one pad of 1, on 1x1 or on 2x2.
+    """
+    numbers = edit.numbers(case)
+    plain = edit.plain_numbers(case)
+    attributes = [number for number in plain if numbers[number] > plain[number]]
+    axes = {number.place.axis for number in attributes}
+    sizes = [number for number in numbers if number.is_size and number.place.axis in axes]
+    largest = max((numbers[number] for number in attributes), default=0)
+    for target in range(1, min(largest, _SMALL_WINDOW + 1)):
+        step = largest - target
+        lowered = {number: max(numbers[number] - step, plain[number]) for number in attributes}
+        for least in (1, target):  # with less padding, an axis may have to grow to hold a window
+            fitted = {number: max(numbers[number] - step, least) for number in sizes}
+            yield edit.with_numbers(case, lowered | fitted)
+
+
+def _merged_sizes(case: Case) -> Iterator[Case]:
+    """Move one axis's cells to the next. A fault may need so many cells, in whatever shape."""
+    for axis in range(-len(case.shape), -1):
+        first, second = case.shape[axis], case.shape[axis + 1]
+        sizes = {edit.size_of(axis): 1, edit.size_of(axis + 1): first * second}
+        yield edit.with_numbers(case, sizes)
 
 
 def _plain(case: Case) -> Case:
