@@ -317,7 +317,7 @@ def test_a_worked_cell_keeps_every_digit():
 @given(strategies.cases())
 def test_any_case_can_be_grown_and_rewritten(case):
     contract = Contract("", ops=case.names)
-    for other in everyday.larger(case):
+    for other in (*everyday.larger(case), *everyday.stretched(case)):
         assert other.names == case.names and not other.validation_error()
         for touch in everyday.TOUCHES:
             assert all(one.names == case.names for one in everyday.affordable(touch(other)))

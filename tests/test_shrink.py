@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from padfuzz import Case
-from padfuzz.model import features
+from padfuzz.model import edit, features
 from padfuzz.model.order import order
 from padfuzz.strategies import cases
 from padfuzz.triage.passes import passes_for
@@ -56,6 +56,42 @@ def test_a_crop_moves_to_the_axis_that_a_pad_only_kept_in_the_call():
 
     smallest = shrunk(Case([2, 1, 2], [(1, 1), (0, 0), (-1, -1)]), fails)
     assert (smallest.shape, smallest.pads) == ((1, 1, 1), ((0, -1), (0, 0), (0, 0)))
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+def test_numbers_that_are_tied_across_axes_shrink_together(thorough):
+    def fails(case):
+        """ONNX's begins and ends are read as pairs, which gives another shape that is not empty."""
+        (pool,) = case.chain
+        if len(pool.kernel) != 2 or pool.kernel[0] != pool.kernel[1]:
+            return False
+        misread = edit.with_op(case, 0, pool.but(pads=tuple(zip(*pool.pads))))
+        shape = misread.forms[-1].shape
+        return 0 not in shape and shape != case.forms[-1].shape
+
+    pool = {"op": "max-pool", "kernel": [6, 6], "pads": [[1, 4], [5, 1]]}
+    smallest = shrunk(Case([1, 1, 1, 1], ops=[pool]), fails, thorough)
+    assert (smallest.shape, smallest.chain[0].kernel) == ((1, 1, 2, 2), (2, 2))
+    assert sum(map(sum, smallest.pads)) == 1
+
+
+@pytest.mark.parametrize("plane", [(16, 8), (7, 19), (5, 5, 6)])
+def test_a_limit_on_the_cells_of_a_view_shrinks_to_one_case(plane):
+    def fails(case):
+        viewed = "transpose" in case.names or case.layout == "channels-last"
+        pooled = case.forms[-2].shape
+        return case.names[-1] == "max-pool" and viewed and math.prod(pooled[2:]) >= 128
+
+    rank = len(plane) + 2
+    view = {"op": "transpose", "perm": [0, rank - 1, *range(1, rank - 1)]}
+    case = Case([1, *plane, 1], ops=[view, {"op": "max-pool", "kernel": [1] * len(plane)}])
+    smallest = shrunk(case, fails)
+    assert (smallest.names, smallest.layout) == (("max-pool",), "channels-last")
+    assert smallest.shape == (1, 1, 128)
+
+
+def test_a_fault_with_a_long_period_shrinks_to_its_first_size():
+    assert shrunk(Case([123], [(0, 0)]), lambda case: sum(case.shape) % 50 == 23).shape == (23,)
 
 
 @settings(max_examples=40)

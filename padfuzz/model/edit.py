@@ -112,6 +112,16 @@ def with_new_axis(case: Case, axis: int, size: int) -> Case:
     return with_axes(case, [*old[:axis], None, *old[axis:]], size)
 
 
+def at_rank(case: Case, rank: int) -> Iterator[Case]:
+    """The same call at a higher rank: with axes of one cell, in each place in turn."""
+    old = list(range(len(case.shape)))
+    new = [None] * (rank - len(old))
+    if not new:
+        return
+    for at in range(len(old) + 1):
+        yield with_axes(case, [*old[:at], *new, *old[at:]])
+
+
 def part(case: Case, start: int, end: int) -> Case:
     """Some operators alone, on an input like the one that they get."""
     shape, dtype = case.forms[start]

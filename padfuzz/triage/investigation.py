@@ -18,7 +18,7 @@ from padfuzz.triage.confirm import Confirmation
 from padfuzz.triage.diagnose import diagnose, refuters, suspected
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import alike, alone, following, hangs
-from padfuzz.triage.passes import passes_for
+from padfuzz.triage.passes import barely_padded, passes_for
 from padfuzz.triage.shrink import shrink
 from padfuzz.triage.steps import BackendInfo, Request, Steps
 
@@ -165,6 +165,53 @@ class Investigation:
             yield from self._adopt(_without(self.trial.case, cheap))
         return reached
 
+    def pad_something(self) -> Steps[bool]:
+        """Move from a Pad that adds nothing to one that adds a cell, and say whether it did.
+
+        A maintainer takes a call that does nothing less seriously. But a larger case may fail by
+        another fault, so this needs an error, a dtype or a diagnosis to know the fault by.
+        """
+        recognisable = self.diagnosis or self.trial.kind in (Kind.REFUSED, Kind.WRONG_DTYPE)
+        if not recognisable or self.confirmed.needs_history:
+            return False
+        own = self.trial.case
+        # A fault that is known to spare this case is another one, however alike it fails.
+        sparing = [fault for fault in self.faults if _is_known_to_pass(own, fault)]
+        for case in barely_padded(own):
+            for trial in (yield from self.run([case])):
+                alike = self.same_fault(trial) and symptom(trial) == self._symptom
+                if alike and not any(fault.shows(trial) for fault in sparing):
+                    self._move(trial)
+                    return True
+        return False
+
+    def is_higher_rank_of(self, fault: Fault) -> Steps[bool]:
+        """Whether it is a fault's refusal again, at a higher rank.
+
+        Many faults may give one message, so each step between the two is run. The fault's own
+        case has to fail alike with this one's options, and then, with more axes of one cell,
+        give this very key.
+        """
+        trial = self.whole
+        if trial.kind is not Kind.REFUSED or trial.case.after or fault.needs_history:
+            return False
+        if fault.case.names != trial.case.names or _is_known_to_pass(trial.case, fault):
+            return False
+        if not (fault.shows(trial) and fault.predicts(trial)):
+            return False
+        if not set(fault.case.options) <= set(trial.case.options):
+            return False
+        lower = fault.case.but(options=trial.case.options)
+        for higher in edit.at_rank(lower, len(trial.case.shape)):
+            if higher.validation_error() or key(replace(trial, case=higher)) != key(trial):
+                continue
+            if _is_known_to_pass(lower, fault) or _is_known_to_pass(higher, fault):
+                continue
+            steps = yield from self.run([lower, higher])
+            if [symptom(step) for step in steps] == [self._symptom] * 2:
+                return True
+        return False
+
     def diagnose(self, move: bool = True) -> Steps[None]:
         """With `move`, go on from a simpler failure if one turns up."""
         case = self.trial.case
@@ -280,6 +327,13 @@ def _differs_from(trial: Trial, fault: Fault, smaller: Case) -> bool:
     # by, so what sets that apart must be gone before it gets there.
     only_an_output = trial.outcome.y is not None and len(case.chain) == 1
     return only_an_output and not needs_no_more(smaller, fault.case)
+
+
+def _is_known_to_pass(case: Case, fault: Fault) -> bool:
+    """Whether the case passed beside the fault, when that was mapped or recorded."""
+    if fault.record:
+        return case in fault.record.passes
+    return fault.region is not None and case in fault.region.passes
 
 
 def _without(case: Case, options: set[tuple[str, str]]) -> Case:

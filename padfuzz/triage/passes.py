@@ -8,12 +8,15 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from padfuzz.model import edit, values
+from padfuzz.model import edit, features, values
 from padfuzz.model.case import LAYOUT_RANKS, Case
 from padfuzz.model.ops.base import Op, Shape
 from padfuzz.model.ops.moves import Transpose
 from padfuzz_backends.contract import DTYPES
 
+# Faults begin at small numbers and around powers of two.
+LANDMARKS = sorted({*range(18), *(2**k + d for k in range(4, 24) for d in (-1, 0, 1))})
+_SCANNED = 130  # the largest number below which every value is tried
 _LARGE = 4096  # cells, beyond which a kernel in pure Python is noticeably slow
 _SHORT_SIZES = (4, 16)  # that long axes are cut to; the second is for faults that need a vector
 _SMALL_WINDOW = 3  # the largest attribute that is left when all are lowered together
@@ -31,9 +34,13 @@ class Passes(NamedTuple):
 
 def passes_for(thorough: bool, options: Options) -> Passes:
     bold = [_short_axes, edit.shorter, _plainer, _without_crops, _fewer_axes, _simpler]
-    late: list[Pass] = [functools.partial(_other_settings, options), _lowered_together, _merged_sizes]
+    late: list[Pass] = [
+        functools.partial(_other_settings, options),
+        _lowered_together,
+        _merged_sizes,
+    ]
     if thorough:
-        late += [_smallest, _other_values]
+        late += [_smallest, _other_values, _every_value]
     return Passes(bold, late, thorough)
 
 
@@ -151,7 +158,18 @@ def _simpler(case: Case) -> Iterator[Case]:
 
 def _smallest(case: Case) -> Iterator[Case]:
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
-        yield from _placed(case, at, op.smallest(x))
+        others = op.smallest(x)
+        if len(case.chain) > 1:  # longer axes would take hundreds of runs, and seldom gain
+            most = max((1, *x.shape))
+            others = ((shape, new) for shape, new in others if max(shape, default=0) <= most)
+        yield from _placed(case, at, others)
+
+
+def _every_value(case: Case) -> Iterator[Case]:
+    """Bisection misses a fault that has a period. A number at a landmark is more likely a limit."""
+    for number, now in edit.numbers(case).items():
+        if 0 < now <= _SCANNED and now not in LANDMARKS:
+            yield from (edit.with_numbers(case, {number: lower}) for lower in range(now))
 
 
 def _placed(case: Case, at: int, others: Iterable[tuple[Shape, Op]]) -> Iterator[Case]:
@@ -178,6 +196,36 @@ def _other_values(case: Case) -> Iterator[Case]:
                 yield from (edit.with_fill(other, at, value) for at in edit.fills(case))
             if not isinstance(case.data, str):
                 yield other.but(data=(value,))
+
+
+def barely_padded(case: Case) -> Iterator[Case]:
+    """For a case whose Pad adds nothing: the valid ones that add one cell, and are no more open.
+
+    These are larger, so this is no pass. They are tried once shrinking has ended.
+    """
+    if any(op.pads_anything(x) for op, x in zip(case.chain, case.forms)):
+        return
+    others = list(_with_one_pad(case))
+    if not any(case.shape):  # it has no axis with a cell to copy
+        others += _with_one_pad(edit.with_new_axis(case, len(case.shape), 1))
+    for other in others:
+        if other.validation_error() or other.category is not case.category:
+            continue
+        if features.openings(other) == features.openings(case):
+            yield other
+
+
+def _with_one_pad(case: Case) -> Iterator[Case]:
+    """With one cell after one axis, from the last axis to the first."""
+    numbers = edit.numbers(case)
+    for number in reversed(numbers):
+        field, axis, side = number.place
+        if field == "pads" and side == 1 and case.chain[number.at].only_pads:
+            changes = {number: 1}
+            size = edit.size_of(axis)
+            if case.mode == "reflect" and numbers.get(size) == 1:  # one cell has no reflection
+                changes[size] = 2
+            yield edit.with_numbers(case, changes)
 
 
 QUICK = passes_for(thorough=False, options={})

@@ -14,13 +14,10 @@ from typing import NamedTuple
 from padfuzz.model import edit, features
 from padfuzz.model.case import Case
 from padfuzz.model.order import order
-from padfuzz.triage.passes import QUICK, Pass, Passes
+from padfuzz.triage.passes import LANDMARKS, QUICK, Pass, Passes
 from padfuzz.triage.steps import Steps
 
-# Faults begin at small numbers and around powers of two.
-_LANDMARKS = sorted({*range(18), *(2**k + d for k in range(4, 24) for d in (-1, 0, 1))})
 _FEW_LANDMARKS = (0, 1, 2, 4, 8, 16, 256, 65536)
-_SCANNED = 130  # up to this, thorough shrinking tries every size, since faults can be periodic
 _MOST_GAINS = 10  # of one pass in a row; one that keeps gaining a little is slower than bisection
 _MANY_NUMBERS = 4  # on one axis, from which their triples are too many for quick shrinking
 
@@ -163,9 +160,7 @@ class _Shrinker:
                 low = middle
 
     def _landmarks_below(self, high: int) -> Sequence[int]:
-        if self._passes.thorough and high <= _SCANNED:
-            return range(high)
-        landmarks = _LANDMARKS if self._passes.thorough else _FEW_LANDMARKS
+        landmarks = LANDMARKS if self._passes.thorough else _FEW_LANDMARKS
         return [landmark for landmark in landmarks if landmark < high]
 
 

@@ -133,13 +133,25 @@ class Trace:
         # A diagnosis lets it shrink further, and a smaller case may overturn the diagnosis.
         for _ in range(_ROUNDS):
             reached = (yield from investigation.shrink()) if self._shrink else None
-            known = reached or investigation.known() or (yield from self._enclosing(investigation))
+            known = reached or (yield from self._known(investigation))
             if known:
                 return known
             before = investigation.diagnosis, investigation.trial
             yield from investigation.diagnose(move=self._shrink)
             if (investigation.diagnosis, investigation.trial) == before:
                 break
+        if self._shrink and (yield from investigation.pad_something()):
+            return (yield from self._known(investigation))
+        return None
+
+    def _known(self, investigation: Investigation) -> Steps[Fault | None]:
+        """The fault that accounts for the case that an investigation has reached."""
+        known = investigation.known() or (yield from self._enclosing(investigation))
+        if known:
+            return known
+        for fault in self._faults:
+            if (yield from investigation.is_higher_rank_of(fault)):
+                return fault
         return None
 
     def _enclosing(self, investigation: Investigation) -> Steps[Fault | None]:

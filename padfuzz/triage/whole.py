@@ -13,6 +13,7 @@ from padfuzz.model.draw import Seeded
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
 from padfuzz.model.support import obligation, outside
+from padfuzz.triage.passes import barely_padded
 from padfuzz.triage.shrink import shrink
 from padfuzz.triage.steps import Steps, once
 from padfuzz_backends.contract import Contract
@@ -88,6 +89,9 @@ class WholeRefusals:
             return True
 
         yield from shrink(best.case, is_refused, max_runs=_SHRINK_RUNS)
+        for case in barely_padded(best.case):  # as its finding's case will be
+            if (yield from is_refused(case)):
+                break
         return best
 
     def _calls(self, name: str, mode: str) -> Iterator[Case]:

@@ -1,7 +1,8 @@
 """Kernels for padfuzz to judge: correct ones, and ones with a planted fault each.
 
 `@fault` states what padfuzz must say: the kind, the diagnosis and the smallest case that fails,
-worked out from the kernel's code. It needs only NumPy, since it is loaded inside a worker.
+worked out from the kernel's code. If an error, a dtype or a diagnosis tells the fault, that case
+pads at least one cell. This file needs only NumPy, since it is loaded inside a worker.
 """
 
 import ctypes
@@ -145,7 +146,7 @@ def symmetric_runs_as_edge(x, pads, mode, value):
     return gather(x, pads, "edge" if mode == "symmetric" else mode, value)
 
 
-@fault("refused", None, [0], [[0, 0]], mode="reflect")
+@fault("refused", None, [0, 2], [[0, 0], [0, 1]], mode="reflect")
 def refuses_zero_batch(x, pads, mode, value):
     if mode == "reflect" and x.size == 0:
         raise RuntimeError("non-empty tensor expected")
@@ -234,7 +235,7 @@ def fill_through_a_double(x, pads, mode, value):
     return gather(x, pads, mode, value)
 
 
-@fault("wrong-values", "precision-lost", [1], [[0, 0]], dtype="float64")
+@fault("wrong-values", "precision-lost", [1], [[0, 1]], dtype="float64")
 def doubles_through_float32(x, pads, mode, value):
     if x.dtype == np.float64:
         return gather(x.astype(np.float32), pads, mode, np.float32(value)).astype(x.dtype)
@@ -270,13 +271,13 @@ def edge_accumulates_with_max(x, pads, mode, value):
     return np.where(y < 0, 0, y).astype(y.dtype) if mode == "edge" and x.dtype == "f4" else y
 
 
-@fault("wrong-dtype", None, [1], [[0, 0]], dtype="float16")
+@fault("wrong-dtype", None, [1], [[0, 1]], dtype="float16")
 def half_comes_back_as_float(x, pads, mode, value):
     y = gather(x, pads, mode, value)
     return y.astype(np.float32) if x.dtype == np.float16 else y
 
 
-@fault("refused", None, [1], [[0, 0]], dtype="bfloat16")
+@fault("refused", None, [1], [[0, 1]], dtype="bfloat16")
 def bfloat16_missing_from_a_table(x, pads, mode, value):
     if x.dtype.name == "bfloat16":
         raise KeyError(x.dtype.name)
@@ -291,12 +292,12 @@ def drops_the_last_partial_word(x, pads, mode, value):
     return y
 
 
-@fault("wrong-values", "layout-ignored", [2, 2], [[0, 0], [0, 0]], layout="transposed")
+@fault("wrong-values", "layout-ignored", [2, 2], [[0, 0], [0, 1]], layout="transposed")
 def assumes_row_major(x, pads, mode, value):
     return gather(x.ravel("K").reshape(x.shape), pads, mode, value)
 
 
-@fault("wrong-values", "layout-ignored", [3], [[0, 0]], layout="strided")
+@fault("wrong-values", "layout-ignored", [3], [[0, 1]], layout="strided")
 def assumes_unit_stride(x, pads, mode, value):
     if x.size and x.ndim and x.strides == tuple(2 * step for step in x.copy().strides):
         x = np.frombuffer(ctypes.string_at(x.ctypes.data, x.nbytes), x.dtype).reshape(x.shape)
@@ -363,7 +364,7 @@ def pad_held_in_a_byte(x, pads, mode, value):
     return gather(x, [tuple(p % 256 if p > 0 else p for p in pair) for pair in pads], mode, value)
 
 
-@fault("refused", None, [65536, 1], [[0, 0], [0, 0]], mode="reflect")
+@fault("refused", None, [65536, 2], [[0, 0], [0, 1]], mode="reflect")
 def batch_past_the_launch_limit(x, pads, mode, value):
     if mode == "reflect" and x.ndim > 1 and x.shape[0] > 65535:
         raise RuntimeError("invalid configuration argument")

@@ -160,7 +160,7 @@ class InferenceDoublesTheBeforePad(Sound):
         return super().run(x, ops, options)
 
 
-@fault("refused", None, [1], [[0, 0]], options=(("axes", "negative"),))
+@fault("refused", None, [1], [[0, 1]], options=(("axes", "negative"),))
 class NegativeAxesRefused(Sound):
     def run(self, x, ops, options):
         if options["axes"] == "negative" and "pad" in names(ops):
