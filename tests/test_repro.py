@@ -1,10 +1,13 @@
 """repro.py fails while the fault exists, passes once it is fixed, and stays short."""
 
+import ctypes
 import json
 import math
+import mmap
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import padfuzz
@@ -14,7 +17,10 @@ from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.verify import VERIFIED, verify
-from padfuzz.model.judge import Kind
+from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.outcome import Ending, Outcome, Stray
+from padfuzz.report import repro_memory
+from padfuzz_backends.source import LAYOUT_SOURCE
 from tests.needs import needs
 from tests.planted import native
 from tests.planted.search import KERNELS
@@ -155,6 +161,27 @@ def test_a_repro_is_verified_only_by_its_own_failure(tmp_path, name, output):
         for other in (another_kind, same_words):
             write_kernel(tmp_path, other)
             assert verify(runner, text, trial, Budget()).status.startswith("not verified")
+
+
+def test_an_invalid_model_is_not_shown_by_a_rewriter_that_raises():
+    outcome = Outcome(Ending.REFUSED, "invalid", chain=[{"op": "relu"}])
+    trial = Trial(Case([2], [(0, 1)]), outcome, Kind.REFUSED)
+    with Runner(spec.parse("numpy")) as runner:
+        assert verify(runner, "rewritten = 'a'\nint(rewritten)", trial, Budget()).status == VERIFIED
+        assert verify(runner, "rewritten = int('a')", trial, Budget()).status != VERIFIED
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUT_SOURCE if name != "broadcast"])
+@pytest.mark.parametrize("end", ["before", "after"])
+def test_a_guarded_input_touches_its_page(layout, end):
+    case = Case([2, 3, 5], [(0, 0)] * 3, layout=layout)
+    trial = Trial(case, Outcome(Ending.OK, stray=Stray("read", "input", end)), Kind.OUT_OF_BOUNDS)
+    scope = {"np": np, "ctypes": ctypes, "mmap": mmap, "x": case.input().copy()}
+    exec(f"{LAYOUT_SOURCE[layout]}\n{repro_memory.guarded_input(trial)}", scope)
+    first, last = np.lib.array_utils.byte_bounds(scope["x"])
+    low, high = np.lib.array_utils.byte_bounds(scope["room"][mmap.PAGESIZE : -mmap.PAGESIZE])
+    assert first == low if end == "before" else last == high
+    assert scope["x"].tolist() == case.input().tolist()
 
 
 def test_a_repro_that_does_not_fail_is_not_called_verified(tmp_path):
