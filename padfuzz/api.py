@@ -190,6 +190,7 @@ def check(
     inputs: Mapping[str, str | Sequence[int | tuple[int, int]]] | None = None,
     source: str | None = None,
     tolerance: float | None = None,
+    fix: PathLike | None = None,
     corpus: PathLike | None = "corpus",
     max_cells: int = MAX_CELLS,
 ) -> Run:
@@ -205,9 +206,12 @@ def check(
         paths = list(map(Path, listed))
         known = Path(corpus) if corpus else None
         standard = Standard(source, tolerance)
+        fixed = None if fix is None else Path(fix)
         return launch.check_models(
-            run, paths, given, backends, budget, out, known, max_cells, standard
+            run, paths, given, backends, budget, out, known, max_cells, standard, fixed
         )
+    if fix is not None:
+        raise BadInput("fix is for a model; a case's finding has a workaround")
     if source is not None or tolerance is not None:
         raise BadInput("source and tolerance are for a model; a case has its oracle")
     if inputs:

@@ -3,15 +3,17 @@
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from time import monotonic
 
 from padfuzz.campaign import replay
-from padfuzz.campaign.session import Listener, Plan, choose, drive, present, silent
+from padfuzz.campaign.messages import Event
+from padfuzz.campaign.session import Job, Listener, Plan, choose, drive, present, silent
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.reference import unoptimised_onnxruntime
 from padfuzz.execute.spec import Spec
+from padfuzz.fix import job as fixing
 from padfuzz.gate import job as gating
 from padfuzz.gate import opening
 from padfuzz.gate.standard import Standard
@@ -90,17 +92,28 @@ def check_models(
     corpus: Path | None,
     max_cells: int,
     standard: Standard,
+    fix: Path | None = None,
     listener: Listener = silent,
 ) -> Run:
-    """The job of `check MODEL`."""
+    """The job of `check MODEL`. With `fix`, it checks the mended model that it saves there."""
     specs, named = choose(backends)
+    if fix:
+        fixing.check_request(paths, fix, named)
     with contextlib.closing(unoptimised_onnxruntime(limits)) as reference:
         start = monotonic()
-        surveys = opening.surveys(paths, given, reference, max_cells, run)
+        # With `fix`, the notes and problems that matter are those of the saved model.
+        surveys = opening.surveys(paths, given, reference, max_cells, Run() if fix else run)
         run.seconds = round(monotonic() - start, 1)
         known = read_corpus(run, corpus, specs, max_cells)
         records, errors = siterecords.read(corpus)
         run.problems += [Problem(BadInput.status, error) for error in errors]
         plan = Plan(present(run, specs, named), named, known)
-        job = functools.partial(gating.events, surveys, records, reference, standard, run, plan)
+
+        def check(budget: Budget) -> Generator[Event, None, None]:
+            models = opening.surveys([fix], given, reference, max_cells, run) if fix else surveys
+            return gating.events(models, records, reference, standard, run, plan, budget)
+
+        job: Job = check
+        if fix:
+            job = functools.partial(fixing.events, surveys[0], fix, check, reference, run, plan)
         return drive(folder(run, out), job, limits, listener, specs)

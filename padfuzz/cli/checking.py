@@ -55,6 +55,10 @@ Tolerance = Annotated[
     float | None,
     Option(metavar="X", help="The difference that passes, as a share of an output's range."),
 ]
+Fix = Annotated[
+    Path | None,
+    Option(metavar="OUT.onnx", help="Write a model with its failing sites mended, and check that."),
+]
 Debug = Annotated[
     bool,
     Option("--debug", help="First run the case with its prints and breakpoints on the terminal."),
@@ -82,6 +86,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         inputs: Inputs = None,
         source: Source = None,
         tolerance: Tolerance = None,
+        fix: Fix = None,
         corpus: CorpusFolder = None,
         debug: Debug = False,
     ) -> int:
@@ -114,7 +119,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             known = corpus or given.corpus or Path("corpus")
             job = (run, files, ranges, backends, limits, out, known, most_cells)
             standard = Standard(source, tolerance)
-            return watched(functools.partial(launch.check_models, *job, standard))
+            return watched(functools.partial(launch.check_models, *job, standard, fix))
         if files:
             entries = [lookup.entry(files[0], given.corpus, most_cells)]
             backends = backends or lookup.own_backend(entries[0])
@@ -129,6 +134,8 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             raise BadInput("--input is for a model; a case has --shape")
         if source is not None or tolerance is not None:
             raise BadInput("--source and --tolerance are for a model; a case has its oracle")
+        if fix:
+            raise BadInput("--fix is for a model; a case's finding has a workaround")
         if corpus:
             raise BadInput("--corpus is for a model; `padfuzz replay` judges a case by a corpus")
         if debug:

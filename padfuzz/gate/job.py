@@ -53,7 +53,7 @@ def events(
                 _require_onnx(surveys)
                 function = SourceFunction(standard.source, budget)
                 stack.callback(function.close)
-            sites = SiteRunner(_open_backends(run, plan, budget, stack), plan.named, reference)
+            sites = SiteRunner(open_backends(run, plan, budget, stack), plan.named, reference)
             stack.callback(sites.evaluator.close)
             run.backends = sites.backends
             if not (function or whole_check.backends(sites)):
@@ -75,7 +75,7 @@ def events(
     yield Progress()
 
 
-def _open_backends(
+def open_backends(
     run: Run, plan: Plan, budget: Budget, stack: contextlib.ExitStack
 ) -> list[Runner]:
     with ThreadPoolExecutor() as pool:

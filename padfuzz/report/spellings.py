@@ -82,6 +82,12 @@ _MOVES = {
     "floored": "Leave ceil_mode out, and give any pads explicitly",
     "folded": "Put the Pad's amounts in the next operator's own pads",
     "apart": "Do the padding in a separate operator before it",
+    "lengthened": "Leave ceil_mode out, and make the pads at the end longer",
+    "sliced": "Crop with a Slice",
+    "unfused": "Pad one element more, and take it off with a Slice",
+    "in-floats": "Cast to float32 and back",
+    "transposed": "Pool the transposed input, with storage_order=0",
+    "convolved": "Use a transposed convolution",
 }
 
 

@@ -71,6 +71,7 @@ class Cut:
             self._steps.insert(0, ChainStep(semantics.cast(np.dtype(x.dtype)), ""))
         self.notes = list(dict.fromkeys(self._copy.notes))
         self.probe = self._probe(model)
+        self.copies = {visit.at: self._copy.names[visit.outputs[0]] for visit in chain}
 
     def _probe(self, model: Any) -> Probe:
         copy = self._copy

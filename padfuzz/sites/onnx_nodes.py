@@ -18,8 +18,8 @@ CONVS = ("Conv", "ConvTranspose")
 WINDOWS = (*CONVS, "MaxPool", "AveragePool", "LpPool", "Col2Im")
 PADS = ("Pad", "CenterCropPad")
 MOVES = ("Transpose", "Slice", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-# They read beyond the border whatever their attributes are.
-_ALWAYS = (*PADS, "GridSample", "DeformConv", "ConvTransposeWithDynamicPads")
+# They are sites whatever their attributes are.
+_ALWAYS = (*PADS, "GridSample", "DeformConv", "ConvTransposeWithDynamicPads", "Col2Im")
 # Fused and quantised operators, each with the standard one whose windows it has.
 _PLAIN = {
     ("", "ConvInteger"): "Conv",
@@ -50,6 +50,8 @@ def pads(visit: Visit) -> bool:
         if any(amounts) if isinstance(amounts, list) else amounts:
             return True
     if given.get("auto_pad", b"") not in (b"", b"NOTSET", b"VALID"):
+        return True
+    if given.get("storage_order"):  # runtimes differ on its indices, with pads or without
         return True
     return bool(given.get("ceil_mode"))  # its last window may overhang
 

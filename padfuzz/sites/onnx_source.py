@@ -100,7 +100,7 @@ class OnnxSource:
             notes.append(f"its input's size is not known, so {list(x.shape)} stands in")
         open_axes = functools.partial(_open_axes, others=others)
         found = chains(site)
-        probes = []
+        copies: dict[Probe, dict[int, str]] = {}
         for chain in found:
             part, first = onnx_fit.fitted(chain, site, grown, self._max_cells)
             whole = nodes.form(part[0]).shape
@@ -112,13 +112,13 @@ class OnnxSource:
             pools = any(plain(visit) == "MaxPool" for visit in part)
             for negative in (False, True) if pools else (False,):
                 cut = Cut(part, first, open_axes, self.model.proto, negative)
-                probes.append(self._probes.setdefault(cut.probe, cut.probe))
+                copies.setdefault(self._probes.setdefault(cut.probe, cut.probe), cut.copies)
                 notes += cut.notes
         if grown:
             x = x._replace(shape=tuple(n + more for n, more in zip(x.shape, grown)))
         opened = bool(open_axes(nodes.source(site)))
         cases = functools.partial(onnx_cases.cases, site, found, x, opened, self._max_cells)
-        return SiteTest(list(dict.fromkeys(probes)), cases, notes)
+        return SiteTest(list(copies), cases, notes, copies)
 
 
 def _check(site: Visit) -> None:

@@ -40,6 +40,8 @@ class SiteTest:
     probes: Sequence[Probe]
     cases: Callable[[], Sequence[Case]]  # the site alone comes first; raises BadInput
     notes: list[str] = field(default_factory=list)  # how it differs from the model's own
+    # For each probe, the name of each copied node's first output, by the node's `Visit.at`.
+    copies: Mapping[Probe, Mapping[int, str]] = field(default_factory=dict)
 
 
 class ModelSource(Protocol):

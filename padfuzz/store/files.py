@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import uuid
 from decimal import Decimal
 from pathlib import Path
@@ -45,12 +46,16 @@ def read_json(path: Path, most_bytes: int) -> dict[str, Any]:
         return data
 
 
-def write(path: Path, content: str | bytes, scratch: Path | None = None) -> None:
-    """Replace `path` in one step. On failure, what was there stays."""
+def write(path: Path, content: str | bytes | Path, scratch: Path | None = None) -> None:
+    """Replace `path` in one step. A Path is copied. On failure, what was there stays."""
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
         with temporary.open("wb") as file:
-            file.write(content.encode("utf-8") if isinstance(content, str) else content)
+            if isinstance(content, Path):
+                with content.open("rb") as original:
+                    shutil.copyfileobj(original, file)
+            else:
+                file.write(content.encode("utf-8") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

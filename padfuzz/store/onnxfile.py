@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from padfuzz.model.errors import BadInput, PadfuzzError, naming
+from padfuzz.store import files
 from padfuzz_backends.dialects.onnx_walk import function_key
 
 MAX_NODES = 100_000  # with every call of a function counted
@@ -47,18 +48,17 @@ class ModelFile:
         from onnx import numpy_helper
 
         for location in _locations(tensor):
-            if not (self._folder / location).resolve().is_relative_to(self._folder):
-                raise BadInput(f"{location!r} is a link to a file outside the model's folder")
+            self._data_file(location)  # which refuses a link that leaves the folder
         return numpy_helper.to_array(tensor, str(self._folder))
 
     def with_weights(self) -> Any:
         """A copy that holds its external data. Raises BadInput if there can be none."""
         from onnx import numpy_helper
 
-        files = {self._folder / name for tensor in self._external for name in _locations(tensor)}
-        if missing := next((file for file in files if not file.is_file()), None):
+        data = {self._folder / name for tensor in self._external for name in _locations(tensor)}
+        if missing := next((file for file in data if not file.is_file()), None):
             raise BadInput(f"its external data {missing.name!r} is missing")
-        if sum(file.stat().st_size for file in (self.path, *files)) > _MAX_BYTES:
+        if sum(file.stat().st_size for file in (self.path, *data)) > _MAX_BYTES:
             raise BadInput("it is over 2 GiB")
         whole = copy.deepcopy(self.proto)
         for tensor in filter(_locations, _tensors(whole)):
@@ -67,6 +67,32 @@ class ModelFile:
             except Exception as error:
                 raise BadInput(f"{tensor.name!r} cannot be read ({error})") from None
         return whole
+
+    def data_files(self, path: Path) -> dict[Path, Path]:
+        """For each file of external data, its copy beside the model if that is saved as `path`."""
+        locations = (name for tensor in self._external for name in _locations(tensor))
+        copies = {}
+        for at, file in enumerate(dict.fromkeys(map(self._data_file, locations))):
+            copies[file] = path.with_name(f"{path.name}.{at}.data" if at else f"{path.name}.data")
+        return copies
+
+    def save(self, path: Path) -> None:
+        """Write `proto` as it is now, with copies of its external data. Raises PadfuzzError."""
+        copies = self.data_files(path)
+        proto = copy.deepcopy(self.proto)
+        for tensor in _tensors(proto):
+            for entry in tensor.external_data:
+                if entry.key == "location":
+                    entry.value = copies[self._data_file(str(entry.value))].name
+        for original, target in copies.items():
+            files.write(target, original)
+        files.write(path, proto.SerializeToString())
+
+    def _data_file(self, location: str) -> Path:
+        file = (self._folder / location).resolve()
+        if not file.is_relative_to(self._folder):
+            raise BadInput(f"{location!r} is a link to a file outside the model's folder")
+        return file
 
     def _check_external(self, tensor: Any) -> None:
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
@@ -121,6 +147,12 @@ def _graphs(listed: Iterable[Any]) -> Iterator[Any]:
             yield from _graphs(graph.node)
 
 
+def holders(model: Any) -> list[Any]:
+    """All that has a list of nodes: the main graph, the functions, and their subgraphs."""
+    outer = [model.graph, *model.functions]
+    return [*outer, *(graph for holder in outer for graph in _graphs(holder.node))]
+
+
 def nodes(holder: Any) -> list[Any]:
     """The nodes of a graph or a function, with those of its subgraphs."""
     return [node for each in (holder, *_graphs(holder.node)) for node in each.node]
@@ -153,7 +185,6 @@ def _locations(tensor: Any) -> list[str]:
 
 
 def _tensors(model: Any) -> list[Any]:
-    holders = [model.graph, *model.functions]
-    graphs = [model.graph, *(graph for holder in holders for graph in _graphs(holder.node))]
-    tensors = [tensor for graph in graphs for tensor in graph.initializer]
-    return tensors + [a.t for holder in holders for node in nodes(holder) for a in node.attribute]
+    every = holders(model)
+    tensors = [tensor for holder in every for tensor in getattr(holder, "initializer", ())]
+    return tensors + [a.t for holder in every for node in holder.node for a in node.attribute]

@@ -62,6 +62,7 @@ class Visit:
     at: int = 0  # among the visits of its walk
     inferred: bool = False  # onnx knows the operator
     error: str = ""  # why onnx rejects it
+    node: Any = None  # the model's own NodeProto
 
 
 class _Scope(NamedTuple):
@@ -168,6 +169,7 @@ class Walk:
             values = {key: helper.get_attribute_value(a) for key, a in attributes.items()}
             visit = Visit(name, node.op_type, domain, place.opsets.get(domain, 0), values, inputs)
             visit.at = len(self.visits)
+            visit.node = node
             self.visits.append(visit)
             graphs = {key: a.g for key, a in attributes.items() if a.HasField("g")}
             found = (

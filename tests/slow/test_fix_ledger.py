@@ -1,0 +1,61 @@
+"""`check --fix` mends a model that holds a high entry of the ledger, on the real runtime."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import padfuzz
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
+from padfuzz.model.case import flat_input
+from padfuzz.model.judge import Kind
+from padfuzz.store import corpus
+from padfuzz.store.casefile import MAX_CELLS
+from padfuzz.suite import onnx_graph
+from tests.needs import needs
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
+RUNTIMES = ("onnxruntime", "openvino", "tract")
+
+
+def high_entries():
+    for backend in RUNTIMES:
+        ledger = (ROOT / f"docs/ledger/{backend}.md").read_text("utf-8")
+        for digest in re.findall(r"^\| high.*`(\w{6})` \|$", ledger, re.MULTILINE):
+            yield pytest.param(backend, digest, id=f"{backend}-{digest}")
+
+
+def test_each_ledger_has_high_entries():
+    assert {one.values[0] for one in high_entries()} == set(RUNTIMES)
+
+
+@pytest.mark.parametrize(("backend", "digest"), list(high_entries()))
+def test_a_high_entry_is_mended(tmp_path, backend, digest):
+    needs("onnxruntime", backend)
+    (entry,) = corpus.read(list(ROOT.glob(f"corpus/{backend}-*-{digest}.json")), MAX_CELLS).entries
+    if entry.known.kind == Kind.OUT_OF_BOUNDS:
+        pytest.skip("a check of a model does not see stray reads")
+    case = entry.known.example or entry.case
+    graph = onnx_graph.graph(case)
+    (tmp_path / "model.onnx").write_bytes(graph.model)
+    # Other open sizes have other pads, so the example's own is only the low end of a range.
+    is_open = dict(case.options).get("shapes") == "open"
+    sizes = [*case.shape[:2], *((n, n + 7 if is_open else n) for n in case.shape[2:])]
+    run = padfuzz.check(
+        tmp_path / "model.onnx",
+        list(dict.fromkeys([backend, "onnxruntime"])),
+        inputs={"x": sizes},
+        fix=tmp_path / "fixed.onnx",
+        out=tmp_path / "run",
+        corpus=None,
+    )
+    assert run.exit_status == 0 and not run.findings
+    rewrites = [note for note in run.notes if note.startswith("Rewrote")]
+    assert any(backend in note for note in rewrites)
+    with Runner(spec.parse(backend)) as runner:
+        feeds = {"x": flat_input(case).reshape(case.shape), **graph.feeds}
+        y, *_ = runner.run_model((tmp_path / "fixed.onnx").read_bytes(), feeds).arrays()
+    np.testing.assert_allclose(y, padfuzz.expected(case)[0], rtol=1e-5, atol=1e-4)
