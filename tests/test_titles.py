@@ -8,15 +8,16 @@ from hypothesis import given, settings
 
 import padfuzz
 from padfuzz import Case, strategies
+from padfuzz.campaign.writeup import Writer
+from padfuzz.execute import spec
+from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
 from padfuzz.model import features
-from padfuzz.model.finding import Record
-from padfuzz.model.judge import Kind
 from padfuzz.report import conditions, details, literal
-from padfuzz.store import casefile
+from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 from tests.needs import needs
-from tests.user import command, write_kernel
+from tests.user import write_kernel
 
 POOL = """\
 import numpy as np, padfuzz
@@ -61,15 +62,15 @@ def test_a_leftover_of_shrinking_is_named_only_if_it_is_needed(tmp_path, fault, 
     assert finding.title.endswith(f" with {needed} gives wrong values")
 
 
-def test_a_diagnosis_that_misses_a_variation_is_not_stated(tmp_path):
+def test_a_diagnosis_that_misses_a_variation_is_not_stated():
     needs("onnxruntime")
     op = {"op": "max-pool", "kernel": [2], "strides": [2], "auto_pad": "VALID"}
     mistake = "max-pool/valid-as-same_upper"  # it gives this case's shape, as do others
-    record = Record("a", "onnxruntime", "1", Kind.WRONG_SHAPE, "auto-pad-ignored", mistake=mistake)
-    (tmp_path / "a.json").write_text(casefile.dumps(Case([1, 1, 1], ops=[op]), record))
-    command(tmp_path, "check", "a.json", "-b", "onnxruntime", "--out", "run")
-    (finding,) = padfuzz.load_run(tmp_path / "run").findings
-    assert finding.mistake == mistake
+    with Runner(spec.parse("onnxruntime")) as runner:
+        trial = runner.trial(Case([1, 1, 1], ops=[op]))
+        fault = Fault("a", trial.kind, trial, mistake)
+        finding = Writer(runner).finding(fault, [], probe=False)
+    assert fault.predicts(trial)
     assert "SAME" not in finding.summary and "VALID" not in finding.title
     assert not details.diagnosis(finding)
 

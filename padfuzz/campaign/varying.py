@@ -6,7 +6,7 @@ from padfuzz.generate import near, variations
 from padfuzz.model.case import Case
 from padfuzz.model.effort import Effort
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.report.conditions import Evidence, Tried, fails_alike
+from padfuzz.report.conditions import Experiments, Tried, fails_alike
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
 from padfuzz.triage.naming import links
@@ -40,7 +40,7 @@ class Varier:
         self._trials: dict[Case, Trial] = {}
 
     def tried(self, example: Case | None, others: Sequence[Fault]) -> list[Tried]:
-        """The variations of its smallest case, and then those of a larger one that may tell more.
+        """The variations of its smallest case, its other failures, and those of a larger case.
 
         A small case may be right by chance, and has no room for a larger kernel.
         """
@@ -48,17 +48,21 @@ class Varier:
         nearest = variations.of(own, self._contract)[: self._most]
         tried = [Tried(own, trial) for trial in self.trials(nearest, others)]
         larger = example or variations.roomy(own)
-        if larger == own or not (example or near.usable(larger, self._contract, own)):
-            return tried
-        for trial in self.trials([larger], others):
-            if not fails_alike(trial, self._own):
-                continue
-            tried.append(Tried(own, trial))
-            evidence = Evidence(self._own, tried, self._contract)
+        if not (example or near.usable(larger, self._contract, own)):
+            larger = own
+        region = self._fault.region
+        fits = [case for case in region.fits if case.names == own.names] if region else []
+        failures = self.trials([larger, *fits[: self._most // 4]], others)
+        failures = [trial for trial in failures if fails_alike(trial, self._own)]
+        tried += [Tried(trial.case, trial) for trial in failures]
+        if larger != own and any(trial.case == larger for trial in failures):
+            experiments = Experiments(self._own, tried, self._contract)
             further = variations.of(larger, self._contract)
-            telling = [case for case in further if len(evidence.at_stake(larger, case)) in (1, 2)]
+            telling = [
+                case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
+            ]
             trials = self.trials(telling[: self._most // 2], others)
-            tried += [Tried(larger, one) for one in trials]
+            tried += [Tried(larger, trial) for trial in trials]
         return tried
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:

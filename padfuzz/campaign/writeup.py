@@ -21,7 +21,7 @@ from padfuzz.model.outcome import FilledScript
 from padfuzz.model.signature import overwrote_memory
 from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, spellings, titles, triggers, variations, words, working
-from padfuzz.report.conditions import Evidence
+from padfuzz.report.conditions import Experiments
 from padfuzz.report.grids import grids
 from padfuzz.report.text import gist
 from padfuzz.triage.fault import Fault, Region
@@ -78,13 +78,13 @@ class Writer:
         own = words.without_short_limits(fault.trial)
         varier = self._varier(fault)
         tried = varier.tried(finding.example, others) if probe or not fault.record else []
-        evidence = Evidence(fault.trial, tried, runner.contract)
-        conditions = evidence.conditions(self._source)
+        experiments = Experiments(fault.trial, tried, runner.contract)
+        conditions = experiments.conditions(self._source)
         source = self._source(fault.case)
-        needs = titles.named(conditions, fault.case, source)
+        needs = titles.named(conditions, fault.case, self._source)
         finding.title = titles.title(own, source, needs)
         diagnosis = ""
-        if fault.diagnosis and _predicts_all(fault.diagnosis, evidence.failing):
+        if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing):
             diagnosis = fault.diagnosis.words
         finding.summary = words.summary(runner.spec.name, own, diagnosis, needs)
         if probe:

@@ -47,14 +47,13 @@ class Subject(NamedTuple):
 class Tried(NamedTuple):
     """A variation that was run."""
 
-    origin: Case  # the failing case from which it was made
+    origin: Case  # the failing case from which it was made, or its own if it was made otherwise
     trial: Trial
 
 
 @dataclass
 class Condition:
     words: str
-    value: str  # as `words` has it, if it has one
     without: Trial  # which lacks it, and does not fail in the same way
     wider: list[Trial]  # which have another value for it, and do
 
@@ -66,7 +65,7 @@ def fails_alike(trial: Trial, own: Trial) -> bool:
     return wrong_results or symptom(trial)._replace(place="") == symptom(own)._replace(place="")
 
 
-class Evidence:
+class Experiments:
     """What the variations of one failure have shown."""
 
     def __init__(self, own: Trial, tried: Sequence[Tried], contract: Contract) -> None:
@@ -150,8 +149,7 @@ class Evidence:
             source, source_of(without.case)
         ):
             words = "negative padding"  # JAX's transposed convolution takes the inner one's pads
-        value = _listed(names)
-        return Condition(words.replace("{}", value), value, without, list(wider.values()))
+        return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))
 
 
 def _is_right(trial: Trial) -> bool:

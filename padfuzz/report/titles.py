@@ -9,7 +9,7 @@ from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history
-from padfuzz.report.conditions import Condition
+from padfuzz.report.conditions import Condition, SourceOf
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
@@ -53,12 +53,13 @@ def title(trial: Trial, source: FilledScript, conditions: Sequence[str] = ()) ->
     return f"{subject} {_symptom(trial)}{history.suffix(case)}"
 
 
-def named(conditions: Sequence[Condition], case: Case, source: FilledScript) -> list[str]:
-    """The words of the conditions, less those that a name such as conv2d implies."""
-    subject = " ".join(operators(case, source)).lower()
+def named(conditions: Sequence[Condition], case: Case, source_of: SourceOf) -> list[str]:
+    """The words of the conditions, less those that a function's name such as conv2d implies."""
+    own = operators(case, source_of(case))
     words = []
     for condition in conditions:
-        if not (condition.value and condition.value.replace("-", "").lower() in subject):
+        other = condition.without.case
+        if condition.wider or operators(other, source_of(other)) == own:
             words.append(condition.words)
     if size := case.observed.wording.title_size:
         words.append(size)
