@@ -105,7 +105,7 @@ def test_a_mode_has_the_name_that_the_library_gives_it(tmp_path):
 
 
 def test_a_line_that_is_taken_out_is_shown():
-    assert literal.changes("a\nb\n# c\nd", "a\nd\ne") == (["e"], ["b"])
+    assert literal.changes("a\nb\nd", "a\nd\ne") == (["e"], ["b"])
 
 
 @settings(max_examples=60)

@@ -86,7 +86,7 @@ class Writer:
         diagnosis = ""
         if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing):
             diagnosis = fault.diagnosis.words
-        finding.summary = words.summary(runner.spec.name, own, diagnosis, needs)
+        finding.summary = words.summary(runner.spec.name, own, source, diagnosis, needs)
         if probe:
             example = varier.trials([finding.example] if finding.example else [], others)
             workaround = varier.trials(self._workaround(finding), others)
@@ -144,7 +144,7 @@ class Writer:
         source = self._source(trial.case)
         message = trial.outcome.message
         threading = self._threads(trial.case) if probe else []
-        finding.outcome = words.what_it_does(trial)
+        finding.outcome = words.what_it_does(trial, source)
         finding.why = words.why(trial, self._runner.contract)
         finding.call = words.call(source)
         finding.remarks = [*words.remarks(trial), *threading]

@@ -8,6 +8,7 @@ from padfuzz.model.outcome import FilledScript
 
 _NAME = re.compile(r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd""")
 _WEIGHTS = re.compile(r"((?:-?[\d.]+, ){3})(?:-?[\d.]+, ){10,}-?[\d.]+")
+_BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 _NEGATIVE = re.compile(r"(?<![\w)\]])-\d+")
 
 
@@ -30,8 +31,12 @@ def changes(script: str, other: str) -> Changes:
 
 
 def _statements(script: str) -> list[str]:
-    lines = (line.strip() for line in script.splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
+    return [line.strip() for line in without_bytes(script).splitlines() if line.strip()]
+
+
+def without_bytes(text: str) -> str:
+    """A model that a script holds as bytes is described by a comment there."""
+    return _BYTES.sub("model", text)
 
 
 def _shortened(line: str) -> str:

@@ -112,6 +112,7 @@ def bare(case: Case, source_of: Callable[[Case], FilledScript]) -> str:
     lines = _imports(sources)
     for each, source in zip(calls, sources):
         lines += [source.build, repro_input.line(each, source), LAYOUT_SOURCE[each.layout]]
+        lines.append("" if source.build else _comments(source.note))
         lines += [memory.out_buffer(each, False) if source.out else "", _run(source)]
     return _program("One case, as padfuzz runs it.", [*lines, "print('y =', y)"], threads(case))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from padfuzz.model.case import Case
 from padfuzz.model.finding import Variation
 from padfuzz.model.judge import Kind, Trial, mismatch
-from padfuzz.model.outcome import Ending, reason
+from padfuzz.model.outcome import Ending, FilledScript, reason
 from padfuzz.report import literal, repro, words
 from padfuzz.report.conditions import Condition, SourceOf, fails_alike
 from padfuzz.report.text import one_line
@@ -32,7 +32,7 @@ def table(
         row = Variation(
             tuple(changes.lines),
             tuple(changes.without),
-            outcome(trial, own) + remark,
+            outcome(trial, own, source_of(trial.case)) + remark,
             bool(trial.kind),
         )
         if (row.lines or row.without) and row not in rows.values() and len(rows) < _MOST_ROWS:
@@ -54,7 +54,7 @@ def table(
     return sorted(rows.values(), key=lambda row: not row.fails)
 
 
-def outcome(trial: Trial, own: Trial) -> str:
+def outcome(trial: Trial, own: Trial, source: FilledScript) -> str:
     if trial.outcome.ending is Ending.REFUSED and not trial.outcome.chain:
         if fails_alike(trial, own):
             return "the same error"
@@ -65,4 +65,4 @@ def outcome(trial: Trial, own: Trial) -> str:
     if found and found.wrong is not None and not trial.rules.control:
         noun = "elements" if found.expected[0].name == "y" else "indices"
         return f"{int(found.wrong.sum()):,} of {found.wrong.size:,} {noun} differ"
-    return words.what_it_does(words.without_short_limits(trial))
+    return words.what_it_does(words.without_short_limits(trial), source)

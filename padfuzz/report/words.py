@@ -1,6 +1,5 @@
 """The sentences of a finding. Each says only what was seen."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,23 +9,26 @@ from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
-from padfuzz.report import history
+from padfuzz.report import history, literal
 from padfuzz.report.text import count, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
+from padfuzz_backends.dialects import channels_last
 from padfuzz_backends.dialects.onnx_ import NAMES
 from padfuzz_backends.dialects.onnx_source import BYTES
 from padfuzz_backends.source import UPSTREAM
 
 _PLUMBING = ("y = out", "grad = t.grad", "assert ", "indices = at", "memory[...]", "x[...] = t")
-_BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
+_NO_SCRIPT = FilledScript()
 
 
-def summary(backend: str, trial: Trial, diagnosis: str, conditions: Sequence[str]) -> str:
+def summary(
+    backend: str, trial: Trial, source: FilledScript, diagnosis: str, conditions: Sequence[str]
+) -> str:
     """One sentence on the fault. `conditions` are those that it was seen to need."""
     case = trial.case
     invalid = trial.kind is Kind.REFUSED and trial.outcome.chain  # which no diagnosis would say
-    what = what_it_does(trial) if invalid else diagnosis or what_it_does(trial)
+    what = diagnosis if diagnosis and not invalid else what_it_does(trial, source)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
         what = f"gives a wrong gradient: its backward pass {diagnosis}"
     where = case.observed.wording.summary.format(
@@ -45,8 +47,8 @@ def glimpse(trial: Trial) -> str:
     return f"{failure} ({said})" if said else failure
 
 
-def what_it_does(trial: Trial) -> str:
-    """Completes "<backend> ..."."""
+def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
+    """Completes "<backend> ...". Shapes have their axes in the order of `source`."""
     y = trial.outcome.y
     stray = trial.outcome.stray
     if stray:
@@ -80,7 +82,7 @@ def what_it_does(trial: Trial) -> str:
         return f"reads stray memory for {cells}" if trial.case.computes else f"never writes {cells}"
     if trial.kind is Kind.WRONG_SHAPE and y and found:
         right = trial.case.forms[-1].shape if observed.sampled else found.readings[0].y.shape
-        return f"gives shape {list(y.shape)} instead of {list(right)}"
+        return f"gives shape {_sizes(y.shape, source)} instead of {_sizes(right, source)}"
     if trial.kind is Kind.WRONG_DTYPE and y:
         return "returns no array" if y.dtype == "object" else f"returns {one_line(y.dtype, 30)}"
     how = one_line(trial.outcome.message.partition("\n")[0], 120)
@@ -95,6 +97,12 @@ def what_it_does(trial: Trial) -> str:
         Kind.HANG: "hangs",
         Kind.UNREADABLE: "writes a model whose result cannot be told",
     }[trial.kind or Kind.HANG]
+
+
+def _sizes(shape: Sequence[int], source: FilledScript) -> list[int]:
+    if source.channels_last:
+        return [shape[axis] for axis in channels_last.order(len(shape))]
+    return list(shape)
 
 
 def _held(trial: Trial) -> str:
@@ -166,7 +174,7 @@ def call(source: FilledScript) -> str:
         text = text.replace(UPSTREAM.replace("y.dtype", dtype), "upstream")
     text = text.replace(BYTES, "model")
     lines = [
-        line for line in _BYTES.sub("model", text).splitlines() if not line.startswith(_PLUMBING)
+        line for line in literal.without_bytes(text).splitlines() if not line.startswith(_PLUMBING)
     ]
     return "\n".join([*(f"# {line}" for line in source.note.splitlines()), *lines])
 
