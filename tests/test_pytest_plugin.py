@@ -39,7 +39,9 @@ def test_loading_it_costs_other_projects_nothing():
 def test_one_test_per_case_and_backend(project):
     result = project.runpytest("--padfuzz", "-v", "-rx")
     result.assert_outcomes(passed=4, xfailed=1)
-    result.stdout.fnmatch_lines(["*edge[[]kernel.py:pad[]] PASSED*", "XFAIL*known: *refuses*"])
+    result.stdout.fnmatch_lines(
+        ["*edge[[]kernel.py:pad[]] PASSED*", "XFAIL*known: Wrap is refused.*"]
+    )
 
 
 def test_tests_can_be_selected(project):
