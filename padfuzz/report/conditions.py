@@ -163,8 +163,9 @@ def _listed(names: Sequence[str]) -> str:
         if len(names) > 2 and int(names[-1]) - int(names[0]) == len(names) - 1:
             return f"{names[0]} to {names[-1]}"
     if len(names) > _MOST_VALUES:
-        names = [*names[: _MOST_VALUES - 1], "other"]
-    return either(names)
+        names = [*names[: _MOST_VALUES - 1], "..."]
+    # Commas would run into those between the conditions.
+    return either(names) if len(names) <= 2 else "/".join(names)
 
 
 def attributes(case: Case, contract: Contract) -> dict[Subject, Attribute]:

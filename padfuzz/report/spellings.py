@@ -17,7 +17,7 @@ _WORDS = {
     "keyword": {form: f"the keyword as {words}" for form, words in _FORMS.items()},
     "pad_width": {form: f"pad_width as {words}" for form, words in _FORMS.items()},
     "axes": {
-        "absent": "pads for every axis and no axes input",
+        "absent": "no axes input",
         "positive": "positive axes",
         "negative": "negative axes",
         "int32": "int32 axes",
