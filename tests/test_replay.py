@@ -243,7 +243,7 @@ def test_a_known_fault_hides_no_others_in_its_mode(two_known):
 def test_a_second_fault_wholly_inside_a_known_one_gets_a_finding_of_its_own(two_known):
     write_kernel(two_known, TWO_FAULTS + MORE_FAULTS.format(mode="edge"))
     news = {(f.kind, f.case.pads) for f in fuzz(two_known, 1).findings if f.status == "new"}
-    assert news == {("refused", ((0, 1),)), ("wrong-values", ((2, 0),))}
+    assert news == {("refused", ((0, 0), (0, 1))), ("wrong-values", ((2, 0),))}
     assert replay(two_known) == (1, ["new", "known"])
 
 
