@@ -228,3 +228,16 @@ def test_a_finding_on_a_model_with_no_site_can_be_accepted(tmp_path):
 )
 def test_a_small_difference_passes_only_if_rounding_explains_it(tmp_path, graph, mistake, status):
     assert checked(tmp_path, graph, [runtime(tmp_path, mistake)], span="16").exit_status == status
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cut", "verdict", "status"), [(1, "not run", 0), (600, "undecided", 3)])
+def test_a_length_that_the_data_decides_may_change_only_as_noise_does(
+    tmp_path, cut, verdict, status
+):
+    graph = """(float[1, 1, n] x) => (int64[?, ?] y)
+    <int64[6] p = {0, 0, 1, 0, 0, 1}, float k = {0}>
+    { a = Pad (x, p)   b = Greater (a, k)   y = NonZero (b) }"""
+    backend = runtime(tmp_path, f"if 'NonZero' in ops: y = y[:, {cut}:]")
+    run = checked(tmp_path, graph, [backend], span="4000")
+    assert ([one.verdict for one in run.whole], run.exit_status) == ([verdict], status)

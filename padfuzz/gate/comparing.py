@@ -21,7 +21,12 @@ from padfuzz.sites.probe import ExpectedTensor
 # The share of its largest value by which another CPU may move an output of a model with steps.
 _ON_ANOTHER_CPU = 0.01
 _FLIPS = 0.1  # the root mean square of a change by one in a hundredth of the integers
-_WORST_FIRST = (WholeVerdict.FAILS, WholeVerdict.UNDECIDED, WholeVerdict.AGREES)
+_WORST_FIRST = (
+    WholeVerdict.FAILS,
+    WholeVerdict.UNDECIDED,
+    WholeVerdict.NOT_RUN,
+    WholeVerdict.AGREES,
+)
 
 
 class WholeResult(NamedTuple):

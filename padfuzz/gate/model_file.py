@@ -44,6 +44,8 @@ def conclusion(whole: WholeResult, tolerance: float | None, blame: Blame | None)
             detail += f", and the tolerance is {tolerance:g}"
         elif whole.verdict is WholeVerdict.AGREES:
             detail += ", which rounding explains"
+        elif whole.verdict is WholeVerdict.NOT_RUN:
+            detail += " in a length that noise changes as much. --tolerance can set a limit to it"
     if whole.verdict is WholeVerdict.UNDECIDED:
         detail += (
             ". padfuzz cannot tell rounding from a bug here, so say what may pass with --tolerance"

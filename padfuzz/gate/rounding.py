@@ -92,7 +92,9 @@ def verdict(y: Array, right: ReferenceRun, at: int, tolerance: float | None) -> 
         return WholeVerdict.FAILS if unsettled else found
     if tolerance is not None:
         return WholeVerdict.FAILS
-    if same_size and wanted.dtype.kind in "iu":
+    if not same_size:
+        return _of_sizes(y, right, at)
+    if wanted.dtype.kind in "iu":
         return _of_levels(Gap.of(y, wanted), right, at)
     if _is_far(y, right, at):
         return WholeVerdict.FAILS
@@ -102,12 +104,23 @@ def verdict(y: Array, right: ReferenceRun, at: int, tolerance: float | None) -> 
     return WholeVerdict.UNDECIDED
 
 
+def _of_sizes(y: Array, right: ReferenceRun, at: int) -> WholeVerdict:
+    """Outputs of two lengths cannot be compared, so at best this says nothing against a backend."""
+    if _is_far(y, right, at) and not right.overflow:
+        return WholeVerdict.FAILS
+    error = abs(y.size - right.outputs[at].size)
+    margin = _MARGIN if difference(y, right, at) <= _NEAR else 1
+    still = right.still(at)
+    for moved in itertools.islice(right.noisy(at), _FLOAT_RUNS):
+        if still is not None and error <= margin * abs(moved.size - still.size):
+            return WholeVerdict.NOT_RUN
+    return WholeVerdict.UNDECIDED
+
+
 def _is_far(y: Array, right: ReferenceRun, at: int) -> bool:
     wanted = right.outputs[at]
     distance = _distance(y, wanted)
     if distance <= (_FAR if right.is_smooth else _FAR_WITH_STEPS):
-        return False
-    if y.size != wanted.size and right.overflow:
         return False
     still = right.still(at)
     nudged = right.nudged(at)
@@ -117,14 +130,12 @@ def _is_far(y: Array, right: ReferenceRun, at: int) -> bool:
 
 
 def _noise_does_as_much(y: Array, right: ReferenceRun, at: int) -> bool:
-    wanted = right.outputs[at]
+    error = Gap.of(y, right.outputs[at]).error
     still = right.still(at)
-    if still is None:
-        return False
     for moved in itertools.islice(right.noisy(at), _FLOAT_RUNS):
-        if y.size != wanted.size and moved.size == still.size:  # only a size can explain a size
+        if still is None or moved.size != still.size:
             continue
-        if _distance(y, wanted) <= _MARGIN * _distance(moved, still):
+        if error <= _MARGIN * Gap.of(moved, still).error:
             return True
     return False
 

@@ -36,7 +36,8 @@ def test_a_model_that_goes_wrong_is_red_at_its_site(tmp_path, name):
     run = check(tmp_path, save(tmp_path, *WRONG_ON_OPENVINO[name]), BOTH)
     assert run.exit_status == 1 and {finding.backend for finding in run.findings} == {"openvino"}
     assert [site.node for site in run.sites if site.verdicts["openvino"] == "new"] == ["y"]
-    assert any("reaches the outputs" in note or "cannot run it" in note for note in run.notes)
+    effects = [node.whole for finding in run.findings for node in finding.affects]
+    assert any("reaches the outputs" in one or "cannot run it" in one for one in effects)
 
 
 def test_right_models_are_green_on_openvino(tmp_path):
