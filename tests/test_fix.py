@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -143,12 +144,16 @@ SITES = {
     "same": one_site(f"y = Conv <{LOWER}> (x, k)", KERNEL),
     "ceil": one_site(f"y = MaxPool <{CEIL}> (x)"),
     "divisor": one_site(f"y = AveragePool <{CEIL}, count_include_pad = 1> (x)"),
+    "same divisor": one_site(f"y = AveragePool <{LOWER}> (x)"),
     "transposed": one_site(f"y = ConvTranspose <{LOWER}> (x, k)", KERNEL),
     "crop": one_site("y = Pad (x, p, v)", "int64[8] p = {0, 0, -1, 2, 0, 1, 3, -2}, float v = {7}"),
     "attributes": one_site("y = Pad <pads = [0, 0, 1, 2, 0, 0, 3, 0], value = 7.0> (x)", opset=9),
     "columns": one_site(
         f"y, at = MaxPool <{STRIDED}, storage_order = 1> (x)",
         gives="(float[?, ?, ?, ?] y, int64[?, ?, ?, ?] at)",
+    ),
+    "same indices": one_site(
+        f"y, at = MaxPool <{LOWER}> (x)", gives="(float[?, ?, ?, ?] y, int64[?, ?, ?, ?] at)"
     ),
     "zero point": one_site(
         f"q, s, z = DynamicQuantizeLinear (x)   y = ConvInteger <{LOWER}> (q, k, z)",
@@ -222,11 +227,18 @@ def test_a_workaround_comes_from_the_same_rules():
     assert advice(ways["sliced"], case).startswith("Crop with a Slice")
 
 
+def test_a_huge_case_is_not_worked_out_for_a_workaround():
+    with mock.patch.object(rewrites, "flat_input", side_effect=MemoryError):
+        huge = Case([2, 3], [(1, 1), (0, 1)]).but(shape=(2**16, 2**16), observe="sample")
+        assert not list(rewrites.equivalents(huge, Contract("")))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["openvino", "tract"])
-def test_computed_pads_run_on_other_runtimes(tmp_path, backend):
+def test_computed_amounts_run_on_other_runtimes(tmp_path, backend):
     needs(backend)
-    path = save(tmp_path, f"{OPEN} => {Y} {{ y = MaxPool <{DILATED}> (x) }}")
+    body = f"y = MaxPool <{DILATED}> (x)   z = AveragePool <{DILATED}> (x)"
+    path = save(tmp_path, f"{OPEN} => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z) {{ {body} }}")
     done, _ = check(tmp_path, path, "-b", f"onnxruntime,{backend}", *RANGE, "--fix", "fixed.onnx")
     assert done.status == 0
     assert_is_the_dilated_pool(tmp_path / "fixed.onnx")

@@ -13,6 +13,7 @@ from padfuzz.model.ops.base import Chain, Form, Op, Pads, Reading, Shape
 from padfuzz.model.ops.conv import Weighted
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.window import Window
+from padfuzz.model.rewrites import Subsample
 from padfuzz.model.values import Array
 
 _MOST_RULES = 3  # that are applied one after another
@@ -20,15 +21,15 @@ _SMALL = 16  # each size up to this is tried, since formulas tend to break down 
 _LARGEST_VALUE = 100  # which every dtype of numbers holds
 
 
-class ComputedPad(NamedTuple):
-    """A Pad whose amounts follow the size of the target's input."""
+class Computed(NamedTuple):
+    """An operator whose amounts follow the size of the target's input."""
 
-    pad: Pad  # for its mode and its fill
-    # For each axis, the pads for each remainder of its size by the number of these pairs.
+    op: Pad | Subsample  # for all but its amounts
+    # For each axis, the amounts for each remainder of its size by the number of these pairs.
     tables: tuple[Pads, ...]
 
 
-Replacement = tuple[Op | ComputedPad, ...]
+Replacement = tuple[Op | Computed, ...]
 
 
 class _Sample(NamedTuple):
@@ -88,23 +89,28 @@ def _for_all_sizes(
     chains: Sequence[Chain], samples: Sequence[_Sample], periods: Shape
 ) -> Replacement | None:
     """One chain for all the samples. None if they need different attributes."""
-    steps: list[Op | ComputedPad] = []
+    steps: list[Op | Computed] = []
     for ops in zip(*chains):
+        first = ops[0]
         if len(set(ops)) == 1:
-            steps.append(ops[0])
-        elif isinstance(ops[0], Pad) and (tables := _tables(ops, samples, periods)):
-            steps.append(ComputedPad(ops[0], tables))
-        else:
+            steps.append(first)
+            continue
+        if not isinstance(first, Pad | Subsample):
             return None
+        field = "pads" if isinstance(first, Pad) else "trim"
+        tables = _tables([getattr(op, field) for op in ops], samples, periods)
+        if tables is None:
+            return None
+        steps.append(Computed(first, tables))
     return tuple(steps)
 
 
 def _tables(
-    pads: Sequence[Pad], samples: Sequence[_Sample], periods: Shape
+    amounts: Sequence[Pads], samples: Sequence[_Sample], periods: Shape
 ) -> tuple[Pads, ...] | None:
     tables = []
     for axis, period in enumerate(periods):
-        found = {(one.x.shape[axis] % period, pad.pads[axis]) for pad, one in zip(pads, samples)}
+        found = {(one.x.shape[axis] % period, own[axis]) for own, one in zip(amounts, samples)}
         pairs = {pair for _, pair in found}
         if len(pairs) == 1:
             tables.append(tuple(pairs))

@@ -20,9 +20,11 @@ def replace(model: Any, old: Sequence[Any], target: Target, replacement: Replace
     place = _index(holder.node, old[-1])
     for offset, node in enumerate(new):
         holder.node.insert(place + offset, node)
-    operands = set(old[-1].input)
+    unsure = {*old[-1].input, *(name for node in new for name in node.output)}
+    results = set(old[-1].output)
     del holder.node[place + len(new)]
-    _remove_unread(model, operands)  # a folded Pad is among them, and stays if a Shape reads it
+    # A folded Pad is among these, and stays if a Shape reads it.
+    _remove_unread(model, unsure - results)
 
 
 def _index(listed: Iterable[Any], wanted: Any) -> int:

@@ -1,6 +1,6 @@
 """What changed in a model, node by node."""
 
-from padfuzz.fix.replacements import ComputedPad
+from padfuzz.fix.replacements import Computed
 from padfuzz.fix.search import Change
 from padfuzz.fix.targets import Target
 from padfuzz.fix.writer import attributes, flat
@@ -10,6 +10,7 @@ from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.moves import Slice, Transpose
 from padfuzz.model.ops.window import Window
+from padfuzz.model.rewrites import Subsample
 from padfuzz.report.text import either
 
 
@@ -28,9 +29,13 @@ def sentence(change: Change) -> str:
     return f"{opening} now leaves out the attributes that are at their defaults."
 
 
-def _step(step: Op | ComputedPad, target: Target) -> str:
-    if isinstance(step, ComputedPad):
-        return f"Pad(pads computed from the input's shape, {_fill(step.pad, target)})"
+def _step(step: Op | Computed, target: Target) -> str:
+    if isinstance(step, Computed):
+        if isinstance(step.op, Subsample):
+            return f"Slice(starts computed from the input's shape, steps={list(step.op.steps)})"
+        return f"Pad(pads computed from the input's shape, {_fill(step.op, target)})"
+    if isinstance(step, Subsample):
+        return f"Slice(starts={[before for before, _ in step.trim]}, steps={list(step.steps)})"
     if isinstance(step, Pad):
         return f"Pad(pads={flat(step.pads)}, {_fill(step, target)})"
     if isinstance(step, Window):

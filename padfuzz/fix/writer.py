@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from padfuzz.fix.replacements import ComputedPad, Replacement
+from padfuzz.fix.replacements import Computed, Replacement
 from padfuzz.fix.targets import Target
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.arithmetic import Cast
@@ -15,6 +15,7 @@ from padfuzz.model.ops.base import Op, Pads
 from padfuzz.model.ops.conv_transpose import ConvTranspose
 from padfuzz.model.ops.moves import Reshape, Slice, Transpose
 from padfuzz.model.ops.window import Window
+from padfuzz.model.rewrites import Subsample
 from padfuzz_backends.adapter import Unsupported
 from padfuzz_backends.dialects.onnx_model import element_type, require
 from padfuzz_backends.source import dtype_of
@@ -53,9 +54,11 @@ class Writer:
             self._y = self._add("Identity", [self._y])
         self._restore_names()
 
-    def _write(self, step: Op | ComputedPad) -> None:
-        if isinstance(step, ComputedPad):
-            self._pad(step.pad, self._computed(step.tables))
+    def _write(self, step: Op | Computed) -> None:
+        if isinstance(step, Computed):
+            self._computed(step)
+        elif isinstance(step, Subsample):
+            self._subsample(step, self._constant([before for before, _ in step.trim]))
         elif isinstance(step, Pad):
             self._pad(step)
         elif isinstance(step, ConvTranspose) and self._old.op_type == "Col2Im":
@@ -65,9 +68,7 @@ class Writer:
         elif isinstance(step, Slice):
             self._slice(step)
         elif isinstance(step, Transpose):
-            self._y = self._add("Transpose", [self._y], perm=step.perm)
-            if self._indices:
-                self._indices = self._add("Transpose", [self._indices], perm=step.perm)
+            self._move("Transpose", [], perm=step.perm)
         elif isinstance(step, Reshape):
             self._y = self._add("Reshape", [self._y, self._constant(step.shape)])
         else:
@@ -90,21 +91,37 @@ class Writer:
             inputs.append(self._constant(pad.value, self._dtype))
         self._y = self._add("Pad", inputs, mode=pad.mode)
 
-    def _computed(self, tables: Sequence[Pads]) -> str:
-        """Add nodes that look each axis's pads up by the remainder of its size."""
+    def _computed(self, step: Computed) -> None:
         shape = self._add("Shape", [self._input])
-        befores = []
-        afters = []
-        for axis, table in enumerate(tables):
-            before, after = map(self._constant, zip(*table))
-            if len(table) > 1:
-                size = self._add("Gather", [shape, self._constant([axis])])
-                remainder = self._add("Mod", [size, self._constant([len(table)])])
-                before = self._add("Gather", [before, remainder])
-                after = self._add("Gather", [after, remainder])
-            befores.append(before)
-            afters.append(after)
-        return self._add("Concat", befores + afters, axis=0)
+        amounts = [self._looked_up(shape, axis, table) for axis, table in enumerate(step.tables)]
+        befores = [before for before, _ in amounts]
+        if isinstance(step.op, Pad):
+            afters = [after for _, after in amounts]
+            self._pad(step.op, self._add("Concat", befores + afters, axis=0))
+        else:
+            self._subsample(step.op, self._add("Concat", befores, axis=0))
+
+    def _looked_up(self, shape: str, axis: int, table: Pads) -> tuple[str, str]:
+        """Add nodes that give an axis's amounts before and after, by the remainder of its size."""
+        before, after = map(self._constant, zip(*table))
+        if len(table) == 1:
+            return before, after
+        size = self._add("Gather", [shape, self._constant([axis])])
+        remainder = self._add("Mod", [size, self._constant([len(table)])])
+        return self._add("Gather", [before, remainder]), self._add("Gather", [after, remainder])
+
+    def _subsample(self, op: Subsample, starts: str) -> None:
+        if self._opset < _SLICE_INPUTS:
+            raise Unsupported(f"Slice has no steps at opset {self._opset}")
+        rank = len(op.steps)
+        others = ([_TO_THE_END] * rank, list(range(rank)), op.steps)
+        self._move("Slice", [starts, *map(self._constant, others)])
+
+    def _move(self, op_type: str, operands: Sequence[str], **given: Any) -> None:
+        """Add a node that moves cells. A max-pool's indices move with them."""
+        self._y = self._add(op_type, [self._y, *operands], **given)
+        if self._indices:
+            self._indices = self._add(op_type, [self._indices, *operands], **given)
 
     def _slice(self, op: Slice) -> None:
         axes = [axis for axis, pair in enumerate(op.trim) if any(pair)]

@@ -10,6 +10,7 @@ lets `--fix` write one graph for a range of sizes.
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ from padfuzz.model import edit, features, oracle, support, values
 from padfuzz.model.case import Case, flat_input, threads
 from padfuzz.model.ops import AveragePool, MaxPool, Pad, window_mistakes
 from padfuzz.model.ops.arithmetic import Cast
-from padfuzz.model.ops.base import BYTES, Chain, Class, Form, Op, Reading
+from padfuzz.model.ops.base import BYTES, Chain, Class, Form, Op, Pads, Reading, Sizes
 from padfuzz.model.ops.conv_transpose import ConvTranspose
-from padfuzz.model.ops.moves import Reshape, Slice, Transpose
+from padfuzz.model.ops.moves import Move, Reshape, Slice, Transpose
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.unfold import Fold
@@ -39,6 +40,25 @@ class Rewrite(NamedTuple):
     field: str  # an option, "layout", or "padding"
     value: str
     case: Case
+
+
+@dataclass(frozen=True)
+class Subsample(Move):
+    """A Slice with steps. Only a model's rewrite has one, and no case does."""
+
+    trim: Pads
+    steps: Sizes
+
+    name = "subsample"
+    title = "a slice with steps"
+
+    def output(self, x: Form) -> Form:
+        axes = zip(x.shape, self.trim, self.steps)
+        return Form(tuple(len(range(b, n - a, step)) for n, (b, a), step in axes), x.dtype)
+
+    def moved(self, x: Array) -> Array:
+        axes = zip(x.shape, self.trim, self.steps)
+        return x[tuple(slice(b, n - a, step) for n, (b, a), step in axes)]
 
 
 def _explicit(op: Op, x: Form) -> Chain | None:
@@ -107,6 +127,18 @@ def _unfused(op: Op, x: Form) -> Chain | None:
     return op.but(pads=(*others, (before, after + 1))), Slice(last_cell)
 
 
+def _subsampled(op: Op, x: Form) -> Chain | None:
+    """At a stride of 1, SAME's pads are the same at every size. The wanted windows are among those.
+
+    This is for a pool whose divisor or indices a Pad before it would change.
+    """
+    if not (isinstance(op, Pool) and op.same and max(op.strides) > 1):
+        return None
+    dense = op.but(strides=(1,) * len(op.kernel), ceil_mode=False).explicit(x)
+    skipped = ((most - before, 0) for (most, _), (before, _) in zip(dense.pads, op.sides(x)))
+    return dense, Subsample((*_BATCH_AND_CHANNELS, *skipped), (1, 1, *op.strides))
+
+
 def _in_floats(op: Op, x: Form) -> Chain | None:
     """float32 holds every value of these dtypes, and these operators only copy values."""
     if not (isinstance(op, Pad | MaxPool) and x.dtype in (*BYTES, "bool")):
@@ -156,7 +188,8 @@ _COSTLY: Mapping[str, Rule] = {
     "transposed": _transposed,
     "convolved": _convolved,
 }
-RULES: Mapping[str, Rule] = {**_CHEAP, **_COSTLY}
+# A case has one size, at which explicit pads do all that subsampling does.
+RULES: Mapping[str, Rule] = {**_CHEAP, **_COSTLY, "subsampled": _subsampled}
 
 
 def applied(rule: Rule, chain: Chain, at: int, x: Form) -> Chain | None:
@@ -203,7 +236,7 @@ def result(chain: Chain, x: Array) -> Reading | None:
             free = np.ones(step.y.shape, bool)
         indices = step.indices
         if found.indices is not None:
-            indices = op.moved(found.indices) if isinstance(op, Transpose) else found.indices
+            indices = op.moved(found.indices) if isinstance(op, Move) else found.indices
         found = Reading(step.y, found.back, free=free, indices=indices)
     return found
 
@@ -245,6 +278,8 @@ def _by_rules(case: Case, rules: Mapping[str, Rule]) -> Iterator[tuple[str, Chai
 
 def _equal(case: Case, chains: Iterable[tuple[str, Chain | None]]) -> Iterator[Rewrite]:
     """Those of the named chains that make a new case with the same result."""
+    if case.observed.sampled:  # it is too large for the oracle to work out whole
+        return
     x = flat_input(case).reshape(case.shape)
     right = functools.cache(lambda: result(case.chain, x))
     seen = {case.chain}
