@@ -22,7 +22,7 @@ from padfuzz.sites.survey import SitePlan
 from padfuzz.store.casefile import MAX_CELLS
 from padfuzz_backends.adapter import Unsupported
 from padfuzz_backends.contract import Contract
-from tests.needs import needs, sample
+from tests.needs import needs
 from tests.onnx_models import BORDER, CEIL, SAME, Y, onnx, save
 from tests.test_gate import check, onnxruntime, runtime  # noqa: F401
 from tests.user import command
@@ -93,7 +93,8 @@ NESTED = {
 }
 
 
-@pytest.mark.parametrize("place", sample(NESTED, 2))
+@pytest.mark.slow
+@pytest.mark.parametrize("place", NESTED)
 def test_a_site_is_mended_where_it_stands(tmp_path, place):
     fixed = tmp_path / "fixed.onnx"
     path = save(tmp_path, NESTED[place])

@@ -11,7 +11,7 @@ from padfuzz.campaign.session import Plan
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.reference import ReferenceRuntime
 from padfuzz.fix import surgery, wording
-from padfuzz.fix.search import Search
+from padfuzz.fix.search import Mender
 from padfuzz.fix.targets import Targets
 from padfuzz.gate.job import open_backends
 from padfuzz.gate.site_runner import SiteRunner
@@ -68,25 +68,23 @@ def events(
             stack.callback(runner.evaluator.close)
             for label, one in runner.runners.items():
                 if not one.takes_models:
-                    raise BadInput(
-                        f"--fix: {label} takes no ONNX model, so none can be mended for it"
-                    )
-            search = Search(survey, targets, runner)
-            for done, site in enumerate(search.order):
-                yield Progress("mending sites", done, len(search.order))
-                search.mend(site)
+                    raise BadInput(f"--fix: {label} takes no ONNX model, so leave it out of -b")
+            mender = Mender(survey, targets, runner)
+            for done, site in enumerate(mender.order):
+                yield Progress("mending sites", done, len(mender.order))
+                mender.mend(site)
     except OutOfTime:
         run.state = "interrupted"
         run.notes.append(f"{out} was not written.")
         return
-    _save(survey, source.model, targets, search, out)
-    run.notes += map(wording.sentence, search.changes)
-    changed = sum(len(change.target.visits) for change in search.changes)
+    _save(survey, source.model, targets, mender, out)
+    run.notes += map(wording.sentence, mender.changes)
+    changed = sum(len(change.target.visits) for change in mender.changes)
     how = f"with {count(changed, 'node')} rewritten" if changed else "with no change"
     run.notes.append(f"Wrote {out}, which is {source.path} {how}. This report is on {out}.")
     run.seconds += round(time.monotonic() - start, 1)
     yield from check(budget)
-    run.notes += _sites_without_a_fix(run, search.unmended)
+    run.notes += _sites_without_a_fix(run, mender.unmended)
 
 
 def _sites_without_a_fix(run: Run, reasons: Mapping[str, str]) -> Iterator[str]:
@@ -94,17 +92,15 @@ def _sites_without_a_fix(run: Run, reasons: Mapping[str, str]) -> Iterator[str]:
     for site in run.sites:
         failing = [label for label, verdict in site.verdicts.items() if verdict not in _NOT_FAILED]
         if failing:
-            why = reasons.get(
-                site.node, "it passed wherever it was tried before the model was saved"
-            )
+            why = reasons.get(site.node, "only the check of the saved model showed that")
             yield f"No fix for {site.node!r}, which fails on {either(failing, 'and')}: {why}."
 
 
-def _save(survey: SitePlan, model: ModelFile, targets: Targets, search: Search, out: Path) -> None:
+def _save(survey: SitePlan, model: ModelFile, targets: Targets, mender: Mender, out: Path) -> None:
     """This changes `model` in memory, so the survey is of no use afterwards."""
-    for change in search.changes:
+    for change in mender.changes:
         surgery.replace(model.proto, change.target.nodes, change.target, change.replacement)
-    if search.changes:
+    if mender.changes:
         after = Walk(model.proto, dict(survey.sizes.shapes(survey.base)), model.read).visits
         surgery.correct_declared_sizes(model.proto, targets.visits, after)
     model.save(out)

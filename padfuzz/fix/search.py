@@ -28,7 +28,7 @@ class Change(NamedTuple):
     failing: list[str]  # the backends on which the site failed
 
 
-class Search:
+class Mender:
     """`mend` each of `order`. Its results collect in `changes` and `unmended`."""
 
     def __init__(self, survey: SitePlan, targets: Targets, runner: SiteRunner) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from padfuzz.fix.replacements import Replacement
 from padfuzz.fix.targets import Target
-from padfuzz.fix.writer import Writer
+from padfuzz.fix.writer import NodeWriter
 from padfuzz.store.onnxfile import holders
 from padfuzz_backends.dialects.onnx_walk import Visit
 
@@ -15,7 +15,7 @@ def replace(model: Any, old: Sequence[Any], target: Target, replacement: Replace
 
     Raises Unsupported, and then changes nothing.
     """
-    new = Writer(target, replacement, old, _names(model)).nodes
+    new = NodeWriter(target, replacement, old, _names(model)).nodes
     holder = next(one for one in holders(model) if any(node is old[-1] for node in one.node))
     place = _index(holder.node, old[-1])
     for offset, node in enumerate(new):

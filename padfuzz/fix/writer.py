@@ -28,7 +28,7 @@ _FLAGS = ("ceil_mode", "count_include_pad", "storage_order")
 _GEOMETRY = ("pads", "auto_pad", "output_shape", *_LISTS, *_FLAGS)
 
 
-class Writer:
+class NodeWriter:
     """Leaves in `nodes` what stands for `old`, which are the target's nodes or copies of them.
 
     The new nodes read the same input and give the same outputs. New names are added to `taken`.
