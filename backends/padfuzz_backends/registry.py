@@ -273,7 +273,7 @@ def load(target: str, form: str = "") -> Adapter:
     if target in BUILTIN:
         return _make(BUILTIN[target].adapter)
     if form == SOURCE:
-        return _make("source_function:SourceFunction", target)
+        return _make("source_function:SourceAdapter", target)
     if target.lower().endswith(".wgsl"):
         return _make("shader:Shader", target)
     return _make(FORMS[form] if form else "function:load", target)

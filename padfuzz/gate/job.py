@@ -56,7 +56,7 @@ def events(
             sites = SiteRunner(open_backends(run, plan, budget, stack), plan.named, reference)
             stack.callback(sites.evaluator.close)
             run.backends = sites.backends
-            if not (function or whole_check.backends(sites)):
+            if not whole_check.backends(sites):
                 _note_models_without_sites(run, surveys)
             attributors = {one: Attributor(one, sites, plan, records) for one in sites.runners}
             for survey in surveys:

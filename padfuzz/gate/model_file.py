@@ -25,7 +25,7 @@ _NODE_ERROR = re.compile(
 )
 
 
-class Conclusion(NamedTuple):
+class WholeOutcome(NamedTuple):
     """The parts of a WholeRun that say what happened."""
 
     verdict: WholeVerdict
@@ -34,7 +34,7 @@ class Conclusion(NamedTuple):
     difference: float | None = None
 
 
-def conclusion(whole: WholeResult, tolerance: float | None, blame: Blame | None) -> Conclusion:
+def assess(whole: WholeResult, tolerance: float | None, blame: Blame | None) -> WholeOutcome:
     """A comparison, with how large its difference is. `blame` counts only if it failed."""
     detail = whole.text.rstrip(".")
     share = whole.difference
@@ -51,7 +51,7 @@ def conclusion(whole: WholeResult, tolerance: float | None, blame: Blame | None)
             ". padfuzz cannot tell rounding from a bug here, so say what may pass with --tolerance"
         )
     failed = whole.verdict is WholeVerdict.FAILS
-    return Conclusion(whole.verdict, detail, blame if failed else None, share)
+    return WholeOutcome(whole.verdict, detail, blame if failed else None, share)
 
 
 class ModelFileJudge:
@@ -61,14 +61,14 @@ class ModelFileJudge:
         self._sites = sites
         self.export = WholeRuns.of_reference(references)  # of use only with a source
 
-    def against_source(self, point: Point) -> Conclusion:
+    def against_source(self, point: Point) -> WholeOutcome:
         """Whether the file gives what its source does, at a size that the source takes."""
         export = self.export.at(point)
         right = self._references.at(point)
         if export.kind is Kind.REFUSED:
             text = f"{self._references.runtime.title} {_brief(right.on_reference)}"
             export = export._replace(text=f"its source takes this size, and {text}")
-        found = conclusion(export, self._references.tolerance, Blame.EXPORT)
+        found = assess(export, self._references.tolerance, Blame.EXPORT)
         if export.verdict is WholeVerdict.AGREES:
             return found
         if not export.ran and not (export.kind is Kind.REFUSED and self._rejects_size(right)):
@@ -82,7 +82,7 @@ class ModelFileJudge:
             return found._replace(detail=f"{found.detail}. The export is to blame")
         return found
 
-    def without_right_outputs(self, point: Point) -> Conclusion | None:
+    def without_right_outputs(self, point: Point) -> WholeOutcome | None:
         """What follows if the source, or else the reference, gave no outputs at this size.
 
         None if it is only a stand-in that the model does not take.
@@ -90,7 +90,7 @@ class ModelFileJudge:
         references = self._references
         right = references.at(point)
         text = f"on made-up inputs, {right.title} {_brief(right.outcome)}"
-        not_run = Conclusion(WholeVerdict.NOT_RUN, text)
+        not_run = WholeOutcome(WholeVerdict.NOT_RUN, text)
         if right.outcome.ending is not Ending.REFUSED:
             return not_run
         takes_others = any(one.outcome.ending is Ending.OK for one in references.done.values())
@@ -101,12 +101,12 @@ class ModelFileJudge:
             return not_run
         if not takes_others:
             why = "It runs at no size tried, so the cause may be the sizes or the inputs' values"
-            return Conclusion(WholeVerdict.UNDECIDED, f"{text}. {why}")
+            return WholeOutcome(WholeVerdict.UNDECIDED, f"{text}. {why}")
         if not all(axis.bounds for axis in sizes.axes):
             why = "Another input's sizes may have to match, so give those too with --input"
-            return Conclusion(WholeVerdict.UNDECIDED, f"{text}. {why}")
+            return WholeOutcome(WholeVerdict.UNDECIDED, f"{text}. {why}")
         why = "The model rejects a size that --input allows"
-        return Conclusion(WholeVerdict.FAILS, f"{text}. {why}", Blame.MODEL)
+        return WholeOutcome(WholeVerdict.FAILS, f"{text}. {why}", Blame.MODEL)
 
     def source_varies(self, point: Point) -> bool:
         right = self._references.at(point)
@@ -137,5 +137,5 @@ def _brief(outcome: Outcome) -> str:
     return judging.without_outputs(outcome).detail.rstrip(". ")
 
 
-def _export_not_judged(why: str) -> Conclusion:
-    return Conclusion(WholeVerdict.UNDECIDED, f"{why.rstrip('.')}. So the export was not judged")
+def _export_not_judged(why: str) -> WholeOutcome:
+    return WholeOutcome(WholeVerdict.UNDECIDED, f"{why.rstrip('.')}. So the export was not judged")

@@ -7,14 +7,14 @@ the export or the model (model_file.py), to a site's finding, or to a finding on
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from padfuzz.execute.source_function import SourceFunction
 from padfuzz.gate import affected, judging, results, whole_notes
 from padfuzz.gate.attribution import Attributor
 from padfuzz.gate.comparing import WholeResult
 from padfuzz.gate.failures import WholeFailure
-from padfuzz.gate.model_file import Conclusion, ModelFileJudge, conclusion
+from padfuzz.gate.model_file import ModelFileJudge, WholeOutcome, assess
 from padfuzz.gate.site_runner import SiteRunner
 from padfuzz.gate.verdicts import Attributed
 from padfuzz.gate.whole import References, WholeRuns
@@ -101,20 +101,24 @@ class WholeCheck:
                 elif found := self._file.without_right_outputs(point):
                     self._add_for_file(point, found)
         if self._no_inputs:
-            self._add_for_file(None, Conclusion(WholeVerdict.NOT_RUN, self._no_inputs))
+            self._add_for_file(None, WholeOutcome(WholeVerdict.NOT_RUN, self._no_inputs))
         self._describe_findings()
         self._run.whole += self._rows
         self._run.notes += whole_notes.notes(self._rows)
         if self._wrongly_exported:
             with contextlib.suppress(OutOfTime):
                 self._note_export()
+        interrupted = self._sites.reference.budget.stop.is_set()
+        if self._function and self._points and not (self._runs or self._rows or interrupted):
+            path = self._survey.source.path
+            self._run.notes.append(f"{path} matches its source on {self._sites.reference.title}.")
 
     def _planned_points(self) -> list[Point]:
         survey = self._survey
         if not isinstance(survey.source, OnnxSource):
             return []
         asked = self._function is not None or survey.sizes.given
-        if not (asked or self._runs):
+        if not self._runs and not (asked and survey.planned):
             return []
         if survey.source.costly and not asked:
             return [survey.base]
@@ -148,37 +152,36 @@ class WholeCheck:
         attributors: Mapping[str, Attributor],
     ) -> None:
         wholes = {label: runs.at(point) for label, runs in self._runs.items()}
-        export = None  # unless it is in doubt
-        # One runtime that gives what the source does shows that the file can.
-        if self._function and all(
-            one.verdict is not WholeVerdict.AGREES for one in wholes.values()
-        ):
-            found = self._file.against_source(point)
-            if found.verdict is not WholeVerdict.AGREES or not wholes:
-                export = found
-                self._add_for_file(point, found)
-            if found.blame is Blame.EXPORT:
+        export = self._doubt_on_export(point, wholes.values())
+        if export:
+            self._add_for_file(point, export)
+            if export.blame is Blame.EXPORT:
                 self._wrongly_exported.append(point)
         for label, whole in wholes.items():
             finding = _site_finding(attributed[label], point, whole)
             if whole.verdict in (WholeVerdict.AGREES, WholeVerdict.NOT_RUN):
-                self._add(label, point, conclusion(whole, self._tolerance, None))
+                self._add(label, point, assess(whole, self._tolerance, None))
             elif export and self._is_the_exports(point, whole, export):
                 continue
             elif finding:
-                found = conclusion(
-                    whole._replace(verdict=WholeVerdict.FAILS), self._tolerance, None
-                )
+                found = assess(whole._replace(verdict=WholeVerdict.FAILS), self._tolerance, None)
                 detail = f"{found.detail}. A padding site fails at this size"
                 found = found._replace(detail=detail, blame=Blame.RUNTIME)
                 self._add(label, point, found).finding = finding.id
             elif export and whole.ran:  # the runtime or the export: nothing tells which
                 if whole.verdict is WholeVerdict.FAILS:
-                    self._add(label, point, conclusion(whole, self._tolerance, None))
+                    self._add(label, point, assess(whole, self._tolerance, None))
             else:
                 self._settle_runtime(label, point, whole, attributors[label])
 
-    def _is_the_exports(self, point: Point, whole: WholeResult, export: Conclusion) -> bool:
+    def _doubt_on_export(self, point: Point, wholes: Iterable[WholeResult]) -> WholeOutcome | None:
+        # One runtime that gives what the source does shows that the file can.
+        if not self._function or any(one.verdict is WholeVerdict.AGREES for one in wholes):
+            return None
+        found = self._file.against_source(point)
+        return None if found.verdict is WholeVerdict.AGREES else found
+
+    def _is_the_exports(self, point: Point, whole: WholeResult, export: WholeOutcome) -> bool:
         """Whether a wrong export accounts for a runtime's failure. It explains no crash."""
         if export.verdict is WholeVerdict.FAILS:
             return whole.ran or (whole.kind is Kind.REFUSED and not self._file.export.at(point).ran)
@@ -191,14 +194,14 @@ class WholeCheck:
         text = whole.text.rstrip(".")
         if whole.kind is Kind.HANG:  # or it is only slow
             detail = f"{text}. --timeout gives it longer"
-            self._add(label, point, Conclusion(WholeVerdict.UNDECIDED, detail))
+            self._add(label, point, WholeOutcome(WholeVerdict.UNDECIDED, detail))
         elif whole.ran and not self._function and self._reads_a_site_otherwise(label, point):
             detail = (
                 f"{text}. The two differ at a site, where {label} is right, so that shows nothing"
             )
-            self._add(label, point, Conclusion(WholeVerdict.NOT_RUN, detail))
+            self._add(label, point, WholeOutcome(WholeVerdict.NOT_RUN, detail))
         else:
-            row = self._add(label, point, conclusion(whole, self._tolerance, Blame.RUNTIME))
+            row = self._add(label, point, assess(whole, self._tolerance, Blame.RUNTIME))
             if whole.kind:
                 self._add_finding(row, point, whole, attributor)
 
@@ -251,13 +254,13 @@ class WholeCheck:
             if pattern := affected.size_pattern(survey, right[0], fails):
                 self._run.notes.append(f"{start} only at some sizes. {pattern}")
 
-    def _add_for_file(self, point: Point | None, found: Conclusion) -> None:
+    def _add_for_file(self, point: Point | None, found: WholeOutcome) -> None:
         """What is wrong with the file is wrong on every backend, even one that takes no model."""
         everywhere = self._function is not None or found.verdict is not WholeVerdict.NOT_RUN
         for label in self._sites.runners if everywhere else self._runs:
             self._add(label, point, found)
 
-    def _add(self, label: str, point: Point | None, found: Conclusion) -> WholeRun:
+    def _add(self, label: str, point: Point | None, found: WholeOutcome) -> WholeRun:
         survey = self._survey
         sizes = "" if point is None else survey.sizes.words(point)
         row = WholeRun(str(survey.source.path), label, sizes, **found._asdict())

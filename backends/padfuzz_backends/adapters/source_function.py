@@ -10,7 +10,7 @@ from ..contract import Contract
 from . import user_code
 
 
-class SourceFunction(Adapter):
+class SourceAdapter(Adapter):
     """It runs no case. It answers a request for a model, and ignores that model."""
 
     contract = Contract("the user's source")
