@@ -9,7 +9,6 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.report.conditions import Experiments, Tried, fails_alike
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
-from padfuzz.triage.naming import links
 from padfuzz_backends.contract import Contract
 
 _MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
@@ -30,6 +29,7 @@ class Varier:
         self._fault = fault
         self._own = fault.trial
         self._run = run
+        self._forks = forks
         self._contract = contract
         self._repeats = _SURE * fault.runs // max(fault.failed, 1) if fault.flaky else 1
         self._most = effort.variations
@@ -54,7 +54,7 @@ class Varier:
         fits = [case for case in region.fits if case.names == own.names] if region else []
         failures = self.trials([larger, *fits[: self._most // 4]], others)
         failures = [trial for trial in failures if fails_alike(trial, self._own)]
-        tried += [Tried(trial.case, trial) for trial in failures]
+        tried += [Tried(own if one.case == larger else None, one) for one in failures]
         if larger != own and any(trial.case == larger for trial in failures):
             experiments = Experiments(self._own, tried, self._contract)
             further = variations.of(larger, self._contract)
@@ -66,10 +66,11 @@ class Varier:
         return tried
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:
-        """Without those that were not judged, or that a fault of another group accounts for."""
+        """Without those that were not judged, or that another fault would make costly."""
         if not self._most:
             return []
-        deadly = [fault for fault in others if not fault.shows(self._own)]
+        costly = [f for f in others if f.kind is Kind.HANG or not self._forks]
+        deadly = [fault for fault in costly if not fault.shows(self._own)]
         due = [
             case
             for case in cases
@@ -80,13 +81,4 @@ class Varier:
             self._trials.update(zip(due, trials))
             due = [trial.case for trial in trials if trial.passed]
         run = [self._trials[case] for case in cases if case in self._trials]
-        own = set(links(self._fault))
-        unrelated = [f for f in others if own.isdisjoint(links(f)) and not f.explains(self._own)]
-        return [trial for trial in run if trial.passed or self._tells(trial, unrelated)]
-
-    def _tells(self, trial: Trial, unrelated: Sequence[Fault]) -> bool:
-        if trial.kind in (None, Kind.UNREADABLE):
-            return False
-        if not fails_alike(trial, self._own):
-            return True
-        return not any(fault.explains(trial) for fault in unrelated)
+        return [one for one in run if one.passed or one.kind not in (None, Kind.UNREADABLE)]

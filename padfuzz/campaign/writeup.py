@@ -84,7 +84,7 @@ class Writer:
         needs = titles.named(conditions, fault.case, self._source)
         finding.title = titles.title(own, source, needs)
         diagnosis = ""
-        if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing):
+        if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing, others):
             diagnosis = fault.diagnosis.words
         finding.summary = words.summary(runner.spec.name, own, source, diagnosis, needs)
         if probe:
@@ -228,6 +228,9 @@ class Writer:
         return [f"The largest error seen: {right} becomes {given}."]
 
 
-def _predicts_all(diagnosis: Diagnosis, failing: Sequence[Trial]) -> bool:
+def _predicts_all(diagnosis: Diagnosis, failing: Sequence[Trial], others: Sequence[Fault]) -> bool:
     """Otherwise it may fit the smallest case only by chance."""
-    return all(diagnosis.fit(trial) for trial in failing)
+    missed = [trial for trial in failing if not diagnosis.fit(trial)]
+    # A fault with no diagnosis may be this one again, on a case where the diagnosis is wrong.
+    diagnosed = [fault for fault in others if fault.diagnosis]
+    return all(any(fault.explains(trial) for fault in diagnosed) for trial in missed)

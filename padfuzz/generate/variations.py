@@ -76,6 +76,8 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     empty = [number for number, n in numbers.items() if number.is_size and n == 0]
     yield edit.with_numbers(case, dict.fromkeys(empty, 2))
     yield roomy(case)
+    large = [number for number, n in numbers.items() if number.is_size and n > _LARGE]
+    yield edit.with_numbers(case, dict.fromkeys(large, 2))
     for number, n in numbers.items():
         if n > _LARGE:
             yield edit.with_numbers(case, {number: n - 1})

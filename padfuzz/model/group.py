@@ -17,6 +17,7 @@ def weight(finding: Finding) -> tuple[object, ...]:
     """A sort key, worst first: padding bugs, then by impact, silent bugs and plain calls."""
     case = finding.example or finding.case
     rarities = len(case.options) + len(features.marked(case, "notable")) + len(case.after)
+    rarities += len(case.chain) - 1
     return (
         finding.without_padding,
         list(Impact).index(finding.impact),

@@ -145,7 +145,8 @@ def reason(message: str) -> str:
 
 _PROSE = r"(?!--|==|\s*at ).*[A-Za-z]{2} [a-z]+\b"
 _TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
-_WRAPPING = r"^(.*(Message: |Error\] |was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
+_STATUS = r"Error\] (: \d+ : [A-Z_]+ : (\S+:\d+ \w+ )?)?"  # as ONNX Runtime writes it
+_WRAPPING = rf"^(.*(Message: |{_STATUS}|was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]( name:)?|'[^']*'|\{\{.*?}}")
 _CHOICES = {
     *("bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn"),

@@ -4,6 +4,9 @@ A variation lacks some of the attributes of the case from which it was made. If 
 way, the failure does not need those. If it does not, the failure needs at least one of them. So an
 attribute is named if a variation lacks it and does not fail, and none lacks it and does. Where a
 failing variation has another value for it, such as another mode, both values are named.
+
+The bug's other failures differ in many ways at once, and some may be a second bug's. So they rule
+out only what a small case has by chance, such as a kernel of 1 or a pad on one side.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +17,7 @@ from padfuzz.model import edit, features, support, values
 from padfuzz.model.case import Case
 from padfuzz.model.judge import WRONG_RESULTS, Trial
 from padfuzz.model.ops.base import Op
+from padfuzz.model.ops.moves import Move
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.signature import symptom
@@ -22,6 +26,8 @@ from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
 
 SourceOf = Callable[[Case], FilledScript]
+START = "a pad at the start"
+END = "a pad at the end"
 _MOST_VALUES = 4  # that are listed
 _SMALL = 8  # an axis below this size
 _LARGE = 6  # a number above this has resisted shrinking
@@ -31,9 +37,10 @@ _PAD_OF_A_KERNEL = "a pad as large as the kernel"
 class Attribute(NamedTuple):
     words: str  # with {} for the value, if it has one
     value: str = ""
-    plain: bool = False  # most calls have it, so it is named only if no other value fails
+    plain: bool = False  # it is named only if no other value fails, as for one that most calls have
     onnx_words: str = ""  # if ONNX names it otherwise
-    picks_code: bool = False  # libraries run other code for each of its values
+    by_chance: bool = False  # a small case may need it where a larger one does not
+    is_spelling: bool = False  # its other values have the same right result, from other code
     in_source: bool = False  # each library has its own names for its values
 
 
@@ -47,7 +54,7 @@ class Subject(NamedTuple):
 class Tried(NamedTuple):
     """A variation that was run."""
 
-    origin: Case  # the failing case from which it was made, or its own if it was made otherwise
+    origin: Case | None  # the failing case from which it was made; None for one that was drawn
     trial: Trial
 
 
@@ -72,14 +79,15 @@ class Experiments:
         self._own = own
         self._contract = contract
         self._attributes = attributes(own.case, contract)
-        self.failing = [one.trial for one in tried if fails_alike(one.trial, own)]
+        failing = [one for one in tried if fails_alike(one.trial, own)]
+        self.failing = [one.trial for one in failing]
         self._others = [one for one in tried if not fails_alike(one.trial, own)]
         self._open = dict(self._attributes)  # the attributes that the failure may need
         self._wider: dict[Subject, dict[str, Trial]] = {subject: {} for subject in self._open}
-        for trial in self.failing:
-            self._note_failure(trial)
+        for one in failing:
+            self._note_failure(one.trial, drawn=one.origin is None)
 
-    def _note_failure(self, trial: Trial) -> None:
+    def _note_failure(self, trial: Trial, drawn: bool) -> None:
         has = attributes(trial.case, self._contract)
         changed = [
             subject for subject, ours in self._attributes.items() if has.get(subject) != ours
@@ -88,10 +96,10 @@ class Experiments:
         for subject in [one for one in changed if one.name == "mode"] or changed:
             ours = self._attributes[subject]
             theirs = has.get(subject)
-            if theirs is None or theirs.plain or ours.plain:
-                self._open.pop(subject, None)
-            else:
+            if theirs and not (theirs.plain or ours.plain):
                 self._wider[subject].setdefault(theirs.value, trial)
+            elif ours.plain or ours.by_chance or not drawn:
+                self._open.pop(subject, None)
 
     def at_stake(self, origin: Case, variation: Case) -> list[Subject]:
         """The attributes that the failure may need, and that the variation changes."""
@@ -107,7 +115,9 @@ class Experiments:
 
     def conditions(self, source_of: SourceOf) -> list[Condition]:
         """A variation that changes several attributes is put down to the first of them."""
-        changes = [(self.at_stake(one.origin, one.trial.case), one.trial) for one in self._others]
+        changes = [
+            (self.at_stake(origin, trial.case), trial) for origin, trial in self._others if origin
+        ]
         changes.sort(key=lambda change: (len(change[0]), not _is_right(change[1])))
         needed: dict[Subject, Trial] = {}
         for subjects, trial in changes:
@@ -123,7 +133,7 @@ class Experiments:
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        return not attribute.plain and (trial.passed or attribute.picks_code)
+        return not attribute.plain and (trial.passed or attribute.is_spelling)
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf
@@ -179,7 +189,7 @@ def attributes(case: Case, contract: Contract) -> dict[Subject, Attribute]:
         found[Subject(name)] = one
     for at, op in enumerate(case.chain):
         if isinstance(op, Window):
-            found.update({Subject(name, at): one for name, one in _of_window(op)})
+            found.update({Subject(name, at): one for name, one in _of_window(case, at, op)})
     if 0 < min((case.shape[axis] for axis in edit.working_axes(case)), default=0) < _SMALL:
         found[Subject("small")] = Attribute("a small input", plain=True)
     return found
@@ -190,13 +200,11 @@ Named = Iterator[tuple[str, Attribute]]
 
 def _of_operator(case: Case, at: int, op: Op) -> Named:
     if op.pad_mode and not (isinstance(op, Window) and op.pad_mode == "constant"):
-        yield "mode", Attribute("mode={}", op.pad_mode, picks_code=True, in_source=True)
+        yield "mode", Attribute("mode={}", op.pad_mode, in_source=True)
     if isinstance(op, Window) and op.auto_pad != "NOTSET":
         yield (
             "auto_pad",
-            Attribute(
-                "{} padding", op.auto_pad, onnx_words="auto_pad={}", picks_code=True, in_source=True
-            ),
+            Attribute("{} padding", op.auto_pad, onnx_words="auto_pad={}", in_source=True),
         )
     has = [f for f in features.of_operator(op.name).values() if f.notable]
     has = [feature for feature in has if features.measure(case, at, feature)]
@@ -227,19 +235,21 @@ def _of_pads(op: Op) -> Named:
     if isinstance(op, Window):
         if any(map(any, pads)):
             yield "pads", Attribute("pads")
-        if any(max(pair) >= reach for pair, reach in zip(pads, op.reach)):
-            yield "pad of a kernel", Attribute(_PAD_OF_A_KERNEL)
+        if any(max(pair) >= kernel for pair, kernel in zip(pads, op.kernel)):
+            yield "pad of a kernel", Attribute(_PAD_OF_A_KERNEL, by_chance=True)
     elif not any(map(any, pads)):
-        yield "no pads", Attribute("pads of 0")
+        yield "no pads", Attribute("pads of 0", by_chance=True)
     if any(before != after for before, after in pads):
-        yield "asymmetric", Attribute("asymmetric pads")
+        yield "asymmetric", Attribute("asymmetric pads", by_chance=True)
     if any(before > 0 for before, _ in pads):
-        yield "before", Attribute("a pad at the start")
+        yield "before", Attribute(START, by_chance=True)
     if any(after > 0 for _, after in pads):
-        yield "after", Attribute("a pad at the end")
+        yield "after", Attribute(END, by_chance=True)
 
 
-def _of_window(op: Window) -> Named:
+def _of_window(case: Case, at: int, op: Window) -> Named:
+    if op.pads_input and op.takes_image and features.value(case, at, "reach_over_input"):
+        yield "wide", Attribute("a window larger than the input", by_chance=True)
     if op.taps == 1:
         yield "kernel 1", Attribute("kernel size 1", plain=True)
     if max(op.strides) == 1:
@@ -253,18 +263,18 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
         is_usual = value == listed[0]
         if name == "guard":  # padfuzz's own
             continue
-        if wider := spellings.wider_phrase(name, value):
-            yield f"any {name}", Attribute(wider, plain=is_usual, picks_code=True)
+        if wider := spellings.wider_phrase(name, value, case):
+            yield f"any {name}", Attribute(wider, plain=is_usual, is_spelling=True)
         if name == "opset":
-            yield name, Attribute("opset {}", value, is_usual, picks_code=True)
+            yield name, Attribute("opset {}", value, is_usual, is_spelling=True)
         else:
             own = spellings.phrase(name, value, case)
-            yield name, Attribute("{}", own, plain=is_usual or bool(wider), picks_code=True)
+            yield name, Attribute("{}", own, plain=is_usual or bool(wider), is_spelling=True)
 
 
 def _of_input(case: Case) -> Named:
     is_plain = case.dtype == edit.plainest_dtype(case)
-    yield "dtype", Attribute("{} data", case.dtype, plain=is_plain, picks_code=True)
+    yield "dtype", Attribute("{} data", case.dtype, plain=is_plain)
     if case.layout != "contiguous":
         yield "layout", Attribute("{} input", case.layout)
     if case.data != "ramp":
@@ -276,7 +286,9 @@ def _of_input(case: Case) -> Named:
         yield "rank", Attribute("rank {}", str(len(case.shape)))
     for number, n in edit.numbers(case).items():
         if n > _LARGE:
-            yield f"size {number}", Attribute(_size_words(case, number), str(n))
+            yield f"size {number}", _size(case, number, n)
+    if max(case.shape, default=0) > _LARGE:
+        yield "large", Attribute("a large input", by_chance=True)
 
 
 def _data_words(case: Case) -> str:
@@ -287,10 +299,10 @@ def _data_words(case: Case) -> str:
     return "certain input values"
 
 
-def _size_words(case: Case, number: edit.Number) -> str:
+def _size(case: Case, number: edit.Number, n: int) -> Attribute:
     if not number.is_size:
-        return f"{number.place.field} of {{}}"
+        return Attribute(f"{number.place.field} of {{}}", str(n))
     axis = number.place.axis + len(case.shape)
-    if case.computes and axis < 2:
-        return ("a batch of {}", "{} channels")[axis]
-    return "an axis of size {}"
+    if case.computes and axis < 2 and not any(isinstance(op, Move) for op in case.chain):
+        return Attribute(("a batch of {}", "{} channels")[axis], str(n))
+    return Attribute("an axis of size {}", str(n), plain=True)

@@ -1,6 +1,7 @@
 """The ways to write one call, in words."""
 
 from padfuzz.model.case import Case
+from padfuzz.model.ops.numpy_pad import KEYWORDS
 from padfuzz.model.rewrites import Rewrite
 
 _FORMS = {
@@ -14,7 +15,7 @@ _FORMS = {
     "int64": "an int64 array",
 }
 _WORDS = {
-    "keyword": {form: f"the keyword as {words}" for form, words in _FORMS.items()},
+    "keyword": {form: f"{{keyword}} as {words}" for form, words in _FORMS.items()},
     "pad_width": {form: f"pad_width as {words}" for form, words in _FORMS.items()},
     "axes": {
         "absent": "no axes input",
@@ -68,11 +69,15 @@ _TEMPLATES = {
     "optimiser": "optimisation level {}",
     "threads": "{} threads",
 }
-# What all values of an option have in common, but for the one that is given here.
+_NO_ARRAYS = ["pairs", "pair", "nested", "number", "single"]
+# What all values of an option have in common, but for those that are given here.
 _WIDER = {
-    "axes": ("absent", "an axes input"),
-    "optimiser": ("off", "optimisations on"),
-    "threads": ("1", "several threads"),
+    "axes": (["absent"], "an axes input"),
+    "keyword": (_NO_ARRAYS, "{keyword} as an array"),
+    "pad_width": (_NO_ARRAYS, "pad_width as an array"),
+    "optimiser": (["off"], "optimisations on"),
+    "pads": (["fed", "computed"], "constant pads"),
+    "threads": (["1"], "several threads"),
 }
 # These two values mean one thing for a single pad, and another for any other case.
 _OF_A_SINGLE_PAD = {("pads", "input"): "fed", ("shapes", "dynamic"): "open"}
@@ -92,14 +97,26 @@ _MOVES = {
 
 
 def phrase(name: str, value: str, case: Case) -> str:
+    value = _meaning(name, value, case)
+    if words := _WORDS.get(name, {}).get(value):
+        return _with_keyword(words, case)
+    return _TEMPLATES.get(name, name + " {}").format(value)
+
+
+def wider_phrase(name: str, value: str, case: Case) -> str:
+    """What the value has in common with others, or ""."""
+    exceptions, words = _WIDER.get(name, ([], ""))
+    return "" if _meaning(name, value, case) in exceptions else _with_keyword(words, case)
+
+
+def _with_keyword(words: str, case: Case) -> str:
+    """Each mode of numpy.pad has its own name for the keyword that it reads."""
+    return words.format(keyword=KEYWORDS.get(case.mode) or "constant_values")
+
+
+def _meaning(name: str, value: str, case: Case) -> str:
     meanings = _OF_A_SINGLE_PAD if case.names == ("pad",) else _OF_OTHER_CASES
-    value = meanings.get((name, value), value)
-    return _WORDS.get(name, {}).get(value) or _TEMPLATES.get(name, name + " {}").format(value)
-
-
-def wider_phrase(name: str, value: str) -> str:
-    exception, words = _WIDER.get(name, (value, ""))
-    return "" if value == exception else words
+    return meanings.get((name, value), value)
 
 
 def advice(rewrite: Rewrite, original: Case) -> str:

@@ -4,12 +4,13 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from padfuzz.model import features
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history
-from padfuzz.report.conditions import Condition, SourceOf
+from padfuzz.report.conditions import END, START, Condition, SourceOf
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
@@ -57,10 +58,17 @@ def named(conditions: Sequence[Condition], case: Case, source_of: SourceOf) -> l
     """The words of the conditions, less those that a function's name such as conv2d implies."""
     own = operators(case, source_of(case))
     words = []
+    if case.malformed:  # what is wrong with the call is its subject
+        words += [
+            feature.words for feature in features.marked(case, "notable") if feature.id != "empty"
+        ]
     for condition in conditions:
         other = condition.without.case
         if condition.wider or operators(other, source_of(other)) == own:
             words.append(condition.words)
+    if START in words and END in words:
+        words[words.index(START)] = "pads on both sides"
+        words.remove(END)
     if size := case.observed.wording.title_size:
         words.append(size)
     return list(dict.fromkeys(words))

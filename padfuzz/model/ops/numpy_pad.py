@@ -41,7 +41,7 @@ _STATISTICS: dict[str, Callable[..., Array]] = {
     "median": np.median,
 }
 # Each mode reads one keyword.
-_KEYWORDS = {
+KEYWORDS = {
     "constant": "constant_values",
     **dict.fromkeys(("symmetric", "reflect"), "reflect_type"),
     "linear_ramp": "end_values",
@@ -69,14 +69,14 @@ class NumpyPad(StandaloneOp):
     only_pads = True
     dtypes = ("float32", "float64", "int32", "int64", "int16", "uint8")
     per_axis: ClassVar = {"pads": (0, 0), **dict.fromkeys(_PAIRED, (0, 0)), "stat_length": (1, 1)}
-    choices: ClassVar[Choices] = {"mode": tuple(_KEYWORDS), "reflect_type": ("", "odd")}
+    choices: ClassVar[Choices] = {"mode": tuple(KEYWORDS), "reflect_type": ("", "odd")}
     optional = tuple(_UNSET)
     ranks = range(1, 5)
     spellings = ("pad_width", "keyword")
     shares = (*StandaloneOp.shares, "chunks", "vmap")
     patterns: ClassVar = {"numpy-pad": 2}
     traits: ClassVar[Offer] = {
-        "mode": tuple(_KEYWORDS),
+        "mode": tuple(KEYWORDS),
         "amounts": ("a few", "up to the axis", "beyond the axis"),
         "axes": ("all", "one"),
         "widths": _SAME,
@@ -99,12 +99,12 @@ class NumpyPad(StandaloneOp):
 
     def validation_error(self, x: Form) -> str:
         rank = len(x.shape)
-        if self.mode not in _KEYWORDS:
-            return f"mode: {self.mode!r:.40} is not one of {', '.join(_KEYWORDS)}"
+        if self.mode not in KEYWORDS:
+            return f"mode: {self.mode!r:.40} is not one of {', '.join(KEYWORDS)}"
         if not rank:
             return "shape: needs at least one axis"
         for name in _UNSET:
-            if getattr(self, name) and name != _KEYWORDS[self.mode]:
+            if getattr(self, name) and name != KEYWORDS[self.mode]:
                 return f"{name}: {self.mode} mode does not take it"
         for name in ("pads", *(name for name in _PAIRED if getattr(self, name))):
             if (count := len(getattr(self, name))) != rank:
@@ -117,7 +117,7 @@ class NumpyPad(StandaloneOp):
             return "stat_length: needs lengths of 1 or more"
         for number in _flat(self.constant_values + self.end_values):
             if values.held([number], x.dtype) != (number,):
-                return f"{_KEYWORDS[self.mode]}: {x.dtype} cannot hold {number}"
+                return f"{KEYWORDS[self.mode]}: {x.dtype} cannot hold {number}"
         return ""
 
     @property
@@ -249,26 +249,26 @@ class NumpyPad(StandaloneOp):
         like = mode if mode in MODES else "edge"
         pads = amounts.pads(draw, x.shape, like, traits["amounts"], traits["axes"])
         op = cls(_alike(pads, traits["widths"]), mode)
-        if _KEYWORDS[mode] == "reflect_type":
+        if KEYWORDS[mode] == "reflect_type":
             return op.but(reflect_type="odd")
         if traits["numbers"] == "none":
             return None if mode == "constant" else op
         some = (1, 2, 3, 4, 6, 9) if mode in _STATISTICS else (7, 0, 100, 3, -5, -40)
         usable = [number for number in some if values.can_hold(number, x.dtype)]
         pairs = tuple([(draw.pick(usable), draw.pick(usable)) for _ in range(rank)])
-        return op.but(**{_KEYWORDS[mode]: _alike(pairs, traits["numbers"])})
+        return op.but(**{KEYWORDS[mode]: _alike(pairs, traits["numbers"])})
 
     def choosing(self, x: Form, field: str, value: Any) -> Self:
         """Another mode keeps only the keyword that it reads."""
         other = self.but(**{field: value})
-        unread = {k: v for k, v in _UNSET.items() if k != _KEYWORDS.get(other.mode)}
+        unread = {k: v for k, v in _UNSET.items() if k != KEYWORDS.get(other.mode)}
         return other.but(**unread) if field == "mode" else other
 
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         yield x.shape, self.but(**_UNSET)
         last = {name: getattr(self, name)[-1:] for name in _PAIRED}
-        for mode, keyword in _KEYWORDS.items():  # a sibling may show it on fewer cells
-            if keyword == _KEYWORDS[self.mode]:
+        for mode, keyword in KEYWORDS.items():  # a sibling may show it on fewer cells
+            if keyword == KEYWORDS[self.mode]:
                 yield (2,), self.but(pads=((0, 1),), mode=mode, **last)
         for shape, pad in Pad(self.pads).simpler(x):
             rank = len(shape)
@@ -320,7 +320,7 @@ NumpyPad.features = (
     ),
     Feature(
         "long_stat",
-        "a length beyond the axis",
+        "a stat_length longer than the axis",
         lambda op, x: any(max(pair) > n for n, pair in zip(x.shape, op.stat_length)),
         notable=True,
     ),
