@@ -12,7 +12,6 @@ from padfuzz.campaign.writeup import Writer
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
-from padfuzz.model import features
 from padfuzz.report import conditions, details, literal
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
@@ -110,8 +109,8 @@ def test_a_line_that_is_taken_out_is_shown():
 
 @settings(max_examples=60)
 @given(strategies.cases())
-def test_any_case_has_variations_that_are_open_in_no_new_way(case):
+def test_any_case_has_variations_of_its_own_operators(case):
     contract = Contract("", ops=case.names)
     for other in variations.of(case, contract):
-        assert other.names == case.names and features.openings(other) <= features.openings(case)
+        assert other.names == case.names and not other.validation_error()
         assert conditions.attributes(other, contract)

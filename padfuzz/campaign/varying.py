@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from padfuzz.generate import near, variations
+from padfuzz.model import features
 from padfuzz.model.case import Case
 from padfuzz.model.effort import Effort
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.report.conditions import Experiments, Tried, fails_alike
+from padfuzz.report.conditions import Experiments, Tried, fails_alike, is_right
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
+from padfuzz.triage.naming import links
 from padfuzz_backends.contract import Contract
 
 _MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
@@ -46,7 +48,7 @@ class Varier:
         """
         own = self._own.case
         nearest = variations.of(own, self._contract)[: self._most]
-        tried = [Tried(own, trial) for trial in self.trials(nearest, others)]
+        tried = self._varied(own, nearest, others)
         larger = example or variations.roomy(own)
         if not (example or near.usable(larger, self._contract, own)):
             larger = own
@@ -61,8 +63,19 @@ class Varier:
             telling = [
                 case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
             ]
-            trials = self.trials(telling[: self._most // 2], others)
-            tried += [Tried(larger, trial) for trial in trials]
+            tried += self._varied(larger, telling[: self._most // 2], others)
+        return tried
+
+    def _varied(self, origin: Case, cases: Sequence[Case], others: Sequence[Fault]) -> list[Tried]:
+        own = set(links(self._fault))
+        unrelated = [f for f in others if own.isdisjoint(links(f)) and not f.explains(self._own)]
+        tried = []
+        for trial in self.trials(cases, others):
+            # A call that is open for a new reason may be refused, or fail, for that reason alone.
+            if not (is_right(trial) or features.openings(trial.case) <= features.openings(origin)):
+                continue
+            theirs = fails_alike(trial, self._own) and any(f.explains(trial) for f in unrelated)
+            tried.append(Tried(None if theirs else origin, trial))
         return tried
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from padfuzz.generate import near
-from padfuzz.model import edit, features, support, values
+from padfuzz.model import edit, support, values
 from padfuzz.model.case import Case
+from padfuzz.model.ops.base import Class
 from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract
 
@@ -25,10 +26,7 @@ _PADS: tuple[Callable[[int, int], tuple[int, int]], ...] = (
 
 
 def of(case: Case, contract: Contract) -> list[Case]:
-    """Those that take something away come first, since a slow backend runs only a few.
-
-    None is open for a new reason, since a library may then refuse it for that alone.
-    """
+    """Those that take something away come first, since a slow backend runs only a few."""
     others = [
         *edit.plainer(case),
         *_other_pads(case),
@@ -40,14 +38,12 @@ def of(case: Case, contract: Contract) -> list[Case]:
         *_other_spellings(case, contract),
         *_other_dtypes(case, contract),
     ]
-    openings = features.openings(case)
-    return [
-        other
-        for other in dict.fromkeys(others)
-        if other != case
-        and near.usable(other, contract, case)
-        and features.openings(other) <= openings
+    usable = [
+        one for one in dict.fromkeys(others) if one != case and near.usable(one, contract, case)
     ]
+    if case.category is Class.INVALID:
+        return usable
+    return [one for one in usable if one.category is not Class.INVALID]
 
 
 def roomy(case: Case) -> Case:
@@ -76,8 +72,9 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     empty = [number for number, n in numbers.items() if number.is_size and n == 0]
     yield edit.with_numbers(case, dict.fromkeys(empty, 2))
     yield roomy(case)
-    large = [number for number, n in numbers.items() if number.is_size and n > _LARGE]
-    yield edit.with_numbers(case, dict.fromkeys(large, 2))
+    yield edit.with_numbers(
+        case, {number: min(n, 2) for number, n in numbers.items() if number.is_size}
+    )
     for number, n in numbers.items():
         if n > _LARGE:
             yield edit.with_numbers(case, {number: n - 1})

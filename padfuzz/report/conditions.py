@@ -5,17 +5,18 @@ way, the failure does not need those. If it does not, the failure needs at least
 attribute is named if a variation lacks it and does not fail, and none lacks it and does. Where a
 failing variation has another value for it, such as another mode, both values are named.
 
-The bug's other failures differ in many ways at once, and some may be a second bug's. So they rule
-out only what a small case has by chance, such as a kernel of 1 or a pad on one side.
+Some failures may be a second bug's: those that differ in many ways at once, and those that a bug of
+another group accounts for. They rule out only what a small case has by chance, such as kernel 1.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from padfuzz.model import edit, features, support, values
 from padfuzz.model.case import Case
-from padfuzz.model.judge import WRONG_RESULTS, Trial
+from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
 from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.moves import Move
 from padfuzz.model.ops.window import Window
@@ -28,6 +29,7 @@ from padfuzz_backends.contract import Contract
 SourceOf = Callable[[Case], FilledScript]
 START = "a pad at the start"
 END = "a pad at the end"
+_UNEXPECTED = (*WRONG_RESULTS, Kind.DIVERGENT)
 _MOST_VALUES = 4  # that are listed
 _SMALL = 8  # an axis below this size
 _LARGE = 6  # a number above this has resisted shrinking
@@ -54,7 +56,7 @@ class Subject(NamedTuple):
 class Tried(NamedTuple):
     """A variation that was run."""
 
-    origin: Case | None  # the failing case from which it was made; None for one that was drawn
+    origin: Case | None  # the failing case from which it was made; None if it may show a second bug
     trial: Trial
 
 
@@ -67,7 +69,7 @@ class Condition:
 
 def fails_alike(trial: Trial, own: Trial) -> bool:
     """One mistake gives wrong values at some sizes and a wrong shape at others."""
-    wrong_results = trial.kind in WRONG_RESULTS and own.kind in WRONG_RESULTS
+    wrong_results = trial.kind in _UNEXPECTED and own.kind in _UNEXPECTED
     # A library may raise one error in several places.
     return wrong_results or symptom(trial)._replace(place="") == symptom(own)._replace(place="")
 
@@ -85,9 +87,9 @@ class Experiments:
         self._open = dict(self._attributes)  # the attributes that the failure may need
         self._wider: dict[Subject, dict[str, Trial]] = {subject: {} for subject in self._open}
         for one in failing:
-            self._note_failure(one.trial, drawn=one.origin is None)
+            self._note_failure(one.trial, doubtful=one.origin is None)
 
-    def _note_failure(self, trial: Trial, drawn: bool) -> None:
+    def _note_failure(self, trial: Trial, doubtful: bool) -> None:
         has = attributes(trial.case, self._contract)
         changed = [
             subject for subject, ours in self._attributes.items() if has.get(subject) != ours
@@ -98,7 +100,7 @@ class Experiments:
             theirs = has.get(subject)
             if theirs and not (theirs.plain or ours.plain):
                 self._wider[subject].setdefault(theirs.value, trial)
-            elif ours.plain or ours.by_chance or not drawn:
+            elif ours.plain or ours.by_chance or not doubtful:
                 self._open.pop(subject, None)
 
     def at_stake(self, origin: Case, variation: Case) -> list[Subject]:
@@ -118,10 +120,10 @@ class Experiments:
         changes = [
             (self.at_stake(origin, trial.case), trial) for origin, trial in self._others if origin
         ]
-        changes.sort(key=lambda change: (len(change[0]), not _is_right(change[1])))
+        changes.sort(key=lambda change: (len(change[0]), not is_right(change[1])))
         needed: dict[Subject, Trial] = {}
         for subjects, trial in changes:
-            if not _is_right(trial):
+            if not is_right(trial):
                 subjects = [subject for subject in subjects if self._stands_for(subject, trial)]
             if subjects and needed.keys().isdisjoint(subjects):
                 needed[subjects[0]] = trial
@@ -162,7 +164,7 @@ class Experiments:
         return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))
 
 
-def _is_right(trial: Trial) -> bool:
+def is_right(trial: Trial) -> bool:
     return trial.passed and trial.compared
 
 
@@ -287,7 +289,7 @@ def _of_input(case: Case) -> Named:
     for number, n in edit.numbers(case).items():
         if n > _LARGE:
             yield f"size {number}", _size(case, number, n)
-    if max(case.shape, default=0) > _LARGE:
+    if max(case.shape, default=0) > _LARGE or math.prod(case.shape) > _LARGE**2:
         yield "large", Attribute("a large input", by_chance=True)
 
 

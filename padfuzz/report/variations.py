@@ -7,7 +7,7 @@ from padfuzz.model.finding import Variation
 from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.outcome import Ending, FilledScript, reason
 from padfuzz.report import literal, repro, words
-from padfuzz.report.conditions import Condition, SourceOf, fails_alike
+from padfuzz.report.conditions import Condition, SourceOf, fails_alike, is_right
 from padfuzz.report.text import one_line
 
 _MOST_ROWS = 6
@@ -46,7 +46,7 @@ def table(
     for trial in (*example, *needed, *wider):
         add(trial)
     failing = [trial for trial in others if fails_alike(trial, own)]
-    passing = [trial for trial in others if trial.passed and trial.compared]
+    passing = [trial for trial in others if is_right(trial)]
     for trial in (*failing[:1], *passing[:1], *failing[1:], *passing[1:], *others):
         if len(rows) >= _USUAL_ROWS:
             break
