@@ -28,6 +28,8 @@ def table(
     rows: dict[Case, Variation] = {}
 
     def add(trial: Trial, remark: str = "") -> None:
+        if trial.case in rows or len(rows) == _MOST_ROWS:
+            return
         changes = literal.changes(script, repro.bare(trial.case, source_of))
         row = Variation(
             tuple(changes.lines),
@@ -35,7 +37,7 @@ def table(
             outcome(trial, own, source_of(trial.case)) + remark,
             bool(trial.kind),
         )
-        if (row.lines or row.without) and row not in rows.values() and len(rows) < _MOST_ROWS:
+        if (row.lines or row.without) and row not in rows.values():
             rows[trial.case] = row
 
     needed = [condition.without for condition in conditions[:_MOST_NEEDED]]

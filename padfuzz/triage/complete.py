@@ -31,7 +31,7 @@ class Completer:
         investigation = self._investigation(fault) if fault.trial.kind else None
         if investigation:
             fault.assessment = yield from Assessor(fault, investigation).assessment()
-            fault.links_by_step = yield from links_by_step(investigation)
+            fault.links_by_step = yield from links_by_step(investigation.unfiled())
         else:
             fault.assessment = Assessment()
         self.filing.revise(fault)

@@ -73,6 +73,12 @@ class Investigation:
         """`trial` with its earlier calls."""
         return replace(self.trial, case=following(self._model, self.trial.case))
 
+    def unfiled(self) -> "Investigation":
+        """One that reports no other failure, for runs of operators that were not asked for."""
+        other = Investigation(self.backend_info, self.confirmed, self.faults, lambda trial: None)
+        other.diagnosis = self.diagnosis
+        return other
+
     def run(self, cases: Sequence[Case]) -> Steps[list[Trial]]:
         """The trials of these cases, but for those that another fault is known to crash."""
         contract, tries = self.backend_info.contract, self.confirmed.tries
