@@ -11,6 +11,7 @@ import math
 import os
 import random
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.gate import callers
 from padfuzz.gate.standard import Standard
-from padfuzz.generate.scope import Aim, Scope, narrowing
+from padfuzz.generate.scope import Aim, Scope, aimed
 from padfuzz.launch import Duration, PathLike
+from padfuzz.model import pins
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.finding import Entry
@@ -241,8 +243,13 @@ def export(
     It runs no backend, so it has no Run.
     """
     positive("cases", cases)
-    scope = Scope(exporting.CONTRACT, _aim(only or {}, threads=1, huge=False).only)
-    return exporting.export(Path(folder), cases, scope.includes)
+    aim = _aim(only or {}, threads=1, huge=False)
+    scope = Scope(exporting.CONTRACT, aim.only)
+
+    def wanted(case: Case) -> bool:
+        return scope.includes(case) and pins.hold(case, exporting.AS_WRITTEN, aim.pins)
+
+    return exporting.export(Path(folder), cases, wanted)
 
 
 def _baselines(baseline: str | None, specs: Sequence[spec.Spec], named: bool) -> list[spec.Spec]:
@@ -257,7 +264,7 @@ def _aim(only: Mapping[str, Any], threads: int, huge: bool) -> Aim:
     if not 1 <= threads <= MAX_THREADS:
         raise BadInput(f"threads must be 1 to {MAX_THREADS}, not {threads}")
     with naming("--only"):
-        return Aim({key: narrowing(key, given) for key, given in only.items()}, threads, huge)
+        return replace(aimed(only), threads=threads, huge=huge)
 
 
 def _reopened(folder: Path) -> Run:

@@ -91,9 +91,9 @@ def test_support_is_learnt_and_the_suggested_line_works(tmp_path):
     assert search(label, 1000).findings == []
 
 
-def test_inside_a_declaration_not_implemented_is_a_refusal(tmp_path):
+def test_inside_a_declaration_a_case_may_still_be_declined(tmp_path):
     done = trials(declaring(tmp_path, {"ranks": [1]}, PICKY), [Case([2], [(1, 1)]), IMAGE])
-    assert [(t.kind, t.outcome.ending) for t in done] == [("refused",) * 2, (None, "unsupported")]
+    assert [(t.kind, t.outcome.ending) for t in done] == [(None, "unsupported")] * 2
 
 
 @pytest.mark.parametrize(

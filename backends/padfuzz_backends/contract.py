@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Iterable, Mapping, Sequence
 
@@ -36,6 +37,7 @@ CLASSES = ("ordinary", "open", "invalid")
 OBSERVATIONS = ("values", "shape", "gradient", "sample")
 SWITCHES = ("empty", "nonfinite")  # the keys of `supports` that are true or false
 SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", *SWITCHES, "ops")
+_SPELLING_KEYS = ("opsets", "options")  # the keys of `supports` that narrow `Contract.options`
 MAX_THREADS = 256
 MAX_RANK = 32  # NumPy 1 has no arrays with more axes
 _FORMS = ("pairs", "pair", "nested", "number", "single", "0-d", "int32", "int64")
@@ -143,7 +145,9 @@ class Contract:
     converts: str = ""  # the framework whose programs its scripts turn into a model
     runtimes: Sequence[str] = ()  # that may run a rewritten or converted model; the usual one first
     learns: bool = False  # nobody has said what it supports, so a search suggests a declaration
-    declared: Sequence[str] = ()  # the keys of a user's `supports`
+    declared: Sequence[str] = ()  # the keys of a user's `supports`, and such as "options.pads"
+    # For an operator, the fields that replace those above. Read them through `for_chain`.
+    by_op: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, known in (
@@ -167,11 +171,65 @@ class Contract:
 
     def declaring(self, supports: Any) -> Contract:
         """Return a copy with the keys of a user's `supports` replaced. Raises BadContract."""
-        if not isinstance(supports, Mapping):
-            raise BadContract(f"expected a dict with some of the keys {', '.join(SUPPORT_KEYS)}")
-        _require_some("the key", list(supports), SUPPORT_KEYS)
-        given = {key: _listed(key, values) for key, values in supports.items()}
-        return replace(self, **given, learns=False, declared=tuple(given))
+        general = _checked("", supports, (*SUPPORT_KEYS, *_SPELLING_KEYS, "by_op"))
+        operators = general.pop("by_op", {})
+        contract = replace(self, **self._fields_for(general), learns=False)
+        own_keys = [key for key in (*SUPPORT_KEYS, *_SPELLING_KEYS) if key != "ops"]
+        by_op = {}
+        for op, own in _checked("by_op: ", operators, contract.ops or ("pad",)).items():
+            try:
+                by_op[op] = self._fields_for({**general, **_checked("", own, own_keys)})
+                by_op[op].pop("ops", None)
+                replace(contract, **by_op[op])  # which checks the values
+            except BadContract as why:
+                raise BadContract(f"by_op[{op!r}]: {why}") from None
+        return replace(contract, by_op=by_op)
+
+    def _fields_for(self, supports: Mapping[str, Any]) -> dict[str, Any]:
+        fields = {key: _listed(key, supports[key]) for key in SUPPORT_KEYS if key in supports}
+        options = dict(self.options)
+        if "opsets" in supports:
+            options["opset"] = self._opsets(supports["opsets"])
+        spellings = [name for name in self.options if name != "opset"]
+        for name, given in _checked("options: ", supports.get("options", {}), spellings).items():
+            values = _listed(f"options[{name!r}]", given)
+            _require_some(f"options[{name!r}]", values, self.options[name])
+            options[name] = tuple(value for value in self.options[name] if value in values)
+        named = [f"options.{name}" for name in supports.get("options", ())]
+        return {**fields, "options": options, "declared": (*supports, *named)}
+
+    def _opsets(self, given: Any) -> tuple[str, ...]:
+        """Return the opsets with the default first: the nearest to the usual one, from below."""
+        if "opset" not in self.options:
+            raise BadContract("opsets: only a function that is given ONNX models has opsets")
+        usual, newest = int(self.options["opset"][0]), max(map(int, self.options["opset"]))
+        numbers = opset_numbers(given, newest)
+        return tuple(map(str, sorted(numbers, key=lambda n: (n > usual, abs(n - usual)))))
+
+    def has_option(self, name: str, value: str) -> bool:
+        """Whether a case may be written so. A backend ignores an option that it lacks."""
+        listed = self.options.get(name, (value,))
+        if name == "opset" and "opsets" not in self.declared:
+            # A contract lists the opsets that are worth drawing, and takes those in between too.
+            return int(value) <= max(map(int, listed))
+        return value in listed
+
+    def for_chain(self, names: Sequence[str]) -> Contract:
+        """Return the contract for a chain of operators, with `by_op` taken into account.
+
+        Its modes, dtypes, ranks and axes are the first operator's. The rest is what all allow.
+        """
+        if not self.by_op:
+            return self
+        key = tuple(names)
+        if key not in self._chains:
+            parts = [replace(self, **self.by_op.get(name, {}), by_op={}) for name in key]
+            self._chains[key] = _shared(parts)
+        return self._chains[key]
+
+    @functools.cached_property
+    def _chains(self) -> dict[tuple[str, ...], Contract]:
+        return {}
 
     def to_wire(self) -> dict[str, Any]:
         return asdict(self)
@@ -191,6 +249,40 @@ def limit(ops: Sequence[str], source: str, **when: Any) -> Limit:
 def ranks_from(lowest: int) -> tuple[int, ...]:
     """Return that rank and all higher ones, as a value for `limit`."""
     return tuple(range(lowest, MAX_RANK + 1))
+
+
+def opset_numbers(given: Any, newest: int = int(OPTIONS["opset"][-1])) -> list[int]:
+    """Return the distinct opsets that a user has named. Raises BadContract."""
+    numbers = [int(v) if str(v).isdecimal() else v for v in _listed("opsets", given)]
+    _require_some("opsets", numbers, range(int(OPTIONS["opset"][0]), newest + 1))
+    return list(dict.fromkeys(map(int, numbers)))
+
+
+def _shared(parts: Sequence[Contract]) -> Contract:
+    """Return the first, less what another rules out for a whole case."""
+    first = parts[0]
+    exact = next((part for part in parts if "opsets" in part.declared), first)
+    options = {
+        name: tuple(v for v in values if all(part.has_option(name, v) for part in parts))
+        for name, values in exact.options.items()
+    }
+    return replace(
+        first,
+        options=options,
+        layouts=[one for one in first.layouts if all(one in part.layouts for part in parts)],
+        classes=[one for one in first.classes if all(one in part.classes for part in parts)],
+        empty=all(part.empty for part in parts),
+        nonfinite=all(part.nonfinite for part in parts),
+        declared=tuple(dict.fromkeys(key for part in parts for key in part.declared)),
+    )
+
+
+def _checked(place: str, given: Any, keys: Sequence[str]) -> dict[str, Any]:
+    """Return a copy of a user's dict, which may have only those keys."""
+    if not isinstance(given, Mapping):
+        raise BadContract(f"{place}expected a dict with some of the keys {', '.join(keys)}")
+    _require_some(f"{place}the key", list(given), keys)
+    return dict(given)
 
 
 def _listed(key: str, values: Any) -> Any:

@@ -74,7 +74,7 @@ def serve(greeting: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> 
             wire.write(replies, *models.answer(adapter, request, blob))
             continue
         if blob:  # else they are those that were prepared
-            orders = [_order(defaults, *sent) for sent in wire.unpack(blob)]
+            orders = [_order(adapter.contract, defaults, *sent) for sent in wire.unpack(blob)]
         if operation == "run":
             # One reply per job, at once: after a crash, the first job without one is the culprit.
             executor.tracing = request.get("trace")
@@ -111,8 +111,16 @@ def _flush_prints() -> None:
 
 
 def _order(
-    defaults: dict[str, str], call: tuple[Any, ...], options: Any, chain: Any, *rest: Any
+    contract: Contract,
+    defaults: dict[str, str],
+    call: tuple[Any, ...],
+    options: Any,
+    chain: Any,
+    *rest: Any,
 ) -> Order:
+    if contract.by_op:
+        own = contract.for_chain([step["op"] for step in chain[0]]).options
+        defaults = {**defaults, **{name: values[0] for name, values in own.items() if values}}
     chosen = {**defaults, **{k: v for k, v in options if k in defaults}} if options else defaults
     return Order(Job._make((*call, chosen, *chain)), *rest)
 

@@ -16,6 +16,7 @@ from padfuzz.execute.budget import REPORTING, Budget
 from padfuzz.execute.runner import Runner, Unfinished
 from padfuzz.generate.learning import Learner
 from padfuzz.generate.stream import Stream
+from padfuzz.model import pins
 from padfuzz.model.case import Case
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.judge import Trial
@@ -35,7 +36,7 @@ class Batches:
         self._cases = iter(self._stream)
         self._learner = Learner()
         self._skipper = Skipper(runner.forks)
-        self._untested = asked.wanted(runner.contract, setup.aim.only)
+        self._untested = asked.wanted(runner.contract, setup.aim)
         self._waiting: list[Case] = []  # drawn, and not yet run
 
     def search(self, count: int, investigator: Investigator, done: TaskResult) -> None:
@@ -106,6 +107,7 @@ class Batches:
         triage = investigator.triage
         contract = self._runner.contract
         controls = [trial.control for trial in trials if trial.control]
+        controls = [one for one in controls if pins.hold(one.case, contract, self._runner.pins)]
         with contextlib.suppress(OutOfTime):
             investigator.compare(trials + controls, budget.until(REPORTING))
             if self._losses:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from padfuzz.campaign import asked
 from padfuzz.campaign.session import own_errors
 from padfuzz.campaign.state import BackendState
+from padfuzz.generate.scope import Aim
 from padfuzz.model.result import Problem, Run
 from padfuzz.report.text import either
 
 
-def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.Only) -> None:
+def conclude(run: Run, states: Sequence[BackendState], named: bool, aim: Aim) -> None:
     # Which backend started or answered first is chance, and must not show in the reports.
     labels = list(dict.fromkeys([*(state.spec.label for state in states), *run.backends]))
     run.backends = {label: run.backends[label] for label in labels if label in run.backends}
@@ -26,7 +27,7 @@ def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.
     run.problems += own_errors(run)
     if named:
         idle = (
-            _why_idle(run, state) or _untested(run, state, only)
+            _why_idle(run, state) or _untested(run, state, aim)
             for state in states
             if not state.abandoned
         )
@@ -34,7 +35,7 @@ def conclude(run: Run, states: Sequence[BackendState], named: bool, only: asked.
     elif not any(state.compared for state in states):
         run.problems.append(Problem(3, "no backend compared anything"))
     tested = {name for backend in run.backends.values() for name in backend.tested}
-    if (missing := sorted(asked.names(only) - tested)) and not run.problems:
+    if (missing := sorted(asked.names(aim) - tested)) and not run.problems:
         run.problems.append(Problem(3, f"no backend compared a case with {either(missing)}"))
     for state in states:
         if state.unchecked:
@@ -50,11 +51,11 @@ def _report_unchecked(run: Run, state: BackendState) -> None:
         run.problems.append(Problem(3, why))
 
 
-def _untested(run: Run, state: BackendState, only: asked.Only) -> str:
+def _untested(run: Run, state: BackendState, aim: Aim) -> str:
     if state.contract is None:
         return ""
     label = state.spec.label
-    missing = asked.wanted(state.contract, only) - set(run.backends[label].tested)
+    missing = asked.wanted(state.contract, aim) - set(run.backends[label].tested)
     if asked.PADDING in missing:
         return f"{label} compared no case that pads anything"
     return f"{label} compared no case with {either(sorted(missing))}" if missing else ""

@@ -14,6 +14,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from padfuzz import suite
+from padfuzz.campaign import asked
 from padfuzz.campaign.changes import CaseRuns, Chain, chains_of
 from padfuzz.campaign.conformer import Batch, Ran
 from padfuzz.campaign.explaining import Explain, Explained
@@ -23,7 +24,7 @@ from padfuzz.campaign.session import Plan, own_errors, salt, unavailable
 from padfuzz.campaign.suite_report import SuiteReport
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.spec import Spec
-from padfuzz.generate.scope import Aim, asked_for
+from padfuzz.generate.scope import Aim
 from padfuzz.model.comparison import ERROR, UNSUPPORTED
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
@@ -31,6 +32,7 @@ from padfuzz.model.group import regroup
 from padfuzz.model.judge import FATAL
 from padfuzz.model.result import Backend, Problem, Run, Verdict
 from padfuzz.model.support import outside
+from padfuzz.report.text import either
 from padfuzz.store.resultsfile import Results
 
 Events = Generator[Event, None, None]
@@ -52,6 +54,7 @@ class SuiteRequest:
 
 def events(run: Run, plan: Plan, request: SuiteRequest, budget: Budget) -> Events:
     start = time.monotonic()
+    untested = asked.names(Aim(pins=request.aim.pins))
     try:
         for spec in plan.specs:
             setup = Setup(
@@ -67,7 +70,10 @@ def events(run: Run, plan: Plan, request: SuiteRequest, budget: Budget) -> Event
             )
             try:
                 with ConformerPool(setup, request.jobs, budget.stop) as pool:
-                    yield from SuiteRun(run, plan, spec, request, pool).events()
+                    suite_run = SuiteRun(run, plan, spec, request, pool)
+                    yield from suite_run.events()
+                    if untested:
+                        untested -= suite_run.spellings()
             except BackendUnavailable as why:
                 unavailable(run, spec, str(why), plan.named)
     except OutOfTime:
@@ -77,6 +83,9 @@ def events(run: Run, plan: Plan, request: SuiteRequest, budget: Budget) -> Event
     run.problems += own_errors(run)
     if not (run.exit_status or any(backend.compared for backend in run.backends.values())):
         run.problems.append(Problem(3, "no backend compared anything"))
+    if untested and not run.exit_status:
+        left = either(sorted(untested))
+        run.problems.append(Problem(3, f"no backend compared a case of the suite with {left}"))
 
 
 class SuiteRun:
@@ -125,6 +134,12 @@ class SuiteRun:
         regroup(run.findings)
         yield from (Found(finding) for finding in run.findings if finding.backend == label)
 
+    def spellings(self) -> set[str]:
+        """Those of the cases that were supported, in the words of `--only`."""
+        supported = (one for one in self._cases.values() if one.runs[0].kind != UNSUPPORTED)
+        cases = (suite.load()[one.id].case for one in supported)
+        return {name for case in cases for name in asked.spelling(case, self._contract)}
+
     def _run_once(self) -> Events:
         start = 0
         wanted = self._request.cases
@@ -140,10 +155,10 @@ class SuiteRun:
 
     def _end(self, start: int, count: int) -> int:
         """The end of the stretch of the suite with the next `count` cases inside the contract."""
-        cases, only = suite.load(), self._request.aim.only
+        cases, aim = suite.load(), self._request.aim
         for number in range(start, len(cases)):
             case = cases[number].case
-            if asked_for(case, only) and not outside(case, self._contract):
+            if aim.allows(case, self._contract) and not outside(case, self._contract):
                 count -= 1
             if not count:
                 return number + 1

@@ -13,7 +13,6 @@ from padfuzz.campaign.explaining import Explain, Explained, explain
 from padfuzz.campaign.messages import Setup
 from padfuzz.campaign.packing import packs_in_suite
 from padfuzz.execute.runner import Runner
-from padfuzz.generate.scope import asked_for
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import Difference, Observation, compare, observe, repeatable
 from padfuzz.model.errors import OutOfTime
@@ -66,12 +65,12 @@ class Conformer:
 
     def _run(self, batch: Batch, ran: Ran) -> None:
         cases = {number: suite.load()[number].case for number in batch.ids}
-        numbers = [n for n in batch.ids if asked_for(cases[n], self._setup.aim.only)]
+        contract = self._runner.contract
+        numbers = [n for n in batch.ids if self._setup.aim.allows(cases[n], contract)]
         hangs = {cases[n] for n, result in batch.recorded.items() if result.kind == Kind.HANG}
         if batch.again:
             trials = self._again([cases[number] for number in numbers], hangs)
         else:
-            contract = self._runner.contract
             packed = {n: packs_in_suite(cases[n], contract, batch.recorded.get(n)) for n in numbers}
             numbers.sort(key=lambda n: (self._runner.loading_of(cases[n]), not packed[n]))
             together = {cases[number] for number in numbers if packed[number]}

@@ -40,7 +40,7 @@ class Investigator:
         spec = runner.spec
         self.baseline = Baseline(runner, baseline) if baseline else None
         self._backend_info = BackendInfo(
-            runner.contract, runner.timing.pace, runner.forks, bool(baseline)
+            runner.contract, runner.timing.pace, runner.forks, bool(baseline), runner.pins
         )
         namer = Namer(f"{spec.name}=={spec.release}" if spec.release else spec.name, salt)
         self.triage = Triage(self._backend_info, namer, shrink, explore)

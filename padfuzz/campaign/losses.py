@@ -1,14 +1,13 @@
 """Cases that an earlier build got right, and that this one no longer runs."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from padfuzz import suite
 from padfuzz.campaign.baseline import Baseline
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
-from padfuzz.generate.scope import asked_for
+from padfuzz.generate.scope import Aim
 from padfuzz.model import outcome
 from padfuzz.model.case import Case
 from padfuzz.model.comparison import UNSUPPORTED, observe
@@ -58,7 +57,7 @@ class Losses:
         self._candidate = baseline.candidate
         self._reasons: set[str] = set()  # that have their finding
 
-    def declared(self, only: Mapping[str, Sequence[Any]], budget: Budget) -> list[Finding]:
+    def declared(self, aim: Aim, budget: Budget) -> list[Finding]:
         """A search draws nothing that the candidate's contract lacks, so the suite stands in."""
         ours, theirs = self._candidate.contract, self._baseline.runner.contract
         if ours == theirs:
@@ -68,7 +67,7 @@ class Losses:
             if (
                 (lack := outside(case, ours))
                 and not outside(case, theirs)
-                and asked_for(case, only)
+                and aim.allows(case, theirs)
             ):
                 by_reason.setdefault(lack, []).append(case)
         cases = [case for alike in by_reason.values() for case in alike[:_TRIED]]

@@ -110,7 +110,7 @@ def serve(born: float) -> None:
     setup: Setup = calls.get()
     budget = Budget(born + setup.seconds, setup.timeout, setup.memory, stop=stop)
     try:
-        runner = Runner(spec.parse(setup.label), budget)
+        runner = Runner(spec.parse(setup.label), budget, pins=setup.aim.pins)
         searcher = _working(runner, setup, _baseline(setup.baseline, budget))
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)

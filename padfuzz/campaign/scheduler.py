@@ -61,7 +61,7 @@ class Scheduler:
         finally:
             for slot in list(self._slots.slots):
                 self._slots.remove(slot)
-            conclude(self.run, self.states, self.plan.named, self._search.aim.only)
+            conclude(self.run, self.states, self.plan.named, self._search.aim)
 
     def _step(self) -> bool:
         """Hand out work. Returns False once there is none left, or no time to wait for it."""

@@ -53,7 +53,7 @@ class Searcher:
         try:
             if task.past and self._losses:
                 budget = self.runner.budget.until(REPORTING)
-                done.findings += self._losses.declared(self._setup.aim.only, budget)
+                done.findings += self._losses.declared(self._setup.aim, budget)
             self._answer(task.questions, done)
             while self._turn(task, done):
                 news = any(finding.status is not Status.KNOWN for finding in done.findings)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from padfuzz.generate import near, variations
-from padfuzz.model import features
+from padfuzz.model import features, pins
 from padfuzz.model.case import Case
 from padfuzz.model.effort import Effort
 from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.pins import Pins
 from padfuzz.report.conditions import Experiments, Tried, fails_alike, is_right
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
@@ -27,7 +28,9 @@ class Varier:
         contract: Contract,
         effort: Effort,
         forks: bool,
+        pinned: Pins,
     ) -> None:
+        self._pins = pinned
         self._fault = fault
         self._own = fault.trial
         self._run = run
@@ -82,6 +85,7 @@ class Varier:
         """Without those that were not judged, or that another fault would make costly."""
         if not self._most:
             return []
+        cases = [c for c in cases if not pins.left(self._own.case, c, self._contract, self._pins)]
         costly = [f for f in others if f.kind is Kind.HANG or not self._forks]
         deadly = [fault for fault in costly if not fault.shows(self._own)]
         due = [

@@ -99,7 +99,7 @@ class Writer:
         runner = self._runner
         if (fault, fault.case) not in self._variers:
             effort = EFFORT[runner.timing.pace]
-            varier = Varier(fault, self._run, runner.contract, effort, runner.forks)
+            varier = Varier(fault, self._run, runner.contract, effort, runner.forks, runner.pins)
             self._variers[fault, fault.case] = varier
         return self._variers[fault, fault.case]
 

@@ -48,10 +48,8 @@ CorpusFolder = Annotated[
     Path | None, typer.Option("--corpus", metavar="DIR", help="Known faults. Default: ./corpus.")
 ]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. Default: all.")]
-Only = Annotated[
-    list[str] | None,
-    typer.Option(metavar="KEY=A,B", help=f"Narrow by {', '.join(SUPPORT_KEYS)}. Repeats."),
-]
+_NARROWS = f"Narrow by {', '.join(SUPPORT_KEYS)}, opsets or a spelling. Repeats."
+Only = Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help=_NARROWS)]
 Baseline = Annotated[
     str | None,
     typer.Option(metavar="BACKEND", help="Another build. What fails there too is no finding."),

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from padfuzz.cli.common import narrowed
-from padfuzz_backends.contract import SUPPORT_KEYS
+from padfuzz.cli.common import Only, narrowed
 
 
 def export(
@@ -14,10 +13,7 @@ def export(
     cases: Annotated[
         int | None, Option(metavar="N", help="Write only the first N tests. Default: all.")
     ] = None,
-    only: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=A,B", help=f"Narrow by {', '.join(SUPPORT_KEYS)}. Repeats."),
-    ] = None,
+    only: Only = None,
 ) -> int:
     """Write the suite as ONNX backend tests."""
     from padfuzz import api

@@ -11,6 +11,7 @@ class Template(NamedTuple):
 _SUPPORTS = """
 
 # Cases are drawn only inside this. Widen it to all that your library documents.
+# To decline a single case inside it, raise NotImplementedError.
 {function}.supports = {{
 {own}
     "dtypes": ["float32", "float64"],
@@ -133,6 +134,9 @@ TEMPLATES = {
         '"ops": ["pad"],  # "conv", "max-pool" and more; leave the key out for all',
         '"modes": ["constant", "edge", "reflect"],  # and "wrap"',
         '"ranks": [1, 2, 3, 4],',
+        '# "opsets": [13, 17],  # most cases use opset 19 unless this says otherwise',
+        '# "options": {"pads": ["constant"]},  # if pads may not be a graph input',
+        '# "by_op": {"pad": {"opsets": [11, 13]}},  # where one operator differs',
     ),
     "rewrite": _template("rewrite", _REWRITE, '"ops": ["pad", "conv", "max-pool"],'),
     "conv": _template("conv", _CONV, _IMAGES),

@@ -3,24 +3,27 @@
 from collections.abc import Callable
 
 from padfuzz.execute.worker import Memory
+from padfuzz.model import pins
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, Outcome, Stray, Tensor
 from padfuzz.model.signature import SEGFAULT, symptom
 from padfuzz.model.values import dtype_of
+from padfuzz_backends.contract import Contract
 from padfuzz_backends.poison import PATTERNS
 
 Rerun = Callable[[Memory], Outcome]
 _CONTROLS = 3  # runs without the page, so that a crash that comes by chance is not blamed on it
 
 
-def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -> None:
+def look_into(trial: Trial, rerun: Rerun, contract: Contract, proven: set[Stray]) -> None:
     """May change the trial's kind. `proven` collects the backend's accesses, to spare controls."""
     if trial.case.observed.expensive:
         return
     if symptom(trial).kind == SEGFAULT and not trial.outcome.stray:
-        stray = _hit_the_page(trial, rerun, proven)
+        side = pins.in_effect(trial.case, contract).get("guard", "after")
+        stray = _hit_the_page(side, rerun, proven)
     elif trial.kind in (Kind.WRONG_VALUES, Kind.WRONG_GRADIENT):
-        stray = _follows_poison(trial, rerun, fills_out)
+        stray = _follows_poison(trial, rerun, contract.fills_out)
     else:
         return
     if stray:
@@ -28,9 +31,8 @@ def look_into(trial: Trial, rerun: Rerun, fills_out: bool, proven: set[Stray]) -
         trial.kind = Kind.OUT_OF_BOUNDS
 
 
-def _hit_the_page(trial: Trial, rerun: Rerun, proven: set[Stray]) -> Stray | None:
+def _hit_the_page(side: str, rerun: Rerun, proven: set[Stray]) -> Stray | None:
     """The access that hit the guard page, if the case crashes with the page and never without."""
-    side = dict(trial.case.options).get("guard", "after")
     for _ in range(_CONTROLS):
         control = rerun(Memory(margins=(PATTERNS[0], PATTERNS[0])))
         if control.ending in (Ending.CRASH, Ending.HANG):

@@ -24,6 +24,7 @@ from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import BackendUnavailable, OutOfTime
 from padfuzz.model.judge import Trial, judge
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Stray
+from padfuzz.model.pins import NO_PINS, Pins
 from padfuzz.model.support import outside
 from padfuzz.model.values import Array
 from padfuzz.releases.environments import interpreter
@@ -53,8 +54,10 @@ class Runner:
         budget: Budget | None = None,
         progress: Callable[[str], None] = lambda message: None,
         loading: Options = (),
+        pins: Pins = NO_PINS,
     ) -> None:
         self.spec = spec
+        self.pins = pins  # for those who choose its cases; it runs any that it is given
         self.budget = budget or Budget()
         self._loading = loading
         self._others: dict[Options, Runner] = {}  # of the library, loaded in other ways
@@ -312,7 +315,7 @@ class Runner:
             return blame.of_rewriter(trial, self.contract, evaluate)
         if not self.contract.rewrites:
             rerun = functools.partial(self._again, trial.case, budget)
-            memory_faults.look_into(trial, rerun, self.contract.fills_out, self._strays)
+            memory_faults.look_into(trial, rerun, self.contract, self._strays)
         return trial
 
     def _beside_control(self, trial: Trial, budget: Budget) -> Trial:

@@ -216,7 +216,7 @@ def _is_open(readings: Sequence[ProbeReading]) -> bool:
 def _with_offered_options(case: Case, contract: Contract) -> Case:
     """The case without the options that the backend lacks, or with a similar value for them."""
     for name, value in case.options:
-        offered = contract.options.get(name, (value,))
+        offered = contract.for_chain(case.names).options.get(name, (value,))
         if value not in offered and name != "opset":
             similar = "dynamic" if value == "open" and "dynamic" in offered else None
             case = edit.with_option(case, name, similar)

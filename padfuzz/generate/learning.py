@@ -53,7 +53,13 @@ class Learner:
             for key in SUPPORT_KEYS
             if key in doubted
         }
-        return found | {key: False for key in SWITCHES if key in found}
+        # Naming a layout that may be refused would oblige the function to accept it.
+        optional = {one for limit in contract.may_refuse for one in limit.when.get("layout", ())}
+        if optional.intersection(found.get("layouts", ())):
+            del found["layouts"]
+        # A key of which nothing ran cannot be declared, but for the axes.
+        listed = {key: values for key, values in found.items() if values or key == "axes"}
+        return listed | {key: False for key in SWITCHES if key in found}
 
 
 def _is_finite(case: Case) -> bool:

@@ -58,6 +58,7 @@ def usable(case: Case, contract: Contract, near: Case) -> bool:
 
 def settings(case: Case, contract: Contract) -> list[Iterator[Case]]:
     """The same geometry with one other choice, in groups: modes, dtypes, data and so on."""
+    contract = contract.for_chain(case.names)
     fills = ((at, case.forms[at].dtype) for at in edit.fills(case))
     groups = [
         edit.other_choices(case),
@@ -92,6 +93,7 @@ def _data(case: Case, contract: Contract) -> Iterator[values.Data]:
 
 def sibling(case: Case, draw: Draw, contract: Contract) -> Case:
     """A single pad with another fill, mode or dtype, which a cache's key may leave out."""
+    contract = contract.for_chain(case.names)
     if draw.one_in(4):
         return edit.with_dtype(case, draw.pick(contract.dtypes))
     if case.mode == "constant" and not draw.one_in(4):

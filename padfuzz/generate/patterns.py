@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from padfuzz.generate import shapes
-from padfuzz.model import edit, values
+from padfuzz.model import edit, pins, values
 from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.ops.window import IN_THE_PAD, Window
-from padfuzz.model.support import offered, spellings, too_rough
+from padfuzz.model.pins import NO_PINS, Pins
+from padfuzz.model.support import offered, too_rough
 from padfuzz_backends.contract import Contract
 
 Names = tuple[str, ...]
@@ -44,10 +45,12 @@ def patterns(ops: Sequence[str], longest: int) -> dict[Names, int]:
 class Pattern:
     """`offers` has the traits of the case, then the options, and then those of each operator."""
 
-    def __init__(self, names: Names, contract: Contract, observes: Sequence[str]) -> None:
+    def __init__(
+        self, names: Names, whole: Contract, observes: Sequence[str], pinned: Pins = NO_PINS
+    ) -> None:
         self.names = names
         self.is_single_pad = names == SINGLE_PAD
-        self._contract = contract
+        self._contract = contract = whole.for_chain(names)
         self._kinds = [OPS[name] for name in names]
         self._standalone = first if issubclass(first := self._kinds[0], StandaloneOp) else None
         observes = ["values"] if self._standalone else observes
@@ -68,10 +71,9 @@ class Pattern:
         each = [dict(kind.traits_in(names)) for kind in self._kinds]
         for kind, offer in zip(self._kinds, each):
             if "mode" in offer:
-                offer["mode"] = [
-                    mode for mode in offer["mode"] if mode in (*kind.own_modes, *contract.modes)
-                ]
-        self.offers: list[Offer] = [own, spellings(contract, names), *each]
+                modes = (*kind.own_modes, *whole.for_chain([kind.name]).modes)
+                offer["mode"] = [mode for mode in offer["mode"] if mode in modes]
+        self.offers: list[Offer] = [own, pins.offers(names, whole, pinned), *each]
 
     @property
     def only_pads(self) -> bool:

@@ -5,12 +5,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from padfuzz.model import spelling, support
+from padfuzz.model import pins, spelling, support
 from padfuzz.model.case import Case
 from padfuzz.model.errors import BadInput
 from padfuzz.model.likeness import modes
 from padfuzz.model.ops import OPS, kind_of
-from padfuzz_backends.contract import SWITCHES, BadContract, Contract
+from padfuzz.model.pins import Pins
+from padfuzz_backends.contract import (
+    OPTIONS,
+    SUPPORT_KEYS,
+    SWITCHES,
+    BadContract,
+    Contract,
+    opset_numbers,
+)
+
+Only = Mapping[str, Sequence[Any]]
+_SPELLINGS = [name for name in OPTIONS if name not in ("opset", "threads")]
 
 
 @dataclass(frozen=True)
@@ -20,12 +31,69 @@ class Aim:
     only: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a switch has [True] or []
     threads: int = 1
     huge: bool = False
+    pins: Pins = field(default_factory=dict)
+
+    def allows(self, case: Case, contract: Contract) -> bool:
+        """Whether `--only` allows a case that was not drawn."""
+        return asked_for(case, self.only) and pins.hold(case, contract, self.pins)
+
+
+def aimed(given: Mapping[str, Any]) -> Aim:
+    """The aim for `--only`, or for the API's `only`. Raises BadInput."""
+    only: dict[str, list[Any]] = {}
+    pinned: dict[str, list[str]] = {}
+    for key, values in given.items():
+        if key == "options" and isinstance(values, Mapping):
+            pinned |= {name: _pinned(name, each) for name, each in values.items()}
+        elif key in ("opsets", "opset"):
+            pinned["opset"] = _opsets(values)
+        elif key in SUPPORT_KEYS and not (key == "axes" and _spells_axes(values)):
+            only[key] = narrowing(key, values)
+        else:
+            pinned[key] = _pinned(key, values)
+    return Aim(only, pins=pinned)
+
+
+def _words(given: Any) -> list[Any]:
+    words = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    return [word for word in (words if isinstance(words, Iterable) else [words]) if word != ""]
+
+
+def _spells_axes(given: Any) -> bool:
+    """`axes` names both the axes that are padded, and the way in which ONNX's Pad lists them."""
+    return any(str(word).strip().lower() in OPTIONS["axes"] for word in _words(given))
+
+
+def _opsets(given: Any) -> list[str]:
+    try:
+        return [str(number) for number in opset_numbers([str(v).strip() for v in _words(given)])]
+    except BadContract as why:
+        raise BadInput(str(why)) from None
+
+
+def _pinned(name: str, given: Any) -> list[str]:
+    if name == "threads":
+        raise BadInput("threads: use --threads")
+    if name == "options":
+        raise BadInput("options: name the spelling itself, as in pads=constant")
+    if name not in _SPELLINGS:
+        raise BadInput(
+            f"the key: {name!r:.40} is not one of {', '.join(SUPPORT_KEYS)}, opsets, "
+            f"or a spelling: {', '.join(_SPELLINGS)}"
+        )
+    values = list(dict.fromkeys(str(word).strip().lower() for word in _words(given)))
+    known = ", ".join(OPTIONS[name])
+    if not values:
+        raise BadInput(f"{name}: name some of {known}")
+    for value in values:
+        if value not in OPTIONS[name]:
+            raise BadInput(f"{name}: {value!r:.40} is not one of {known}")
+    return values
 
 
 def narrowing(key: str, given: Any) -> list[Any]:
     """One key of `Aim.only`, from a list or from text as it is typed. Raises BadInput."""
-    words = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
-    words = [word for word in (words if isinstance(words, Iterable) else [words]) if word != ""]
+    words = _words(given)
     read = _READERS.get(key, str.lower)
     values = [read(word.strip()) if isinstance(word, str) else word for word in words]
     if key == "ops" and not values:
@@ -82,19 +150,18 @@ class Scope:
     """`contract` is the backend's whole contract, narrowed by `only`."""
 
     def __init__(self, whole: Contract, only: Mapping[str, Sequence[Any]]) -> None:
-        offered = support.offered(whole)
-        kept = {
-            key: [v for v in values if v in only.get(key, (v,))] for key, values in offered.items()
-        }
-        # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
-        kept["axes"] = list(only.get("axes", kept["axes"]))
-        self.ops = kept.pop("ops")
-        self.observes = kept.pop("observes")
-        required = kept.keys() - {"axes", *SWITCHES}
-        self.is_empty = not self.ops or not all(kept[key] for key in required)
-        changes: dict[str, Any] = {k: v for k, v in kept.items() if v != list(offered[k])}
-        changes.update({key: False for key in SWITCHES if key in changes})
+        self.ops = [
+            op for op in _kept(whole, only)["ops"] if _has_cases(whole.for_chain([op]), only)
+        ]
+        self.observes = whole.observes
+        self.is_empty = not self.ops
         self._whole = whole
+        changes = _changes(whole, only)
+        if whole.by_op and only:
+            changes["by_op"] = {
+                op: {**own, **_changes(whole.for_chain([op]), only)}
+                for op, own in whole.by_op.items()
+            }
         self.contract = replace(whole, **changes) if changes else whole
 
     def holds(self, case: Case) -> bool:
@@ -107,3 +174,26 @@ class Scope:
         if list(self.ops) == ["pad"] and len(case.chain) > 1:  # `--only pad` means single pads
             return False
         return set(case.names) <= set(self.ops) and self.holds(case)
+
+
+def _kept(contract: Contract, only: Only) -> dict[str, list[Any]]:
+    offered = support.offered(contract)
+    kept = {key: [v for v in values if v in only.get(key, (v,))] for key, values in offered.items()}
+    # An axis has two names, so lists of axes cannot be intersected: `holds` asks both.
+    kept["axes"] = list(only.get("axes", kept["axes"]))
+    return kept
+
+
+def _has_cases(contract: Contract, only: Only) -> bool:
+    kept = _kept(contract, only)
+    return all(kept[key] for key in kept.keys() - {"axes", *SWITCHES})
+
+
+def _changes(contract: Contract, only: Only) -> dict[str, Any]:
+    """The fields of a contract that `only` narrows, but for its operators."""
+    offered = support.offered(contract)
+    return {
+        key: False if key in SWITCHES else values
+        for key, values in _kept(contract, only).items()
+        if key != "ops" and values != list(offered[key])
+    }

@@ -21,7 +21,7 @@ from padfuzz.generate.patterns import (
 from padfuzz.generate.reach import Reach
 from padfuzz.generate.scope import Aim, Scope
 from padfuzz.generate.swarm import Answers, Choice, Swarm, TraitWeights
-from padfuzz.model import edit
+from padfuzz.model import edit, pins
 from padfuzz.model.case import Case
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Trial
@@ -94,7 +94,8 @@ class Stream:
         empty_turns = 0
         ends = list(itertools.accumulate(target.share for target in targets))
         wants_huge = self._aim.huge and any(target.pattern.is_single_pad for target in targets)
-        huge_cases = huge.cases(self._draw, self._scope.contract) if wants_huge else iter(())
+        of_pads = self._scope.contract.for_chain(SINGLE_PAD)
+        huge_cases = huge.cases(self._draw, of_pads) if wants_huge else iter(())
         if self._contract.pace == "slow":  # its few cases might otherwise miss a mode's plain call
             yield from self._plain_pads()
         for turn in itertools.count(1):
@@ -110,9 +111,9 @@ class Stream:
                 yield from filter(self._is_usable, self._followers(case))
             else:
                 empty_turns += 1
-            yield from filter(self._is_usable, map(self._threaded, self._mutations(turn)))
+            yield from filter(self._is_usable, map(self._as_asked, self._mutations(turn)))
             if turn % EFFORT[self._contract.pace].turns_per_huge == 0:
-                yield from map(self._threaded, next(huge_cases, ()))
+                yield from map(self._as_asked, next(huge_cases, ()))
 
     def note(self, case: Case, trial: Trial | None) -> None:
         """Learn from the result of a case. Without a trial, it was skipped."""
@@ -144,7 +145,7 @@ class Stream:
         # A single pad is so common that its gradient and its shape get shares of their own.
         groups = [[one] for one in observes] if names == SINGLE_PAD else [observes]
         for observed in groups:
-            pattern = Pattern(names, contract, observed)
+            pattern = Pattern(names, contract, observed, self._aim.pins)
             if not all(all(offer.values()) for offer in pattern.offers):
                 continue
             if self._aim.threads > 1 and pattern.is_single_pad:
@@ -193,7 +194,7 @@ class Stream:
             if target.reach:
                 target.reach.drawn.add(choice)
             case = pattern.case(self._draw, pattern.recipe(choice.traits))
-            case = case and self._threaded(case)
+            case = case and self._as_asked(case)
             if case and self._is_allowed(case) and self._is_new(case):
                 if target.reach:
                     target.reach.built.add(choice)
@@ -208,7 +209,7 @@ class Stream:
             return
         for mode in pattern.modes:
             case = pattern.case(self._draw, pattern.plain_recipe(mode))
-            if case and self._is_usable(case := self._threaded(case)):
+            if case and self._is_usable(case := self._as_asked(case)):
                 yield case
 
     def _followers(self, case: Case) -> Iterator[Case]:
@@ -235,7 +236,9 @@ class Stream:
     def _has_target(self, case: Case) -> bool:
         return any(target.pattern.names == case.names for target in self._targets)
 
-    def _threaded(self, case: Case) -> Case:
+    def _as_asked(self, case: Case) -> Case:
+        """The case with the spellings and the threads that the user asked for."""
+        case = pins.applied(case, self._contract, self._aim.pins)
         count = self._aim.threads
         return case if count == 1 else edit.with_option(case, "threads", str(count))
 
@@ -243,6 +246,8 @@ class Stream:
         return not edited.validation_error() and self._is_allowed(edited) and self._is_new(edited)
 
     def _is_allowed(self, case: Case) -> bool:
+        if not pins.hold(case, self._contract, self._aim.pins):
+            return False
         return near.is_affordable(case, self._contract.pace) and self._scope.holds(case)
 
     def _is_new(self, case: Case) -> bool:

@@ -132,5 +132,5 @@ def _other_spellings(case: Case, contract: Contract) -> Iterator[Case]:
 
 def _other_dtypes(case: Case, contract: Contract) -> Iterator[Case]:
     plain = case.dtype == edit.plainest_dtype(case)
-    for dtype in _OTHER_DTYPES if plain else contract.dtypes:
+    for dtype in _OTHER_DTYPES if plain else contract.for_chain(case.names).dtypes:
         yield edit.with_dtype(case, dtype)

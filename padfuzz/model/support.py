@@ -43,14 +43,16 @@ def _outside(case: Case, contract: Contract) -> str:
         return "no such operators"
     if len(case.chain) > contract.longest:
         return "no chain of operators"
+    each = [contract.for_chain([name]) for name in case.names]
+    contract = contract.for_chain(case.names)
     if case.layout not in contract.layouts:
         return f"no {case.layout} layout"
-    for op, x in zip(case.chain, case.forms):
-        if lack := _lack(op, x, contract):
+    for op, x, own in zip(case.chain, case.forms, each):
+        if lack := _lack(op, x, own):
             return lack
     if lack := beyond_limits(case, contract.lacks):
         return lack
-    if case.forms[-1].dtype not in contract.dtypes:
+    if case.forms[-1].dtype not in each[-1].dtypes:
         return f"no {case.forms[-1].dtype}"
     if case.category not in contract.classes:
         return f"no {case.category} cases"
@@ -63,10 +65,10 @@ def _outside(case: Case, contract: Contract) -> str:
             if _has_value(case, sort):
                 return f"no promise about a value that is {values.SORTS[sort][0]}"
     for name, value in case.options:
-        listed = contract.options.get(name, (value,))
-        # A contract lists the opsets that are worth drawing, and takes those in between too.
-        if value not in listed and (name != "opset" or int(value) > max(map(int, listed))):
+        if not contract.has_option(name, value):
             return f"no {name} {value}"
+    if not all(contract.options.values()):
+        return "no spelling that suits all of these operators"
     return too_rough(case) if contract.winograd else ""
 
 
@@ -170,7 +172,7 @@ def offered(contract: Contract) -> dict[str, Sequence[Any]]:
 
 def spellings(contract: Contract, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
     """Those of a contract's options that can make a difference to a chain."""
-    options = contract.options.items()
+    options = contract.for_chain(names).options.items()
     kind = OPS[names[0]]
     if issubclass(kind, StandaloneOp):
         return {k: v for k, v in options if k in (*kind.spellings, *kind.shares)}
@@ -226,7 +228,7 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
 
 
 def rules(case: Case, contract: Contract) -> Rules:
-    opsets = contract.options.get("opset")
+    opsets = contract.for_chain(case.names).options.get("opset")
     opset = int(dict(case.options).get("opset", opsets[0])) if opsets else contract.opset
     return rules_at(opset, contract)
 

@@ -42,7 +42,8 @@ def _clause(clause: Clause, contract: Contract) -> str:
         assert found is not None
         at, feature = found
         if key.startswith("option_") and isinstance(value, tuple):
-            usual = contract.options.get(key.removeprefix("option_"), ["as usual"])[0]
+            options = contract.for_chain(clause.ops).options if clause.ops else contract.options
+            usual = options.get(key.removeprefix("option_"), ["as usual"])[0]
             value = tuple(dict.fromkeys(str(name) or usual for name in value))
         condition = _condition(feature, relation, value)
         if at is not None and len(clause.ops) > 1:

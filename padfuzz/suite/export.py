@@ -24,6 +24,9 @@ from padfuzz_backends.dialects.onnx_model import OPSETS, element_type, newest_op
 # What the ONNX specification has. A file has no layout, so a case may have any. The runtime is
 # not known, so it may convolve by Winograd's method.
 CONTRACT = replace(onnx_.CONTRACT, layouts=LAYOUTS, opset=OPSETS[0], winograd=True)
+# The spellings that a test has where its case names none, for `--only`.
+_USUAL = {"opset": (str(OPSETS[0]),), "pads": ("constant",), "shapes": ("static",)}
+AS_WRITTEN = replace(CONTRACT, options={**onnx_.SPELLINGS, **_USUAL})
 
 
 class BackendTest(NamedTuple):

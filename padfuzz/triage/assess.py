@@ -69,6 +69,8 @@ class Assessor:
         # Only an open case has several readings, to take a rare one or two different ones of.
         of_readings = self._fault.kind is Kind.DIVERGENT or self._fault.trial.rules.control
         openings = features.openings(self._case) if of_readings else frozenset()
+        if self._investigation.leaves_pins(case):
+            return False
         return everyday.is_everyday(case, self._contract, openings) and not outside(
             case, self._contract
         )
@@ -98,7 +100,8 @@ class Assessor:
         }
         equivalents = rewrites.equivalents(shown, self._contract)
         supported = (one for one in equivalents if not outside(one.case, self._contract))
-        for rewrite in itertools.islice(supported, self._tries):
+        allowed = (one for one in supported if not self._investigation.leaves_pins(one.case))
+        for rewrite in itertools.islice(allowed, self._tries):
             small = of_smallest.get((rewrite.field, rewrite.value), [])
             first = yield from self._investigation.run(small)
             if not any(trial.kind for trial in first):

@@ -95,11 +95,17 @@ class Investigation:
             trials = (yield Request(sent, short_timeout=hangs(self.trial))) if due else []
             self.seen.update(zip(due, map(alone, trials)))
             for trial in trials:
+                if self.leaves_pins(trial.case):  # the user has asked to search past such failures
+                    continue
                 if trial.kind and not self.same_fault(trial) and symptom(trial) not in self._filed:
                     self._filed.add(symptom(trial))
                     self._file_nearby(trial)
             due = [case for case in due if self.seen[case].passed]
         return [self.seen[case] for case in cases if case in self.seen]
+
+    def leaves_pins(self, case: Case) -> bool:
+        """Such a case is run only to learn a trigger, or to recognise a fault. It is not shown."""
+        return self.backend_info.leaves_pins(self.trial.case, case)
 
     def same_fault(self, trial: Trial) -> bool:
         """Whether a trial has the symptom that is being looked into, or its diagnosis."""
@@ -218,6 +224,19 @@ class Investigation:
                 return True
         return False
 
+    def is_pinned_form_of(self, fault: Fault) -> Steps[bool]:
+        """Whether only a pinned spelling keeps it from shrinking to that fault's case."""
+        if not self.backend_info.pins or self.confirmed.needs_history:
+            return False
+        respelt = self.trial.case.but(options=fault.case.options)
+        if (
+            not self.leaves_pins(respelt)
+            or key(replace(self.trial, case=respelt)) not in fault.keys
+        ):
+            return False
+        trials = yield from self.run([respelt])
+        return any(self.same_fault(one) and fault.predicts(one) for one in trials)
+
     def diagnose(self, move: bool = True) -> Steps[None]:
         """With `move`, go on from a simpler failure if one turns up."""
         case = self.trial.case
@@ -277,6 +296,8 @@ class Investigation:
 
     def _adopt(self, case: Case) -> Steps[bool]:
         """Go on from this case if it fails by the same fault, and say whether it does."""
+        if self.leaves_pins(case):
+            return False
         for trial in (yield from self.run([case])):
             kept = self.same_fault(trial) and self._fits_as_well(trial)
             if (

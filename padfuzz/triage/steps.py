@@ -1,11 +1,13 @@
 """All that triage needs of a backend. Its steps yield what they want run, and run nothing."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from padfuzz.model import pins
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Trial
+from padfuzz.model.pins import Pins
 from padfuzz_backends.contract import Contract
 
 T = TypeVar("T")
@@ -32,3 +34,7 @@ class BackendInfo:
     pace: str
     forks: bool  # a fresh worker is cheap
     has_baseline: bool = False
+    pins: Pins = field(default_factory=dict)
+
+    def leaves_pins(self, origin: Case, case: Case) -> bool:
+        return pins.left(origin, case, self.contract, self.pins)

@@ -40,6 +40,8 @@ class Trace:
         if not self._shrink:
             return None
         for case, any_symptom in parts(trial, self._faults, self._backend_info.contract):
+            if self._backend_info.leaves_pins(trial.case, case):
+                continue
             if not case.validation_error() and not outside(case, self._backend_info.contract):
                 part = yield from once(case, short_timeout=history.hangs(trial))
                 alike = any_symptom or symptom(part) == symptom(trial)
@@ -151,6 +153,8 @@ class Trace:
             return known
         for fault in self._faults:
             if (yield from investigation.is_higher_rank_of(fault)):
+                return fault
+            if (yield from investigation.is_pinned_form_of(fault)):
                 return fault
         return None
 

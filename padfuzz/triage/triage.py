@@ -31,7 +31,7 @@ class Triage(Filing):
     ) -> None:
         super().__init__(explore)
         self.jobs = Jobs(self._due, backend_info.forks)
-        self.whole = WholeRefusals(backend_info.contract)
+        self.whole = WholeRefusals(backend_info.contract, backend_info.pins)
         self.unchecked: list[Review] = []  # their passing cases are still to be run
         self.unreadable: list[str] = []  # a line for each entry that did not load
         self._backend_info = backend_info

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from padfuzz.generate import near
 from padfuzz.generate.patterns import BLANK, Pattern
+from padfuzz.model import pins
 from padfuzz.model.case import Case
 from padfuzz.model.draw import Seeded
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending
+from padfuzz.model.pins import Pins
 from padfuzz.model.support import obligation, outside
 from padfuzz.triage.passes import barely_padded
 from padfuzz.triage.shrink import shrink
@@ -34,8 +36,9 @@ class _Subject(NamedTuple):
 class WholeRefusals:
     """A subject counts as refused whole while none of its calls has given an output."""
 
-    def __init__(self, contract: Contract) -> None:
+    def __init__(self, contract: Contract, pinned: Pins) -> None:
         self._contract = contract
+        self._pins = pinned
         self._ran: set[tuple[tuple[str, ...], str]] = set()
         self._refusals: dict[_Subject, Trial | None] = {}
 
@@ -102,6 +105,7 @@ class WholeRefusals:
             pattern.offers[2] = {**pattern.offers[2], "mode": [mode]}
         for _ in range(_DRAWS):
             drawn = pattern.case(draw, pattern.any_recipe(draw))
-            case = drawn and drawn.but(options=(), layout=contract.layouts[0])
+            case = drawn and drawn.but(options=(), layout=contract.for_chain([name]).layouts[0])
+            case = case and pins.applied(case, contract, self._pins)
             if case and near.usable(case, contract, BLANK) and obligation(case, contract):
                 yield case

@@ -57,12 +57,19 @@ class UserFunction(Function):
             contract = replace(contract, may_refuse=(_UNUSUAL_LAYOUTS,))
         if hasattr(code.function, "backward"):
             contract = replace(contract, observes=("values", "gradient"))
-        if fills:  # no buffer fits a result that does not exist
-            contract = replace(contract, classes=[c for c in contract.classes if c != "invalid"])
-        self.contract = contract
+        self.contract = _without_invalid(contract) if fills else contract
 
     def open(self) -> About:
         return self._about
+
+
+def _without_invalid(contract: Contract) -> Contract:
+    """No buffer fits a result that does not exist."""
+    by_op = {
+        op: {**own, "classes": _without_invalid(contract.for_chain([op])).classes}
+        for op, own in contract.by_op.items()
+    }
+    return replace(contract, classes=[c for c in contract.classes if c != "invalid"], by_op=by_op)
 
 
 def load(target: str) -> Adapter:

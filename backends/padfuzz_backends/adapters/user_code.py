@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import sys
 import traceback
 from dataclasses import replace
-from typing import Any, Collection, NamedTuple
+from typing import Any, Collection, Mapping, NamedTuple
 
 from ..adapter import About, BadBackend
 from ..contract import MODES, BadContract, Contract
@@ -29,8 +30,8 @@ class UserCode(NamedTuple):
 
     @property
     def declines(self) -> tuple[type[BaseException], ...]:
-        """The exceptions that mean "unsupported". There are none once it declares `supports`."""
-        return () if hasattr(self.function, "supports") else (NotImplementedError,)
+        """The exceptions by which it declines a case, inside its `supports` or without one."""
+        return (NotImplementedError,)
 
     def contract(self, widest: Contract) -> Contract:
         """Return `widest`, narrowed by the function's own `supports`."""
@@ -42,8 +43,9 @@ class UserCode(NamedTuple):
                 "ops": widest.ops or ("pad",),
                 "modes": tuple(dict.fromkeys((*MODES, *widest.modes))),
             }
-            for key, known in offered.items():
-                if unknown := next((v for v in getattr(declared, key) if v not in known), None):
+            parts = [declared, *(declared.for_chain([op]) for op in declared.by_op)]
+            for part, (key, known) in itertools.product(parts, offered.items()):
+                if unknown := next((v for v in getattr(part, key) if v not in known), None):
                     raise BadContract(f"{key}: {unknown!r:.40} is not one of {', '.join(known)}")
         except BadContract as why:
             raise BadBackend(f"{self.name}.supports: {why}") from None
@@ -52,8 +54,11 @@ class UserCode(NamedTuple):
 
     def names(self, key: str, values: Collection[str]) -> bool:
         """Whether its `supports` has one of these values. A malformed one has none."""
+        supports = getattr(self.function, "supports", {})
+        if not (isinstance(supports, Mapping) and key in supports):
+            return False
         try:
-            declared = Contract("").declaring(getattr(self.function, "supports", {}))
+            declared = Contract("").declaring({key: supports[key]})
         except BadContract:
             return False
         return any(value in values for value in getattr(declared, key))
