@@ -170,4 +170,4 @@ def test_a_pin_searches_past_a_crash_and_its_findings_keep_to_it(tmp_path):
 def test_a_pinned_value_that_was_never_compared_is_named(tmp_path, job):
     run = job("numpy", cases=20, only={"opsets": "13"}, jobs=1, corpus=None, out=tmp_path / "run")
     assert run.exit_status == 3
-    assert "with opsets=13" in str(run.problems[0])
+    assert "with opsets=13" in run.problems[0].text
