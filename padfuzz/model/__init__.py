@@ -7,6 +7,7 @@ A case
 Its verdict
     support.py says whether a contract covers it, and oracle.py gives each result that is allowed.
     judge.py holds a backend's outcome (outcome.py) against those, and returns a `Trial`.
+    pins.py says whether it has the spellings to which `--only` holds a run.
 Telling bugs apart
     signature.py sorts failures by symptom, and comparison.py compares two results of one case.
     diagnosis.py finds the mistake that predicts a wrong output. features.py describes a case,

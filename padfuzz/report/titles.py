@@ -30,7 +30,9 @@ _SYMPTOMS = {
 def operators(case: Case, source: FilledScript) -> list[str]:
     """What the library calls each operator of the chain."""
     if source.model:
-        written = [op.unquantised(case.options) or op for op in case.chain]
+        # A wrapper may have made qdq its default, and then the case does not name it.
+        form = "operator" if b"QLinearConv" in source.model else "qdq"
+        written = [op.unquantised([("quantised", form)]) or op for op in case.chain]
         return [NAMES.get(op.name, op.name) for op in written]
     called = re.findall(r"([A-Za-z_][\w.:]*)\(", f"{source.call}\n{source.setup}\n{source.note}")
     return [_function(op, called) for op in case.chain]

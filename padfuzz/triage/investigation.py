@@ -229,10 +229,8 @@ class Investigation:
         if not self.backend_info.pins or self.confirmed.needs_history:
             return False
         respelt = self.trial.case.but(options=fault.case.options)
-        if (
-            not self.leaves_pins(respelt)
-            or key(replace(self.trial, case=respelt)) not in fault.keys
-        ):
+        reaches_it = key(replace(self.trial, case=respelt)) in fault.keys
+        if not (reaches_it and self.leaves_pins(respelt)):
             return False
         trials = yield from self.run([respelt])
         return any(self.same_fault(one) and fault.predicts(one) for one in trials)
