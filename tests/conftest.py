@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Some tests import ONNX Runtime here, or in a process that is not a worker.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# gdb would take a second for each of the many planted crashes.
+os.environ["PADFUZZ_GDB"] = ""
 
 pytest_plugins = ["pytester"]
 

@@ -14,11 +14,11 @@ from tests.needs import needs
 from tests.planted.search import search
 from tests.user import command, write_kernel
 
-NEEDS = {"torch": ["torch-cpu"], "onnx": ["onnx-reference"], "rewrite": ["onnx-reference"]}
+NEEDS = {"torch": ["torch-cpu"], **{k: ["onnx-reference"] for k in ("onnx", "command", "rewrite")}}
 
 
 def test_every_form_has_a_template():
-    assert set(TEMPLATES) == {"pad", *FORMS}
+    assert set(TEMPLATES) == {"pad", "command", *FORMS}
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ def test_a_crash_is_found_shrunk_and_verified_under_a_named_interpreter(cli, tmp
 def test_an_out_of_bounds_repro_dies_on_its_page_until_the_read_is_fixed(cli, tmp_path):
     def status(reach):
         (tmp_path / "k.py").write_text(READS_BEFORE.format(reach=reach))
-        done = subprocess.run([sys.executable, "-I", "-B", repro], capture_output=True, text=True)
+        line = [sys.executable, "-I", "-B", repro]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
         assert "Error" not in done.stderr
         return done.returncode
 

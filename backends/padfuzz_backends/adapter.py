@@ -14,6 +14,7 @@ TOGETHER = "ran several to a program"  # the tag of an output that came from `Ad
 # A rewriter's tags.
 CHANGED = "with the graph changed"
 UNCHANGED = "with the graph as it was"
+WRAPPER_FOLDER = "wrapper"  # beside a repro; it has copies of `About.files`
 GUARD = {"guard": ("after", "before")}  # the option of a library that takes memory without a copy
 
 
@@ -73,6 +74,8 @@ class About:
     library: str = ""  # as its users name it
     tracker: str = "generic"  # whose bug template a report follows
     companions: Mapping[str, str] = field(default_factory=dict)  # what else a bug form asks for
+    build: str = ""  # the digest of a wrapper that names its library or its version
+    files: Mapping[str, str] = field(default_factory=dict)  # a wrapper's, by name, in hexadecimal
 
 
 @dataclass

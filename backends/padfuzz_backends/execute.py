@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import subprocess
+import sys
 import traceback
 from types import CodeType
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence, Tuple
@@ -160,6 +162,7 @@ class Executor:
         except BaseException as error:  # a Rust panic is not an Exception
             if self.tracing:
                 traceback.print_exception(type(error), error, _library_frames(error))
+                _print_captured(error)
             return self._stray(margins) or (_failure(error, loading), b"")
         try:
             if (margins or self._arena.margins) and (stray := self._stray(margins)):
@@ -243,6 +246,14 @@ def _sampled(order: Order, bits: bool, y: Any, sample: bytes) -> Reply:
     if y.shape == order.shape and dtype == order.dtype:
         data = y[np.unravel_index(np.frombuffer(sample, np.int64), y.shape)].tobytes()
     return ["ok", [[y.shape, dtype, len(data)]], False, ""], data
+
+
+def _print_captured(error: BaseException) -> None:
+    """Print what `subprocess.run` has captured of a program that failed."""
+    if isinstance(error, (subprocess.CalledProcessError, subprocess.TimeoutExpired)):
+        for output in filter(None, (error.stdout, error.stderr)):
+            text = output.decode(errors="replace") if isinstance(output, bytes) else output
+            print(text, file=sys.stderr)
 
 
 def _library_frames(error: BaseException) -> Any:

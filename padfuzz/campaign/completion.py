@@ -66,11 +66,11 @@ def _opened(run: Run, label: str, given: Sequence[Spec], budget: Budget) -> Runn
         raise BackendUnavailable("it has to be named with -b")
     runner = Runner(named[0] if named else spec.parse(label), budget)
     found = runner.environment
-    if (found.version, found.device) != (backend.version, backend.device):
+    if (found.exact_version, found.device) != (backend.exact_version, backend.device):
         runner.close()
         raise BackendUnavailable(
-            f"the run had {backend.version} on {backend.device}, "
-            f"and this is {found.version} on {found.device}"
+            f"the run had {backend.exact_version} on {backend.device}, "
+            f"and this is {found.exact_version} on {found.device}"
         )
     return runner
 

@@ -57,6 +57,7 @@ class Conformer:
 
     def work(self, task: Batch | Explain) -> Ran | Explained:
         if isinstance(task, Explain):
+            self._runner.timing.measures_pace = True  # no verdict depends on what follows
             return explain(task, self._runner, self._setup.salt, self._baseline)
         ran = Ran(len(task.ids))
         with contextlib.suppress(OutOfTime):  # it was interrupted

@@ -56,6 +56,7 @@ class Investigator:
         spec = self.runner.spec
         version = self.runner.environment.version
         review = Review(entry, entry.known, version, entry.accepted, spec.builtin)
+        review.build = self.runner.environment.build
         review.same_build = spec.is_same_build(version, entry.known.version)
         if review.same_build and not self._eager:
             self.triage.dormant.reviews.append(review)
@@ -70,6 +71,7 @@ class Investigator:
         entry = Entry(finding.id, finding.case, record)
         known = finding.status is Status.KNOWN
         review = Review(entry, record, record.version, accepted=known, earlier=finding)
+        review.build = record.build
         self.triage.unrecalled.append(review)
 
     def compare(self, trials: Sequence[Trial], budget: Budget) -> None:

@@ -70,7 +70,7 @@ class BackendState:
         found = opened.environment
         run = self.run
         backend = run.backends.setdefault(label, Backend(name=self.spec.name, **asdict(found)))
-        old, new = (f"{e.version} on {e.device}" for e in (backend, found))
+        old, new = (f"{e.exact_version} on {e.device}" for e in (backend, found))
         if self.contract is not None:
             return f"it has {new}, and this run is of {old}" if new != old else ""
         if new != old:

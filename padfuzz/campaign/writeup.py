@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from padfuzz.campaign.varying import Varier
 from padfuzz.execute.budget import REPORTING
+from padfuzz.execute.debugger import native_stack
 from padfuzz.execute.runner import Runner
 from padfuzz.execute.verify import VERIFIED, verify
 from padfuzz.model import edit, rewrites, values
@@ -86,7 +87,8 @@ class Writer:
         diagnosis = ""
         if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing, others):
             diagnosis = fault.diagnosis.words
-        finding.summary = words.summary(runner.spec.name, own, source, diagnosis, needs)
+        name = runner.environment.wrapped or runner.spec.name
+        finding.summary = words.summary(name, own, source, diagnosis, needs)
         if probe:
             example = varier.trials([finding.example] if finding.example else [], others)
             workaround = varier.trials(self._workaround(finding), others)
@@ -141,6 +143,7 @@ class Writer:
         finding = Finding(fault.id, label, fault.kind, None, Status.NEW, trial.case)
         finding.failed, finding.runs = fault.failed, fault.runs
         finding.minimal = fault.minimal
+        finding.build = self._runner.environment.build
         source = self._source(trial.case)
         message = trial.outcome.message
         threading = self._threads(trial.case) if probe else []
@@ -167,6 +170,7 @@ class Writer:
         if probe:
             verification = verify(self._runner, finding.repro, trial, self._budget)
             finding.repro_status, finding.repro_output = verification
+            finding.stack = native_stack(self._runner, finding.repro, verification, self._budget)
         else:
             finding.repro_status = _ON_RECORD if fault.record else _NOT_YET
         return finding

@@ -22,8 +22,8 @@ def init(
     file = file or Path(f"fuzz_{kind.replace('-', '_')}.py")
     if file.suffix != ".py":
         raise BadInput(f"{file}: the wrapper's name must end in .py")
-    function, source = TEMPLATES[kind]
-    backend = f"{file}:{function}" if kind == "pad" else f"{kind}:{file}:{function}"
+    function, source, form = TEMPLATES[kind]
+    backend = f"{file}:{function}" if kind == "pad" else f"{form or kind}:{file}:{function}"
     backend = f'"{backend}"' if " " in backend else backend
     try:
         with file.open("x", encoding="utf-8") as stream:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Template(NamedTuple):
     function: str
     source: str
+    form: str = ""  # its prefix in -b, where that is not its kind
 
 
 _SUPPORTS = """
@@ -54,6 +55,75 @@ def run(model, inputs):
     """`model` is the bytes of an ONNX model, and `inputs` a dict of arrays. Return a list."""
     # FILL IN: call your runtime in place of onnx's own.
     return ReferenceEvaluator(model).run(None, inputs)
+'''
+_COMMAND = '''\
+"""An ONNX runtime that is a program in any language. One process answers many cases.
+
+The program first prints its version. Then it reads one line of JSON for each case:
+    {"model": HEX, "inputs": {NAME: TENSOR, ...}}
+It answers with one line of JSON, and flushes it:
+    {"outputs": [TENSOR, ...]}, {"error": WHY} or {"unsupported": WHY}
+A TENSOR is [DTYPE, SHAPE, HEX]: NumPy's name for the type, the sizes, and the row-major bytes.
+All else that the program prints goes into the finding. It ends when its input does.
+"""
+
+import json
+import os
+import sys
+from subprocess import PIPE, Popen
+
+import numpy as np
+
+STAND_IN = """
+import json, sys, numpy as np, onnx.reference
+print(onnx.__version__, flush=True)
+for request in map(json.loads, sys.stdin):
+    given = request["inputs"].items()
+    inputs = {n: np.frombuffer(bytes.fromhex(x), t).reshape(shape) for n, (t, shape, x) in given}
+    try:
+        ys = onnx.reference.ReferenceEvaluator(bytes.fromhex(request["model"])).run(None, inputs)
+        reply = {"outputs": [[y.dtype.name, y.shape, y.tobytes().hex()] for y in ys]}
+    except Exception as error:
+        reply = {"error": str(error)}
+    print(json.dumps(reply), flush=True)
+"""
+HERE = os.path.dirname(__file__)
+# FILL IN: start your program in place of the stand-in, as in ["node", f"{HERE}/server.js"].
+COMMAND = [sys.executable, "-c", STAND_IN]
+program = Popen(COMMAND, stdin=PIPE, stdout=PIPE, encoding="utf-8", errors="replace")
+
+
+def run(model, inputs):
+    tensors = {name: [x.dtype.name, x.shape, x.tobytes().hex()] for name, x in inputs.items()}
+    reply = ask({"model": model.hex(), "inputs": tensors})
+    if "unsupported" in reply:
+        raise NotImplementedError(reply["unsupported"])
+    if "error" in reply:
+        raise RuntimeError(reply["error"])
+    return [np.frombuffer(bytes.fromhex(y), t).reshape(shape) for t, shape, y in reply["outputs"]]
+
+
+def ask(request):
+    try:
+        print(json.dumps(request), file=program.stdin, flush=True)
+        for line in program.stdout:
+            if line.startswith('{"'):
+                return json.loads(line)
+            print(line, end="", file=sys.stderr)
+    except BrokenPipeError:
+        pass
+    # The program has died. An exception would count as a refusal, so die in the same way.
+    status = program.wait()
+    if status < 0:
+        os.kill(os.getpid(), -status)
+    os._exit(status or 1)
+
+
+run.library = "onnx"  # FILL IN: your runtime's name
+run.version = program.stdout.readline()
+run.files = []  # those beside this file that a repro needs, as in ["server.js"]
+if not run.version:
+    raise RuntimeError(f"{COMMAND[0]} printed no version, and has the status {program.wait()}")
 '''
 _REWRITE = '''\
 import onnx
@@ -138,6 +208,13 @@ TEMPLATES = {
         '# "options": {"pads": ["constant"]},  # if pads may not be a graph input',
         '# "by_op": {"pad": {"opsets": [11, 13]}},  # where one operator differs',
     ),
+    "command": _template(
+        "run",
+        _COMMAND,
+        '"ops": ["pad"],  # "conv", "max-pool" and more; leave the key out for all',
+        '"modes": ["constant", "edge", "reflect"],  # and "wrap"',
+        '"ranks": [1, 2, 3, 4],',
+    )._replace(form="onnx"),
     "rewrite": _template("rewrite", _REWRITE, '"ops": ["pad", "conv", "max-pool"],'),
     "conv": _template("conv", _CONV, _IMAGES),
     "conv-transpose": _template("conv_transpose", _CONV_TRANSPOSE, _IMAGES),

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 
 from padfuzz.campaign.replay import Replayer
 from padfuzz.campaign.session import Plan, salt
+from padfuzz.execute.debugger import native_stack
 from padfuzz.execute.verify import verify
 from padfuzz.gate import results
 from padfuzz.gate.failures import SiteFailure, WholeFailure, digest
@@ -201,6 +202,7 @@ class Attributor:
             trial = Trial(case, judgement.error or Outcome(Ending.OK), failure.kind)
             verification = verify(runner, finding.repro, trial, runner.budget)
             finding.repro_status, finding.repro_output = verification
+            finding.stack = native_stack(runner, finding.repro, verification, runner.budget)
         return finding
 
     def _blank(self, name: str, kind: Kind, case: Case, summary: str) -> Finding:

@@ -104,6 +104,7 @@ class BugFields(_Assessed, _Upstream):
     mistake: str = ""  # the id of the diagnosis
     links: Sequence[str] = field(default_factory=list)  # findings that share one are grouped
     overwrites_memory: bool = False  # it was seen to write outside its buffers
+    build: str = ""  # as in `Environment`
 
     def shared_fields(self) -> dict[str, Any]:
         """The values of the fields above, with each sequence as a new list."""
@@ -186,6 +187,7 @@ class Finding(BugFields):
     repro: str = ""
     repro_status: str = ""  # "verified", or why not
     repro_output: str = ""  # how the verified repro ended: outside text
+    stack: str = ""  # the native stack of that repro's crash: outside text
     variations: list[Variation] = field(default_factory=list)  # the rows of its table
     members: list[str] = field(default_factory=list)  # its group's other entries in the corpus
     model: str = ""  # model.onnx, in hexadecimal

@@ -35,6 +35,20 @@ class Environment:
     numpy: str = ""
     platform: str = ""
     companions: dict[str, str] = field(default_factory=dict)  # what else a bug form asks for
+    build: str = ""  # the digest of a wrapper that names its library or its version
+    files: dict[str, str] = field(default_factory=dict)  # a wrapper's, by name, in hexadecimal
+
+    @property
+    def wrapped(self) -> str:
+        """The library, if a wrapper has named it."""
+        return self.library if self.build else ""
+
+    @property
+    def exact_version(self) -> str:
+        """It tells two builds apart, although a wrapper may change and keep its version."""
+        if self.build in ("", self.version):
+            return self.version
+        return f"{self.version} {self.build}"
 
 
 class Tensor(NamedTuple):

@@ -70,7 +70,10 @@ def _output(finding: Finding) -> str:
         return f"The script is {plain(finding.repro_status)}."
     if not finding.repro_output:
         return "The script was run in a fresh process, and failed."
-    return f"Run in a fresh process, the script ends with:\n\n{fenced(finding.repro_output)}"
+    ending = f"Run in a fresh process, the script ends with:\n\n{fenced(finding.repro_output)}"
+    if finding.stack:
+        ending += f"\n\ngdb gives this stack:\n\n{fenced(finding.stack)}"
+    return ending
 
 
 def _expected(finding: Finding) -> Iterator[str]:

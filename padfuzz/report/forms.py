@@ -1,17 +1,21 @@
 """Each upstream's bug form, by the tracker's name in a backend's record."""
 
 import re
+from collections.abc import Iterator
 
 from padfuzz.model.result import Backend
-from padfuzz.report.text import plain
+from padfuzz.report.text import code, fenced, plain
+from padfuzz_backends.adapter import WRAPPER_FOLDER
 
 Sections = list[tuple[str, str]]
 _BUG = "\N{BUG} Describe the bug"
+_LONGEST_QUOTED = 6000  # characters of a wrapper's files
 _ORT_PROVIDERS = {"cpu": "Default CPU", "cuda": "CUDA", "dml": "DirectML"}
 
 
 def form(backend: Backend, what: str, script: str, expected: str, log: str) -> Sections:
     """Headings with their text. Each part is Markdown, and `log` is what the script printed."""
+    script = "\n\n".join([script, *_wrapper(backend)])
     versions = {backend.library or backend.name: backend.version, **backend.companions}
     host = {"Device": backend.device, "Python": backend.python, "NumPy": backend.numpy}
     facts = {**versions, **host, "Platform": backend.platform}
@@ -109,6 +113,23 @@ def form(backend: Backend, what: str, script: str, expected: str, log: str) -> S
     }
     plainest = [("Description", what), ("To reproduce", repro), ("Results", expected)]
     return forms.get(backend.tracker, [*plainest, ("Environment", system)])
+
+
+def _wrapper(backend: Backend) -> Iterator[str]:
+    """The user's files that the script loads. Short texts are quoted, and the others named."""
+    attached = []
+    room = _LONGEST_QUOTED
+    for name, content in backend.files.items():
+        path = code(f"{WRAPPER_FOLDER}/{name}")
+        text = bytes.fromhex(content).decode(errors="replace")
+        if len(text) > room or "\0" in text:
+            attached.append(path)
+        else:
+            room -= len(text)
+            yield f"Save this as {path} beside the script:"
+            yield fenced(text, "python" if name.endswith(".py") else "")
+    if attached:
+        yield f"The script needs these files beside it: {', '.join(attached)}."
 
 
 def _onnxruntime_fields(backend: Backend) -> Sections:

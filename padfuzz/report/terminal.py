@@ -149,6 +149,7 @@ def card(finding: Finding, run: Run) -> Panel:
         ("case", describe(finding.case)),
         ("error", one_line(finding.message, 500)),
         ("output", "\n".join(finding.log.splitlines()[-8:])),
+        ("native stack", "\n".join(finding.stack.splitlines()[:8])),
         ("impact", details.impact(finding)),
         ("example", details.example(finding)),
         ("workaround", finding.workaround),
@@ -174,9 +175,8 @@ def card(finding: Finding, run: Run) -> Panel:
         parts += [_variations(finding), ""]
     parts.append(rows)
     kinds = ", ".join(filter(None, (finding.kind, details.diagnosis(finding))))
-    title = text(
-        f"{finding.status}: {kinds} in {backend.name or finding.backend} {backend.version}"
-    )
+    name = backend.wrapped or backend.name or finding.backend
+    title = text(f"{finding.status}: {kinds} in {name} {backend.version}")
     return Panel(
         Group(*_affected(finding), *parts),
         title=title,
@@ -221,7 +221,8 @@ def _verdicts_table(run: Run, wide: bool) -> Table:
 
 def _conformance_table(label: str, backend: Backend) -> Table:
     grid = table("operator", "passed", "failed", "unsupported", "share", numbers=range(1, 5))
-    title = label if label.endswith(backend.version) else f"{label} {backend.version}"
+    library = backend.wrapped or label
+    title = library if library.endswith(backend.version) else f"{library} {backend.version}"
     grid.title, grid.title_justify = text(title, "bold"), "left"
     for name, counts in tables.conformance(backend).items():
         grid.add_row(

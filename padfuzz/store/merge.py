@@ -69,9 +69,9 @@ def merged(runs: Sequence[Run]) -> Run:
 def _add_backend(whole: Run, run: Run, label: str) -> str:
     """Returns its label in the merged run. Another version or device gets a label of its own."""
     backend = run.backends[label]
-    for name in (label, f"{label} ({backend.version}, {backend.device})"):
+    for name in (label, f"{label} ({backend.exact_version}, {backend.device})"):
         held = whole.backends.setdefault(name, backend)
-        if (held.version, held.device) == (backend.version, backend.device):
+        if (held.exact_version, held.device) == (backend.exact_version, backend.device):
             break
     if held is not backend:
         held.add(backend)

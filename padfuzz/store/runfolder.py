@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import filelock
 import pydantic
@@ -21,6 +21,7 @@ from padfuzz.model.finding import Finding, Status
 from padfuzz.model.result import Run
 from padfuzz.report import draft, html, junit, markdown, onnx_data, repro
 from padfuzz.store import casefile, files, keyorder, upgrade
+from padfuzz_backends.adapter import WRAPPER_FOLDER
 
 REPORTS = Path("reports")
 # Each report, with text near its start that tells padfuzz's own from a user's file of that name.
@@ -31,6 +32,7 @@ _REPORTS = {
 }
 _OURS = ("findings", *_REPORTS, "run.json")  # run.json last: it marks a run that is still to move
 _SCRATCH = re.compile(r"\.([0-9a-f]{32}|finding-.+)\.tmp")
+_HEX = r"(?:[0-9a-f]{2})*+"
 _RUN = pydantic.TypeAdapter(Run)
 _MAX_BYTES = 256 * 2**20
 _CHECKPOINT_SECONDS = 2  # the least between two saves of what is not news
@@ -45,6 +47,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         if missing := [key for key in ("backends", "findings") if key not in data]:
             raise BadInput(f"{missing[0]}: missing, so this is not a run")
         run = _RUN.validate_python(data)
+        for label, backend in run.backends.items():
+            for name, content in backend.files.items():
+                if not _stays_inside(name) or not re.fullmatch(_HEX, content):
+                    raise BadInput(f"backends: {label!r:.60} has a damaged file, {name!r:.60}")
         for finding in run.findings:
             # An id becomes a file name.
             if not re.fullmatch(casefile.ID, finding.id):
@@ -56,11 +62,15 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     return run
 
 
+def _stays_inside(name: str) -> bool:
+    """Whether it names a file below the folder that it is joined to, on any system."""
+    path = PureWindowsPath(name)
+    return bool(path.name) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
 def _damaged(finding: Finding) -> bool:
     names = (re.fullmatch(r"(in|out)put_\d+\.pb", name) for name in finding.test_data)
-    data = (
-        re.fullmatch(r"([0-9a-f]{2})*", one) for one in (finding.model, *finding.test_data.values())
-    )
+    data = (re.fullmatch(_HEX, one) for one in (finding.model, *finding.test_data.values()))
     return not (all(names) and all(data) and re.fullmatch(casefile.ID, finding.group))
 
 
@@ -168,7 +178,7 @@ class RunFolder:
             final.parent.mkdir(exist_ok=True)
             staged.mkdir(exist_ok=True)
             for name, content in _contents(finding, self.run).items():
-                (staged / name).parent.mkdir(exist_ok=True)
+                (staged / name).parent.mkdir(parents=True, exist_ok=True)
                 files.write(staged / name, content, scratch=self.path)
             if staged != final:
                 staged.rename(final)
@@ -235,6 +245,8 @@ def _contents(finding: Finding, run: Run) -> dict[str, str | bytes]:
         others = [one for one in run.findings if one.group == finding.id != one.id]
         own = draft.issue(finding, run.backends[finding.backend], others)
         contents["issue.md"] = finding.source_draft or own
+    for name, data in run.backends[finding.backend].files.items():
+        contents[f"{WRAPPER_FOLDER}/{name}"] = bytes.fromhex(data)
     if finding.example:
         contents["example.json"] = casefile.dumps(finding.example)
     if finding.model:

@@ -67,6 +67,7 @@ class Review:
     change: str = ""  # what the record says of its own case that no longer holds
     altered: list[Case] = field(default_factory=list)  # its other failures, with other results now
     regressed: list[Failure] = field(default_factory=list)  # of the cases that it has as passing
+    build: str = ""  # of a wrapper that names its version
     sightings: list[Failure] = field(default_factory=list)  # among all the cases that it records
 
     @property
@@ -117,7 +118,8 @@ class Review:
         if failed:
             self.trial = next(filter(self._difference, failed), failed[0])
         # Whether damaged memory ends a worker is up to its layout, so a fix takes a new build.
-        by_chance = record.kind is Kind.CRASH and case.after and self.version == record.version
+        unchanged = (self.version, self.build) == (record.version, record.build)
+        by_chance = record.kind is Kind.CRASH and case.after and unchanged
         if self.change:
             assert self.trial.kind is not None
             self.fault = Fault(record.id, self.trial.kind, self.trial, "", len(failed), len(trials))

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import os
 import sys
 import traceback
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Collection, Mapping, NamedTuple
 
-from ..adapter import About, BadBackend
+from ..adapter import WRAPPER_FOLDER, About, BadBackend
 from ..contract import MODES, BadContract, Contract
 from ..source import imported
 from . import user_version
 
-# A real module, so that the kernel's functions can be pickled, as a process pool needs.
+# A repro prints these, so they have no absolute path. They take the user's own file where they
+# find it, so that the repro passes after a fix, and otherwise the copy in the finding's folder.
+# A file becomes a real module, so that its functions can be pickled, as a process pool needs.
 _FROM_FILE = """\
-import sys, types; sys.path.insert(0, {folder!a}); path = {path!a}
-module = sys.modules[{module!a}] = types.ModuleType({module!a}); module.__file__ = path
+import os, sys, types; copy = os.path.join(os.path.dirname(sys.argv[0]), {copies!a}, {file!a})
+path = os.path.abspath({path!a} if os.path.exists({path!a}) else copy)
+module = sys.modules[{module!a}] = types.ModuleType({module!a}); module.__file__ = path; \
+sys.path.insert(0, os.path.dirname(path))
 exec(compile(open(path, "rb").read(), path, "exec"), vars(module)); {alias} = module.{name}"""
+_FROM_MODULE = """\
+import os, sys; sys.path[:0] = [os.getcwd(), os.path.join(os.path.dirname(sys.argv[0]), {copies!a})]
+from {module} import {name} as {alias}"""
+_MOST_COPIED = 2**20  # bytes
 
 
 class UserCode(NamedTuple):
@@ -82,16 +92,15 @@ class UserCode(NamedTuple):
 
 def load(target: str, alias: str) -> UserCode:
     place, name = target.rsplit(":", 1)
+    names = {"alias": alias, "name": name, "copies": WRAPPER_FOLDER}
     if place.lower().endswith(".py"):
         folder, file = os.path.split(place)
         taken = file[:-3] in sys.modules or "." in file[:-3]
         module = "kernel_under_test" if taken else file[:-3]
-        imports = _FROM_FILE.format(
-            folder=folder, path=place, module=module, alias=alias, name=name
-        )
+        imports = _FROM_FILE.format(path=_relative(place), file=file, module=module, **names)
     else:
-        imports = f"import sys\nsys.path.insert(0, {os.getcwd()!a})\n"
-        imports += f"from {place} import {name} as {alias}"
+        folder = os.getcwd()
+        imports = _FROM_MODULE.format(module=place, **names)
     before = user_version.loaded()
     try:
         function = imported(imports)[alias]
@@ -101,9 +110,58 @@ def load(target: str, alias: str) -> UserCode:
         place if os.path.isfile(place) else getattr(inspect.getmodule(function), "__file__", None)
     )
     namespace = list(getattr(function, "__globals__", {}).values())
-    version = user_version.version(path, before, namespace) if path else "unknown"
-    about = About(version, library=os.path.basename(place))
+    parts = user_version.parts(path, before, namespace) if path else []
+    parts += _listed_files(function, name, Path(path).parent if path else Path(folder))
+    copied = {Path(place).name: parts[0]} if os.path.isfile(place) else {}  # it may be a link
+    for part in parts:
+        with contextlib.suppress(ValueError):  # what lies elsewhere counts as the library
+            copied[part.relative_to(Path(folder).resolve()).as_posix()] = part
+    digest = user_version.digest(*parts) if parts else "unknown"
+    library, version = (_text(function, name, key) for key in ("library", "version"))
+    about = About(
+        version or digest,
+        library=library,
+        build=digest if library or version else "",
+        files=_contents(copied),
+    )
     return UserCode(imports, function, name, about)
+
+
+def _relative(path: str) -> str:
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:  # it is on another drive
+        return path
+
+
+def _text(function: Any, name: str, key: str) -> str:
+    value = getattr(function, key, "")
+    if not isinstance(value, str) or not value.strip().isprintable():
+        raise BadBackend(f"{name}.{key} must be one line of text, not {value!r:.40}")
+    return value.strip()
+
+
+def _listed_files(function: Any, name: str, folder: Path) -> list[Path]:
+    """The files that `F.files` names: those that Python does not load, such as a program."""
+    listed = getattr(function, "files", [])
+    if not isinstance(listed, (list, tuple)) or not all(isinstance(one, str) for one in listed):
+        raise BadBackend(f"{name}.files must be a list of file names, not {listed!r:.40}")
+    for one in listed:
+        if not (folder / one).is_file():
+            raise BadBackend(f"{name}.files: there is no file {one!r} in {folder}")
+    return [(folder / one).resolve() for one in listed]
+
+
+def _contents(files: Mapping[str, Path]) -> dict[str, str]:
+    """As many of the files as fit the limit, in hexadecimal."""
+    room = _MOST_COPIED
+    contents = {}
+    for name, path in files.items():
+        size = path.stat().st_size
+        if size <= room:
+            room -= size
+            contents[name] = path.read_bytes().hex()
+    return contents
 
 
 def _why_not(place: str, name: str, error: BaseException) -> str:

@@ -33,8 +33,8 @@ def loaded() -> set[Path]:
     return {Path(name).resolve() for name in names if isinstance(name, str)}
 
 
-def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
-    """Return a digest of the file `main` and of the files that were loaded since `before`.
+def parts(main: str, before: set[Path], namespace: Iterable[object]) -> list[Path]:
+    """Return the file `main`, and the user's own files that were loaded since `before`.
 
     An installed package counts only if `main` is in it.
     """
@@ -50,7 +50,7 @@ def version(main: str, before: set[Path], namespace: Iterable[object]) -> str:
     foreign = {Path(home).resolve() for home in (*homes, *_SYSTEM, Path(__file__).parents[1])}
     package = next((folder for folder in own.parents if folder.parent in foreign), None)
     mine = [f for f in files if package in f.parents or foreign.isdisjoint(f.parents)]
-    return digest(own, *sorted(file for file in mine if file.is_file()))
+    return [own, *sorted(file for file in mine if file.is_file())]
 
 
 def own_files() -> set[Path]:
