@@ -81,7 +81,7 @@ def test_a_fault_names_its_sizes_and_is_known_only_on_the_nodes_that_were_accept
     assert (done.status, run.sites[1].verdicts) == (1, {backend: "changed"})
 
     runtime(tmp_path, "pass")
-    assert subprocess.run([sys.executable, "-c", finding.repro], check=False).returncode == 0
+    assert subprocess.call([sys.executable, "-c", finding.repro], cwd=tmp_path) == 0
 
 
 def test_a_site_that_a_named_runtime_declines_is_a_finding(tmp_path):
