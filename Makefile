@@ -14,7 +14,7 @@ test: $(VENV)/.ready
 quality: $(VENV)/.ready
 	$(BIN)/pytest -n 2 --dist worksteal tests/quality $(ARGS)
 
-test-full: $(VENV)/.full
+test-full: $(VENV)/.full $(VENV)/node_modules/onnxruntime-web
 	$(BIN)/pytest -m "slow or not slow" $(ARGS)
 
 lint: $(VENV)/.ready
@@ -43,6 +43,10 @@ $(VENV)/.ready: requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
+
+# For the guide's example. Needs Node and npm.
+$(VENV)/node_modules/onnxruntime-web: | $(VENV)/.ready
+	npm install --prefix $(VENV) --no-save --no-package-lock --ignore-scripts --no-audit --no-fund onnxruntime-web@1.31.1
 
 $(VENV)/.full: $(VENV)/.ready requirements-full.txt
 	$(BIN)/python -m pip install --quiet -r requirements-full.txt

@@ -13,10 +13,12 @@ from padfuzz.execute import spec
 from padfuzz.execute.budget import Budget
 from padfuzz.execute.debugger import native_stack
 from padfuzz.execute.runner import Runner
+from padfuzz.execute.timing import Timing
 from padfuzz.execute.verify import verify
 from padfuzz.model.errors import BadInput
 from padfuzz.model.result import Backend
 from padfuzz.store.merge import merged
+from padfuzz_backends import Contract
 from tests.needs import needs
 from tests.user import command, write_kernel
 
@@ -114,6 +116,16 @@ def test_a_run_cannot_name_a_file_outside_its_findings(tmp_path, name):
     (tmp_path / "run.json").write_text(json.dumps(run))
     with pytest.raises(BadInput, match="has a damaged file"):
         padfuzz.load_run(tmp_path)
+
+
+def test_a_slow_wrapper_needs_no_setting():
+    timing = Timing(Contract("a test"))
+    case = padfuzz.Case([3], [(1, 1)])
+    for warm in (False, True, True, True, True):
+        for budget in (Budget(), Budget(short=True)) if timing.answers > 1 else (Budget(),):
+            assert timing.limits(case, budget, warm).seconds > 8
+        timing.note(case, 8, 1, warm)
+    assert timing.pace == "slow"
 
 
 @pytest.mark.parametrize("capture", [False, True])

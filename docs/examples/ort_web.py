@@ -4,7 +4,7 @@ from subprocess import PIPE, Popen
 
 import numpy as np
 
-node = Popen(["node", __file__.replace(".py", ".js")], stdin=PIPE, stdout=PIPE, text=True)
+node = Popen(["node", __file__.removesuffix("py") + "js"], stdin=PIPE, stdout=PIPE, text=True)
 
 
 def run(model, inputs):

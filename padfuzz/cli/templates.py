@@ -64,7 +64,8 @@ The program first prints its version. Then it reads one line of JSON for each ca
 It answers with one line of JSON, and flushes it:
     {"outputs": [TENSOR, ...]}, {"error": WHY} or {"unsupported": WHY}
 A TENSOR is [DTYPE, SHAPE, HEX]: NumPy's name for the type, the sizes, and the row-major bytes.
-All else that the program prints goes into the finding. It ends when its input does.
+Its stderr, and its lines that do not start with a brace, go into the finding.
+It ends when its input does.
 """
 
 import json
@@ -107,7 +108,7 @@ def ask(request):
     try:
         print(json.dumps(request), file=program.stdin, flush=True)
         for line in program.stdout:
-            if line.startswith('{"'):
+            if line.startswith("{"):
                 return json.loads(line)
             print(line, end="", file=sys.stderr)
     except BrokenPipeError:
@@ -190,6 +191,14 @@ def {function}(x, kernel, strides, pads):
 
 
 _IMAGES = '"ranks": [4],'
+_ONNX_KEYS = (
+    '"ops": ["pad"],  # "conv", "max-pool" and more; leave the key out for all',
+    '"modes": ["constant", "edge", "reflect"],  # and "wrap"',
+    '"ranks": [1, 2, 3, 4],',
+    '# "opsets": [13, 17],  # most cases use opset 19 unless this says otherwise',
+    '# "options": {"pads": ["constant"]},  # if pads may not be a graph input',
+    '# "by_op": {"pad": {"opsets": [11, 13]}},  # where one operator differs',
+)
 TEMPLATES = {
     "pad": _template(
         "pad",
@@ -198,23 +207,8 @@ TEMPLATES = {
         '"ranks": [1, 2, 3, 4],',
     ),
     "torch": _template("pad", _TORCH, '"modes": ["constant", "edge", "reflect"],  # and "wrap"'),
-    "onnx": _template(
-        "run",
-        _ONNX,
-        '"ops": ["pad"],  # "conv", "max-pool" and more; leave the key out for all',
-        '"modes": ["constant", "edge", "reflect"],  # and "wrap"',
-        '"ranks": [1, 2, 3, 4],',
-        '# "opsets": [13, 17],  # most cases use opset 19 unless this says otherwise',
-        '# "options": {"pads": ["constant"]},  # if pads may not be a graph input',
-        '# "by_op": {"pad": {"opsets": [11, 13]}},  # where one operator differs',
-    ),
-    "command": _template(
-        "run",
-        _COMMAND,
-        '"ops": ["pad"],  # "conv", "max-pool" and more; leave the key out for all',
-        '"modes": ["constant", "edge", "reflect"],  # and "wrap"',
-        '"ranks": [1, 2, 3, 4],',
-    )._replace(form="onnx"),
+    "onnx": _template("run", _ONNX, *_ONNX_KEYS),
+    "command": _template("run", _COMMAND, *_ONNX_KEYS)._replace(form="onnx"),
     "rewrite": _template("rewrite", _REWRITE, '"ops": ["pad", "conv", "max-pool"],'),
     "conv": _template("conv", _CONV, _IMAGES),
     "conv-transpose": _template("conv_transpose", _CONV_TRANSPOSE, _IMAGES),
