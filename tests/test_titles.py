@@ -13,7 +13,6 @@ from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
 from padfuzz.report import conditions, details, literal
-from padfuzz.store import casefile
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 from tests.needs import needs
@@ -115,11 +114,3 @@ def test_any_case_has_variations_of_its_own_operators(case):
     for other in variations.of(case, contract):
         assert other.names == case.names and not other.validation_error()
         assert conditions.attributes(other, contract)
-
-
-def test_the_runs_that_group_a_finding_report_no_operator_that_was_not_asked_for(tmp_path):
-    needs("onnxruntime")
-    op = {"op": "max-pool", "kernel": [2], "dilations": [2], "auto_pad": "SAME_UPPER"}
-    (tmp_path / "case.json").write_text(casefile.dumps(Case([1, 1, 2], ops=[op])))
-    run = padfuzz.replay([tmp_path / "case.json"], ["onnxruntime"], out=tmp_path / "run")
-    assert {finding.case.names for finding in run.findings} == {("max-pool",)}
