@@ -94,8 +94,7 @@ class Experiments:
         changed = [
             subject for subject, ours in self._attributes.items() if has.get(subject) != ours
         ]
-        # Another mode runs other code, so what went with the old one has not been tested.
-        for subject in [one for one in changed if one.name == "mode"] or changed:
+        for subject in _mode_alone(changed):
             ours = self._attributes[subject]
             theirs = has.get(subject)
             if theirs and not (theirs.plain or ours.plain):
@@ -113,7 +112,7 @@ class Experiments:
             is_known_to_fail = now and (now == ours or now.value in self._wider[subject])
             if now != before.get(subject) and not is_known_to_fail:
                 changed.append(subject)
-        return changed
+        return _mode_alone(changed)
 
     def conditions(self, source_of: SourceOf) -> list[Condition]:
         """A variation that changes several attributes is put down to the first of them."""
@@ -162,6 +161,11 @@ class Experiments:
         ):
             words = "negative padding"  # JAX's transposed convolution takes the inner one's pads
         return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))
+
+
+def _mode_alone(changed: list[Subject]) -> list[Subject]:
+    """Another mode runs other code, so it tests nothing that went with the old one."""
+    return [subject for subject in changed if subject.name == "mode"] or changed
 
 
 def is_right(trial: Trial) -> bool:
