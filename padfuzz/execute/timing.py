@@ -107,8 +107,8 @@ class Timing:
         seconds = timeout * max(1, case.extent / _CELLS_PER_TIMEOUT)
         # The usual times are those of cases with the cheap options.
         if budget.short and set(contract.cheap.items()) <= set(case.options):
-            seconds = min(seconds, self._short_timeout(case, warm))
-            return Limits(seconds if warm else seconds + compiling, growth, _GROWING_SECONDS)
+            short = self._short_timeout(case, warm) + (0 if warm else compiling)
+            return Limits(min(short, seconds + compiling), growth, _GROWING_SECONDS)
         if budget.timeout:
             warm_up = 0.0
         elif contract.pace == "fast":
