@@ -307,7 +307,7 @@ def _data_words(case: Case) -> str:
 
 def _size(case: Case, number: edit.Number, n: int) -> Attribute:
     if not number.is_size:
-        return Attribute(f"{number.place.field} of {{}}", str(n))
+        return Attribute(f"{number.place.field} of {{}}", str(n), plain=True)
     axis = number.place.axis + len(case.shape)
     if case.computes and axis < 2 and not any(isinstance(op, Move) for op in case.chain):
         return Attribute(("a batch of {}", "{} channels")[axis], str(n))
