@@ -1,5 +1,6 @@
 """A finding of a user's wrapper: whom it names, and what it gives to a reader elsewhere."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -116,6 +117,15 @@ def test_a_run_cannot_name_a_file_outside_its_findings(tmp_path, name):
     (tmp_path / "run.json").write_text(json.dumps(run))
     with pytest.raises(BadInput, match="has a damaged file"):
         padfuzz.load_run(tmp_path)
+
+
+def test_a_wrapper_may_change_folder_as_it_is_imported(tmp_path):
+    needs("onnx-reference")
+    text = f"import os\nos.chdir({str(tmp_path / 'sub')!r})\nrewrite = lambda model: model\n"
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "mine.py").write_text(text)
+    with contextlib.chdir(tmp_path), Runner(spec.parse("rewrite:mine.py:rewrite")) as runner:
+        assert runner.trial(padfuzz.Case([3], [(1, 1)])).passed
 
 
 def test_a_slow_wrapper_needs_no_setting():

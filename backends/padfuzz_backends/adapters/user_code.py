@@ -93,19 +93,22 @@ class UserCode(NamedTuple):
 def load(target: str, alias: str) -> UserCode:
     place, name = target.rsplit(":", 1)
     names = {"alias": alias, "name": name, "copies": WRAPPER_FOLDER}
+    start = os.getcwd()
     if place.lower().endswith(".py"):
         folder, file = os.path.split(place)
         taken = file[:-3] in sys.modules or "." in file[:-3]
         module = "kernel_under_test" if taken else file[:-3]
         imports = _FROM_FILE.format(path=_relative(place), file=file, module=module, **names)
     else:
-        folder = os.getcwd()
+        folder = start
         imports = _FROM_MODULE.format(module=place, **names)
     before = user_version.loaded()
     try:
         function = imported(imports)[alias]
     except BaseException as error:
         raise BadBackend(_why_not(place, name, error)) from None
+    if os.getcwd() != start and os.path.isfile(place):  # a relative path no longer finds it
+        imports = _FROM_FILE.format(path=place, file=file, module=module, **names)
     path = (
         place if os.path.isfile(place) else getattr(inspect.getmodule(function), "__file__", None)
     )
