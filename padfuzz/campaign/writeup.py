@@ -22,7 +22,7 @@ from padfuzz.model.outcome import FilledScript
 from padfuzz.model.signature import overwrote_memory
 from padfuzz.model.support import obligation
 from padfuzz.report import onnx_data, repro, spellings, titles, triggers, variations, words, working
-from padfuzz.report.conditions import Experiments
+from padfuzz.report.conditions import Experiments, Tried, fails_alike
 from padfuzz.report.grids import grids
 from padfuzz.report.text import gist
 from padfuzz.triage.fault import Fault, Region
@@ -85,7 +85,7 @@ class Writer:
         needs = titles.named(conditions, fault.case, self._source)
         finding.title = titles.title(own, source, needs)
         diagnosis = ""
-        if fault.diagnosis and _predicts_all(fault.diagnosis, experiments.failing, others):
+        if fault.diagnosis and _predicts_all(fault.diagnosis, tried, fault.trial):
             diagnosis = fault.diagnosis.words
         name = runner.environment.wrapped or runner.spec.name
         finding.summary = words.summary(name, own, source, diagnosis, needs)
@@ -232,9 +232,7 @@ class Writer:
         return [f"The largest error seen: {right} becomes {given}."]
 
 
-def _predicts_all(diagnosis: Diagnosis, failing: Sequence[Trial], others: Sequence[Fault]) -> bool:
+def _predicts_all(diagnosis: Diagnosis, tried: Sequence[Tried], own: Trial) -> bool:
     """Otherwise it may fit the smallest case only by chance."""
-    missed = [trial for trial in failing if not diagnosis.fit(trial)]
-    # A fault with no diagnosis may be this one again, on a case where the diagnosis is wrong.
-    diagnosed = [fault for fault in others if fault.diagnosis]
-    return all(any(fault.explains(trial) for fault in diagnosed) for trial in missed)
+    failing = [trial for origin, trial in tried if origin and fails_alike(trial, own)]
+    return all(diagnosis.fit(trial) for trial in failing)

@@ -82,7 +82,6 @@ class Experiments:
         self._contract = contract
         self._attributes = attributes(own.case, contract)
         failing = [one for one in tried if fails_alike(one.trial, own)]
-        self.failing = [one.trial for one in failing]
         self._others = [one for one in tried if not fails_alike(one.trial, own)]
         self._open = dict(self._attributes)  # the attributes that the failure may need
         self._wider: dict[Subject, dict[str, Trial]] = {subject: {} for subject in self._open}
@@ -134,7 +133,7 @@ class Experiments:
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        return not attribute.plain and (trial.passed or attribute.is_spelling)
+        return attribute.is_spelling or (trial.passed and not attribute.plain)
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf
