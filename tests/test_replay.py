@@ -137,7 +137,10 @@ def test_a_known_fault_that_turns_flaky_does_not_fail(project):
 
 def test_new_fails(project):
     add(project, "a", Case([2], [(1, 1)], "edge", "int16"))
-    write_kernel(project, WRAP_AS_ZEROS + "\nif mode == 'edge' and x.dtype == 'i2': y = 1.0 * y")
+    only_there = (
+        "mode == 'edge' and x.dtype == 'i2' and y.shape == (4,)"  # in no recorded neighbour
+    )
+    write_kernel(project, f"{WRAP_AS_ZEROS}\nif {only_there}: y = 1.0 * y")
     assert replay(project) == (1, ["new", "known"])
 
 

@@ -61,6 +61,12 @@ def test_a_leftover_of_shrinking_is_named_only_if_it_is_needed(tmp_path, fault, 
     assert finding.title.endswith(f" with {needed} gives wrong values")
 
 
+def test_a_value_that_fails_in_another_way_is_not_listed(tmp_path):
+    fault = "if mode == 'edge': y = y + 1\nif mode == 'wrap': y = y[None]"
+    finding = only_finding(Case([2], [(0, 1)], "edge"), write_kernel(tmp_path, fault), tmp_path)
+    assert finding.title == "pad with mode=edge gives wrong values"
+
+
 def test_a_diagnosis_that_misses_a_variation_is_not_stated():
     needs("onnxruntime")
     op = {"op": "max-pool", "kernel": [2], "strides": [2], "auto_pad": "VALID"}

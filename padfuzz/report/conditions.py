@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from padfuzz.model import edit, features, support, values
 from padfuzz.model.case import Case
-from padfuzz.model.judge import WRONG_RESULTS, Kind, Trial
+from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.moves import Move
 from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
-from padfuzz.model.signature import symptom
+from padfuzz.model.signature import CELLS, symptom
 from padfuzz.report import literal, spellings
 from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
@@ -29,7 +29,7 @@ from padfuzz_backends.contract import Contract
 SourceOf = Callable[[Case], FilledScript]
 START = "a pad at the start"
 END = "a pad at the end"
-_UNEXPECTED = (*WRONG_RESULTS, Kind.DIVERGENT)
+_UNEXPECTED = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.DIVERGENT)
 _MOST_VALUES = 4  # that are listed
 _SMALL = 8  # an axis below this size
 _LARGE = 6  # a number above this has resisted shrinking
@@ -69,9 +69,12 @@ class Condition:
 
 def fails_alike(trial: Trial, own: Trial) -> bool:
     """One mistake gives wrong values at some sizes and a wrong shape at others."""
-    wrong_results = trial.kind in _UNEXPECTED and own.kind in _UNEXPECTED
-    # A library may raise one error in several places.
-    return wrong_results or symptom(trial)._replace(place="") == symptom(own)._replace(place="")
+    return (trial.kind in _UNEXPECTED and own.kind in _UNEXPECTED) or _has_symptom(trial, own)
+
+
+def _has_symptom(trial: Trial, own: Trial) -> bool:
+    """A library may raise one error in several places."""
+    return symptom(trial)._replace(place="") == symptom(own)._replace(place="")
 
 
 class Experiments:
@@ -140,11 +143,12 @@ class Experiments:
     ) -> Condition:
         attribute = self._open[subject]
         without = needed[subject]
-        # A failure that lacks another of the conditions is some other bug's.
+        # The whole title must be true of each value that it lists.
         wider = {
             value: trial
             for value, trial in self._wider[subject].items()
-            if needed.keys() <= attributes(trial.case, self._contract).keys()
+            if _has_symptom(trial, self._own)
+            and needed.keys() <= attributes(trial.case, self._contract).keys()
         }
         source = source_of(self._own.case)
         words = attribute.words
