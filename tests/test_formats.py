@@ -42,7 +42,9 @@ def test_a_stored_case_opens_whole(name):
     assert holds(written, stored)
 
 
-@pytest.mark.parametrize("version", ["1", "2", "2-additions", "2-results", "2-incomplete"])
+@pytest.mark.parametrize(
+    "version", ["1", "2", "2-additions", "2-results", "2-incomplete", "2-variations"]
+)
 def test_a_stored_run_opens_whole(version):
     run = padfuzz.load_run(FORMATS / version / "run")
     written = pydantic.TypeAdapter(padfuzz.Run).dump_python(run, mode="json")

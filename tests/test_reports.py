@@ -144,7 +144,7 @@ def test_an_issue_is_complete_for_every_tracker(plain, tracker, heading):
     (finding,) = plain.findings
     about = replace(plain.backends[finding.backend], tracker=tracker)
     text = draft.issue(finding, about)
-    assert text.startswith(f"# {finding.title}\n") and "mode=reflect" in finding.title
+    assert text.startswith("# pad with mode=reflect gives the wrong output shape\n")
     parts = (finding.repro, finding.repro_output, about.version, about.platform, finding.why[:20])
     for part in (f"### {heading}", "| Changed lines | Result |", "numpy", *parts):
         assert part and part in text

@@ -12,7 +12,7 @@ from padfuzz.campaign.writeup import Writer
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
-from padfuzz.report import conditions, details, literal
+from padfuzz.report import attributes, details, literal
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract
 from tests.needs import needs
@@ -119,4 +119,4 @@ def test_any_case_has_variations_of_its_own_operators(case):
     contract = Contract("", ops=case.names)
     for other in variations.of(case, contract):
         assert other.names == case.names and not other.validation_error()
-        assert conditions.attributes(other, contract)
+        assert attributes.attributes(other, contract)

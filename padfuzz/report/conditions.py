@@ -9,48 +9,22 @@ Some failures may be a second bug's: those that differ in many ways at once, and
 another group accounts for. They rule out only what a small case has by chance, such as kernel 1.
 """
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from padfuzz.model import edit, features, support, values
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.ops.base import Op
-from padfuzz.model.ops.moves import Move
-from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.signature import CELLS, symptom
-from padfuzz.report import literal, spellings
+from padfuzz.report import literal
+from padfuzz.report.attributes import PAD_OF_A_KERNEL, Subject, attributes
 from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
 
 SourceOf = Callable[[Case], FilledScript]
-START = "a pad at the start"
-END = "a pad at the end"
 _UNEXPECTED = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.DIVERGENT)
 _MOST_VALUES = 4  # that are listed
-_SMALL = 8  # an axis below this size
-_LARGE = 6  # a number above this has resisted shrinking
-_PAD_OF_A_KERNEL = "a pad as large as the kernel"
-
-
-class Attribute(NamedTuple):
-    words: str  # with {} for the value, if it has one
-    value: str = ""
-    plain: bool = False  # it is named only if no other value fails, as for one that most calls have
-    onnx_words: str = ""  # if ONNX names it otherwise
-    by_chance: bool = False  # a small case may need it where a larger one does not
-    is_spelling: bool = False  # its other values have the same right result, from other code
-    in_source: bool = False  # each library has its own names for its values
-
-
-class Subject(NamedTuple):
-    """What an attribute is about."""
-
-    name: str
-    at: int | None = None  # the position of its operator
 
 
 class Tried(NamedTuple):
@@ -159,9 +133,7 @@ class Experiments:
             sources = [source, *(source_of(trial.case) for trial in wider.values())]
             unlike = source_of(without.case)
             names = [literal.own_name(one, unlike) or name for one, name in zip(sources, names)]
-        elif words == _PAD_OF_A_KERNEL and literal.has_own_negative(
-            source, source_of(without.case)
-        ):
+        elif words == PAD_OF_A_KERNEL and literal.has_own_negative(source, source_of(without.case)):
             words = "negative padding"  # JAX's transposed convolution takes the inner one's pads
         return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))
 
@@ -185,133 +157,3 @@ def _listed(names: Sequence[str]) -> str:
         names = [*names[: _MOST_VALUES - 1], "..."]
     # Commas would run into those between the conditions.
     return either(names) if len(names) <= 2 else "/".join(names)
-
-
-def attributes(case: Case, contract: Contract) -> dict[Subject, Attribute]:
-    """All that a title might say of a case, the most telling first."""
-    found: dict[Subject, Attribute] = {}
-    for at, op in enumerate(case.chain):
-        found.update({Subject(name, at): one for name, one in _of_operator(case, at, op)})
-    for at, op in enumerate(case.chain):
-        found.update({Subject(name, at): one for name, one in _of_pads(op)})
-    for name, one in (*_of_spellings(case, contract), *_of_input(case)):
-        found[Subject(name)] = one
-    for at, op in enumerate(case.chain):
-        if isinstance(op, Window):
-            found.update({Subject(name, at): one for name, one in _of_window(case, at, op)})
-    if 0 < min((case.shape[axis] for axis in edit.working_axes(case)), default=0) < _SMALL:
-        found[Subject("small")] = Attribute("a small input", plain=True)
-    return found
-
-
-Named = Iterator[tuple[str, Attribute]]
-
-
-def _of_operator(case: Case, at: int, op: Op) -> Named:
-    if op.pad_mode and not (isinstance(op, Window) and op.pad_mode == "constant"):
-        yield "mode", Attribute("mode={}", op.pad_mode, in_source=True)
-    if isinstance(op, Window) and op.auto_pad != "NOTSET":
-        yield (
-            "auto_pad",
-            Attribute("{} padding", op.auto_pad, onnx_words="auto_pad={}", in_source=True),
-        )
-    has = [f for f in features.of_operator(op.name).values() if f.notable]
-    has = [feature for feature in has if features.measure(case, at, feature)]
-    # A window that is too large is the reason why none fits.
-    for feature in sorted(has, key=lambda feature: feature.id == "no_window"):
-        yield (
-            feature.id,
-            Attribute(feature.attribute or feature.words, onnx_words=feature.onnx_attribute),
-        )
-    if op.quantised_zero:
-        yield "zero_point", Attribute("a nonzero zero point")
-    if at in edit.fills(case):
-        fill = edit.fills(case)[at]
-        dtype = case.forms[at].dtype
-        is_zero = repr(fill) == repr(values.zero(dtype))
-        if is_zero:
-            yield "zero fill", Attribute("a constant value of 0", plain=True)
-        else:
-            yield "nonzero fill", Attribute("a nonzero constant value")
-        if not is_zero and repr(fill) != repr(values.plain_fill(dtype)):
-            yield "fill", Attribute("a constant value of {}", repr(fill))
-
-
-def _of_pads(op: Op) -> Named:
-    if "pads" not in op.per_axis or op.malformed:
-        return
-    pads = op.fields()["pads"]
-    if isinstance(op, Window):
-        if any(map(any, pads)):
-            yield "pads", Attribute("pads")
-        if any(max(pair) >= kernel for pair, kernel in zip(pads, op.kernel)):
-            yield "pad of a kernel", Attribute(_PAD_OF_A_KERNEL, by_chance=True)
-    elif not any(map(any, pads)):
-        yield "no pads", Attribute("pads of 0", by_chance=True)
-    if any(before != after for before, after in pads):
-        yield "asymmetric", Attribute("asymmetric pads", by_chance=True)
-    if any(before > 0 for before, _ in pads):
-        yield "before", Attribute(START, by_chance=True)
-    if any(after > 0 for _, after in pads):
-        yield "after", Attribute(END, by_chance=True)
-
-
-def _of_window(case: Case, at: int, op: Window) -> Named:
-    if op.pads_input and op.takes_image and features.value(case, at, "reach_over_input"):
-        yield "wide", Attribute("a window larger than the input", by_chance=True)
-    if op.taps == 1:
-        yield "kernel 1", Attribute("kernel size 1", plain=True)
-    if max(op.strides) == 1:
-        yield "stride 1", Attribute("stride 1", plain=True)
-
-
-def _of_spellings(case: Case, contract: Contract) -> Named:
-    given = dict(case.options)
-    for name, listed in support.spellings(contract, case.names).items():
-        value = given.get(name, listed[0])
-        is_usual = value == listed[0]
-        if name == "guard":  # padfuzz's own
-            continue
-        if wider := spellings.wider_phrase(name, value, case):
-            yield f"any {name}", Attribute(wider, plain=is_usual, is_spelling=True)
-        if name == "opset":
-            yield name, Attribute("opset {}", value, is_usual, is_spelling=True)
-        else:
-            own = spellings.phrase(name, value, case)
-            yield name, Attribute("{}", own, plain=is_usual or bool(wider), is_spelling=True)
-
-
-def _of_input(case: Case) -> Named:
-    is_plain = case.dtype == edit.plainest_dtype(case)
-    yield "dtype", Attribute("{} data", case.dtype, plain=is_plain)
-    if case.layout != "contiguous":
-        yield "layout", Attribute("{} input", case.layout)
-    if case.data != "ramp":
-        yield "data", Attribute(_data_words(case))
-    windows = [op for op in case.chain if isinstance(op, Window)]
-    if windows:
-        yield "rank", Attribute("a {} kernel", f"{len(windows[0].kernel)}-D")
-    else:
-        yield "rank", Attribute("rank {}", str(len(case.shape)))
-    for number, n in edit.numbers(case).items():
-        if n > _LARGE:
-            yield f"size {number}", _size(case, number, n)
-    if max(case.shape, default=0) > _LARGE or math.prod(case.shape) > _LARGE**2:
-        yield "large", Attribute("a large input", by_chance=True)
-
-
-def _data_words(case: Case) -> str:
-    if isinstance(case.data, str):
-        return "negative input values"
-    if len(set(map(repr, case.data))) == 1:
-        return f"{case.data[0]!r} in the input"
-    return "certain input values"
-
-
-def _size(case: Case, number: edit.Number, n: int) -> Attribute:
-    if not number.is_size:
-        return Attribute(f"{number.place.field} of {{}}", str(n), plain=True)
-    axis = number.place.axis + len(case.shape)
-    if case.computes and axis < 2 and not any(isinstance(op, Move) for op in case.chain):
-        return Attribute(("a batch of {}", "{} channels")[axis], str(n))
-    return Attribute("an axis of size {}", str(n), plain=True)

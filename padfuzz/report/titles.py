@@ -10,7 +10,8 @@ from padfuzz.model.judge import Kind, Trial, mismatch
 from padfuzz.model.ops.base import Op
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history
-from padfuzz.report.conditions import END, START, Condition, SourceOf
+from padfuzz.report.attributes import END, START
+from padfuzz.report.conditions import Condition, SourceOf
 from padfuzz.report.text import either, one_line
 from padfuzz_backends.dialects.onnx_ import NAMES
 
