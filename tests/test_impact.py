@@ -218,14 +218,15 @@ def pools(tmp_path_factory):
 def test_a_draft_for_a_group_can_be_filed_as_it_is(pools):
     (finding, folder), (sibling, beside) = pools["max-pool"], pools["lp-pool"]
     assert (finding.impact, sibling.group) == ("high", finding.id)
+    assert finding.workaround == "Give the pads explicitly."
     draft = (folder / "issue.md").read_text("utf-8")
     assert draft.startswith(
         "# MaxPool with auto_pad=SAME_UPPER or SAME_LOWER and dilations > 1 gives"
     )
     for part in (
         "[1, 16, 30, 30] instead of [1, 16, 32, 32]",
-        "**Workaround:** Give the pads explicitly",
-        "correct, by the workaround",
+        "**Workaround:** The row",
+        "pads = [1, 1]> (x)` | correct, by the workaround",
         "ceil(2 / 1) = 2",
         "= MaxPool <",
         "LpPool with auto_pad",

@@ -96,7 +96,7 @@ def test_a_divergent_finding_names_the_reading_and_the_report_lists_who_differs(
     run = checked(tmp_path, case_of(FIVE, LAST_IN_PAD), "Keeps", "Drops")
     (finding,) = run.findings
     assert (finding.kind, finding.repro_status, run.exit_status) == ("divergent", "verified", 1)
-    assert "keeps a last window" in finding.summary and "allows this" in finding.why
+    assert "keeps a last window" in finding.summary and "follows another" in finding.why
     (row,) = tables.divergences(run).values()
     assert [did.split()[0] for did in row.values()] == ["keeps", "drops"]
 

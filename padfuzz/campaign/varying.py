@@ -8,6 +8,7 @@ from padfuzz.model.case import Case
 from padfuzz.model.effort import Effort
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.pins import Pins
+from padfuzz.model.signature import damaged_heap
 from padfuzz.report.conditions import Experiments, Tried, fails_alike, is_right
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
@@ -40,7 +41,9 @@ class Varier:
         self._most = effort.variations
         if hangs(fault.trial) or fault.needs_history or (fault.fatal and not forks):
             self._most = _MOST_COSTLY
-        if fault.case.observed.expensive or fault.damages or self._repeats > effort.flaky_runs:
+        # A call that damages the heap may well live, so a pass would show nothing.
+        silent = fault.damages or damaged_heap(fault.trial.outcome)
+        if fault.case.observed.expensive or silent or self._repeats > effort.flaky_runs:
             self._most = 0
         self._trials: dict[Case, Trial] = {}
 

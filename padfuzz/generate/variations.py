@@ -12,7 +12,7 @@ from padfuzz_backends.contract import Contract
 _ROOM = 12  # added to an axis; it keeps the remainder by any usual stride
 _LARGE = 6  # a number above this has resisted shrinking
 _USUAL_RANK = 4  # below this, an axis less mostly passes because nothing is left to get wrong
-_OTHER_DTYPES = ("float64", "int32")  # that are tried for a case of the plainest one
+_OTHER_DTYPES = ("float64", "float16", "int32")  # that are tried for a case of the plainest one
 # What is done to each pair of pads.
 _PADS: tuple[Callable[[int, int], tuple[int, int]], ...] = (
     lambda before, after: (0, 0),

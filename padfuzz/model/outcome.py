@@ -157,7 +157,7 @@ def reason(message: str) -> str:
     return re.split(r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z]|$)", inner.strip())[0] or message.strip()
 
 
-_PROSE = r"(?!--|==|\s*at ).*[A-Za-z]{2} [a-z]+\b"
+_PROSE = r"(?!--|==|\s*at |\s*- |Set [A-Z_]+=).*[A-Za-z]{2} [a-z]+\b"
 _TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
 _STATUS = r"Error\] (: \d+ : [A-Z_]+ : (\S+:\d+ \w+ )?)?"  # as ONNX Runtime writes it
 _WRAPPING = rf"^(.*(Message: |{_STATUS}|was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"

@@ -9,6 +9,7 @@ from padfuzz.report.forms import form
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, either, fenced, plain
 
+_WORKAROUND = "The row that is marked so computes the same thing in another way."
 _RELATED = 8  # findings of the group that a draft lists
 
 
@@ -46,7 +47,8 @@ def _description(finding: Finding, backend: Backend) -> Iterator[str]:
         )
         yield table(("Changed lines", "Result"), rows)
     notes = {
-        "Workaround": finding.workaround,
+        # The row is in the library's terms, and `finding.workaround` in those of ONNX.
+        "Workaround": _WORKAROUND if any(row.is_workaround for row in finding.variations) else "",
         "Releases": details.releases(finding),
         "Already reported": details.report_link(finding),
     }

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from padfuzz.model.outcome import FilledScript
 
 _NAME = re.compile(r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd""")
-_WEIGHTS = re.compile(r"((?:-?[\d.]+, ){3})(?:-?[\d.]+, ){10,}-?[\d.]+")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
 _NEGATIVE = re.compile(r"(?<![\w)\]])-\d+")
 
@@ -26,7 +25,7 @@ def changes(script: str, other: str) -> Changes:
         if tag == "delete":
             found.without.extend(old[old_start:old_end])
         elif tag != "equal":
-            found.lines.extend(map(_shortened, new[new_start:new_end]))
+            found.lines.extend(new[new_start:new_end])
     return found
 
 
@@ -37,11 +36,6 @@ def _statements(script: str) -> list[str]:
 def without_bytes(text: str) -> str:
     """A model that a script holds as bytes is described by a comment there."""
     return _BYTES.sub("model", text)
-
-
-def _shortened(line: str) -> str:
-    """Without most of a long list of weights. The input stays whole: its values may matter."""
-    return line if line.startswith("x = ") else _WEIGHTS.sub(r"\1...", line)
 
 
 def own_name(source: FilledScript, unlike: FilledScript) -> str:

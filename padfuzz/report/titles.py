@@ -24,7 +24,7 @@ _SYMPTOMS = {
     Kind.INPUT_MODIFIED: "changes its input",
     Kind.ACCEPTED_INVALID: "returns a result where none exists",
     Kind.HANG: "hangs",
-    Kind.DIVERGENT: "gives a result that is allowed but unusual",
+    Kind.DIVERGENT: "gives an unusual result",
 }
 
 

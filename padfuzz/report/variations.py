@@ -27,15 +27,15 @@ def table(
     script = repro.bare(own.case, source_of)
     rows: dict[Case, Variation] = {}
 
-    def add(trial: Trial, remark: str = "") -> None:
+    def add(trial: Trial, is_workaround: bool = False) -> None:
         if trial.case in rows or len(rows) == _MOST_ROWS:
             return
         changes = literal.changes(script, repro.bare(trial.case, source_of))
+        result = outcome(trial, own, source_of(trial.case))
+        if is_workaround:
+            result += ", by the workaround"
         row = Variation(
-            tuple(changes.lines),
-            tuple(changes.without),
-            outcome(trial, own, source_of(trial.case)) + remark,
-            bool(trial.kind),
+            tuple(changes.lines), tuple(changes.without), result, bool(trial.kind), is_workaround
         )
         if (row.lines or row.without) and row not in rows.values():
             rows[trial.case] = row
@@ -44,7 +44,7 @@ def table(
     wider = [condition.wider[0] for condition in conditions if condition.wider]
     for trial in workaround:
         if trial.passed:
-            add(trial, ", by the workaround")
+            add(trial, is_workaround=True)
     for trial in (*example, *needed, *wider):
         add(trial)
     failing = [trial for trial in others if fails_alike(trial, own)]
@@ -56,13 +56,20 @@ def table(
     return sorted(rows.values(), key=lambda row: not row.fails)
 
 
+def _as_observed(own: Trial) -> str:
+    """A pass, in words that claim no more than was looked at."""
+    if own.kind in (Kind.CRASH, Kind.OUT_OF_BOUNDS):
+        return "no crash, and the right result"
+    return "infers the right shape" if own.case.observe == "shape" else "correct"
+
+
 def outcome(trial: Trial, own: Trial, source: FilledScript) -> str:
     if trial.outcome.ending is Ending.REFUSED and not trial.outcome.chain:
         if fails_alike(trial, own):
             return "the same error"
         return f"error: {one_line(reason(trial.outcome.message), 100)}"
     if trial.kind is None:
-        return "correct"
+        return _as_observed(own)
     found = mismatch(trial) if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) else None
     if found and found.wrong is not None and not trial.rules.control:
         noun = "elements" if found.expected[0].name == "y" else "indices"

@@ -60,7 +60,8 @@ def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
             interpretation for interpretation in trial.interpretations if interpretation.unusual
         )
     if trial.rules.control:
-        return f"{trial.reading}, but {_held(trial)} {trial.rules.control}"
+        where = " in shape inference" if trial.case.observe == "shape" else ""
+        return f"{trial.reading}{where}, but {_held(trial)} {trial.rules.control}"
     found = mismatch(trial)
     observed = trial.case.observed
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
@@ -115,8 +116,8 @@ def _held(trial: Trial) -> str:
 def why(trial: Trial, contract: Contract) -> str:
     """Why the expected result is the right one, with the source that says so."""
     case = trial.case
-    pages = [contract.pages[name] for name in dict.fromkeys(case.names) if name in contract.pages]
-    source = either(pages, "and") or contract.source
+    pages = dict.fromkeys(contract.pages[name] for name in case.names if name in contract.pages)
+    source = either(list(pages), "and") or contract.source
     if trial.kind is Kind.INPUT_MODIFIED:
         return f"The call returns a new tensor and only reads its input. See {source}"
     if trial.kind is Kind.OUT_OF_BOUNDS and not case.malformed:
@@ -134,14 +135,11 @@ def why(trial: Trial, contract: Contract) -> str:
         return f"{problem}, so the only right answer is an error."
     if trial.kind is Kind.DIVERGENT:
         return (
-            "The specification allows this reading too, but the one shown as expected is the "
-            f"usual one. See {source}"
+            "The expected result follows the usual reading of the specification, and this result "
+            f"follows another. See {source}"
         )
     if trial.rules.control:
-        return (
-            "The specification allows either reading, but one library must keep to one of them. "
-            f"The operation is defined by {source}"
-        )
+        return f"The two results should be the same. The operation is defined by {source}"
     if category(case, contract) is Class.ORDINARY:
         asked = {q for op, x in zip(case.chain, case.forms) for q in op.questions(x)}
         cited = [
@@ -149,7 +147,9 @@ def why(trial: Trial, contract: Contract) -> str:
             for interpretation, page in contract.readings.items()
             if interpretations.BY_ID[interpretation].question in asked
         ]
-        source = either([source, *cited], "and")
+        source = either(
+            [source, *(page for page in dict.fromkeys(cited) if page not in source)], "and"
+        )
         apart = ""
         if len(case.chain) > 1:
             apart = " The operators together must give what they give one by one."

@@ -316,7 +316,7 @@ NumpyPad.features = (
         lambda op, x: 0 not in x.shape and op.category(x) is Class.OPEN,
         notable=True,
         opens=True,
-        attribute="a pad that spans its whole axis",
+        attribute="a pad that reaches past the other end of the axis",
     ),
     Feature(
         "long_stat",

@@ -316,7 +316,7 @@ Pad.features = (
         lambda pad, x: _oversize(pad.mode, pad.axes(x)),
         notable=True,
         opens=True,
-        attribute="a pad that spans its whole axis",
+        attribute="a pad that reaches past the other end of the axis",
     ),
     Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
     Feature(
