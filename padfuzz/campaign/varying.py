@@ -73,16 +73,22 @@ class Varier:
         return tried
 
     def _varied(self, origin: Case, cases: Sequence[Case], others: Sequence[Fault]) -> list[Tried]:
-        own = set(links(self._fault))
-        unrelated = [f for f in others if own.isdisjoint(links(f)) and not f.explains(self._own)]
         tried = []
         for trial in self.trials(cases, others):
             # A call that is open for a new reason may be refused, or fail, for that reason alone.
             if not (is_right(trial) or features.openings(trial.case) <= features.openings(origin)):
                 continue
-            theirs = fails_alike(trial, self._own) and any(f.explains(trial) for f in unrelated)
+            theirs = fails_alike(trial, self._own) and self._is_anothers(trial, others)
             tried.append(Tried(None if theirs else origin, trial))
         return tried
+
+    def _is_anothers(self, trial: Trial, others: Sequence[Fault]) -> bool:
+        """Whether a fault of another group accounts for it, and not for this one's own case."""
+        for other in others:
+            if other.explains(trial) and not other.explains(self._own):
+                if set(links(other)).isdisjoint(links(self._fault)):
+                    return True
+        return False
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:
         """Without those that were not judged, or that another fault would make costly."""

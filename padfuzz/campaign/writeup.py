@@ -1,8 +1,9 @@
 """Write a fault up as a finding: its sentences, its grids and a repro that has been run."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from padfuzz.campaign.varying import Varier
 from padfuzz.execute.budget import REPORTING
@@ -15,7 +16,7 @@ from padfuzz.model.comparison import observe, repeatable
 from padfuzz.model.diagnosis import Diagnosis
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import OutOfTime
-from padfuzz.model.finding import Finding, Status
+from padfuzz.model.finding import Finding, Status, Variation
 from padfuzz.model.judge import Trial, mismatch
 from padfuzz.model.order import order
 from padfuzz.model.outcome import FilledScript
@@ -35,11 +36,18 @@ _STOPPED = "padfuzz ended the call for its memory. If it needs that much, raise 
 _NOT_YET = "not verified yet"
 
 
+class _Words(NamedTuple):
+    title: str
+    summary: str
+    rows: list[Variation]
+
+
 class Writer:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._budget = runner.budget.until(REPORTING)
         self._drafts: dict[tuple[Fault, bool], Finding] = {}
+        self._worded: dict[Hashable, _Words] = {}
         self._variers: dict[tuple[Fault, Case], Varier] = {}
         self._sources: dict[tuple[Case, str], FilledScript] = {}
 
@@ -63,15 +71,21 @@ class Writer:
             finding.workaround = assessment.workaround
             finding.without_padding = assessment.without_padding
         others = [other for other in faults if other is not fault]
-        self._add_variations(finding, fault, others, probe)
+        # A finding is revised many times, and mostly with nothing that could change its words.
+        learnt = (finding.example, finding.workaround, bool(fault.region)) if probe else ()
+        key = (fault, fault.case, fault.mistake, *learnt)
+        if key not in self._worded:
+            self._worded[key] = self._words(finding, fault, others, probe)
+        finding.title, finding.summary, rows = self._worded[key]
+        finding.variations = list(rows)
         if fault.region:
             self._add_trigger(finding, fault.region, fault.escapes, others)
         return finding
 
-    def _add_variations(
+    def _words(
         self, finding: Finding, fault: Fault, others: Sequence[Fault], probe: bool
-    ) -> None:
-        """Write the title and the summary by what the variations show, and with `probe` the table.
+    ) -> _Words:
+        """The title and the summary by what the variations show, and with `probe` the table.
 
         A search runs none for a fault that is on record, since its entry has a title.
         """
@@ -83,19 +97,20 @@ class Writer:
         conditions = experiments.conditions(self._source)
         source = self._source(fault.case)
         needs = titles.named(conditions, fault.case, self._source)
-        finding.title = titles.title(own, source, needs)
         diagnosis = ""
         if fault.diagnosis and _predicts_all(fault.diagnosis, tried, fault.trial):
             diagnosis = fault.diagnosis.words
         name = runner.environment.wrapped or runner.spec.name
-        finding.summary = words.summary(name, own, source, diagnosis, needs)
+        summary = words.summary(name, own, source, diagnosis, needs)
+        rows = []
         if probe:
             example = varier.trials([finding.example] if finding.example else [], others)
             workaround = varier.trials(self._workaround(finding), others)
             nearest = [one.trial for one in tried if one.origin == fault.case]
-            finding.variations = variations.table(
+            rows = variations.table(
                 fault.trial, conditions, example, workaround, nearest, self._source
             )
+        return _Words(titles.title(own, source, needs), summary, rows)
 
     def _varier(self, fault: Fault) -> Varier:
         runner = self._runner

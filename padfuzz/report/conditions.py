@@ -9,6 +9,7 @@ Some failures may be a second bug's: those that differ in many ways at once, and
 another group accounts for. They rule out only what a small case has by chance, such as kernel 1.
 """
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,8 +57,8 @@ class Experiments:
 
     def __init__(self, own: Trial, tried: Sequence[Tried], contract: Contract) -> None:
         self._own = own
-        self._contract = contract
-        self._attributes = attributes(own.case, contract)
+        self._attributes_of = functools.cache(functools.partial(attributes, contract=contract))
+        self._attributes = self._attributes_of(own.case)
         failing = [one for one in tried if fails_alike(one.trial, own)]
         self._others = [one for one in tried if not fails_alike(one.trial, own)]
         self._open = dict(self._attributes)  # the attributes that the failure may need
@@ -66,7 +67,7 @@ class Experiments:
             self._note_failure(one.trial, doubtful=one.origin is None)
 
     def _note_failure(self, trial: Trial, doubtful: bool) -> None:
-        has = attributes(trial.case, self._contract)
+        has = self._attributes_of(trial.case)
         changed = [
             subject for subject, ours in self._attributes.items() if has.get(subject) != ours
         ]
@@ -80,8 +81,8 @@ class Experiments:
 
     def at_stake(self, origin: Case, variation: Case) -> list[Subject]:
         """The attributes that the failure may need, and that the variation changes."""
-        before = attributes(origin, self._contract)
-        after = attributes(variation, self._contract)
+        before = self._attributes_of(origin)
+        after = self._attributes_of(variation)
         changed = []
         for subject, ours in self._open.items():
             now = after.get(subject)
@@ -122,7 +123,7 @@ class Experiments:
             value: trial
             for value, trial in self._wider[subject].items()
             if _has_symptom(trial, self._own)
-            and needed.keys() <= attributes(trial.case, self._contract).keys()
+            and needed.keys() <= self._attributes_of(trial.case).keys()
         }
         source = source_of(self._own.case)
         words = attribute.words
