@@ -84,11 +84,8 @@ class Varier:
 
     def _is_anothers(self, trial: Trial, others: Sequence[Fault]) -> bool:
         """Whether a fault of another group accounts for it, and not for this one's own case."""
-        for other in others:
-            if other.explains(trial) and not other.explains(self._own):
-                if set(links(other)).isdisjoint(links(self._fault)):
-                    return True
-        return False
+        causes = [one for one in others if one.explains(trial) and not one.explains(self._own)]
+        return any(set(links(one)).isdisjoint(links(self._fault)) for one in causes)
 
     def trials(self, cases: Sequence[Case], others: Sequence[Fault]) -> list[Trial]:
         """Without those that were not judged, or that another fault would make costly."""
