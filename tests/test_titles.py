@@ -113,6 +113,10 @@ def test_a_line_that_is_taken_out_is_shown():
     assert literal.changes("a\nb\nd", "a\nd\ne") == (["e"], ["b"])
 
 
+def test_a_new_line_is_given_its_place():
+    assert literal.changes("a\nd", "a\nb\nd").lines == ["b", "# the lines above go just before: d"]
+
+
 @settings(max_examples=60)
 @given(strategies.cases())
 def test_any_case_has_variations_of_its_own_operators(case):

@@ -91,7 +91,9 @@ def _consult(run: Run, opened: Open) -> None:
             finding, about = theirs
             finding.id, finding.link, finding.link_state = leader.id, leader.link, leader.link_state
             finding.remarks.append(f"{_named(backend)} fails in the same way.")
-            finding.minimal, finding.confirmed_by = leader.minimal, leader.confirmed_by
+            finding.minimal = leader.minimal
+            if finding.case.observe == leader.case.observe:
+                finding.confirmed_by = leader.confirmed_by
             leader.source_draft = draft.issue(finding, about)
 
 

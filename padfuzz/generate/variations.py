@@ -11,7 +11,8 @@ from padfuzz_backends.contract import Contract
 
 _ROOM = 12  # added to an axis; it keeps the remainder by any usual stride
 _LARGE = 6  # a number above this has resisted shrinking
-_USUAL_RANK = 4  # below this, an axis less mostly passes because nothing is left to get wrong
+_USUAL_RANK = 4  # up to this, an axis less may pass because its pads went with it
+_FALLING = (7, 6, 5, 4, 3, 2, 1)
 _OTHER_DTYPES = ("float64", "float16", "int32")  # that are tried for a case of the plainest one
 # What is done to each pair of pads.
 _PADS: tuple[Callable[[int, int], tuple[int, int]], ...] = (
@@ -52,6 +53,18 @@ def roomy(case: Case) -> Case:
     return edit.with_numbers(case, {size: n + _ROOM for size, n in sizes.items() if n})
 
 
+def _stretched(case: Case) -> Case:
+    """With longer axes, and pads and kernels that still reach as far past their ends."""
+    larger = roomy(case)
+    changes = {}
+    for number, n in edit.numbers(case).items():
+        axis = number.place.axis
+        reaches = number.place.field in ("pads", "kernel") and axis in edit.working_axes(case)
+        if reaches and abs(n) >= case.shape[axis] > 0:
+            changes[number] = n + _ROOM if n > 0 else n - _ROOM
+    return edit.with_numbers(larger, changes)
+
+
 def _other_pads(case: Case) -> Iterator[Case]:
     for at, (op, x) in enumerate(zip(case.chain, case.forms)):
         if "pads" not in op.per_axis:
@@ -72,6 +85,11 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     empty = [number for number, n in numbers.items() if number.is_size and n == 0]
     yield edit.with_numbers(case, dict.fromkeys(empty, 2))
     yield roomy(case)
+    yield _stretched(case)
+    if case.computes and len(case.shape) > 2:
+        groups = case.chain[0].fields().get("groups", 1)
+        yield edit.with_numbers(case, {edit.size_of(-len(case.shape)): 1})
+        yield edit.with_numbers(case, {edit.size_of(1 - len(case.shape)): groups})
     yield edit.with_numbers(
         case, {number: min(n, 2) for number, n in numbers.items() if number.is_size}
     )
@@ -84,6 +102,8 @@ def _other_sizes(case: Case) -> Iterator[Case]:
 
 def _other_values(case: Case) -> Iterator[Case]:
     yield case.but(data="ramp")
+    if case.data != "ramp" and case.dtype != "bool":  # a ramp may pass because it rises
+        yield case.but(data=tuple(values.hold(n, case.dtype) for n in _FALLING))
     for at in edit.fills(case):
         dtype = case.forms[at].dtype
         yield edit.with_fill(case, at, values.plain_fill(dtype))
@@ -115,7 +135,7 @@ def _other_ranks(case: Case) -> Iterator[Case]:
         yield edit.with_new_axis(case, 2, 1)
         yield edit.with_new_axis(case, rank, 1)
         yield edit.with_axes(case, [*range(rank), rank - 1])
-        if rank > 3:
+        if rank > _USUAL_RANK:
             yield from (edit.without_axis(case, axis) for axis in range(2, rank))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from padfuzz.model import edit, features, support, values
 from padfuzz.model.case import Case
+from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Op
 from padfuzz.model.ops.moves import Move
 from padfuzz.model.ops.window import Window
@@ -14,6 +15,7 @@ from padfuzz_backends.contract import Contract
 
 START = "a pad at the start"
 END = "a pad at the end"
+_SOME_DATA = "certain input values"
 _SMALL = 8  # an axis below this size
 _LARGE = 6  # a number above this has resisted shrinking
 PAD_OF_A_KERNEL = "a pad as large as the kernel"
@@ -72,6 +74,8 @@ def _of_operator(case: Case, at: int, op: Op) -> Named:
             feature.id,
             Attribute(feature.attribute or feature.words, onnx_words=feature.onnx_attribute),
         )
+    if isinstance(op, Pad) and any(-min(pair) > n for n, *pair in op.axes(case.forms[at])):
+        yield "long crop", Attribute("a negative pad longer than the axis", by_chance=True)
     if op.quantised_zero:
         yield "zero_point", Attribute("a nonzero zero point")
     if at in edit.fills(case):
@@ -108,6 +112,13 @@ def _of_pads(op: Op) -> Named:
 def _of_window(case: Case, at: int, op: Window) -> Named:
     if op.pads_input and op.takes_image and features.value(case, at, "reach_over_input"):
         yield "wide", Attribute("a window larger than the input", by_chance=True)
+    batch, channels = case.forms[at].shape[:2]
+    groups = op.fields().get("groups", 1)
+    if op.takes_image and channels > groups:
+        words = "several channels" if groups == 1 else "several channels in a group"
+        yield "channels", Attribute(words, by_chance=True)
+    if batch > 1:
+        yield "batch", Attribute("a batch of more than one", by_chance=True)
     if op.taps == 1:
         yield "kernel 1", Attribute("kernel size 1", plain=True)
     if all(stride >= reach for stride, reach in zip(op.strides, op.reach)):
@@ -121,7 +132,8 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
     for name, listed in support.spellings(contract, case.names).items():
         value = given.get(name, listed[0])
         is_usual = value == listed[0]
-        if name == "guard":  # padfuzz's own
+        # One is padfuzz's own. The others are how nearly everyone writes the call.
+        if name == "guard" or (is_usual and name in ("keyword", "pad_width")):
             continue
         if wider := spellings.wider_phrase(name, value, case):
             yield f"any {name}", Attribute(wider, plain=is_usual, is_spelling=True)
@@ -138,7 +150,8 @@ def _of_input(case: Case) -> Named:
     if case.layout != "contiguous":
         yield "layout", Attribute("{} input", case.layout)
     if case.data != "ramp":
-        yield "data", Attribute(_data_words(case))
+        yield "data", Attribute(_data_words(case), plain=True)
+        yield "any data", Attribute(_SOME_DATA)
     windows = [op for op in case.chain if isinstance(op, Window)]
     if windows:
         yield "rank", Attribute("a {} kernel", f"{len(windows[0].kernel)}-D")
@@ -156,7 +169,7 @@ def _data_words(case: Case) -> str:
         return "negative input values"
     if len(set(map(repr, case.data))) == 1:
         return f"{case.data[0]!r} in the input"
-    return "certain input values"
+    return _SOME_DATA
 
 
 def _size(case: Case, number: edit.Number, n: int) -> Attribute:

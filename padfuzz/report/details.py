@@ -44,7 +44,7 @@ def releases(finding: Finding) -> str:
 def observations(finding: Finding, backend: Backend) -> list[str]:
     """What else was seen of the library, for its maintainers."""
     lines = list(finding.remarks)
-    if finding.without_padding:
+    if finding.without_padding and any(map(any, finding.case.pads)):
         lines.append("It fails without any padding too.")
     if finding.flaky:
         lines.append(f"Flaky: it failed {finding.failed} of {finding.runs} runs.")

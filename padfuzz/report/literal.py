@@ -2,12 +2,14 @@
 
 import difflib
 import re
+import textwrap
 from typing import NamedTuple
 
 from padfuzz.model.outcome import FilledScript
 
 _NAME = re.compile(r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd""")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
+_QUOTED = 30  # characters, by which a line is found
 _NEGATIVE = re.compile(r"(?<![\w)\]])-\d+")
 
 
@@ -26,6 +28,9 @@ def changes(script: str, other: str) -> Changes:
             found.without.extend(old[old_start:old_end])
         elif tag != "equal":
             found.lines.extend(new[new_start:new_end])
+            if new_end - new_start > old_end - old_start and old_end < len(old):
+                following = textwrap.shorten(old[old_end], _QUOTED, placeholder=" ...")
+                found.lines.append(f"# the lines above go just before: {following}")
     return found
 
 

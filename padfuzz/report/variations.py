@@ -12,6 +12,7 @@ from padfuzz.report.text import one_line
 
 _MOST_ROWS = 6
 _USUAL_ROWS = 4  # beyond these, a row has to show a condition, the example or the workaround
+_LONGEST = 450  # characters in a row, beyond which it is a second script
 _MOST_NEEDED = 4  # rows that show a condition to be needed
 
 
@@ -37,7 +38,9 @@ def table(
         row = Variation(
             tuple(changes.lines), tuple(changes.without), result, bool(trial.kind), is_workaround
         )
-        if (row.lines or row.without) and row not in rows.values():
+        change = (row.lines, row.without)
+        is_new = all(change != (other.lines, other.without) for other in rows.values())
+        if any(change) and is_new and len("".join(row.lines)) <= _LONGEST:
             rows[trial.case] = row
 
     needed = [condition.without for condition in conditions[:_MOST_NEEDED]]

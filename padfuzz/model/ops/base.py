@@ -215,7 +215,11 @@ class Op:
     def why_invalid(self, x: Form) -> str:
         """Why an invalid call has no result."""
         negative = min(self.output(x).shape, default=0) < 0
-        return "The output size would be negative" if negative else "There is no element to copy"
+        return (
+            "The output size would be negative"
+            if negative
+            else "An empty axis has no elements to pad from"
+        )
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         """What its specification leaves open about this call."""
