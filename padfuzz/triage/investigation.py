@@ -187,12 +187,14 @@ class Investigation:
         if not recognisable or self.confirmed.needs_history:
             return False
         own = self.trial.case
-        # A fault that is known to spare this case is another one, however alike it fails.
-        sparing = [fault for fault in self.faults if _is_known_to_pass(own, fault)]
+        # A fault that spares this case, by its record or by its diagnosis, is another one.
+        sparing = [
+            f for f in self.faults if _is_known_to_pass(own, f) or not f.predicts(self.trial)
+        ]
         for case in barely_padded(own):
             for trial in (yield from self.run([case])):
                 alike = self.same_fault(trial) and symptom(trial) == self._symptom
-                if alike and not any(fault.shows(trial) for fault in sparing):
+                if alike and not any(f.shows(trial) and f.predicts(trial) for f in sparing):
                     self._move(trial)
                     return True
         return False
