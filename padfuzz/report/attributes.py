@@ -148,7 +148,7 @@ def _of_input(case: Case) -> Named:
     is_plain = case.dtype == edit.plainest_dtype(case)
     yield "dtype", Attribute("{} data", case.dtype, plain=is_plain)
     if case.layout != "contiguous":
-        yield "layout", Attribute("{} input", case.layout)
+        yield "layout", Attribute("{}", f"{case.layout} input")
     if case.data != "ramp":
         yield "data", Attribute(_data_words(case), plain=True)
         yield "any data", Attribute(_SOME_DATA)
