@@ -121,8 +121,6 @@ def _of_window(case: Case, at: int, op: Window) -> Named:
         yield "batch", Attribute("a batch of more than one", by_chance=True)
     if op.taps == 1:
         yield "kernel 1", Attribute("kernel size 1", plain=True)
-    if all(stride >= reach for stride, reach in zip(op.strides, op.reach)):
-        yield "no overlap", Attribute("a stride no smaller than the window", plain=True)
     if max(op.strides) == 1:
         yield "stride 1", Attribute("stride 1", plain=True)
 
