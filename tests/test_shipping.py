@@ -143,7 +143,8 @@ def test_the_names_of_a_model_and_its_nodes_stay_text():
         assert not any(tag in report for tag in ("<i>|", "<b>", "<u>", "<s>"))
 
 
-def test_a_bug_at_ten_nodes_is_one_sentence_and_a_list_after_the_table(tmp_path):
+def test_a_bug_at_ten_nodes_is_one_sentence_and_a_list_after_the_table(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")  # a narrow terminal would wrap the call
     needs("onnxruntime")
     pools = " ".join(f"p{n} = MaxPool <{SAME}> (x)" for n in range(5))
     graph = f"(float[1, 2, h, w] x) => {Y} {{ {pools} y = Identity (p0) }}"
