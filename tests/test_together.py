@@ -45,15 +45,17 @@ def test_a_fault_in_the_joint_call_is_neither_lost_nor_misplaced(name, expected)
 
 def test_jax_gives_together_what_it_gives_alone():
     needs("jax")
-    cheap = {"options": {"optimiser": "off"}}
-    gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", observe="gradient", **cheap)
-    conv = windowed("conv", [3], [1, 2, 4], [(0, 0), (0, 0), (1, 2)], **cheap)
-    refused, optimised = Case([3], [(-1, 0)], "wrap", **cheap), Case([3], [(1, 0)], "wrap")
+    gradient = Case([2, 3], [(0, 1), (2, 1)], "reflect", observe="gradient")
+    conv = windowed("conv", [3], [1, 2, 4], [(0, 0), (0, 0), (1, 2)])
+    refused = Case([3], [(-1, 0)], "wrap")
+    eager = Case([3], [(1, 0)], "wrap", options={"jit": "off"})
+    unoptimised = [case.but(options=(("optimiser", "off"),)) for case in (gradient, conv)]
     with Runner(spec.parse("jax"), Budget(timeout=120)) as runner:
         drawn = (case for case in Stream(runner.contract, "0") if case.is_single_pad)
-        cases = [gradient, conv, refused, optimised, *itertools.islice(drawn, 30)]
+        cases = [gradient, conv, refused, eager, *unoptimised, *itertools.islice(drawn, 28)]
         joint, alone = runner.some(cases, bulk=True, packed=34), runner.trials(cases)
-    assert [trial.outcome.tag for trial in joint[:4]] == [TOGETHER, TOGETHER, "", ""]
+    tags = [trial.outcome.tag for trial in joint[:6]]
+    assert tags == [TOGETHER, TOGETHER, "", "", TOGETHER, TOGETHER]
     assert [trial.case for trial in joint + alone if trial.kind] == []
     assert [t.outcome.ending for t in joint] == [t.outcome.ending for t in alone]
     assert joint[0].outcome.extras == alone[0].outcome.extras != {}

@@ -56,6 +56,7 @@ OPTIONS: Mapping[str, Sequence[str]] = {
     "fill": ("given", "omitted", "vector"),
     "format": ("nchw", "nhwc"),
     "guard": ("after", "before"),
+    "jit": ("on", "off"),
     "keyword": _FORMS,
     "onednn": ("on", "off"),
     "opset": tuple(str(opset) for opset in range(2, 40)),
@@ -117,6 +118,9 @@ class Contract:
     # which vary more fields.
     dense: bool = False
     binding: Sequence[Binding] = ()
+    # The windows that must accept a negative pad within the axis, each with its source. A pool or
+    # an unfold that is not named here is never sent one.
+    crops: Mapping[str, str] = field(default_factory=dict)
     # "fast" (to a few ms a case), "medium" (to 0.2 s) or "slow". Slower ones get chosen cases.
     pace: str = "fast"
     timeout: float = 5.0

@@ -10,6 +10,7 @@ A search reads one `Stream` (stream.py) for each backend. These make each of its
 - swarm.py chooses a value for each trait. It varies a few and leaves the others plain.
 - patterns.py turns that choice into numbers: shapes.py draws the input's shape, and each operator's
   own `draw` method draws its fields.
+- crops.py adds a second way to draw the windows that a contract allows to crop.
 - bulk.py supplies all the random choices, from the seed.
 
 For example, the stream for the ONNX dialect's contract with the seed "0" soon gives this case:

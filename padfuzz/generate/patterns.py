@@ -13,7 +13,7 @@ from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
-from padfuzz.model.ops.window import IN_THE_PAD, Window
+from padfuzz.model.ops.window import IN_THE_PAD, NEGATIVE, Window
 from padfuzz.model.pins import NO_PINS, Pins
 from padfuzz.model.support import offered, too_rough
 from padfuzz_backends.contract import Contract
@@ -22,6 +22,7 @@ Names = tuple[str, ...]
 BLANK = Case((), ())
 SINGLE_PAD = ("pad",)
 CASE, OPTIONS, FIRST_OPERATOR = range(3)  # positions in `Pattern.offers`
+NEUTRAL = "the next window's own"  # a sort of fill: the only one that can be folded into it
 _USUAL_RANKS = (3, 1, 2, 4, 5, 6, 0)
 _SHUFFLES = 64  # orders of a dtype's special values that a search draws from
 
@@ -73,6 +74,8 @@ class Pattern:
             if "mode" in offer:
                 modes = (*kind.own_modes, *whole.for_chain([kind.name]).modes)
                 offer["mode"] = [mode for mode in offer["mode"] if mode in modes]
+            if kind.name in contract.crops and NEGATIVE not in offer["padding"]:
+                offer["padding"] = (*offer["padding"], NEGATIVE)
         self.offers: list[Offer] = [own, pins.offers(names, whole, pinned), *each]
 
     @property
@@ -144,6 +147,8 @@ class Pattern:
             sound = len(x.shape) >= 3 and x.shape[0] >= 0 and min(x.shape[1:]) >= 1
             if not (sound and x.dtype in kind.dtypes and (op := kind.draw(draw, x, traits))):
                 return None
+            if chain and ops[len(chain) - 1].get("fill") == NEUTRAL:
+                chain[-1] = _filled_for(op, chain[-1], x.dtype)
             in_the_pad = traits.get("padding") == IN_THE_PAD
             if in_the_pad and isinstance(op, Window) and isinstance(chain[-1], Pad):
                 chain[-1] = _below(chain[-1], op.kernel)
@@ -187,6 +192,12 @@ class Pattern:
 
     def _is_exact(self, case: Case) -> bool:
         return not case.validation_error() and not (self._contract.winograd and too_rough(case))
+
+
+def _filled_for(window: Op, pad: Op, dtype: str) -> Op:
+    if not isinstance(window, Window) or pad.pad_mode != "constant":
+        return pad
+    return pad.but(value=values.hold(window.neutral_fill(dtype), dtype))
 
 
 def _below(pad: Pad, kernel: Shape) -> Pad:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from padfuzz.generate import huge, mutations, near, shapes, swarm
+from padfuzz.generate import crops, huge, mutations, near, shapes, swarm
 from padfuzz.generate.bulk import Bulk
 from padfuzz.generate.patterns import (
     CASE,
@@ -157,7 +157,11 @@ class Stream:
                 own *= _GRADIENT_OR_SHAPE
             if self._is_dense(pattern):
                 own *= _DENSE
-            yield _Target(pattern, own, Swarm(pattern.offers, self._weights(pattern)))
+            weights = self._weights(pattern)
+            yield _Target(pattern, own, Swarm(pattern.offers, weights))
+            if other := crops.variant(pattern, weights, contract):
+                cropping = Swarm(other.pattern.offers, other.weights)
+                yield _Target(other.pattern, own * other.share, cropping)
 
     def _weights(self, pattern: Pattern) -> TraitWeights:
         even = [(CASE, "data")]  # which decides whether a fault shows, and not which code runs
@@ -213,7 +217,10 @@ class Stream:
                 yield case
 
     def _followers(self, case: Case) -> Iterator[Case]:
-        """Cases that can show a fault only if they are run straight after this one."""
+        """Cases that follow from this one. Some show a fault only if run straight after it."""
+        # Traits are drawn one by one, so an attribute that needs others mostly does nothing.
+        if len(case.chain) == 1 and (op := case.chain[0].taking_effect(case.forms[0])):
+            yield edit.with_op(case, 0, op)
         # A cache's key may leave a field out.
         if case.is_single_pad and self._draw.one_in(EFFORT[self._contract.pace].pads_per_sibling):
             yield near.sibling(case, self._draw, self._scope.contract)

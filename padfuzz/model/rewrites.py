@@ -206,6 +206,8 @@ def folded(chain: Chain, at: int, x: Form) -> Chain | None:
     if not after[0].pads_input:
         return None
     joined = window_mistakes.folding(keep=True)(pad, after[0], _output(chain[:at], x))
+    if any(op.has_optional_crop for op in joined):  # which most libraries would refuse
+        return None
     return (*chain[:at], *joined, *after[1:])
 
 

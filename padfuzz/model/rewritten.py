@@ -22,6 +22,8 @@ def evaluated(case: Case, outcome: Outcome, contract: Contract) -> Outcome:
     try:
         other = rewritten(case, outcome)
         problem = support.beyond_limits(other, contract.lacks)
+        if not problem and support.has_undeclared_crop(other, contract):
+            problem = "a pool with a negative pad"
         if not problem and other.category is Class.INVALID:
             problem = "a Pad with no result"
     except BadInput as error:

@@ -10,6 +10,7 @@ from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
 from padfuzz.model.ops.interpretations import BY_ID, Rules
 from padfuzz.model.ops.standalone import StandaloneOp
+from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import Contract, Limit
 
 Trait = tuple[str, Any]  # a key of `supports`, with one value
@@ -89,6 +90,8 @@ def _lack(op: Op, x: Form, contract: Contract) -> str:
     for name in op.optional:
         if getattr(op, name) and name not in contract.fields:
             return f"no {name} in {op.name}"
+    if op.has_optional_crop and op.name not in contract.crops:
+        return f"no negative pads in {op.name}"
     if mode and mode not in contract.modes and mode not in op.own_modes:
         return f"no {mode} mode"
     if x.dtype not in contract.dtypes or x.dtype in contract.gaps.get(mode, ()):
@@ -116,6 +119,10 @@ def beyond_limits(case: Case, limits: Sequence[Limit]) -> str:
         if limit := _met(limits, case, at):
             return f"no {name} with {' and '.join(limit.when)} of that sort ({limit.source})"
     return ""
+
+
+def has_undeclared_crop(case: Case, contract: Contract) -> bool:
+    return any(op.has_optional_crop and op.name not in contract.crops for op in case.chain)
 
 
 def has_empty(case: Case) -> bool:
@@ -206,8 +213,10 @@ def obligation(case: Case, contract: Contract) -> str:
 
 
 def _binding(case: Case, at: int, contract: Contract) -> str:
-    if not contract.binding or case.chain[at].computes:
-        return ""  # a window has limits of its own
+    if case.chain[at].computes:
+        return _binding_of_window(case, at, contract)
+    if not contract.binding:
+        return ""
 
     def has(*names: str) -> bool:
         return any(features.value(case, at, name) for name in names)
@@ -225,6 +234,18 @@ def _binding(case: Case, at: int, contract: Contract) -> str:
         "oversize": has("oversize") and not has("crop", "empty"),
     }
     return next((b.source for b in contract.binding if mode in b.modes and covered[b.cases]), "")
+
+
+def _binding_of_window(case: Case, at: int, contract: Contract) -> str:
+    """An open window must be accepted only if a crop within its axis is all that makes it open."""
+    op = case.chain[at]
+    x = case.forms[at]
+    if not isinstance(op, Window) or op.name not in contract.crops or not op.has_crop:
+        return ""
+    past_the_axis = any(min(before, after) < -n for n, before, after in op.axes(x))
+    if past_the_axis or op.questions(x, rules(case, contract)):
+        return ""
+    return contract.crops[op.name]
 
 
 def rules(case: Case, contract: Contract) -> Rules:

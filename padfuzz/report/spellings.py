@@ -46,6 +46,7 @@ _WORDS = {
         "vector": "a constant value of shape [1]",
     },
     "format": {"nchw": "channels first", "nhwc": "channels last"},
+    "jit": {"on": "jax.jit", "off": "no jax.jit"},
     "onednn": {"on": "oneDNN on", "off": "oneDNN off"},
     "optimiser": {"on": "the default optimisation level", "off": "optimisations off"},
     "pads": {

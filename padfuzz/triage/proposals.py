@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from padfuzz.generate import near
 from padfuzz.model import edit
 from padfuzz.model.case import Case
+from padfuzz.model.support import has_undeclared_crop
 from padfuzz.model.trigger import Clause
 from padfuzz.triage.investigation import Investigation
 from padfuzz.triage.labels import Labeller
@@ -74,7 +75,7 @@ class Proposer:
                 other = rng.choice(list(group) or [case])
             else:
                 other = near.wandered(case, rng)
-            if not other.validation_error():
+            if not (other.validation_error() or has_undeclared_crop(other, self._contract)):
                 case = other
         return case
 

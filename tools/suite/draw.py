@@ -69,7 +69,10 @@ _LONE_SIZES = (*[size for size in shapes.SIZES if size != shapes.LARGE] * 3, sha
 # Operators on their own get their spellings from `pairs.py`. These matter to fusions.
 _CHAIN_OPTIONS = {
     **libraries.ONNX.options,
-    **{name: OPTIONS[name] for name in ("call", "execution", "format", "sizes", "span", "vmap")},
+    **{
+        name: OPTIONS[name]
+        for name in ("call", "execution", "format", "jit", "sizes", "span", "vmap")
+    },
 }
 
 

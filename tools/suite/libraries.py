@@ -31,6 +31,7 @@ EVERYTHING = Contract(
     ops=tuple(OPS),
     observes=("values", "gradient", "shape"),
     fields=tuple(field for op in OPS.values() for field in op.optional),
+    crops=jax_.CONTRACT.crops,
 )
 ONNX = replace(
     onnxruntime_.OrtCpu.contract,

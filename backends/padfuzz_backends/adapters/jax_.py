@@ -1,4 +1,4 @@
-"""JAX, on the CPU and on CUDA."""
+"""JAX, on the CPU and on CUDA. A case runs under `jax.jit` unless its option `jit` is off."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..adapter import About, Adapter, Job, Script, Unavailable
+from ..adapter import About, Adapter, Job, Script, Unavailable, Unsupported
 from ..dialects import jax_
 from ..source import UPSTREAM
 
@@ -19,13 +19,13 @@ import jax
 jax.config.update('jax_enable_x64', True)
 jax.config.update('jax_platforms', {!r})"""
 _NO_TF32 = "\njax.config.update('jax_default_matmul_precision', 'highest')  # no TF32"
-# Compiling is nearly all of a case's cost, and these cut it to a third.
-_QUICK = {
+# These leave XLA's rewrites of the graph on, and switch off the optimiser of its machine code.
+_UNOPTIMISED = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
-_BATCH = 64  # most of what is left is paid once for each program, however many pads it holds
+_BATCH = 64  # part of the cost of compiling is paid once for each program
 
 
 class JaxCpu(Adapter):
@@ -39,12 +39,11 @@ class JaxCpu(Adapter):
         import jaxlib.version
 
         device = jax.devices()[0]
-        if self.platform == "cpu" and _compiles_quickly(jax):
-            options = {**self.contract.options, "optimiser": ("on", "off")}
-            cheap = {"optimiser": "off"}
-            self.contract = replace(
-                self.contract, options=options, cheap=cheap, batch=_BATCH, together=True
-            )
+        if self.platform == "cpu":
+            options = dict(self.contract.options)
+            if _can_skip_optimiser(jax):
+                options["optimiser"] = ("on", "off")
+            self.contract = replace(self.contract, options=options, batch=_BATCH, together=True)
         name = "cpu" if self.platform == "cpu" else f"cuda ({device.device_kind})"
         return About(
             jax.__version__, name, "jax", companions={"jaxlib": jaxlib.version.__version__}
@@ -52,17 +51,23 @@ class JaxCpu(Adapter):
 
     def script(self, job: Job) -> Script:
         program = jax_.JaxProgram(job)
-        args = program.args
+        args = dict(program.args)
+        if _is_unoptimised(job):
+            args["flags"] = _UNOPTIMISED
         call = f"f = lambda x: {program.body}\n"
-        jit = "{}"  # a template around a function
-        if job.options.get("optimiser") == "off":
-            jit = "jax.jit({}, compiler_options={{quick}})"
-            args["quick"] = _QUICK
-        call += f"y = np.asarray({jit.format('f')}(jax.numpy.asarray(x)))"
+        call += f"y = np.asarray({_callee('f', job)}(jax.numpy.asarray(x)))"
         if job.observe == "gradient":
-            backward = jit.format("(lambda x, g: jax.vjp(f, x)[1](g)[0])")
+            backward = _callee("lambda x, g: jax.vjp(f, x)[1](g)[0]", job)
             call += f"\ngrad = np.asarray({backward}(jax.numpy.asarray(x), {UPSTREAM}))"
         return Script(self.imports, call, args)
+
+    def check(self, job: Job) -> None:
+        if job.options["jit"] == "off":
+            raise Unsupported("an eager call is no part of a program")
+        super().check(job)
+
+    def kind(self, job: Job) -> object:
+        return _is_unoptimised(job)
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         import jax
@@ -80,12 +85,26 @@ class JaxCpu(Adapter):
             return outputs
 
         # All data is passed in, since XLA would fold constants and compile no kernel for them.
-        operands = {
-            at: [x, *_upstream(job)]
-            for at, (job, x) in enumerate(zip(jobs, inputs))
-            if job.options["optimiser"] == "off"
-        }
-        return dict(jax.device_get(jax.jit(program, compiler_options=_QUICK)(operands)))
+        operands = {at: [x, *_upstream(job)] for at, (job, x) in enumerate(zip(jobs, inputs))}
+        if _is_unoptimised(jobs[0]):
+            compiled = jax.jit(program, compiler_options=_UNOPTIMISED)
+        else:
+            compiled = jax.jit(program)
+        return dict(jax.device_get(compiled(operands)))
+
+
+def _is_unoptimised(job: Job) -> bool:
+    """An eager call takes no flags, so it ignores `optimiser`."""
+    return job.options["jit"] == "on" and job.options.get("optimiser") == "off"
+
+
+def _callee(function: str, job: Job) -> str:
+    """Return the source of a function, compiled as the job asks."""
+    if job.options["jit"] == "off":
+        return function if function.isidentifier() else f"({function})"
+    if _is_unoptimised(job):
+        return f"jax.jit({function}, compiler_options={{flags}})"
+    return f"jax.jit({function})"
 
 
 def _function(job: Job) -> Any:
@@ -105,10 +124,10 @@ def _upstream(job: Job) -> list[Any]:
     return [eval(UPSTREAM, {"np": np, "y": y})]
 
 
-def _compiles_quickly(jax: Any) -> bool:
-    """Whether XLA takes the flags in `_QUICK`, which come and go between releases."""
+def _can_skip_optimiser(jax: Any) -> bool:
+    """Whether XLA takes the flags in `_UNOPTIMISED`, which come and go between releases."""
     try:
-        jax.jit(lambda x: x + 1, compiler_options=_QUICK)(1)
+        jax.jit(lambda x: x + 1, compiler_options=_UNOPTIMISED)(1)
     except Exception:
         return False
     return True

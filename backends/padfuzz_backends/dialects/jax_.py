@@ -139,16 +139,23 @@ _POOLS = ("max-pool", "average-pool")
 _ARRAYS = ("0-d", "int32", "int64")
 _WINDOW = _DOCS + "lax.reduce_window.html"
 _TRANSPOSE = _DOCS + "lax.conv_transpose.html"
+# What JAX lowers to. It defines a window's padding by its own pad, whose amounts may be negative.
+_STABLEHLO = "https://openxla.org/stablehlo/spec#"
 _CHAINS = Contract(
     _DOCS + "numpy.pad.html",
     layouts=("contiguous",),  # a JAX array has no strides
     options={
         "api": ("numpy", "lax"),
         "format": ("nchw", "nhwc"),
+        "jit": ("on", "off"),
         "sizes": ("long", "short"),
         "vmap": ("off", "on"),
     },
     binding=(Binding("crop", ("constant",), _DOCS + "lax.pad.html"),),
+    crops={
+        **dict.fromkeys(("conv", "unfold"), _STABLEHLO + "convolution"),
+        **dict.fromkeys(_POOLS, _STABLEHLO + "reduce_window"),
+    },
     pace="medium",
     timeout=30,
     ops=tuple(_WRITERS),

@@ -172,6 +172,11 @@ class Op:
         return False
 
     @property
+    def has_optional_crop(self) -> bool:
+        """Whether it has a negative pad that only a backend which names it in `crops` is sent."""
+        return False
+
+    @property
     def family(self) -> str:
         """Operators that libraries run with the same code share this. Stored links use it."""
         return self.name
@@ -268,6 +273,10 @@ class Op:
     def shortfall(self, x: Form, traits: Traits) -> Sequence[int]:
         """The cells that each axis lacks for a drawn operator to be what its traits say."""
         return ()
+
+    def taking_effect(self, x: Form) -> Self | None:
+        """If an attribute is set and changes nothing, a copy in which it does."""
+        return None
 
     def input_for(self, shape: Shape) -> Shape:
         """The nearest shape that it can take, where its attributes dictate one."""

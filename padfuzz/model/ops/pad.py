@@ -33,6 +33,8 @@ from padfuzz.model.ops.sides import FILL, Axes, Axis
 from padfuzz.model.values import Array, Scalar
 from padfuzz_backends.contract import MODES
 
+ON_ANY_AXIS = "on any axis"  # a sort of interior padding; the usual one is only on padded axes
+
 
 @dataclass(frozen=True)
 class Pad(Op):
@@ -157,7 +159,8 @@ class Pad(Op):
         value = draw.pick(_fills(x.dtype, fill if mode == "constant" else "zero"))
         if not traits["interior"]:
             return cls(pads, mode, value)
-        gaps = tuple([draw.pick((1, 0, 2)) if any(pair) else 0 for pair in pads])
+        anywhere = traits["interior"] == ON_ANY_AXIS
+        gaps = tuple([draw.pick((1, 0, 2)) if anywhere or any(pair) else 0 for pair in pads])
         return cls(pads, mode, value, gaps) if any(gaps) and mode == "constant" else None
 
     @classmethod

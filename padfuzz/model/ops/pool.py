@@ -19,11 +19,14 @@ from padfuzz.model.ops.interpretations import (
 )
 from padfuzz.model.ops.window import Placement, Span, Window
 
+_SHORT_STRIDES = (2, 3, 4)
+
 
 @dataclass(frozen=True)
 class Pool(Window):
     ceil_mode: StrictBool = False
 
+    crops_optionally = True
     choices: ClassVar[Choices] = {**Window.choices, "ceil_mode": (False, True)}
     traits: ClassVar[Offer] = {**Window.traits, "ceil_mode": (False, True)}
     keeps: ClassVar[Interpretation] = KEEPS_LAST
@@ -60,7 +63,8 @@ class Pool(Window):
             return
         axes = list(zip(sizes, self.reach, self.strides, self.pads))
         counts = [max(-((r - n - b - a) // s) + 1, 0) for n, r, s, (b, a) in axes]
-        inside = [-(-(n + b) // s) for n, _, s, (b, _) in axes]  # windows that start before the pad
+        # The windows that start before the end pad, or before what is cropped off the end.
+        inside = [max(-(-(n + b + min(a, 0)) // s), 0) for n, _, s, (b, a) in axes]
         for interpretation, kept in (
             (DROPS_LAST, [c - (c > i) for c, i in zip(counts, inside)]),
             (DROPS_ALL, list(map(min, counts, inside))),
@@ -77,9 +81,24 @@ class Pool(Window):
         """Why some cell of the output has no one right value."""
         return ["a window with no data in it"] * self.empty_window(x)
 
+    def taking_effect(self, x: Form) -> Self | None:
+        """ceil_mode changes nothing unless a stride leaves cells over at the end of an axis."""
+        if not self.ceil_mode or self.auto_pad != "NOTSET":
+            return None
+        # How far a window can slide along each axis.
+        travels = [n + b + a - reach for (n, b, a), reach in zip(self.axes(x), self.reach)]
+        if any(travel % stride for travel, stride in zip(travels, self.strides)):
+            return None
+        strides = tuple(map(_stride_with_remainder, travels, self.strides))
+        return None if strides == self.strides else self.but(strides=strides)
+
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
         return cls(**cls.draw_window(draw, x.shape[2:], traits), ceil_mode=traits["ceil_mode"])
+
+
+def _stride_with_remainder(travel: int, otherwise: int) -> int:
+    return next((stride for stride in _SHORT_STRIDES if travel % stride), otherwise)
 
 
 FEATURES = (

@@ -31,6 +31,7 @@ class Unfold(Window):
     name = "unfold"
     title = "unfold"
     function_names = ("unfold|patches",)
+    crops_optionally = True
     patterns: ClassVar = {"unfold": 3, "pad unfold": 1}
     features = window_features.FEATURES
     mistakes = window_mistakes.MISTAKES

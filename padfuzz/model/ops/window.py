@@ -20,6 +20,7 @@ from padfuzz.model.ops import sides
 from padfuzz.model.ops.base import (
     FLOATS,
     Choices,
+    Class,
     Form,
     Op,
     Pads,
@@ -36,6 +37,7 @@ AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
 OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 OVERHANG = -2  # the origin of a tap past even the padding
 IN_THE_PAD = "all in the Pad"  # a style of padding
+NEGATIVE = "negative"  # another
 NO_WINDOW = "an axis on which no window fits"
 _KERNELS = {"2 or 3": (3, 2, 3), "1": (1,), "4 to 7": (4, 5, 7), "around the input's size": ()}
 _STRIDES = {"1": (1,), "2": (2,), "3 or 4": (3, 4)}
@@ -88,6 +90,8 @@ class Window(Op):
         "padding": (*_PADDINGS, *AUTO_PADS[1:]),
     }
     crops: ClassVar[bool] = False  # its pads may be negative
+    # Likewise, but few libraries allow it, so a contract has to name it in `Contract.crops`.
+    crops_optionally: ClassVar[bool] = False
     pads_input: ClassVar[bool] = True  # and not its output, so a Pad before it could do the same
     takes_image: ClassVar[bool] = True  # its input has one spatial axis for each of the kernel's
 
@@ -114,6 +118,14 @@ class Window(Op):
         return deprecated or skips
 
     @property
+    def has_crop(self) -> bool:
+        return min(map(min, self.pads), default=0) < 0
+
+    @property
+    def has_optional_crop(self) -> bool:
+        return self.crops_optionally and self.has_crop
+
+    @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 
@@ -138,7 +150,7 @@ class Window(Op):
             return f"auto_pad: {self.auto_pad!r:.40} is not one of {', '.join(AUTO_PADS)}"
         if self.auto_pad != "NOTSET" and any(map(any, self.pads)):
             return "pads: give either pads or auto_pad"
-        if not self.crops and min(map(min, self.pads), default=0) < 0:
+        if self.has_crop and not (self.crops or self.crops_optionally):
             return "pads: none may be negative"
         return ""
 
@@ -202,6 +214,9 @@ class Window(Op):
 
     def output(self, x: Form) -> Form:
         return Form((*x.shape[:2], *[span.size for span in self.spans(x)]), x.dtype)
+
+    def category(self, x: Form, rules: Rules = ANY) -> Class:
+        return Class.OPEN if self.has_crop else super().category(x, rules)
 
     def questions(self, x: Form, rules: Rules = ANY) -> list[str]:
         placed = self.placements(x.shape[2:], rules)
@@ -401,7 +416,7 @@ def _drawn_pads(draw: Draw, style: str, k: int, dilation: int) -> tuple[int, int
         return before, (before + draw.between(1, max(k - 1, 1))) % max(k, 2)
     if style == "beyond the kernel":
         return draw.below(k * dilation + 2), draw.below(k * dilation + 2)
-    return (draw.between(-3, 2), draw.between(-2, 3)) if style == "negative" else (0, 0)
+    return (draw.between(-3, 2), draw.between(-2, 3)) if style == NEGATIVE else (0, 0)
 
 
 _FIELDS = ("kernel", "strides", "dilations", "pads", "pads")
@@ -477,4 +492,5 @@ def _misses(n: int, span: Span, k: int, stride: int, dilation: int) -> bool:
     starts = range(-span.before, span.size * stride - span.before, stride)
     # The first tap at or after the start of the data must exist, and be before its end.
     firsts = ((start, start if start >= 0 else start % dilation) for start in starts)
-    return any(first >= n or first > start + (k - 1) * dilation for start, first in firsts)
+    end = n + min(span.after, 0)
+    return any(first >= end or first > start + (k - 1) * dilation for start, first in firsts)
