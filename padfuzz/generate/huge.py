@@ -4,29 +4,46 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from padfuzz.generate.patterns import BLANK
-from padfuzz.model.case import Case
+from padfuzz.generate.patterns import BLANK, SINGLE_PAD
+from padfuzz.model.case import Case, Options
 from padfuzz.model.draw import Draw
 from padfuzz.model.ops import Pad
 from padfuzz.model.ops.sides import Axes
-from padfuzz.model.support import offered, outside
+from padfuzz.model.support import offered, outside, spellings
 from padfuzz.model.values import dtype_of
 from padfuzz_backends.contract import Contract
 
 _FLOAT32_BITS = 24  # whole numbers past 2^24 are not all exact in it
 _INT32_BITS = 31
+_BITS = (_FLOAT32_BITS, _INT32_BITS)
 _LARGE_INPUT = 2**30  # cells, past which the narrowest dtype is used to save memory
 
 
 def cases(draw: Draw, contract: Contract) -> Iterator[list[Case]]:
-    """Endless batches of huge pads. Sizes that overflow come first, as refusing them is free."""
-    yield _built(_overflowing(draw), contract.modes, contract)
-    while True:
-        for bits, mode in itertools.product((_FLOAT32_BITS, _INT32_BITS), contract.modes):
-            yield _built([_past(bits, draw)], [mode], contract)
+    """Endless batches of huge pads.
+
+    Refusing a size that overflows is free, so those come first, and then once in each spelling.
+    The others take seconds each, so half of them get one spelling, by chance.
+    """
+    others = _other_spellings(contract)
+    yield _built(_overflowing(draw), contract.modes, (), contract)
+    untried = draw.shuffled(others)
+    for bits, mode in itertools.cycle(itertools.product(_BITS, contract.modes)):
+        if untried:
+            yield _built(_overflowing(draw), contract.modes, untried.pop(), contract)
+        options = draw.pick(others) if others and draw.one_in(2) else ()
+        yield _built([_past(bits, draw)], [mode], options, contract)
 
 
-def _built(geometries: Iterable[Axes], modes: Sequence[str], contract: Contract) -> list[Case]:
+def _other_spellings(contract: Contract) -> list[Options]:
+    """Each differs from the default in one option. A huge input has no guard page."""
+    listed = spellings(contract, SINGLE_PAD)
+    return [((name, value),) for name in listed if name != "guard" for value in listed[name][1:]]
+
+
+def _built(
+    geometries: Iterable[Axes], modes: Sequence[str], options: Options, contract: Contract
+) -> list[Case]:
     narrow = min(contract.dtypes, key=lambda dtype: (dtype == "bool", dtype_of(dtype).itemsize))
     ranks = offered(contract)["ranks"]
     built = []
@@ -37,7 +54,8 @@ def _built(geometries: Iterable[Axes], modes: Sequence[str], contract: Contract)
         pad = Pad(tuple(axis[1:] for axis in axes), mode)
         dtype = narrow if math.prod(shape) > _LARGE_INPUT else contract.dtypes[0]
         chain = (pad.but(value=pad.plain_value(dtype)),)
-        built.append(BLANK.but(shape=shape, dtype=dtype, chain=chain, observe="sample"))
+        case = BLANK.but(shape=shape, dtype=dtype, chain=chain, observe="sample")
+        built.append(case.but(options=options))
     return [
         c
         for c in built

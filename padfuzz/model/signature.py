@@ -95,8 +95,8 @@ def key(trial: Trial) -> Key:
     # Which sizes do damage that is noticed, and which later call dies of it, is chance.
     if (case.after and trial.fatal) or damaged_heap(trial.outcome):
         return Kind.CRASH.value, *sorted({_outline(one) for one in case.after or [case]})
-    if case.observed.expensive:  # it is shrunk only in size
-        return (str(signature(trial)),)
+    if case.observed.expensive:  # it is shrunk only in size and in its spellings
+        return str(signature(trial)), *case.options
     return str(signature(trial)), bool(case.after), *_traits(case)
 
 

@@ -33,14 +33,18 @@ def everyday(case: Case) -> list[Case]:
 
 
 def shrunk(trial: Trial) -> Steps[Confirmation]:
-    """Confirmed in a fresh worker, and then halved for as long as it fails."""
+    """Confirmed in a fresh worker, rid of spellings it does not need, and then halved."""
     best = yield from once(trial.case, fresh=True)
     if symptom(best) != symptom(trial):
         return Confirmation(trial, 1, 2)
+    for name, _ in trial.case.options:
+        plainer = yield from once(edit.with_option(best.case, name, None))
+        if symptom(plainer) == symptom(trial):
+            best = plainer
     # Halving a size that overflows could give a valid one, which the backend would allocate.
     if trial.case.category is Class.INVALID:
         return Confirmation(best, 2, 2)
-    others = [case for case in _halvings(trial.case) if case.extent >= _SMALL]
+    others = [case for case in _halvings(best.case) if case.extent >= _SMALL]
     while others:  # a bisection, which tries the cheap end first
         middle = len(others) // 2
         smaller = yield from once(others[middle])
@@ -58,5 +62,6 @@ def outline(case: Case) -> Trigger:
         ("pad.mode", "in", (case.mode,)),
         ("pad.class", "in", (str(case.category),)),
         ("pad.out_cells", ">=", least),
+        *((f"option_{name}", "in", (value,)) for name, value in case.options),
     )
     return Trigger((Clause(case.names, conditions),), exact=False)

@@ -57,7 +57,10 @@ class Trace:
         """
         if trial.case.observed.expensive:
             investigation = self._open(Confirmation(trial))
-            return investigation.known() or self._open((yield from huge.shrunk(trial)))
+            if known := investigation.known():
+                return known
+            investigation = self._open((yield from huge.shrunk(trial)))
+            return investigation.known() or investigation
         hints = [fault.case for fault in self._faults if fault.needs_history]
         again = yield from once(
             trial.case, short_timeout=history.hangs(trial) and not trial.outcome.early
