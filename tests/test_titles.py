@@ -114,7 +114,10 @@ def test_a_line_that_is_taken_out_is_shown():
 
 
 def test_a_new_line_is_given_its_place():
-    assert literal.changes("a\nd", "a\nb\nd").lines == ["b", "# the lines above go just before: d"]
+    assert literal.changes("a\nd", "a\nb\nd").lines == ["b", "# goes just before: d"]
+    assert literal.changes("a\nd", "b\nc\nd").lines == ["b", "c", "# in place of: a"]
+    fewer = literal.changes("a\nb\nd", "c\nd")
+    assert fewer.lines == ["c", "# in place of the 2 lines from: a"]
 
 
 @settings(max_examples=60)

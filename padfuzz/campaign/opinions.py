@@ -29,6 +29,7 @@ AGREES = "agrees"
 _AT_HAND = ("numpy", "kernel")
 # Libraries that share no code, the quickest to start first. A draft for upstream names them.
 _INDEPENDENT = ("numpy", "onnx-reference", "onnxruntime", "torch-cpu", "jax")
+_SETTINGS = ("optimiser", "threads")  # a library that is named runs with its own defaults
 _ENOUGH = 2  # libraries that confirm a result
 
 
@@ -100,7 +101,7 @@ def _consult(run: Run, opened: Open) -> None:
 def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
     """Name the libraries that give the expected result."""
     case = finding.case
-    kept = tuple(option for option in case.options if option[0] == "opset")
+    kept = tuple((name, value) for name, value in case.options if name not in _SETTINGS)
     observe = "values" if case.observe == "shape" else case.observe
     plain = case.alone.but(options=kept, layout="contiguous", observe=observe)
     finding.confirmed_by = []

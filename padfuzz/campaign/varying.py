@@ -1,19 +1,20 @@
 """Run the variations of a failure, from which its title and its table are written."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
+from padfuzz.execute.runner import Runner
 from padfuzz.generate import near, variations
 from padfuzz.model import features, pins
 from padfuzz.model.case import Case
-from padfuzz.model.effort import Effort
+from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.pins import Pins
 from padfuzz.model.signature import damaged_heap
-from padfuzz.report.conditions import Experiments, Tried, fails_alike, is_right
+from padfuzz.report import repro
+from padfuzz.report.conditions import Experiments, SourceOf, Tried, fails_alike, is_right
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
 from padfuzz.triage.naming import links
-from padfuzz_backends.contract import Contract
 
 _MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
 _SURE = 4  # failures that a flaky fault would have shown, on average, in the runs of a variation
@@ -25,21 +26,20 @@ class Varier:
     def __init__(
         self,
         fault: Fault,
+        runner: Runner,
         run: Callable[[Sequence[Case]], list[Trial]],
-        contract: Contract,
-        effort: Effort,
-        forks: bool,
-        pinned: Pins,
+        source_of: SourceOf,
     ) -> None:
-        self._pins = pinned
+        effort = EFFORT[runner.timing.pace]
+        self._runner = runner
+        self._source_of = source_of
         self._fault = fault
         self._own = fault.trial
         self._run = run
-        self._forks = forks
-        self._contract = contract
+        self._contract = runner.contract
         self._repeats = _SURE * fault.runs // max(fault.failed, 1) if fault.flaky else 1
         self._most = effort.variations
-        if hangs(fault.trial) or fault.needs_history or (fault.fatal and not forks):
+        if hangs(fault.trial) or fault.needs_history or (fault.fatal and not runner.forks):
             self._most = _MOST_COSTLY
         # A call that damages the heap may well live, so a pass would show nothing.
         silent = fault.damages or damaged_heap(fault.trial.outcome)
@@ -53,7 +53,7 @@ class Varier:
         A small case may be right by chance, and has no room for a larger kernel.
         """
         own = self._own.case
-        nearest = variations.of(own, self._contract)[: self._most]
+        nearest = list(itertools.islice(self._other_calls(own), self._most))
         tried = self._varied(own, nearest, others)
         larger = example or variations.roomy(own)
         if not (example or near.usable(larger, self._contract, own)):
@@ -65,12 +65,19 @@ class Varier:
         tried += [Tried(own if one.case == larger else None, one) for one in failures]
         if larger != own and any(trial.case == larger for trial in failures):
             experiments = Experiments(self._own, tried, self._contract)
-            further = variations.of(larger, self._contract)
+            further = self._other_calls(larger)
             telling = [
                 case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
             ]
             tried += self._varied(larger, telling[: self._most // 2], others)
         return tried
+
+    def _other_calls(self, origin: Case) -> Iterator[Case]:
+        """Its variations, less the spellings that make no difference to its script."""
+        script = repro.bare(origin, self._source_of)
+        for case in variations.of(origin, self._contract):
+            if case.options == origin.options or repro.bare(case, self._source_of) != script:
+                yield case
 
     def _varied(self, origin: Case, cases: Sequence[Case], others: Sequence[Fault]) -> list[Tried]:
         tried = []
@@ -91,8 +98,9 @@ class Varier:
         """Without those that were not judged, or that another fault would make costly."""
         if not self._most:
             return []
-        cases = [c for c in cases if not pins.left(self._own.case, c, self._contract, self._pins)]
-        costly = [f for f in others if f.kind is Kind.HANG or not self._forks]
+        pinned = self._runner.pins
+        cases = [c for c in cases if not pins.left(self._own.case, c, self._contract, pinned)]
+        costly = [f for f in others if f.kind is Kind.HANG or not self._runner.forks]
         deadly = [fault for fault in costly if not fault.shows(self._own)]
         due = [
             case
@@ -100,8 +108,15 @@ class Varier:
             if case not in self._trials and not any(f.ends_a_worker(case) for f in deadly)
         ]
         for _ in range(self._repeats):
-            trials = self._run(due)
+            trials = [self._alone(trial) for trial in self._run(due)]
             self._trials.update(zip(due, trials))
             due = [trial.case for trial in trials if trial.passed]
         run = [self._trials[case] for case in cases if case in self._trials]
         return [one for one in run if one.passed or one.kind not in (None, Kind.UNREADABLE)]
+
+    def _alone(self, trial: Trial) -> Trial:
+        """A new crash is run again in a fresh worker, since an earlier call may have caused it."""
+        if self._own.fatal or not trial.fatal or hangs(trial):
+            return trial
+        self._runner.refresh()
+        return next(iter(self._run([trial.case])), trial)

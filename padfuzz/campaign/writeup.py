@@ -14,7 +14,6 @@ from padfuzz.model import edit, rewrites, values
 from padfuzz.model.case import Case, threads
 from padfuzz.model.comparison import observe, repeatable
 from padfuzz.model.diagnosis import Diagnosis
-from padfuzz.model.effort import EFFORT
 from padfuzz.model.errors import OutOfTime
 from padfuzz.model.finding import Finding, Status, Variation
 from padfuzz.model.judge import Trial, mismatch
@@ -113,11 +112,8 @@ class Writer:
         return _Words(titles.title(own, source, needs), summary, rows)
 
     def _varier(self, fault: Fault) -> Varier:
-        runner = self._runner
         if (fault, fault.case) not in self._variers:
-            effort = EFFORT[runner.timing.pace]
-            varier = Varier(fault, self._run, runner.contract, effort, runner.forks, runner.pins)
-            self._variers[fault, fault.case] = varier
+            self._variers[fault, fault.case] = Varier(fault, self._runner, self._run, self._source)
         return self._variers[fault, fault.case]
 
     def _workaround(self, finding: Finding) -> list[Case]:

@@ -115,6 +115,8 @@ def _other_windows(case: Case) -> Iterator[Case]:
     for at, op in enumerate(case.chain):
         if not isinstance(op, Window):
             continue
+        if op.name == "conv-transpose":
+            yield edit.with_op(case, at, op.but(output_shape=()))
         axes = len(op.kernel)
         for more in (1, 2):
             kernel = tuple(n + more for n in op.kernel)
@@ -142,10 +144,12 @@ def _other_ranks(case: Case) -> Iterator[Case]:
 def _other_spellings(case: Case, contract: Contract) -> Iterator[Case]:
     given = dict(case.options)
     for name, listed in support.spellings(contract, case.names).items():
-        # These have many values, which are worth trying only if the usual one passes.
-        if name in ("guard", "threads") or (name == "opset" and name not in given):
+        if name in ("guard", "threads"):
             continue
-        yield from (edit.with_option(case, name, value) for value in listed[1:])
+        others = listed[1:]
+        if name == "opset" and name not in given:  # an older one would tell a maintainer little
+            others = [opset for opset in others if int(opset) > int(listed[0])]
+        yield from (edit.with_option(case, name, value) for value in others)
     if case.layout != "contiguous":
         yield from (case.but(layout=layout) for layout in contract.layouts)
 

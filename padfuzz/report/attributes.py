@@ -30,6 +30,9 @@ class Attribute(NamedTuple):
     is_spelling: bool = False  # its other values have the same right result, from other code
     in_source: bool = False  # each library has its own names for its values
 
+    def is_same(self, other: "Attribute | None") -> bool:
+        return other is not None and (self.words, self.value) == (other.words, other.value)
+
 
 class Subject(NamedTuple):
     """What an attribute is about."""
@@ -136,6 +139,8 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
         if wider := spellings.wider_phrase(name, value, case):
             yield f"any {name}", Attribute(wider, plain=is_usual, is_spelling=True)
         if name == "opset":
+            for later in sorted(n for n in map(int, listed) if n > int(value)):
+                yield f"opset < {later}", Attribute(f"opset < {later}", is_spelling=True)
             yield name, Attribute("opset {}", value, is_usual, is_spelling=True)
         else:
             own = spellings.phrase(name, value, case)

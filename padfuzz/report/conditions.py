@@ -69,7 +69,9 @@ class Experiments:
     def _note_failure(self, trial: Trial, doubtful: bool) -> None:
         has = self._attributes_of(trial.case)
         changed = [
-            subject for subject, ours in self._attributes.items() if has.get(subject) != ours
+            subject
+            for subject, ours in self._attributes.items()
+            if not ours.is_same(has.get(subject))
         ]
         for subject in _mode_alone(changed):
             ours = self._attributes[subject]
@@ -86,7 +88,7 @@ class Experiments:
         changed = []
         for subject, ours in self._open.items():
             now = after.get(subject)
-            is_known_to_fail = now and (now == ours or now.value in self._wider[subject])
+            is_known_to_fail = now and (ours.is_same(now) or now.value in self._wider[subject])
             if now != before.get(subject) and not is_known_to_fail:
                 changed.append(subject)
         return _mode_alone(changed)
@@ -111,7 +113,9 @@ class Experiments:
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        return attribute.is_spelling or (trial.passed and not attribute.plain)
+        if attribute.plain:
+            return attribute.is_spelling and trial.passed
+        return attribute.is_spelling or trial.passed
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf

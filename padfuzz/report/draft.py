@@ -85,4 +85,5 @@ def _expected(finding: Finding) -> Iterator[str]:
         yield fenced("\n".join(finding.working))
     if finding.confirmed_by:
         verb = "give" if len(finding.confirmed_by) > 1 else "gives"
-        yield f"{plain(either(finding.confirmed_by, 'and'))} {verb} the expected result."
+        libraries = plain(either(finding.confirmed_by, "and"))
+        yield f"For the same operation, {libraries} {verb} the expected result."

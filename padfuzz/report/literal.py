@@ -28,10 +28,20 @@ def changes(script: str, other: str) -> Changes:
             found.without.extend(old[old_start:old_end])
         elif tag != "equal":
             found.lines.extend(new[new_start:new_end])
-            if new_end - new_start > old_end - old_start and old_end < len(old):
-                following = textwrap.shorten(old[old_end], _QUOTED, placeholder=" ...")
-                found.lines.append(f"# the lines above go just before: {following}")
+            found.lines.extend(_place(old, old_start, old_end, new_end - new_start))
     return found
+
+
+def _place(old: list[str], start: int, end: int, new_lines: int) -> list[str]:
+    """Where new lines go, unless each takes the place of one that it resembles."""
+    if new_lines == end - start or start == len(old):
+        return []
+    first = textwrap.shorten(old[start], _QUOTED, placeholder=" ...")
+    if start == end:
+        return [f"# goes just before: {first}"]
+    if end - start == 1:
+        return [f"# in place of: {first}"]
+    return [f"# in place of the {end - start} lines from: {first}"]
 
 
 def _statements(script: str) -> list[str]:

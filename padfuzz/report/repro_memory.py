@@ -33,11 +33,15 @@ def guarded_input(trial: Trial) -> str:
     reaches = [(n - 1) * step for n, step in zip(x.shape, x.strides)] if x.size else []
     size = sum(map(abs, reaches)) + x.itemsize if x.size else 0
     first = -sum(reach for reach in reaches if reach < 0)  # a reversed axis starts at its far end
-    if stray.end == "before":
-        return _PAGES.format(size=size, start=f"page + {first}" if first else "page")
-    # If it died beside the page at an aligned address, the repro keeps that alignment.
-    gap = -size % _ALIGNMENT if trial.fatal and case.layout != "unaligned" else 0
-    return _PAGES.format(size=size, start=f"len(room) - page - {size + gap - first}")
+    # Where it can, the script measures `x` itself, so that a reader may try other shapes.
+    length = "x.nbytes" if size == x.nbytes else str(size)
+    start = "page"
+    if stray.end == "after":
+        start = f"len(room) - page - {length}"
+        # If it died beside the page at an aligned address, the repro keeps that alignment.
+        if trial.fatal and case.layout != "unaligned":
+            start = f"({start}) // {_ALIGNMENT} * {_ALIGNMENT}"
+    return _PAGES.format(size=length, start=f"{start} + {first}" if first else start)
 
 
 def _laid_out(case: Case) -> Array:

@@ -74,7 +74,9 @@ def named(conditions: Sequence[Condition], case: Case, source_of: SourceOf) -> l
         words.remove(END)
     if size := case.observed.wording.title_size:
         words.append(size)
-    return list(dict.fromkeys(words))
+    # "a negative pad" adds nothing to "a negative pad longer than the axis".
+    implied = [one for one in words if any(other.startswith(f"{one} ") for other in words)]
+    return [one for one in dict.fromkeys(words) if one not in implied]
 
 
 def _symptom(trial: Trial) -> str:

@@ -66,6 +66,8 @@ def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
     observed = trial.case.observed
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
+    if trial.kind is Kind.REFUSED and trial.outcome.runtime:
+        return f"writes a model that {trial.outcome.runtime} refuses"
     if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
         noun = "elements" if found.expected[0].name == "y" else "indices"
         if (wrong := found.wrong) is None:
@@ -189,7 +191,7 @@ def remarks(trial: Trial) -> list[str]:
             f"The rewritten model is {' -> '.join(nodes)}. "
             "The results here are what rewritten models mean by the ONNX specification."
         )
-    if outcome.runtime:
+    if outcome.runtime and trial.kind is not Kind.REFUSED:
         lines.append(
             f"The results here are what {outcome.runtime} gives for the model that is written."
         )
