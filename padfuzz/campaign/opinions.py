@@ -123,7 +123,7 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
 def _confirmers(case: Case, backend: Backend) -> list[str]:
     """The libraries to ask. The user's own code gets only NumPy, which is quick to start."""
     names = list(_INDEPENDENT) if backend.name in BUILTIN else ["numpy"]
-    if not case.is_single_pad:
+    if case.names not in (("pad",), ("numpy-pad",)):
         names.remove("numpy")
     if case.observe == "shape":  # an inferred shape is held to what the same model gives when run
         names = [name for name in names if name.startswith("onnx")]

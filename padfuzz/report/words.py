@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from padfuzz.model import rewritten
-from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import FilledScript
@@ -71,7 +71,7 @@ def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
     if trial.kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED) and found:
         noun = "elements" if found.expected[0].name == "y" else "indices"
         if (wrong := found.wrong) is None:
-            return f"gives {noun} of the wrong shape or type"
+            return f"gives {noun} {_form(found, source)}"
         whole = (
             count(wrong.size, observed.wording.cell)
             if noun == "elements"
@@ -100,6 +100,15 @@ def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
         Kind.HANG: "hangs",
         Kind.UNREADABLE: "writes a model whose result cannot be told",
     }[trial.kind or Kind.HANG]
+
+
+def _form(found: Mismatch, source: FilledScript) -> str:
+    """What is wrong with an output whose elements cannot be compared."""
+    actual = found.actual
+    right = found.expected[0].cells
+    if actual is None or actual.shape == right.shape:
+        return "of the wrong type"
+    return f"of shape {_sizes(actual.shape, source)} instead of {_sizes(right.shape, source)}"
 
 
 def _sizes(shape: Sequence[int], source: FilledScript) -> list[int]:
