@@ -92,8 +92,10 @@ class Writer:
         own = words.without_short_limits(fault.trial)
         varier = self._varier(fault)
         tried = varier.tried(finding.example, others) if probe or not fault.record else []
-        experiments = Experiments(fault.trial, tried, runner.contract)
-        conditions = experiments.conditions(self._source)
+        nearest = [one for one in tried if one.origin == fault.case]
+        conditions = Experiments(fault.trial, tried, runner.contract).conditions(self._source)
+        if not conditions:  # failures that share nothing with its case are other bugs'
+            conditions = Experiments(fault.trial, nearest, runner.contract).conditions(self._source)
         source = self._source(fault.case)
         needs = titles.named(conditions, fault.case, self._source)
         diagnosis = ""
@@ -105,9 +107,9 @@ class Writer:
         if probe:
             example = varier.trials([finding.example] if finding.example else [], others)
             workaround = varier.trials(self._workaround(finding), others)
-            nearest = [one.trial for one in tried if one.origin == fault.case]
+            trials = [one.trial for one in nearest]
             rows = variations.table(
-                fault.trial, conditions, example, workaround, nearest, self._source
+                fault.trial, conditions, example, workaround, trials, self._source
             )
         return _Words(titles.title(own, source, needs), summary, rows)
 

@@ -46,10 +46,14 @@ def of_converter(trial: Trial, contract: Contract, evaluate: Evaluate) -> Trial:
         trial if runtime == contract.runtimes[0] else evaluate(runtime, "rewritten")
         for runtime in _trusted(contract, evaluate)
     )
-    if verdict := _verdict(tried):
+    verdict = _verdict(tried)
+    if verdict and verdict.passed:
         return verdict
     if not trial.outcome.y and not evaluate("", "rewritten").outcome.y:
         return trial  # it failed before any runtime had the model
+    if verdict:
+        verdict.outcome.runtime = verdict.outcome.runtime or contract.runtimes[0]
+        return verdict
     return _unsupported(trial, "the runtimes fail on this case, whoever writes its model")
 
 

@@ -17,7 +17,7 @@ from padfuzz.process.child import Child
 _SECONDS = 60  # gdb reads the symbols of every library
 _POLL = 0.05
 _FRAMES = 24
-_WIDTH = 300
+_WIDTH = 160
 _SETTINGS = (
     "auto-load off",
     "startup-with-shell off",

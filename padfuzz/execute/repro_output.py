@@ -24,6 +24,7 @@ _LAST_WORDS = re.compile(
     r"|^\w+\(\): |^(double free|corrupted |Fatal glibc error)|panicked at|LLVM ERROR"
     r"|^memory allocation of|stack smashing|^Timeout \("
 )
+_PANIC = re.compile(r"(panicked at \S+:)\n")  # Rust gives the reason on the next line
 _LOG_PREFIX = re.compile(r"^(F\d{4} [\d :.]+|[\d :.-]+ F )")  # a time, and the id of a thread
 _PACKAGES = re.compile(r"""(?:[A-Za-z]:)?[/\\][^\s"'(<]*(?:site|dist)-packages[/\\]""")
 
@@ -34,7 +35,8 @@ def quoted(ended: Ended) -> str:
     if ended.error:
         text = _STACK.sub("", _COLOUR.sub("", ended.error) + "\n")
     else:
-        said = [line for line in ended.log.splitlines() if _LAST_WORDS.search(line)]
+        log = _PANIC.sub(r"\1 ", ended.log)
+        said = [line for line in log.splitlines() if _LAST_WORDS.search(line)]
         how = crash(ended.status, ended.log).message.partition("\n")[0]
         text = "\n".join([*(_LOG_PREFIX.sub("", line) for line in said[-_MOST_LINES + 1 :]), how])
     lines = [_cut(line) for line in _without_local_paths(text).splitlines() if line.strip()]

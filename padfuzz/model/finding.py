@@ -70,7 +70,6 @@ class Variation:
     without: tuple[str, ...]  # that are taken out, with none in their place
     outcome: str  # it may quote the library: outside text
     fails: bool
-    is_workaround: bool = False
 
 
 @dataclass(kw_only=True)

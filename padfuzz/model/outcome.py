@@ -96,7 +96,7 @@ class Outcome:
     stray: Stray | None = None
     leftover: bool = False  # the output depends on what `out` held before the call
     chain: list[dict[str, Any]] | None = None  # the operators of a rewriter's model
-    runtime: str = ""  # that ran a rewriter's model, if the oracle could not read it
+    runtime: str = ""  # that ran a converted model, or a rewritten one that the oracle cannot read
 
     def output(self, name: str) -> Tensor | None:
         return self.y if name == "y" else self.extras.get(name)
@@ -154,9 +154,10 @@ def reason(message: str) -> str:
     marked = [line for line in lines if re.search(r"\berror: ", line)]
     prose = (line for line in (*marked, *lines[::-1]) if re.match(_PROSE, line))
     inner = re.sub(_WRAPPING, "", next(prose, message.strip().partition("\n")[0]))
-    return re.split(r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z]|$)", inner.strip())[0] or message.strip()
+    return re.split(_FULL_STOP, inner.strip())[0] or message.strip()
 
 
+_FULL_STOP = r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z](?!\w*\()|$)"  # and not as in torch.Size(
 _PROSE = r"(?!--|==|\s*at |\s*- |Set [A-Z_]+=).*[A-Za-z]{2} [a-z]+\b"
 _TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
 _STATUS = r"Error\] (: \d+ : [A-Z_]+ : (\S+:\d+ \w+ )?)?"  # as ONNX Runtime writes it

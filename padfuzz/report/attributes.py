@@ -140,7 +140,7 @@ def _of_spellings(case: Case, contract: Contract) -> Named:
             yield f"any {name}", Attribute(wider, plain=is_usual, is_spelling=True)
         if name == "opset":
             for later in sorted(n for n in map(int, listed) if n > int(value)):
-                yield f"opset < {later}", Attribute(f"opset < {later}", is_spelling=True)
+                yield f"below {later}", Attribute(f"an opset below {later}", is_spelling=True)
             yield name, Attribute("opset {}", value, is_usual, is_spelling=True)
         else:
             own = spellings.phrase(name, value, case)

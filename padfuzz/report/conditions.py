@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from padfuzz.model.case import Case
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.outcome import FilledScript
+from padfuzz.model.outcome import Ending, FilledScript, wording
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.report import literal
 from padfuzz.report.attributes import PAD_OF_A_KERNEL, Subject, attributes
@@ -25,7 +25,7 @@ from padfuzz_backends.contract import Contract
 
 SourceOf = Callable[[Case], FilledScript]
 _UNEXPECTED = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.DIVERGENT)
-_MOST_VALUES = 4  # that are listed
+_LONGEST_LIST = 32  # characters
 
 
 class Tried(NamedTuple):
@@ -48,7 +48,9 @@ def fails_alike(trial: Trial, own: Trial) -> bool:
 
 
 def _has_symptom(trial: Trial, own: Trial) -> bool:
-    """A library may raise one error in several places."""
+    """A library may raise one error in several places, and also where it is allowed to refuse."""
+    if trial.outcome.ending is own.outcome.ending is Ending.REFUSED:
+        return wording(trial.outcome.message) == wording(own.outcome.message)
     return symptom(trial)._replace(place="") == symptom(own)._replace(place="")
 
 
@@ -158,7 +160,10 @@ def _listed(names: Sequence[str]) -> str:
         names.sort(key=int)
         if len(names) > 2 and int(names[-1]) - int(names[0]) == len(names) - 1:
             return f"{names[0]} to {names[-1]}"
-    if len(names) > _MOST_VALUES:
-        names = [*names[: _MOST_VALUES - 1], "..."]
+    if len(names) <= 2:
+        return either(names)
     # Commas would run into those between the conditions.
-    return either(names) if len(names) <= 2 else "/".join(names)
+    shown = list(names)
+    while len(shown) > 1 and len("/".join(shown)) > _LONGEST_LIST:
+        shown.pop()
+    return "/".join(shown if shown == names else [*shown, "..."])

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from padfuzz.model.finding import Finding
+from padfuzz.model.judge import Kind
 from padfuzz.model.result import Backend
 from padfuzz.report import details
 from padfuzz.report.forms import form
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, either, fenced, plain
 
-_WORKAROUND = "The row that is marked so computes the same thing in another way."
 _RELATED = 8  # findings of the group that a draft lists
 
 
@@ -47,8 +47,6 @@ def _description(finding: Finding, backend: Backend) -> Iterator[str]:
         )
         yield table(("Changed lines", "Result"), rows)
     notes = {
-        # The row is in the library's terms, and `finding.workaround` in those of ONNX.
-        "Workaround": _WORKAROUND if any(row.is_workaround for row in finding.variations) else "",
         "Releases": details.releases(finding),
         "Already reported": details.report_link(finding),
     }
@@ -81,7 +79,9 @@ def _output(finding: Finding) -> str:
 def _expected(finding: Finding) -> Iterator[str]:
     yield plain(finding.why)
     # The formulas are those of ONNX, in its axis order, and say nothing about an error or a crash.
-    if finding.model and len(finding.case.chain) == 1 and finding.working and not finding.message:
+    is_one_node = finding.model and len(finding.case.chain) == 1
+    has_result = not finding.message and finding.kind is not Kind.ACCEPTED_INVALID
+    if is_one_node and has_result and finding.working:
         yield fenced("\n".join(finding.working))
     if finding.confirmed_by:
         verb = "give" if len(finding.confirmed_by) > 1 else "gives"

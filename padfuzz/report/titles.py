@@ -13,6 +13,7 @@ from padfuzz.report import history
 from padfuzz.report.attributes import END, START
 from padfuzz.report.conditions import Condition, SourceOf
 from padfuzz.report.text import either, one_line
+from padfuzz.report.words import what_it_does
 from padfuzz_backends.dialects.onnx_ import NAMES
 
 _SYMPTOMS = {
@@ -24,7 +25,6 @@ _SYMPTOMS = {
     Kind.INPUT_MODIFIED: "changes its input",
     Kind.ACCEPTED_INVALID: "returns a result where none exists",
     Kind.HANG: "hangs",
-    Kind.DIVERGENT: "gives an unusual result",
 }
 
 
@@ -83,12 +83,17 @@ def _symptom(trial: Trial) -> str:
     outcome = trial.outcome
     if outcome.stray:
         return f"{outcome.stray.access}s out of bounds"
+    if trial.kind is Kind.DIVERGENT:
+        return what_it_does(trial)
+    if trial.rules.control and trial.case.observe == "shape":
+        return "disagrees with the shape of the output"
     if trial.rules.control:
-        return f"gives a different result than it does {trial.rules.control}"
+        return f"gives another result than it does {trial.rules.control}"
     if trial.kind is Kind.REFUSED:
         if outcome.chain:
             return "is rewritten into an invalid model"
-        return f'fails with "{_shortened(reason(outcome.message))}"'
+        fails = "is converted to a model that fails" if outcome.runtime else "fails"
+        return f'{fails} with "{_shortened(reason(outcome.message))}"'
     if trial.kind is Kind.CRASH:
         if outcome.runaway:
             return "runs out of memory"

@@ -34,10 +34,8 @@ def table(
         changes = literal.changes(script, repro.bare(trial.case, source_of))
         result = outcome(trial, own, source_of(trial.case))
         if is_workaround:
-            result += ", by the workaround"
-        row = Variation(
-            tuple(changes.lines), tuple(changes.without), result, bool(trial.kind), is_workaround
-        )
+            result += " (a workaround)"
+        row = Variation(tuple(changes.lines), tuple(changes.without), result, bool(trial.kind))
         change = (row.lines, row.without)
         is_new = all(change != (other.lines, other.without) for other in rows.values())
         if any(change) and is_new and len("".join(row.lines)) <= _LONGEST:

@@ -59,10 +59,9 @@ def what_it_does(trial: Trial, source: FilledScript = _NO_SCRIPT) -> str:
         return interpretations.words(
             interpretation for interpretation in trial.interpretations if interpretation.unusual
         )
-    if trial.rules.control:
-        where = " in shape inference" if trial.case.observe == "shape" else ""
-        return f"{trial.reading}{where}, but {_held(trial)} {trial.rules.control}"
     found = mismatch(trial)
+    if trial.rules.control:
+        return _beside_control(trial, found, source)
     observed = trial.case.observed
     if trial.kind is Kind.REFUSED and trial.outcome.chain:
         return "writes a model that ONNX does not allow"
@@ -117,11 +116,14 @@ def _sizes(shape: Sequence[int], source: FilledScript) -> list[int]:
     return list(shape)
 
 
-def _held(trial: Trial) -> str:
-    asked = {interpretation.question for interpretation in trial.interpretations}
-    return interpretations.words(
-        sorted((w for w in trial.rules.held if w.question in asked), key=str)
-    )
+def _beside_control(trial: Trial, found: Mismatch | None, source: FilledScript) -> str:
+    """The result that the control gave is the expected one."""
+    y = trial.outcome.y
+    if not (trial.kind is Kind.WRONG_SHAPE and y and found):
+        return f"gives other values than it does {trial.rules.control}"
+    verb = "infers" if trial.case.observe == "shape" else "gives"
+    other = _sizes(found.readings[0].y.shape, source)
+    return f"{verb} shape {_sizes(y.shape, source)}, but gives {other} {trial.rules.control}"
 
 
 def why(trial: Trial, contract: Contract) -> str:
@@ -161,10 +163,12 @@ def why(trial: Trial, contract: Contract) -> str:
         source = either(
             [source, *(page for page in dict.fromkeys(cited) if page not in source)], "and"
         )
-        apart = ""
         if len(case.chain) > 1:
-            apart = " The operators together must give what they give one by one."
-        return f"The call is valid, and has one right result.{apart} It is defined by {source}"
+            return (
+                "The call is valid, and its one right result is what the operators give one after "
+                f"another. They are defined by {source}"
+            )
+        return f"The call is valid, and has one right result. It is defined by {source}"
     if bound := obligation(case, contract):
         return f"The library is bound to accept these pads by {bound}"
     if trial.fatal:
@@ -198,7 +202,7 @@ def remarks(trial: Trial) -> list[str]:
         nodes = [NAMES.get(name, name) for name in rewritten.rewritten(case, outcome).names]
         lines.append(
             f"The rewritten model is {' -> '.join(nodes)}. "
-            "The results here are what rewritten models mean by the ONNX specification."
+            "Each result here is the one that the ONNX specification gives a rewritten model."
         )
     if outcome.runtime and trial.kind is not Kind.REFUSED:
         lines.append(

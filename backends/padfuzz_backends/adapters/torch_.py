@@ -131,7 +131,7 @@ class TorchCpu(Adapter):
         return EXPOSE if torch_history.installed() >= (2, 1) else ""
 
 
-EXPOSE = "torch.use_deterministic_algorithms(True)  # fills new tensors with NaN"
+EXPOSE = "torch.use_deterministic_algorithms(True)  # helps unwritten memory to show"
 
 
 @functools.lru_cache(maxsize=None)
