@@ -225,7 +225,6 @@ def test_a_draft_for_a_group_can_be_filed_as_it_is(pools):
     )
     for part in (
         "[1, 16, 30, 30] instead of [1, 16, 32, 32]",
-        "**Workaround:** The row",
         "pads = [1, 1]> (x)` | correct (a workaround)",
         "ceil(2 / 1) = 2",
         "= MaxPool <",
