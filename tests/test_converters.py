@@ -7,6 +7,7 @@ from padfuzz import Case
 from padfuzz.execute import blame
 from padfuzz.model.judge import judge
 from padfuzz.model.outcome import Ending, Outcome, Tensor
+from padfuzz.report.words import what_it_does
 from padfuzz_backends.contract import Contract
 
 CONTRACT = Contract("its manual", converts="framework", runtimes=("usual", "other"))
@@ -52,3 +53,16 @@ def test_a_runtime_is_believed_where_padfuzz_has_no_model_to_try_it_with():
 
 def test_faulty_runtimes_do_not_excuse_a_conversion_that_fails():
     assert verdict(CRASH, conversion=CRASH, own=(WRONG, WRONG)) == "crash"
+
+
+def test_a_refusal_names_the_runtime_only_if_the_conversion_gave_it_a_model():
+    def outcome(conversion):
+        def evaluate(runtime, model):
+            converted = Outcome(Ending.REFUSED) if runtime else conversion
+            return judge(CASE, RIGHT if model == "original" else converted, CONTRACT)
+
+        seen = judge(CASE, Outcome(Ending.REFUSED), CONTRACT)
+        return what_it_does(blame.of_converter(seen, CONTRACT, evaluate))
+
+    assert outcome(RIGHT) == "writes a model that usual refuses"
+    assert outcome(REFUSED) == "refuses a valid call"

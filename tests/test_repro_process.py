@@ -61,6 +61,12 @@ def test_a_death_is_quoted_with_the_librarys_last_words(run):
     assert quoted(ended) == "pad.cc:9] Check failed: n > 0\nkilled by SIGABRT"
 
 
+def test_a_panic_is_quoted_with_its_reason(run):
+    log = b"thread 'a' panicked at pad.rs:4:1:\nout of range\nnote: chatter\n"
+    ended = run(f"os.write(2, {log}); os.abort()")
+    assert quoted(ended).splitlines()[:-1] == ["thread 'a' panicked at pad.rs:4:1: out of range"]
+
+
 def test_a_library_that_comes_after_a_setting_is_not_imported_early():
     source = "import ctypes, os; os.environ['OMP_NUM_THREADS'] = '2'\nimport torch"
     assert leading_imports(source) == "import os"

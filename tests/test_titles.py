@@ -80,6 +80,34 @@ def test_a_diagnosis_that_misses_a_variation_is_not_stated():
     assert not details.diagnosis(finding)
 
 
+def test_a_title_says_that_a_later_opset_passes(tmp_path):
+    needs("onnx-reference")
+    op = {"op": "max-pool", "kernel": [1], "strides": [2], "ceil_mode": True}
+    finding = only_finding(Case([1, 1, 2], ops=[op], observe="shape"), "onnx-reference", tmp_path)
+    assert "an opset below 22" in finding.title
+    assert finding.outcome == "infers shape [1, 1, 2], but gives [1, 1, 1] when it runs the model"
+
+
+def test_a_title_names_the_optimiser_if_a_lower_level_fails_too(tmp_path):
+    needs("onnxruntime")
+    ops = [{"op": "dequantise"}, {"op": "average-pool", "kernel": [1]}, {"op": "quantise"}]
+    case = Case([1, 1, 1], dtype="uint8", ops=ops, options={"defaults": "written"})
+    assert "and optimisations on fails" in only_finding(case, "onnxruntime", tmp_path).title
+
+
+def test_a_crash_that_an_earlier_variation_caused_is_not_shown(tmp_path):
+    fault = (
+        "import os\n"
+        "if mode == 'edge': os.environ['DAMAGED'] = '1'; y = y + 1\n"
+        "if mode == 'constant' and 'DAMAGED' in os.environ: os.abort()"
+    )
+    with Runner(spec.parse(write_kernel(tmp_path, fault))) as runner:
+        trial = runner.trial(Case([2], [(0, 1)], "edge"))
+        finding = Writer(runner).finding(Fault("a", trial.kind, trial), [])
+    outcomes = [row.outcome for row in finding.variations if "constant" in str(row.lines)]
+    assert outcomes == ["correct"]
+
+
 def test_a_workaround_has_to_pass_on_data_of_both_signs(tmp_path):
     fault = "if not x.flags.c_contiguous: raise ValueError('no')\nif (x < 0).any(): y = y * 0"
     case = Case([2], [(0, 1)], "wrap", layout="strided")

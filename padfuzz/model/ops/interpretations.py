@@ -46,10 +46,8 @@ DROPS_LAST, DROPS_ALL, KEEPS_LAST, LP_KEEPS_LAST = _question(
 )
 SKIPS_OVERHANG, COUNTS_OVERHANG = _question(
     "the divisor of a window that overhangs the pad",
-    ("skips-overhang", "leaves positions past the pads out of the divisor"),
-    Interpretation(
-        "counts-overhang", "", "counts positions past the pads in the divisor", unusual=True
-    ),
+    ("skips-overhang", "leaves the overhang out of the divisor"),
+    Interpretation("counts-overhang", "", "counts the overhang in the divisor", unusual=True),
 )
 _SHARES = "shares a negative pad between the sides"
 CLAMPS, *HALVES = _question(
