@@ -60,10 +60,19 @@ class Job(NamedTuple):
         return cls(shape, dtype, pads, "constant", 0, "contiguous", options, (step,))
 
     @property
+    def parameters(self) -> tuple[str, ...]:
+        """The arrays of its convolution whose gradients it asks for: "w", and "b" if it has one."""
+        if self.observe != "weight-gradient":
+            return ()
+        return ("w", "b") if any(step.get("bias") for step in self.ops) else ("w",)
+
+    @property
     def outputs(self) -> tuple[str, ...]:
         """The variables that its script sets."""
         if self.observe == "gradient":
             return "y", "grad"
+        if self.observe == "weight-gradient":  # `grad_w` has the axes of the step's "w"
+            return ("y", *[f"grad_{name}" for name in self.parameters])
         return ("y", "indices") if self.ops[-1].get("indices") else ("y",)
 
 
@@ -135,7 +144,7 @@ class Adapter:
         """Fill the device memory that the next output of `size` bytes is likely to get."""
 
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-        """Run some of the jobs in one call, and give the `y` and `grad` of each by its position.
+        """Run some of the jobs in one call, and give the outputs of each by its position.
 
         The others are run alone, and so is any whose output is wrong.
         """

@@ -34,9 +34,19 @@ PLAIN_LAYOUTS = ("contiguous", "transposed", "strided", "channels-last")  # a co
 LAYOUTS = (*PLAIN_LAYOUTS, "unaligned", "offset", "reversed", "broadcast", "read-only")
 CLASSES = ("ordinary", "open", "invalid")
 # A "sample" is some of the values, of an output that is too large to hold twice.
-OBSERVATIONS = ("values", "shape", "gradient", "sample")
+OBSERVATIONS = ("values", "shape", "gradient", "weight-gradient", "sample")
 SWITCHES = ("empty", "nonfinite")  # the keys of `supports` that are true or false
-SUPPORT_KEYS = ("modes", "dtypes", "ranks", "axes", "layouts", "classes", *SWITCHES, "ops")
+SUPPORT_KEYS = (
+    "modes",
+    "dtypes",
+    "ranks",
+    "axes",
+    "layouts",
+    "classes",
+    *SWITCHES,
+    "ops",
+    "observes",
+)
 _SPELLING_KEYS = ("opsets", "options")  # the keys of `supports` that narrow `Contract.options`
 MAX_THREADS = 256
 MAX_RANK = 32  # NumPy 1 has no arrays with more axes
@@ -275,6 +285,7 @@ def _shared(parts: Sequence[Contract]) -> Contract:
         options=options,
         layouts=[one for one in first.layouts if all(one in part.layouts for part in parts)],
         classes=[one for one in first.classes if all(one in part.classes for part in parts)],
+        observes=[one for one in first.observes if all(one in part.observes for part in parts)],
         empty=all(part.empty for part in parts),
         nonfinite=all(part.nonfinite for part in parts),
         declared=tuple(dict.fromkeys(key for part in parts for key in part.declared)),

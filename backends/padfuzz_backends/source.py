@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Step, Unsupported
+from .adapter import Job, Step, Unsupported
 from .contract import ML_DTYPES
 
 FILENAME = "<adapter script>"
@@ -100,6 +100,11 @@ def evaluated(step: Step, name: str) -> Any:
 
 
 _evaluate = functools.lru_cache(maxsize=2048)(lambda source: eval(source, {"np": np}))
+
+
+def with_variables(step: Step, job: Job) -> Step:
+    """Return a convolution's step with a variable as the source of each of the job's parameters."""
+    return {**step, **{name: name for name in job.parameters}}
 
 
 def literal(value: Any) -> str:

@@ -17,6 +17,7 @@ def from_flags(
     orders: dict[str, str | None],
     operators: Sequence[str] = (),
     data: str | None = None,
+    observe: str | None = None,
 ) -> Case:
     given = {flag: text for flag, text in orders.items() if text is not None}
     pads = bool(given or mode or value or not operators)
@@ -37,9 +38,12 @@ def from_flags(
         ]
     with naming("--op"):
         chain = list(map(ops.from_text, operators))
+    seen = (observe or "values").strip().lower()
     if not pads:
-        return Case(sizes, dtype=name, data=content, ops=chain)
+        return Case(sizes, dtype=name, data=content, ops=chain, observe=seen)
     fill = spelling.scalar("--value", value or "0", name)
     pairs = spelling.pads(*given.popitem(), len(sizes))
     pad = Case(sizes, pairs, spelling.mode(mode or ""), name, fill, content)
-    return Case(sizes, dtype=name, data=content, ops=[*pad.ops, *chain]) if chain else pad
+    if not chain and not observe:
+        return pad
+    return Case(sizes, dtype=name, data=content, ops=[*pad.ops, *chain], observe=seen)

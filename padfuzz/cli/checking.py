@@ -43,6 +43,9 @@ Operators = Annotated[
 Data = Annotated[
     str | None, Option(metavar="ramp", help="ramp, negative, mixed or a list of values.")
 ]
+Observe = Annotated[
+    str | None, Option(metavar="values", help="values, shape, gradient or weight-gradient.")
+]
 Inputs = Annotated[
     list[str] | None,
     Option("--input", metavar="NAME=1,3,64..160,64", help="A model's sizes or ranges. Repeats."),
@@ -77,6 +80,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         onnx_pads: OnnxPads = None,
         op: Operators = None,
         data: Data = None,
+        observe: Observe = None,
         backend: Backends = None,
         padding_only: PaddingOnly = False,
         timeout: Timeout = None,
@@ -105,7 +109,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
         run = Run(command=name, padding_only=padding_only or given.padding_only)
         most_cells = max_cells or given.max_cells
         orders = {"--pads": pads, "--torch-pad": torch_pad, "--onnx-pads": onnx_pads}
-        flags = (shape, mode, dtype, value, op, data, *orders.values())
+        flags = (shape, mode, dtype, value, op, data, observe, *orders.values())
         if files and any(flag is not None for flag in flags):
             raise BadInput(f"give either the file {str(files[0])!r} or a case in flags, not both")
         backends = backend or given.backends
@@ -126,7 +130,7 @@ def _command(name: str, doc: str) -> Callable[..., int]:
             if name == "minimise":  # which may end at another case than the record's
                 entries = [Entry(describe(entries[0].case), entries[0].case)]
         else:
-            case = cases.from_flags(shape, mode, dtype, value, orders, op or [], data)
+            case = cases.from_flags(shape, mode, dtype, value, orders, op or [], data, observe)
             entries = [Entry(describe(case), casefile.check_size(case, most_cells))]
         if files and len(files) > 1:
             raise BadInput("give one case, or models; `padfuzz replay` runs several cases")

@@ -136,6 +136,12 @@ def rewrite(model):
     return onnx.ModelProto.FromString(model.SerializeToString())
 '''
 _FIELDS = "Name more of the operator's fields as parameters, and they are tested too."
+_BACKWARD = """
+
+# To have the backward pass tested too, set this. It takes the same keywords as the function.
+# {function}.backward = lambda grad, x, {second}, strides, pads: {gradients}
+"""
+_OF_CONVOLUTION = {"second": "w", "gradients": "(gradient_of_x, gradient_of_w)"}
 _WINDOWS = """\
     # FILL IN: call your library in place of these lines.
     x = np.pad(x, [(0, 0), (0, 0), *pads], constant_values={fill})
@@ -153,6 +159,7 @@ def conv(x, w, strides, pads):
     """
 {_WINDOWS.format(fill=0, kernel="w.shape[2:]")}\
     return np.einsum("nchwij,fcij->nfhw", windows, w)
+{_BACKWARD.format(function="conv", **_OF_CONVOLUTION)}\
 '''
 _CONV_TRANSPOSE = f'''\
 import numpy as np
@@ -171,6 +178,7 @@ def conv_transpose(x, w, strides, pads):
         cells += np.einsum("nchw,cf->nfhw", x, w[:, :, i, j])
     (top, bottom), (left, right) = pads
     return y[:, :, top : height - bottom, left : width - right]
+{_BACKWARD.format(function="conv_transpose", **_OF_CONVOLUTION)}\
 '''
 
 
@@ -186,6 +194,7 @@ def {function}(x, kernel, strides, pads):
     """
 {_WINDOWS.format(fill=fill, kernel="kernel")}\
     return np.{reduction}(windows, axis=(4, 5))
+{_BACKWARD.format(function=function, second="kernel", gradients="gradient_of_x")}\
 '''
     return _template(function, body, _IMAGES)
 

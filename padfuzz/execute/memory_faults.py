@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from padfuzz.execute.worker import Memory
 from padfuzz.model import pins
-from padfuzz.model.judge import Kind, Trial
+from padfuzz.model.judge import Kind, Trial, wrong_gradient
 from padfuzz.model.outcome import Ending, Outcome, Stray, Tensor
 from padfuzz.model.signature import SEGFAULT, symptom
 from padfuzz.model.values import dtype_of
@@ -53,10 +53,11 @@ def _follows_poison(trial: Trial, rerun: Rerun, fills_out: bool) -> Stray | None
     uninitialised. One poisoned cell could be chance, but one that changes with the poison is proof.
     """
     forward = trial.kind is Kind.WRONG_VALUES
+    name = "y" if forward else wrong_gradient(trial)
     dtype = trial.case.forms[-1].dtype
 
     def output(outcome: Outcome) -> Tensor | None:
-        return outcome.output("y" if forward else "grad")
+        return outcome.output(name)
 
     first = output(trial.outcome)
     usual = PATTERNS[0]

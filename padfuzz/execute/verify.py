@@ -26,7 +26,7 @@ _ASSERTIONS = {
     Kind.WRONG_SHAPE: r"y has shape |the inferred shape is ",
     Kind.WRONG_DTYPE: r"y has dtype ",
     Kind.WRONG_VALUES: r"y(\[.*?])? is |indices\b",
-    Kind.WRONG_GRADIENT: r"grad\b",
+    Kind.WRONG_GRADIENT: r"grad(_[wb])?\b",
     Kind.INPUT_MODIFIED: r"the call changed x ",
     Kind.ACCEPTED_INVALID: r"expected an error",
     Kind.OUT_OF_BOUNDS: r"the call wrote to memory ",

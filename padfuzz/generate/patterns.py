@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from padfuzz.generate import shapes
 from padfuzz.model import edit, pins, values
-from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options
+from padfuzz.model.case import GRADIENT_DTYPES, LAYOUT_RANKS, Case, Options, training_error
 from padfuzz.model.draw import Draw, Offer, Traits
+from padfuzz.model.observed import OBSERVED
 from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import Chain, Form, Op, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
@@ -54,8 +55,8 @@ class Pattern:
         self._contract = contract = whole.for_chain(names)
         self._kinds = [OPS[name] for name in names]
         self._standalone = first if issubclass(first := self._kinds[0], StandaloneOp) else None
-        observes = ["values"] if self._standalone else observes
-        backward = list(observes) == ["gradient"]
+        observes = [one for one in observes if self._can_observe(one)]
+        backward = all(OBSERVED[one].backward for one in observes)
         own: dict[str, Sequence[Any]] = {
             "dtype": [d for d in _dtypes(names, contract) if d in GRADIENT_DTYPES or not backward],
             "layout": contract.layouts,
@@ -133,6 +134,11 @@ class Pattern:
             options=recipe.options,
         )
         return case if self.is_single_pad and case.observe == "values" else self._exact(case)
+
+    def _can_observe(self, observe: str) -> bool:
+        if OBSERVED[observe].of_weights:
+            return not training_error(self._kinds)
+        return observe == "values" or not self._standalone
 
     def _chain(self, draw: Draw, x: Form, ops: Sequence[Traits]) -> tuple[Shape, Chain] | None:
         if self.is_single_pad:

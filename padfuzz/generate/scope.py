@@ -153,7 +153,6 @@ class Scope:
         self.ops = [
             op for op in _kept(whole, only)["ops"] if _has_cases(whole.for_chain([op]), only)
         ]
-        self.observes = whole.observes
         self.is_empty = not self.ops
         self._whole = whole
         changes = _changes(whole, only)

@@ -141,7 +141,7 @@ class Stream:
 
     def _targets_of(self, names: Names, share: float) -> Iterator[_Target]:
         contract = self._scope.contract
-        observes = self._scope.observes
+        observes = contract.for_chain(names).observes
         # A single pad is so common that its gradient and its shape get shares of their own.
         groups = [[one] for one in observes] if names == SINGLE_PAD else [observes]
         for observed in groups:
@@ -177,7 +177,7 @@ class Stream:
         if self._aim.threads == 1:
             expensive[CASE, "sizes"] = [shapes.LARGE]
         if contract.together:  # a gradient needs a program of its own, as a shape mostly does
-            expensive[CASE, "observe"] = ["shape", "gradient"]
+            expensive[CASE, "observe"] = [one for one in contract.observes if one != "values"]
         # Another spelling costs a plain pad its cached model, and others their place in a program.
         spelling_costs = pattern.is_single_pad if contract.pace == "fast" else contract.together
         for name, values in pattern.offers[OPTIONS].items():

@@ -16,7 +16,7 @@ from padfuzz.model.chain import chain_from, forms_or_error, label
 from padfuzz.model.errors import BadInput, naming
 from padfuzz.model.observed import OBSERVED, Observed
 from padfuzz.model.ops import Pad
-from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Pads, Range, Shape
+from padfuzz.model.ops.base import Chain, Class, Form, Inexact, Op, Pads, Range, Shape
 from padfuzz.model.ops.standalone import StandaloneOp
 from padfuzz.model.values import Array, Data, Scalar
 from padfuzz_backends.contract import ALL_MODES, DTYPES, LAYOUTS, NUMPY_MODES, OBSERVATIONS, OPTIONS
@@ -193,6 +193,11 @@ class Case:
     def computes(self) -> bool:
         return any([op.computes for op in self.chain])
 
+    @property
+    def trained(self) -> int:
+        """The position of the operator whose weights have their gradient observed."""
+        return [op.trainable for op in self.chain].index(True)
+
     @cached
     def malformed(self) -> bool:
         return self.chain[0].malformed
@@ -292,11 +297,12 @@ class Case:
             return f"observe: with {extra[0]}, only values are observed"
         if self.observed.sampled and not _plain_pad(self):
             return "observe: a sample is taken only of a single, contiguous pad with no crop"
-        if self.observe == "gradient" and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
+        if self.observed.of_weights and (problem := training_error(self.chain)):
+            return problem
+        if self.observed.backward and {x.dtype for x in self.forms} - GRADIENT_DTYPES:
             return "dtype: gradients are exact only in float32 and float64"
         try:
-            if self.computes:
-                value_range(self)
+            require_exact(self)
         except Inexact as why:
             return str(why)
         return ""
@@ -395,8 +401,33 @@ def work(case: Case) -> int:
     return sum([op.work(x) for op, x in zip(case.chain, case.forms)])
 
 
+def require_exact(case: Case, winograd: bool = False) -> None:
+    """Raises Inexact if an output of the case could not be judged."""
+    if case.computes:
+        value_range(case, winograd)
+    if case.observed.of_weights:
+        weight_gradient_range(case, winograd)
+
+
 def value_range(case: Case, winograd: bool = False) -> Range:
     """Of the output of a case that computes. Raises Inexact if it could not be judged."""
+    return _range_after(case, case.chain, winograd)
+
+
+def weight_gradient_range(case: Case, winograd: bool = False) -> Range:
+    """Of the gradients of the weights and bias. Raises Inexact if they could not be judged."""
+    at = case.trained
+    held = _range_after(case, case.chain[:at], winograd)
+    sizes = [max(n, 0) for n in case.forms[-1].shape]
+    if at == len(case.chain) - 1:
+        del sizes[1]  # a filter reaches only its own channel, unless a later operator copies that
+    try:
+        return case.chain[at].gradient_range(case.forms[at], held, math.prod(sizes), winograd)
+    except Inexact as why:
+        raise Inexact(f"{label(at, case.names[at])}: {why}") from None
+
+
+def _range_after(case: Case, first_ops: Chain, winograd: bool) -> Range:
     data = values.listed(case.data, case.dtype)
     if isinstance(data, str):
         wraps = data == "negative" and case.dtype.startswith("uint")
@@ -404,7 +435,7 @@ def value_range(case: Case, winograd: bool = False) -> Range:
         held = Range(values.exact_up_to(case.dtype) if wraps else max(ramp, 1))
     else:
         held = Range(*values.bounds(data))
-    for at, (op, x) in enumerate(zip(case.chain, case.forms)):
+    for at, (op, x) in enumerate(zip(first_ops, case.forms)):
         try:
             if held.rounded:
                 raise Inexact("its input was rounded, which only the last operator may do")
@@ -412,6 +443,18 @@ def value_range(case: Case, winograd: bool = False) -> Range:
         except Inexact as why:
             raise Inexact(f"{label(at, op.name)}: {why}") from None
     return held
+
+
+def training_error(chain: Sequence[Op | type[Op]]) -> str:
+    """Why these operators cannot have the gradient of weights observed, or "" if they can."""
+    trainable = [at for at, op in enumerate(chain) if op.trainable]
+    if len(trainable) != 1:
+        names = " or ".join(name for name, kind in ops.OPS.items() if kind.trainable)
+        return f"observe: weight-gradient needs exactly one {names}"
+    # Arithmetic after it would change the upstream gradient, which has to stay small and whole.
+    if later := [op.name for op in chain[trainable[0] + 1 :] if op.computes]:
+        return f"observe: with weight-gradient, {later[0]} may not follow the convolution"
+    return ""
 
 
 def _shape_error(shape: Shape) -> str:

@@ -65,11 +65,7 @@ class Diagnosis:
             same = tuple(outcome.y.shape) == case.forms[-1].shape
             return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:
-            readings = oracle.readings(case, rules=trial.rules)
-            expected = (each for one in readings for each in outputs(case, one, trial.rules))
-            gradients = (each for each in expected if each.kind is Kind.WRONG_GRADIENT)
-            met = any(each.met_by(outcome.output(each.name)) for each in gradients)
-            return Fit.EXACT if met else Fit.NONE
+            return Fit.EXACT if _gives_gradients(case, cells, trial) else Fit.NONE
         only_y = replace(outcome, extras={})
         kind, _ = compare(case, only_y, trial.rules, cells)
         if kind is None:
@@ -113,6 +109,16 @@ def _shows(diagnosis_id: str, case: Case) -> bool:
     for reading in itertools.islice(oracle.readings(other, cells), 4 if other.computes else 1):
         mistaken = Outcome(Ending.OK).with_outputs(tensors(other, reading, ANY))
         if compare(case, mistaken, ANY)[0]:
+            return True
+    return False
+
+
+def _gives_gradients(mistaken: Case, cells: Array | None, trial: Trial) -> bool:
+    """Whether one reading gives all of the trial's gradients. Most mistakes spare a bias's."""
+    given = trial.outcome.extras
+    for reading in oracle.readings(mistaken, cells, trial.rules):
+        expected = {each.name: each for each in outputs(mistaken, reading, trial.rules)}
+        if all(name in expected and expected[name].met_by(given[name]) for name in given):
             return True
     return False
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.model import oracle, sample, support
-from padfuzz.model.case import Case, value_range, work
+from padfuzz.model.case import Case, value_range, weight_gradient_range, work
+from padfuzz.model.observed import GRADIENTS
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class, Reading, noise
 from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
@@ -96,7 +97,12 @@ class Expected(NamedTuple):
     @property
     def kind(self) -> Kind:
         """What a failure is called when this output is the wrong one."""
-        return Kind.WRONG_GRADIENT if self.name == "grad" else Kind.WRONG_VALUES
+        return Kind.WRONG_GRADIENT if self.name in GRADIENTS else Kind.WRONG_VALUES
+
+    @property
+    def noun(self) -> str:
+        """What a report calls this output, if it is not `y`."""
+        return GRADIENTS[self.name].noun if self.name in GRADIENTS else self.name
 
     def wrong(self, actual: Array) -> Array:
         if self.slack is None:
@@ -127,6 +133,10 @@ def outputs(case: Case, reading: Reading, rules: Rules) -> Iterator[Expected]:
         yield Expected("indices", reading.indices, 0, reading.indices < 0)
     if case.observe == "gradient" and (grad := oracle.gradient(case, reading)) is not None:
         yield Expected("grad", grad, _gradient_slack(case, grad, rules) if allowed else 0)
+    if case.observed.of_weights and (found := oracle.weight_gradients(case, reading)):
+        yield Expected("grad_w", found.weights, weight_gradient_range(case, rules.winograd).slack)
+        if found.bias is not None:
+            yield Expected("grad_b", found.bias, 0)  # a plain sum, which no transform rounds
 
 
 def tensors(case: Case, reading: Reading, rules: Rules) -> dict[str, Tensor]:
@@ -253,6 +263,13 @@ def mismatch(trial: Trial) -> Mismatch | None:
     kept = [one for one in candidates if name in one.outputs]
     readings = [one.alone.readings[0] for one in kept]
     return Mismatch(readings, [one.outputs[name] for one in kept], nearest.actual)
+
+
+def wrong_gradient(trial: Trial) -> str:
+    """The name of the output that a `wrong-gradient` trial gets wrong."""
+    found = mismatch(trial)
+    assert found is not None
+    return found.expected[0].name
 
 
 class _Candidate(NamedTuple):

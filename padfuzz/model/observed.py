@@ -7,6 +7,33 @@ only huge cases need is in `model/sample.py`, `execute/demands.py`, `generate/hu
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Gradient(NamedTuple):
+    """How reports speak of one output of a backward pass."""
+
+    noun: str
+    definition: str
+
+
+# By the name of the script's variable.
+GRADIENTS = {
+    "grad": Gradient(
+        "gradient",
+        "The gradient of an input element is the sum of the upstream gradient over the output "
+        "elements that it reaches, each times its weight there.",
+    ),
+    "grad_w": Gradient(
+        "weight gradient",
+        "The gradient of a weight is the sum of the upstream gradient over the output elements "
+        "that use it, each times the element of the padded input that it multiplies there.",
+    ),
+    "grad_b": Gradient(
+        "bias gradient",
+        "The gradient of a filter's bias is the sum of the upstream gradient over its output.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +52,9 @@ class Wording:
 class Observed:
     asks_for: str  # the observation that a backend runs, and that its contract must list
     extra_outputs: tuple[str, ...] = ()
+    backward: bool = False  # it runs a backward pass after the forward one
+    # That pass is for the weights and bias of the chain's convolution, and not for the input.
+    of_weights: bool = False
     # The other code of a library that it runs. Failures there are kept apart from everyday ones.
     code_path: str = ""
     # Only some cells of the output are worked out and compared. That is too little for a
@@ -53,10 +83,22 @@ OBSERVED = {
     "gradient": Observed(
         "gradient",
         extra_outputs=("grad",),
+        backward=True,
         wording=Wording(
             label="gradient",
             title="The backward pass of {}",
             summary="the gradient of {}",
+        ),
+    ),
+    "weight-gradient": Observed(
+        "weight-gradient",
+        extra_outputs=("grad_w", "grad_b"),  # a convolution without a bias leaves out the last
+        backward=True,
+        of_weights=True,
+        wording=Wording(
+            label="weight gradient",
+            title="The backward pass of {}",
+            summary="the parameters' gradients of {}",
         ),
     ),
     "sample": Observed(

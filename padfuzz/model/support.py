@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from padfuzz.model import edit, features, values
-from padfuzz.model.case import Case, value_range
+from padfuzz.model.case import Case, require_exact
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.base import Class, Form, Inexact, Op
 from padfuzz.model.ops.interpretations import BY_ID, Rules
@@ -38,7 +38,7 @@ def outside(case: Case, contract: Contract) -> str:
 def _outside(case: Case, contract: Contract) -> str:
     if case.observe != case.observed.asks_for:
         return outside(case.but(observe=case.observed.asks_for), contract)
-    if case.observe not in contract.observes:
+    if case.observe not in contract.for_chain(case.names).observes:
         return f"no {case.observe}"
     if not (contract.ops or case.is_single_pad):
         return "no such operators"
@@ -75,8 +75,7 @@ def _outside(case: Case, contract: Contract) -> str:
 
 def too_rough(case: Case) -> str:
     try:
-        if case.computes:
-            value_range(case, winograd=True)
+        require_exact(case, winograd=True)
     except Inexact as why:
         return f"it cannot be judged: {why}"
     return ""
@@ -156,7 +155,7 @@ def traits(case: Case) -> set[Trait]:
         ("ranks", rank),
         ("layouts", case.layout),
         ("classes", str(case.category)),
-        ("observes", case.observe),
+        ("observes", case.observed.asks_for),
     }
 
 

@@ -122,11 +122,10 @@ def can_show(kind: Kind, case: Case, smallest: Case) -> bool:
     if kind in (Kind.CRASH, Kind.HANG):
         return True
     if kind is Kind.WRONG_GRADIENT:
-        return (
-            case.observe == "gradient"
-            and case.category is not Class.INVALID
-            and 0 not in case.shape
-        )
+        # An empty batch still has weights, whose gradient is 0.
+        has_cells = case.observed.of_weights or 0 not in case.shape
+        same_pass = case.observed.backward and case.observe == smallest.observe
+        return same_pass and has_cells and case.category is not Class.INVALID
     if kind in (Kind.WRONG_VALUES, Kind.UNINITIALISED):
         return (
             case.observe != "shape"

@@ -7,7 +7,7 @@ import numpy as np
 from padfuzz.model import oracle
 from padfuzz.model.case import Case, flat_input
 from padfuzz.model.finding import Cell, Grid
-from padfuzz.model.judge import Mismatch, Trial, mismatch, wrong_cells
+from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch, wrong_cells
 from padfuzz.model.ops.base import Picture
 from padfuzz.model.ops.interpretations import words
 from padfuzz.model.ops.sides import FILL
@@ -51,13 +51,12 @@ def grids(trial: Trial) -> list[Grid]:
     reading = found.readings[0]
     expected = found.expected[0]
     if expected.name != "y":
-        noun = "gradient" if expected.name == "grad" else expected.name
         shown.append(_grid("output (right)", reading.y, reading.origin))
-        if expected.name == "grad":
+        if expected.kind is Kind.WRONG_GRADIENT:
             shown.append(
                 _grid("upstream gradient", oracle.upstream(reading.y.shape).astype(reading.y.dtype))
             )
-        return shown + _pair(f"expected {noun}", f"actual {noun}", found)
+        return shown + _pair(f"expected {expected.noun}", f"actual {expected.noun}", found)
     title = (
         f"expected ({words(reading.interpretations)})" if reading.interpretations else "expected"
     )

@@ -199,9 +199,9 @@ def _preparations(trial: Trial, source: FilledScript, timeout: float) -> list[st
         return [f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # {why}"]
     itemsize = values.dtype_of(case.dtype).itemsize
     poison = bytes(PATTERNS[:1]) * itemsize
-    poisoned = any(poison in extra.data for extra in outcome.extras.values())
+    poisoned = [extra.shape for extra in outcome.extras.values() if poison in extra.data]
     if (trial.kind is Kind.UNINITIALISED and not source.out) or poisoned:
-        size = math.prod(case.shape if poisoned else case.forms[-1].shape) * itemsize
+        size = math.prod(poisoned[0] if poisoned else case.forms[-1].shape) * itemsize
         dirty = f"[np.full({size}, 0xA5, np.uint8) for _ in range(8)]  # leaves freed memory dirty"
         return [source.expose or dirty]
     return []
@@ -213,4 +213,8 @@ def _as_array(trial: Trial, source: FilledScript) -> list[str]:
     lines = [source.read] if source.read else []
     if y and y.dtype == "object":
         return [*lines, 'y = np.asarray(y if hasattr(y, "__array__") else None)']
-    return [*lines, "y = np.asarray(y)"] if source.users_code else []
+    if source.users_code:
+        lines.append("y = np.asarray(y)")
+        lines += [f"{name} = np.asarray({name})" for name in trial.outcome.extras]
+        return lines
+    return []

@@ -157,7 +157,7 @@ def _near(found: Mismatch, outputs: Sequence[Array] = ()) -> list[str]:
     sound = [_with_gaps(each) for each in found.expected]
     small = max(array.size for array in (*sound, *outputs)) <= MOST_LISTED
     if (
-        name == "grad"
+        found.expected[0].kind is Kind.WRONG_GRADIENT
         and small
         and len(sound) > 1
         and not slack
@@ -165,10 +165,11 @@ def _near(found: Mismatch, outputs: Sequence[Array] = ()) -> list[str]:
     ):
         # Any reading is sound, so long as the gradient follows the same one.
         pairs = literal([[y.tolist(), grad.tolist()] for y, grad in zip(outputs, sound)])
-        message = "grad is {grad.tolist()} for y = {y.tolist()}, expected one of {expected}"
+        message = f"{name} is {{{name}.tolist()}} for y = {{y.tolist()}}, "
+        message += "expected one of {expected}"
         return [
-            f"expected = {pairs}  # pairs of y and grad",
-            f'assert [y.tolist(), grad.tolist()] in expected, f"{message}"',
+            f"expected = {pairs}  # pairs of y and {name}",
+            f'assert [y.tolist(), {name}.tolist()] in expected, f"{message}"',
         ]
     got = name
     if max(array.size for array in sound) > MOST_LISTED:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from padfuzz.model import features
 from padfuzz.model.case import Case
-from padfuzz.model.judge import Kind, Trial, mismatch
+from padfuzz.model.judge import Kind, Trial, mismatch, wrong_gradient
+from padfuzz.model.observed import GRADIENTS
 from padfuzz.model.ops.base import Op
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history
@@ -20,7 +21,6 @@ _SYMPTOMS = {
     Kind.WRONG_VALUES: "gives wrong values",
     Kind.WRONG_SHAPE: "gives the wrong output shape",
     Kind.WRONG_DTYPE: "gives the wrong dtype",
-    Kind.WRONG_GRADIENT: "gives a wrong gradient",
     Kind.UNINITIALISED: "returns uninitialised memory",
     Kind.INPUT_MODIFIED: "changes its input",
     Kind.ACCEPTED_INVALID: "returns a result where none exists",
@@ -99,6 +99,8 @@ def _symptom(trial: Trial) -> str:
             return "runs out of memory"
         signal = re.search(r"\bSIG[A-Z]+\b", outcome.message.partition("\n")[0])
         return f"crashes with {signal[0]}" if signal else "crashes"
+    if trial.kind is Kind.WRONG_GRADIENT:
+        return f"gives a wrong {GRADIENTS[wrong_gradient(trial)].noun}"
     found = mismatch(trial) if trial.kind is Kind.WRONG_VALUES else None
     if found and found.expected[0].name == "indices":
         return "gives wrong indices"

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from padfuzz.model import rewritten
-from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch
+from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch, wrong_gradient
+from padfuzz.model.observed import GRADIENTS
 from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import FilledScript
@@ -30,7 +31,8 @@ def summary(
     invalid = trial.kind is Kind.REFUSED and trial.outcome.chain  # which no diagnosis would say
     what = diagnosis if diagnosis and not invalid else what_it_does(trial, source)
     if diagnosis and trial.kind is Kind.WRONG_GRADIENT:
-        what = f"gives a wrong gradient: its backward pass {diagnosis}"
+        noun = GRADIENTS[wrong_gradient(trial)].noun
+        what = f"gives a wrong {noun}: its backward pass {diagnosis}"
     where = case.observed.wording.summary.format(
         " followed by ".join(op.title for op in case.chain)
     )
@@ -138,11 +140,7 @@ def why(trial: Trial, contract: Contract) -> str:
             "Memory outside a call's buffers is not its own, even if what it reads is thrown away."
         )
     if trial.kind is Kind.WRONG_GRADIENT:
-        return (
-            "The gradient of an input element is the sum of the upstream gradient over the output "
-            "elements that it reaches, each times its weight there. "
-            f"The operation is defined by {source}"
-        )
+        return f"{GRADIENTS[wrong_gradient(trial)].definition} The operation is defined by {source}"
     if case.category is Class.INVALID:
         problem = case.observed.wording.why_invalid or case.chain[-1].why_invalid(case.forms[-2])
         return f"{problem}, so the only right answer is an error."

@@ -38,8 +38,11 @@ def parts(trial: Trial, faults: Sequence[Fault], contract: Contract) -> Iterator
     if refused and case.options:
         # Without its options, a call reaches the same check on another path, or in other words.
         yield Part(case.but(options=()))
-    if case.observe == "gradient":
+    if case.observed.backward:
         yield Part(case.but(observe="values"))
+    if case.observed.of_weights and trial.kind is not Kind.WRONG_GRADIENT:
+        # One call often gives both gradients, so its error or crash is one bug.
+        yield Part(case.but(observe="gradient"), any_symptom=False)
     if len(case.chain) > 1:
         yield from _with_known_options(trial, faults)
     elif case.computes and (case.mode != "constant" or refused):

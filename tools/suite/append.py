@@ -1,6 +1,6 @@
 """Append to the suite's data file whatever it lacks. No line that it has is ever changed.
 
-python -m tools.suite.append --seed 2
+python -m tools.suite.append --seed 2 [--ops conv,conv-transpose]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from padfuzz.model.case import Case
 from padfuzz.suite import Group, encoding
 from padfuzz.suite.cases import DATA_FILE, Suite, read_lines
-from tools.suite import draw, models, pairs, settings, traits
+from tools.suite import backward, draw, models, pairs, settings, traits
 
 # Geometries among which pairs are sought. Pads have the most traits, and the rarest pairs.
 _GEOMETRIES = 3_000
@@ -37,8 +37,13 @@ _STRATA: Sequence[Key] = (
 )
 
 
-def additions(present: Sequence[Case], random_cases: int, seed: str) -> list[Addition]:
-    """Each step sees the cases of the steps before it, and adds none of them again."""
+def additions(
+    present: Sequence[Case], random_cases: int, seed: str, ops: Sequence[str] = ()
+) -> list[Addition]:
+    """Each step sees the cases of the steps before it, and adds none of them again.
+
+    With `ops`, it seeks only the settings and pairs of those operators, which is much quicker.
+    """
     added: list[Addition] = []
     cases = list(present)
     seen = set(present)
@@ -60,11 +65,13 @@ def additions(present: Sequence[Case], random_cases: int, seed: str) -> list[Add
         add(case, architecture)
     print(f"models: {len(added)} cases", flush=True)
     step("at random", draw.at_random(random_cases, seed))
-    step("special fills", draw.special_fills(cases, seed))
-    step("long axes", draw.long_axes(cases, seed))
-    step("chains by fill", draw.chains_by_fill(cases, seed))
-    step("few channels", draw.few_channels(cases, seed))
-    for op in draw.SINGLE_OPS:
+    if not ops:
+        step("special fills", draw.special_fills(cases, seed))
+        step("long axes", draw.long_axes(cases, seed))
+        step("chains by fill", draw.chains_by_fill(cases, seed))
+        step("few channels", draw.few_channels(cases, seed))
+    step("backward passes", backward.of_plain_calls(cases, seed))
+    for op in ops or draw.SINGLE_OPS:
         step(f"single settings of {op}", settings.one_at_a_time(op, cases, seed))
         drawn = draw.geometries(op, _PAD_GEOMETRIES if op == "pad" else _GEOMETRIES, seed)
         # The narrowest contracts go first, since their cases count for the widest too.
@@ -115,10 +122,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Append to the suite whatever it lacks.")
     parser.add_argument("--seed", required=True, help="use another one for each release")
     parser.add_argument("--random", type=int, default=0, help="cases to add at random")
+    parser.add_argument("--ops", default="", help="seek settings and pairs only for these, as a,b")
     parser.add_argument("--file", type=Path, default=DATA_FILE)
     args = parser.parse_args()
+    ops = [name for name in args.ops.split(",") if name]
+    if not set(ops) <= set(draw.SINGLE_OPS):
+        parser.error(f"--ops takes some of {', '.join(draw.SINGLE_OPS)}")
     lines = read_lines(args.file) if args.file.exists() else []
-    added = additions([one.case for one in Suite(lines)], args.random, args.seed)
+    added = additions([one.case for one in Suite(lines)], args.random, args.seed, ops)
     append(args.file, interleaved(added, random.Random(args.seed)))
     print(f"{args.file} had {len(lines):,} cases, and now has {len(lines) + len(added):,}.")
 

@@ -29,7 +29,7 @@ EVERYTHING = Contract(
     layouts=LAYOUTS,
     options=GUARD,
     ops=tuple(OPS),
-    observes=("values", "gradient", "shape"),
+    observes=("values", "gradient", "shape", "weight-gradient"),
     fields=tuple(field for op in OPS.values() for field in op.optional),
     crops=jax_.CONTRACT.crops,
 )

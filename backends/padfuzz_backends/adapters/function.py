@@ -7,13 +7,11 @@ from dataclasses import replace
 from ..adapter import GUARD, About, Adapter, Job, Script
 from ..contract import ALL_MODES, LAYOUTS, MODES, NUMPY_MODES, Contract, limit
 from ..dialects.numpy_ import KEYWORDS, beside_pads
-from ..source import UPSTREAM
 from . import user_code
 
 _RULES = "padfuzz's rules for kernels (docs/judging.md)"
 # torch and Cython refuse these, so a kernel that is built on them may, unless it declares them.
 _UNUSUAL_LAYOUTS = limit(["pad", "numpy-pad"], _RULES, layout=("reversed", "read-only"))
-_UPSTREAM = UPSTREAM.replace("y.dtype", "x.dtype")  # `y` may be any library's tensor
 
 
 class Function(Adapter):
@@ -32,7 +30,8 @@ class Function(Adapter):
             keywords += ", out=out"
         call = "y = pad(x, {pads}, {mode}, {value}" + keywords + ")"
         if job.observe == "gradient":
-            call += f"\ngrad = {self.backward}({_UPSTREAM}, x.shape, {{pads}}, {{mode}})"
+            upstream = user_code.USERS_UPSTREAM
+            call += f"\ngrad = {self.backward}({upstream}, x.shape, {{pads}}, {{mode}})"
         args = {"pads": list(job.pads), "mode": job.mode, "value": job.value}
         return Script(self.imports, call, args)
 
@@ -52,11 +51,11 @@ class UserFunction(Function):
                 modes=ALL_MODES if new_modes else MODES,
                 fields=[name for name in KEYWORDS if code.takes(name)],
             )
+        if code.backward:
+            widest = replace(widest, observes=("values", "gradient"))
         contract = code.contract(widest)
         if "layouts" not in getattr(code.function, "supports", ()):
             contract = replace(contract, may_refuse=(_UNUSUAL_LAYOUTS,))
-        if hasattr(code.function, "backward"):
-            contract = replace(contract, observes=("values", "gradient"))
         self.contract = _without_invalid(contract) if fills else contract
 
     def open(self) -> About:

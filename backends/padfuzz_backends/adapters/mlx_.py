@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from ..adapter import About, Adapter, Job, Script, Step
 from ..contract import DTYPES, ML_DTYPES, MODES, Contract, limit
 from ..dialects.channels_last import Arranged, weights
 from ..dialects.numpy_ import pad_width, sliced
-from ..source import imported, literal
+from ..source import imported, literal, with_variables
 
 _DOCS = "https://ml-explore.github.io/mlx/build/html/python/"
 _POOLS = ("max-pool", "average-pool")
+_CHANNELS_OF_WEIGHTS = {"conv": 1, "conv-transpose": 0}  # the axis that MLX wants last
 _WINDOWS = ("conv", "conv-transpose", *_POOLS)
 _PAGES = {
     "pad": _DOCS + "_autosummary/mlx.core.pad.html",
@@ -38,22 +39,26 @@ def _sizes(numbers: Any) -> Any:
     return numbers[0] if len(numbers) == 1 else tuple(numbers)
 
 
+def _with_arrays(step: Step) -> Step:
+    """Return a convolution's step with source for its weights and bias as MLX takes them."""
+    w = weights(step, _CHANNELS_OF_WEIGHTS[step["op"]], -1)
+    return {**step, "w": _array(w, step["dtype"]), "b": _array(step["b"], step["dtype"])}
+
+
 def _convolved(call: str, step: Step) -> str:
-    return f"({call} + {_array(step['b'], step['dtype'])})" if step["bias"] else call
+    return f"({call} + {step['b']})" if step["bias"] else call
 
 
 def _conv(t: str, step: Step, job: Job) -> str:
-    w = _array(weights(step, 1, -1), step["dtype"])
     pads = tuple(map(list, zip(*step["pads"])))
     fields = f"{step['strides']}, {pads}, {step['dilations']}, groups={step['groups']}"
-    return _convolved(f"mx.conv_general({t}, {w}, {fields})", step)
+    return _convolved(f"mx.conv_general({t}, {step['w']}, {fields})", step)
 
 
 def _conv_transpose(t: str, step: Step, job: Job) -> str:
-    w = _array(weights(step, 0, -1), step["dtype"])
     pads = [pair[0] for pair in step["pads"]]
     fields = map(_sizes, (step["strides"], pads, step["dilations"], step["output_padding"]))
-    operands = ", ".join([t, w, *map(str, fields)])
+    operands = ", ".join([t, step["w"], *map(str, fields)])
     return _convolved(f"mx.conv_transpose{len(pads)}d({operands})", step)
 
 
@@ -81,6 +86,19 @@ _WRITERS: dict[str, Callable[[str, Step, Job], str]] = {
 }
 
 
+def _weight_gradient(job: Job, body: str, parameters: Mapping[str, str], upstream: str) -> str:
+    names = ", ".join(parameters)
+    lines = [
+        *(f"{name} = {value}" for name, value in parameters.items()),
+        f"f = lambda {names}: {body}",
+        f"y = np.array(f({names}))",
+        f"[{', '.join(job.outputs[1:])}] = map(np.array, mx.vjp(f, [{names}], [{upstream}])[1])",
+    ]
+    if any(step["op"] == "conv-transpose" for step in job.ops):
+        lines.append("grad_w = grad_w.swapaxes(0, -1)  # the filters come last in the check")
+    return "\n".join(lines)
+
+
 class Mlx(Adapter):
     contract = Contract(
         _PAGES["pad"],
@@ -89,7 +107,7 @@ class Mlx(Adapter):
         layouts=("contiguous",),
         options={"sizes": ("long", "short")},
         ops=tuple(_WRITERS),
-        observes=("values", "gradient"),
+        observes=("values", "gradient", "weight-gradient"),
         pages=_PAGES,
         lacks=(
             limit(["pad"], _PAGES["pad"], interior=True),
@@ -115,14 +133,22 @@ class Mlx(Adapter):
     def script(self, job: Job) -> Script:
         arranged = Arranged(job)
         body = "t"
+        parameters = {}  # source for the value of each of the job's
         for step in arranged.steps:
+            if step["op"] in _CHANNELS_OF_WEIGHTS:
+                step = _with_arrays(step)
+                parameters = {name: step[name] for name in job.parameters}
+                step = with_variables(step, job)
             body = _WRITERS[step["op"]](body, step, job)
         x = _array("x", job.dtype)
+        upstream = _array(arranged.upstream, job.ops[-1].get("out_dtype", job.ops[-1]["dtype"]))
+        if parameters:
+            call = f"t = {x}\n{_weight_gradient(job, body, parameters, upstream)}"
+            return Script(self.imports, call, channels_last=arranged.channels_last)
         y = f"np.array(f({x}))"
         if job.dtype == "bfloat16":  # the buffer protocol has no name for it
             y = f"np.array(f({x}).view(mx.uint16)).view(x.dtype)"
         call = f"f = lambda t: {body}\ny = {y}"
         if job.observe == "gradient":
-            upstream = _array(arranged.upstream, job.ops[-1].get("out_dtype", job.ops[-1]["dtype"]))
             call += f"\ngrad = np.array(mx.vjp(f, [{x}], [{upstream}])[1][0])"
         return Script(self.imports, call, channels_last=arranged.channels_last)

@@ -1,4 +1,7 @@
-"""A user's convolution or pool, given those of the operator's fields that its signature names."""
+"""A user's convolution or pool, given those of the operator's fields that its signature names.
+
+Its `backward`, if it has one, is given the upstream gradient and then the same arguments.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,15 @@ _WINDOW: Mapping[str, Mapping[str, Any]] = {
     "auto_pad": {"auto_pad": ("SAME_UPPER", "SAME_LOWER", "VALID")},
 }
 _CONV = {**_WINDOW, "groups": {"grouped": True}, "bias": {"bias": True}}
+_NO_BIAS_GRADIENT = {"observe": "weight-gradient", "bias": True}
 
 
 class _Operator(Adapter):
     op: ClassVar[str]
     second: ClassVar[str]  # the argument after x
     fields: ClassVar[Mapping[str, Mapping[str, Any]]]
+    # For each observation of its `backward`, the variables that take what that returns.
+    gradients: ClassVar[Mapping[str, str]] = {"gradient": "grad"}
     returns_anything = True
 
     def __init__(self, target: str) -> None:
@@ -36,6 +42,12 @@ class _Operator(Adapter):
         self._named = [name for name in parameters if name in (*self.fields, "kernel", "filters")]
         self._code.require_call("x", self.second, **dict.fromkeys(self._named))
         absent = [when for name, when in self.fields.items() if name not in self._named]
+        observes = ["values"]
+        if backward := self._code.backward:
+            backward.require_call("grad", "x", self.second, **dict.fromkeys(self._named))
+            observes += self.gradients
+        if "weight-gradient" in observes:
+            absent.append(_NO_BIAS_GRADIENT)
         widest = Contract(
             _RULES,
             ("constant",),
@@ -43,6 +55,7 @@ class _Operator(Adapter):
             layouts=("contiguous",),
             ops=(self.op,),
             longest=1,
+            observes=tuple(observes),
             lacks=[limit([self.op], "its signature", **when) for when in [*absent, {"crop": True}]],
             options=GUARD,
             winograd=True,
@@ -57,7 +70,12 @@ class _Operator(Adapter):
         (step,) = job.ops
         keywords = [f"{name}={_source(step, name)}" for name in self._named]
         arguments = ", ".join(["x", _source(step, self.second), *keywords])
-        return Script(self._code.imports, f"{', '.join(job.outputs)} = {self._alias}({arguments})")
+        forward = f"{self._alias}({arguments})"
+        if job.observe not in self.gradients:
+            return Script(self._code.imports, f"{', '.join(job.outputs)} = {forward}")
+        backward = f"{self._alias}.backward({user_code.USERS_UPSTREAM}, {arguments})"
+        call = f"y = {forward}\n{self.gradients[job.observe]} = {backward}"
+        return Script(self._code.imports, call)
 
 
 def _source(step: Step, name: str) -> str:
@@ -71,15 +89,18 @@ def _source(step: Step, name: str) -> str:
     return repr(value)
 
 
-class ConvFunction(_Operator):
-    op = "conv"
+class _Convolution(_Operator):
     second = "w"
+    gradients: ClassVar = {"gradient": "grad, _", "weight-gradient": "_, grad_w"}
+
+
+class ConvFunction(_Convolution):
+    op = "conv"
     fields = _CONV
 
 
-class ConvTransposeFunction(_Operator):
+class ConvTransposeFunction(_Convolution):
     op = "conv-transpose"
-    second = "w"
     fields: ClassVar = {
         **_CONV,
         "pads": {**_WINDOW["pads"], "output_shape": False},

@@ -16,6 +16,13 @@ with tf.GradientTape() as tape:
 y = result.numpy()
 upstream = {upstream}
 grad = tape.gradient(result, t, tf.constant(upstream)).numpy()"""
+_WEIGHT_GRADIENT = """\
+with tf.GradientTape() as tape:
+    result = f(t)
+y = result.numpy()
+upstream = {upstream}
+[{gradients}] = map(np.array, tape.gradient(result, [{parameters}], tf.constant(upstream)))
+grad_w = np.moveaxis({by_filter}, -1, 0)  # its last axis comes first in the check"""
 
 
 class TensorFlow(Adapter):
@@ -24,7 +31,7 @@ class TensorFlow(Adapter):
             tensorflow_.CONTRACT,
             options={name: OPTIONS[name] for name in ("execution", "onednn")},
             dear=("execution",),
-            observes=("values", "gradient", "shape"),
+            observes=("values", "gradient", "shape", "weight-gradient"),
         ),
         *malformed.TENSORFLOW_LACKS,
         raw=True,
@@ -59,9 +66,26 @@ class TensorFlow(Adapter):
         f = f"lambda t: {program.body}" if eager else program.traced(execution == "xla")
         if job.observe == "gradient":
             call = f"f = {f}\n{_GRADIENT.format(upstream=program.upstream)}"
+        elif job.parameters:
+            call = _weight_gradient(job, program, f)
         elif eager:
             call = f"y = {program.body}.numpy()"
         else:
             call = f"f = {f}\ny = f(t).numpy()"
         load = "t = tf.constant(x)"
         return Script(self.imports, call, load=load, channels_last=program.channels_last)
+
+
+def _weight_gradient(job: Job, program: tensorflow_.TensorflowProgram, f: str) -> str:
+    (conv,) = [step for step in program.steps if step["op"] in tensorflow_.CONVS]
+    by_filter = "grad_w"
+    if tensorflow_.is_depthwise(conv):
+        by_filter += ".reshape(*grad_w.shape[:2], 1, -1)"
+    variables = [f"{name} = tf.Variable({value})" for name, value in program.parameters.items()]
+    backward = _WEIGHT_GRADIENT.format(
+        upstream=program.upstream,
+        gradients=", ".join(job.outputs[1:]),
+        parameters=", ".join(job.parameters),
+        by_filter=by_filter,
+    )
+    return "\n".join([*variables, f"f = {f}", backward])

@@ -111,7 +111,8 @@ class TorchCpu(Adapter):
         to = f".to({self.device})" if self.device else ""
         load, array = transfers(job.dtype, job.observe == "gradient", to)
         program = self.program(job, to)
-        call = "\n".join([*program.before, results(job, program.body, array, to)])
+        outputs = results(job, program.body, array, to, program.parameters)
+        call = "\n".join([*program.before, outputs])
         if job.layout in _OFFSETS or (to and job.layout != "contiguous"):
             load, read_back = _viewed(job, to)
             call += read_back

@@ -46,6 +46,7 @@ class Inductor(TorchDerived):
         dynamic = job.options["shapes"] == "dynamic"
         # Dynamo treats a variable differently from a constant, so the values go into the text.
         call = f"torch.compile(lambda t: {program.inlined()}, fullgraph=True, dynamic={dynamic})(t)"
+        outputs = results(job, call, array, parameters=program.parameters)
         # The reset keeps an earlier case's graph, and the limit on recompiles, out of this one.
-        lines = ["torch.compiler.reset()", *program.before, results(job, call, array)]
+        lines = ["torch.compiler.reset()", *program.before, outputs]
         return Script(_IMPORTS, "\n".join(lines), program.args, load, bits=job.dtype in ML_DTYPES)

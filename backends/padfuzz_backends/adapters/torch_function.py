@@ -31,7 +31,7 @@ class TorchFunction(torch_.TorchCpu):
             raise Unavailable("it needs torch: install padfuzz's [torch] extra") from None
         options = {k: v for k, v in self.contract.options.items() if k not in ("call", "sizes")}
         widest = replace(self.contract, ops=("pad",), longest=1, options=options, batch=0)
-        self.contract = self._code.contract(widest)
+        self.contract = self._code.contract(replace(widest, observes=("values", "gradient")))
         self._tries_kernels = False
         return replace(self._code.about, companions={"torch": about.version})
 

@@ -14,7 +14,7 @@ from typing import Any, Collection, Mapping, NamedTuple
 
 from ..adapter import WRAPPER_FOLDER, About, BadBackend
 from ..contract import MODES, BadContract, Contract
-from ..source import imported
+from ..source import UPSTREAM, imported
 from . import user_version
 
 # A repro prints these, so they have no absolute path. They take the user's own file where they
@@ -30,6 +30,7 @@ _FROM_MODULE = """\
 import os, sys; sys.path[:0] = [os.getcwd(), os.path.join(os.path.dirname(sys.argv[0]), {copies!a})]
 from {module} import {name} as {alias}"""
 _MOST_COPIED = 2**20  # bytes
+USERS_UPSTREAM = UPSTREAM.replace("y.dtype", "x.dtype")  # `y` may be any library's tensor
 
 
 class UserCode(NamedTuple):
@@ -52,6 +53,7 @@ class UserCode(NamedTuple):
             offered = {
                 "ops": widest.ops or ("pad",),
                 "modes": tuple(dict.fromkeys((*MODES, *widest.modes))),
+                "observes": widest.observes,
             }
             parts = [declared, *(declared.for_chain([op]) for op in declared.by_op)]
             for part, (key, known) in itertools.product(parts, offered.items()):
@@ -61,6 +63,13 @@ class UserCode(NamedTuple):
             raise BadBackend(f"{self.name}.supports: {why}") from None
         # A padding function takes no chain, and no interior padding.
         return declared if widest.ops else replace(declared, ops=())
+
+    @property
+    def backward(self) -> UserCode | None:
+        """Its attribute of that name, if it has one."""
+        if not hasattr(self.function, "backward"):
+            return None
+        return self._replace(function=self.function.backward, name=f"{self.name}.backward")
 
     def names(self, key: str, values: Collection[str]) -> bool:
         """Whether its `supports` has one of these values. A malformed one has none."""

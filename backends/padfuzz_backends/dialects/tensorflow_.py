@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import DTYPES, MODES, Contract, Limit, limit
-from ..source import literal
+from ..source import literal, with_variables
 from .channels_last import Arranged, depthwise_kernel, kernel
 from .numpy_ import sliced
 
@@ -35,13 +35,18 @@ def has_onednn() -> bool:
 
 
 class TensorflowProgram(Arranged):
-    """`body` is an expression in the tensor `t`."""
+    """`body` is an expression in the tensor `t`, and in a variable for each of `parameters`."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.body = "t"
         self._dtype = job.dtype
+        self.parameters: dict[str, str] = {}  # source for the value of each of the job's
         for step in self.steps:
+            if step["op"] in CONVS:
+                step = {**step, "w": depthwise_kernel(step) if is_depthwise(step) else kernel(step)}
+                self.parameters = {name: step[name] for name in job.parameters}
+                step = with_variables(step, job)
             self.body = _WRITERS[step["op"]](self.body, step)
 
     def traced(self, xla: bool = False) -> str:
@@ -76,12 +81,19 @@ def _convolved(name: str, operands: str, dilations: list[int], step: Step) -> st
     return f"tf.nn.bias_add({call}, {step['b']})" if step["bias"] else call
 
 
+def is_depthwise(step: Step) -> bool:
+    """Whether a convolution is written as `depthwise_conv2d`, whose weights have other axes."""
+    on_an_image = step["op"] == "conv" and len(step["kernel"]) == 2
+    return bool(on_an_image and 1 < step["groups"] == step["shape"][-1])
+
+
 def _conv(t: str, step: Step) -> str:
     axes = len(step["kernel"])
     dilations = list(step["dilations"])
-    if axes == 2 and 1 < step["groups"] == step["shape"][-1]:
-        return _convolved("depthwise_conv2d", f"{t}, {depthwise_kernel(step)}", dilations, step)
-    return _convolved(f"conv{axes}d", f"{t}, {kernel(step)}", _on_all_axes(dilations), step)
+    operands = f"{t}, {step['w']}"
+    if is_depthwise(step):
+        return _convolved("depthwise_conv2d", operands, dilations, step)
+    return _convolved(f"conv{axes}d", operands, _on_all_axes(dilations), step)
 
 
 def _conv_transpose(t: str, step: Step) -> str:
@@ -89,7 +101,7 @@ def _conv_transpose(t: str, step: Step) -> str:
     if any(-(-size // stride) != n for n, size, stride in sizes):
         raise Unsupported("under SAME, output_shape must be one that the strides take to the input")
     name = f"conv{len(step['kernel'])}d_transpose"
-    operands = f"{t}, {kernel(step)}"
+    operands = f"{t}, {step['w']}"
     return _convolved(
         name, f"{operands}, {list(step['out'])}", _on_all_axes(step["dilations"]), step
     )
@@ -149,10 +161,11 @@ def undilated(**when: Any) -> list[Limit]:
     """Its own CPU kernels say that they do not implement these. oneDNN's and XLA's do."""
     backward = _KERNELS + "conv_grad_input_ops.h"
     when = {"dilated": True, **when}
-    runs = ("values", "gradient")
+    runs = ("values", "gradient", "weight-gradient")
     return [
         limit(["conv-transpose"], backward, observe=runs, **when),
         limit(["conv"], backward, observe="gradient", **when),
+        limit(["conv"], _KERNELS + "conv_grad_filter_ops.cc", observe="weight-gradient", **when),
         limit(["conv"], _KERNELS + "conv_3d.h", spatial=3, observe=runs, **when),
     ]
 

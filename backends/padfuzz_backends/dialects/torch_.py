@@ -30,6 +30,7 @@ class TorchProgram:
         self.to = to
         self.before: list[str] = []
         self.args: dict[str, Any] = {}
+        self.parameters: dict[str, str] = {}  # source for the tensor of each of the job's
         self.modules = job.options.get("call") == "module"
         self.body = "t"
         for number, step in enumerate(job.ops, 1):
@@ -47,7 +48,8 @@ class TorchProgram:
 
     def weights(self, step: Step, name: str) -> str:
         array = self.arg(name + "_array", evaluated(step, name))
-        return self.bind(name, f"torch.from_numpy({array}){self.to}")
+        trained = ".requires_grad_()" if self.job.parameters else ""
+        return self.bind(name, f"torch.from_numpy({array}){self.to}{trained}")
 
     def sizes(self, numbers: Any) -> Any:
         short = self.job.options.get("sizes") == "short" and len(set(numbers)) == 1
@@ -61,13 +63,22 @@ class TorchProgram:
 Writer = Callable[[TorchProgram, Step], str]
 
 
-def results(job: Job, call: str, array: str = ".numpy()", to: str = "") -> str:
+def results(
+    job: Job,
+    call: str,
+    array: str = ".numpy()",
+    to: str = "",
+    parameters: Mapping[str, str] | None = None,
+) -> str:
     """Source that sets the job's outputs from `call`. `array` turns a tensor into NumPy's."""
     if job.outputs == ("y",):
         return f"out = {call}\ny = out{array}"
+    back = f"out.backward(torch.from_numpy(np.array({UPSTREAM})){to})"
     if job.observe == "gradient":
-        back = f"out.backward(torch.from_numpy(np.array({UPSTREAM})){to})"
         return f"out = {call}\ny = out{array}\n{back}\ngrad = t.grad{array}"
+    if parameters:
+        gradients = [f"grad_{name} = {tensor}.grad{array}" for name, tensor in parameters.items()]
+        return "\n".join([f"out = {call}", f"y = out.detach(){array}", back, *gradients])
     # torch counts within a plane, and ONNX within the tensor.
     shape = job.ops[-1]["shape"]
     planes = (*shape[:2], *[1] * len(shape[2:]))
@@ -171,12 +182,16 @@ def _conv(function: str, module: str) -> Writer:
         )
         arrays = [program.weights(step, name) for name in ("wb" if step["bias"] else "w")]
         if not program.modules and "padding_mode" not in keywords:
+            program.parameters = dict(zip(program.job.parameters, arrays))
             return f"F.{function}{axes}d({_listed(program.body, *arrays, keywords)})"
         sizes = (step["shape"][1], step["out"][1], program.sizes(step["kernel"]))
         given = _listed(*map(program.arg, ("channels", "filters", "kernel"), sizes), keywords)
         made = f"torch.nn.{module}{axes}d({given}, bias={step['bias']})"
-        conv = program.bind("conv", f"{made}{program.to}.requires_grad_(False)")
-        program.before += [f"{conv}.{k}.data = {v}" for k, v in zip(("weight", "bias"), arrays)]
+        frozen = "" if program.job.parameters else ".requires_grad_(False)"
+        conv = program.bind("conv", f"{made}{program.to}{frozen}")
+        tensors = (f"{conv}.weight", f"{conv}.bias")
+        program.before += [f"{tensor}.data = {array}" for tensor, array in zip(tensors, arrays)]
+        program.parameters = dict(zip(program.job.parameters, tensors))
         return f"{conv}({program.body})"
 
     return write
@@ -263,7 +278,7 @@ CONTRACT = Contract(
     timeout=10,
     ops=tuple(WRITERS),
     pages={op: f"{_DOCS}{name}.html" for op, name in _PAGES.items()},
-    observes=("values", "gradient"),
+    observes=("values", "gradient", "weight-gradient"),
     takes={**dict.fromkeys(_WINDOWS, (*_FLOATS, "float16")), "average-pool": _FLOATS},
     lacks=(
         limit(["pad"], _DOCS + "functional.pad.html", interior=True),

@@ -31,6 +31,7 @@ Chain = tuple["Op", ...]
 Choices = Mapping[str, Sequence[Any]]
 FLOATS = ("float32", "float64", "float16")
 BYTES = ("uint8", "int8")
+LARGEST_UPSTREAM = 7  # the upstream gradient repeats the numbers from 1 to this
 MOST_TERMS = 12  # of a formula that a report shows
 # Winograd's errors over a plain sum's. Emulated 6x6 tiles reached 73, and long sums stay below 32.
 _AMPLIFIED = 256
@@ -78,6 +79,11 @@ class Unpredictable(Exception):
     """A mistake would lead to a result that libraries differ on."""
 
 
+class WeightGradients(NamedTuple):
+    weights: Array
+    bias: Array | None  # None if the operator has no bias
+
+
 @dataclass(slots=True)
 class Reading:
     """One sound result."""
@@ -88,6 +94,8 @@ class Reading:
     free: Array | None = None  # the cells that may hold anything
     copies: Callable[[], Array] | None = None  # works out `origin`, which few callers need
     indices: Array | None = None  # an extra output; -1 where it is open
+    # As `back`, for the weights and bias of a trainable operator.
+    back_to_weights: Callable[[Array], WeightGradients | None] | None = None
 
     @property
     def origin(self) -> Array | None:
@@ -143,6 +151,7 @@ class Op:
     function_names: ClassVar[Sequence[str]] = ()
     dtypes: ClassVar[Sequence[str]] = DTYPES  # of its input
     computes: ClassVar[bool] = False  # it does arithmetic, and does not just move bits
+    trainable: ClassVar[bool] = False  # its readings and `gradient_range` cover its weights
     malformed: ClassVar[bool] = False  # each of its calls is there to be refused
     only_pads: ClassVar[bool] = False  # then its share of a search goes by its modes
     converts: ClassVar[bool] = False  # its output has another dtype
@@ -233,6 +242,10 @@ class Op:
     def range(self, x: Form, values: Range, winograd: bool) -> Range:
         """The range of its output's values. Raises Inexact."""
         return values
+
+    def gradient_range(self, x: Form, values: Range, terms: int, winograd: bool) -> Range:
+        """The range of a trainable operator's gradients, each a sum of `terms`. Raises Inexact."""
+        raise NotImplementedError
 
     def largest_weight(self, dtype: str) -> int:
         """The most by which it multiplies an input cell."""

@@ -13,6 +13,7 @@ from padfuzz.model import spelling, values
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import sides, window_features, window_mistakes
 from padfuzz.model.ops.base import (
+    LARGEST_UPSTREAM,
     Choices,
     Class,
     Feature,
@@ -22,6 +23,7 @@ from padfuzz.model.ops.base import (
     Range,
     Reading,
     Shape,
+    WeightGradients,
     Whole,
     summed,
     transformed,
@@ -37,6 +39,9 @@ DENSE = (
     *(1, 3, -3, 2, -1, 4, 1, -2, 3, 2, -4, -1, 4, -3, 1, -2, 2, -4),
 )
 _MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
+# Weights have both signs, so the terms of an output mostly cancel. Those of a weight's gradient
+# need not, which makes its partial sums and their roundings larger.
+_UNCANCELLED = 8
 _FILTERS = {  # in a group; 0 stands for as many as it has channels
     "1 to 4": (1, 2, 1, 3, 4),
     "as many as channels": (0,),
@@ -133,6 +138,11 @@ class Weighted(Window):
         total = summed(x, held, gain * held.largest + 7 * self.bias, "kernel")
         return transformed(total, x.dtype, terms, weight * held.largest) if winograd else total
 
+    def gradient_range(self, x: Form, held: Range, terms: int, winograd: bool) -> Range:
+        product = LARGEST_UPSTREAM * max(held.largest, 1)  # the bias multiplies a 1
+        total = summed(x, held, terms * product, "observe")
+        return transformed(total, x.dtype, terms, _UNCANCELLED * product) if winograd else total
+
     def extent(self, x: Form) -> int:
         return max(super().extent(x), math.prod(self.weight_shape(x)))
 
@@ -156,6 +166,20 @@ class Weighted(Window):
         by_group = w.reshape(self.groups, filters, -1).transpose(0, 2, 1)
         patches = by_group @ y.reshape(batch, self.groups, filters, windows).astype(float)
         return np.asarray(patches.reshape(batch, w.shape[1] * self.groups, self.taps, windows))
+
+    def correlate(self, y: Array, patches: Array) -> Array:
+        """The adjoint of `mix` in its weights: a sum over the batch and the windows."""
+        batch, channels, taps, windows = patches.shape
+        filters = y.shape[1]
+        each = channels // self.groups
+        by_filter = y.reshape(batch, self.groups, filters // self.groups, windows).astype(float)
+        by_tap = patches.reshape(batch, self.groups, each * taps, windows)
+        sums = (by_filter @ by_tap.transpose(0, 1, 3, 2)).sum(axis=0)
+        return np.asarray(sums.reshape(filters, each, *self.kernel))
+
+    def with_bias_gradient(self, of_weights: Array, upstream: Array) -> WeightGradients:
+        all_but_filters = (0, *range(2, upstream.ndim))
+        return WeightGradients(of_weights, upstream.sum(all_but_filters) if self.bias else None)
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
@@ -232,6 +256,7 @@ class Conv(Weighted):
     title = "a convolution"
     function_names = (r"conv(?!ert|\w*transpose)",)
     crops = True
+    trainable = True
     choices: ClassVar[Choices] = {**Weighted.choices, "mode": _MODES}
     traits: ClassVar[Offer] = {
         **Weighted.traits,
@@ -270,13 +295,19 @@ class Conv(Weighted):
         def back(origin: Array, upstream: Array) -> Array:
             return scatter(self.unmix(w, upstream), origin, sizes)
 
+        def back_to_weights(origin: Array, upstream: Array) -> WeightGradients:
+            return self.with_bias_gradient(self.correlate(upstream, gather(x, origin)), upstream)
+
         for spans, placed in self.placements(sizes, rules):
             shape = (len(x), len(w), *(span.size for span in spans))
             for interpretations, origin in self.origins(sizes, spans, self.mode):
                 if rules.allow(interpretations):
                     y = self.mix(w, gather(x, origin)).reshape(shape) + b
                     yield Reading(
-                        y.astype(x.dtype), functools.partial(back, origin), placed + interpretations
+                        y.astype(x.dtype),
+                        functools.partial(back, origin),
+                        placed + interpretations,
+                        back_to_weights=functools.partial(back_to_weights, origin),
                     )
 
     @classmethod

@@ -10,7 +10,18 @@ import numpy as np
 
 from padfuzz.model.draw import Draw, Offer, Traits
 from padfuzz.model.ops import interpretations, window, window_mistakes
-from padfuzz.model.ops.base import Feature, Form, Mistake, Op, Pads, Picture, Reading, Shape, Sizes
+from padfuzz.model.ops.base import (
+    Feature,
+    Form,
+    Mistake,
+    Op,
+    Pads,
+    Picture,
+    Reading,
+    Shape,
+    Sizes,
+    WeightGradients,
+)
 from padfuzz.model.ops.conv import WEIGHTED_FEATURES, WEIGHTED_MISTAKES, Weighted
 from padfuzz.model.ops.interpretations import ANY, Interpretations, Rules
 from padfuzz.model.ops.patches import gather, scatter
@@ -30,6 +41,7 @@ class ConvTranspose(Weighted):
     name = "conv-transpose"
     title = "a transposed convolution"
     pads_input = False
+    trainable = True
     function_names = (r"conv\w*transpose|conv\w*backprop",)
     per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
     traits: ClassVar[Offer] = {
@@ -124,13 +136,21 @@ class ConvTranspose(Weighted):
         def back(origin: Array, upstream: Array) -> Array:
             return self.mix(w, gather(upstream, origin)).reshape(x.shape)
 
+        def back_to_weights(origin: Array, upstream: Array) -> WeightGradients:
+            return self.with_bias_gradient(self.correlate(x, gather(upstream, origin)), upstream)
+
         for spans, placed in self.placements(sizes, rules):
             image = tuple(span.size for span in spans)
             _, origin = next(
                 self.origins(image, [span._replace(size=n) for span, n in zip(spans, sizes)])
             )
             y = scatter(self.unmix(w, x), origin, image) + b
-            yield Reading(y.astype(x.dtype), functools.partial(back, origin), placed)
+            yield Reading(
+                y.astype(x.dtype),
+                functools.partial(back, origin),
+                placed,
+                back_to_weights=functools.partial(back_to_weights, origin),
+            )
 
     @classmethod
     def draw(cls, draw: Draw, x: Form, traits: Traits) -> Self | None:
