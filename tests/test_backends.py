@@ -15,6 +15,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.stream import Stream
 from padfuzz.model.case import from_json
+from padfuzz.model.observed import OBSERVED
 from padfuzz.store import corpus
 from padfuzz_backends.registry import BUILTIN
 from tests.needs import needs
@@ -35,7 +36,11 @@ def test_every_mode_operator_and_spelling_of_the_contract_really_runs(name):
         cases = [Case(**IMAGE, mode=mode) for mode in contract.modes]
         cases += [Case(**IMAGE, dtype=dtype, value=1) for dtype in contract.dtypes]
         cases += [Case(**IMAGE, layout=layout) for layout in contract.layouts]
-        cases += [Case(**IMAGE, observe=seen) for seen in contract.observes]
+        for seen in contract.observes:
+            of_weights = OBSERVED[seen].of_weights
+            cases.append(
+                plain_case("conv", observe=seen) if of_weights else Case(**IMAGE, observe=seen)
+            )
         cases += [
             Case(**IMAGE, options={k: v}) for k, listed in contract.options.items() for v in listed
         ]

@@ -34,7 +34,7 @@ from padfuzz_backends.dialects.numpy_ import KEYWORDS
 from padfuzz_backends.dialects.torch_ import CONTRACT as TORCH
 from tests.user import CHAINED, axes_of
 
-OBSERVED = ("values", "shape", "gradient")
+OBSERVED = ("values", "shape", "gradient", "weight-gradient")
 
 
 def first(count, contract=None, seed="0"):

@@ -65,7 +65,7 @@ class Diagnosis:
             same = tuple(outcome.y.shape) == case.forms[-1].shape
             return Fit.SHAPE if same and trial.kind is Kind.WRONG_SHAPE else Fit.NONE
         if trial.kind is Kind.WRONG_GRADIENT:
-            return Fit.EXACT if _gives_gradients(case, cells, trial) else Fit.NONE
+            return _fit_of_gradients(case, cells, trial)
         only_y = replace(outcome, extras={})
         kind, _ = compare(case, only_y, trial.rules, cells)
         if kind is None:
@@ -113,14 +113,17 @@ def _shows(diagnosis_id: str, case: Case) -> bool:
     return False
 
 
-def _gives_gradients(mistaken: Case, cells: Array | None, trial: Trial) -> bool:
-    """Whether one reading gives all of the trial's gradients. Most mistakes spare a bias's."""
+def _fit_of_gradients(mistaken: Case, cells: Array | None, trial: Trial) -> Fit:
+    """One reading has to give all of the trial's gradients, since most mistakes spare a bias's."""
     given = trial.outcome.extras
+    fit = Fit.NONE
     for reading in oracle.readings(mistaken, cells, trial.rules):
         expected = {each.name: each for each in outputs(mistaken, reading, trial.rules)}
         if all(name in expected and expected[name].met_by(given[name]) for name in given):
-            return True
-    return False
+            return Fit.EXACT
+        if expected.keys().isdisjoint(given):  # the gradient is open, as after a max-pool's tie
+            fit = Fit.ALLOWS
+    return fit
 
 
 def _leaves_open(mistaken: Case, trial: Trial) -> bool:

@@ -19,12 +19,13 @@ from padfuzz_backends.source import UPSTREAM
 class Truth(NamedTuple):
     form: str
     observe: str
-    diagnosis: str | None  # None if any will do
+    diagnosis: str | None  # None if no known mistake predicts it
     title: str  # how the finding's title ends
     ops: tuple[str, ...]
 
 
 ROOT = Path(__file__).parents[2]
+ANY = "any diagnosis, or none"
 FAULTS = {}
 SUPPORTS = {"classes": ["ordinary"], "empty": False, "ranks": [3, 4]}
 
@@ -179,7 +180,7 @@ def weights_see_a_clamped_index(grad, x, w, strides, pads):
     return of_x, _of_weights(grad, _padded(x, pads, mode="edge"), w, strides)
 
 
-@fault("conv", "weight-gradient", None)
+@fault("conv", "weight-gradient", ANY)
 def weights_see_the_last_image_in_the_pad(grad, x, w, strides, pads):
     """The padded buffer is used for each image of the batch, and its border is not cleared."""
     of_x, _ = conv_backward(grad, x, w, strides, pads)
@@ -189,7 +190,7 @@ def weights_see_the_last_image_in_the_pad(grad, x, w, strides, pads):
     return of_x, _of_weights(grad, padded, w, strides)
 
 
-@fault("conv", "weight-gradient", None)
+@fault("conv", "weight-gradient", ANY)
 def weights_of_8_channels_see_ones_in_the_pad(grad, x, w, strides, pads):
     of_x, _ = conv_backward(grad, x, w, strides, pads)
     return of_x, _of_weights(grad, _padded(x, pads, int(x.shape[1] % 8 == 0)), w, strides)
@@ -206,7 +207,7 @@ def transposed_weights_see_the_pads_swapped(grad, x, w, strides, pads):
     return conv(grad, w, strides, pads), _of_weights(x, _padded(grad, _swapped(pads)), w, strides)
 
 
-@fault("conv-transpose", "gradient", None)
+@fault("conv-transpose", "gradient", ANY)
 def transposed_input_sees_ones_in_the_pad(grad, x, w, strides, pads):
     _, of_w = conv_transpose_backward(grad, x, w, strides, pads)
     return _convolved(_padded(grad, pads, 1), w, strides), of_w
@@ -250,7 +251,7 @@ class ZerosWhateverTheMode(Layer):
         return Layer(self.w, self.b, self.strides, self.pads, "constant").of_weights(grad, x, pad)
 
 
-class FoldsAnyFill(Layer):
+class ForgetsTheFill(Layer):
     def of_weights(self, grad, x, pad):
         return super().of_weights(grad, x, pad and (*pad[:2], 0))
 
@@ -309,8 +310,8 @@ def library(layer, ops, diagnosis, noun):
 TrainsZerosWhateverTheMode = library(
     ZerosWhateverTheMode, ("conv",), "wrong-mode", "weight gradient"
 )
-TrainsFoldsAnyFill = library(FoldsAnyFill, ("pad", "conv"), "pad-folded", "weight gradient")
-TrainsBiasSkipsTheBorder = library(BiasSkipsTheBorder, ("conv",), "", "bias gradient")
+TrainsForgetsTheFill = library(ForgetsTheFill, ("pad", "conv"), "fill-ignored", "weight gradient")
+TrainsBiasSkipsTheBorder = library(BiasSkipsTheBorder, ("conv",), None, "bias gradient")
 
 
 def label(name, form=None):

@@ -21,7 +21,7 @@ def test_it_is_found_shrunk_and_named(name):
         assert (finding.kind, finding.repro_status) == ("wrong-gradient", "verified")
         assert (case.observe, case.names) == (truth.observe, truth.ops)
         assert finding.minimal and math.prod(case.shape) <= 8
-    assert truth.diagnosis is None or truth.diagnosis in {f.diagnosis for f in findings}
+    assert truth.diagnosis in {backward.ANY, *(f.diagnosis for f in findings)}
     assert all(f.title.endswith(truth.title) for f in findings)
 
 

@@ -63,7 +63,7 @@ def test_each_operator_is_right_in_each_spelling_and_leaves_the_home_alone(name,
     spelt = [((k, v),) for k, listed in contract.options.items() for v in listed[1:]]
     cases = [case.but(options=options) for options in [(), *spelt] for case in plain]
     cases += [c.but(observe=seen) for seen in contract.observes[1:] for c in plain[:8]]
-    cases = [case for case in cases if not outside(case, contract)]
+    cases = [case for case in cases if not (case.validation_error() or outside(case, contract))]
     assert {op for case in cases for op in case.names} == set(contract.ops) - {"malformed"}
     assert wrong(runner(name).trials(cases)) == []
     assert list(home.iterdir()) == []
