@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 from dataclasses import replace
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -26,6 +27,14 @@ _UNOPTIMISED = {
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 _BATCH = 64  # part of the cost of compiling is paid once for each program
+
+
+class _Operands(NamedTuple):
+    """The arrays of one job in a program."""
+
+    x: Any
+    parameters: list[Any]
+    upstream: Any  # None if the job has no backward pass
 
 
 class JaxCpu(Adapter):
@@ -54,6 +63,8 @@ class JaxCpu(Adapter):
         args = dict(program.args)
         if _is_unoptimised(job):
             args["flags"] = _UNOPTIMISED
+        if program.parameters:
+            return Script(self.imports, _weight_gradient(job, program), args)
         call = f"f = lambda x: {program.body}\n"
         call += f"y = np.asarray({_callee('f', job)}(jax.numpy.asarray(x)))"
         if job.observe == "gradient":
@@ -72,20 +83,15 @@ class JaxCpu(Adapter):
     def together(self, jobs: Sequence[Job], inputs: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
         import jax
 
-        def program(operands: dict[int, list[Any]]) -> dict[int, dict[str, Any]]:
+        def program(operands: dict[int, _Operands]) -> dict[int, dict[str, Any]]:
             outputs = {}
-            for at, (x, *upstream) in operands.items():
+            for at, own in operands.items():
                 with contextlib.suppress(Exception):  # alone, it will give its refusal again
-                    f = _function(jobs[at])
-                    if upstream:
-                        y, backward = jax.vjp(f, x)
-                        outputs[at] = {"y": y, "grad": backward(*upstream)[0]}
-                    else:
-                        outputs[at] = {"y": f(x), "grad": None}
+                    outputs[at] = dict(zip(jobs[at].outputs, _traced(jobs[at], own)))
             return outputs
 
         # All data is passed in, since XLA would fold constants and compile no kernel for them.
-        operands = {at: [x, *_upstream(job)] for at, (job, x) in enumerate(zip(jobs, inputs))}
+        operands = {at: _operands(job, x) for at, (job, x) in enumerate(zip(jobs, inputs))}
         if _is_unoptimised(jobs[0]):
             compiled = jax.jit(program, compiler_options=_UNOPTIMISED)
         else:
@@ -107,21 +113,52 @@ def _callee(function: str, job: Job) -> str:
     return f"jax.jit({function})"
 
 
+def _weight_gradient(job: Job, program: jax_.JaxProgram) -> str:
+    names = ", ".join(program.parameters)
+    vjp = f"jax.vjp(lambda {names}: f(x, {names}), {names})[1](g)"
+    backward = _callee(f"lambda x, {names}, g: {vjp}", job)
+    lines = [
+        *(f"{name} = jax.numpy.asarray({value})" for name, value in program.parameters.items()),
+        f"f = lambda x, {names}: {program.body}",
+        f"y = np.asarray({_callee('f', job)}(jax.numpy.asarray(x), {names}))",
+        f"gradients = {backward}(jax.numpy.asarray(x), {names}, {UPSTREAM})",
+        f"[{', '.join(job.outputs[1:])}] = map(np.asarray, gradients)",
+    ]
+    return "\n".join(lines)
+
+
+def _traced(job: Job, operands: _Operands) -> list[Any]:
+    """Return the job's outputs, as a part of the program that is being traced."""
+    import jax
+
+    f = _function(job)
+    if operands.upstream is None:
+        return [f(operands.x)]
+    if operands.parameters:
+        y, backward = jax.vjp(functools.partial(f, operands.x), *operands.parameters)
+    else:
+        y, backward = jax.vjp(f, operands.x)
+    return [y, *backward(operands.upstream)]
+
+
 def _function(job: Job) -> Any:
     """Return the function `f` of the job's script."""
     import jax
 
     program = jax_.JaxProgram(job)
     body = program.body.format(**{name: name for name in program.args})
-    return eval(f"lambda x: {body}", {"jax": jax, "np": np, **program.args})
+    names = ", ".join(["x", *program.parameters])
+    return eval(f"lambda {names}: {body}", {"jax": jax, "np": np, **program.args})
 
 
-def _upstream(job: Job) -> list[Any]:
-    if job.observe != "gradient":
-        return []
+def _operands(job: Job, x: Any) -> _Operands:
+    if job.outputs == ("y",):
+        return _Operands(x, [], None)
+    sources = jax_.JaxProgram(job).parameters.values()
+    parameters = [eval(source, {"np": np}) for source in sources]
     last = job.ops[-1]
     y = np.zeros([max(n, 0) for n in last["out"]], last.get("out_dtype", last["dtype"]))
-    return [eval(UPSTREAM, {"np": np, "y": y})]
+    return _Operands(x, parameters, eval(UPSTREAM, {"np": np, "y": y}))
 
 
 def _can_skip_optimiser(jax: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 from ..adapter import Job, Step, Unsupported
 from ..contract import MODES, Binding, Contract, limit
+from ..source import with_variables
 from . import malformed
 from .numpy_ import arguments, pad_width, with_all_modes
 
@@ -15,13 +16,17 @@ _MOST_PATCH_CELLS = 256  # with more, a slow call could not be told from a hang
 
 
 class JaxProgram:
-    """`body` is a script template over `args`."""
+    """`body` is a script template over `args`, with a variable for each of `parameters`."""
 
     def __init__(self, job: Job) -> None:
         self.options = job.options
         self.body = "x"
         self.args: dict[str, Any] = {}
+        self.parameters: dict[str, str] = {}  # source for the value of each of the job's
         for step in job.ops:
+            if "w" in step:
+                self.parameters = {name: step[name] for name in job.parameters}
+                step = with_variables(step, job)
             self.body = _ALL_WRITERS[step["op"]](self, step)
         if job.options.get("vmap") == "on":
             self.body = f"jax.vmap(lambda x: {self.body})(jax.numpy.stack([x, x]))[1]"
@@ -165,7 +170,7 @@ _CHAINS = Contract(
         "unfold": _DOCS + "lax.conv_general_dilated_patches.html",
         **dict.fromkeys(_POOLS, _WINDOW),
     },
-    observes=("values", "gradient"),
+    observes=("values", "gradient", "weight-gradient"),
     takes=dict.fromkeys(_POOLS, ("float32", "float64")),
     # It documents stat_length as an integer or a tuple.
     may_refuse=(limit(["numpy-pad"], _DOCS + "numpy.pad.html", stat_length=True, keyword=_ARRAYS),),
