@@ -115,9 +115,7 @@ class Experiments:
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        if attribute.plain:
-            return attribute.is_spelling and trial.passed
-        return attribute.is_spelling or trial.passed
+        return attribute.is_spelling or (trial.passed and not attribute.plain)
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf

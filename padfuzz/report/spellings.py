@@ -77,7 +77,7 @@ _WIDER = {
     "keyword": (_NO_ARRAYS, "{keyword} as an array"),
     "pad_width": (_NO_ARRAYS, "pad_width as an array"),
     "optimiser": (["off"], "optimisations on"),
-    "pads": (["fed", "computed"], "constant pads"),
+    "pads": (["fed", "computed"], "a constant pads input"),
     "threads": (["1"], "several threads"),
 }
 # These two values mean one thing for a single pad, and another for any other case.
