@@ -18,6 +18,7 @@ from padfuzz.model.judge import Kind, judge, tensors, wrong_gradient
 from padfuzz.model.ops.interpretations import ANY
 from padfuzz.model.outcome import Ending, Outcome, Tensor
 from padfuzz.model.trigger import can_show
+from padfuzz.triage.parts import parts
 from padfuzz_backends.dialects.torch_ import CONTRACT as TORCH
 from tests.needs import needs
 from tests.planted import backward
@@ -137,6 +138,13 @@ def test_a_bug_in_one_backward_pass_excuses_nothing_in_the_other():
     assert not can_show(Kind.WRONG_GRADIENT, weights, inputs)
     assert not can_show(Kind.WRONG_GRADIENT, inputs, weights)
     assert can_show(Kind.WRONG_GRADIENT, weights.but(shape=(0, 1, 3)), weights)
+
+
+def test_a_pad_after_the_convolution_is_tried_for_its_own_gradient():
+    pad = {"op": "pad", "pads": [[0, 0], [0, 0], [0, 1]], "mode": "wrap"}
+    trial = judged(trained([1, 1, 3], CONV, pad), "grad_w", 1)
+    tried = [(case.shape, case.names, case.observe) for case, _ in parts(trial, [], TORCH)]
+    assert ((1, 1, 4), ("pad",), "gradient") in tried
 
 
 def test_a_case_file_keeps_the_observation():

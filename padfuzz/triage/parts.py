@@ -40,9 +40,8 @@ def parts(trial: Trial, faults: Sequence[Fault], contract: Contract) -> Iterator
         yield Part(case.but(options=()))
     if case.observed.backward:
         yield Part(case.but(observe="values"))
-    if case.observed.of_weights and trial.kind is not Kind.WRONG_GRADIENT:
-        # One call often gives both gradients, so its error or crash is one bug.
-        yield Part(case.but(observe="gradient"), any_symptom=False)
+    if case.observed.of_weights:
+        yield from _with_input_gradient(trial)
     if len(case.chain) > 1:
         yield from _with_known_options(trial, faults)
     elif case.computes and (case.mode != "constant" or refused):
@@ -54,6 +53,17 @@ def parts(trial: Trial, faults: Sequence[Fault], contract: Contract) -> Iterator
         control = longer.but(layout="contiguous")
         if near.usable(control, contract, case):
             yield Part(control)
+
+
+def _with_input_gradient(trial: Trial) -> Iterator[Part]:
+    """The backward passes of inputs that may be to blame for a failure in that of weights."""
+    case = trial.case
+    after = case.trained + 1
+    if after < len(case.chain):  # the convolution gets its upstream gradient from these
+        yield Part(edit.part(case, after, len(case.chain)).but(observe="gradient"))
+    if trial.kind is not Kind.WRONG_GRADIENT:
+        # One call often gives both gradients, so its error or crash is one bug.
+        yield Part(case.but(observe="gradient"), any_symptom=False)
 
 
 def _with_known_options(trial: Trial, faults: Sequence[Fault]) -> Iterator[Part]:
