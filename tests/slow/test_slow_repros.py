@@ -30,7 +30,9 @@ def test_the_repros_of_the_corpus(backend):
     [
         ("litert", "values"),
         ("mlx", "gradient"),
+        ("mlx", "weight-gradient"),
         ("tensorflow", "gradient"),
+        ("tensorflow", "weight-gradient"),
         ("tensorflow", "shape"),
         ("keras", "values"),
         ("tflite-converter", "values"),
@@ -43,7 +45,8 @@ def test_a_repro_has_its_channels_where_the_library_does(backend, observe):
             trial = runner.trial(Case([1, 2, height, 4], ops=[conv], observe=observe))
             assert trial.passed
             text = written(runner, trial)
-            shape = (1, height, 4, 2) if observe == "gradient" else (1, height - 1, 4, 5)
+            of_gradient = {"gradient": (1, height, 4, 2), "weight-gradient": (5, 2, 1, 2)}
+            shape = of_gradient.get(observe, (1, height - 1, 4, 5))
             assert f"expected {shape}" in text
-            assert height == 30 or observe == "gradient" or "moveaxis" not in text
+            assert height == 30 or observe in of_gradient or "moveaxis" not in text
             assert verify(runner, text, trial, Budget()).status == PASSED
