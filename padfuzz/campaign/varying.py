@@ -9,7 +9,7 @@ from padfuzz.model import features, pins
 from padfuzz.model.case import Case
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
-from padfuzz.model.signature import damaged_heap
+from padfuzz.model.signature import CELLS, damaged_heap
 from padfuzz.report import repro
 from padfuzz.report.conditions import Experiments, SourceOf, Tried, fails_alike, is_right
 from padfuzz.triage.fault import Fault
@@ -84,6 +84,9 @@ class Varier:
         for trial in self.trials(cases, others):
             # A call that is open for a new reason may be refused, or fail, for that reason alone.
             if not (is_right(trial) or features.openings(trial.case) <= features.openings(origin)):
+                continue
+            # An empty output is right whatever the library computes.
+            if self._own.kind in CELLS and is_right(trial) and 0 in trial.case.forms[-1].shape:
                 continue
             theirs = fails_alike(trial, self._own) and self._is_anothers(trial, others)
             tried.append(Tried(None if theirs else origin, trial))

@@ -69,7 +69,9 @@ def _cell(op: Op, x: Array, cell: Shape) -> str:
         return own
     if reading.origin is not None:
         origin = int(reading.origin[cell])
-        return "the fill" if origin < 0 else f"x{list(map(int, np.unravel_index(origin, x.shape)))}"
+        if origin < 0:
+            return "the constant value"
+        return f"x{list(map(int, np.unravel_index(origin, x.shape)))}"
     # The adjoint of a linear operator gives the weight of each input cell.
     unit = np.zeros(reading.y.shape)
     unit[cell] = 1
