@@ -115,7 +115,9 @@ class Experiments:
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        return attribute.is_spelling or (trial.passed and not attribute.plain)
+        if trial.passed:  # by a refusal that is allowed
+            return not attribute.plain
+        return attribute.is_spelling
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf
