@@ -10,12 +10,20 @@ from typing import NamedTuple
 
 from padfuzz.generate.patterns import FIRST_OPERATOR, NEUTRAL, SINGLE_PAD, Pattern
 from padfuzz.generate.swarm import TraitWeights
+from padfuzz.model.draw import Offer
 from padfuzz.model.ops.pad import ON_ANY_AXIS
-from padfuzz.model.ops.window import NEGATIVE
+from padfuzz.model.ops.window import NEGATIVE, UNPADDED
 from padfuzz_backends.contract import Contract
 
 _ALONE = 0.25  # of the pattern's usual share, for a window that crops
 _AFTER_A_PAD = 0.5  # and for one after a Pad, which has many more combinations
+# The traits of a Pad that only such a window can take over.
+_FOLDABLE: Offer = {
+    "mode": ("constant",),
+    "fill": (NEUTRAL,),
+    "amounts": ("a few", "a crop", "a pad beside a crop"),
+    "interior": (False, ON_ANY_AXIS),
+}
 
 
 class Variant(NamedTuple):
@@ -37,7 +45,11 @@ def variant(usual: Pattern, weights: TraitWeights, contract: Contract) -> Varian
         return Variant(pattern, weights, _ALONE)
     if tuple(before) != SINGLE_PAD:
         return None
-    foldable = {"fill": (NEUTRAL,), "interior": (False, ON_ANY_AXIS)}
-    pattern.offers[FIRST_OPERATOR] = {**usual.offers[FIRST_OPERATOR], **foldable}
+    if "constant" not in usual.modes:
+        return None
+    pattern.offers[FIRST_OPERATOR] = {**usual.offers[FIRST_OPERATOR], **_FOLDABLE}
+    # A fold adds the Pad's amounts to the window's own, so the window should have some.
+    styles = [one for one in usual.offers[window]["padding"] if one not in UNPADDED]
+    pattern.offers[window] = {**usual.offers[window], "padding": styles}
     even = [(FIRST_OPERATOR, "amounts"), (FIRST_OPERATOR, "interior"), (window, "padding")]
     return Variant(pattern, weights._replace(even=[*weights.even, *even]), _AFTER_A_PAD)

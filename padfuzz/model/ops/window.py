@@ -38,6 +38,7 @@ OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 OVERHANG = -2  # the origin of a tap past even the padding
 IN_THE_PAD = "all in the Pad"  # a style of padding
 NEGATIVE = "negative"  # another
+UNPADDED = (IN_THE_PAD, "none", "VALID")  # the styles that give a window no pads of its own
 NO_WINDOW = "an axis on which no window fits"
 _KERNELS = {"2 or 3": (3, 2, 3), "1": (1,), "4 to 7": (4, 5, 7), "around the input's size": ()}
 _STRIDES = {"1": (1,), "2": (2,), "3 or 4": (3, 4)}
