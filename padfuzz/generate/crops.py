@@ -42,7 +42,8 @@ def variant(usual: Pattern, weights: TraitWeights, contract: Contract) -> Varian
     window = len(pattern.offers) - 1
     if not before:
         pattern.offers[window] = {**usual.offers[window], "padding": (NEGATIVE,)}
-        return Variant(pattern, weights, _ALONE)
+        # An optimiser has rules for particular kernels, and any of them may forget the crop.
+        return Variant(pattern, weights._replace(even=[*weights.even, (window, "kernel")]), _ALONE)
     if tuple(before) != SINGLE_PAD:
         return None
     if "constant" not in usual.modes:
