@@ -5,6 +5,7 @@ of one name is "pad2". What belongs to the whole case has no prefix.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,9 +14,10 @@ import numpy as np
 
 from padfuzz.model import oracle, values
 from padfuzz.model.case import Case
-from padfuzz.model.ops import OPS
+from padfuzz.model.ops import OPS, Pad
 from padfuzz.model.ops.base import TENSOR_FEATURES, Class, Feature, Form, Pads
 from padfuzz.model.ops.sides import classify
+from padfuzz.model.ops.window import Window
 from padfuzz_backends.contract import OPTIONS
 
 Values = Callable[[Case], tuple[values.Scalar, ...]]  # `_data` or `_copied`
@@ -70,6 +72,21 @@ def _option(name: str) -> Callable[[Case], str]:
     return lambda case: dict(case.options).get(name, "")
 
 
+def _crop_meets_padding(case: Case) -> bool:
+    """Adding up a Pad's amounts and a window's, as a fold does, is wrong only then."""
+    for at, (pad, window) in enumerate(itertools.pairwise(case.chain)):
+        if isinstance(pad, Pad) and isinstance(window, Window) and window.pads_input:
+            gaps = pad.interior or (0,) * len(pad.pads)
+            read = window.padding_read(case.forms[at + 1])
+            for (n, *amounts), gap, reaches in zip(pad.axes(case.forms[at])[2:], gaps[2:], read):
+                for amount, reach in zip(amounts, reaches):
+                    # Counted from that end, the input's own cells lie between the interior ones.
+                    covered = range(max(-amount - reach, 0), min(-amount, n))
+                    if any(place % (gap + 1) == 0 for place in covered):
+                        return True
+    return False
+
+
 _OF_CASE = {
     feature.id: feature
     for feature in (
@@ -83,6 +100,11 @@ _OF_CASE = {
                 ("value", "a cell of the result", _copied),
             )
             for sort, (words, _) in values.SORTS.items()
+        ),
+        Feature(
+            "crop_meets_padding",
+            "a window whose own padding lies where the Pad has cropped the input",
+            _crop_meets_padding,
         ),
     )
 }

@@ -27,6 +27,7 @@ from padfuzz.model.ops.base import (
     adjoint,
 )
 from padfuzz.model.ops.interpretations import ANY, BY_PLANE, BY_TENSOR, Interpretations, Rules
+from padfuzz.model.ops.pad import Pad
 from padfuzz.model.ops.patches import gather
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.values import Array, written
@@ -159,4 +160,11 @@ MaxPool.mistakes = (
         window_mistakes.padded_apart,
     ),
     *pool.MISTAKES,
+    Mistake(
+        "crop-cancelled",
+        "pad-folded",
+        "lets the Pad's crop cancel the pool's own padding, and so reads cropped cells",
+        window_mistakes.cancelling,
+        Pad,
+    ),
 )

@@ -323,6 +323,11 @@ Pad.features = (
     ),
     Feature("interior", "interior padding", lambda pad, x: bool(pad.interior), notable=True),
     Feature(
+        "interior_on_unit",
+        "interior padding on an axis of length 1",
+        lambda pad, x: any(gap and n == 1 for gap, n in zip(pad.interior, x.shape)),
+    ),
+    Feature(
         "empty_beyond_batch",
         "an axis other than the batch that is or becomes empty",
         _empty_beyond_batch,

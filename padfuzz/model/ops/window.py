@@ -193,6 +193,11 @@ class Window(Op):
     def axes(self, x: Form) -> Axes:
         return [(n, b, a) for n, (b, a) in zip(x.shape[2:], self.sides(x))]
 
+    def padding_read(self, x: Form) -> Pads:
+        """How far the windows reach past each end of the input. A stride may leave a pad unread."""
+        axes = zip(self.axes(x), self.spans(x), self.strides, self.reach)
+        return tuple([(b, (span.size - 1) * s + r - n - b) for (n, b, _), span, s, r in axes])
+
     def explicit(self, x: Form, pads: Pads | None = None) -> Self:
         return self.but(auto_pad="NOTSET", pads=self.sides(x) if pads is None else pads)
 

@@ -18,6 +18,8 @@ def _any_axis(test: Callable[..., object]) -> Callable[[Window, Form], bool]:
 _SHARED = [
     "padded",
     "crop",
+    "crop_before",
+    "crop_after",
     "before",
     "after",
     "unequal",

@@ -73,6 +73,23 @@ def folding(keep: bool, **changes: Any) -> Callable[[Pad, Window, Form], list[Op
     return instead
 
 
+def cancelling(pad: Pad, op: Window, x: Form) -> list[Op] | None:
+    """A Pad's crop and the window's pad on the same side cancel, so cropped cells are read."""
+    if pad.mode != "constant" or pad.value != op.neutral_fill(x.dtype):
+        return None
+    padded = pad.output(x)
+    left_to_pad = list(pad.pads[:2])
+    left_to_window = []
+    for (before, after), (own_before, own_after) in zip(pad.pads[2:], op.sides(padded)):
+        at_start = max(min(-before, own_before), 0)
+        at_end = max(min(-after, own_after), 0)
+        left_to_pad.append((before + at_start, after + at_end))
+        left_to_window.append((own_before - at_start, own_after - at_end))
+    if tuple(left_to_pad) == pad.pads:
+        return None
+    return [pad.but(pads=tuple(left_to_pad)), op.explicit(padded, tuple(left_to_window))]
+
+
 TRUNCATED = Mistake("truncated", "size-truncated", "gives one window where none fits", _truncated)
 MISTAKES = (
     Mistake(
