@@ -15,7 +15,7 @@ from padfuzz.execute.budget import Budget
 from padfuzz.execute.runner import Runner
 from padfuzz.generate.scope import Aim
 from padfuzz.generate.stream import Stream
-from padfuzz.model import features, rewrites, rewritten, support
+from padfuzz.model import diagnosis, features, rewrites, rewritten, support
 from padfuzz.model.judge import Kind, judge
 from padfuzz.model.ops.base import Class
 from padfuzz.model.ops.interpretations import SKIPS_OVERHANG
@@ -163,3 +163,24 @@ def test_a_huge_finding_keeps_only_the_spelling_that_it_needs(tmp_path):
     (finding,) = run.findings
     assert finding.case.options == (("execution", "xla"),)
     assert finding.predicts(case) and not finding.predicts(case.but(options=()))
+
+
+@pytest.mark.parametrize(
+    ("crop", "gap", "pads", "stride", "meets"),
+    [
+        ((-1, 0), 0, (1, 0), 1, True),
+        ((-1, 0), 0, (0, 1), 1, False),  # the other side
+        ((0, -1), 0, (0, 1), 2, False),  # no window reads that pad
+        ((-2, 0), 1, (1, 0), 1, False),  # it lies on an interior cell
+        ((-2, 0), 1, (2, 0), 1, True),
+    ],
+)
+def test_cancelling_a_crop_matters_only_where_the_padding_covers_cropped_input(
+    crop, gap, pads, stride, meets
+):
+    pad = {"op": "pad", "pads": [(0, 0), (0, 0), crop], "interior": [0, 0, gap], "value": -np.inf}
+    pool = {"op": "max-pool", "kernel": [2], "pads": [pads], "strides": [stride]}
+    case = Case([1, 1, 5], data=[9, 1, 2, 3, 8], ops=[pad, pool])
+    assert features.value(case, 0, "crop_meets_padding") is meets
+    if meets:
+        assert diagnosis.by_id("max-pool/crop-cancelled").shows(case)
