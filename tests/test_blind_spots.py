@@ -179,7 +179,7 @@ def test_cancelling_a_crop_matters_only_where_the_padding_covers_cropped_input(
     crop, gap, pads, stride, meets
 ):
     pad = {"op": "pad", "pads": [(0, 0), (0, 0), crop], "interior": [0, 0, gap], "value": -np.inf}
-    pool = {"op": "max-pool", "kernel": [2], "pads": [pads], "strides": [stride]}
+    pool = {"op": "max-pool", "kernel": [max(pads) + 1], "pads": [pads], "strides": [stride]}
     case = Case([1, 1, 5], data=[9, 1, 2, 3, 8], ops=[pad, pool])
     assert features.value(case, 0, "crop_meets_padding") is meets
     if meets:
