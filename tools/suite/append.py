@@ -70,7 +70,7 @@ def additions(
         step("long axes", draw.long_axes(cases, seed))
         step("chains by fill", draw.chains_by_fill(cases, seed))
         step("few channels", draw.few_channels(cases, seed))
-    step("backward passes", backward.of_plain_calls(cases, seed))
+    step("backward passes", backward.cases(cases, seed))
     for op in ops or draw.SINGLE_OPS:
         step(f"single settings of {op}", settings.one_at_a_time(op, cases, seed))
         drawn = draw.geometries(op, _PAD_GEOMETRIES if op == "pad" else _GEOMETRIES, seed)

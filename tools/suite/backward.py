@@ -1,7 +1,7 @@
-"""The gradients of weights, on calls that the suite has already.
+"""Backward passes of calls that the suite has already.
 
 The cases that complete the pairs are single operators with many settings at once. These add the
-chains, the sizes of real models, and the plain calls that a narrow kernel takes.
+plain calls that a narrow kernel takes, and for weights also the chains and the sizes of models.
 """
 
 import random
@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from padfuzz.model.case import Case, training_error
+from padfuzz.model.ops.window import Window
 from padfuzz.suite import Group
 from padfuzz_backends.adapter import GUARD
 from tools.suite import edits, traits
 
-_WEIGHTS = "weight-gradient"
-_OF_A_PLAIN_CALL = 30  # cases of each sort
+_PLAIN_FIELDS = {"op", "kernel", "strides", "pads", "filters", "weights"}
+_OF_A_PLAIN_CALL = 15  # cases of each sort
 _OF_ANOTHER_CALL = 6
 _WIDE = 16  # channels, from which libraries have other kernels
 
@@ -26,20 +27,26 @@ class Sort(NamedTuple):
     rank: int
     batched: bool
     wide: bool
-    plain: bool  # one operator with nothing optional
+    plain: bool
 
 
-def of_plain_calls(present: Sequence[Case], seed: str) -> Iterator[Case]:
-    """Some ordinary calls of each sort that pad, with the gradients of their weights observed."""
+def cases(present: Sequence[Case], seed: str) -> Iterator[Case]:
+    """Some ordinary calls of each sort that pad, with a gradient observed."""
     calls = [case for case in present if _is_suitable(case)]
-    counts = Counter(_sort(case) for case in calls if case.observe == _WEIGHTS)
-    seen = set(present)
-    random.Random(f"{seed} weights").shuffle(calls)
+    random.Random(f"{seed} backward").shuffle(calls)
+    yield from _observing("gradient", list(filter(_is_plain, calls)))
+    yield from _observing("weight-gradient", [c for c in calls if not training_error(c.chain)])
+
+
+def _observing(observe: str, calls: Sequence[Case]) -> Iterator[Case]:
+    """The cases that each sort of these calls still lacks."""
+    counts = Counter(_sort(case) for case in calls if case.observe == observe)
+    seen = set(calls)
     for call in calls:
         sort = _sort(call)
         if counts[sort] >= (_OF_A_PLAIN_CALL if sort.plain else _OF_ANOTHER_CALL):
             continue
-        case = edits.exact(call.but(observe=_WEIGHTS))
+        case = edits.exact(call.but(observe=observe))
         if case and case not in seen:
             counts[sort] += 1
             seen.add(case)
@@ -47,22 +54,19 @@ def of_plain_calls(present: Sequence[Case], seed: str) -> Iterator[Case]:
 
 
 def _is_suitable(case: Case) -> bool:
-    if training_error(case.chain) or dict(case.options).keys() - GUARD.keys():
-        return False
-    if (case.dtype, case.layout) != ("float32", "contiguous"):
+    spellings = dict(case.options).keys() - GUARD.keys()
+    if spellings or (case.dtype, case.layout) != ("float32", "contiguous"):
         return False
     return any(map(any, case.pads)) and traits.group(case) is Group.ORDINARY
 
 
+def _is_plain(case: Case) -> bool:
+    """Whether it is one window with nothing optional."""
+    is_a_window = len(case.chain) == 1 and isinstance(case.chain[0], Window)
+    return is_a_window and case.ops[0].keys() <= _PLAIN_FIELDS
+
+
 def _sort(case: Case) -> Sort:
-    batch, channels, *_ = case.forms[case.trained].shape
-    fields = {name for op in case.ops for name in op}
-    plain = len(case.chain) == 1 and fields <= {
-        "op",
-        "kernel",
-        "strides",
-        "pads",
-        "filters",
-        "weights",
-    }
-    return Sort(case.names, case.mode, len(case.shape), batch > 1, channels >= _WIDE, plain)
+    batched = case.shape[0] > 1
+    wide = case.shape[1] >= _WIDE
+    return Sort(case.names, case.mode, len(case.shape), batched, wide, _is_plain(case))
