@@ -147,3 +147,18 @@ def test_late_in_a_timed_run_completing_does_not_starve_the_reopening_of_buckets
     log = work.run(batches=60)
     assert log.count("reopen") == 10
     assert log.count("complete") > log.count("shrink") > 10
+
+
+def test_a_restart_counts_for_fewer_runs_where_each_run_is_slow():
+    def crashing(request):
+        return [Trial(case, Outcome(Ending.CRASH)) for case in request.cases]
+
+    def charged(fast):
+        work = Work()
+        jobs = Jobs(work.due.values, forks=False, fast=fast)
+        work.add("a crash", Stage.SHRINK)
+        while not jobs.step(crashing):
+            pass
+        return jobs.runs
+
+    assert BATCH < charged(fast=False) < charged(fast=True) / 10

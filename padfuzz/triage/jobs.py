@@ -18,6 +18,7 @@ _TURN = 400  # runs that a job may go on for, before the next is chosen
 # What a run that ends its worker counts for, where a new one is forked and where it is started.
 _FORK = 40
 _RESTART = 400
+_SLOW_RESTART = 20  # on a backend that is not fast, whose other runs take far longer too
 
 
 class Stage(IntEnum):
@@ -64,9 +65,10 @@ class _Running:
 class Jobs:
     """Everything is counted in runs, so the order is the same on any machine."""
 
-    def __init__(self, due: Callable[[], Iterable[Due]], forks: bool) -> None:
+    def __init__(self, due: Callable[[], Iterable[Due]], forks: bool, fast: bool = True) -> None:
         self._due = due
         self._forks = forks
+        self._restart = _RESTART if fast else _SLOW_RESTART
         self._begun: dict[Hashable, _Running] = {}
         self._runs: Counter[Hashable] = Counter()  # by stage, by share and by subject
         self._current: _Running | None = None
@@ -111,7 +113,7 @@ class Jobs:
         return self._current is None
 
     def _charge(self, due: Due, trials: list[Trial]) -> None:
-        death = _FORK if self._forks else _RESTART
+        death = _FORK if self._forks else self._restart
         cost = sum(death if trial.fatal else 1 for trial in trials)
         self._left -= cost
         self.runs += cost

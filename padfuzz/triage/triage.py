@@ -30,7 +30,7 @@ class Triage(Filing):
         self, backend_info: BackendInfo, namer: Namer, shrink: bool = True, explore: bool = True
     ) -> None:
         super().__init__(explore)
-        self.jobs = Jobs(self._due, backend_info.forks)
+        self.jobs = Jobs(self._due, backend_info.forks, backend_info.pace == "fast")
         self.whole = WholeRefusals(backend_info.contract, backend_info.pins)
         self.unchecked: list[Review] = []  # their passing cases are still to be run
         self.unreadable: list[str] = []  # a line for each entry that did not load
