@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -12,9 +13,11 @@ from padfuzz.campaign.writeup import Writer
 from padfuzz.execute import spec
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
-from padfuzz.report import attributes, details, literal
+from padfuzz.model.judge import judge
+from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
+from padfuzz.report import attributes, details, literal, words
 from padfuzz.triage.fault import Fault
-from padfuzz_backends.contract import Contract
+from padfuzz_backends.contract import Contract, limit
 from tests.needs import needs
 from tests.user import write_kernel
 
@@ -135,6 +138,20 @@ def test_a_mode_has_the_name_that_the_library_gives_it(tmp_path):
     draft = (tmp_path / "run/findings" / finding.id / "issue.md").read_text("utf-8")
     assert finding.title.startswith("F.pad with mode=circular")
     assert "wrap" not in draft.replace(finding.id, "") and "cell" not in draft
+
+
+def test_a_dtype_is_never_taken_for_the_name_of_a_mode():
+    source = FilledScript(call='y = pad(x, np.dtype("float32").type(1), mode="edge")')
+    assert literal.own_name(source, FilledScript(call="y = x")) == "edge"
+
+
+def test_a_call_that_the_library_may_refuse_is_not_called_valid():
+    case = Case([1], [(0, 1)], "edge")
+    strict = Contract("its docs")
+    lenient = Contract("its docs", may_refuse=[limit(["pad"], "its docs", mode="edge")])
+    trial = judge(case, Outcome(Ending.OK, y=Tensor.of(np.zeros(2, "float32"))), strict)
+    assert words.why(trial, strict).startswith("The call is valid")
+    assert words.why(trial, lenient).startswith("An error would be acceptable")
 
 
 def test_a_line_that_is_taken_out_is_shown():

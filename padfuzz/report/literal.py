@@ -6,6 +6,7 @@ import textwrap
 from typing import NamedTuple
 
 from padfuzz.model.outcome import FilledScript
+from padfuzz_backends.contract import DTYPES
 
 _NAME = re.compile(r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd""")
 _BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
@@ -55,7 +56,7 @@ def without_bytes(text: str) -> str:
 
 def own_name(source: FilledScript, unlike: FilledScript) -> str:
     """The first string or constant that only this script has, such as its name for a mode."""
-    theirs = _names(unlike)
+    theirs = {*_names(unlike), *DTYPES}  # a script names its dtype in many places
     return next((name for name in _names(source) if name not in theirs), "")
 
 

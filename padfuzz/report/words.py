@@ -151,7 +151,8 @@ def why(trial: Trial, contract: Contract) -> str:
         )
     if trial.rules.control:
         return f"The two results should be the same. The operation is defined by {source}"
-    if category(case, contract) is Class.ORDINARY:
+    bound = obligation(case, contract)
+    if bound and category(case, contract) is Class.ORDINARY:
         asked = {q for op, x in zip(case.chain, case.forms) for q in op.questions(x)}
         cited = [
             page
@@ -167,7 +168,7 @@ def why(trial: Trial, contract: Contract) -> str:
                 f"another. They are defined by {source}"
             )
         return f"The call is valid, and has one right result. It is defined by {source}"
-    if bound := obligation(case, contract):
+    if bound:
         return f"The library is bound to accept these pads by {bound}"
     if trial.fatal:
         return (
