@@ -174,6 +174,8 @@ def test_padding_only_reports_such_a_failure_and_fails_on_the_others_alone(tmp_p
         ({"op": "max-pool", "auto_pad": "SAME_UPPER"}, "high"),
         ({"op": "max-pool", "ceil_mode": True}, "high"),
         ({"op": "max-pool", "auto_pad": "VALID", "ceil_mode": True}, "medium"),
+        ({"op": "max-pool", "pads": [[0, 2]]}, "high"),
+        ({"op": "max-pool", "pads": [[0, 3]]}, "medium"),
         ({"op": "conv", "kernel": [1], "strides": [2]}, "high"),
         ({"op": "conv", "kernel": [1], "strides": [3]}, "medium"),
         ({"op": "conv-transpose", "output_padding": [1]}, "high"),

@@ -39,6 +39,11 @@ class Pool(Window):
     def rounds_up(self) -> bool:
         return self.ceil_mode
 
+    @property
+    def rare(self) -> bool:
+        fills_a_window = any(max(pair) >= reach for pair, reach in zip(self.pads, self.reach))
+        return super().rare or fills_a_window
+
     def written_out(self, x: Form) -> Self:
         if not self.ceil_mode:
             return self.explicit(x)
