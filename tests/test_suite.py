@@ -24,7 +24,10 @@ from tools.suite import append
 
 # Recorded results refer to cases by position. A release that appends adds a line here, and no line
 # is ever changed: the number of cases, and the SHA-256 of their lines.
-RELEASED = {20_441: "d794d68321a6b9dc0cf334ceff2348cf339737f9b5e2503ae44316883612dd46"}
+RELEASED = {
+    20_441: "d794d68321a6b9dc0cf334ceff2348cf339737f9b5e2503ae44316883612dd46",
+    21_509: "af91f17ca7d941c5c75b6c7593733884fbdbb99edfd1f415d468b7d86ff83637",
+}
 INPUTS_OF_THE_FIRST_500 = "add39214d7d6555e587dc63b1165e65de967660b0c98e7bc38078cc9be3e426d"
 
 
@@ -72,7 +75,7 @@ def test_it_has_every_chain_mode_dtype_layout_and_spelling():
     assert {case.mode for case in cases} == set(ALL_MODES)
     assert {case.dtype for case in cases} == set(DTYPES)
     assert {case.layout for case in cases} == set(LAYOUTS)
-    assert {case.observe for case in cases} == {"values", "gradient", "shape"}
+    assert {case.observe for case in cases} == {"values", "gradient", "weight-gradient", "shape"}
     assert not any(case.after or threads(case) > 1 or case.extent > 2**22 for case in cases)
     written = {option for case in cases for option in case.options}
     # A case leaves out a library's default, which for `api` is its first of two values.

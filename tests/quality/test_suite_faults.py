@@ -23,7 +23,17 @@ from padfuzz.suite import onnx_graph
 from padfuzz_backends.adapter import Unsupported
 from padfuzz_backends.adapters.function import Function
 from padfuzz_backends.adapters.onnx_function import OnnxFunction
-from tests.planted import kernels, misleading, native, operators, pairs, rough, routes, statuses
+from tests.planted import (
+    backward,
+    kernels,
+    misleading,
+    native,
+    operators,
+    pairs,
+    rough,
+    routes,
+    statuses,
+)
 from tests.planted.search import KERNELS, backend
 
 NEED_A_WORKER = ("crash", "hang", "uninitialised", "wrong-gradient")
@@ -74,6 +84,7 @@ IN_A_WORKER = {
         name: "rewrite:" + backend(name, statuses.__file__)
         for name in ("negates_weights", "adds_a_negation")
     },
+    **{name: backward.label(name) for name in backward.FAULTS},
     "dies_slowly": backend("dies_slowly", statuses.__file__),
     "Fuses": backend("Fuses", PACKED),
 }
@@ -87,6 +98,7 @@ CHAINS = {
 RIGHT = [
     *map(backend, kernels.CORRECT),
     backend("Sound", routes.__file__),
+    *backward.RIGHT[:-1],
     "onnx:" + backend("right", operators.__file__),
     *(
         "conv:" + backend(name, rough.__file__)
