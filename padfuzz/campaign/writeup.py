@@ -29,7 +29,6 @@ from padfuzz.triage.fault import Fault, Region
 from padfuzz.triage.naming import links
 
 _ON_ONE_THREAD = 50  # runs
-_OTHER_EXAMPLES = 4  # that are tried, where the smallest case has no working repro
 _ON_RECORD = "not verified in this run: the fault was already on record"
 _STOPPED = "padfuzz ended the call for its memory. If it needs that much, raise --max-memory."
 _NOT_YET = "not verified yet"
@@ -190,9 +189,7 @@ class Writer:
 
     def _showable(self, fault: Fault) -> Finding | None:
         """A draft of another failing case, since a runtime may refuse the smallest one's model."""
-        for trial in self._run(
-            sorted(fault.region.fits if fault.region else (), key=order)[:_OTHER_EXAMPLES]
-        ):
+        for trial in self._run(sorted(fault.region.fits if fault.region else (), key=order)):
             draft = self._draft(fault, trial, True) if trial.kind is fault.kind else None
             if draft and draft.repro_status == VERIFIED:
                 fault.trial = trial

@@ -201,7 +201,7 @@ def remarks(trial: Trial) -> list[str]:
         nodes = [NAMES.get(name, name) for name in rewritten.rewritten(case, outcome).names]
         lines.append(
             f"The rewritten model is {' -> '.join(nodes)}. "
-            "Each result here is the one that the ONNX specification gives a rewritten model."
+            "The results here were worked out from the rewritten nodes, not by a runtime."
         )
     if outcome.runtime and trial.kind is not Kind.REFUSED:
         lines.append(
