@@ -64,6 +64,41 @@ def test_a_leftover_of_shrinking_is_named_only_if_it_is_needed(tmp_path, fault, 
     assert finding.title.endswith(f" with {needed} gives wrong values")
 
 
+@pytest.mark.parametrize(
+    ("fault", "needed"),
+    [
+        ("x.shape[2] != x.shape[3]", "a non-square input"),
+        ("x.shape[3] == 1", "a 2-D kernel and a small input"),
+    ],
+)
+def test_a_non_square_input_is_named_only_if_a_large_one_fails_too(tmp_path, fault, needed):
+    (tmp_path / "pools.py").write_text(POOL.format(f"x.ndim == 4 and {fault}"))
+    case = Case([1, 1, 2, 1], ops=[{"op": "max-pool", "kernel": [1, 1]}])
+    with Runner(spec.parse(f"max-pool:{tmp_path / 'pools.py'}:pool")) as runner:
+        trial = runner.trial(case)
+        title = Writer(runner).finding(Fault("a", trial.kind, trial), []).title
+    assert title.endswith(f" with {needed} gives wrong values")
+
+
+def test_a_dilation_that_only_lengthens_the_window_is_not_named():
+    needs("onnx-reference")
+    op = {"op": "average-pool", "kernel": [2], "strides": [3], "dilations": [2], "ceil_mode": True}
+    with Runner(spec.parse("onnx-reference")) as runner:
+        trial = runner.trial(Case([1, 1, 1], ops=[op]))
+        title = Writer(runner).finding(Fault("a", trial.kind, trial), []).title
+    assert "ceil_mode" in title and "dilations" not in title
+
+
+@pytest.mark.slow
+def test_auto_pad_is_named_if_explicit_pads_fail_in_another_way():
+    needs("tract")
+    case = Case([1, 1, 1, 1], ops=[{"op": "max-pool", "kernel": [1, 2], "auto_pad": "VALID"}])
+    with Runner(spec.parse("tract")) as runner:
+        trial = runner.trial(case)
+        title = Writer(runner).finding(Fault("a", trial.kind, trial), []).title
+    assert "auto_pad=VALID" in title and "crashes" in title
+
+
 def test_a_value_that_fails_in_another_way_is_not_listed(tmp_path):
     fault = "if mode == 'edge': y = y + 1\nif mode == 'wrap': y = y[None]"
     finding = only_finding(Case([2], [(0, 1)], "edge"), write_kernel(tmp_path, fault), tmp_path)

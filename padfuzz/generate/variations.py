@@ -36,6 +36,7 @@ def of(case: Case, contract: Contract) -> list[Case]:
         *_other_windows(case),
         *_other_ranks(case),
         *edit.other_choices(case),
+        *_undilated(case),
         *_other_spellings(case, contract),
         *_other_dtypes(case, contract),
     ]
@@ -51,6 +52,14 @@ def roomy(case: Case) -> Case:
     """With longer axes, on which few results are right by chance."""
     sizes = {edit.size_of(axis): case.shape[axis] for axis in edit.working_axes(case)}
     return edit.with_numbers(case, {size: n + _ROOM for size, n in sizes.items() if n})
+
+
+def _square(case: Case) -> Case:
+    """With longer axes that all have one size."""
+    larger = roomy(case)
+    axes = edit.working_axes(case)
+    longest = max((larger.shape[axis] for axis in axes), default=0)
+    return edit.with_numbers(larger, {edit.size_of(axis): longest for axis in axes})
 
 
 def _stretched(case: Case) -> Case:
@@ -86,6 +95,8 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     yield edit.with_numbers(case, dict.fromkeys(empty, 2))
     yield roomy(case)
     yield _stretched(case)
+    if 0 not in case.shape:
+        yield _square(case)
     if case.computes and len(case.shape) > 2:
         groups = case.chain[0].fields().get("groups", 1)
         yield edit.with_numbers(case, {edit.size_of(-len(case.shape)): 1})
@@ -125,6 +136,14 @@ def _other_windows(case: Case) -> Iterator[Case]:
             yield edit.with_op(case, at, op.but(kernel=kernel, pads=pads))
             if max(op.strides) == 1:
                 yield edit.with_op(case, at, op.but(strides=(1 + more,) * axes))
+
+
+def _undilated(case: Case) -> Iterator[Case]:
+    """A dilation may be there only because it was the cheapest way to a long window."""
+    for at, op in enumerate(case.chain):
+        if isinstance(op, Window):
+            dense = op.but(kernel=tuple(op.reach), dilations=(1,) * len(op.kernel))
+            yield edit.with_op(case, at, dense)
 
 
 def _other_ranks(case: Case) -> Iterator[Case]:

@@ -53,8 +53,11 @@ def attributes(case: Case, contract: Contract) -> dict[Subject, Attribute]:
     for at, op in enumerate(case.chain):
         if isinstance(op, Window):
             found.update({Subject(name, at): one for name, one in _of_window(case, at, op)})
-    if 0 < min((case.shape[axis] for axis in edit.working_axes(case)), default=0) < _SMALL:
+    sizes = [case.shape[axis] for axis in edit.working_axes(case)]
+    if 0 < min(sizes, default=0) < _SMALL:
         found[Subject("small")] = Attribute("a small input", plain=True)
+    if len(sizes) == 2 and 0 < min(sizes) < max(sizes):
+        found[Subject("non-square")] = Attribute("a non-square input", by_chance=True)
     return found
 
 
@@ -65,10 +68,10 @@ def _of_operator(case: Case, at: int, op: Op) -> Named:
     if op.pad_mode and not (isinstance(op, Window) and op.pad_mode == "constant"):
         yield "mode", Attribute("mode={}", op.pad_mode, in_source=True)
     if isinstance(op, Window) and op.auto_pad != "NOTSET":
-        yield (
-            "auto_pad",
-            Attribute("{} padding", op.auto_pad, onnx_words="auto_pad={}", in_source=True),
+        automatic = Attribute(
+            "{} padding", op.auto_pad, onnx_words="auto_pad={}", is_spelling=True, in_source=True
         )
+        yield "auto_pad", automatic
     has = [f for f in features.of_operator(op.name).values() if f.notable]
     has = [feature for feature in has if features.measure(case, at, feature)]
     # A window that is too large is the reason why none fits.
