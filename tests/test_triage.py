@@ -20,6 +20,7 @@ from padfuzz.model.outcome import Stray
 from padfuzz.model.signature import symptom
 from padfuzz.store import corpus
 from padfuzz.triage.bucket import Failure
+from padfuzz_backends.contract import Contract
 from tests.needs import needs
 from tests.planted import measures
 from tests.planted.search import backend
@@ -211,3 +212,12 @@ def test_a_trigger_holds_on_cases_from_another_generator(tmp_path, name, case):
     finding = padfuzz.minimise(case, backend(name), out=tmp_path).findings[0]
     precision, recall = measures.trigger_scores(backend(name), finding)
     assert precision >= 0.9 and recall >= 0.95
+
+
+def test_a_crash_is_tried_without_its_padding_only_where_shrinking_cannot_go():
+    contract = Contract("its docs", ops=("pad", "max-pool"))
+    plain = {"op": "max-pool", "kernel": [3], "strides": [2]}
+    same = {**plain, "dilations": [2], "auto_pad": "SAME_UPPER"}
+    assert Case([1, 1, 1], ops=[plain]) in near.opened(Case([1, 1, 1], ops=[same]), contract)
+    assert near.opened(Case([1, 1, 9], ops=[same]), contract) == []
+    assert near.opened(Case([2], [(0, 1)]), contract) == []

@@ -6,13 +6,14 @@ import random
 from collections.abc import Iterator
 
 from padfuzz.generate.patterns import Pattern
-from padfuzz.model import edit, values
+from padfuzz.model import edit, features, values
 from padfuzz.model.case import Case, threads, work
 from padfuzz.model.draw import Draw, Seeded
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.ops import OPS
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.standalone import StandaloneOp
+from padfuzz.model.ops.window import Window
 from padfuzz.model.support import outside, spellings
 from padfuzz_backends.contract import ALL_MODES, MODES, Contract
 
@@ -111,6 +112,20 @@ def other_pools(case: Case, contract: Contract) -> list[Case]:
     kinds = [kind for kind in OPS.values() if issubclass(kind, Pool) and kind is not type(own)]
     others = [edit.with_op(case, 0, kind(**window)) for kind in kinds]
     return [other for other in others if usable(other, contract, case)]
+
+
+def opened(case: Case, contract: Contract) -> list[Case]:
+    """Without its windows' padding, and then with one attribute less, where that makes it open.
+
+    Shrinking never goes to such a case, though it may be the direct way to the same fault.
+    """
+    chain = tuple(op.unpadded() if isinstance(op, Window) else op for op in case.chain)
+    bare = edit.with_chain(case, chain)
+    if bare == case or bare.validation_error():
+        return []
+    own = features.openings(case)
+    more_open = [other for other in (bare, *edit.plainer(bare)) if features.openings(other) - own]
+    return [other for other in more_open if usable(other, contract, case)]
 
 
 def steps(case: Case) -> Iterator[Case]:

@@ -47,7 +47,7 @@ class Completer:
             guess = huge.outline if fault.case.observed.expensive else outline
             fault.locate(Region(guess(fault.case)))
         if fault.kind is Kind.CRASH and filing.explore and not fault.record:
-            yield from self._try_other_pools(fault)
+            yield from self._try_related(fault)
         if fault.case.is_single_pad and fault.trial.kind in CELLS and not fault.needs_history:
             # The other side of an axis often has code of its own.
             filing.audits[fault].candidates[SYNTHETIC] = edit.mirrored(fault.case)
@@ -112,10 +112,12 @@ class Completer:
         others = [example.alone] if example and example != fault.case else []
         return (yield from mapper.challenge(region, fault.result, unrelated, *others))
 
-    def _try_other_pools(self, fault: Fault) -> Steps[None]:
-        """A crash needs rare sizes, which a search may never draw for the other pools."""
+    def _try_related(self, fault: Fault) -> Steps[None]:
+        """A crash needs rare sizes, which a search may never draw for a related call."""
+        if fault.needs_history:
+            return
         contract = self.backend_info.contract
-        pools = [] if fault.needs_history else near.other_pools(fault.case, contract)
-        for trial in (yield Request(pools)):
+        related = [*near.other_pools(fault.case, contract), *near.opened(fault.case, contract)]
+        for trial in (yield Request(related)):
             if trial.kind:
                 self.filing.file_nearby(trial)
