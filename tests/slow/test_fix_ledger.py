@@ -19,6 +19,10 @@ from tests.needs import needs
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 RUNTIMES = ("onnxruntime", "openvino", "tract")
+WITHOUT_A_FIX = {
+    "af729d",  # a ConvTranspose with output_shape on an open size, whose pads grow with that size
+    "ccb6da",  # every float32 MaxPool loses -inf, however it is padded
+}
 
 
 def high_entries():
@@ -52,9 +56,15 @@ def test_a_high_entry_is_mended(tmp_path, backend, digest):
         out=tmp_path / "run",
         corpus=None,
     )
+    if digest in WITHOUT_A_FIX:
+        assert run.exit_status == 1 and any(note.startswith("No fix for") for note in run.notes)
+        return
     assert run.exit_status == 0 and not run.findings
     rewrites = [note for note in run.notes if note.startswith("Rewrote")]
-    assert any(backend in note for note in rewrites)
+    if case.observe == "shape":  # only the inferred shape is wrong, so the model ships as it is
+        assert rewrites == []
+    else:
+        assert any(backend in note for note in rewrites)
     with Runner(spec.parse(backend)) as runner:
         feeds = {"x": flat_input(case).reshape(case.shape), **graph.feeds}
         y, *_ = runner.run_model((tmp_path / "fixed.onnx").read_bytes(), feeds).arrays()
