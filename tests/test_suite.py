@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 
 from padfuzz import Case, PadfuzzError, suite
+from padfuzz.generate.mutations import WITH_MODELS
 from padfuzz.generate.patterns import patterns
 from padfuzz.model import features, support
 from padfuzz.model.case import flat_input, from_json, threads
@@ -40,6 +41,10 @@ def everything():
 def test_released_cases_never_change(count):
     lines = read_lines(DATA_FILE)[:count]
     assert hashlib.sha256(b"\n".join(lines)).hexdigest() == RELEASED[count]
+
+
+def test_a_search_can_draw_every_call_of_a_model():
+    assert not any(one.architecture for one in everything()[WITH_MODELS:])
 
 
 def test_named_data_and_weights_keep_their_values():

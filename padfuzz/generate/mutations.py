@@ -10,6 +10,8 @@ from padfuzz.model.case import Case
 from padfuzz.model.draw import Draw
 
 _LOOKS = 8  # cases of the suite that are read in search of a call that the backend takes
+# The suite's cases that hold all of its models' calls. Appending others must not change a search.
+WITH_MODELS = 20_441
 
 
 def near_one_of(parents: Sequence[Case], draw: Draw) -> Case | None:
@@ -33,7 +35,7 @@ def near_a_model(scope: Scope, draw: Draw) -> Case | None:
 
 def _call_of_a_model(scope: Scope, draw: Draw) -> Case | None:
     for _ in range(_LOOKS):
-        one = draw.pick(suite.load())
+        one = suite.load()[draw.below(WITH_MODELS)]
         if not (one.architecture and scope.includes(one.case)):
             continue
         if near.is_affordable(one.case, scope.contract.pace):
