@@ -109,7 +109,8 @@ def test_a_refusal_does_not_spoil_torch_mlirs_program():
 def test_a_size_that_is_stray_memory_is_not_recorded_as_an_output(tmp_path):
     case = Case([0, 1, 1, 106], ops=[{"op": "max-pool", "kernel": [1, 2]}])
     (finding,) = padfuzz.check(case, ["litert"], out=tmp_path / "run").findings
-    assert finding.output == ""
+    # A size that overflows is refused, and those words are the same each time.
+    assert "shape=" not in finding.output and "digest=" not in finding.output
 
 
 @pytest.mark.slow
