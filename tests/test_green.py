@@ -162,7 +162,8 @@ def test_a_wrapper_around_torch_is_told_what_it_inherits(tmp_path):
     (finding,) = run.findings
     draft = (run.folder / "findings" / finding.id / "issue.md").read_text("utf-8")
     assert finding.source == "torch" and "looks inherited" in " ".join(finding.remarks)
-    assert "torch passes the fill" in draft and "becomes -9223372036854775808" in draft
+    assert finding.diagnosis == "precision-lost" and "passes the fill" not in draft
+    assert "torch 2.13.0" in draft and "becomes -9223372036854775808" in draft
     assert "Already reported:** https://github.com/pytorch/pytorch/issues/170798" in draft
     done = subprocess.run([sys.executable, "-c", finding.repro], capture_output=True, text=True)
     assert "y is [1, 9007199254740992], expected [1, 9007199254740993]" in done.stderr
