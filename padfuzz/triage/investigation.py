@@ -199,6 +199,17 @@ class Investigation:
                     return True
         return False
 
+    def is_flaky_mirror_of(self, fault: Fault) -> bool:
+        """Whether it is a new flaky fault again, on the other side of the axis.
+
+        A steady fault's trigger would say so, but chance passes often leave a flaky one without.
+        A known fault is left out, since it must not excuse more than its record does.
+        """
+        both_flaky = fault.flaky and self.confirmed.tries > 1
+        if fault.record or not (both_flaky and fault.case.is_single_pad):
+            return False
+        return fault.shows(self.whole) and edit.mirrored(fault.case) == self.whole.case
+
     def is_higher_rank_of(self, fault: Fault) -> Steps[bool]:
         """Whether it is a fault's refusal again, at a higher rank.
 

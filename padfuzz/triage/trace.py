@@ -155,6 +155,8 @@ class Trace:
         if known:
             return known
         for fault in self._faults:
+            if investigation.is_flaky_mirror_of(fault):
+                return fault
             if (yield from investigation.is_higher_rank_of(fault)):
                 return fault
             if (yield from investigation.is_pinned_form_of(fault)):
