@@ -142,8 +142,7 @@ def _undilated(case: Case) -> Iterator[Case]:
     """A dilation may be there only because it was the cheapest way to a long window."""
     for at, op in enumerate(case.chain):
         if isinstance(op, Window):
-            dense = op.but(kernel=tuple(op.reach), dilations=(1,) * len(op.kernel))
-            yield edit.with_op(case, at, dense)
+            yield edit.with_op(case, at, op.undilated())
 
 
 def _other_ranks(case: Case) -> Iterator[Case]:

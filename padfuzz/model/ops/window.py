@@ -211,6 +211,10 @@ class Window(Op):
     def unpadded(self) -> Self:
         return self.but(auto_pad="NOTSET", pads=((0, 0),) * len(self.kernel))
 
+    def undilated(self) -> Self:
+        """A copy whose kernel covers the same reach with no dilation."""
+        return self.but(kernel=tuple(self.reach), dilations=(1,) * len(self.kernel))
+
     def neutral_fill(self, dtype: str) -> float:
         """The fill with which a Pad before it does the work of its own padding."""
         return self.quantised_zero or 0
@@ -310,7 +314,7 @@ class Window(Op):
     def simpler(self, x: Form) -> Iterator[tuple[Shape, Self]]:
         for field, plain in Window.per_axis.items():
             yield x.shape, self.but(**{field: (plain,) * len(self.kernel)})
-        yield x.shape, self.but(kernel=tuple(self.reach), dilations=(1,) * len(self.kernel))
+        yield x.shape, self.undilated()
         if len(x.shape) - 2 == len(self.kernel):
             least = [max(r - b - a, 1) for r, (b, a) in zip(self.reach, self.pads)]
             yield (1, x.shape[1], *least), self
