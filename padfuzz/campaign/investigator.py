@@ -201,13 +201,13 @@ def _keep_recorded(finding: Finding, recorded: Finding, review: Review, assessed
     """Copy to a known fault's new finding what only its corpus entry knows."""
     title = finding.title
     # A title depends on the example, which only an assessment finds.
-    if not review.change and (review.entry.note or (review.record.title and not assessed)):
+    if review.record.title and not (review.change or assessed):
         title = recorded.title
     for name in UPSTREAM if assessed else (*UPSTREAM, *ASSESSED):
         setattr(finding, name, getattr(recorded, name))
     finding.title = title
     if not review.change:
-        finding.remarks += recorded.remarks
+        finding.notes += recorded.notes
     if not (review.change or assessed) and recorded.summary:
         finding.summary = recorded.summary  # its conditions were tested when it was recorded
     finding.links = sorted({*recorded.links, *finding.links})

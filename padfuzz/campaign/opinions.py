@@ -141,16 +141,14 @@ def _named(about: Environment) -> str:
 
 def _recognise(finding: Finding, case: Case, backend: str, shipped: Sequence[Entry]) -> None:
     """Give the finding the ledger entry, and the upstream link, of a shipped record of its bug."""
-    matches = {
-        e.known: e.headline
-        for e in shipped
-        if e.known and _describes(e.known, e.case, finding, case, backend)
-    }
+    matches = [
+        e.known for e in shipped if e.known and _describes(e.known, e.case, finding, case, backend)
+    ]
     if not matches:
         return
     closest = max(matches, key=lambda record: (record.id == finding.id, bool(record.link)))
     if finding.ledger is None:
-        title = matches[closest] or closest.title or closest.summary.rstrip(".")
+        title = closest.title or closest.summary.rstrip(".")
         finding.ledger = LedgerEntry(closest.id, closest.backend, title)
     linked = next((record for record in (closest, *matches) if record.link), None)
     if linked and not finding.link:

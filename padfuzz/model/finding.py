@@ -149,11 +149,6 @@ class Entry:
     whole: "Callable[[], Entry] | None" = field(default=None, compare=False, repr=False)
     callers: tuple[Caller, ...] = ()  # if `record` wrote it, one for each operator
 
-    @property
-    def headline(self) -> str:
-        """The first sentence of its note."""
-        return self.note.strip().partition(". ")[0].rstrip(".")
-
 
 @dataclass
 class Finding(BugFields):
@@ -225,10 +220,8 @@ class Finding(BugFields):
             conditions=record.trigger,
             **record.shared_fields(),
         )
-        finding.title = entry.headline or finding.title
-        _, _, rest_of_note = entry.note.strip().partition(". ")
-        if rest_of_note:
-            finding.remarks.append(rest_of_note)
+        if entry.note.strip():  # no run has tested it, so it stays out of the draft
+            finding.notes.append(entry.note.strip())
         return finding
 
     def add_context(self, sentence: str) -> None:

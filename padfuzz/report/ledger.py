@@ -86,7 +86,7 @@ def _page(name: str, held: Sequence[Group], versions: dict[str, str]) -> str:
 def _note(group: Group) -> str:
     """What the group's row leaves out, or "" if there is nothing."""
     leader, *others = group
-    sentences = list(leader.remarks)
+    sentences = list(leader.notes)
     if leader.workaround:
         sentences.append(f"Workaround: {leader.workaround}")
     if leader.source:

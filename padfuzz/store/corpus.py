@@ -130,7 +130,7 @@ def _step(run: Run, finding: Finding, entry: Entry | None, folder: Path, link: s
         link=link or finding.link,
     )
     if entry and old:
-        record = _keeping(old, record, finding.title == entry.headline)
+        record = _keeping(old, record)
     if entry and old and finding.status is not Status.CHANGED and not old.fixed_in:
         if finding.conditions in (None, old.trigger) and finding.case == entry.case:
             record = _refreshed(old, record)
@@ -160,10 +160,10 @@ def _refreshed(old: Record, new: Record) -> Record:
     return record
 
 
-def _keeping(old: Record, new: Record, headed: bool) -> Record:
-    """`new` with what a person added to `old`. `headed` says that its title came from the note."""
+def _keeping(old: Record, new: Record) -> Record:
+    """`new` with what a person added to `old`."""
     kept = {name: getattr(new, name) or getattr(old, name) for name in UPSTREAM}
-    title = old.title if headed or new.title == old.summary.rstrip(".") else new.title
+    title = old.title if new.title == old.summary.rstrip(".") else new.title
     return replace(new, **kept, title=title, links=tuple(sorted({*old.links, *new.links})))
 
 
