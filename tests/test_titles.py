@@ -15,7 +15,7 @@ from padfuzz.execute.runner import Runner
 from padfuzz.generate import variations
 from padfuzz.model.judge import judge
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
-from padfuzz.report import attributes, details, literal, words
+from padfuzz.report import attributes, details, literal, text, words
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract, limit
 from tests.needs import needs
@@ -207,3 +207,55 @@ def test_any_case_has_variations_of_its_own_operators(case):
     for other in variations.of(case, contract):
         assert other.names == case.names and not other.validation_error()
         assert attributes.attributes(other, contract)
+
+
+@pytest.mark.parametrize(
+    ("fault", "window", "needed"),
+    [
+        ("strides[-1] > kernel[-1]", {"strides": [2]}, "a stride larger than the window"),
+        (
+            "x.shape[-1] + sum(pads[-1]) == kernel[-1]",
+            {"kernel": [3]},
+            "an output axis of length 1",
+        ),
+    ],
+)
+def test_a_relation_between_numbers_is_named_if_it_is_needed(tmp_path, fault, window, needed):
+    (tmp_path / "pools.py").write_text(POOL.format(fault))
+    case = Case([1, 1, 3], ops=[{"op": "max-pool", "kernel": [1], **window}])
+    with Runner(spec.parse(f"max-pool:{tmp_path / 'pools.py'}:pool")) as runner:
+        trial = runner.trial(case)
+        title = Writer(runner).finding(Fault("a", trial.kind, trial), []).title
+    assert title.endswith(f" {needed} gives wrong values")
+    assert "stride > 1" not in title and "kernel size 1" not in title
+
+
+@pytest.mark.parametrize(
+    ("fault", "fill", "needed"),
+    [
+        ("value < 0", -1, "a constant value that is negative"),
+        ("abs(value) >= 2**31", 2**32 + 1, "a constant value that is outside the range of int32"),
+        ("value == -1", -1, "a constant value of -1"),
+    ],
+)
+def test_a_fill_is_named_by_what_the_failing_ones_share(tmp_path, fault, fill, needed):
+    kernel = write_kernel(tmp_path, f"if mode == 'constant' and {fault}: raise ValueError('no')")
+    with Runner(spec.parse(kernel)) as runner:
+        trial = runner.trial(Case([2], [(0, 1)], "constant", "int64", value=fill))
+        title = Writer(runner).finding(Fault("a", trial.kind, trial), []).title
+    assert f"{needed} " in title
+
+
+def test_the_repro_of_a_shape_that_is_unlike_the_outputs_runs_the_model(tmp_path):
+    needs("onnx-reference")
+    op = {"op": "max-pool", "kernel": [1], "strides": [2], "ceil_mode": True}
+    finding = only_finding(Case([1, 1, 2], ops=[op], observe="shape"), "onnx-reference", tmp_path)
+    assert "a last window that starts past the input" in finding.title
+    assert "evaluator.run(" in finding.repro
+    assert finding.repro_output.endswith("(1, 1, 2), and the output has shape (1, 1, 1)")
+
+
+def test_a_title_is_escaped_only_where_markdown_would_act():
+    title = "aten._pad fails with 'a >= 0 && b <= c'"
+    assert text.plain(title) == title
+    assert text.plain("<b> &amp; _a_") == r"\<b> \&amp; _a\_"

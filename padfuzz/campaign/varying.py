@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 
 from padfuzz.execute.runner import Runner
 from padfuzz.generate import near, variations
-from padfuzz.model import features, pins
+from padfuzz.model import edit, features, pins
 from padfuzz.model.case import Case
 from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import CELLS, damaged_heap
 from padfuzz.report import repro
 from padfuzz.report.conditions import Experiments, SourceOf, Tried, fails_alike, is_right
+from padfuzz.report.relations import Relation, relations
 from padfuzz.triage.fault import Fault
 from padfuzz.triage.history import hangs
 from padfuzz.triage.naming import links
 
 _MOST_COSTLY = 6  # variations, if each failure takes a wait or a worker that is slow to start
+_ORIGINS = 8  # failures whose numbers are varied to test a relation
 _SURE = 4  # failures that a flaky fault would have shown, on average, in the runs of a variation
 
 
@@ -70,6 +72,37 @@ class Varier:
                 case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
             ]
             tried += self._varied(larger, telling[: self._most // 2], others)
+        return [*tried, *self._without_relations(tried, others)]
+
+    def _without_relations(self, tried: Sequence[Tried], others: Sequence[Fault]) -> list[Tried]:
+        """Variations that keep all that the failure may need, but for one relation."""
+        further: list[Tried] = []
+        experiments = Experiments(self._own, tried, self._contract)
+        for relation in experiments.relations:
+            if len(further) >= self._most // 2:
+                break
+            further += self._without(relation, experiments, others)
+        return list({one.trial.case: one for one in further}.values())
+
+    def _without(
+        self, relation: Relation, experiments: Experiments, others: Sequence[Fault]
+    ) -> list[Tried]:
+        """One step from a failure, and then another, since the first may pass by chance."""
+        own = self._own.case
+        failing = [own, *(trial.case for trial in experiments.failures)]
+        by_numbers = {tuple(edit.numbers(case).items()): case for case in reversed(failing)}
+        origins = [own, *by_numbers.values()][:_ORIGINS]
+        tried: list[Tried] = []
+        for _ in range(2):
+            lacking = (
+                case
+                for case in variations.renumbered(origins, self._contract)
+                if relation not in relations(case) and not experiments.at_stake(own, case)
+            )
+            origins = list(itertools.islice(lacking, max(self._most // 8, 2)))
+            tried += self._varied(own, origins, others)
+            if any(fails_alike(one.trial, self._own) for one in tried):
+                break
         return tried
 
     def _other_calls(self, origin: Case) -> Iterator[Case]:

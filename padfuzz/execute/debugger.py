@@ -59,6 +59,8 @@ def _library_part(frames: list[re.Match[str]]) -> str:
         if lines and _INTERPRETER.match(frame["function"]):
             break
         lines.append(_FOLDER.sub("", frame.string)[:_WIDTH])
+    if all(frame["function"] == "??" for frame in frames[: len(lines)]):
+        return ""  # code that was compiled at run time has no names
     return "\n".join(lines)
 
 

@@ -1,6 +1,8 @@
 """A case with one thing changed, to show a reader what its failure needs and what it does not."""
 
-from collections.abc import Callable, Iterator
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
 
 from padfuzz.generate import near
 from padfuzz.model import edit, support, values
@@ -12,6 +14,7 @@ from padfuzz_backends.contract import Contract
 _ROOM = 12  # added to an axis; it keeps the remainder by any usual stride
 _LARGE = 6  # a number above this has resisted shrinking
 _USUAL_RANK = 4  # up to this, an axis less may pass because its pads went with it
+_STEPS = (1, -1, 2, -2, 3)
 _FALLING = (7, 6, 5, 4, 3, 2, 1)
 _OTHER_DTYPES = ("float64", "float16", "int32")  # that are tried for a case of the plainest one
 # What is done to each pair of pads.
@@ -39,7 +42,31 @@ def of(case: Case, contract: Contract) -> list[Case]:
         *_undilated(case),
         *_other_spellings(case, contract),
         *_other_dtypes(case, contract),
+        *_other_fills(case),
+        *_padded_windows(case),
     ]
+    return _usable(others, case, contract)
+
+
+def renumbered(origins: Sequence[Case], contract: Contract) -> list[Case]:
+    """With one number a little larger or smaller, from each origin in turn."""
+    of_each = []
+    for case in origins:
+        numbers = edit.numbers(case)
+        axes = edit.working_axes(case)
+        others = [
+            edit.with_numbers(case, {number: n + step})
+            for step in _STEPS
+            for number, n in numbers.items()
+            if number.place.axis in axes
+        ]
+        random.Random(len(of_each)).shuffle(others)  # only the first few of each are run
+        of_each.append(_usable(others, case, contract))
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*of_each))
+    return list(dict.fromkeys(filter(None, in_turn)))
+
+
+def _usable(others: Sequence[Case], case: Case, contract: Contract) -> list[Case]:
     usable = [
         one for one in dict.fromkeys(others) if one != case and near.usable(one, contract, case)
     ]
@@ -121,6 +148,16 @@ def _other_values(case: Case) -> Iterator[Case]:
         yield edit.with_fill(case, at, values.zero(dtype))
 
 
+def _other_fills(case: Case) -> Iterator[Case]:
+    """If the failure needs an unusual fill, these show which sort."""
+    if edit.plain_fills(case):
+        return
+    for at, fill in edit.fills(case).items():
+        if repr(fill) != repr(values.zero(case.forms[at].dtype)):
+            specials = values.specials(case.forms[at].dtype)
+            yield from (edit.with_fill(case, at, special) for special in specials)
+
+
 def _other_windows(case: Case) -> Iterator[Case]:
     """Shrinking ends on a kernel and a stride of 1, and does not show whether they are needed."""
     for at, op in enumerate(case.chain):
@@ -136,6 +173,18 @@ def _other_windows(case: Case) -> Iterator[Case]:
             yield edit.with_op(case, at, op.but(kernel=kernel, pads=pads))
             if max(op.strides) == 1:
                 yield edit.with_op(case, at, op.but(strides=(1 + more,) * axes))
+            elif op.taps == 1:  # what it needs may be a stride larger than the kernel
+                strides = tuple(n + more for n in op.strides)
+                yield edit.with_op(case, at, op.but(kernel=kernel, strides=strides))
+
+
+def _padded_windows(case: Case) -> Iterator[Case]:
+    """With longer kernels and pads, which tell the input's size from the output's."""
+    for at, op in enumerate(case.chain):
+        if isinstance(op, Window) and op.auto_pad == "NOTSET":
+            kernel = tuple(n + 1 for n in op.kernel)
+            pads = tuple((before + 1, after + 1) for before, after in op.pads)
+            yield edit.with_op(case, at, op.but(kernel=kernel, pads=pads))
 
 
 def _undilated(case: Case) -> Iterator[Case]:

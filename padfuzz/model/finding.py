@@ -167,7 +167,7 @@ class Finding(BugFields):
     nearest_pass: Case | None = None
     conditions: Trigger | None = None  # `trigger` as a test
     remarks: list[str] = field(default_factory=list)  # further sentences on the library
-    notes: list[str] = field(default_factory=list)  # and on padfuzz, which a draft leaves out
+    notes: list[str] = field(default_factory=list)  # and those that a draft leaves out
     imports: list[str] = field(default_factory=list)  # libraries whose fault it may inherit
     supported: bool = True  # False if the backend no longer runs the recorded case
     message: str = ""  # the library's own words: outside text

@@ -93,7 +93,16 @@ def _of_operator(case: Case, at: int, op: Op) -> Named:
         else:
             yield "nonzero fill", Attribute("a nonzero constant value")
         if not is_zero and repr(fill) != repr(values.plain_fill(dtype)):
-            yield "fill", Attribute("a constant value of {}", repr(fill))
+            yield "fill", Attribute("a constant value of {}", _number(fill), plain=True)
+            for sort, (words, holds) in values.SORTS.items():
+                if holds(fill, dtype):
+                    yield f"fill {sort}", Attribute(f"a constant value that is {words}")
+
+
+def _number(value: values.Scalar) -> str:
+    """The same text for one number in every dtype, such as -1 and -1.0."""
+    text = repr(value if value.imag else value.real)
+    return text if text == "-0.0" else text.removesuffix(".0")
 
 
 def _of_pads(op: Op) -> Named:

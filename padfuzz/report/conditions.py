@@ -7,6 +7,9 @@ failing variation has another value for it, such as another mode, both values ar
 
 Some failures may be a second bug's: those that differ in many ways at once, and those that a bug of
 another group accounts for. They rule out only what a small case has by chance, such as kernel 1.
+
+A relation, such as an odd total pad, is named if every failure has it, and most of the passes that
+have all those attributes lack it.
 """
 
 import functools
@@ -20,12 +23,14 @@ from padfuzz.model.outcome import Ending, FilledScript, wording
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.report import literal
 from padfuzz.report.attributes import PAD_OF_A_KERNEL, Subject, attributes
+from padfuzz.report.relations import Relation, relations
 from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
 
 SourceOf = Callable[[Case], FilledScript]
 _UNEXPECTED = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.DIVERGENT)
 _LONGEST_LIST = 32  # characters
+_FEWEST_PASSES = 2  # that lack a relation, since one may pass by chance
 
 
 class Tried(NamedTuple):
@@ -67,6 +72,12 @@ class Experiments:
         self._wider: dict[Subject, dict[str, Trial]] = {subject: {} for subject in self._open}
         for one in failing:
             self._note_failure(one.trial, doubtful=one.origin is None)
+        self.failures = [one.trial for one in failing]
+        self.relations: list[Relation] = [  # that the failure may need
+            relation
+            for relation in relations(own.case)
+            if all(relation in relations(trial.case) for trial in self.failures)
+        ]
 
     def _note_failure(self, trial: Trial, doubtful: bool) -> None:
         has = self._attributes_of(trial.case)
@@ -107,7 +118,32 @@ class Experiments:
                 subjects = [subject for subject in subjects if self._stands_for(subject, trial)]
             if subjects and needed.keys().isdisjoint(subjects):
                 needed[subjects[0]] = trial
-        return [self._condition(one, needed, source_of) for one in self._open if one in needed]
+        named = {
+            one: self._condition(one, needed, source_of) for one in self._open if one in needed
+        }
+        if found := self._needed_relation():
+            relation, without = found
+            # It takes the place of the attribute that it implies, or else comes last.
+            named[Subject(relation.implies, relation.at)] = Condition(relation.words, without, [])
+        return list(named.values())
+
+    def _needed_relation(self) -> tuple[Relation, Trial] | None:
+        """The one that accounts for most passes that no attribute does, with such a pass."""
+        passes = [
+            trial
+            for _, trial in self._others
+            if is_right(trial) and not self.at_stake(self._own.case, trial.case)
+        ]
+        lacking = {
+            relation: [trial for trial in passes if relation not in relations(trial.case)]
+            for relation in self.relations
+        }
+        best = max(lacking, key=lambda relation: len(lacking[relation]), default=None)
+        if best is None or not self.failures:
+            return None
+        if len(lacking[best]) < _FEWEST_PASSES or len(lacking[best]) <= len(passes) / 2:
+            return None
+        return best, lacking[best][0]
 
     def _stands_for(self, subject: Subject, trial: Trial) -> bool:
         """Whether a variation that gives no right result still shows the attribute to be needed.
@@ -138,8 +174,11 @@ class Experiments:
             words = attribute.onnx_words or words
         elif attribute.in_source:
             sources = [source, *(source_of(trial.case) for trial in wider.values())]
-            unlike = source_of(without.case)
-            names = [literal.own_name(one, unlike) or name for one, name in zip(sources, names)]
+            every = [*sources, source_of(without.case)]
+            names = [
+                literal.own_name(one, *(other for other in every if other is not one)) or name
+                for one, name in zip(sources, names)
+            ]
         elif words == PAD_OF_A_KERNEL and literal.has_own_negative(source, source_of(without.case)):
             words = "negative padding"  # JAX's transposed convolution takes the inner one's pads
         return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))

@@ -32,6 +32,8 @@ def pointer(finding: Finding) -> str:
 
 def _description(finding: Finding, backend: Backend) -> Iterator[str]:
     library = f"{backend.library or backend.name} {backend.version}"
+    if finding.repro_status != "verified":
+        yield f"**Check before filing:** the script below is {plain(finding.repro_status)}."
     if finding.outcome:
         yield plain(f"For the call in the script below, {library} {finding.outcome}.")
     else:
@@ -56,7 +58,8 @@ def _description(finding: Finding, backend: Backend) -> Iterator[str]:
 
 def _related(finding: Finding, others: Sequence[Finding]) -> Iterator[str]:
     members = dict.fromkeys([*map(details.member, others), *finding.members])
-    rows = [f"- {plain(member)}" for member in members if member != finding.title]
+    own = (finding.title, details.member(finding))
+    rows = [f"- {plain(member)}" for member in members if member not in own]
     if rows:
         yield "These were seen too, and may have the same cause:"
         listed = rows[:_RELATED]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from padfuzz.model.outcome import FilledScript
 from padfuzz_backends.contract import DTYPES
 
-_NAME = re.compile(r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd""")
-_BYTES = re.compile(r"""\bb('(\\.|[^'\\])*'|"(\\.|[^"\\])*")""")
+_NAME = re.compile(
+    r"""['"]([A-Za-z][\w-]*)['"]|\.([A-Z][A-Z_\d]+)\b|\b([A-Z][a-z]+)Pad\dd|::(k[A-Z]\w+)"""
+)
 _QUOTED = 30  # characters, by which a line is found
 _NEGATIVE = re.compile(r"(?<![\w)\]])-\d+")
 
@@ -46,17 +47,13 @@ def _place(old: list[str], start: int, end: int, new_lines: int) -> list[str]:
 
 
 def _statements(script: str) -> list[str]:
-    return [line.strip() for line in without_bytes(script).splitlines() if line.strip()]
+    return [line.strip() for line in script.splitlines() if line.strip()]
 
 
-def without_bytes(text: str) -> str:
-    """A model that a script holds as bytes is described by a comment there."""
-    return _BYTES.sub("model", text)
-
-
-def own_name(source: FilledScript, unlike: FilledScript) -> str:
+def own_name(source: FilledScript, *unlike: FilledScript) -> str:
     """The first string or constant that only this script has, such as its name for a mode."""
-    theirs = {*_names(unlike), *DTYPES}  # a script names its dtype in many places
+    theirs = {name for other in unlike for name in _names(other)}
+    theirs.update(DTYPES)  # a script names its dtype in many places
     return next((name for name in _names(source) if name not in theirs), "")
 
 

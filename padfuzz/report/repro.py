@@ -51,19 +51,25 @@ def script(
     if may_refuse:
         run = f"try:\n{_indented(run)}\nexcept Exception:\n"
         run += "    raise SystemExit(0)  # an error is right too"
+    checks = repro_checks.lines(trial, source)
+    sources = [source]
+    if control := _run_of_inferred_model(trial, source, source_of):
+        run = f"{_run(control)}\noutput_shape = y.shape\n{run}"
+        checks = repro_checks.of_inference()
+        sources.append(control)
     body = [
         *_preparations(trial, source, timeout),
         "" if source.build else _comments(source.note),
         run,
         *memory.out_check(trial),
-        *repro_checks.lines(trial, source),
+        *checks,
     ]
     count = threads(case)
     if flaky or (count > 1 and trial.kind and not case.observed.expensive):
         tries = _FLAKY_TRIES if count == 1 else _RACE_TRIES
         body = [f"for _ in range({tries}):  # it need not fail every time", *map(_indented, body)]
     earlier = list(map(source_of, case.after))
-    lines = _imports([source, *earlier])
+    lines = _imports([*sources, *earlier])
     for other, its in zip(case.after, earlier):
         call = f"try:  # an earlier call, without which the last one passes\n{_indented(_run(its))}"
         lines += [
@@ -83,6 +89,16 @@ def script(
     if memory.sanitised(trial):
         title += "\nRun it with the sanitiser's runtime in LD_PRELOAD."
     return _program(title, lines, count)
+
+
+def _run_of_inferred_model(
+    trial: Trial, source: FilledScript, source_of: Callable[[Case], FilledScript]
+) -> FilledScript | None:
+    """If an inferred shape is wrong only beside the output's, the script has to show both."""
+    if not (trial.rules.control and trial.case.observe == "shape" and source.build):
+        return None
+    control = source_of(trial.case.but(observe="values"))
+    return control if control.build == source.build else None
 
 
 def of_model(

@@ -65,6 +65,12 @@ def lines(trial: Trial, source: FilledScript) -> list[str]:
     return form + (_same_bits(found, source.bits) if first.slack is None else _near(found, outputs))
 
 
+def of_inference() -> list[str]:
+    """The assertion that the inferred shape `y` is the `output_shape` of a run."""
+    message = "the inferred shape is {tuple(y.tolist())}, and the output has shape {output_shape}"
+    return [f'assert tuple(y.tolist()) == output_shape, f"{message}"']
+
+
 def of_model_form(index: int, cells: Array) -> list[str]:
     """Assertions on the shape and dtype of one of a model's `outputs`, which they name `y`."""
     return [

@@ -109,8 +109,9 @@ def _field(value: Any) -> str:
     return ",".join(":".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
 
 
-# An underscore inside a word is never emphasis, and brackets alone make no link.
-_MARKUP = re.compile(r"[\\`*<|#@&~$!]|^>.|](?=[(\[:])|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+# Only what would act is escaped, since a title is pasted where no Markdown is read. An underscore
+# before a letter ends no emphasis, and brackets alone make no link.
+_MARKUP = re.compile(r"[\\`*|#@~$!]|<(?=[^=])|&(?=[#\w])|^>(?=[^=])|](?=[(\[:])|_(?![a-zA-Z0-9])")
 
 
 def plain(text: str) -> str:

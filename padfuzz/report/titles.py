@@ -35,8 +35,10 @@ def operators(case: Case, source: FilledScript) -> list[str]:
         form = "operator" if b"QLinearConv" in source.model else "qdq"
         written = [op.unquantised([("quantised", form)]) or op for op in case.chain]
         return [NAMES.get(op.name, op.name) for op in written]
-    called = re.findall(r"([A-Za-z_][\w.:]*)\(", f"{source.call}\n{source.setup}\n{source.note}")
-    return [_function(op, called) for op in case.chain]
+    text = f"{source.note}\n{source.call}\n{source.setup}"
+    called = re.findall(r"([A-Za-z_][\w.:]*)\(", text)
+    constants = re.findall(r"\.([A-Z][A-Z_\d]+)\b", text)  # such as an operator's code in a model
+    return [_function(op, [*called, *constants]) for op in case.chain]
 
 
 def _function(op: Op, called: Sequence[str]) -> str:
@@ -108,4 +110,4 @@ def _symptom(trial: Trial) -> str:
 
 
 def _shortened(words: str) -> str:
-    return textwrap.shorten(one_line(words).replace('"', "'"), 80, placeholder=" ...")
+    return textwrap.shorten(re.sub('["`]', "'", one_line(words)), 80, placeholder=" ...")

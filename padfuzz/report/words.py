@@ -10,7 +10,7 @@ from padfuzz.model.ops import interpretations
 from padfuzz.model.ops.base import Class
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
-from padfuzz.report import history, literal
+from padfuzz.report import history
 from padfuzz.report.text import count, either, gist, one_line
 from padfuzz_backends.adapter import TOGETHER
 from padfuzz_backends.contract import Contract
@@ -187,9 +187,7 @@ def call(source: FilledScript) -> str:
     for dtype in ("y.dtype", "x.dtype"):
         text = text.replace(UPSTREAM.replace("y.dtype", dtype), "upstream")
     text = text.replace(BYTES, "model")
-    lines = [
-        line for line in literal.without_bytes(text).splitlines() if not line.startswith(_PLUMBING)
-    ]
+    lines = [line for line in text.splitlines() if not line.startswith(_PLUMBING)]
     return "\n".join([*(f"# {line}" for line in source.note.splitlines()), *lines])
 
 

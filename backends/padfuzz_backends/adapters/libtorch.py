@@ -32,6 +32,7 @@ _MODULE = """\
       .groups(groups).bias(b.has_value()).{2});
   conv->to(w.scalar_type()); conv->weight.set_data(w); if (b) conv->bias.set_data(*b);
   return conv->forward(t).detach();"""
+_API = re.compile(r"(?<=return )functional::\w+|[A-Z]\w+\dd(?=Options)")
 _CONV_MODES = {"constant": "Zeros", "edge": "Replicate", "wrap": "Circular", "reflect": "Reflect"}
 
 
@@ -115,6 +116,7 @@ class Libtorch(TorchDerived):
         names = list(dict.fromkeys(re.findall(r"cpp\.(\w+)", program.body)))
         source = "\n".join([_PRELUDE, *(FUNCTIONS[name] for name in names)])
         load, array = transfers(job.dtype, False)
+        called = [f"torch::nn::{_API.findall(FUNCTIONS[name])[0]}()" for name in names]
         return Script(
             "import tempfile, torch\nfrom torch.utils.cpp_extension import load_inline",
             "\n".join([*program.before, f"y = {program.body}{array}"]),
@@ -123,6 +125,7 @@ class Libtorch(TorchDerived):
             # In torch's own folder, a killed build leaves a lock that later ones wait on for ever.
             setup=f'cpp = load_inline("repro", """{source}""",\n'
             f"  functions={names}, build_directory=tempfile.mkdtemp())",
+            note=f"The C++ code calls {' and '.join(called)}." if called else "",
             bits=job.dtype in ML_DTYPES,
             expose=EXPOSE,
         )

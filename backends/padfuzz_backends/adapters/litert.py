@@ -15,17 +15,17 @@ _WINDOWS = ("conv", "conv-transpose", *_POOLS)
 _RESOLVERS = {"on": "AUTO", "off": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
 # For a converted model. The reference kernels share the least with the others.
 RUNTIMES = {"LiteRT": _RESOLVERS["off"], "LiteRT's reference resolver": "BUILTIN_REF"}
-IMPORTS = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
+IMPORTS = f"{tflite.IMPORTS}\nfrom ai_edge_litert.interpreter import Interpreter, OpResolverType"
 _RUN = """\
-net = Interpreter(model_content={model}, num_threads={threads}, \
+net = Interpreter(model_content=model, num_threads={threads}, \
 experimental_op_resolver_type=OpResolverType.{resolver})
 net.allocate_tensors(); net.set_tensor(net.get_input_details()[0]['index'], x); net.invoke()
 y = net.get_tensor(net.get_output_details()[0]['index'])"""
 
 
-def run(model: str, resolver: str) -> str:
-    """Source that gets `y` from the source of a model's bytes."""
-    return _RUN.format(model=model, threads=threads(), resolver=resolver)
+def run(resolver: str) -> str:
+    """Source that gets `y` from the bytes `model`."""
+    return _RUN.format(threads=threads(), resolver=resolver)
 
 
 class LiteRt(Adapter):
@@ -66,11 +66,9 @@ class LiteRt(Adapter):
 
     def open(self) -> About:
         imported(IMPORTS)
-        importlib.import_module("ai_edge_litert.schema_py_generated")
         return About(importlib.metadata.version("ai-edge-litert"), "cpu", "LiteRT")
 
     def script(self, job: Job) -> Script:
         model = tflite.TfliteModel(job)
-        call = run("{model}", _RESOLVERS[job.options["optimiser"]])
-        args = {"model": model.serialised()}
-        return Script(IMPORTS, call, args, note=model.text, channels_last=model.channels_last)
+        call = f"{model.source}\n{run(_RESOLVERS[job.options['optimiser']])}"
+        return Script(IMPORTS, call, load=tflite.HELPERS, channels_last=model.channels_last)

@@ -90,13 +90,13 @@ class TfLite(_OfTensorFlow):
         return About(version, "cpu", "TensorFlow", companions=runtime)
 
     def converted(self, job: Job, runtime: str) -> str:
-        return litert.run("model", litert.RUNTIMES[runtime])
+        return litert.run(litert.RUNTIMES[runtime])
 
     def own(self, job: Job, runtime: str) -> str:
         if not all(_is_built_in(step) for step in job.ops if "kernel" in step):
             raise Unsupported("LiteRT has no one operator for this window")
         model = tflite.TfliteModel(job)
-        return litert.run(repr(model.serialised()), litert.RUNTIMES[runtime])
+        return "\n".join([tflite.HELPERS, model.source, litert.run(litert.RUNTIMES[runtime])])
 
 
 def _is_built_in(window: Step) -> bool:

@@ -1,4 +1,4 @@
-"""A job as a LiteRT model, written with the library's own schema. Its windows are NHWC."""
+"""A job as source that builds a LiteRT model with the library's own schema. Windows are NHWC."""
 
 from __future__ import annotations
 
@@ -7,118 +7,89 @@ from typing import Any, Callable
 import numpy as np
 
 from ..adapter import Job, Step, Unsupported
-from ..source import dtype_of
+from ..source import dtype_of, dtype_source, literal
 
-_MIRRORS = {"reflect": 0, "symmetric": 1}
-_SHOWN = 24  # values of a constant, so that its line stays short
-_LAST_OLD_CODE = 127  # the deprecated field for an operator's code is one signed byte
+IMPORTS = "import flatbuffers, ai_edge_litert.schema_py_generated as schema"
+_MIRRORS = {"reflect": "REFLECT", "symmetric": "SYMMETRIC"}
+# The schema's classes take arguments only in later releases. The deprecated field for an operator's
+# code is one signed byte.
+HELPERS = """\
+def new(kind, **fields): table = getattr(schema, kind + 'T')(); vars(table).update(fields); \
+return table
+tensors, buffers, nodes, codes = [], [new('Buffer')], [], []
+def tensor(shape, dtype, buffer=0): tensors.append(new('Tensor', shape=list(shape), \
+type=getattr(schema.TensorType, dtype.upper()), buffer=buffer, name='t%d' % len(tensors))); \
+return len(tensors) - 1
+def held(a): buffers.append(new('Buffer', data=np.frombuffer(a.tobytes(), np.uint8))); \
+return tensor(a.shape, a.dtype.name, len(buffers) - 1)
+def node(code, inputs, output, options='NONE', **fields):
+    codes.append(new('OperatorCode', builtinCode=code, deprecatedBuiltinCode=min(code, 127)))
+    nodes.append(new('Operator', opcodeIndex=len(nodes), inputs=inputs, outputs=[output], \
+builtinOptionsType=getattr(schema.BuiltinOptions, options), \
+builtinOptions=new(options, **fields) if fields else None)); return output"""
+_SERIALISE = """\
+graph = new('SubGraph', tensors=tensors, inputs=[0], outputs=[t], operators=nodes); \
+builder = flatbuffers.Builder()
+builder.Finish(new('Model', version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)\
+.Pack(builder), b'TFL3'); model = bytes(builder.Output())"""
 
 
 class TfliteModel:
     """With `channels_last`, every tensor of the model has its channels last."""
 
     def __init__(self, job: Job) -> None:
-        from ai_edge_litert import schema_py_generated as schema
-
-        self.schema = schema
         self.channels_last = any("kernel" in step for step in job.ops)
         if self.channels_last and any(step["op"] == "reshape" for step in job.ops):
             raise Unsupported("padfuzz writes no reshape of a tensor whose channels are last")
-        self._graph = self._table("SubGraph", tensors=[], inputs=[0], operators=[])
-        self._model = self._table("Model", version=3, operatorCodes=[], subgraphs=[self._graph])
-        self._model.buffers = [self._table("Buffer")]
-        self._lines = [f"input x: {job.dtype}{self.ordered(job.shape)}"]
-        self._source = self._tensor(self.ordered(job.shape), job.dtype)
+        self._lines = [f"t = tensor({self.ordered(job.shape)}, {job.dtype!r})"]
         for step in job.ops:
             _WRITERS[step["op"]](self, step)
-        self._graph.outputs = [self._source]
 
     @property
-    def text(self) -> str:
-        return "\n".join(self._lines)
-
-    def serialised(self) -> bytes:
-        import flatbuffers
-
-        builder = flatbuffers.Builder()
-        builder.Finish(self._model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+    def source(self) -> str:
+        """It runs after HELPERS, and leaves the model's bytes in `model`."""
+        return "\n".join([*self._lines, _SERIALISE])
 
     def ordered(self, by_axis: Any) -> list[Any]:
         return [by_axis[0], *by_axis[2:], by_axis[1]] if self.channels_last else list(by_axis)
 
-    def per_axis(self, numbers: Any) -> Any:
-        return np.array(self.ordered(numbers), np.int32)
+    def per_axis(self, numbers: Any) -> str:
+        return f"np.int32({np.array(self.ordered(numbers)).tolist()})"
 
     def position(self, axis: int, rank: int) -> int:
         return self.ordered(range(rank)).index(axis % rank)
 
     def node(
-        self, step: Step, op: str, operands: list[Any], options: str = "", **fields: int
+        self, step: Step, op: str, operands: list[str | None], options: str = "", **fields: object
     ) -> None:
-        """None among the operands stands for the step's input."""
-        schema = self.schema
-        model = self._model
-        code = getattr(schema.BuiltinOperator, op)
-        codes = {"deprecatedBuiltinCode": min(code, _LAST_OLD_CODE), "builtinCode": code}
-        model.operatorCodes.append(self._table("OperatorCode", **codes))
-        inputs = [self._source if array is None else self._constant(array) for array in operands]
-        self._source = self._tensor(self.ordered(step["out"]), step.get("out_dtype", step["dtype"]))
-        node = self._table("Operator", inputs=inputs, outputs=[self._source])
-        node.opcodeIndex = len(model.operatorCodes) - 1
+        """Each operand is the source of an array, or None for the step's input."""
+        inputs = ", ".join("t" if array is None else f"held({array})" for array in operands)
+        dtype = step.get("out_dtype", step["dtype"])
+        arguments = [f"[{inputs}]", f"tensor({self.ordered(step['out'])}, {dtype!r})"]
         if options:
-            node.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            node.builtinOptions = self._table(options, **fields)
-        self._graph.operators.append(node)
-        shown = ["x" if array is None else _shown(array) for array in operands]
-        shown += [f"{k}={('SAME', 'VALID')[v] if k == 'padding' else v}" for k, v in fields.items()]
-        self._lines.append(f"x = {op}({', '.join(shown)})")
-
-    def _table(self, kind: str, **fields: Any) -> Any:
-        """Make one of the schema's objects, whose classes take arguments only in later releases."""
-        table = getattr(self.schema, kind + "T")()
-        for name, value in fields.items():
-            setattr(table, name, value)
-        return table
-
-    def _tensor(self, shape: Any, dtype: str, buffer: int = 0) -> int:
-        kind = getattr(self.schema.TensorType, dtype.upper())
-        tensors = self._graph.tensors
-        name = f"t{len(tensors)}"
-        tensors.append(
-            self._table("Tensor", shape=list(shape), type=kind, buffer=buffer, name=name)
-        )
-        return len(tensors) - 1
-
-    def _constant(self, array: Any) -> int:
-        buffers = self._model.buffers
-        buffers.append(self._table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
-        return self._tensor(array.shape, str(array.dtype), len(buffers) - 1)
-
-
-def _shown(array: Any) -> str:
-    return str(array.tolist()) if array.size <= _SHOWN else f"{array.dtype}{list(array.shape)}"
+            arguments += [repr(options), *(f"{name}={value}" for name, value in fields.items())]
+        self._lines.append(f"t = node(schema.BuiltinOperator.{op}, {', '.join(arguments)})")
 
 
 def _pad(model: TfliteModel, step: Step) -> None:
     operands = [None, model.per_axis(step["pads"])]
     if step["mode"] != "constant":
-        mode = _MIRRORS[step["mode"]]
+        mode = f"schema.MirrorPadMode.{_MIRRORS[step['mode']]}"
         return model.node(step, "MIRROR_PAD", operands, "MirrorPadOptions", mode=mode)
-    fill = np.array(step["value"], dtype_of(step["dtype"]))
-    if any(fill.tobytes()):
+    if any(np.array(step["value"], dtype_of(step["dtype"])).tobytes()):
+        fill = f"np.array({literal(step['value'])}, {dtype_source(step['dtype'])})"
         return model.node(step, "PADV2", [*operands, fill])
     model.node(step, "PAD", operands)
 
 
-def _window(step: Step) -> dict[str, int]:
+def _window(step: Step) -> dict[str, Any]:
     height, width = step["strides"]
-    return {"padding": int(step["auto_pad"] != "SAME_UPPER"), "strideH": height, "strideW": width}
+    padding = "SAME" if step["auto_pad"] == "SAME_UPPER" else "VALID"
+    return {"padding": f"schema.Padding.{padding}", "strideH": height, "strideW": width}
 
 
-def _weights(step: Step) -> tuple[Any, Any]:
-    w, b = (eval(step[name], {"np": np}) for name in "wb")
-    return w, b if step["bias"] else b * 0
+def _weights(step: Step) -> tuple[str, str]:
+    return step["w"], step["b"] if step["bias"] else f"{step['b']} * 0"
 
 
 def _conv(model: TfliteModel, step: Step) -> None:
@@ -126,15 +97,16 @@ def _conv(model: TfliteModel, step: Step) -> None:
     height, width = step["dilations"]
     fields = {**_window(step), "dilationHFactor": height, "dilationWFactor": width}
     if 1 < step["groups"] == step["shape"][1]:
-        operands = [None, w.transpose(1, 2, 3, 0), b]
-        fields["depthMultiplier"] = len(w) // step["groups"]
+        operands = [None, f"{w}.transpose(1, 2, 3, 0)", b]
+        fields["depthMultiplier"] = step["out"][1] // step["groups"]
         return model.node(step, "DEPTHWISE_CONV_2D", operands, "DepthwiseConv2DOptions", **fields)
-    model.node(step, "CONV_2D", [None, w.transpose(0, 2, 3, 1), b], "Conv2DOptions", **fields)
+    operands = [None, f"{w}.transpose(0, 2, 3, 1)", b]
+    model.node(step, "CONV_2D", operands, "Conv2DOptions", **fields)
 
 
 def _conv_transpose(model: TfliteModel, step: Step) -> None:
     w, b = _weights(step)
-    operands = [model.per_axis(step["out"]), w.transpose(1, 2, 3, 0), None, b]
+    operands = [model.per_axis(step["out"]), f"{w}.transpose(1, 2, 3, 0)", None, b]
     model.node(step, "TRANSPOSE_CONV", operands, "TransposeConvOptions", **_window(step))
 
 
@@ -157,7 +129,7 @@ def _slice(model: TfliteModel, step: Step) -> None:
 
 
 def _sum(model: TfliteModel, step: Step) -> None:
-    axis = np.array([model.position(step["axis"], len(step["shape"]))], np.int32)
+    axis = f"np.int32([{model.position(step['axis'], len(step['shape']))}])"
     model.node(step, "SUM", [None, axis], "ReducerOptions", keepDims=True)
 
 

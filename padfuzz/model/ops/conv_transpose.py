@@ -42,7 +42,7 @@ class ConvTranspose(Weighted):
     title = "a transposed convolution"
     pads_input = False
     trainable = True
-    function_names = (r"conv\w*transpose|conv\w*backprop",)
+    function_names = (r"conv\w*transpose|conv\w*backprop|transpose_conv",)
     per_axis: ClassVar = {**Weighted.per_axis, "output_padding": 0, "output_shape": 1}
     traits: ClassVar[Offer] = {
         **Weighted.traits,
