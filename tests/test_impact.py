@@ -108,7 +108,8 @@ def test_known_faults_take_one_line_and_an_id_keeps_its_entry(four, tmp_path):
     assert (again.id, again.status, again.link) == (finding.id, "known", link)
     assert (again.trigger, again.repro_status) == (finding.trigger, "verified")
     draft = (tmp_path / "again/findings" / finding.id / "issue.md").read_text("utf-8")
-    assert draft.startswith("# The last cell is 3\n") and link in draft
+    assert draft.startswith(f"# {finding.title}\n") and link in draft
+    assert "The last cell is 3." in again.notes and "The last cell" not in draft
 
 
 def test_an_id_runs_on_its_own_backend_though_that_is_no_default(tmp_path):

@@ -98,3 +98,11 @@ def test_a_backend_that_is_unlike_itself_gets_an_open_example(tmp_path):
     case = Case([1, 1, 1], dtype="uint8", ops=ops)
     (finding,) = padfuzz.check(case, ["onnxruntime"], out=tmp_path).findings
     assert (finding.example.shape, finding.example.chain[1].kernel) == ((1, 16, 32, 32), (3, 3))
+
+
+def test_a_pad_that_only_supplies_a_value_is_dropped():
+    needs("onnxruntime")
+    pad = {"op": "pad", "pads": [[0, 0], [0, 0], [0, 1]], "value": float("-inf")}
+    pool = {"op": "max-pool", "kernel": [1]}
+    smallest = traced("onnxruntime", Case([1, 1, 1], ops=[pad, pool]))
+    assert smallest == Case([1, 1, 1], data=[float("-inf")], ops=[pool])

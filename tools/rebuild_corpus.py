@@ -131,6 +131,8 @@ class Rebuilder:
         investigation = self._investigation(fault)
         try:
             reached = self._drive(investigation.shrink())
+            if not reached:
+                self._drive(investigation.pad_something())
         except OutOfTime:  # the best case so far will do
             reached = None
         smallest = investigation.whole

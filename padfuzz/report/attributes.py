@@ -96,7 +96,8 @@ def _of_operator(case: Case, at: int, op: Op) -> Named:
             yield "fill", Attribute("a constant value of {}", _number(fill), plain=True)
             for sort, (words, holds) in values.SORTS.items():
                 if holds(fill, dtype):
-                    yield f"fill {sort}", Attribute(f"a constant value that is {words}")
+                    clause = words.partition(" that ")[2] or f"is {words}"
+                    yield f"fill {sort}", Attribute(f"a constant value that {clause}")
 
 
 def _number(value: values.Scalar) -> str:

@@ -123,8 +123,7 @@ class Experiments:
         }
         if found := self._needed_relation():
             relation, without = found
-            # It takes the place of the attribute that it implies, or else comes last.
-            named[Subject(relation.implies, relation.at)] = Condition(relation.words, without, [])
+            named[relation.subject] = Condition(relation.words, without, [])
         return list(named.values())
 
     def _needed_relation(self) -> tuple[Relation, Trial] | None:

@@ -13,9 +13,12 @@ from padfuzz.model.ops import Pad
 from padfuzz.model.ops.base import Form
 from padfuzz.model.ops.pool import Pool
 from padfuzz.model.ops.window import Window
+from padfuzz.report.attributes import Subject
 
 _LONG_STRIDE = "a stride larger than the window"
 _REMAINDER = "an input size that is not a multiple of the stride"
+_UNIT_INPUT = "a padded axis of length 1"
+_UNIT_OUTPUT = "an output axis of length 1"
 
 
 class Relation(NamedTuple):
@@ -23,9 +26,13 @@ class Relation(NamedTuple):
     at: int  # the position of its operator
 
     @property
-    def implies(self) -> str:
-        """The subject of an attribute that it makes needless in a title, or ""."""
-        return "strided" if self.words in (_LONG_STRIDE, _REMAINDER) else ""
+    def subject(self) -> Subject:
+        """In a title it takes the place of a vaguer attribute that has this subject."""
+        if self.words in (_LONG_STRIDE, _REMAINDER):
+            return Subject("strided", self.at)
+        if self.words in (_UNIT_INPUT, _UNIT_OUTPUT):
+            return Subject("small")
+        return Subject(self.words, self.at)
 
 
 def relations(case: Case) -> list[Relation]:
@@ -42,7 +49,7 @@ def relations(case: Case) -> list[Relation]:
 def _of_pad(op: Pad, x: Form) -> Iterator[str]:
     for size, before, after in op.axes(x):
         if size == 1 and max(before, after) > 0:
-            yield "a padded axis of length 1"
+            yield _UNIT_INPUT
         if max(before, after) > 1:
             yield "a pad of 2 or more"
 
@@ -66,6 +73,6 @@ def _of_window(case: Case, op: Window, x: Form) -> Iterator[str]:
         if span.size < size and not op.pads_input:
             yield "an output smaller than the input"
         if span.size == 1:
-            yield "an output axis of length 1"
+            yield _UNIT_OUTPUT
     if isinstance(op, Pool) and op.empty_window(x):
         yield "a window that holds only padding"

@@ -54,6 +54,8 @@ def _other_settings(options: Options, case: Case) -> Iterator[Case]:
         part = edit.part(case, at, at + 1)
         if at and isinstance(case.chain[at - 1], Transpose):  # its output is often only a view
             yield from (part.but(layout=layout) for layout in ("channels-last", "transposed"))
+        if at - 1 in edit.fills(case):  # the Pad before it may only have supplied a value
+            yield part.but(data=(edit.fills(case)[at - 1],))
         for name, listed in options.items():
             # The first value is the default, and two more keep the runs few.
             yield from (edit.with_option(part, name, value) for value in listed[1:3])
