@@ -11,6 +11,7 @@ from padfuzz.model.effort import EFFORT
 from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.signature import CELLS, damaged_heap
 from padfuzz.report import repro
+from padfuzz.report.attributes import Subject
 from padfuzz.report.conditions import Experiments, SourceOf, Tried, fails_alike, is_right
 from padfuzz.report.relations import Relation, relations
 from padfuzz.triage.fault import Fault
@@ -43,9 +44,11 @@ class Varier:
         self._most = effort.variations
         if hangs(fault.trial) or fault.needs_history or (fault.fatal and not runner.forks):
             self._most = _MOST_COSTLY
-        # A call that damages the heap may well live, so a pass would show nothing.
-        silent = fault.damages or damaged_heap(fault.trial.outcome)
-        if fault.case.observed.expensive or silent or self._repeats > effort.flaky_runs:
+        # A call that damages the heap may well live. So a pass shows something only if it lacks a
+        # whole attribute, and a crash only if no other call came before it.
+        self._damages = fault.damages or damaged_heap(fault.trial.outcome)
+        too_slow = fault.case.observed.expensive or (self._damages and not runner.forks)
+        if too_slow or self._repeats > effort.flaky_runs:
             self._most = 0
         self._trials: dict[Case, Trial] = {}
 
@@ -55,6 +58,8 @@ class Varier:
         A small case may be right by chance, and has no room for a larger kernel.
         """
         own = self._own.case
+        if self._damages:
+            return self._varied(own, variations.plainer(own, self._contract), others)
         nearest = list(itertools.islice(self._other_calls(own), self._most))
         tried = self._varied(own, nearest, others)
         larger = example or variations.roomy(own)
@@ -72,7 +77,8 @@ class Varier:
                 case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
             ]
             tried += self._varied(larger, telling[: self._most // 2], others)
-        return [*tried, *self._without_relations(tried, others)]
+        tried += self._without_relations(tried, others)
+        return [*tried, *self._with_only_the_relation(tried, others)]
 
     def _without_relations(self, tried: Sequence[Tried], others: Sequence[Fault]) -> list[Tried]:
         """Variations that keep all that the failure may need, but for one relation."""
@@ -89,9 +95,7 @@ class Varier:
     ) -> list[Tried]:
         """One step from a failure, and then another, since the first may pass by chance."""
         own = self._own.case
-        failing = [own, *(trial.case for trial in experiments.failures)]
-        by_numbers = {tuple(edit.numbers(case).items()): case for case in reversed(failing)}
-        origins = [own, *by_numbers.values()][:_ORIGINS]
+        origins = self._origins(experiments)
         tried: list[Tried] = []
         for _ in range(2):
             lacking = (
@@ -104,6 +108,30 @@ class Varier:
             if any(fails_alike(one.trial, self._own) for one in tried):
                 break
         return tried
+
+    def _with_only_the_relation(
+        self, tried: Sequence[Tried], others: Sequence[Fault]
+    ) -> list[Tried]:
+        """Failures that lack an attribute which was only the cheapest way to a needed relation."""
+        own = self._own.case
+        experiments = Experiments(self._own, tried, self._contract)
+        if not (needed := experiments.needed_relation()):
+            return []
+        nearby = variations.renumbered(self._origins(experiments), self._contract)
+        nearby += variations.renumbered(nearby[: 2 * _ORIGINS], self._contract)
+        by_stake: dict[tuple[Subject, ...], list[Case]] = {}
+        for case in nearby:
+            if needed.relation in relations(case) and (stake := experiments.at_stake(own, case)):
+                by_stake.setdefault(tuple(stake), []).append(case)
+        cases = [case for alike in by_stake.values() for case in alike[:2]]
+        further = self._varied(own, cases[: self._most // 4], others)
+        return [one for one in further if fails_alike(one.trial, self._own)]
+
+    def _origins(self, experiments: Experiments) -> list[Case]:
+        """Failures whose numbers differ."""
+        failing = [trial.case for trial in reversed(experiments.failures)]
+        by_numbers = {tuple(edit.numbers(case).items()): case for case in failing}
+        return [self._own.case, *by_numbers.values()][:_ORIGINS]
 
     def _other_calls(self, origin: Case) -> Iterator[Case]:
         """Its variations, less the spellings that make no difference to its script."""
@@ -144,11 +172,21 @@ class Varier:
             if case not in self._trials and not any(f.ends_a_worker(case) for f in deadly)
         ]
         for _ in range(self._repeats):
-            trials = [self._alone(trial) for trial in self._run(due)]
+            trials = self._run_each(due)
             self._trials.update(zip(due, trials))
             due = [trial.case for trial in trials if trial.passed]
         run = [self._trials[case] for case in cases if case in self._trials]
         return [one for one in run if one.passed or one.kind not in (None, Kind.UNREADABLE)]
+
+    def _run_each(self, cases: Sequence[Case]) -> list[Trial]:
+        if not self._damages:
+            return [self._alone(trial) for trial in self._run(cases)]
+        trials = []
+        for case in cases:
+            self._runner.refresh()
+            trials += self._run([case])
+            self._runner.refresh()
+        return trials
 
     def _alone(self, trial: Trial) -> Trial:
         """A new crash is run again in a fresh worker, since an earlier call may have caused it."""

@@ -48,6 +48,16 @@ def of(case: Case, contract: Contract) -> list[Case]:
     return _usable(others, case, contract)
 
 
+def plainer(case: Case, contract: Contract) -> list[Case]:
+    """Without one attribute as a whole, such as its mode, its dilations or its negative pads."""
+    others = list(edit.plainer(case))
+    numbers = edit.numbers(case)
+    pads = [number for number in numbers if number.place.field == "pads"]
+    others.append(edit.with_numbers(case, {number: max(numbers[number], 0) for number in pads}))
+    others.append(edit.with_numbers(case, dict.fromkeys(pads, 0)))
+    return _usable(others, case, contract)
+
+
 def renumbered(origins: Sequence[Case], contract: Contract) -> list[Case]:
     """With one number a little larger or smaller, from each origin in turn."""
     of_each = []

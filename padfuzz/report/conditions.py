@@ -40,6 +40,11 @@ class Tried(NamedTuple):
     trial: Trial
 
 
+class NeededRelation(NamedTuple):
+    relation: Relation
+    without: Trial  # which lacks it, and passes
+
+
 @dataclass
 class Condition:
     words: str
@@ -121,13 +126,13 @@ class Experiments:
         named = {
             one: self._condition(one, needed, source_of) for one in self._open if one in needed
         }
-        if found := self._needed_relation():
+        if found := self.needed_relation():
             relation, without = found
             named[relation.subject] = Condition(relation.words, without, [])
         return list(named.values())
 
-    def _needed_relation(self) -> tuple[Relation, Trial] | None:
-        """The one that accounts for most passes that no attribute does, with such a pass."""
+    def needed_relation(self) -> NeededRelation | None:
+        """The one that accounts for most passes that no attribute does."""
         passes = [
             trial
             for _, trial in self._others
@@ -142,7 +147,7 @@ class Experiments:
             return None
         if len(lacking[best]) < _FEWEST_PASSES or len(lacking[best]) <= len(passes) / 2:
             return None
-        return best, lacking[best][0]
+        return NeededRelation(best, lacking[best][0])
 
     def _stands_for(self, subject: Subject, trial: Trial) -> bool:
         """Whether a variation that gives no right result still shows the attribute to be needed.
