@@ -370,6 +370,9 @@ def test_a_changed_case_shows_what_differs():
         "TractError: running pass\n\nCaused by:\n    0: at node 1\n    1: Batch size is zero",
         "InvalidArgumentError: {{function_node __wrapped__Pad}} Batch size is zero [Op:Pad] name:",
         "InvalidArgumentError: {{function_node f}} Batch size is zero.\n [[{{node p}}]] [Op:f]",
+        "InternalError: Check failed: (n > 0) is false: Batch size is zero\n# from tvm import ir",
+        "InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. "
+        "Batch size is zero",
     ],
 )
 def test_a_title_quotes_the_reason_of_an_error(message):

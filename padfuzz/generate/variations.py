@@ -54,7 +54,8 @@ def plainer(case: Case, contract: Contract) -> list[Case]:
     numbers = edit.numbers(case)
     pads = [number for number in numbers if number.place.field == "pads"]
     others.append(edit.with_numbers(case, {number: max(numbers[number], 0) for number in pads}))
-    others.append(edit.with_numbers(case, dict.fromkeys(pads, 0)))
+    of_windows = [number for number in pads if isinstance(case.chain[number.at], Window)]
+    others.append(edit.with_numbers(case, dict.fromkeys(of_windows, 0)))
     return _usable(others, case, contract)
 
 

@@ -151,7 +151,7 @@ def reason(message: str) -> str:
     """The sentence of an error that says why, without the layers that libraries wrap it in."""
     lines = re.sub(_TAGS, "", message).splitlines()
     # A compiler marks its error, and goes on with notes.
-    marked = [line for line in lines if re.search(r"\berror: ", line)]
+    marked = [line for line in lines if re.search(r"\berror: |Check failed: ", line)]
     prose = (line for line in (*marked, *lines[::-1]) if re.match(_PROSE, line))
     inner = re.sub(_WRAPPING, "", next(prose, message.strip().partition("\n")[0]))
     return re.split(_FULL_STOP, inner.strip())[0] or message.strip()
@@ -161,7 +161,7 @@ _FULL_STOP = r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z](?!\w*\()|$)"  # and not as in 
 _PROSE = r"(?!--|==|\s*at |\s*- |Set [A-Z_]+=).*[A-Za-z]{2} [a-z]+\b"
 _TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
 _STATUS = r"Error\] (: \d+ : [A-Z_]+ : (\S+:\d+ \w+ )?)?"  # as ONNX Runtime writes it
-_WRAPPING = rf"^(.*(Message: |{_STATUS}|was false\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
+_WRAPPING = rf"^(.*(Message: |{_STATUS}|(was|is) false[.:] |invalid model\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]( name:)?|'[^']*'|\{\{.*?}}")
 _CHOICES = {
     *("bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn"),

@@ -182,7 +182,7 @@ def _of_input(case: Case) -> Named:
 
 def _data_words(case: Case) -> str:
     if isinstance(case.data, str):
-        return "negative input values"
+        return "large input values" if "uint" in case.dtype else "negative input values"
     if len(set(map(repr, case.data))) == 1:
         return f"{case.data[0]!r} in the input"
     return _SOME_DATA
