@@ -41,7 +41,8 @@ def as_recorded(entry, contract):
 
 
 def assert_short_and_in_the_librarys_words(backend):
-    entries = [entry for entry in records() if entry.known.backend == backend]
+    name = spec.parse(backend).name.partition("==")[0]
+    entries = [entry for entry in records() if entry.known.backend == name]
     assert entries
     with Runner(spec.parse(backend)) as runner:
         texts = {one.name: written(runner, as_recorded(one, runner.contract)) for one in entries}

@@ -16,6 +16,7 @@ from padfuzz.generate import variations
 from padfuzz.model.judge import judge
 from padfuzz.model.outcome import Ending, FilledScript, Outcome, Tensor
 from padfuzz.report import attributes, details, literal, text, words
+from padfuzz.report.conditions import Experiments, Tried
 from padfuzz.triage.fault import Fault
 from padfuzz_backends.contract import Contract, limit
 from tests.needs import needs
@@ -259,3 +260,36 @@ def test_a_title_is_escaped_only_where_markdown_would_act():
     title = "aten._pad fails with 'a >= 0 && b <= c'"
     assert text.plain(title) == title
     assert text.plain("<b> &amp; _a_") == r"\<b> \&amp; _a\_"
+
+
+def test_a_failure_of_another_bug_does_not_take_a_condition_from_a_title(tmp_path):
+    (tmp_path / "pools.py").write_text(POOL.format("x.shape[1] > 1 or x.shape[2] > 8"))
+    shapes = ([1, 2, 1], [1, 1, 1], [1, 1, 13])
+    with Runner(spec.parse(f"max-pool:{tmp_path / 'pools.py'}:pool")) as runner:
+        own, passing, long_axis = runner.trials(
+            [Case(shape, ops=[{"op": "max-pool", "kernel": [1]}]) for shape in shapes]
+        )
+        for is_anothers, named in ((True, ["several channels"]), (False, [])):
+            tried = [Tried(own.case, passing), Tried(own.case, long_axis, is_anothers)]
+            conditions = Experiments(own, tried, runner.contract).conditions(runner.describe)
+            assert [one.words for one in conditions] == named
+
+
+def test_a_pad_on_an_early_axis_is_named_if_a_later_one_passes(tmp_path):
+    kernel = write_kernel(tmp_path, "if any(map(any, pads[:-2])): raise ValueError('no')")
+    finding = only_finding(Case([2, 2, 2], [(0, 1), (0, 0), (0, 0)], "edge"), kernel, tmp_path)
+    assert finding.title.startswith("pad with a pad on an axis before the last two fails")
+
+
+def test_torch_is_not_said_to_give_onnxs_indices(tmp_path):
+    needs("onnx-reference", "onnxruntime", "torch-cpu")
+    case = Case([1, 2, 1], ops=[{"op": "max-pool", "kernel": [1], "indices": True}])
+    finding = only_finding(case, "onnx-reference", tmp_path)
+    assert [name.split()[0] for name in finding.confirmed_by] == ["onnxruntime"]
+
+
+def test_the_page_of_a_window_is_that_of_its_number_of_axes():
+    case = Case([1, 1, 2], ops=[{"op": "max-pool", "kernel": [1]}])
+    contract = Contract("", ops=case.names, pages={"max-pool": "docs/MaxPool2d.html"})
+    trial = judge(case, Outcome(Ending.OK, y=Tensor.of(np.zeros((1, 1, 2), "float32"))), contract)
+    assert words.why(trial, contract).endswith("docs/MaxPool1d.html")

@@ -29,6 +29,7 @@ AGREES = "agrees"
 _AT_HAND = ("numpy", "kernel")
 # Libraries that share no code, the quickest to start first. A draft for upstream names them.
 _INDEPENDENT = ("numpy", "onnx-reference", "onnxruntime", "torch-cpu", "jax")
+_PARTS = {"onnx-reference": "the ReferenceEvaluator of {}"}  # its shape inference may differ
 _SETTINGS = ("optimiser", "threads")  # a library that is named runs with its own defaults
 _ENOUGH = 2  # libraries that confirm a result
 
@@ -117,7 +118,8 @@ def _confirm(finding: Finding, backend: Backend, opened: Open) -> None:
             y = trial.outcome.y if trial.passed else None
             usual = y is not None and tuple(y.shape) == case.forms[-1].shape
             if usual and _one_result(case, trial):
-                finding.confirmed_by.append(_named(runner.environment))
+                part = _PARTS.get(name, "{}")
+                finding.confirmed_by.append(part.format(_named(runner.environment)))
 
 
 def _confirmers(case: Case, backend: Backend) -> list[str]:
@@ -125,7 +127,9 @@ def _confirmers(case: Case, backend: Backend) -> list[str]:
     names = list(_INDEPENDENT) if backend.name in BUILTIN else ["numpy"]
     if case.names not in (("pad",), ("numpy-pad",)):
         names.remove("numpy")
-    if case.observe == "shape":  # an inferred shape is held to what the same model gives when run
+    # An inferred shape is held to what the same model gives when run, and other libraries count
+    # indices in their own way.
+    if case.observe == "shape" or case.chain[-1].extra_outputs:
         names = [name for name in names if name.startswith("onnx")]
     return [name for name in names if name != backend.name]
 

@@ -149,8 +149,9 @@ class Varier:
             # An empty output is right whatever the library computes.
             if self._own.kind in CELLS and is_right(trial) and 0 in trial.case.forms[-1].shape:
                 continue
-            theirs = fails_alike(trial, self._own) and self._is_anothers(trial, others)
-            tried.append(Tried(None if theirs else origin, trial))
+            tried.append(
+                Tried(origin, trial, bool(trial.kind) and self._is_anothers(trial, others))
+            )
         return tried
 
     def _is_anothers(self, trial: Trial, others: Sequence[Fault]) -> bool:

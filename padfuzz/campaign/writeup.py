@@ -106,7 +106,7 @@ class Writer:
         if probe:
             example = varier.trials([finding.example] if finding.example else [], others)
             workaround = varier.trials(self._workaround(finding), others)
-            trials = [one.trial for one in nearest]
+            trials = [one.trial for one in nearest if not one.is_anothers]
             rows = variations.table(
                 fault.trial, conditions, example, workaround, trials, self._source
             )
@@ -244,5 +244,6 @@ class Writer:
 
 def _predicts_all(diagnosis: Diagnosis, tried: Sequence[Tried], own: Trial) -> bool:
     """Otherwise it may fit the smallest case only by chance."""
-    failing = [trial for origin, trial in tried if origin and fails_alike(trial, own)]
+    own_bugs = [one.trial for one in tried if one.origin and not one.is_anothers]
+    failing = [trial for trial in own_bugs if fails_alike(trial, own)]
     return all(diagnosis.fit(trial) for trial in failing)

@@ -144,7 +144,10 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     )
     for number, n in numbers.items():
         if n > _LARGE:
-            yield edit.with_numbers(case, {number: n - 1})
+            step = (
+                case.chain[number.at].fields()["groups"] if number.place.field == "filters" else 1
+            )
+            yield edit.with_numbers(case, {number: n - step})
         if number.place.field in ("groups", "stat_length"):
             yield edit.with_numbers(case, {number: 1})
 
@@ -209,6 +212,8 @@ def _other_ranks(case: Case) -> Iterator[Case]:
     rank = len(case.shape)
     if not any(isinstance(op, Window) for op in case.chain):
         yield edit.with_new_axis(case, 0, 1)
+        if any(map(any, case.pads[:-2])):
+            yield edit.with_axes(case, sorted(range(rank), key=lambda axis: any(case.pads[axis])))
         if rank > _USUAL_RANK:
             yield edit.without_axis(case, 0)
     elif all(op.takes_image for op in case.chain if isinstance(op, Window)):

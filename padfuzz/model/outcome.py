@@ -161,7 +161,8 @@ _FULL_STOP = r"(?<=[A-Za-z)]{2})\.(?= |[A-Z][a-z](?!\w*\()|$)"  # and not as in 
 _PROSE = r"(?!--|==|\s*at |\s*- |Set [A-Z_]+=).*[A-Za-z]{2} [a-z]+\b"
 _TAGS = r"\[\[\{\{.*?}}]]|\w+: \{\{function_node .*?}} |\[Op:[^]]*]( name:)?"
 _STATUS = r"Error\] (: \d+ : [A-Z_]+ : (\S+:\d+ \w+ )?)?"  # as ONNX Runtime writes it
-_WRAPPING = rf"^(.*(Message: |{_STATUS}|(was|is) false[.:] |invalid model\. |, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
+_FAILED_CHECK = r"(was|is) false[.:] |invalid model\. "
+_WRAPPING = rf"^(.*(Message: |{_STATUS}|{_FAILED_CHECK}|, Error |\berror: (\(.*?\) )?)|\s*\d+: )"
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|\w*\d\w*|tid\(\w+\)|\[[^]]*]( name:)?|'[^']*'|\{\{.*?}}")
 _CHOICES = {
     *("bool", "int", "uint", "float", "bfloat", "complex", "double", "half", "fn"),

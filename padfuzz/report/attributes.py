@@ -15,6 +15,7 @@ from padfuzz_backends.contract import Contract
 
 START = "a pad at the start"
 END = "a pad at the end"
+ASYMMETRIC = "asymmetric pads"
 _SOME_DATA = "certain input values"
 _SMALL = 8  # an axis below this size
 _LARGE = 6  # a number above this has resisted shrinking
@@ -117,8 +118,10 @@ def _of_pads(op: Op) -> Named:
             yield "pad of a kernel", Attribute(PAD_OF_A_KERNEL, by_chance=True)
     elif not any(map(any, pads)):
         yield "no pads", Attribute("pads of 0", by_chance=True)
+    elif all(before == after for before, after in pads):  # so neither side may be to blame
+        yield "pads", Attribute("nonzero pads", by_chance=True)
     if any(before != after for before, after in pads):
-        yield "asymmetric", Attribute("asymmetric pads", by_chance=True)
+        yield "asymmetric", Attribute(ASYMMETRIC, by_chance=True)
     if any(before > 0 for before, _ in pads):
         yield "before", Attribute(START, by_chance=True)
     if any(after > 0 for _, after in pads):
@@ -167,11 +170,15 @@ def _of_input(case: Case) -> Named:
         yield "layout", Attribute("{}", f"{case.layout} input")
     if case.data != "ramp":
         yield "data", Attribute(_data_words(case), plain=True)
+        if "uint" not in case.dtype and features.value(case, 0, "data_negative"):
+            yield "negative data", Attribute("negative input values")
         yield "any data", Attribute(_SOME_DATA)
     windows = [op for op in case.chain if isinstance(op, Window)]
     if windows:
         yield "rank", Attribute("a {} kernel", f"{len(windows[0].kernel)}-D")
     else:
+        if len(case.chain) == 1 and any(map(any, case.pads[:-2])):
+            yield "early axis", Attribute("a pad on an axis before the last two", by_chance=True)
         yield "rank", Attribute("rank {}", str(len(case.shape)))
     for number, n in edit.numbers(case).items():
         if n > _LARGE:
@@ -189,6 +196,8 @@ def _data_words(case: Case) -> str:
 
 
 def _size(case: Case, number: edit.Number, n: int) -> Attribute:
+    if number.place.field == "filters":
+        return Attribute("{} output channels", str(n))
     if not number.is_size:
         return Attribute(f"{number.place.field} of {{}}", str(n), plain=True)
     axis = number.place.axis + len(case.shape)

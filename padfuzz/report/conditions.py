@@ -5,8 +5,9 @@ way, the failure does not need those. If it does not, the failure needs at least
 attribute is named if a variation lacks it and does not fail, and none lacks it and does. Where a
 failing variation has another value for it, such as another mode, both values are named.
 
-Some failures may be a second bug's: those that differ in many ways at once, and those that a bug of
-another group accounts for. They rule out only what a small case has by chance, such as kernel 1.
+A failure that differs in many ways at once may be a second bug's. It rules out only what a small
+case has by chance, such as asymmetric pads. One that a bug of another group accounts for rules out
+only what most calls have, such as stride 1.
 
 A relation, such as an odd total pad, is named if every failure has it, and most of the passes that
 have all those attributes lack it.
@@ -22,13 +23,14 @@ from padfuzz.model.judge import Kind, Trial
 from padfuzz.model.outcome import Ending, FilledScript, wording
 from padfuzz.model.signature import CELLS, symptom
 from padfuzz.report import literal
-from padfuzz.report.attributes import PAD_OF_A_KERNEL, Subject, attributes
+from padfuzz.report.attributes import PAD_OF_A_KERNEL, Attribute, Subject, attributes
 from padfuzz.report.relations import Relation, relations
 from padfuzz.report.text import either
 from padfuzz_backends.contract import Contract
 
 SourceOf = Callable[[Case], FilledScript]
 _UNEXPECTED = (*CELLS, Kind.WRONG_SHAPE, Kind.WRONG_GRADIENT, Kind.DIVERGENT)
+NEGATIVE_PADDING = "negative padding"
 _LONGEST_LIST = 32  # characters
 _FEWEST_PASSES = 2  # that lack a relation, since one may pass by chance
 
@@ -36,8 +38,14 @@ _FEWEST_PASSES = 2  # that lack a relation, since one may pass by chance
 class Tried(NamedTuple):
     """A variation that was run."""
 
-    origin: Case | None  # the failing case from which it was made; None if it may show a second bug
+    origin: Case | None  # the failing case from which it was made; None if it differs in many ways
     trial: Trial
+    is_anothers: bool = False  # a bug of another group accounts for its failure
+
+
+class _Change(NamedTuple):
+    subjects: list[Subject]  # that the failure may need, and the variation changes
+    tried: Tried
 
 
 class NeededRelation(NamedTuple):
@@ -74,9 +82,9 @@ class Experiments:
         failing = [one for one in tried if fails_alike(one.trial, own)]
         self._others = [one for one in tried if not fails_alike(one.trial, own)]
         self._open = dict(self._attributes)  # the attributes that the failure may need
-        self._wider: dict[Subject, dict[str, Trial]] = {subject: {} for subject in self._open}
+        self._wider: dict[Subject, dict[str, Tried]] = {subject: {} for subject in self._open}
         for one in failing:
-            self._note_failure(one.trial, doubtful=one.origin is None)
+            self._note_failure(one)
         self.failures = [one.trial for one in failing]
         self.relations: list[Relation] = [  # that the failure may need
             relation
@@ -84,8 +92,8 @@ class Experiments:
             if all(relation in relations(trial.case) for trial in self.failures)
         ]
 
-    def _note_failure(self, trial: Trial, doubtful: bool) -> None:
-        has = self._attributes_of(trial.case)
+    def _note_failure(self, failure: Tried) -> None:
+        has = self._attributes_of(failure.trial.case)
         changed = [
             subject
             for subject, ours in self._attributes.items()
@@ -95,8 +103,8 @@ class Experiments:
             ours = self._attributes[subject]
             theirs = has.get(subject)
             if theirs and not (theirs.plain or ours.plain):
-                self._wider[subject].setdefault(theirs.value, trial)
-            elif ours.plain or ours.by_chance or not doubtful:
+                self._wider[subject].setdefault(theirs.value, failure)
+            elif _rules_out(failure, ours):
                 self._open.pop(subject, None)
 
     def at_stake(self, origin: Case, variation: Case) -> list[Subject]:
@@ -114,15 +122,17 @@ class Experiments:
     def conditions(self, source_of: SourceOf) -> list[Condition]:
         """A variation that changes several attributes is put down to the first of them."""
         changes = [
-            (self.at_stake(origin, trial.case), trial) for origin, trial in self._others if origin
+            _Change(self.at_stake(one.origin, one.trial.case), one)
+            for one in self._others
+            if one.origin
         ]
-        changes.sort(key=lambda change: (len(change[0]), not is_right(change[1])))
+        changes.sort(key=lambda change: (len(change.subjects), not is_right(change.tried.trial)))
         needed: dict[Subject, Trial] = {}
-        for subjects, trial in changes:
-            if not is_right(trial):
-                subjects = [subject for subject in subjects if self._stands_for(subject, trial)]
+        for subjects, one in changes:
+            if not is_right(one.trial):
+                subjects = [subject for subject in subjects if self._stands_for(subject, one)]
             if subjects and needed.keys().isdisjoint(subjects):
-                needed[subjects[0]] = trial
+                needed[subjects[0]] = one.trial
         named = {
             one: self._condition(one, needed, source_of) for one in self._open if one in needed
         }
@@ -134,9 +144,9 @@ class Experiments:
     def needed_relation(self) -> NeededRelation | None:
         """The one that accounts for most passes that no attribute does."""
         passes = [
-            trial
-            for _, trial in self._others
-            if is_right(trial) and not self.at_stake(self._own.case, trial.case)
+            one.trial
+            for one in self._others
+            if is_right(one.trial) and not self.at_stake(self._own.case, one.trial.case)
         ]
         lacking = {
             relation: [trial for trial in passes if relation not in relations(trial.case)]
@@ -149,15 +159,21 @@ class Experiments:
             return None
         return NeededRelation(best, lacking[best][0])
 
-    def _stands_for(self, subject: Subject, trial: Trial) -> bool:
+    def _stands_for(self, subject: Subject, variation: Tried) -> bool:
         """Whether a variation that gives no right result still shows the attribute to be needed.
 
         Any rare value may give an error, and one bug may fail in other ways at other numbers.
         """
         attribute = self._open[subject]
-        if trial.passed:  # by a refusal that is allowed
+        if variation.trial.passed:  # by a refusal that is allowed
             return not attribute.plain
+        if variation.is_anothers and not (attribute.plain or attribute.by_chance):
+            return True
         return attribute.is_spelling
+
+    def _passes_with(self, subject: Subject, value: str) -> bool:
+        passing = (self._attributes_of(one.trial.case).get(subject) for one in self._others)
+        return any(attribute and attribute.value == value for attribute in passing)
 
     def _condition(
         self, subject: Subject, needed: Mapping[Subject, Trial], source_of: SourceOf
@@ -166,10 +182,11 @@ class Experiments:
         without = needed[subject]
         # The whole title must be true of each value that it lists.
         wider = {
-            value: trial
-            for value, trial in self._wider[subject].items()
-            if _has_symptom(trial, self._own)
-            and needed.keys() <= self._attributes_of(trial.case).keys()
+            value: one.trial
+            for value, one in self._wider[subject].items()
+            if _has_symptom(one.trial, self._own)
+            and needed.keys() <= self._attributes_of(one.trial.case).keys()
+            and (one.origin or not self._passes_with(subject, value))
         }
         source = source_of(self._own.case)
         words = attribute.words
@@ -184,8 +201,15 @@ class Experiments:
                 for one, name in zip(sources, names)
             ]
         elif words == PAD_OF_A_KERNEL and literal.has_own_negative(source, source_of(without.case)):
-            words = "negative padding"  # JAX's transposed convolution takes the inner one's pads
+            words = NEGATIVE_PADDING  # JAX's transposed convolution takes the inner one's pads
         return Condition(words.replace("{}", _listed(names)), without, list(wider.values()))
+
+
+def _rules_out(failure: Tried, attribute: Attribute) -> bool:
+    """Whether a failure that lacks the attribute shows that this bug does not need it."""
+    if failure.is_anothers:
+        return attribute.plain
+    return bool(failure.origin) or attribute.plain or attribute.by_chance
 
 
 def _mode_alone(changed: list[Subject]) -> list[Subject]:

@@ -10,7 +10,7 @@ from padfuzz.report.forms import form
 from padfuzz.report.markdown import table
 from padfuzz.report.text import code, either, fenced, plain
 
-_RELATED = 8  # findings of the group that a draft lists
+_RELATED = 5  # findings of the group that a draft lists
 
 
 def issue(finding: Finding, backend: Backend, others: Sequence[Finding] = ()) -> str:

@@ -11,12 +11,15 @@ from padfuzz.model.observed import GRADIENTS
 from padfuzz.model.ops.base import Op
 from padfuzz.model.outcome import FilledScript, reason
 from padfuzz.report import history
-from padfuzz.report.attributes import END, START
-from padfuzz.report.conditions import Condition, SourceOf
+from padfuzz.report.attributes import ASYMMETRIC, END, START
+from padfuzz.report.conditions import NEGATIVE_PADDING, Condition, SourceOf
 from padfuzz.report.text import either, one_line
 from padfuzz.report.words import what_it_does
 from padfuzz_backends.dialects.onnx_ import NAMES
 
+_TOOL = re.compile(
+    r"[\w.]+\.(compile|export)(?=\()"
+)  # which every call of its backend goes through
 _SYMPTOMS = {
     Kind.WRONG_VALUES: "gives wrong values",
     Kind.WRONG_SHAPE: "gives the wrong output shape",
@@ -53,6 +56,8 @@ def title(trial: Trial, source: FilledScript, conditions: Sequence[str] = ()) ->
     """`conditions` are those that the failure was seen to need."""
     case = trial.case
     subject = " -> ".join(operators(case, source))
+    if not source.model and (tool := _TOOL.search(source.call)):
+        subject = f"{subject} under {tool[0]}"
     if conditions:
         subject += f" with {either(conditions, 'and')}"
     subject = case.observed.wording.title.format(subject)
@@ -71,6 +76,8 @@ def named(conditions: Sequence[Condition], case: Case, source_of: SourceOf) -> l
         other = condition.without.case
         if condition.wider or operators(other, source_of(other)) == own:
             words.append(condition.words)
+    if NEGATIVE_PADDING in words:  # the library's pads are not the case's, nor on the same side
+        words = [one for one in words if one not in (START, END, ASYMMETRIC)]
     if START in words and END in words:
         words[words.index(START)] = "pads on both sides"
         words.remove(END)

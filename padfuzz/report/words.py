@@ -1,5 +1,6 @@
 """The sentences of a finding. Each says only what was seen."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,8 @@ from padfuzz.model import rewritten
 from padfuzz.model.judge import Kind, Mismatch, Trial, mismatch, wrong_gradient
 from padfuzz.model.observed import GRADIENTS
 from padfuzz.model.ops import interpretations
-from padfuzz.model.ops.base import Class
+from padfuzz.model.ops.base import Class, Op
+from padfuzz.model.ops.window import Window
 from padfuzz.model.outcome import FilledScript
 from padfuzz.model.support import category, obligation
 from padfuzz.report import history
@@ -131,7 +133,7 @@ def _beside_control(trial: Trial, found: Mismatch | None, source: FilledScript) 
 def why(trial: Trial, contract: Contract) -> str:
     """Why the expected result is the right one, with the source that says so."""
     case = trial.case
-    pages = dict.fromkeys(contract.pages[name] for name in case.names if name in contract.pages)
+    pages = dict.fromkeys(_page(op, contract) for op in case.chain if op.name in contract.pages)
     source = either(list(pages), "and") or contract.source
     if trial.kind is Kind.INPUT_MODIFIED:
         return f"The call returns a new tensor and only reads its input. See {source}"
@@ -181,6 +183,14 @@ def why(trial: Trial, contract: Contract) -> str:
     )
 
 
+def _page(op: Op, contract: Contract) -> str:
+    """A library that names its page Conv2d has one for each number of axes."""
+    page = contract.pages[op.name]
+    if isinstance(op, Window):
+        return re.sub(r"(?<=[a-z])[123]d", f"{len(op.kernel)}d", page)
+    return page
+
+
 def call(source: FilledScript) -> str:
     """The call without the lines that only move data in and out."""
     text = source.call.replace(f"np.array({UPSTREAM})", "upstream")
@@ -199,7 +209,7 @@ def remarks(trial: Trial) -> list[str]:
         nodes = [NAMES.get(name, name) for name in rewritten.rewritten(case, outcome).names]
         lines.append(
             f"The rewritten model is {' -> '.join(nodes)}. "
-            "The results here were worked out from the rewritten nodes, not by a runtime."
+            "The results in the table were worked out from its nodes. Only the script runs it."
         )
     if outcome.runtime and trial.kind is not Kind.REFUSED:
         lines.append(

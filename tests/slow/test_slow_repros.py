@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slow
 BACKENDS = (
     *("torch-cpu", "jax", "openvino", "tract", "tvm", "opencv-dnn", "opencv", "tinygrad", "scipy"),
     *("dask-array", "tensorflow", "keras", "tf2onnx", "tflite-converter", "litert", "mlx"),
-    *("onnxoptimizer", "onnxsim", "onnxslim", "onnxscript", "torch-mlir", "iree", "torchvision"),
+    *("onnxoptimizer", "onnxsim", "onnxslim", "onnxscript", "torch-mlir", "iree"),
+    "torchvision==0.28.0",  # its wheel does not load beside the CPU build of torch
     *("torch-compile", "torch-onnx-export", "libtorch", "wonnx", "onnxruntime-webgpu"),
 )
 

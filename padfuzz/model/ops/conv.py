@@ -33,6 +33,7 @@ from padfuzz.model.ops.patches import gather, scatter
 from padfuzz.model.ops.window import Window
 from padfuzz.model.values import Array, Scalar
 
+_LISTED_BIASES = 7  # after which their values repeat
 # They repeat in row-major order. The length is a prime, so that no two taps or channels keep step.
 DENSE = (
     *(1, 2, 3, 4, -1, -3, 2, -4, 3, -2, 1, 4, -3, 3, -1, 2, 4, -2, -4),
@@ -105,6 +106,8 @@ class Weighted(Window):
         filters = self.filters or x.shape[1]
         dtype = x.dtype if "float" in x.dtype else "int32"
         b = f"(5 - np.arange({filters}) % 7 * 2).astype(np.{dtype})"
+        if filters <= _LISTED_BIASES:
+            b = f"np.{dtype}({[5 - 2 * at for at in range(filters)]})"
         if self.weights == "diagonal":
             taps = f"np.arange(1, {self.taps + 1}).reshape({self.kernel})"
             w = f"np.multiply.outer(np.eye({filters}), {taps}).astype(np.{x.dtype})"
