@@ -1,5 +1,6 @@
 """Workers survive whatever a library does. These also run under Windows Python."""
 
+import sys
 import textwrap
 import time
 
@@ -66,7 +67,8 @@ def test_a_deep_stack_leaves_the_last_words_of_a_crash(tmp_path):
     """
     with Runner(kernel(tmp_path, misdeed)) as runner:
         message = runner.trial(BAD).outcome.message
-    assert gist(message) == "killed by SIGABRT\ncheck failed: pad < size"
+    aborted = "exited with status 3" if sys.platform == "win32" else "killed by SIGABRT"
+    assert gist(message) == f"{aborted}\ncheck failed: pad < size"
 
 
 @pytest.mark.parametrize("misdeed", ["time.sleep(1000)", "sum(range(10**13))"])

@@ -31,6 +31,7 @@ _NO_KERNEL = (
     "Could not find an implementation for",
     "is not currently registered or supported",
     "fallback to CPU EP has been",
+    "Provider type for",  # "... is not set": beside a device, a node that no provider has taken
 )
 # The binding's `run` takes and gives no bfloat16 or float8, so their bits go in and out.
 _AS_BITS = """\
