@@ -61,7 +61,7 @@ def plainer(case: Case, contract: Contract) -> list[Case]:
 
 def renumbered(origins: Sequence[Case], contract: Contract) -> list[Case]:
     """With one number a little larger or smaller, from each origin in turn."""
-    of_each = []
+    of_each: list[list[Case]] = []
     for case in origins:
         numbers = edit.numbers(case)
         axes = edit.working_axes(case)
