@@ -35,7 +35,7 @@ def test_a_fault_that_needs_an_earlier_call_gets_it(name, kind):
     (finding,) = search(backend(name, misleading.__file__), 150, timeout=1).findings
     assert (finding.kind, len(finding.case.after), finding.flaky) == (kind, 1, False)
     assert finding.repro_status == "verified"
-    assert any("unless the earlier call comes first" in remark for remark in finding.remarks)
+    assert any("when the earlier call came first" in remark for remark in finding.remarks)
 
 
 def test_an_error_on_reading_the_result_is_the_kernels():

@@ -77,6 +77,8 @@ class Varier:
                 case for case in further if len(experiments.at_stake(larger, case)) in (1, 2)
             ]
             tried += self._varied(larger, telling[: self._most // 2], others)
+        if self._most <= _MOST_COSTLY:
+            return tried
         tried += self._without_relations(tried, others)
         return [*tried, *self._with_only_the_relation(tried, others)]
 

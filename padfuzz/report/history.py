@@ -12,5 +12,5 @@ def remarks(case: Case) -> list[str]:
     count = len(case.after)
     if count == 0:
         return []
-    which = "the earlier call comes" if count == 1 else f"the {count} earlier calls come"
-    return [f"It passes in a fresh process, unless {which} first, as in the script."]
+    which = "the earlier call" if count == 1 else f"the {count} earlier calls"
+    return [f"It passed alone in a fresh process, and failed when {which} came first."]

@@ -52,6 +52,8 @@ def _of_pad(op: Pad, x: Form) -> Iterator[str]:
             yield _UNIT_INPUT
         if max(before, after) > 1:
             yield "a pad of 2 or more"
+        if size > 0 and before + size + after == 0:
+            yield "an empty output"
 
 
 def _of_window(case: Case, op: Window, x: Form) -> Iterator[str]:
