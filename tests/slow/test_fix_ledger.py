@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 RUNTIMES = ("onnxruntime", "openvino", "tract")
 WITHOUT_A_FIX = {
     "af729d",  # a ConvTranspose with output_shape on an open size, whose pads grow with that size
-    "ccb6da",  # every float32 MaxPool loses -inf, however it is padded
+    "4620aa",  # every float32 MaxPool loses -inf, however it is padded
 }
 
 
@@ -30,6 +30,16 @@ def high_entries():
         ledger = (ROOT / f"docs/ledger/{backend}.md").read_text("utf-8")
         for digest in re.findall(r"^\| high.*`(\w{6})` \|$", ledger, re.MULTILINE):
             yield pytest.param(backend, digest, id=f"{backend}-{digest}")
+
+
+def with_its_value_from_a_pad(case):
+    """A check makes up its own data, so a value that the bug needs has to come from the model."""
+    if isinstance(case.data, str):
+        return case
+    (value,) = case.data
+    pads = [[0, 0], [0, 0], *([n, n] for n in case.chain[0].reach)]  # which fill a window
+    ops = [{"op": "pad", "pads": pads, "value": value}, *case.ops]
+    return padfuzz.Case(case.shape, dtype=case.dtype, ops=ops)
 
 
 def test_each_ledger_has_high_entries():
@@ -42,7 +52,7 @@ def test_a_high_entry_is_mended(tmp_path, backend, digest):
     (entry,) = corpus.read(list(ROOT.glob(f"corpus/{backend}-*-{digest}.json")), MAX_CELLS).entries
     if entry.known.kind == Kind.OUT_OF_BOUNDS:
         pytest.skip("a check of a model does not see stray reads")
-    case = entry.known.example or entry.case
+    case = with_its_value_from_a_pad(entry.known.example or entry.case)
     graph = onnx_graph.graph(case)
     (tmp_path / "model.onnx").write_bytes(graph.model)
     # Other open sizes have other pads, so the example's own is only the low end of a range.
