@@ -144,9 +144,9 @@ def _other_sizes(case: Case) -> Iterator[Case]:
     )
     for number, n in numbers.items():
         if n > _LARGE:
-            step = (
-                case.chain[number.at].fields()["groups"] if number.place.field == "filters" else 1
-            )
+            step = 1
+            if number.place.field == "filters":  # each group has as many
+                step = case.chain[number.at].fields()["groups"]
             yield edit.with_numbers(case, {number: n - step})
         if number.place.field in ("groups", "stat_length"):
             yield edit.with_numbers(case, {number: 1})

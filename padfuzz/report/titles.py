@@ -17,9 +17,8 @@ from padfuzz.report.text import either, one_line
 from padfuzz.report.words import what_it_does
 from padfuzz_backends.dialects.onnx_ import NAMES
 
-_TOOL = re.compile(
-    r"[\w.]+\.(compile|export)(?=\()"
-)  # which every call of its backend goes through
+# Every call of its backend goes through it, so no variation can show that it is needed.
+_TOOL = re.compile(r"[\w.]+\.(compile|export)(?=\()")
 _SYMPTOMS = {
     Kind.WRONG_VALUES: "gives wrong values",
     Kind.WRONG_SHAPE: "gives the wrong output shape",
