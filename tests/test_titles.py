@@ -81,6 +81,17 @@ def test_a_non_square_input_is_named_only_if_a_large_one_fails_too(tmp_path, fau
     assert title.endswith(f" with {needed} gives wrong values")
 
 
+def test_after_a_pad_a_title_says_whose_pads_it_means():
+    def words_for_pads(*ops):
+        found = attributes.attributes(Case([1, 1, 3], ops=ops), Contract("a source"))
+        return [one.words for subject, one in found.items() if subject.name == "pads"]
+
+    pad = {"op": "pad", "pads": [(0, 0), (0, 0), (1, 1)]}
+    pool = {"op": "max-pool", "kernel": [2], "pads": [(0, 1)]}
+    assert words_for_pads(pool) == ["pads"]
+    assert words_for_pads(pad, pool) == ["nonzero pads", "the window's own pads"]
+
+
 def test_a_dilation_that_only_lengthens_the_window_is_not_named():
     needs("onnx-reference")
     op = {"op": "average-pool", "kernel": [2], "strides": [3], "dilations": [2], "ceil_mode": True}

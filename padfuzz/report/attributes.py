@@ -48,7 +48,8 @@ def attributes(case: Case, contract: Contract) -> dict[Subject, Attribute]:
     for at, op in enumerate(case.chain):
         found.update({Subject(name, at): one for name, one in _of_operator(case, at, op)})
     for at, op in enumerate(case.chain):
-        found.update({Subject(name, at): one for name, one in _of_pads(op)})
+        follows_a_pad = "pad" in case.names[:at]
+        found.update({Subject(name, at): one for name, one in _of_pads(op, follows_a_pad)})
     for name, one in (*_of_spellings(case, contract), *_of_input(case)):
         found[Subject(name)] = one
     for at, op in enumerate(case.chain):
@@ -107,13 +108,13 @@ def _number(value: values.Scalar) -> str:
     return text if text == "-0.0" else text.removesuffix(".0")
 
 
-def _of_pads(op: Op) -> Named:
+def _of_pads(op: Op, follows_a_pad: bool) -> Named:
     if "pads" not in op.per_axis or op.malformed:
         return
     pads = op.fields()["pads"]
     if isinstance(op, Window):
         if any(map(any, pads)):
-            yield "pads", Attribute("pads")
+            yield "pads", Attribute("the window's own pads" if follows_a_pad else "pads")
         if any(max(pair) >= kernel for pair, kernel in zip(pads, op.kernel)):
             yield "pad of a kernel", Attribute(PAD_OF_A_KERNEL, by_chance=True)
     elif not any(map(any, pads)):
