@@ -162,3 +162,18 @@ def test_a_restart_counts_for_fewer_runs_where_each_run_is_slow():
         return jobs.runs
 
     assert BATCH < charged(fast=False) < charged(fast=True) / 10
+
+
+@pytest.mark.parametrize(("forks", "before_the_other"), [(True, 100), (False, 5)])
+def test_a_job_that_keeps_asking_for_slow_fresh_workers_gives_way(forks, before_the_other):
+    work = Work(forks)
+
+    def steps():
+        for _ in range(100):
+            yield Request([CASE], fresh=True)
+            work.log.append("fresh")
+        del work.due["fresh"]
+
+    work.due["fresh"] = Due(Stage.SHRINK, ("share", "fresh"), "fresh", steps)
+    work.add("other", Stage.SHRINK)
+    assert work.run().index("other") == before_the_other

@@ -19,6 +19,8 @@ _TURN = 400  # runs that a job may go on for, before the next is chosen
 _FORK = 40
 _RESTART = 400
 _SLOW_RESTART = 20  # on a backend that is not fast, whose other runs take far longer too
+# A fresh worker that cannot be forked counts for less, so that a confirmation fits in one turn.
+_FRESH_PER_RESTART = 5
 
 
 class Stage(IntEnum):
@@ -95,11 +97,10 @@ class Jobs:
             self._left = _TURN
         if job.request:
             rest = job.request.cases[len(job.trials) :]
-            trials = run(
-                job.request._replace(cases=rest, fresh=job.request.fresh and not job.trials)
-            )
+            fresh = job.request.fresh and not job.trials
+            trials = run(job.request._replace(cases=rest, fresh=fresh))
             job.trials += trials
-            self._charge(job.due, trials)
+            self._charge(job.due, trials, fresh)
         try:
             while job.request is None or len(job.trials) == len(job.request.cases):
                 request = job.steps.send(job.trials) if job.request else next(job.steps)
@@ -112,9 +113,11 @@ class Jobs:
             self._current = None
         return self._current is None
 
-    def _charge(self, due: Due, trials: list[Trial]) -> None:
+    def _charge(self, due: Due, trials: list[Trial], fresh: bool) -> None:
         death = _FORK if self._forks else self._restart
         cost = sum(death if trial.fatal else 1 for trial in trials)
+        if fresh and not self._forks:
+            cost += self._restart // _FRESH_PER_RESTART
         self._left -= cost
         self.runs += cost
         for account in (due.stage, due.share, due.subject):
