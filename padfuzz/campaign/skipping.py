@@ -1,6 +1,6 @@
 """Skip most of the cases that would crash or hang again, since each costs a worker."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +16,7 @@ _FIRST_GAP = 8
 _WIDEST_GAP = 256
 _WIDEST_COSTLY_GAP = 4096  # for a hang, or where a new worker cannot be forked
 _NARROWING = 7 / 8  # of a gap, for each case that survives
+_FEWEST_SORTS = 3  # that must crash with a feature, before other sorts are skipped for it
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Skipper:
 
     Until a crash has a region, cases of its sort are skipped. If it had notable features that no
     surviving case of that sort has had, such as an empty axis, only cases with one of those are.
+    Where a new worker cannot be forked, learning that for each sort would take the whole run. So
+    a feature that has crashed in several sorts, and survived in fewer, is skipped in all of them.
     """
 
     def __init__(self, forks: bool) -> None:
@@ -42,12 +45,14 @@ class Skipper:
         self._gaps: dict[Hashable, _Gap] = {}
         self._unmapped: dict[_Sort, list[Case]] = {}  # crashes that no region accounts for yet
         self._survived: dict[_Sort, set[str]] = defaultdict(set)  # notable features
+        self._widespread: set[str] = set()  # notable features that are skipped in every sort
         self._sampled: dict[Case, _Gap] = {}
         self.hangs = False  # one has been seen
 
     def kept(self, cases: Sequence[Case], faults: Sequence[Fault]) -> list[Case]:
         fatal = [fault for fault in faults if fault.fatal]
         self._forget_mapped([fault for fault in fatal if fault.region])
+        self._widespread = self._widespread_features()
         self.hangs |= any(symptom(fault.trial).kind == Kind.HANG for fault in fatal)
         self._sampled = {}
         if not (fatal or self._unmapped):
@@ -76,6 +81,7 @@ class Skipper:
         self.hangs |= hangs
         if not any(fault.ends_a_worker(case) for fault in faults):
             self._unmapped.setdefault(_sort(case), []).append(case)
+            self._widespread = self._widespread_features()
         gap = self._gaps.setdefault(self._region(case, faults), _Gap())
         widest = _WIDEST_GAP if self._forks and not hangs else _WIDEST_COSTLY_GAP
         gap.width = gap.left = min(max(2 * gap.width, _FIRST_GAP), widest)
@@ -88,9 +94,26 @@ class Skipper:
             if not crashes:
                 del self._unmapped[sort]
 
+    def _widespread_features(self) -> set[str]:
+        if self._forks:
+            return set()
+        crashed: Counter[str] = Counter()
+        for crashes in self._unmapped.values():
+            crashed.update({feature for case in crashes for feature in features.notable(case)})
+        survived = Counter(
+            feature for of_a_sort in self._survived.values() for feature in of_a_sort
+        )
+        return {
+            feature
+            for feature, sorts in crashed.items()
+            if sorts >= _FEWEST_SORTS and sorts > survived[feature]
+        }
+
     def _region(self, case: Case, faults: Sequence[Fault]) -> Hashable | None:
         if fault := next((fault for fault in faults if fault.ends_a_worker(case)), None):
             return fault.id
+        if widespread := self._widespread.intersection(features.notable(case)):
+            return min(widespread)
         sort = _sort(case)
         for crash in self._unmapped.get(sort, ()):
             suspected = set(features.notable(crash)) - self._survived[sort]

@@ -54,3 +54,32 @@ def test_some_cases_still_run_and_fewer_after_each_crash():
     first = skipper.kept(many, [])
     crash(skipper, first[0])
     assert 0 < len(skipper.kept(many, [])) < len(first) < len(many)
+
+
+def after_empty_inputs_crash_in_three_modes(forks):
+    skipper = Skipper(forks)
+    for mode in ("edge", "wrap", "reflect"):
+        crash(skipper, cases(batch=0, mode=mode)[0])
+    return skipper
+
+
+def test_where_a_restart_is_slow_a_feature_that_crashes_in_several_sorts_is_skipped_in_all():
+    skipper = after_empty_inputs_crash_in_three_modes(forks=False)
+    empty = cases(batch=0, mode="constant", count=100)
+    plain = cases(batch=2, mode="constant")
+    assert 0 < len(skipper.kept(empty, [])) < 10
+    assert skipper.kept(plain, []) == plain
+
+
+def test_where_a_worker_is_forked_each_sort_is_tried_for_itself():
+    skipper = after_empty_inputs_crash_in_three_modes(forks=True)
+    empty = cases(batch=0, mode="constant")
+    assert skipper.kept(empty, []) == empty
+
+
+def test_a_feature_that_as_many_sorts_survive_is_not_skipped_in_others():
+    skipper = after_empty_inputs_crash_in_three_modes(forks=False)
+    for mode in ("edge", "wrap", "reflect"):
+        survive(skipper, cases(batch=0, mode=mode)[1])
+    empty = cases(batch=0, mode="constant")
+    assert skipper.kept(empty, []) == empty
