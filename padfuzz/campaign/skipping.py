@@ -45,21 +45,20 @@ class Skipper:
         self._gaps: dict[Hashable, _Gap] = {}
         self._unmapped: dict[_Sort, list[Case]] = {}  # crashes that no region accounts for yet
         self._survived: dict[_Sort, set[str]] = defaultdict(set)  # notable features
-        self._widespread: set[str] = set()  # notable features that are skipped in every sort
         self._sampled: dict[Case, _Gap] = {}
         self.hangs = False  # one has been seen
 
     def kept(self, cases: Sequence[Case], faults: Sequence[Fault]) -> list[Case]:
         fatal = [fault for fault in faults if fault.fatal]
         self._forget_mapped([fault for fault in fatal if fault.region])
-        self._widespread = self._widespread_features()
         self.hangs |= any(symptom(fault.trial).kind == Kind.HANG for fault in fatal)
         self._sampled = {}
         if not (fatal or self._unmapped):
             return list(cases)
+        widespread = self._widespread_features()
         kept = []
         for case in cases:
-            if (region := self._region(case, fatal)) is None:
+            if (region := self._region(case, fatal, widespread)) is None:
                 kept.append(case)
             elif (gap := self._gaps.setdefault(region, _Gap())).left:
                 gap.left -= 1
@@ -81,8 +80,8 @@ class Skipper:
         self.hangs |= hangs
         if not any(fault.ends_a_worker(case) for fault in faults):
             self._unmapped.setdefault(_sort(case), []).append(case)
-            self._widespread = self._widespread_features()
-        gap = self._gaps.setdefault(self._region(case, faults), _Gap())
+        region = self._region(case, faults, self._widespread_features())
+        gap = self._gaps.setdefault(region, _Gap())
         widest = _WIDEST_GAP if self._forks and not hangs else _WIDEST_COSTLY_GAP
         gap.width = gap.left = min(max(2 * gap.width, _FIRST_GAP), widest)
 
@@ -95,6 +94,7 @@ class Skipper:
                 del self._unmapped[sort]
 
     def _widespread_features(self) -> set[str]:
+        """The notable features that are skipped in every sort."""
         if self._forks:
             return set()
         crashed: Counter[str] = Counter()
@@ -109,11 +109,11 @@ class Skipper:
             if sorts >= _FEWEST_SORTS and sorts > survived[feature]
         }
 
-    def _region(self, case: Case, faults: Sequence[Fault]) -> Hashable | None:
+    def _region(self, case: Case, faults: Sequence[Fault], widespread: set[str]) -> Hashable | None:
         if fault := next((fault for fault in faults if fault.ends_a_worker(case)), None):
             return fault.id
-        if widespread := self._widespread.intersection(features.notable(case)):
-            return min(widespread)
+        if widespread and (shared := widespread.intersection(features.notable(case))):
+            return min(shared)
         sort = _sort(case)
         for crash in self._unmapped.get(sort, ()):
             suspected = set(features.notable(crash)) - self._survived[sort]
