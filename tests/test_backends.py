@@ -117,6 +117,8 @@ def test_the_oracle_agrees_with_the_library_on_operators(name, count):
         while len(trials) < len(cases):
             trials += runner.some(cases[len(trials) :], bulk=True)
         failed = [trial.case for trial in trials if trial.kind]
+        if name != "jax":
+            assert failed == []
         assert [case for case in failed if "crop" not in openings(case)] == []
         # XLA's bugs with crops reach beyond their triggers. There, JAX must side with the oracle.
         assert [case for case in failed if not is_right_in_another_form(case, runner)] == []
